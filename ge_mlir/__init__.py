@@ -1,0 +1,34 @@
+"""ge-mlir: a graph compiler for GE, the Graph Engine of CANN, on xDSL.
+
+Each name is imported on first use, so that running a compiled program needs no xDSL.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from ge_mlir.analysis.interpreter import evaluate
+    from ge_mlir.analysis.verifier import verify
+    from ge_mlir.driver.api import load, parse, save
+
+__all__ = ["GeError", "__version__", "evaluate", "load", "parse", "save", "verify"]
+
+_HOMES = {
+    "analysis.interpreter": ["evaluate"],
+    "analysis.verifier": ["verify"],
+    "driver.api": ["load", "parse", "save"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

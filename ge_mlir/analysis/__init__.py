@@ -1,0 +1,1 @@
+"""Read-only queries over the IR, and the reference interpreter."""

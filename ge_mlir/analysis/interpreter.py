@@ -1,0 +1,42 @@
+"""The reference interpreter: each op by its own NumPy `evaluate`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Operation
+from xdsl.traits import SymbolTable
+
+from ge_mlir.analysis.verifier import verify
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.regions import run_block, run_op
+from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
+from ge_mlir.support.inputs import Inputs, bind_inputs
+from ge_mlir.support.lazy import Array, np
+
+_MAX_CALL_DEPTH = 100
+
+
+def evaluate(module: ModuleOp, inputs: Inputs = (), *, entry: str | None = None) -> list[Array]:
+    """Run the graph with NumPy on inputs given by name or in order, and return its outputs."""
+    verify(module)
+    function = entry_function(module, entry)
+    arrays = bind_inputs(inputs, input_names(function), input_specs(function))
+    # Copies, so that no output shares memory with an input, a weight or another output.
+    return [np.array(array, order="C") for array in run_function(function, arrays)]
+
+
+def run_function(function: FuncOp, arguments: Sequence[Array], depth: int = 0) -> list[Array]:
+    def run(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
+        if not isinstance(op, CallOp):
+            return run_op(op, operands)
+        callee = SymbolTable.lookup_symbol(op, op.callee)
+        if not isinstance(callee, FuncOp) or len(callee.body.blocks) != 1:
+            raise error_at(op, f"expected {op.callee} to have a body of one block")
+        if depth >= _MAX_CALL_DEPTH:
+            raise error_at(op, f"nests calls more than {_MAX_CALL_DEPTH} deep")
+        return run_function(callee, operands, depth + 1)
+
+    return run_block(function.body.block, arguments, run)

@@ -1,0 +1,1 @@
+"""The commands. Each module's `main` is an entry point."""

@@ -1,0 +1,109 @@
+"""What the commands share: errors without tracebacks, exit statuses and common options."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ge_mlir.support.errors import Diagnostic, GeError
+from ge_mlir.support.files import read_text
+from ge_mlir.support.reporting import Reporter
+from ge_mlir.support.version import VERSION
+
+_WIDEST_QUOTE = 240
+
+
+def new_parser(command: str, description: str, **options: Any) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        command, description=description, allow_abbrev=False, **options
+    )
+    parser.add_argument("--version", action="version", version=f"{command} (ge-mlir) {VERSION}")
+    return parser
+
+
+def run_command(command: str, body: Callable[[], int]) -> int:
+    """The exit status of `body`, or of the error that stops it."""
+    try:
+        with Reporter(lambda diagnostic: show(diagnostic, command)).active():
+            status = body()
+        sys.stdout.flush()
+        return status
+    except GeError as error:
+        show(error.diagnostic, command)
+    except RecursionError:
+        show(Diagnostic("error", "the graph is nested too deeply"), command)
+    except MemoryError:
+        show(Diagnostic("error", "out of memory"), command)
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        # Python would try to flush the rest at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 141
+        show(Diagnostic("error", str(error)), command)
+    return 1
+
+
+def show(diagnostic: Diagnostic, command: str, sources: Mapping[str, str] | None = None) -> None:
+    """Print to stderr, with the line in question and a caret where the place is in a text."""
+    where = diagnostic.location
+    lines = [str(diagnostic) if where.file else f"{command}: {diagnostic}"]
+    text = (sources or {}).get(where.file)
+    if where.line and text is None and os.path.isfile(where.file):  # noqa: PTH113
+        with suppress(GeError):
+            text = read_text(where.file)
+    if text is not None and 0 < where.line <= text.count("\n") + 1:
+        lines += _quote(text.split("\n", where.line)[where.line - 1], max(where.column - 1, 0))
+    print(*lines, sep="\n", file=sys.stderr)
+
+
+def _quote(line: str, column: int) -> list[str]:
+    from unicodedata import east_asian_width
+
+    start = 0 if column < _WIDEST_QUOTE else column - _WIDEST_QUOTE // 2
+    indent = "".join(
+        "\t" if character == "\t" else "  " if east_asian_width(character) in "WF" else " "
+        for character in line[start:column]
+    )
+    return [line[start : start + _WIDEST_QUOTE], f"{indent}^"]
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, found '{text}'")
+    return int(text)
+
+
+def add_input_shape_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input-shape",
+        action="append",
+        default=[],
+        type=_named_shape,
+        metavar="NAME=1x3x224x224",
+        help="fix the shape of an input; may be repeated",
+    )
+
+
+def _named_shape(text: str) -> tuple[str, Sequence[int]]:
+    name, equals, shape = text.rpartition("=")
+    sizes = shape.replace(",", "x").split("x") if shape else []
+    if not equals or not name or not all(size.strip().isdecimal() for size in sizes):
+        raise argparse.ArgumentTypeError(f"expected NAME=1x3x224x224, found '{text}'")
+    return name, tuple(map(int, sizes))
+
+
+def add_input_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        dest="inputs",
+        metavar="NAME=FILE.npy",
+        help="an input's value, or FILE.npz for several by name; may be repeated",
+    )

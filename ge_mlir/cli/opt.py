@@ -1,0 +1,158 @@
+"""`ge-opt`: read a model, run passes on it, and write the result."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ge_mlir import formats
+from ge_mlir.analysis.verifier import verification_errors
+from ge_mlir.cli.common import run_command, show
+from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
+from ge_mlir.cli.opt_options import describe_passes, parse_options
+from ge_mlir.driver.instruments import DumpIR, PrintIR, Statistics, Timing
+from ge_mlir.driver.pipeline import Instrument, rare_collections, run_pipeline
+from ge_mlir.formats.mlir.parser import new_context, parse_mlir
+from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
+from ge_mlir.support.errors import Diagnostic, GeError, errors_in
+from ge_mlir.support.files import decode_text, read_text, write_text
+from ge_mlir.support.reporting import Reporter
+from ge_mlir.transforms.infer_shapes import set_input_shapes
+
+_SEPARATOR = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
+_MOST_ERRORS = 20
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    def body() -> int:
+        options, passes = parse_options(sys.argv[1:] if argv is None else argv)
+        if options.list_passes:
+            print(describe_passes())
+            return 0
+        with rare_collections():
+            return _Tool(options, passes).run()
+
+    return run_command("ge-opt", body)
+
+
+class _Tool:
+    def __init__(self, options: argparse.Namespace, passes: list[ModulePass]) -> None:
+        self.options = options
+        self.passes = passes
+        self.name: str = "<stdin>" if options.file == "-" else options.file
+        self.context = new_context(allow_unregistered=options.allow_unregistered_dialect)
+        self.style = {
+            "generic": options.mlir_print_op_generic,
+            "debuginfo": options.mlir_print_debuginfo,
+        }
+        self.timing = Timing()
+        self.statistics = Statistics()
+        self.sources: dict[str, str] = {}
+        self.dumps: DumpIR | None = None
+        self.has_failed = False
+
+    def run(self) -> int:
+        options = self.options
+        modules = [self._process(read, text) for read, text in self._inputs()]
+        with self.timing.measure("Output"):
+            # A failed run leaves an existing file as it was.
+            if options.output == "-" or not self.has_failed:
+                self._write([module for module in modules if module is not None])
+        if options.mlir_pass_statistics:
+            print(self.statistics.report(), file=sys.stderr)
+        if options.mlir_timing:
+            print(self.timing.report(), file=sys.stderr)
+        return int(self.has_failed)
+
+    def _inputs(self) -> list[tuple[Callable[[], ModuleOp], str]]:
+        """For each part of the input, a function that reads it, and its text."""
+        path = self.options.file
+        if not formats.is_mlir(path):
+            return [(partial(formats.read_model, path), "")]
+        text = decode_text(sys.stdin.buffer.read(), self.name) if path == "-" else read_text(path)
+        self.sources[self.name] = text
+        parts, lines = [], 0
+        for part in _SEPARATOR.split(text) if self.options.split_input_file else [text]:
+            parts.append("\n" * lines + part)  # so that lines count from the top of the file
+            lines += part.count("\n")
+        folder = None if path == "-" else Path(path).parent
+        parse = partial(parse_mlir, name=self.name, folder=folder, context=self.context)
+        return [(partial(parse, part), part) for part in parts]
+
+    def _process(self, read: Callable[[], ModuleOp], text: str) -> ModuleOp | None:
+        is_checking = self.options.verify_diagnostics
+        found: list[Diagnostic] = []
+        wants_remarks = self.options.remarks or (is_checking and expects_remarks(text))
+        reporter = Reporter(found.append if is_checking else self._show, wants_remarks)
+        module = None
+        with reporter.active():
+            try:
+                with errors_in(self.name):
+                    module = self._transform(read, reporter)
+            except GeError as error:
+                reporter.report(error.diagnostic)
+        for diagnostic in unmet_expectations(text, self.name, found) if is_checking else ():
+            self._show(diagnostic)
+        return module
+
+    def _transform(self, read: Callable[[], ModuleOp], reporter: Reporter) -> ModuleOp | None:
+        options = self.options
+        with self.timing.measure("Parser"):
+            module = read()
+            errors = list(
+                islice(
+                    verification_errors(module),
+                    None if options.verify_diagnostics else _MOST_ERRORS,
+                )
+            )
+        for error in errors:
+            reporter.report(error.diagnostic)
+        if errors:
+            return None
+        if options.input_shape:
+            set_input_shapes(module, dict(options.input_shape))
+        run_pipeline(module, self.passes, self._instruments(module), self.context)
+        return module
+
+    def _instruments(self, module: ModuleOp) -> list[Instrument]:
+        options = self.options
+        text_of = partial(print_mlir, **self.style)
+        instruments: list[Instrument] = [
+            PrintIR(options.mlir_print_ir_before_all, options.mlir_print_ir_after_all, text_of)
+        ]
+        if options.dump_dir is not None:
+            self.dumps = self.dumps or DumpIR(options.dump_dir)
+            self.dumps.dump(module, "input")
+            instruments.append(self.dumps)
+        return [*instruments, self.statistics, self.timing]
+
+    def _show(self, diagnostic: Diagnostic) -> None:
+        self.has_failed |= diagnostic.severity == "error"
+        show(diagnostic, "ge-opt", self.sources)
+
+    def _write(self, modules: list[ModuleOp]) -> None:
+        path = self.options.output
+        if not formats.is_mlir(path):
+            if len(modules) != 1:
+                raise GeError(f"expected one module to write to '{path}', found {len(modules)}")
+            formats.write_model(modules[0], path)
+        elif path != "-" and len(modules) == 1:
+            save_mlir(modules[0], path, **self.style)
+        else:
+            text = "\n// -----\n".join(print_mlir(module, **self.style) for module in modules)
+            if path == "-":
+                sys.stdout.buffer.write(text.encode())
+            else:
+                write_text(path, text)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+"""The command line of `ge-opt`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from xdsl.passes import ModulePass
+
+from ge_mlir.cli.common import add_input_shape_option, new_parser
+from ge_mlir.driver import registry
+from ge_mlir.support.errors import GeError, suggestion
+
+_SWITCHES = {
+    "--list-passes": "list the passes with their options, and exit",
+    "--split-input-file": "treat the parts between '// -----' lines as separate inputs",
+    "--verify-diagnostics": "check diagnostics against the input's expected-* comments",
+    "--remarks": "say why a rewrite did not apply",
+    "--allow-unregistered-dialect": "accept ops of unknown dialects, in the generic form",
+    "--mlir-print-op-generic": "print ops in the generic form",
+    "--mlir-print-debuginfo": "print locations",
+    "--mlir-print-ir-before-all": "print the IR to stderr before each pass",
+    "--mlir-print-ir-after-all": "print the IR to stderr after each pass",
+    "--mlir-timing": "report the time of each pass",
+    "--mlir-pass-statistics": "report what each pass did",
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = new_parser(
+        "ge-opt",
+        "Read a model, run passes on it in the order given, and write the result.",
+        usage="ge-opt [FILE] [--PASS[='key=value ...']]... [options]",
+        epilog=f"passes: {', '.join(f'--{name}' for name in sorted(registry.OUR_PASSES))}, "
+        "and xDSL's; see --list-passes",
+    )
+    parser.add_argument("file", nargs="?", default="-", help="a model; by default, MLIR on stdin")
+    parser.add_argument(
+        "-o", dest="output", default="-", metavar="FILE", help="its extension gives the format"
+    )
+    parser.add_argument(
+        "-p", "--pass-pipeline", metavar="TEXT", help="passes as 'builtin.module(a,b{key=value})'"
+    )
+    add_input_shape_option(parser)
+    parser.add_argument("--dump-dir", type=Path, metavar="DIR", help="save the IR after each pass")
+    for flag, description in _SWITCHES.items():
+        parser.add_argument(flag, action="store_true", help=description)
+    return parser
+
+
+def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModulePass]]:
+    """The options, and the passes in the order given. As in LLVM's tools, one dash will do."""
+    parser = _parser()
+    flags = parser._option_string_actions
+    rest: list[str] = []
+    passes: list[ModulePass] = []
+    arguments = iter(argv)
+    try:
+        for argument in arguments:
+            name, equals, value = argument.lstrip("-").partition("=")
+            flag = f"-{name}" if len(name) == 1 else f"--{name}"
+            if argument == "--":
+                rest += [argument, *arguments]
+            elif not argument.startswith("-") or not name:
+                rest.append(argument)
+            elif flag in ("-p", "--pass-pipeline"):
+                text = value if equals else next(arguments, None)
+                if text is None:
+                    parser.error(f"argument {flag}: expected one argument")
+                passes += registry.parse_pipeline(text)
+            elif flag in flags:
+                rest.append(flag + equals + value)
+            else:
+                passes.append(_pass_flag(name, value, list(flags)))
+    except GeError as error:
+        parser.error(error.message)
+    return parser.parse_args(rest), passes
+
+
+def _pass_flag(name: str, options: str, flags: list[str]) -> ModulePass:
+    try:
+        registry.find_pass(name)
+    except GeError:
+        known = [
+            *flags,
+            *(f"--{each}" for each in (*registry.OUR_PASSES, *registry.other_passes())),
+        ]
+        raise GeError(
+            f"unknown pass or option '--{name}'{suggestion(f'--{name}', known)}"
+        ) from None
+    return registry.make_pass(name, options)
+
+
+def describe_passes() -> str:
+    lines = ["Passes:"]
+    for name in sorted(registry.OUR_PASSES):
+        cls = registry.find_pass(name)
+        lines.append(f"  --{name:28} {(cls.__doc__ or '').strip().splitlines()[0]}")
+        for option in registry.option_names(cls):
+            default = getattr(cls, option.replace("-", "_"), None)
+            shown = "..." if default in (None, ()) else str(default).lower()
+            lines.append(f"      {option}={shown}")
+    lines += ["", "Passes of xDSL and its plug-ins:"]
+    return "\n".join(lines + [f"  --{name}" for name in sorted(registry.other_passes())])

@@ -1,0 +1,1 @@
+"""The dialects that ge-mlir defines."""

@@ -1,0 +1,280 @@
+"""The class that every `ge` op derives from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects.builtin import DenseArrayBase, i32
+from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue
+from xdsl.irdl import IRDLOperation, OpDef, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from ge_mlir.dialects.ge import syntax
+from ge_mlir.dialects.ge.fields import INTS, Arity, Input
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.prototype import SEGMENTS, Prototype
+from ge_mlir.dialects.ge.types import UNTYPED, spec_of_type, type_of_spec
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, counted, require, suggestion
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.shapes import Spec
+
+
+class FusionKind(Enum):
+    """How an op's result depends on its operands, which decides what it can share a kernel with."""
+
+    VIEW = "view"
+    """The same elements in the same order."""
+    ELEMENTWISE = "element-wise"
+    """Each element from the one at the same position."""
+    BROADCAST = "broadcast"
+    """The same, with operands repeated along some axes."""
+    INJECTIVE = "injective"
+    """Each element is a copy of one element of an operand."""
+    REDUCTION = "reduction"
+    """Each element from a row or a window of one operand."""
+    CONTRACTION = "contraction"
+    """Sums of products: convolutions and matrix products."""
+    OPAQUE = "opaque"
+    """Anything else; it is never fused."""
+
+
+class GeOp(IRDLOperation):
+    """An op of the `ge` dialect.
+
+    A subclass with a `name` declares its ports and attributes (see `fields`), its `kind`, one
+    shape rule (`infer`) and one NumPy reference (`evaluate`). The builder, verifier, syntax, IRDL
+    definition, folding and reference page all derive from those.
+    """
+
+    prototype: ClassVar[Prototype]
+    kind: ClassVar[FusionKind] = FusionKind.OPAQUE
+    extension: ClassVar[bool] = False
+    """Whether GE itself lacks the op."""
+
+    traits = traits_def(Pure())
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.prototype = Prototype.of_class(cls)
+
+    # What a subclass defines. Both take one argument per input port: None for an absent
+    # operand, and a tuple for a variadic one.
+
+    def infer(self, *args: Any, **kwargs: Any) -> Spec | Sequence[Spec]:
+        """The specs of the results. Raises a `GeError` for operands that the op cannot take."""
+        raise NotImplementedError
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Array | Sequence[Array]:
+        """The results, for operands that `infer` has accepted. `run` casts them to their types."""
+        raise GeError("has no NumPy reference")
+
+    # Building
+
+    def __init__(self, *operands: Any, num_results: int | None = None, **attributes: Any) -> None:
+        """Build the op from one argument per input port and then per region; infer its types."""
+        self._assemble(operands, attributes, ())
+        try:
+            specs = self.infer_results([spec_of(operand) for operand in self.operands])
+        except GeError as error:
+            raise error_at(self, error.message) from None
+        if num_results is None and self.prototype.outputs[-1].arity is not Arity.MANY:
+            num_results = self.prototype.required_outputs
+        self._add_results([type_of_spec(spec) for spec in specs[:num_results]])
+
+    @classmethod
+    def untyped(cls, *operands: Any, num_results: int | None = None, **attributes: Any) -> Self:
+        """Build the op without looking at any type. `--infer-shapes` types its results later."""
+        count = cls.prototype.required_outputs if num_results is None else num_results
+        return cls.typed([UNTYPED] * count, *operands, **attributes)
+
+    @classmethod
+    def typed(cls, result_types: Sequence[Attribute], *operands: Any, **attributes: Any) -> Self:
+        """Build the op with the given result types, unchecked."""
+        op = cls.__new__(cls)
+        op._assemble(operands, attributes, result_types)
+        return op
+
+    def _assemble(
+        self, arguments: Sequence[Any], attributes: dict[str, Any], types: Sequence[Attribute]
+    ) -> None:
+        prototype = self.prototype
+        regions = [argument for argument in arguments if isinstance(argument, Region)]
+        given = [argument for argument in arguments if not isinstance(argument, Region)]
+        if len(given) > len(prototype.inputs):
+            raise TypeError(f"{self.name} has {counted(len(prototype.inputs), 'input port')}")
+        given += [None] * (len(prototype.inputs) - len(given))
+        ports = [_port_values(*pair) for pair in zip(prototype.inputs, given, strict=True)]
+        Operation.__init__(
+            self,
+            operands=[value for port in ports for value in port],
+            result_types=types,
+            regions=regions,
+        )
+        sizes = tuple(map(len, ports))
+        if not prototype.is_fixed and sizes != prototype.segments(sum(sizes)):
+            self.properties[SEGMENTS] = DenseArrayBase.from_list(i32, sizes)
+        for name, value in attributes.items():
+            if name not in prototype.attrs:
+                raise TypeError(f"{self.name} has no attribute '{name}'")
+            prototype.attrs[name].__set__(self, value)
+
+    def _add_results(self, types: Sequence[Attribute]) -> None:
+        results = (OpResult(type_, self, index) for index, type_ in enumerate(types))
+        self.results = type(self.results)(results)
+
+    def __post_init__(self) -> None:
+        """Defaults stay implicit, so IRDL has nothing to fill in."""
+
+    def with_operands(self, *operands: Any, **attributes: Any) -> Self:
+        """A new op like this one, on other operands and with some attributes changed."""
+        kept = {name: value for name, value in self.properties.items() if name != SEGMENTS}
+        op = type(self)(*operands, num_results=len(self.results), **kept | attributes)
+        op.attributes.update(self.attributes)
+        op.location = self.location
+        return op
+
+    # Ports
+
+    def by_port(self, items: Sequence[Any]) -> list[Any]:
+        """Arrange one item per operand as one per port."""
+        prototype = self.prototype
+        if prototype.is_fixed and len(items) == len(prototype.inputs):
+            return list(items)
+        ports: list[Any] = []
+        start = 0
+        for port, size in zip(prototype.inputs, self._segments(), strict=True):
+            if port.arity is Arity.MANY:
+                ports.append(tuple(items[start : start + size]))
+            else:
+                ports.append(items[start] if size else None)
+            start += size
+        return ports
+
+    def operand_ports(self) -> Iterator[Input[Any]]:
+        """The port of each operand."""
+        for port, size in zip(self.prototype.inputs, self._segments(), strict=True):
+            yield from [port] * size
+
+    def _segments(self) -> Sequence[int]:
+        stored = self.properties.get(SEGMENTS)
+        if stored is None:
+            return self.prototype.segments(len(self.operands))
+        sizes = INTS.decode(stored) or ()
+        self.prototype.check_segments(sizes, len(self.operands))
+        return sizes
+
+    # Inferring, verifying and running
+
+    def infer_results(self, operands: Sequence[Spec]) -> list[Spec]:
+        """Check the operands' element types and apply the shape rule."""
+        for port, spec in zip(self.operand_ports(), operands, strict=True):
+            if spec.dtype not in port.dtypes.members:
+                expected = port.dtypes.description
+                raise GeError(f"expected '{port.name}' to hold {expected}, found {spec}")
+        specs = self.infer(*self.by_port(operands))
+        return [specs] if isinstance(specs, Spec) else list(specs)
+
+    def check(self) -> None:
+        """Raise a `GeError`, without a location, unless the op is valid."""
+        self.check_structure()
+        inferred = self.infer_results([spec_of(operand) for operand in self.operands])
+        if any(port.arity is Arity.MANY for port in self.prototype.outputs):
+            expected = counted(len(inferred), "result")
+            require(len(inferred) == len(self.results), expected, len(self.results))
+        for result, spec in zip(self.results, inferred, strict=False):
+            if not spec.agrees_with(spec_of_type(result.type)):
+                raise GeError(f"expected the result type {spec}, found {result.type}")
+
+    def check_structure(self) -> None:
+        """The part of `check` that needs no types."""
+        prototype = self.prototype
+        self._segments()
+        prototype.check_results(len(self.results))
+        expected = counted(len(prototype.bodies), "region")
+        require(len(self.regions) == len(prototype.bodies), expected, len(self.regions))
+        for region in self.regions:
+            require(len(region.blocks) == 1, "a region of 1 block", len(region.blocks))
+        for field in prototype.attrs.values():
+            field.read(self)
+        for name in self.properties.keys() - prototype.attrs.keys() - {SEGMENTS}:
+            raise GeError(f"has no attribute '{name}'{suggestion(name, prototype.attrs)}")
+
+    def verify_(self) -> None:
+        try:
+            self.check()
+        except GeError as error:
+            raise VerifyException(f"'{self.name}' op {error.message}") from None
+        for trait in self.traits:
+            trait.verify(self)
+
+    def run(self, operands: Sequence[Array]) -> list[Array]:
+        """Evaluate the op, checking what its types left open."""
+        try:
+            specs = self.infer_results([Spec.of_array(array) for array in operands])
+            if self.kind not in (FusionKind.VIEW, FusionKind.INJECTIVE):
+                operands = [_widened(array) for array in operands]
+            with np.errstate(all="ignore"):
+                computed = self.evaluate(*self.by_port(operands))
+                arrays = computed if isinstance(computed, list | tuple) else [computed]
+                return [
+                    np.asarray(array).astype(spec.dtype.numpy, copy=False)
+                    for array, spec, _ in zip(arrays, specs, self.results, strict=False)
+                ]
+        except GeError as error:
+            raise error_at(self, error.message) from None
+
+    def known_values(self) -> tuple[int, ...] | None:
+        """The elements of the op's result, if it is a small integer constant."""
+        return None
+
+    # xDSL's hooks
+
+    @classmethod
+    @cache
+    def get_irdl_definition(cls) -> OpDef:
+        return cls.prototype.irdl(cls.name, cls.traits)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return syntax.parse_op(cls, parser, {SEGMENTS, *cls.prototype.attrs})
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_op(self, printer)
+
+
+def spec_of(value: SSAValue) -> Spec:
+    """What the type of `value` says, and its elements if it is a small integer constant."""
+    spec, owner = spec_of_type(value.type), value.owner
+    values = owner.known_values() if isinstance(owner, GeOp) else None
+    return spec if values is None else Spec(spec.dtype, spec.shape, values)
+
+
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    """The shape of a value whose type is static."""
+    return spec_of_type(value.type).static_shape
+
+
+def set_type(value: SSAValue, type: Attribute) -> None:
+    """Change a value's type in place; `Rewriter` would replace the value at each of its uses."""
+    value._type = type
+
+
+def _port_values(port: Input[Any], given: Any) -> list[SSAValue]:
+    if given is None:
+        if port.arity is Arity.ONE:
+            raise TypeError(f"the operand '{port.name}' is missing")
+        return []
+    return [SSAValue.get(item) for item in (given if port.arity is Arity.MANY else [given])]
+
+
+def _widened(array: Array) -> Array:
+    """16-bit floats are computed in 32 bits and rounded once."""
+    is_half = DType.from_numpy(array.dtype) in (DType.F16, DType.BF16)
+    return array.astype(np.float32) if is_half else array

@@ -1,0 +1,186 @@
+"""`dense<...>` literals that keep every bit.
+
+xDSL prints some floats as hexadecimal bit patterns and reads those back as integers, so -inf
+returns as 4.29e9. It also prints [0.0, -0.0] as a splat. This module replaces both directions.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from types import MethodType
+from typing import Any, TypeAlias, TypeGuard
+
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, ShapedType
+from xdsl.ir import Attribute
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from ge_mlir.dialects.ge.types import dtype_of, is_modelled
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.shapes import ceil_div, shape_text
+
+_MAX_LISTED_ELEMENTS = 100
+_MAX_LITERAL_BYTES = 1 << 30
+_TO_ZERO_OR_ONE = bytes([0] + [1] * 255)
+
+
+Dense: TypeAlias = DenseIntOrFPElementsAttr[Any]
+
+
+def exact_dense(type: Any, data: bytes) -> Dense:
+    """The builtin dense attribute, with a printer that loses nothing under any xDSL driver."""
+    if dtype_of(type.get_element_type()) is DType.BOOL:
+        data = data.translate(_TO_ZERO_OR_ONE)
+    dense: Dense = object.__new__(DenseIntOrFPElementsAttr)
+    # xDSL's class is final, so the instance carries the printer.
+    printer = MethodType(_print_literal, dense)
+    vars(dense).update(type=type, data=BytesAttr(data), print_without_type=printer)
+    return dense
+
+
+def is_dense(attribute: Attribute | None) -> TypeGuard[Dense]:
+    """Whether it is a dense tensor of an element type that ops compute on."""
+    return isinstance(attribute, DenseIntOrFPElementsAttr) and is_modelled(attribute.type)
+
+
+def _print_literal(dense: Dense, printer: Printer) -> None:
+    printer.print_string(literal(dense, bit_patterns=False))
+
+
+def literal(dense: Dense, *, bit_patterns: bool) -> str:
+    """With `bit_patterns`, -inf is 0xFF800000; without, in a form that xDSL's parser reads."""
+    dtype, data = dtype_of(dense.get_element_type()), dense.data.data
+    assert dtype is not None
+    if not data:
+        return "dense<>"
+    size = dtype.size
+    is_splat = memoryview(data)[size:] == memoryview(data)[:-size]
+    if is_splat:
+        data = data[:size]
+    # Upstream packs the hexadecimal form of booleans into bits, and xDSL does not.
+    if len(data) <= _MAX_LISTED_ELEMENTS * size or dtype is DType.BOOL:
+        texts = [_element_text(data[i : i + size], dtype) for i in range(0, len(data), size)]
+        if bit_patterns or not any(text.startswith("0x") for text in texts):
+            return f"dense<{_nested(texts, () if is_splat else dense.get_shape())}>"
+    return f'dense<"0x{data.hex().upper()}">'
+
+
+def _nested(texts: list[str], shape: Sequence[int]) -> str:
+    for size in reversed(shape):
+        texts = [f"[{', '.join(texts[i : i + size])}]" for i in range(0, len(texts), size)]
+    return texts[0]
+
+
+def _element_text(data: bytes, dtype: DType) -> str:
+    if dtype is DType.BOOL:
+        return "true" if data[0] else "false"
+    code, padded = ("f", b"\0\0" + data) if dtype is DType.BF16 else (dtype.struct_code, data)
+    (value,) = struct.unpack(f"<{code}", padded)
+    if not dtype.is_float:
+        return str(value)
+    if not math.isfinite(value):
+        return f"0x{data[::-1].hex().upper()}"
+    candidates = (f"{value:.{digits}e}" for digits in range(6, 17))
+    return next(text for text in candidates if _float_bytes(float(text), dtype) == data)
+
+
+def _float_bytes(value: float, dtype: DType) -> bytes | None:
+    """None if the value is too large for the type."""
+    try:
+        if dtype is not DType.BF16:
+            return struct.pack(f"<{dtype.struct_code}", value)
+        (bits,) = struct.unpack("<I", struct.pack("<f", value))
+    except OverflowError:
+        return None
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return None if rounded & 0x7FFF == 0x7F80 else struct.pack("<H", rounded)
+
+
+def parse_dense(parser: AttrParser) -> Attribute:
+    """Parse `<literal> : type`, which follows the keyword `dense`."""
+    start = parser.pos
+    parser.parse_punctuation("<")
+    # The type decides how the literal is read, so look at it first.
+    close = parser.lexer.input.content.find(">", start)
+    if close < 0:
+        parser.raise_error("expected '>' to close the dense literal", start)
+    parser._resume_from(close + 1)
+    parser.parse_punctuation(":", " and a type after the dense literal")
+    type = parser._parse_dense_literal_type()
+    end = parser.pos
+    parser._resume_from(start)
+    dtype = dtype_of(type.get_element_type())
+    if dtype is None:
+        return parser.parse_dense_int_or_fp_elements_attr(None)
+    parser.parse_punctuation("<")
+    data = _parse_contents(parser, type, dtype)
+    parser.parse_punctuation(">", " to close the dense literal")
+    parser._resume_from(end)
+    return exact_dense(type, data)
+
+
+def _parse_contents(parser: AttrParser, type: ShapedType, dtype: DType) -> bytes:
+    start, count = parser.pos, type.element_count()
+    if count * dtype.size > _MAX_LITERAL_BYTES:
+        parser.raise_error(f"expected a dense literal of at most 1 GiB, found {type}", start)
+    if parser._current_token.kind is MLIRTokenKind.GREATER:
+        data = b""
+    elif (digits := parser.parse_optional_str_literal()) is not None:
+        try:
+            data = bytes.fromhex(digits[2:] if digits[:2] in ("0x", "0X") else "?")
+        except ValueError:
+            parser.raise_error("expected '0x' and pairs of hexadecimal digits", start)
+        if dtype is DType.BOOL and count > 1 and len(data) == ceil_div(count, 8):
+            data = bytes(data[i // 8] >> i % 8 & 1 for i in range(count))
+        if len(data) == dtype.size:
+            data *= count
+    else:
+        data, shape = _parse_nested(parser, dtype)
+        if not shape:
+            data *= count
+        elif shape != type.get_shape() and (data or count):
+            expected = shape_text(type.get_shape())
+            parser.raise_error(f"expected a literal of shape {expected}, found {[*shape]}", start)
+    if len(data) != count * dtype.size:
+        parser.raise_error(f"expected {count * dtype.size} bytes of data, found {len(data)}", start)
+    return data
+
+
+def _parse_nested(parser: AttrParser, dtype: DType) -> tuple[bytes, tuple[int, ...]]:
+    start = parser.pos
+    rows = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: _parse_nested(parser, dtype)
+    )
+    if rows is None:
+        return _parse_element(parser, dtype), ()
+    shapes = {shape for _, shape in rows} or {()}
+    if len(shapes) > 1:
+        found = " and ".join(map(shape_text, sorted(shapes)))
+        parser.raise_error(f"expected rows of one shape, found {found}", start)
+    return b"".join(data for data, _ in rows), (len(rows), *shapes.pop())
+
+
+def _parse_element(parser: AttrParser, dtype: DType) -> bytes:
+    start = parser.pos
+    is_negative = parser.parse_optional_punctuation("-") is not None
+    token = parser._consume_token()
+    text, data = token.text, None
+    if token.kind is MLIRTokenKind.INTEGER_LIT and (not dtype.is_float or text[:2] in ("0x", "0X")):
+        value = token.kind.get_int_value(token.span) * (-1 if is_negative else 1)
+        bits = 1 if dtype is DType.BOOL else 8 * dtype.size
+        lowest = 0 if dtype.is_unsigned or dtype.is_float else -(1 << bits - 1)
+        if lowest <= value < 1 << bits:
+            data = (value % (1 << bits)).to_bytes(dtype.size, "little")
+    elif token.kind in (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.FLOAT_LIT) and dtype.is_float:
+        if math.isfinite(float(text)):
+            data = _float_bytes(-float(text) if is_negative else float(text), dtype)
+    elif text in ("true", "false") and dtype is DType.BOOL and not is_negative:
+        data = bytes([text == "true"])
+    if data is None:
+        parser.raise_error(
+            f"expected a value of type {dtype}, found '{'-' * is_negative}{text}'", start
+        )
+    return data

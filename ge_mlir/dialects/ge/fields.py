@@ -1,0 +1,240 @@
+"""The ports and attributes that an op class declares.
+
+Each is a descriptor: on an op, a port reads as its SSA value and an attribute as a Python value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
+from operator import index
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseArrayBase,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+    f32,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+
+from ge_mlir.support.dtypes import DTypes
+from ge_mlir.support.errors import GeError
+
+if TYPE_CHECKING:
+    from ge_mlir.dialects.ge.base import GeOp
+
+T = TypeVar("T")
+
+
+class Arity(Enum):
+    """How many tensors a port takes; the value is its mark in the op reference."""
+
+    ONE = ""
+    OPTIONAL = "?"
+    MANY = "*"
+
+
+class Field(Generic[T]):
+    name: str
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name.removesuffix("_")  # `else_` declares the port `else`
+
+    @overload
+    def __get__(self, op: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, op: GeOp, owner: type) -> T: ...
+    def __get__(self, op: GeOp | None, owner: type) -> Self | T:
+        return self if op is None else self.read(op)
+
+    def read(self, op: GeOp) -> T:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Input(Field[T]):
+    arity: Arity
+    dtypes: DTypes
+    structural: bool = False
+    """Whether its value shapes the computation (an axis, a permutation) rather than feeding it."""
+
+    def read(self, op: GeOp) -> T:
+        return op.by_port(op.operands)[op.prototype.inputs.index(self)]
+
+
+@dataclass(eq=False)
+class Output(Field[T]):
+    arity: Arity
+
+    def read(self, op: GeOp) -> Any:
+        position = op.prototype.outputs.index(self)
+        if self.arity is Arity.MANY:
+            return tuple(op.results[position:])
+        return op.results[position] if position < len(op.results) else None
+
+
+class Body(Field[Region]):
+    """A region of one block."""
+
+    def read(self, op: GeOp) -> Region:
+        return op.regions[op.prototype.bodies.index(self)]
+
+
+def operand(dtypes: DTypes = DTypes.ANY, *, structural: bool = False) -> Input[SSAValue]:
+    return Input(Arity.ONE, dtypes, structural)
+
+
+def optional_operand(
+    dtypes: DTypes = DTypes.ANY, *, structural: bool = False
+) -> Input[SSAValue | None]:
+    return Input(Arity.OPTIONAL, dtypes, structural)
+
+
+def variadic_operand(dtypes: DTypes = DTypes.ANY) -> Input[tuple[SSAValue, ...]]:
+    return Input(Arity.MANY, dtypes)
+
+
+def result() -> Output[SSAValue]:
+    return Output(Arity.ONE)
+
+
+def optional_result() -> Output[SSAValue | None]:
+    """A result that an op may leave out, along with all that follow it."""
+    return Output(Arity.OPTIONAL)
+
+
+def variadic_result() -> Output[tuple[SSAValue, ...]]:
+    return Output(Arity.MANY)
+
+
+@dataclass(frozen=True)
+class AttrKind(Generic[T]):
+    """One of GE's attribute types. `decode` gives None for an attribute of another type."""
+
+    name: str
+    description: str
+    encode: Callable[[Any], Attribute]
+    decode: Callable[[Attribute], T | None]
+
+
+REQUIRED: Any = object()
+
+
+@dataclass(eq=False)
+class Attr(Field[T]):
+    """An attribute of the prototype, stored as a property. One that is absent has its default."""
+
+    kind: AttrKind[Any]
+    default: T = REQUIRED
+    choices: Sequence[T] = ()
+    extension: bool = False
+    """Whether GE's own prototype lacks it."""
+
+    def __post_init__(self) -> None:
+        if self.default is not REQUIRED and self.default is not None:
+            self.default = self.decode(self.kind.encode(self.default))
+
+    def read(self, op: Operation) -> T:
+        stored = op.properties.get(self.name)
+        if stored is not None:
+            return self.decode(stored)
+        if self.default is REQUIRED:
+            raise GeError(f"expected the attribute '{self.name}', found none")
+        return self.default
+
+    def decode(self, stored: Attribute) -> T:
+        value = self.kind.decode(stored)
+        if value is None:
+            raise self._refusal(self.kind.description, stored)
+        if self.choices and value not in self.choices:
+            raise self._refusal(f"one of {', '.join(map(str, self.choices))}", stored)
+        return value
+
+    def __set__(self, op: Operation, value: T | None) -> None:
+        op.properties.pop(self.name, None)
+        if value is None:
+            return
+        try:
+            stored = value if isinstance(value, Attribute) else self.kind.encode(value)
+        except (TypeError, ValueError):
+            raise self._refusal(self.kind.description, repr(value)) from None
+        if not self.is_default(stored):
+            op.properties[self.name] = stored
+
+    def is_default(self, stored: Attribute) -> bool:
+        has_default = self.default is not REQUIRED and self.default is not None
+        return has_default and stored == self.kind.encode(self.default)
+
+    def _refusal(self, expected: str, found: object) -> GeError:
+        return GeError(f"expected '{self.name}' to be {expected}, found {found}")
+
+
+@lru_cache(maxsize=1024)
+def _integer(value: int) -> Attribute:
+    return IntegerAttr(value, i64)
+
+
+def _decode_int(stored: Attribute) -> int | None:
+    return stored.value.data if isinstance(stored, IntegerAttr) and stored.type != i1 else None
+
+
+def _decode_bool(stored: Attribute) -> bool | None:
+    is_flag = isinstance(stored, IntegerAttr) and (stored.type == i1 or stored.value.data in (0, 1))
+    return bool(stored.value.data) if is_flag and isinstance(stored, IntegerAttr) else None
+
+
+def _decode_float(stored: Attribute) -> float | None:
+    return float(stored.value.data) if isinstance(stored, FloatAttr | IntegerAttr) else None
+
+
+def _decode_string(stored: Attribute) -> str | None:
+    # xDSL's own parser reads any string with an escaped non-ASCII character as bytes.
+    if isinstance(stored, BytesAttr):
+        return stored.data.decode(errors="replace")
+    return stored.data if isinstance(stored, StringAttr) else None
+
+
+def list_of(item: AttrKind[T], description: str) -> AttrKind[tuple[T, ...]]:
+    def decode(stored: Attribute) -> tuple[Any, ...] | None:
+        if isinstance(stored, DenseArrayBase):
+            is_integer = isinstance(stored.elt_type, IntegerType)
+            return tuple(stored.iter_values()) if item is (INT if is_integer else FLOAT) else None
+        if not isinstance(stored, ArrayAttr):
+            return None
+        values = tuple(map(item.decode, stored.data))
+        return None if any(value is None for value in values) else values
+
+    def encode(values: Sequence[T]) -> Attribute:
+        return ArrayAttr(map(item.encode, values))
+
+    return AttrKind(f"List{item.name}", description, encode, decode)
+
+
+INT = AttrKind("Int", "an integer", lambda value: _integer(index(value)), _decode_int)
+BOOL = AttrKind("Bool", "true or false", lambda value: IntegerAttr(bool(value), i1), _decode_bool)
+FLOAT = AttrKind("Float", "a float", lambda value: FloatAttr(float(value), f32), _decode_float)
+STRING = AttrKind("String", "a string", StringAttr, _decode_string)
+INTS = list_of(INT, "a list of integers")
+FLOATS = list_of(FLOAT, "a list of floats")
+STRINGS = list_of(STRING, "a list of strings")
+
+
+def attr(
+    kind: AttrKind[T], default: T = REQUIRED, *, choices: Sequence[T] = (), extension: bool = False
+) -> Attr[T]:
+    return Attr(kind, default, choices, extension)
+
+
+def optional_attr(
+    kind: AttrKind[T], *, choices: Sequence[T] = (), extension: bool = False
+) -> Attr[T | None]:
+    return Attr(kind, None, choices, extension)

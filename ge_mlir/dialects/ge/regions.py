@@ -1,0 +1,71 @@
+"""What ops with regions share. Like GE's subgraphs, a region sees only its own arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.utils import AbstractYieldOperation
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import irdl_op_definition, traits_def
+from xdsl.traits import IsTerminator, Pure
+
+from ge_mlir.dialects.ge.base import GeOp
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.lazy import Array
+
+
+@irdl_op_definition
+class Yield(AbstractYieldOperation[Attribute]):
+    """Ends a region, and gives its results."""
+
+    name = "ge.yield"
+
+    traits = traits_def(IsTerminator(), Pure())
+
+
+def yielded(region: Region) -> Sequence[SSAValue]:
+    last = region.block.last_op
+    if not isinstance(last, Yield):
+        raise GeError(f"expected a region that ends in ge.yield, found {last and last.name}")
+    return last.operands
+
+
+def check_types(expected: Sequence[Attribute], found: Sequence[SSAValue], what: str) -> None:
+    def text(types: Sequence[Attribute]) -> str:
+        return f"({', '.join(map(str, types))})"
+
+    types = [value.type for value in found]
+    if list(expected) != types:
+        raise GeError(f"expected {what} of the types {text(expected)}, found {text(types)}")
+
+
+def run_op(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
+    if not isinstance(op, GeOp):
+        raise error_at(op, "has no NumPy reference")
+    return op.run(operands)
+
+
+def run_block(
+    block: Block,
+    arguments: Sequence[Array],
+    run: Callable[[Operation, Sequence[Array]], Sequence[Array]] = run_op,
+) -> list[Array]:
+    """What the block's terminator is given. Each array lives from its first use to its last."""
+    *ops, terminator = block.ops
+    last_reader = {value: op for op in (*ops, terminator) for value in op.operands}
+    arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
+
+    def operands_of(op: Operation) -> list[Array]:
+        for value in op.operands:
+            if value not in arrays and isinstance(source := value.owner, Operation):
+                arrays.update(zip(source.results, run(source, ()), strict=True))
+        return [arrays[value] for value in op.operands]
+
+    for op in ops:
+        if op.operands:
+            arrays.update(zip(op.results, run(op, operands_of(op)), strict=True))
+        for value in (*op.operands, *op.results):
+            if last_reader.get(value, op) is op:
+                arrays.pop(value, None)
+    return operands_of(terminator)

@@ -1,0 +1,116 @@
+"""The inputs and outputs of a graph: their real names, and the names of their dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, SSAValue
+
+from ge_mlir.dialects.ge.fields import STRING, STRINGS
+from ge_mlir.dialects.ge.location import NAME, error_at, location_of
+from ge_mlir.dialects.ge.types import spec_of_type
+from ge_mlir.support.errors import GeError, suggestion
+from ge_mlir.support.shapes import Spec
+from ge_mlir.support.symbolic import named_size
+
+DIMS = "ge.dims"
+"""On an input or output: a name per dimension, or "". Equal names mean equal sizes."""
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    """The functions that have a body, those of nested modules included."""
+    found: list[FuncOp] = []
+    for op in module.ops:
+        if isinstance(op, ModuleOp):
+            found += functions(op)
+        elif isinstance(op, FuncOp) and not op.is_declaration:
+            found.append(op)
+    return found
+
+
+def entry_function(module: ModuleOp, entry: str | None = None) -> FuncOp:
+    """The function called `entry`; by default `main`, or else the only public one."""
+    by_name = {function.sym_name.data: function for function in functions(module)}
+    public = [
+        f for f in by_name.values() if not f.sym_visibility or f.sym_visibility.data == "public"
+    ]
+    function = by_name.get(entry or "main")
+    if function is None and entry is None and len(public or by_name) == 1:
+        function = (public or [*by_name.values()])[0]
+    if function is None:
+        found = ", ".join(f"@{name}" for name in by_name) or "none"
+        hint = suggestion(entry, by_name) if entry else ""
+        raise GeError(
+            f"expected a function @{entry or 'main'}, found {found}{hint}", location_of(module)
+        )
+    if len(function.body.blocks) != 1 or function.get_return_op() is None:
+        raise error_at(function, "expected one block that ends in func.return")
+    return function
+
+
+def returned(function: FuncOp) -> Sequence[SSAValue]:
+    terminator = function.get_return_op()
+    return () if terminator is None else terminator.operands
+
+
+def input_attrs(function: FuncOp) -> list[dict[str, Attribute]]:
+    return _unpacked(function.arg_attrs, len(function.function_type.inputs))
+
+
+def output_attrs(function: FuncOp) -> list[dict[str, Attribute]]:
+    return _unpacked(function.res_attrs, len(function.function_type.outputs))
+
+
+def packed_attrs(attrs: Sequence[Mapping[str, Attribute]]) -> ArrayAttr[DictionaryAttr] | None:
+    """The value for a function's `arg_attrs` or `res_attrs`."""
+    return ArrayAttr(map(DictionaryAttr, attrs)) if any(attrs) else None
+
+
+def input_names(function: FuncOp) -> list[str]:
+    """An input without a `ge.name` goes by its SSA name."""
+    defaults = [arg.name_hint or f"arg{arg.index}" for arg in function.args]
+    return _names(input_attrs(function), defaults)
+
+
+def output_names(function: FuncOp) -> list[str]:
+    """An output without a `ge.name` is `output0`, `output1` and so on."""
+    attrs = output_attrs(function)
+    return _names(attrs, [f"output{index}" for index in range(len(attrs))])
+
+
+def dim_names(attrs: Mapping[str, Attribute]) -> tuple[str, ...]:
+    return (STRINGS.decode(attrs[DIMS]) if DIMS in attrs else None) or ()
+
+
+def declared_spec(type: Attribute, attrs: Mapping[str, Attribute]) -> Spec:
+    """The spec of an input or output, in which dimensions of one name are one symbol."""
+    spec, names = spec_of_type(type), dim_names(attrs)
+    if spec.shape is None or len(names) != spec.rank:
+        return spec
+    return spec.with_shape(
+        named_size(name) if name and not isinstance(dim, int) else dim
+        for dim, name in zip(spec.shape, names, strict=True)
+    )
+
+
+def input_specs(function: FuncOp) -> list[Spec]:
+    return list(map(declared_spec, function.function_type.inputs, input_attrs(function)))
+
+
+def _unpacked(stored: ArrayAttr[DictionaryAttr] | None, count: int) -> list[dict[str, Attribute]]:
+    given = [dict(entry.data) for entry in stored or ()][:count]
+    return given + [{} for _ in range(count - len(given))]
+
+
+def _names(attrs: Sequence[Mapping[str, Attribute]], defaults: Sequence[str]) -> list[str]:
+    given = [STRING.decode(entry[NAME]) if NAME in entry else None for entry in attrs]
+    taken = set(given)
+    names = []
+    for name, default in zip(given, defaults, strict=True):
+        while name is None and default in taken:
+            default += "_"
+        names.append(name or default)
+        taken.add(names[-1])
+    return names

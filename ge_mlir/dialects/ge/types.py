@@ -1,0 +1,76 @@
+"""Conversions between xDSL's tensor types and `Spec`."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute
+
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.shapes import MAX_RANK, Spec
+from ge_mlir.support.symbolic import unknown_size
+
+UNTYPED = UnrankedTensorType(builtin.NoneType())
+"""The type of a result that `GeOp.untyped` built, until shapes are inferred."""
+
+
+def _scalar_type(dtype: DType) -> Attribute:
+    if dtype.is_unsigned:
+        return builtin.IntegerType(8 * dtype.size, builtin.Signedness.UNSIGNED)
+    return getattr(builtin, dtype.mlir_name)
+
+
+ELEMENT_TYPES = {dtype: _scalar_type(dtype) for dtype in DType}
+_DTYPES = {type: dtype for dtype, type in ELEMENT_TYPES.items()}
+_CACHED = "_ge_layout"
+
+
+def dtype_of(element_type: Attribute) -> DType | None:
+    return _DTYPES.get(element_type)
+
+
+def _layout(type: Attribute) -> Spec | None:
+    """`type` as a spec whose dynamic dimensions are DYNAMIC_INDEX."""
+    # Kept on the attribute: hashing a type for a table costs as much as converting it.
+    if (cached := type.__dict__.get(_CACHED)) is not None:
+        return cached
+    if not isinstance(type, TensorType | UnrankedTensorType):
+        return None
+    if (dtype := dtype_of(type.element_type)) is None:
+        return None
+    spec = Spec(dtype, type.get_shape() if isinstance(type, TensorType) else None)
+    type.__dict__[_CACHED] = spec
+    return spec
+
+
+def is_modelled(type: Attribute) -> bool:
+    """Whether `type` is a tensor of an element type that ops compute on."""
+    return _layout(type) is not None
+
+
+def spec_of_type(type: Attribute) -> Spec:
+    """Each dynamic dimension becomes a symbol of its own."""
+    spec = _layout(type)
+    if spec is None:
+        raise GeError(f"expected a tensor of booleans, integers or floats, found {type}")
+    if spec.shape is None or DYNAMIC_INDEX not in spec.shape:
+        return spec
+    return spec.with_shape(unknown_size() if dim == DYNAMIC_INDEX else dim for dim in spec.shape)
+
+
+def type_of_spec(spec: Spec) -> Attribute:
+    if spec.shape is None:
+        return _tensor_type(spec.dtype, None)
+    dims = tuple(dim if isinstance(dim, int) else DYNAMIC_INDEX for dim in spec.shape)
+    return _tensor_type(spec.dtype, dims)
+
+
+@lru_cache(maxsize=4096)
+def _tensor_type(dtype: DType, shape: tuple[int, ...] | None) -> Attribute:
+    if shape is None:
+        return UnrankedTensorType(ELEMENT_TYPES[dtype])
+    require(len(shape) <= MAX_RANK, f"a rank of at most {MAX_RANK}", len(shape))
+    return TensorType(ELEMENT_TYPES[dtype], shape)

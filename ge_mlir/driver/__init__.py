@@ -1,0 +1,1 @@
+"""Running passes and stages: pipelines, workers, the cache and the dumps."""

@@ -1,0 +1,111 @@
+"""Ways to watch a pipeline: printing, dumping, timing and counting."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.driver.pipeline import Instrument, PassRun
+from ge_mlir.formats.mlir.printer import DumpWriter
+from ge_mlir.support import reporting
+from ge_mlir.support.files import make_folder, remove_files
+
+
+@dataclass
+class PrintIR(Instrument):
+    before: bool
+    after: bool
+    text_of: Callable[[ModuleOp], str]
+
+    @contextmanager
+    def around(self, run: PassRun) -> Iterator[None]:
+        if self.before:
+            self._print("Before", run)
+        yield
+        if self.after:
+            self._print("After", run)
+
+    def _print(self, when: str, run: PassRun) -> None:
+        title = (
+            f"// -----// IR Dump {when} {type(run.pass_).__name__} ({run.pass_.name}) //----- //"
+        )
+        print(title, self.text_of(run.module), sep="\n", file=sys.stderr)
+
+
+class DumpIR(Instrument):
+    """Writes `passes/00_input.mlir`, then `passes/NN_<pass>.mlir` after each pass."""
+
+    def __init__(self, dump_dir: Path) -> None:
+        self._folder = dump_dir / "passes"
+        self._number = 0
+        make_folder(self._folder)
+        remove_files(self._folder, re.compile(r"\d\d+_.*\.mlir"))
+        self._writer = DumpWriter(self._folder / "weights.bin")
+
+    def dump(self, module: ModuleOp, name: str) -> None:
+        name = re.sub(r"[^\w.-]", "_", name)
+        self._writer.write(module, self._folder / f"{self._number:02}_{name}.mlir")
+        self._number += 1
+
+    @contextmanager
+    def around(self, run: PassRun) -> Iterator[None]:
+        yield
+        self.dump(run.module, run.pass_.name)
+
+
+@dataclass
+class Timing(Instrument):
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    @contextmanager
+    def measure(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[name] += time.perf_counter() - start
+
+    @contextmanager
+    def around(self, run: PassRun) -> Iterator[None]:
+        with self.measure(run.pass_.name):
+            yield
+
+    def report(self) -> str:
+        total = sum(self.seconds.values())
+        rows = [
+            f"  {seconds:8.4f} ({100 * seconds / (total or 1):5.1f}%)  {name}"
+            for name, seconds in (*self.seconds.items(), ("Total", total))
+        ]
+        summary = [f"  Total Execution Time: {total:.4f} seconds", ""]
+        return _report("Execution time", [*summary, "  ----Wall Time----  ----Name----", *rows])
+
+
+@dataclass
+class Statistics(Instrument):
+    counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    @contextmanager
+    def around(self, run: PassRun) -> Iterator[None]:
+        counts = reporting.reporter().counts
+        counts.clear()
+        yield
+        self.counts[run.pass_.name].update(counts)
+
+    def report(self) -> str:
+        lines = []
+        for name, counts in self.counts.items():
+            lines += [name, *(f"  (S) {number} {what}" for what, number in counts.items())]
+        return _report("Pass statistics", lines)
+
+
+def _report(title: str, lines: list[str]) -> str:
+    rule = f"==={'-' * 73}==="
+    return "\n".join([rule, f"... {title} report ...".center(len(rule)).rstrip(), rule, *lines])

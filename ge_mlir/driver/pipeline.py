@@ -1,0 +1,91 @@
+"""Running passes in order, verifying after each, with hooks for those who want to watch."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import DiagnosticException
+
+from ge_mlir.analysis.verifier import verify
+from ge_mlir.dialects.ge.location import location_of
+from ge_mlir.formats.mlir.parser import new_context
+from ge_mlir.support.errors import GeError
+from ge_mlir.transforms.passes import GePass, run_nested, run_single
+
+
+@dataclass
+class PassRun:
+    """One pass on one module. `changed` is set when the pass has run."""
+
+    pass_: ModulePass
+    module: ModuleOp
+    changed: bool = False
+
+
+class Instrument:
+    """Watches a pipeline."""
+
+    @contextmanager
+    def around(self, run: PassRun) -> Iterator[None]:
+        """The pass runs, and its result is verified, at the `yield`."""
+        yield
+
+
+def run_pipeline(
+    module: ModuleOp,
+    passes: Sequence[ModulePass],
+    instruments: Sequence[Instrument] = (),
+    context: Context | None = None,
+) -> bool:
+    """Run the passes on a valid module, in place; say whether it may have changed."""
+    context = context or new_context()
+
+    def run_one(pass_: ModulePass) -> bool:
+        run = PassRun(pass_, module)
+        with ExitStack() as stack:
+            for instrument in instruments:
+                stack.enter_context(instrument.around(run))
+            run.changed = _run_checked(pass_, context, module)
+        return run.changed
+
+    with rare_collections():
+        changes = [run_nested(pass_, run_one) for pass_ in passes]
+    return any(changes)
+
+
+def _run_checked(pass_: ModulePass, context: Context, module: ModuleOp) -> bool:
+    try:
+        changed = run_single(pass_, context, module)
+    except GeError:
+        raise
+    except Exception as error:
+        if isinstance(pass_, GePass) and not isinstance(error, DiagnosticException):
+            raise  # a fault of ours, whose traceback belongs in a bug report
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise GeError(f"the pass '{pass_.name}' failed: {reason}", location_of(module)) from error
+    try:
+        if changed:
+            verify(module)
+    except GeError as error:
+        raise GeError(f"{error.message} (after the pass '{pass_.name}')", error.location) from None
+    return changed
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """At its default threshold, the garbage collector takes a third of the time to build IR."""
+    before = gc.get_threshold()
+    if not 0 < before[0] < 100_000:
+        yield
+        return
+    gc.set_threshold(100_000, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -1,0 +1,112 @@
+"""Passes by name, ours and xDSL's, and the syntax of pipelines and pass options."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_spec
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from ge_mlir import transforms
+from ge_mlir.support.errors import GeError, suggestion
+
+PassFactory = Callable[[], type[ModulePass]]
+
+_STAGE_PASSES = {
+    "assign-layouts": "transforms.layout.AssignLayouts",
+    "fuse-groups": "transforms.fusion.FuseGroups",
+    "lower-groups": "driver.stage_passes.LowerGroups",
+    "build-instructions": "driver.stage_passes.BuildInstructions",
+}
+_ANCHORS = ("builtin.module", "func.func", "any")
+_PIPELINE_TOKEN = re.compile(r'\s*(?:([\w.-]+)\s*(?:(\()|\{((?:"[^"]*"|[^}"])*)\})?|([,)]))\s*')
+
+
+def _load(package: str, place: str) -> type[ModulePass]:
+    module, _, name = place.rpartition(".")
+    return getattr(import_module(f"{package}.{module}"), name)
+
+
+OUR_PASSES: dict[str, PassFactory] = {
+    name: partial(_load, package, place)
+    for package, table in (("ge_mlir.transforms", transforms.PASSES), ("ge_mlir", _STAGE_PASSES))
+    for name, place in table.items()
+}
+
+
+@cache
+def other_passes() -> dict[str, PassFactory]:
+    """Those of xDSL and its other plug-ins. One whose name we use too is `xdsl-<name>`."""
+    from xdsl.universe import Universe
+
+    return {
+        f"xdsl-{name}" if name in OUR_PASSES else name: factory
+        for name, factory in Universe.get_multiverse().all_passes.items()
+        if not (name.startswith("ge-") and name[3:] in OUR_PASSES)
+    }
+
+
+def find_pass(name: str) -> type[ModulePass]:
+    """Our passes also go by the names that they have in `xdsl-opt`, such as `ge-cse`."""
+    factory = OUR_PASSES.get(name.removeprefix("ge-")) or other_passes().get(name)
+    factory = factory or other_passes().get(name.removeprefix("xdsl-"))
+    if factory is None:
+        raise GeError(f"unknown pass '{name}'{suggestion(name, [*OUR_PASSES, *other_passes()])}")
+    return factory()
+
+
+def option_names(cls: type[ModulePass]) -> list[str]:
+    return [
+        f.name.replace("_", "-") for f in dataclasses.fields(cls) if f.init and f.name != "name"
+    ]
+
+
+def make_pass(name: str, options: str = "") -> ModulePass:
+    """`options` are `key=value` pairs between spaces, as for `mlir-opt`."""
+    cls = find_pass(name)
+    options = options.strip()
+    try:
+        parameters = parse_spec(
+            f"pass{options if options[:1] == '{' else f'{{{options}}}'}"
+        ).parameters
+    except ArgSpecParseError:
+        raise GeError(f"expected options of '{name}' as key=value, found '{options}'") from None
+    known = option_names(cls)
+    for key in parameters:
+        if key.replace("_", "-") not in known:
+            listed = f"its options are {', '.join(known)}" if known else "it takes none"
+            raise GeError(f"the pass '{name}' has no option '{key}': {listed}")
+    try:
+        return cls.from_spec(ArgSpec(cls.name, parameters))
+    except ValueError as error:
+        raise GeError(f"bad options '{options}' for the pass '{name}': {error}") from None
+
+
+def parse_pipeline(text: str) -> list[ModulePass]:
+    """Read `builtin.module(func.func(a, b{x=1}))` or xDSL's `a,b{x=1}`.
+
+    Every pass runs on the whole module, whichever anchor it is under.
+    """
+    passes = []
+    depth = position = 0
+    expects_pass = True
+    while position < len(text.rstrip()):
+        token = _PIPELINE_TOKEN.match(text, position)
+        name, opens, options, mark = token.groups() if token else (None,) * 4
+        is_misplaced = (mark == ",") if expects_pass else (mark is None)
+        if token is None or is_misplaced or (mark == ")" and not depth):
+            raise GeError(f"cannot read the pass pipeline from '{text[position:]}'")
+        if opens and name not in _ANCHORS:
+            raise GeError(f"expected passes under {' or '.join(_ANCHORS[:2])}, found '{name}'")
+        if name and not opens:
+            passes.append(make_pass(name, options or ""))
+        depth += bool(opens) - (mark == ")")
+        expects_pass, position = bool(opens) or mark == ",", token.end()
+    if depth:
+        raise GeError(f"expected ')' at the end of the pass pipeline '{text}'")
+    return passes

@@ -1,0 +1,35 @@
+"""Reading and writing models. The format follows the file's extension."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.formats.mlir.parser import parse_mlir
+from ge_mlir.formats.mlir.printer import save_mlir
+from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support.files import PathArg, read_text
+
+_ONNX = (".onnx", ".onnxtxt")
+
+
+def is_mlir(path: PathArg) -> bool:
+    """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
+    return Path(path).suffix.lower() not in (*_ONNX, ".gem")
+
+
+def read_model(path: PathArg, context: Context | None = None) -> ModuleOp:
+    """The model at `path`, unverified."""
+    with errors_in(path):
+        if is_mlir(path):
+            return parse_mlir(read_text(path), str(path), folder=Path(path).parent, context=context)
+        raise GeError("expected a model, found a compiled program", Location.of_file(path))
+
+
+def write_model(module: ModuleOp, path: PathArg) -> None:
+    with errors_in(path):
+        if is_mlir(path):
+            return save_mlir(module, path)
+        raise GeError("a .gem holds a compiled program; use ge-compile", Location.of_file(path))

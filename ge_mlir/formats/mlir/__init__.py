@@ -1,0 +1,1 @@
+"""MLIR's textual form, with weights in a side file."""

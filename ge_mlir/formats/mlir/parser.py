@@ -1,0 +1,230 @@
+"""xDSL's parser, with locations on every op, exact constants, weights and errors of our own."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from xdsl import parser as xdsl_parser
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    ModuleOp,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Dialect, Operation, Region, SSAValue, TypeAttribute
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
+
+from ge_mlir.dialects.ge import GE
+from ge_mlir.dialects.ge.dense import parse_dense
+from ge_mlir.formats.mlir.side_file import WeightFinder
+from ge_mlir.support.errors import GeError, Location, suggestion
+from ge_mlir.support.shapes import MAX_RANK
+
+_SIMPLE_TYPE = re.compile(r"(?:tensor|memref|vector)<[0-9a-z?*]+>")
+_LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\()", re.MULTILINE)
+
+
+class _Context(Context):
+    """Looks among other packages' dialects only for a name that xDSL and we do not know."""
+
+    def get_optional_op(
+        self, name: str, *, dialect_stack: Sequence[str] = ()
+    ) -> type[Operation] | None:
+        dialect, dot, _ = name.partition(".")
+        if dot and dialect not in self.registered_dialect_names:
+            from xdsl.universe import Universe
+
+            if factory := Universe.get_multiverse().all_dialects.get(dialect):
+                self.register_dialect(dialect, factory)
+        if dialect == "ge":  # a misspelt op of ours is an error even where unregistered ones pass
+            return self._get_known_op(name)
+        return super().get_optional_op(name, dialect_stack=dialect_stack)
+
+
+def new_context(*, allow_unregistered: bool = False) -> Context:
+    """A context that knows `ge` and every dialect that `xdsl-opt` does."""
+    context = _Context(allow_unregistered)
+    factories: dict[str, Callable[[], Dialect]] = {**get_all_dialects(), "ge": lambda: GE}
+    for name, factory in factories.items():
+        context.register_dialect(name, factory)
+    return context
+
+
+def parse_mlir(
+    text: str, name: str = "<string>", *, folder: Path | None = None, context: Context | None = None
+) -> ModuleOp:
+    """The module in `text`, unverified. With a `folder`, its weights must be inside that."""
+    weights = WeightFinder(folder)
+    module = parse_with(text, name, weights.find, context)
+    weights.check_against(module, name)
+    return module
+
+
+def parse_with(
+    text: str, name: str, find_weight: Callable[..., Any], context: Context | None = None
+) -> ModuleOp:
+    parser = None
+    try:
+        parser = _Parser(context or new_context(), text, name, find_weight)
+        return parser.parse_whole()
+    except ParseError as error:
+        message, position = error.msg, error.span.start
+    except RecursionError:
+        message, position = "the text is nested too deeply", parser.pos if parser else 0
+    except (
+        DiagnosticException,
+        GeError,
+        ArithmeticError,
+        ValueError,
+        NotImplementedError,
+    ) as error:
+        # What attributes and ops raise while they are being built has no position of its own.
+        message, position = str(error), parser.pos if parser else 0
+    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+    message = " ".join(message.split()).rstrip("!.")
+    if message[:1].isupper() and message[1:2].islower():
+        message = message[0].lower() + message[1:]
+    raise GeError(message, Location(name, line, column))
+
+
+class _Parser(xdsl_parser.Parser):
+    def __init__(self, context: Context, text: str, name: str, find_weight: Callable[..., Any]):
+        super().__init__(context, text, name)
+        self.find_weight = find_weight
+        self._text = text
+        self._file = StringAttr(name)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._types: dict[str, TypeAttribute | None] = {}
+        self._first_uses: dict[str, Span[str]] = {}
+        # Upstream defines location aliases after their uses.
+        self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
+
+    def parse_whole(self) -> ModuleOp:
+        ops = []
+        while (kind := self._current_token.kind) is not MLIRTokenKind.EOF:
+            if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
+                self._parse_alias_def()
+            elif kind is MLIRTokenKind.FILE_METADATA_BEGIN:
+                self._parse_file_metadata_dictionary()
+            else:
+                ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
+        for name in self.forward_ssa_references:
+            self.raise_error(f"use of the undefined value '%{name}'", self._first_uses[name])
+        if len(ops) == 1 and isinstance(ops[0], ModuleOp):
+            return ops[0]
+        module = ModuleOp(ops)
+        module.location = FileLineColLoc(self._file, IntAttr(0), IntAttr(0))
+        return module
+
+    # Ops and values
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            line = bisect_right(self._line_starts, start)
+            column = start - self._line_starts[line - 1] + 1
+            op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        found = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if found is not None:
+            return found
+        dialect = name.partition(".")[0]
+        hint = suggestion(name, (op.name for op in (*GE.operations, *self.ctx.loaded_ops)))
+        if not hint and dialect != name and dialect not in self.ctx.registered_dialect_names:
+            hint = "; --allow-unregistered-dialect accepts ops of unknown dialects"
+        self.raise_error(f"unknown op '{name}'{hint}", max(self._text.rfind(name, 0, self.pos), 0))
+
+    def _parse_block(self) -> Any:
+        if self._current_token.kind is not MLIRTokenKind.CARET_IDENT:
+            self.raise_error("expected an operation or '}'")
+        return super()._parse_block()
+
+    def parse_optional_region(self, arguments: Any = None) -> Region | None:
+        # xDSL copies the table of values at each region, which is quadratic in a fused graph.
+        outer = self.ssa_values
+        self.ssa_values = ChainMap({}, outer) if outer else {}  # type: ignore[assignment]
+        region = super().parse_optional_region(arguments)
+        self.ssa_values = outer
+        return region
+
+    def resolve_operand(self, operand: Any, type: Any) -> Any:
+        self._first_uses.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Any) -> None:
+        super()._register_ssa_definition(name, values, span)
+        if len(values) == 1 and values[0].name_hint:
+            values[0]._name = name  # the setter would turn `x_1` into `x`
+
+    # Types and attributes
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        match = _SIMPLE_TYPE.match(self._text, self.pos)
+        if match is None:
+            return super().parse_optional_type()
+        if (type := self._types.get(match[0])) is not None:
+            self._resume_from(match.end())
+            return type
+        if (rank := match[0].count("x")) > MAX_RANK + 1:
+            self.raise_error(f"expected a rank of at most {MAX_RANK}, found {rank}")
+        type = self._types[match[0]] = super().parse_optional_type()
+        return type
+
+    def _parse_builtin_dense_attr(self) -> Any:
+        return parse_dense(self)
+
+    def parse_optional_str_literal(self) -> str | None:
+        token = self._current_token
+        if token.kind is not MLIRTokenKind.BYTES_LIT:
+            return super().parse_optional_str_literal()
+        try:  # xDSL takes any string with a non-ASCII character for bytes
+            text = StringLiteral.from_span(token.span).bytes_contents.decode()
+        except UnicodeDecodeError:
+            return None
+        self._consume_token()
+        return text
+
+    # Locations
+
+    def _parse_alias_def(self) -> None:
+        if self._current_token.text in self._location_aliases:
+            self.attribute_aliases.pop(self._current_token.text, None)
+        super()._parse_alias_def()  # type: ignore[no-untyped-call]
+
+    def _parse_location(self) -> Any:
+        alias = self._current_token.text
+        if alias in self._location_aliases and alias not in self.attribute_aliases:
+            here = self.pos
+            self.attribute_aliases[alias] = UnknownLoc()  # what an alias of itself comes to
+            self._resume_from(self._location_aliases[alias])
+            self.attribute_aliases[alias] = self.parse_attribute()
+            self._resume_from(here)
+        if alias == "fused":
+            self._consume_token()
+            if self.parse_optional_punctuation("<"):
+                self.parse_attribute()
+                self.parse_punctuation(">")
+            parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+            return FusedLoc(ArrayAttr(parts), NoneAttr())
+        location = super()._parse_location()
+        if isinstance(location, FileLineColLoc) and self.parse_optional_keyword("to"):
+            self.parse_optional_integer()
+            self.parse_punctuation(":")
+            self.parse_integer()
+        return location

@@ -1,0 +1,149 @@
+"""Printing modules, and saving them with their weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from io import StringIO
+from pathlib import Path
+
+from xdsl import printer as xdsl_printer
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ge_mlir.dialects.ge import WeightAttr
+from ge_mlir.dialects.ge.constant import place_of
+from ge_mlir.dialects.ge.dense import is_dense, literal
+from ge_mlir.dialects.ge.fields import INT
+from ge_mlir.formats.mlir import side_file
+from ge_mlir.support.files import PathArg, atomic_write, file_errors, write_text
+from ge_mlir.support.weights import Blob, UnavailableBlob
+
+PlaceWeight = Callable[[Blob], tuple[str, int] | None]
+
+
+def print_mlir(
+    op: Operation,
+    *,
+    generic: bool = False,
+    debuginfo: bool = False,
+    place_weight: PlaceWeight = place_of,
+    keep_names: bool = True,
+) -> str:
+    """The text of `op`. Weights print as references to where `place_weight` says they are."""
+    stream = StringIO()
+    printer = _Printer(stream, print_generic_format=generic, print_debuginfo=debuginfo)
+    printer.start(place_weight, keep_names)
+    printer.print_op(op)
+    return stream.getvalue() + "\n"
+
+
+def save_mlir(
+    module: ModuleOp, path: PathArg, *, generic: bool = False, debuginfo: bool = False
+) -> None:
+    """Write `module` to `path`, and its weights, if it has any, to `<path>.weights`."""
+    blobs = list(weights_in(module))
+    target = Path(path)
+    if not blobs or (target.exists() and not target.is_file()):
+        write_text(path, print_mlir(module, generic=generic, debuginfo=debuginfo))
+        return
+    side = target.with_name(f"{target.name}.weights")
+    with atomic_write(target) as text_file, atomic_write(side) as weights_file:
+        offsets, digest = side_file.write_weights(weights_file, blobs)
+        attributes = module.attributes
+        module.attributes = attributes | {
+            side_file.VERSION_ATTR: INT.encode(side_file.FORMAT_VERSION),
+            side_file.DIGEST_ATTR: StringAttr(digest),
+        }
+        try:
+            text = print_mlir(
+                module,
+                generic=generic,
+                debuginfo=debuginfo,
+                place_weight=lambda blob: (side.name, offsets[blob]),
+            )
+        finally:
+            module.attributes = attributes
+        text_file.write(text.encode())
+        text_file.flush()  # a full disk must show before the weights take their place
+
+
+class DumpWriter:
+    """Writes many states of a module, which share one growing file of weights."""
+
+    def __init__(self, weights_path: Path) -> None:
+        self._path = weights_path
+        self._offsets: dict[Blob, int] = {}
+        with file_errors(weights_path, "write the file"):
+            weights_path.unlink(missing_ok=True)  # a module loaded from it keeps its own handle
+
+    def write(self, module: ModuleOp, path: Path) -> None:
+        write_text(path, print_mlir(module, place_weight=self._place))
+
+    def _place(self, blob: Blob) -> tuple[str, int] | None:
+        if isinstance(blob, UnavailableBlob):
+            return blob.reference
+        if blob not in self._offsets:
+            with file_errors(self._path, "write the file"), self._path.open("ab") as file:
+                self._offsets[blob] = file.tell()
+                file.writelines(blob.chunks())
+        return self._path.name, self._offsets[blob]
+
+
+def weights_in(root: Operation) -> Iterator[Blob]:
+    for op in root.walk():
+        for attribute in (*op.properties.values(), *op.attributes.values()):
+            yield from _weights_of(attribute)
+
+
+def _weights_of(attribute: Attribute) -> Iterator[Blob]:
+    if isinstance(attribute, WeightAttr):
+        yield attribute.data
+    elif isinstance(attribute, ArrayAttr | DictionaryAttr):
+        for item in attribute.data.values() if isinstance(attribute, DictionaryAttr) else attribute:
+            yield from _weights_of(item)
+
+
+class _Printer(xdsl_printer.Printer):
+    """Keeps names as they were written where they are unique, and stays linear in the regions."""
+
+    def start(self, place_weight: PlaceWeight, keep_names: bool) -> None:
+        self.place_weight = place_weight
+        self._keep_names = keep_names
+        self._taken: set[str] = set()
+        self._next_suffix: dict[str, int] = {}
+        self._scopes: list[list[tuple[str, str, int]]] = [[]]
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        name = self._ssa_values.get(value)
+        if name is None:
+            hint = value.name_hint if self._keep_names else None
+            name = self._unique(hint) if hint else self._get_new_valid_name_id()
+            self._ssa_values[value] = name
+        self.print_string(f"%{name}")
+        return name
+
+    def _unique(self, hint: str) -> str:
+        name = hint
+        first = suffix = self._next_suffix.get(hint, 1)
+        while name in self._taken:
+            name, suffix = f"{hint}_{suffix}", suffix + 1
+        self._next_suffix[hint] = suffix
+        self._taken.add(name)
+        self._scopes[-1].append((name, hint, first))
+        return name
+
+    def enter_scope(self) -> None:
+        super().enter_scope()
+        self._scopes.append([])
+
+    def exit_scope(self) -> None:
+        super().exit_scope()
+        for name, hint, suffix in reversed(self._scopes.pop()):
+            self._taken.remove(name)
+            self._next_suffix[hint] = suffix
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        if is_dense(attribute):
+            self.print_string(f"{literal(attribute, bit_patterns=True)} : ")
+            attribute = attribute.type
+        super().print_attribute(attribute)

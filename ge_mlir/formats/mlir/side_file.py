@@ -1,0 +1,91 @@
+"""The file of weights beside a saved `.mlir`.
+
+It starts with a header of 64 bytes: the magic, a 32-bit little-endian version and a digest of the
+rest. The `.mlir` repeats the digest, so that weights from another save are noticed.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.dialects.ge.fields import INT, STRING
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.files import path_inside
+from ge_mlir.support.shapes import round_up
+from ge_mlir.support.weights import Blob, WeightFile
+
+FORMAT_VERSION = 1
+VERSION_ATTR = "ge.format_version"
+DIGEST_ATTR = "ge.weights_id"
+
+_MAGIC = b"GEWEIGHT"
+_HEADER = struct.Struct("<8sI16s36x")
+_ALIGNMENT = 64
+
+
+def write_weights(file: BinaryIO, blobs: Iterable[Blob]) -> tuple[dict[Blob, int], str]:
+    """Stream the blobs into `file`; give the offset of each, and the digest."""
+    from hashlib import sha256
+
+    offsets: dict[Blob, int] = {}
+    digest = sha256()
+    end = file.write(bytes(_HEADER.size))
+    for blob in dict.fromkeys(blobs):
+        offsets[blob] = round_up(end, _ALIGNMENT)
+        file.write(bytes(offsets[blob] - end))
+        digest.update(struct.pack("<Q", blob.size))
+        for chunk in blob.chunks():
+            digest.update(chunk)
+            file.write(chunk)
+        end = offsets[blob] + blob.size
+    file.seek(0)
+    file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, digest.digest()))
+    return offsets, digest.hexdigest()[:32]
+
+
+class WeightFinder:
+    """Opens the files that one module's `#ge.weight` attributes name."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._files: dict[str, WeightFile] = {}
+
+    def find(self, name: str, offset: int, size: int) -> Blob:
+        if name not in self._files:
+            path = Path(name) if self._folder is None else path_inside(self._folder, name)
+            try:
+                self._files[name] = WeightFile(path)
+            except GeError as error:
+                raise GeError(f"'{name}': {error.message}") from None
+        return self._files[name].blob(offset, size)
+
+    def check_against(self, module: ModuleOp, name: str) -> None:
+        """Check, and take off, what saving wrote on the module."""
+        stored = module.attributes.pop(VERSION_ATTR, None)
+        _check_version(1 if stored is None else INT.decode(stored), name)
+        stored = module.attributes.pop(DIGEST_ATTR, None)
+        if stored is None:
+            return
+        for file in self._files.values():
+            header = bytearray(_HEADER.size)
+            file.read_into(0, memoryview(header)[: file.size])
+            magic, version, digest = _HEADER.unpack(header)
+            if magic == _MAGIC:
+                _check_version(version, str(file.path))
+            if magic != _MAGIC or digest.hex() != STRING.decode(stored):
+                message = f"the weights file '{file.path}' was not saved with this IR"
+                raise GeError(message, Location(name))
+
+
+def _check_version(version: int | None, name: str) -> None:
+    if version != FORMAT_VERSION:
+        raise GeError(
+            f"expected format version {FORMAT_VERSION}, found {version}; "
+            "a newer release of ge-mlir may read it",
+            Location(name),
+        )

@@ -1,0 +1,1 @@
+"""Errors, element types, shapes, weights and files. Nothing here imports xDSL."""

@@ -1,0 +1,61 @@
+"""Remarks, warnings and counts, which passes report to whoever is running them."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from ge_mlir.support.errors import Diagnostic, Location
+
+
+def _show_warnings(diagnostic: Diagnostic) -> None:
+    if diagnostic.severity == "warning":
+        warnings.warn(str(diagnostic), stacklevel=2)
+
+
+@dataclass
+class Reporter:
+    """Passes each diagnostic to `handler` once, however often a pipeline repeats its passes."""
+
+    handler: Callable[[Diagnostic], None] = _show_warnings
+    wants_remarks: bool = False
+    counts: Counter[str] = field(default_factory=Counter)
+    _seen: set[Diagnostic] = field(default_factory=set)
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        if diagnostic not in self._seen and (self.wants_remarks or diagnostic.severity != "remark"):
+            self._seen.add(diagnostic)
+            self.handler(diagnostic)
+
+    @contextmanager
+    def active(self) -> Iterator[Reporter]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
+
+
+def reporter() -> Reporter:
+    return _current.get() or Reporter()
+
+
+def remark(message: str, location: Location) -> None:
+    reporter().report(Diagnostic("remark", message, location))
+
+
+def warn(message: str, location: Location) -> None:
+    reporter().report(Diagnostic("warning", message, location))
+
+
+def count(what: str, number: int = 1) -> None:
+    """Add to a statistic of the running pass."""
+    if number:
+        reporter().counts[what] += number

@@ -1,0 +1,200 @@
+"""What is known about a tensor before it is computed, and the checks that shape rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import TypeAlias, cast
+
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.lazy import Array
+from ge_mlir.support.symbolic import Dim, differ, product, unknown_size, unknown_value
+
+Shape: TypeAlias = tuple[Dim, ...]
+
+MAX_RANK = 64
+"""NumPy's own limit."""
+
+MAX_TRACKED_VALUES = 2 * MAX_RANK
+"""Integer tensors up to this size are tracked by value: enough for the paddings of any rank."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """An element type and a shape; `shape` is None when the rank is unknown."""
+
+    dtype: DType
+    shape: Shape | None
+    values: tuple[Dim, ...] | None = field(default=None, compare=False)
+    """The elements of a small integer tensor, flattened, where something is known of them."""
+
+    @staticmethod
+    def of_array(array: Array) -> Spec:
+        dtype = DType.from_numpy(array.dtype)
+        tracked = not dtype.is_float and array.size <= MAX_TRACKED_VALUES
+        return Spec(dtype, array.shape, tuple(map(int, array.flat)) if tracked else None)
+
+    def __str__(self) -> str:
+        dims = ["*"] if self.shape is None else map(_dim_text, self.shape)
+        return f"tensor<{'x'.join([*dims, str(self.dtype)])}>"
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        if not self.is_static:
+            raise GeError(f"expected a static shape, found {self}")
+        return cast(tuple[int, ...], self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return unknown_size() if self.shape is None else product(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.static_shape) * self.dtype.size
+
+    @property
+    def ints(self) -> tuple[int, ...] | None:
+        """The elements, if every one is known."""
+        if self.values is None or not all(isinstance(value, int) for value in self.values):
+            return None
+        return cast(tuple[int, ...], self.values)
+
+    def elements(self) -> tuple[Dim, ...] | None:
+        """The elements, unknown ones as fresh symbols; None if even their number is unknown."""
+        if self.values is not None:
+            return self.values
+        size = self.size
+        if isinstance(size, int) and size <= MAX_TRACKED_VALUES:
+            return tuple(unknown_value() for _ in range(size))
+        return None
+
+    def with_shape(self, shape: Iterable[Dim] | None) -> Spec:
+        """A tensor of the same element type, with other contents."""
+        return Spec(self.dtype, None if shape is None else tuple(shape))
+
+    def reshaped(self, shape: Iterable[Dim] | None) -> Spec:
+        """The same elements in another shape."""
+        return self.with_shape(None) if shape is None else Spec(self.dtype, (*shape,), self.values)
+
+    def dims(self, rank: int, name: str) -> Shape:
+        """The dimensions of port `name`, which must have this rank."""
+        if self.shape is None:
+            return unknown_shape(rank)
+        require(len(self.shape) == rank, f"'{name}' to have rank {rank}", self)
+        return self.shape
+
+    def agrees_with(self, other: Spec) -> bool:
+        """Whether both could describe the same tensor."""
+        if self.dtype is not other.dtype:
+            return False
+        if self.shape is None or other.shape is None:
+            return True
+        return self.rank == other.rank and not any(map(differ, self.shape, other.shape))
+
+    def refined_by(self, other: Spec) -> Spec:
+        """All that two descriptions of one tensor say; this one's symbols win."""
+        if self.shape is None or other.shape is None:
+            return other if self.shape is None else self
+        return self.reshaped(map(better_dim, self.shape, other.shape))
+
+
+def unknown_shape(rank: int) -> Shape:
+    return tuple(unknown_size() for _ in range(rank))
+
+
+def better_dim(a: Dim, b: Dim) -> Dim:
+    """The more useful of two dimensions that must be equal."""
+    return b if isinstance(b, int) else a
+
+
+def shape_text(shape: Iterable[Dim]) -> str:
+    return f"[{', '.join(map(_dim_text, shape))}]"
+
+
+def _dim_text(dim: Dim) -> str:
+    return str(dim) if isinstance(dim, int) else "?"
+
+
+def same_dtype(*specs: Spec | None) -> DType:
+    """The element type of the given operands, which must share one."""
+    first, *others = (spec.dtype for spec in specs if spec is not None)
+    for dtype in others:
+        require(dtype is first, "operands of one element type", f"{first} and {dtype}")
+    return first
+
+
+def broadcast(*shapes: Shape | None) -> Shape | None:
+    """NumPy's broadcasting."""
+    known = [shape for shape in shapes if shape is not None]
+    result: list[Dim] = [1] * max(map(len, known), default=0)
+    for shape in known:
+        for axis, dim in enumerate(shape, len(result) - len(shape)):
+            seen = result[axis]
+            if dim == 1 or dim == seen:
+                continue
+            if seen != 1 and differ(seen, dim):
+                found = " and ".join(map(shape_text, known))
+                raise GeError(f"expected shapes that broadcast, found {found}")
+            if seen == 1 or isinstance(dim, int):
+                result[axis] = dim
+            elif not isinstance(seen, int):
+                result[axis] = unknown_size()  # either could be the 1
+    return tuple(result) if len(known) == len(shapes) else None
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    """`axis` counted from the front."""
+    if not -rank <= axis < rank:
+        expected = f"an axis in [{-rank}, {rank - 1}]" if rank else "no axis for rank 0"
+        raise GeError(f"expected {expected}, found {axis}")
+    return axis % rank
+
+
+def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    given = list(axes)
+    result = tuple(normal_axis(axis, rank) for axis in given)
+    require(len(set(result)) == len(result), "distinct axes", given)
+    return result
+
+
+def scalar_int(spec: Spec, name: str) -> int | None:
+    """The one element of port `name`, if it is known."""
+    require(not differ(spec.size, 1), f"'{name}' to hold one element", spec)
+    return None if spec.ints is None else spec.ints[0]
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """Row-major strides, in elements."""
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
+
+
+def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    pairs = zip(shape, strides, dense_strides(shape), strict=True)
+    return 0 in shape or all(size == 1 or stride == dense for size, stride, dense in pairs)
+
+
+def extent(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements lie from a strided tensor's first to its last."""
+    pairs = zip(shape, strides, strict=True)
+    return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in pairs)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple

@@ -1,0 +1,115 @@
+"""The bytes of large constants, read or computed only when something needs them."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.files import file_errors
+from ge_mlir.support.lazy import Array, np
+
+_CHUNK_BYTES = 4 << 20
+
+
+class Blob(ABC):
+    """Immutable bytes. Two blobs are equal only if they are known to be without reading them."""
+
+    size: int
+
+    @abstractmethod
+    def read(self) -> Array:
+        """All the bytes, as a flat uint8 array that the caller must not change."""
+
+    def chunks(self) -> Iterator[memoryview]:
+        """The bytes in order, holding as few in memory as possible."""
+        yield self.read().data
+
+
+class WeightFile:
+    """An open file of weights. Holding it open keeps it readable when a save replaces it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with file_errors(path, "read the weights file"):
+            self._file = path.open("rb", buffering=0)
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self._stamp = self._current_stamp()
+        self.size = self._stamp[0]
+
+    def blob(self, offset: int, size: int) -> FileBlob:
+        if min(offset, size) < 0 or offset + size > self.size:
+            raise GeError(
+                f"the weights file '{self.path}' is too short: expected {size} bytes "
+                f"at offset {offset}, found {self.size} bytes in all"
+            )
+        return FileBlob(self, offset, size)
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        with self._lock, file_errors(self.path, "read the weights file"):
+            self._file.seek(offset)
+            while buffer and (count := self._file.readinto(buffer)):
+                buffer = buffer[count:]
+            if buffer or self._current_stamp() != self._stamp:
+                message = "the weights file has changed since the model was loaded"
+                raise GeError(message, Location.of_file(self.path))
+
+    def _current_stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class FileBlob(Blob):
+    """A range of a file. It is read, not mapped, so that it leaves memory after each use."""
+
+    file: WeightFile
+    offset: int
+    size: int
+
+    def read(self) -> Array:
+        data = np.empty(self.size, np.uint8)
+        self.file.read_into(self.offset, data.data)
+        return data
+
+    def chunks(self) -> Iterator[memoryview]:
+        for start in range(0, self.size, _CHUNK_BYTES):
+            chunk = memoryview(bytearray(min(_CHUNK_BYTES, self.size - start)))
+            self.file.read_into(self.offset + start, chunk)
+            yield chunk
+
+
+@dataclass(frozen=True, eq=False)
+class ComputedBlob(Blob):
+    """The bytes of the array that `compute` returns, which is called at every read."""
+
+    compute: Callable[[], Array]
+    size: int
+
+    @staticmethod
+    def holding(array: Array) -> ComputedBlob:
+        return ComputedBlob(lambda: array, array.nbytes)
+
+    def read(self) -> Array:
+        data = np.ascontiguousarray(self.compute()).reshape(-1).view(np.uint8)
+        assert data.size == self.size, f"computed {data.size} bytes of weights, not {self.size}"
+        return data
+
+
+@dataclass(frozen=True, eq=False)
+class UnavailableBlob(Blob):
+    """Weights that the IR names but that we cannot read. The graph can still be rewritten."""
+
+    size: int
+    reason: str
+    reference: tuple[str, int] | None = None
+    """The file and offset as they were written, so that they print back unchanged."""
+
+    def read(self) -> Array:
+        raise GeError(self.reason)

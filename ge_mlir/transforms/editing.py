@@ -1,0 +1,71 @@
+"""Edits of the graph that stay linear however wide its ops are.
+
+xDSL copies all of an op's operands to change one, which is quadratic for a wide concat.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.traits import IsTerminator, Pure, SymbolOpInterface
+
+from ge_mlir.dialects.ge import Const
+from ge_mlir.dialects.ge.location import node_name, set_node_name
+
+
+def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> list[Operation]:
+    """Make every reader of a key read its value instead; give those readers."""
+    readers = list(dict.fromkeys(use.operation for old in replacements for use in old.uses))
+    for reader in readers:
+        reader.operands = [replacements.get(operand, operand) for operand in reader.operands]
+    return readers
+
+
+def swap_results(a: OpResult, b: OpResult) -> None:
+    """Let the op that defined `a` define `b`, and the reverse. Readers, names and types follow."""
+    a.op, a.index, b.op, b.index = b.op, b.index, a.op, a.index
+    for value in (a, b):
+        results = list(value.op.results)
+        results[value.index] = value
+        value.op.results = type(value.op.results)(results)
+
+
+def inherit(new_ops: Sequence[Operation], old: Operation) -> None:
+    """Give the location and name of `old` to those new ops that have none.
+
+    The last takes the name itself, and the others take it with a number.
+    """
+    name = node_name(old)
+    unnamed = [op for op in new_ops if node_name(op) is None and not isinstance(op, Const)]
+    for op in new_ops:
+        if isinstance(op.location, UnknownLoc):
+            op.location = old.location
+    for index, op in enumerate(unnamed if name else ()):
+        set_node_name(op, name if op is new_ops[-1] else f"{name}_{index}")
+
+
+def is_removable(op: Operation) -> bool:
+    """Whether `op` has no effect but its results."""
+    if not op.has_trait(Pure, value_if_unregistered=False) or op.has_trait(IsTerminator):
+        return False
+    return not op.has_trait(SymbolOpInterface)
+
+
+def is_dead(op: Operation) -> bool:
+    return not any(result.first_use for result in op.results) and is_removable(op)
+
+
+def erase(op: Operation) -> None:
+    op.detach()
+    op.erase()
+
+
+def clone_module(module: ModuleOp) -> ModuleOp:
+    """A copy that shares the weights, and keeps SSA names exactly: they may name inputs."""
+    copies: dict[SSAValue, SSAValue] = {}
+    clone = module.clone(copies, clone_name_hints=False)
+    for original, copy in copies.items():
+        copy._name = original.name_hint
+    return clone

@@ -1,0 +1,164 @@
+"""The driver for `RewritePattern`s, and the helpers that keep each pattern short."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.location import error_at, location_of
+from ge_mlir.support import reporting
+from ge_mlir.transforms.editing import inherit, is_dead, replace_uses, swap_results
+
+_REWRITES_PER_EDGE = 20
+_SPARE_REWRITES = 1000
+
+_misses: ContextVar[list[tuple[Operation, str]] | None] = ContextVar("misses", default=None)
+
+
+def apply_patterns(root: Operation, patterns: Sequence[RewritePattern]) -> bool:
+    """Rewrite the ops under `root` until no pattern matches; say whether any did.
+
+    Ops that a rewrite leaves unused are erased. Those that were unused before are not.
+    """
+    return _Driver(root, patterns).run()
+
+
+def missed(op: Operation, reason: str) -> None:
+    """Say why a pattern leaves `op` alone. It becomes a remark if that is still so at the end."""
+    if (misses := _misses.get()) is not None:
+        misses.append((op, reason))
+
+
+def replace(
+    rewriter: PatternRewriter,
+    old: Operation,
+    new_ops: Operation | Sequence[Operation] = (),
+    results: Sequence[SSAValue] | None = None,
+    *,
+    before: Operation | None = None,
+) -> None:
+    """Put `new_ops` in the place of `old`, with its location and name.
+
+    `results` stand for those of `old`, and default to the last new op's. Where one is new, the old
+    value lives on as that result, with its readers, name and type.
+    """
+    new_ops = [new_ops] if isinstance(new_ops, Operation) else list(new_ops)
+    results = list(new_ops[-1].results if results is None else results)
+    fresh = set(new_ops)
+    inherit(new_ops, old)
+    rewriter.insert(new_ops, InsertPoint.before(before or old))
+    for value, new in zip(list(old.results), results, strict=False):
+        readers: Iterable[Operation]
+        if _can_stand_in(new, value, fresh) and results.count(new) == 1:
+            assert isinstance(new, OpResult)
+            swap_results(value, new)
+            readers = [use.operation for use in value.uses]
+        else:
+            if new.owner in fresh:
+                new.name_hint = new.name_hint or value.name_hint
+            readers = replace_uses({value: _with_type_of(value, new, rewriter)})
+        for reader in readers:
+            rewriter.notify_op_modified(reader)
+    rewriter.erase(old)
+
+
+def _can_stand_in(new: SSAValue, old: SSAValue, fresh: set[Operation]) -> bool:
+    if new.owner not in fresh or new.first_use is not None:
+        return False
+    return new.type == old.type or not isinstance(new.owner, ge.Const)
+
+
+def _with_type_of(old: OpResult, new: SSAValue, rewriter: PatternRewriter) -> SSAValue:
+    """`new`, through an Identity if some reader insists on the very type that `old` has."""
+    if new.type == old.type or all(_takes_any_type(use.operation) for use in old.uses):
+        return new
+    identity = ge.Identity.typed([old.type], new)
+    identity.location = old.op.location
+    return rewriter.insert(identity, InsertPoint.before(old.op)).y
+
+
+def _takes_any_type(reader: Operation) -> bool:
+    return isinstance(reader, ge.GeOp) and not reader.regions
+
+
+class _Driver:
+    def __init__(self, root: Operation, patterns: Sequence[RewritePattern]) -> None:
+        self._root = root
+        self._patterns = patterns
+        self._pending: dict[Operation, None] = {}
+        self._maybe_dead: list[Operation] = []
+        self._rewrites = 0
+        self._limit = _SPARE_REWRITES + sum(
+            _REWRITES_PER_EDGE * (1 + len(op.operands)) for op in root.walk()
+        )
+
+    def run(self) -> bool:
+        misses: list[tuple[Operation, str]] = []
+        token = _misses.set(misses if reporting.reporter().wants_remarks else None)
+        try:
+            while self._sweep():
+                misses.clear()
+        finally:
+            _misses.reset(token)
+        for op, reason in misses:
+            reporting.remark(reason, location_of(op))
+        return self._rewrites > 0
+
+    def _sweep(self) -> bool:
+        """Visit every op in order, and each one again when a rewrite touches it."""
+        before = self._rewrites
+        self._pending = dict.fromkeys(reversed(list(self._root.walk())[1:]))
+        if not self._pending:
+            return False
+        rewriter = PatternRewriter(next(iter(self._pending)))
+        rewriter.operation_insertion_handler.append(self._inserted)
+        rewriter.operation_modification_handler.append(self._revisit)
+        rewriter.operation_removal_handler.append(self._removed)
+        while self._pending:
+            op, _ = self._pending.popitem()
+            if op.parent is not None:
+                self._rewrite(op, rewriter)
+        return self._rewrites > before
+
+    def _rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        rewriter.has_done_action = False
+        rewriter.current_operation = op
+        rewriter.insertion_point = InsertPoint.before(op)
+        for pattern in self._patterns:
+            pattern.match_and_rewrite(op, rewriter)
+            if rewriter.has_done_action:
+                break
+        else:
+            return
+        name = type(pattern).__name__
+        reporting.count(name)
+        self._rewrites += 1
+        if self._rewrites > self._limit:
+            raise error_at(op, f"is still being rewritten by {name} after {self._limit} rewrites")
+        self._revisit(op)
+        while self._maybe_dead:
+            source = self._maybe_dead.pop()
+            if source.parent is not None and is_dead(source):
+                rewriter.erase(source)
+
+    def _revisit(self, op: Operation) -> None:
+        self._pending[op] = None
+
+    def _inserted(self, op: Operation) -> None:
+        self._pending.update(dict.fromkeys([*_sources(op), *op.walk()]))
+
+    def _removed(self, op: Operation) -> None:
+        for inner in op.walk():
+            self._pending.pop(inner, None)
+        sources = _sources(op)
+        self._maybe_dead += sources
+        self._pending.update(dict.fromkeys(sources))
+
+
+def _sources(op: Operation) -> list[Operation]:
+    return [operand.op for operand in op.operands if isinstance(operand, OpResult)]
