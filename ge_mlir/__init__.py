@@ -12,14 +12,52 @@ from ge_mlir.support.version import VERSION as __version__
 if TYPE_CHECKING:
     from ge_mlir.analysis.interpreter import evaluate
     from ge_mlir.analysis.verifier import verify
-    from ge_mlir.driver.api import load, parse, save
+    from ge_mlir.driver.api import load, optimize, parse, save, to_mlir
+    from ge_mlir.driver.compilation import (
+        CompilationContext,
+        CompilationResult,
+        CompilationStage,
+        CompilationStatus,
+        GroupResult,
+    )
+    from ge_mlir.driver.compiler import compile
+    from ge_mlir.driver.programs import load_program
+    from ge_mlir.runtime.program import Program
 
-__all__ = ["GeError", "__version__", "evaluate", "load", "parse", "save", "verify"]
+__all__ = [
+    "CompilationContext",
+    "CompilationResult",
+    "CompilationStage",
+    "CompilationStatus",
+    "GeError",
+    "GroupResult",
+    "Program",
+    "__version__",
+    "compile",
+    "evaluate",
+    "load",
+    "load_program",
+    "optimize",
+    "parse",
+    "save",
+    "to_mlir",
+    "verify",
+]
 
 _HOMES = {
     "analysis.interpreter": ["evaluate"],
     "analysis.verifier": ["verify"],
-    "driver.api": ["load", "parse", "save"],
+    "driver.api": ["load", "optimize", "parse", "save", "to_mlir"],
+    "driver.compilation": [
+        "CompilationContext",
+        "CompilationResult",
+        "CompilationStage",
+        "CompilationStatus",
+        "GroupResult",
+    ],
+    "driver.compiler": ["compile"],
+    "driver.programs": ["load_program"],
+    "runtime.program": ["Program"],
 }
 
 

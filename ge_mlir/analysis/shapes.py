@@ -3,28 +3,84 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from math import prod
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ge_mlir.dialects.ge import GeOp, spec_of
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.signature import declared_spec, input_attrs
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import Spec
+from ge_mlir.support.shapes import MAX_TRACKED_VALUES, Spec
+
+
+class Specs:
+    """The same facts as `infer_specs` gives, worked out only for the values that are asked about.
+
+    A rewrite never changes what a value means, so the answers stay true while a pass runs.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[SSAValue, Spec] = {}
+
+    def __getitem__(self, value: SSAValue) -> Spec:
+        pending = [value]
+        while pending:
+            last = pending[-1]
+            if last in self._known:
+                pending.pop()
+            else:
+                pending += self._learn(last)
+        return self._known[value]
+
+    def _learn(self, value: SSAValue) -> list[SSAValue]:
+        """Record the spec of `value`, or else give the values that must be known first."""
+        known, owner, declared = self._known, value.owner, spec_of(value)
+        if isinstance(owner, Block):
+            function = owner.parent_op()
+            if isinstance(function, FuncOp) and owner is function.body.first_block:
+                known.update(_argument_specs(function))
+        elif isinstance(owner, GeOp) and _leaves_questions(declared) and on_tensors(owner):
+            if missing := [operand for operand in owner.operands if operand not in known]:
+                return missing
+            # An op that cannot take its operands fails when it runs; it is not ours to report.
+            with suppress(GeError):
+                inferred = owner.infer_results([known[operand] for operand in owner.operands])
+                for result, spec in zip(owner.results, inferred, strict=False):
+                    known.setdefault(result, spec.refined_by(spec_of(result)))
+        known.setdefault(value, declared)
+        return []
+
+
+def _leaves_questions(spec: Spec) -> bool:
+    if not spec.is_static:
+        return True
+    is_tracked = not spec.dtype.is_float and prod(spec.static_shape) <= MAX_TRACKED_VALUES
+    return is_tracked and spec.values is None
+
+
+def on_tensors(op: Operation) -> bool:
+    """Whether every operand and result has a `Spec`."""
+    return all(is_modelled(value.type) for value in (*op.operands, *op.results))
 
 
 def infer_specs(function: FuncOp) -> dict[SSAValue, Spec]:
     """All that types and shape rules say of each tensor in `function`."""
-    specs: dict[SSAValue, Spec] = {
+    specs = _argument_specs(function)
+    for block in function.body.blocks:
+        _infer_block(block, specs)
+    return specs
+
+
+def _argument_specs(function: FuncOp) -> dict[SSAValue, Spec]:
+    return {
         argument: declared_spec(argument.type, attrs)
         for argument, attrs in zip(function.args, input_attrs(function), strict=True)
         if is_modelled(argument.type)
     }
-    for block in function.body.blocks:
-        _infer_block(block, specs)
-    return specs
 
 
 def _infer_block(block: Block, specs: dict[SSAValue, Spec]) -> None:

@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verify
-from ge_mlir.driver.pipeline import rare_collections
+from ge_mlir.driver.pipeline import rare_collections, run_pipeline
 from ge_mlir.formats.mlir.parser import parse_mlir
+from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.support.errors import errors_in
 from ge_mlir.support.files import PathArg
 from ge_mlir.transforms.infer_shapes import set_input_shapes
@@ -31,6 +32,19 @@ def parse(text: str, name: str = "<string>") -> ModuleOp:
         module = parse_mlir(text.removeprefix("\ufeff"), name)
         verify(module)
     return module
+
+
+def to_mlir(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:
+    """The module as MLIR text. Weights appear as references, never as their bytes."""
+    return print_mlir(module, generic=generic, debuginfo=debuginfo)
+
+
+def optimize(module: ModuleOp, *, disable: Sequence[str] = ()) -> None:
+    """Make the graph smaller, in place."""
+    from ge_mlir.transforms.optimize import Optimize
+
+    verify(module)
+    run_pipeline(module, [Optimize(tuple(disable))])
 
 
 def save(module: ModuleOp, path: PathArg) -> None:

@@ -57,6 +57,13 @@ def is_dead(op: Operation) -> bool:
     return not any(result.first_use for result in op.results) and is_removable(op)
 
 
+def only_reader(value: SSAValue) -> Operation | None:
+    """The op that reads `value`, if there is just one, however many times it does."""
+    readers = (use.operation for use in value.uses)
+    first = next(readers, None)
+    return first if all(reader is first for reader in readers) else None
+
+
 def erase(op: Operation) -> None:
     op.detach()
     op.erase()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
@@ -45,10 +45,12 @@ def replace(
     """Put `new_ops` in the place of `old`, with its location and name.
 
     `results` stand for those of `old`, and default to the last new op's. Where one is new, the old
-    value lives on as that result, with its readers, name and type.
+    value lives on as that result, with its readers, name and type. Ops that these depend on and
+    that are in no block yet are inserted too, so a replacement can be written as one expression.
     """
     new_ops = [new_ops] if isinstance(new_ops, Operation) else list(new_ops)
     results = list(new_ops[-1].results if results is None else results)
+    new_ops = _with_loose_sources([*new_ops, *(r.op for r in results if isinstance(r, OpResult))])
     fresh = set(new_ops)
     inherit(new_ops, old)
     rewriter.insert(new_ops, InsertPoint.before(before or old))
@@ -67,6 +69,31 @@ def replace(
     rewriter.erase(old)
 
 
+def forward(rewriter: PatternRewriter, old: Operation, value: SSAValue) -> None:
+    """Let the readers of an op's only result read `value` instead."""
+    if not is_type_adapter(old, value.type):
+        replace(rewriter, old, results=[value])
+
+
+def is_type_adapter(op: Operation, type: Attribute) -> bool:
+    """Whether `op` is an Identity that must stay, since a reader would not take `type`."""
+    return isinstance(op, ge.Identity) and not _accepts(op.y, type)
+
+
+def _with_loose_sources(ops: Iterable[Operation]) -> list[Operation]:
+    ordered: dict[Operation, None] = {}
+
+    def add(op: Operation) -> None:
+        if op.parent is None and op not in ordered:
+            for source in _sources(op):
+                add(source)
+            ordered[op] = None
+
+    for op in ops:
+        add(op)
+    return list(ordered)
+
+
 def _can_stand_in(new: SSAValue, old: SSAValue, fresh: set[Operation]) -> bool:
     if new.owner not in fresh or new.first_use is not None:
         return False
@@ -75,15 +102,17 @@ def _can_stand_in(new: SSAValue, old: SSAValue, fresh: set[Operation]) -> bool:
 
 def _with_type_of(old: OpResult, new: SSAValue, rewriter: PatternRewriter) -> SSAValue:
     """`new`, through an Identity if some reader insists on the very type that `old` has."""
-    if new.type == old.type or all(_takes_any_type(use.operation) for use in old.uses):
+    if _accepts(old, new.type):
         return new
     identity = ge.Identity.typed([old.type], new)
     identity.location = old.op.location
     return rewriter.insert(identity, InsertPoint.before(old.op)).y
 
 
-def _takes_any_type(reader: Operation) -> bool:
-    return isinstance(reader, ge.GeOp) and not reader.regions
+def _accepts(value: SSAValue, type: Attribute) -> bool:
+    """Whether every reader of `value` would take the same tensor under this type."""
+    readers = (use.operation for use in value.uses)
+    return type == value.type or all(isinstance(op, ge.GeOp) and not op.regions for op in readers)
 
 
 class _Driver:

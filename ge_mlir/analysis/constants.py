@@ -1,0 +1,42 @@
+"""What rules ask of constants. None of these questions reads a large weight."""
+
+from __future__ import annotations
+
+from xdsl.ir import SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.support.lazy import Array
+from ge_mlir.support.weights import UnavailableBlob
+
+_MAX_READ_BYTES = 1 << 20
+
+
+def readable_constant(value: SSAValue | None) -> ge.Const | None:
+    """The constant that defines `value`, unless its weights were left behind."""
+    constant = ge.constant_of(value)
+    return None if constant is None or isinstance(constant.blob, UnavailableBlob) else constant
+
+
+def small_array(value: SSAValue | None) -> Array | None:
+    """The contents of `value`, if it is a constant that is cheap to read."""
+    constant = readable_constant(value)
+    if constant is None or constant.blob.size > _MAX_READ_BYTES:
+        return None
+    return constant.array()
+
+
+def splat_of(value: SSAValue | None) -> float | None:
+    """The number that a constant holds everywhere, if there is one. 0.0 and -0.0 are two."""
+    if value is not None and isinstance(value.owner, ge.Fill):
+        value = value.owner.value
+    array = small_array(value)
+    if array is None or not array.size:
+        return None
+    data = array.tobytes()
+    return array.item(0) if data == data[: array.itemsize] * array.size else None
+
+
+def ints_of(value: SSAValue | None) -> tuple[int, ...] | None:
+    """The elements of a small integer constant."""
+    constant = ge.constant_of(value)
+    return None if constant is None else constant.known_values()
