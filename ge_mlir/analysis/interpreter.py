@@ -12,7 +12,7 @@ from xdsl.traits import SymbolTable
 from ge_mlir.analysis.verifier import verify
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import run_block, run_op
-from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
+from ge_mlir.dialects.ge.signature import entry_function, input_defaults, input_names, input_specs
 from ge_mlir.support.inputs import Inputs, bind_inputs
 from ge_mlir.support.lazy import Array, np
 
@@ -23,7 +23,8 @@ def evaluate(module: ModuleOp, inputs: Inputs = (), *, entry: str | None = None)
     """Run the graph with NumPy on inputs given by name or in order, and return its outputs."""
     verify(module)
     function = entry_function(module, entry)
-    arrays = bind_inputs(inputs, input_names(function), input_specs(function))
+    names, defaults = input_names(function), input_defaults(function)
+    arrays = bind_inputs(inputs, names, input_specs(function), defaults)
     # Copies, so that no output shares memory with an input, a weight or another output.
     return [np.array(array, order="C") for array in run_function(function, arrays)]
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -20,9 +22,20 @@ def is_mlir(path: PathArg) -> bool:
     return Path(path).suffix.lower() not in (*_ONNX, ".gem")
 
 
-def read_model(path: PathArg, context: Context | None = None) -> ModuleOp:
-    """The model at `path`, unverified."""
+def read_model(path: Any, context: Context | None = None, *, concat_d: bool = False) -> ModuleOp:
+    """The model at `path`, or in a `ModelProto` or a `torch.onnx.ONNXProgram`; unverified.
+
+    With `concat_d`, ONNX's Concat becomes ConcatD, as it does in GE, and not ConcatV2.
+    """
+    if not isinstance(path, str | PathLike):
+        from ge_mlir.formats.onnx.reading import from_onnx
+
+        return from_onnx(path, concat_d=concat_d)
     with errors_in(path):
+        if Path(path).suffix.lower() in _ONNX:
+            from ge_mlir.formats.onnx.reading import read_onnx
+
+            return read_onnx(path, concat_d=concat_d)
         if is_mlir(path):
             return parse_mlir(read_text(path), str(path), folder=Path(path).parent, context=context)
         raise GeError("expected a model, found a compiled program", Location.of_file(path))

@@ -24,6 +24,7 @@ from ge_mlir.dialects.ge.elementwise import (
 from ge_mlir.dialects.ge.matmul import BatchMatMulV2, MatMulLike, MatMulV2
 from ge_mlir.dialects.ge.movement import Fill, TensorMove, Transpose
 from ge_mlir.dialects.ge.normalization import LRN, BatchNorm
+from ge_mlir.dialects.ge.opaque import Composite, Opaque, OpaqueType, onnx_opset
 from ge_mlir.dialects.ge.pooling import AvgPoolV2, MaxPoolV3
 from ge_mlir.dialects.ge.reduction import GlobalAveragePool, ReduceMean, ReduceSum
 from ge_mlir.dialects.ge.regions import Yield
@@ -47,6 +48,10 @@ __all__ = [
     "BatchMatMulV2",
     "BatchNorm",
     "Buffer",
+    "Composite",
+    "Opaque",
+    "OpaqueType",
+    "onnx_opset",
     "Concat",
     "ConcatD",
     "ConcatLike",
@@ -99,5 +104,5 @@ GE = Dialect(
         for member in list(globals().values())
         if isinstance(member, type) and issubclass(member, Operation) and "name" in vars(member)
     ],
-    [WeightAttr],
+    [WeightAttr, OpaqueType],
 )

@@ -75,6 +75,12 @@ class GeOp(IRDLOperation):
         """The results, for operands that `infer` has accepted. `run` casts them to their types."""
         raise GeError("has no NumPy reference")
 
+    @property
+    def is_pure(self) -> bool:
+        """Whether the same operands always give the same results, and nothing else happens."""
+        inner = (op for region in self.regions for block in region.blocks for op in block.ops)
+        return all(op.is_pure if isinstance(op, GeOp) else op.has_trait(Pure) for op in inner)
+
     # Building
 
     def __init__(self, *operands: Any, num_results: int | None = None, **attributes: Any) -> None:

@@ -8,15 +8,21 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
+from ge_mlir.dialects.ge.constant import TENSOR, Const
+from ge_mlir.dialects.ge.dense import is_dense
 from ge_mlir.dialects.ge.fields import STRING, STRINGS
 from ge_mlir.dialects.ge.location import NAME, error_at, location_of
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.support.errors import GeError, suggestion
+from ge_mlir.support.lazy import Array
 from ge_mlir.support.shapes import Spec
 from ge_mlir.support.symbolic import named_size
 
 DIMS = "ge.dims"
 """On an input or output: a name per dimension, or "". Equal names mean equal sizes."""
+
+DEFAULT = "ge.default"
+"""On an input that the caller may leave out: a dense literal, or `[#ge.weight<...>, type]`."""
 
 
 def functions(module: ModuleOp) -> list[FuncOp]:
@@ -97,6 +103,30 @@ def declared_spec(type: Attribute, attrs: Mapping[str, Attribute]) -> Spec:
 
 def input_specs(function: FuncOp) -> list[Spec]:
     return list(map(declared_spec, function.function_type.inputs, input_attrs(function)))
+
+
+def default_attr(constant: Const) -> Attribute:
+    return constant.value if constant.is_inline else ArrayAttr([constant.value, constant.y.type])
+
+
+def default_constant(attrs: Mapping[str, Attribute]) -> Const | None:
+    """The default of an input, as an op that is in no block."""
+    stored = attrs.get(DEFAULT)
+    if stored is None:
+        return None
+    if is_dense(stored):
+        return Const.typed([stored.type], value=stored)
+    if not isinstance(stored, ArrayAttr) or len(stored.data) != 2:
+        raise GeError(f"expected '{DEFAULT}' to be {TENSOR.description} and a type, found {stored}")
+    constant = Const.typed([stored.data[1]], value=stored.data[0])
+    constant.check()
+    return constant
+
+
+def input_defaults(function: FuncOp) -> dict[str, Array]:
+    """The values of the inputs that a caller may leave out, by name."""
+    constants = zip(input_names(function), map(default_constant, input_attrs(function)), strict=True)
+    return {name: constant.array() for name, constant in constants if constant is not None}
 
 
 def _unpacked(stored: ArrayAttr[DictionaryAttr] | None, count: int) -> list[dict[str, Attribute]]:

@@ -1,0 +1,132 @@
+"""Nodes and types of other formats that the dialect carries without modelling them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
+from xdsl.ir import Data, Operation, TypeAttribute
+from xdsl.irdl import irdl_attr_definition, traits_def
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, Pure
+
+from ge_mlir.dialects.ge.base import GeOp
+from ge_mlir.dialects.ge.fields import (
+    BOOL,
+    INT,
+    INTS,
+    STRING,
+    STRINGS,
+    AttrKind,
+    Body,
+    attr,
+    optional_attr,
+    variadic_operand,
+    variadic_result,
+)
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.regions import infer_region, run_block
+from ge_mlir.support.errors import counted, require
+from ge_mlir.support.lazy import Array
+from ge_mlir.support.shapes import Spec
+
+OPSET = "onnx.opset"
+
+DICTIONARY: AttrKind[DictionaryAttr] = AttrKind(
+    "NamedAttrs",
+    "a dictionary",
+    DictionaryAttr,
+    lambda stored: stored if isinstance(stored, DictionaryAttr) else None,
+)
+
+
+def onnx_opset(op: Operation) -> int | None:
+    """The opset of the ONNX model that `op` is part of; None if it did not come from one."""
+    root = op.get_toplevel_object()
+    stored = root.attributes.get(OPSET) if isinstance(root, ModuleOp) else None
+    return None if stored is None else INT.decode(stored)
+
+
+@irdl_attr_definition
+class OpaqueType(Data[str], TypeAttribute):
+    """`!ge.opaque<"...">`: a string tensor, a sequence or the like; empty if nothing is known."""
+
+    name = "ge.opaque"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            return parser.parse_str_literal()
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string_literal(self.data)
+
+
+class ForeignNode(GeOp):
+    """A node that keeps its own type, domain and attributes, and is exported as it came.
+
+    `absent_inputs` and `absent_outputs` are the positions of the optional ones that it left out.
+    """
+
+    extension = True
+
+    inputs = variadic_operand()
+    outputs = variadic_result()
+    type = attr(STRING)
+    domain = attr(STRING, "")
+    attrs = optional_attr(DICTIONARY)
+    absent_inputs = attr(INTS, ())
+    absent_outputs = attr(INTS, ())
+
+
+class Opaque(ForeignNode):
+    """A node that the dialect does not model. It takes any types, and cannot be evaluated.
+
+    Its last operands are the outer values that its subgraphs read under the names in `captures`.
+    `pure` says that the same operands give the same results; an unknown or random node is not.
+    """
+
+    name = "ge.Opaque"
+    traits = traits_def()
+
+    captures = attr(STRINGS, ())
+    pure = attr(BOOL, False)
+
+    @property
+    def is_pure(self) -> bool:
+        return self.pure
+
+    def infer(self, inputs: tuple[Spec, ...]) -> list[Spec]:
+        return []
+
+    def check(self) -> None:
+        self.check_structure()
+        expected = f"an operand for each of {counted(len(self.captures), 'capture')}"
+        require(len(self.operands) >= len(self.captures), expected, len(self.operands))
+
+    def run(self, operands: Sequence[Array]) -> list[Array]:
+        type = ".".join(filter(None, (self.domain, self.type)))
+        raise error_at(self, f"has no NumPy reference: '{type}' is not modelled in this form")
+
+
+class Composite(ForeignNode):
+    """A node that ONNX defines by a function, such as Attention. The region is that definition.
+
+    It is evaluated by its region, and may be replaced by it; left alone, it exports as one node.
+    """
+
+    name = "ge.Composite"
+    traits = traits_def(Pure(), IsolatedFromAbove())
+
+    body = Body()
+
+    def infer(self, inputs: tuple[Spec, ...]) -> list[Spec]:
+        return infer_region(self.body, inputs)
+
+    def evaluate(self, inputs: tuple[Array, ...]) -> list[Array]:
+        return run_block(self.body.block, inputs)
+
+    def run(self, operands: Sequence[Array]) -> list[Array]:
+        return self.evaluate(tuple(operands))

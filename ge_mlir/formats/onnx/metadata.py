@@ -1,0 +1,40 @@
+"""What a model says beside its computation, kept in attributes of the module and its function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.formats.onnx.tensors import TensorReader
+
+DEFAULT_OPSET = 21
+DEFAULT_IR_VERSION = 10
+"""For a module that did not come from ONNX."""
+
+HEADER = "onnx.header"
+"""On the module: the text of the ModelProto without its graph's contents."""
+EXTERNAL_DATA = "onnx.external_data"
+"""On the module: its weights came from a side file, and go back to one."""
+INFO = "onnx.info"
+"""On an input or output: the text of its ValueInfoProto, if that says more than the IR does."""
+SIZES = "onnx.sizes"
+"""On an output: the declared sizes (-1 for none), if the shape rules cannot prove them."""
+OPAQUE_DEFAULT = "onnx.default"
+"""On an input of an opaque type: its initializer."""
+
+
+def header_of(
+    model: pb.ModelProto, opsets: Mapping[str, int], keeps_functions: bool, tensors: TensorReader
+) -> pb.ModelProto:
+    skipped = ["graph", "opset_import", *["functions"] * (not keeps_functions)]
+    fields = {field.name: value for field, value in model.ListFields() if field.name not in skipped}
+    header = pb.ModelProto(**fields)
+    for domain, version in opsets.items():
+        header.opset_import.add(domain=domain, version=version)
+    kept = ("name", "doc_string", "metadata_props")
+    graph = {field.name: value for field, value in model.graph.ListFields() if field.name in kept}
+    header.graph.CopyFrom(pb.GraphProto(**graph))
+    for node in (node for function in header.functions for node in function.node):
+        for attribute in node.attribute:
+            tensors.embed(attribute.t)
+    return header

@@ -1,0 +1,129 @@
+"""One ONNX node on its way in: what an import rule reads, and what it builds with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.fields import REQUIRED, Arity
+from ge_mlir.dialects.ge.types import type_of_spec
+from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.formats.onnx.rules import Unmodelled, modelled
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, counted, require
+from ge_mlir.support.shapes import Spec
+
+if TYPE_CHECKING:
+    from ge_mlir.formats.onnx.scope import Scope
+
+_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 11: "sparse_tensor"}
+_KINDS = {int: "an integer", float: "a float", str: "a string", tuple: "a list"}
+
+
+class Node:
+    """An attribute that the rule does not ask for may change the meaning, so it makes the node
+    opaque. The ops that a rule builds join the graph only if the rule succeeds."""
+
+    def __init__(self, proto: pb.NodeProto, scope: Scope) -> None:
+        self.proto = proto
+        self.scope = scope
+        self.type = proto.op_type
+        self.opset = scope.opset
+        self.unread = {attribute.name: attribute for attribute in proto.attribute}
+        self.ops: list[ge.GeOp] = []
+
+    def attr(self, name: str, default: Any = REQUIRED) -> Any:
+        """The attribute as a Python value, which must be of the same kind as the default."""
+        attribute = self.unread.pop(name, None)
+        if attribute is None:
+            require(default is not REQUIRED, f"the attribute '{name}'", "none")
+            return default
+        modelled(attribute.type in _FIELDS)
+        value = getattr(attribute, _FIELDS[attribute.type])
+        if isinstance(value, bytes):
+            value = value.decode(errors="replace")
+        elif attribute.type in (attribute.INTS, attribute.FLOATS):
+            value = tuple(value)
+        if (kind := type(default)) in _KINDS:
+            require(isinstance(value, kind), f"'{name}' to be {_KINDS[kind]}", repr(value))
+        return value
+
+    def ignore(self, *names: str) -> None:
+        """Accept attributes that make no difference to the types that we model."""
+        for name in names:
+            self.unread.pop(name, None)
+
+    @property
+    def needed_outputs(self) -> int:
+        """The number of outputs up to the last that something reads; at least 1."""
+        outputs = enumerate(self.proto.output, 1)
+        return max((count for count, name in outputs if name in self.scope.read), default=1)
+
+    def spec(self, value: SSAValue) -> Spec:
+        spec = self.scope.model.specs.get(value)
+        if spec is None:
+            raise Unmodelled
+        return spec
+
+    def rank(self, value: SSAValue) -> int:
+        rank = self.spec(value).rank
+        if rank is None:
+            raise Unmodelled
+        return rank
+
+    def known(self, value: SSAValue) -> tuple[int, ...]:
+        """The elements of an integer tensor that the rule cannot do without."""
+        ints = self.spec(value).ints
+        if ints is None:
+            raise Unmodelled
+        return ints
+
+    def build(self, cls: type[ge.GeOp], *operands: Any, **attributes: Any) -> SSAValue:
+        return self.build_all(cls, 1, *operands, **attributes)[0]
+
+    def build_all(
+        self, cls: type[ge.GeOp], count: int, *operands: Any, **attributes: Any
+    ) -> Sequence[SSAValue]:
+        """An op with `count` results, typed by all that is known of its operands."""
+        ports = cls.prototype.inputs
+        given = len(operands) - len(cls.prototype.bodies)
+        require(given <= len(ports), f"at most {counted(len(ports), 'input')}", given)
+        for index, port in enumerate(ports):
+            if port.arity is Arity.ONE and (index >= given or operands[index] is None):
+                raise GeError(f"expected the input '{port.name}', found none")
+        for name, value in attributes.items():
+            choices = cls.prototype.attrs[name].choices
+            modelled(not choices or value is None or value in choices)
+        op = cls.typed([], *operands, **attributes)
+        self.ops.append(op)
+        specs = [self.spec(operand) for operand in op.operands]
+        for port, spec in zip(op.operand_ports(), specs, strict=True):
+            modelled(spec.dtype in port.dtypes.members)
+        results = op.infer_results(specs)
+        require(count <= len(results), f"at most {counted(len(results), 'output')}", count)
+        count = max(count, cls.prototype.required_outputs)
+        op._add_results([type_of_spec(spec) for spec in results[:count]])
+        self.scope.model.specs.update(zip(op.results, results, strict=False))
+        return op.results
+
+    def ints(self, values: int | Sequence[int], dtype: DType = DType.I64) -> SSAValue:
+        return self.add_constant(ge.Const.of_ints(values, dtype))
+
+    def constant(self, value: Any, dtype: DType) -> SSAValue:
+        return self.add_constant(ge.Const(value, dtype))
+
+    def tensor(self, tensor: pb.TensorProto) -> SSAValue:
+        return self.add_constant(self.scope.model.constant(tensor))
+
+    def add_constant(self, op: ge.Const) -> SSAValue:
+        self.ops.append(op)
+        self.scope.model.specs[op.y] = ge.spec_of(op.y)
+        return op.y
+
+    def discard(self) -> None:
+        for op in reversed(self.ops):
+            op.erase(safe_erase=False)
+        self.ops = []

@@ -1,0 +1,60 @@
+"""Which names a graph reads, and an order of its nodes in which each follows its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ge_mlir.formats.onnx.proto import pb, subgraphs
+from ge_mlir.support.errors import GeError, Location
+
+
+def defined_names(graph: pb.GraphProto) -> Iterator[str]:
+    yield from (value.name for value in graph.input)
+    yield from (tensor.name for tensor in graph.initializer)
+    yield from (tensor.values.name for tensor in graph.sparse_initializer)
+    yield from (name for node in graph.node for name in node.output if name)
+
+
+def captured_names(node: pb.NodeProto) -> list[str]:
+    """What the node's graphs read from the graphs around them, in the order of first use."""
+    captured: dict[str, None] = {}
+    for graph in subgraphs(node):
+        own = set(defined_names(graph))
+        read = [name for inner in graph.node for name in read_names(inner)]
+        read += [value.name for value in graph.output]
+        captured.update((name, None) for name in read if name not in own)
+    return list(captured)
+
+
+def read_names(node: pb.NodeProto) -> list[str]:
+    return [*filter(None, node.input), *captured_names(node)]
+
+
+def label(node: pb.NodeProto, index: int) -> str:
+    """What messages call the node: its name, or the one that GE would give it."""
+    return node.name or f"{node.op_type}_{index}"
+
+
+def in_order(nodes: Sequence[pb.NodeProto], reads: Sequence[list[str]]) -> list[int]:
+    """The positions of the nodes, unchanged if they are sorted as ONNX demands."""
+    makers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if name in makers:
+                message = f"expected one definition of '{name}', found a second"
+                raise GeError(message, Location(node=label(node, index)))
+            makers[name] = index
+    order: dict[int, None] = {}
+    for root in range(len(nodes)):
+        path = {} if root in order else {root: iter(reads[root])}
+        while path:
+            index = next(reversed(path))
+            name = next((n for n in path[index] if n in makers and makers[n] not in order), "")
+            if not name:
+                order[path.popitem()[0]] = None
+            elif makers[name] in path:
+                message = f"the graph has a cycle: '{name}' depends on itself"
+                raise GeError(message, Location(node=label(nodes[index], index)))
+            else:
+                path[makers[name]] = iter(reads[makers[name]])
+    return list(order)

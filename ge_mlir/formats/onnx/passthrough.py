@@ -1,0 +1,188 @@
+"""Importing a node that no op of ours stands for, so that it can leave as it came."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import DictionaryAttr
+from xdsl.ir import Attribute, Block, SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.types import type_of_spec
+from ge_mlir.formats.onnx import attributes, functions, schemas
+from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.ordering import captured_names
+from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
+from ge_mlir.formats.onnx.rules import Unmodelled, modelled
+from ge_mlir.formats.onnx.tensors import (
+    DTYPES,
+    opaque_type,
+    proto_of_opaque,
+    proto_of_spec,
+    spec_of_proto,
+)
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.shapes import Spec, unknown_shape
+
+if TYPE_CHECKING:
+    from ge_mlir.formats.onnx.scope import Model, Scope
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_SHAPE_KEEPERS = ("QuantizeLinear", "DequantizeLinear", "RandomUniformLike", "RandomNormalLike")
+
+
+def import_node(node: Node, inputs: Sequence[SSAValue | None]) -> Sequence[SSAValue | None]:
+    """A composite if ONNX defines the node by ops that we model, and otherwise an opaque op."""
+    scope, proto = node.scope, node.proto
+    opsets = scope.model.opsets | {"": scope.opset}
+    schema = schemas.schema_of(proto, opsets)
+    if schema is not None and not any(subgraphs(proto)):
+        try:
+            return _spread(proto, _composite(node, schema, inputs).results)
+        except (Unmodelled, GeError):
+            node.discard()
+    inferred = {}
+    if schema is not None:
+        names = [*filter(None, proto.input), *captured_names(proto)]
+        types = {name: _proto_type(scope.lookup(name), scope.model) for name in names}
+        inferred = schemas.output_types(schema, proto, types, opsets)
+    results = [_result(node, name, inferred.get(name), inputs) for name in proto.output if name]
+    is_pure = schema is not None and not proto.op_type.startswith(_RANDOM)
+    return opaque(node, inputs, results, is_pure and not any(subgraphs(proto)))
+
+
+def opaque(
+    node: Node, inputs: Sequence[SSAValue | None], results: Sequence[Spec | Attribute], pure: bool
+) -> Sequence[SSAValue | None]:
+    model, proto = node.scope.model, node.proto
+    names = captured_names(proto)
+    model.keeps_functions |= any(
+        (inner.domain, inner.op_type, inner.overload) in model.functions
+        for graph in subgraphs(proto)
+        for inner in nested_nodes(graph)
+    )
+    op = ge.Opaque.typed(
+        [type_of_spec(result) if isinstance(result, Spec) else result for result in results],
+        [*(value for value in inputs if value is not None), *map(node.scope.lookup, names)],
+        **_identity(node, inputs),
+        captures=names,
+        pure=pure,
+    )
+    node.ops.append(op)
+    pairs = zip(op.results, results, strict=True)
+    model.specs.update((value, result) for value, result in pairs if isinstance(result, Spec))
+    return _spread(proto, op.results)
+
+
+def opaque_constant(tensor: pb.TensorProto | pb.SparseTensorProto, model: Model) -> ge.Opaque:
+    """An initializer that is sparse, or of an element type that no op computes on."""
+    if isinstance(tensor, pb.TensorProto):
+        attribute, code = attributes.make("value", tensor), tensor.data_type
+    else:
+        kind, code = pb.AttributeProto.SPARSE_TENSOR, tensor.values.data_type
+        attribute = pb.AttributeProto(name="sparse_value", type=kind, sparse_tensor=tensor)
+    type = pb.TypeProto()
+    type.tensor_type.elem_type = code
+    type.tensor_type.shape.SetInParent()
+    for size in tensor.dims:
+        type.tensor_type.shape.dim.add(dim_value=size)
+    spec = spec_of_proto(type)
+    op = ge.Opaque.typed(
+        [opaque_type(type) if spec is None else type_of_spec(spec)],
+        [],
+        type="Constant",
+        attrs=DictionaryAttr({attribute.name: attributes.encode(attribute, model.tensors)}),
+        pure=True,
+    )
+    if spec is not None:
+        model.specs[op.results[0]] = spec
+    return op
+
+
+def _composite(node: Node, schema: Any, inputs: Sequence[SSAValue | None]) -> ge.GeOp:
+    proto, outer = node.proto, node.scope
+    types = [pb.TypeProto() if v is None else proto_of_spec(node.spec(v)) for v in inputs]
+    types += [pb.TypeProto()] * (len(proto.input) - len(types))
+    function = schemas.definition(schema, proto, types, node.opset)
+    if function is None:
+        raise Unmodelled
+    scope = outer.child(Block())
+    scope.may_not_run = False
+    arguments: list[SSAValue | None] = []
+    for name, value in zip(function.input, inputs, strict=False):
+        spec = None if value is None else node.spec(value)
+        # The region must hold for any operands of these types, as passes may exchange them.
+        argument = spec and scope.add_argument(name, spec.with_shape(spec.shape))
+        arguments.append(argument)
+    given = {a.name: a for a in (*function.attribute_proto, *proto.attribute)}
+    body = functions.bound(function, given, set(function.input) - scope.values.keys())
+    scope.opset = functions.opsets_of(function).get("", node.opset)
+    wanted = [inner for inner, name in zip(body.output, proto.output, strict=False) if name]
+    region = scope.finish(scope.import_nodes(body.node, wanted))
+    modelled(not any(isinstance(op, ge.Opaque) for op in region.walk()))
+    present = [value for value in inputs if value is not None]
+    node.build_all(ge.Composite, len(wanted), present, region, **_identity(node, inputs))
+    return node.ops[-1]
+
+
+def _identity(node: Node, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:
+    """The attributes of `ge.ForeignNode`."""
+    proto, tensors = node.proto, node.scope.model.tensors
+    entries = {a.name: attributes.encode(a, tensors) for a in proto.attribute}
+    return {
+        "type": proto.op_type,
+        "domain": proto.domain,
+        "attrs": DictionaryAttr(entries) if entries else None,
+        "absent_inputs": [index for index, value in enumerate(inputs) if value is None],
+        "absent_outputs": [index for index, name in enumerate(proto.output) if not name],
+    }
+
+
+def _spread(proto: pb.NodeProto, results: Sequence[SSAValue]) -> list[SSAValue | None]:
+    remaining = iter(results)
+    return [next(remaining, None) if name else None for name in proto.output]
+
+
+def _proto_type(value: SSAValue, model: Model) -> pb.TypeProto:
+    if isinstance(value.type, ge.OpaqueType):
+        return proto_of_opaque(value.type)
+    return proto_of_spec(model.specs[value])
+
+
+def _result(
+    node: Node, name: str, inferred: pb.TypeProto | None, inputs: Sequence[SSAValue | None]
+) -> Spec | Attribute:
+    """An element type and perhaps a rank. The sizes that a file declares are often stale."""
+    scope = node.scope
+    types = [t for t in (inferred, scope.declared.get(name)) if t and t.WhichOneof("value")]
+    specs = [spec for type in types if (spec := spec_of_proto(type))]
+    if not specs:
+        return opaque_type(types[0]) if types else _implied(scope, name)
+    if node.type in _SHAPE_KEEPERS and not node.proto.domain and inputs and inputs[0]:
+        source = spec_of_proto(_as_float(_proto_type(inputs[0], scope.model)))
+        source = scope.model.specs.get(inputs[0], source)
+        if source is not None and source.shape is not None:
+            return specs[0].with_shape(source.shape)
+    rank = next((spec.rank for spec in specs if spec.rank is not None), None)
+    return specs[0].with_shape(None if rank is None else unknown_shape(rank))
+
+
+def _as_float(type: pb.TypeProto) -> pb.TypeProto:
+    type.tensor_type.elem_type = pb.TensorProto.FLOAT
+    return type
+
+
+def _implied(scope: Scope, name: str) -> Spec | Attribute:
+    """The element type that the readers of `name` demand, so that they need not be opaque."""
+    if "type classes" not in scope.memo:
+        scope.memo["type classes"] = schemas.type_classes(scope.nodes, scope.model.opsets)
+    for peer in scope.memo["type classes"].get(name, ()):
+        value, tensor = scope.values.get(peer), scope.initializers.get(peer)
+        if value is not None and value in scope.model.specs:
+            return scope.model.specs[value].with_shape(None)
+        if peer in scope.declared and (spec := spec_of_proto(scope.declared[peer])):
+            return spec.with_shape(None)
+        if isinstance(tensor, pb.TensorProto) and tensor.data_type in DTYPES:
+            return Spec(DTYPES[tensor.data_type], None)
+    return ge.OpaqueType("")

@@ -1,0 +1,59 @@
+"""From a file, or an object in memory, to a module."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.formats.onnx.importer import import_model
+from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.formats.onnx.tensors import TensorReader, refuse_lfs_pointer
+from ge_mlir.formats.onnx.wire import without_weights
+from ge_mlir.support.errors import GeError, Location, require
+from ge_mlir.support.files import PathArg, file_errors, read_text
+from ge_mlir.support.weights import WeightFile
+
+
+def read_onnx(path: PathArg, *, concat_d: bool = False) -> ModuleOp:
+    """A `.onnx` or `.onnxtxt` file. Large weights stay where they are until they are needed."""
+    source, file = Path(path), None
+    if source.suffix.lower() == ".onnxtxt":
+        model = _parse_text(read_text(path), str(path))
+    else:
+        with file_errors(path, "read the file"):
+            source.open("rb").close()
+        file = WeightFile(source)
+        require(file.size, "an ONNX model", "an empty file")
+        refuse_lfs_pointer(file, "an ONNX model")
+        try:
+            model = pb.ModelProto.FromString(without_weights(file))
+        except DecodeError:
+            raise GeError("expected an ONNX model, found a file that does not parse") from None
+    return import_model(model, str(path), TensorReader(source.parent, file), concat_d)
+
+
+def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
+    """A `ModelProto`, or what has one as `model_proto`, as `torch.onnx.ONNXProgram` does."""
+    model = getattr(source, "model_proto", source)
+    expected = "a path, a ModelProto or an ONNXProgram"
+    require(isinstance(model, pb.ModelProto), expected, type(source).__name__)
+    return import_model(model, "<ModelProto>", TensorReader(None), concat_d)
+
+
+def _parse_text(text: str, name: str) -> pb.ModelProto:
+    from onnx import parser
+
+    require(text.strip(), "an ONNX model", "an empty file")
+    try:
+        return parser.parse_model(text)
+    except (parser.ParseError, ValueError, IndexError, RuntimeError) as error:
+        report = error.args[0] if error.args else ""
+        report = report.decode(errors="replace") if isinstance(report, bytes) else str(report)
+        place = re.search(r"line: (\d+) column: (\d+)", report)
+        line, column = map(int, place.groups()) if place else (0, 0)
+        reason = report.strip().rpartition("\n")[2]
+        raise GeError(f"expected ONNX text: {reason}", Location(name, line, column)) from None

@@ -1,0 +1,78 @@
+"""The table that maps ONNX's ops to ours and back. Each family of ops fills one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from xdsl.ir import SSAValue
+
+from ge_mlir.dialects.ge import GeOp
+
+if TYPE_CHECKING:
+    from ge_mlir.formats.onnx.node import Node
+    from ge_mlir.formats.onnx.writer import Writer
+
+ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue]]
+"""Takes a `Node` and its inputs, None for an absent one, and gives its outputs."""
+
+ExportRule: TypeAlias = Callable[..., Any]
+"""Takes a `Writer` and an op, and gives the tensor, or the tensors, that hold its results."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Unmodelled(Exception):
+    """A valid node that no op of ours stands for. It passes through as an opaque op."""
+
+
+def modelled(condition: object) -> None:
+    if not condition:
+        raise Unmodelled
+
+
+@dataclass
+class Rules:
+    importers: dict[str, ImportRule] = field(default_factory=dict)
+    exporters: dict[type[GeOp], ExportRule] = field(default_factory=dict)
+
+    def __add__(self, other: Rules) -> Rules:
+        return Rules(self.importers | other.importers, self.exporters | other.exporters)
+
+    def imports(self, *types: str) -> Callable[[F], F]:
+        def register(rule: F) -> F:
+            self.importers.update(dict.fromkeys(types, rule))
+            return rule
+
+        return register
+
+    def exports(self, *classes: type[GeOp]) -> Callable[[F], F]:
+        """The rule also serves the subclasses that have none of their own."""
+
+        def register(rule: F) -> F:
+            self.exporters.update(dict.fromkeys(classes, rule))
+            return rule
+
+        return register
+
+    def exporter(self, cls: type) -> ExportRule | None:
+        return next((self.exporters[b] for b in cls.__mro__ if b in self.exporters), None)
+
+    def same(self, type: str, cls: type[GeOp], **attributes: tuple[str, Any]) -> None:
+        """An op that differs only in names. `alpha=("slope", 0.01)`: our name, ONNX's default."""
+
+        def import_rule(node: Node, *inputs: SSAValue | None) -> SSAValue:
+            ours = {name: node.attr(key, default) for key, (name, default) in attributes.items()}
+            return node.build(cls, *inputs, **ours)
+
+        def export_rule(writer: Writer, op: GeOp) -> str:
+            theirs = {
+                key: value
+                for key, (name, default) in attributes.items()
+                if (value := getattr(op, name)) != default
+            }
+            return writer.node(type, *op.by_port(op.operands), **theirs)
+
+        self.importers[type] = import_rule
+        self.exporters[cls] = export_rule
