@@ -12,7 +12,7 @@ from ge_mlir.support.version import VERSION as __version__
 if TYPE_CHECKING:
     from ge_mlir.analysis.interpreter import evaluate
     from ge_mlir.analysis.verifier import verify
-    from ge_mlir.driver.api import load, optimize, parse, save, to_mlir
+    from ge_mlir.driver.api import load, optimize, parse, run_passes, save, to_mlir, to_onnx
     from ge_mlir.driver.compilation import (
         CompilationContext,
         CompilationResult,
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         GroupResult,
     )
     from ge_mlir.driver.compiler import compile
+    from ge_mlir.driver.numerics import NumericsReport
     from ge_mlir.driver.programs import load_program
     from ge_mlir.runtime.program import Program
 
@@ -31,6 +32,7 @@ __all__ = [
     "CompilationStatus",
     "GeError",
     "GroupResult",
+    "NumericsReport",
     "Program",
     "__version__",
     "compile",
@@ -39,15 +41,17 @@ __all__ = [
     "load_program",
     "optimize",
     "parse",
+    "run_passes",
     "save",
     "to_mlir",
+    "to_onnx",
     "verify",
 ]
 
 _HOMES = {
     "analysis.interpreter": ["evaluate"],
     "analysis.verifier": ["verify"],
-    "driver.api": ["load", "optimize", "parse", "save", "to_mlir"],
+    "driver.api": ["load", "optimize", "parse", "run_passes", "save", "to_mlir", "to_onnx"],
     "driver.compilation": [
         "CompilationContext",
         "CompilationResult",
@@ -56,6 +60,7 @@ _HOMES = {
         "GroupResult",
     ],
     "driver.compiler": ["compile"],
+    "driver.numerics": ["NumericsReport"],
     "driver.programs": ["load_program"],
     "runtime.program": ["Program"],
 }

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from xdsl.ir import SSAValue
+from typing import TypeGuard
 
+from xdsl.ir import Operation, SSAValue
+
+from ge_mlir.analysis.shapes import on_tensors
 from ge_mlir.dialects import ge
 from ge_mlir.support.lazy import Array
 from ge_mlir.support.weights import UnavailableBlob
 
 _MAX_READ_BYTES = 1 << 20
+
+
+def has_reference(op: Operation) -> TypeGuard[ge.GeOp]:
+    """Whether the op itself can be evaluated; those in its regions may not be."""
+    return isinstance(op, ge.GeOp) and type(op).evaluate is not ge.GeOp.evaluate and on_tensors(op)
 
 
 def readable_constant(value: SSAValue | None) -> ge.Const | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -18,14 +19,19 @@ from ge_mlir.analysis.verifier import verification_errors
 from ge_mlir.cli.common import run_command, show
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
+from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.instruments import DumpIR, PrintIR, Statistics, Timing
 from ge_mlir.driver.pipeline import Instrument, rare_collections, run_pipeline
+from ge_mlir.driver.summary import Census, summary_table
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
 from ge_mlir.support.errors import Diagnostic, GeError, errors_in
 from ge_mlir.support.files import decode_text, read_text, write_text
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.transforms.infer_shapes import set_input_shapes
+
+if TYPE_CHECKING:
+    from ge_mlir.driver.numerics import VerifyNumerics
 
 _SEPARATOR = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _MOST_ERRORS = 20
@@ -58,6 +64,8 @@ class _Tool:
         self.sources: dict[str, str] = {}
         self.dumps: DumpIR | None = None
         self.has_failed = False
+        self.wants_summary = bool(passes) and options.output != "-" and not options.quiet
+        self.before: Census | None = None
 
     def run(self) -> int:
         options = self.options
@@ -66,6 +74,8 @@ class _Tool:
             # A failed run leaves an existing file as it was.
             if options.output == "-" or not self.has_failed:
                 self._write([module for module in modules if module is not None])
+        if self.before and not self.has_failed and len(modules) == 1 and modules[0] is not None:
+            print(summary_table(self.before, Census.of(modules[0])), file=sys.stderr)
         if options.mlir_pass_statistics:
             print(self.statistics.report(), file=sys.stderr)
         if options.mlir_timing:
@@ -119,8 +129,21 @@ class _Tool:
             return None
         if options.input_shape:
             set_input_shapes(module, dict(options.input_shape))
-        run_pipeline(module, self.passes, self._instruments(module), self.context)
+        if self.wants_summary:
+            self.before = Census.of(module)
+        checkers = [self._checker(module)] if options.verify_numerics else []
+        run_pipeline(module, self.passes, [*checkers, *self._instruments(module)], self.context)
+        for checker in () if options.quiet else checkers:
+            print(checker.report, file=sys.stderr)
         return module
+
+    def _checker(self, module: ModuleOp) -> VerifyNumerics:
+        from ge_mlir.driver.numerics import VerifyNumerics
+        from ge_mlir.support.samples import read_input_files
+
+        files = self.options.inputs
+        names = input_names(entry_function(module)) if files else []
+        return VerifyNumerics(module, read_input_files(files, names))
 
     def _instruments(self, module: ModuleOp) -> list[Instrument]:
         options = self.options

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xdsl.passes import ModulePass
 
-from ge_mlir.cli.common import add_input_shape_option, new_parser
+from ge_mlir.cli.common import add_input_option, add_input_shape_option, new_parser
 from ge_mlir.driver import registry
 from ge_mlir.support.errors import GeError, suggestion
 
@@ -16,6 +16,8 @@ _SWITCHES = {
     "--list-passes": "list the passes with their options, and exit",
     "--split-input-file": "treat the parts between '// -----' lines as separate inputs",
     "--verify-diagnostics": "check diagnostics against the input's expected-* comments",
+    "--verify-numerics": "evaluate the graph after each pass that changes it, and compare",
+    "--quiet": "print no summary to stderr",
     "--remarks": "say why a rewrite did not apply",
     "--allow-unregistered-dialect": "accept ops of unknown dialects, in the generic form",
     "--mlir-print-op-generic": "print ops in the generic form",
@@ -43,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         "-p", "--pass-pipeline", metavar="TEXT", help="passes as 'builtin.module(a,b{key=value})'"
     )
     add_input_shape_option(parser)
+    add_input_option(parser)
     parser.add_argument("--dump-dir", type=Path, metavar="DIR", help="save the IR after each pass")
     for flag, description in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=description)
@@ -75,7 +78,10 @@ def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModuleP
                 passes.append(_pass_flag(name, value, list(flags)))
     except GeError as error:
         parser.error(error.message)
-    return parser.parse_args(rest), passes
+    options = parser.parse_args(rest)
+    if options.inputs and not options.verify_numerics:
+        parser.error("argument --input: only --verify-numerics reads inputs")
+    return options, passes
 
 
 def _pass_flag(name: str, options: str, flags: list[str]) -> ModulePass:

@@ -1,24 +1,42 @@
-"""Loading and saving models from Python."""
+"""Loading, optimising and saving models from Python."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verify
+from ge_mlir.driver.numerics import NumericsReport, VerifyNumerics
 from ge_mlir.driver.pipeline import rare_collections, run_pipeline
+from ge_mlir.driver.registry import parse_pipeline
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
-from ge_mlir.support.errors import errors_in
+from ge_mlir.support.errors import errors_in, require
 from ge_mlir.support.files import PathArg
+from ge_mlir.support.inputs import Inputs
+from ge_mlir.transforms.derived import MAX_GROWTH
 from ge_mlir.transforms.infer_shapes import set_input_shapes
+from ge_mlir.transforms.optimize import Optimize
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
-def load(path: PathArg, input_shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
-    """Read and verify a model. Its weights stay in their files until something needs them."""
-    with errors_in(path), rare_collections():
+def load(
+    path: PathArg | ModelProto | Any, input_shapes: Mapping[str, Sequence[int]] | None = None
+) -> ModuleOp:
+    """Read and verify a model: a file, a `ModelProto` or a `torch.onnx.ONNXProgram`.
+
+    The weights of a file stay there until something needs them.
+    """
+    is_file = isinstance(path, str | PathLike)
+    with errors_in(path) if is_file else nullcontext(), rare_collections():
         module = formats.read_model(path)
         verify(module)
         if input_shapes:
@@ -34,20 +52,64 @@ def parse(text: str, name: str = "<string>") -> ModuleOp:
     return module
 
 
+def optimize(
+    module: ModuleOp,
+    *,
+    disable: str | Sequence[str] = (),
+    goal: str = "file",
+    max_growth: int = MAX_GROWTH,
+    verify_numerics: bool = False,
+    inputs: Inputs | None = None,
+) -> NumericsReport | None:
+    """Make the graph smaller, in place, as `ge-opt --optimize` does; see `run_passes`."""
+    names = disable.split(",") if isinstance(disable, str) else disable
+    group = Optimize(tuple(filter(None, names)), goal, max_growth)
+    return run_passes(module, [group], verify_numerics=verify_numerics, inputs=inputs)
+
+
+def run_passes(
+    module: ModuleOp,
+    passes: str | Sequence[ModulePass | str],
+    *,
+    verify_numerics: bool = False,
+    inputs: Inputs | None = None,
+) -> NumericsReport | None:
+    """Run passes in place. Each is an xDSL `ModulePass`, or text as for `--pass-pipeline`.
+
+    With `verify_numerics`, the graph is evaluated on `inputs`, or on seeded ones, after each pass
+    that changes it. A mismatch raises a `GeError`; otherwise the result says what was checked.
+    """
+    require(verify_numerics or inputs is None, "'inputs' only with verify_numerics=True", "False")
+    _check_module(module)
+    pipeline = [
+        pass_
+        for item in ([passes] if isinstance(passes, str) else passes)
+        for pass_ in (parse_pipeline(item) if isinstance(item, str) else [item])
+    ]
+    checker = VerifyNumerics(module, () if inputs is None else inputs) if verify_numerics else None
+    run_pipeline(module, pipeline, [checker] if checker else [])
+    return checker.report if checker else None
+
+
+def save(module: ModuleOp, path: PathArg) -> None:
+    """Write a model in the format that the extension names, whole or not at all."""
+    _check_module(module)
+    with rare_collections():
+        formats.write_model(module, path)
+
+
 def to_mlir(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:
     """The module as MLIR text. Weights appear as references, never as their bytes."""
     return print_mlir(module, generic=generic, debuginfo=debuginfo)
 
 
-def optimize(module: ModuleOp, *, disable: Sequence[str] = ()) -> None:
-    """Make the graph smaller, in place."""
-    from ge_mlir.transforms.optimize import Optimize
+def to_onnx(module: ModuleOp) -> ModelProto:
+    """The module as an ONNX model that holds its own weights."""
+    _check_module(module)
+    with rare_collections():
+        return formats.to_onnx(module)
 
+
+def _check_module(module: ModuleOp) -> None:
+    require(isinstance(module, ModuleOp), "a module from ge_mlir.load", type(module).__name__)
     verify(module)
-    run_pipeline(module, [Optimize(tuple(disable))])
-
-
-def save(module: ModuleOp, path: PathArg) -> None:
-    """Write a model in the format that the extension names, whole or not at all."""
-    verify(module)
-    formats.write_model(module, path)

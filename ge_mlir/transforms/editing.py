@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator, Pure, SymbolOpInterface
 
-from ge_mlir.dialects.ge import Const
+from ge_mlir.dialects.ge import Const, GeOp
 from ge_mlir.dialects.ge.location import node_name, set_node_name
 
 
@@ -48,6 +48,8 @@ def inherit(new_ops: Sequence[Operation], old: Operation) -> None:
 
 def is_removable(op: Operation) -> bool:
     """Whether `op` has no effect but its results."""
+    if isinstance(op, GeOp):
+        return op.is_pure
     if not op.has_trait(Pure, value_if_unregistered=False) or op.has_trait(IsTerminator):
         return False
     return not op.has_trait(SymbolOpInterface)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ge_mlir.analysis.constants import readable_constant
+from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.shapes import Spec
 from ge_mlir.transforms.derived import (
@@ -65,13 +64,6 @@ class FoldConstantOp(RewritePattern):
         arrays = op.run([constant.array() for constant in sources])
         reason = excess(sum(array.nbytes for array in arrays), sources, self.max_growth)
         return reason or [constant_like(array, sources) for array in arrays]
-
-
-def has_reference(op: Operation) -> bool:
-    """Whether the op can be evaluated, and on tensors alone."""
-    if not isinstance(op, ge.GeOp) or type(op).evaluate is ge.GeOp.evaluate:
-        return False
-    return all(map(is_modelled, (*op.operand_types, *op.result_types)))
 
 
 def _cannot_fail(op: ge.GeOp) -> bool:

@@ -1,0 +1,146 @@
+"""Evaluating as much of a function as can be, and keeping a bounded record of every value."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.traits import IsTerminator, SymbolTable
+
+from ge_mlir.analysis.constants import has_reference, readable_constant
+from ge_mlir.analysis.interpreter import run_function
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.location import location_of, node_name
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.lazy import Array, np
+
+_RECORD_BYTES = 64 << 20
+_MIN_SAMPLE_BYTES = 1 << 10
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Stands for a value that could not be computed."""
+
+    reason: str
+    location: Location
+    is_failure: bool = False
+    """Whether an op refused its operands, rather than having no reference."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A tensor or, if it is too large to keep, the same scattered elements of it in every trace."""
+
+    shape: tuple[int, ...]
+    elements: Array
+
+    @staticmethod
+    def of(array: Array, max_bytes: int) -> Sample:
+        if array.nbytes <= max_bytes:
+            return Sample(array.shape, np.array(array))
+        picks = np.random.default_rng(0).integers(array.size, size=max_bytes // array.itemsize)
+        return Sample(array.shape, array[np.unravel_index(picks, array.shape)])
+
+
+@dataclass
+class Trace:
+    """One run of a function. Values go by `SSAValue`, and also by node name where there is one."""
+
+    outputs: list[Array | Unknown] = field(default_factory=list)
+    values: dict[Hashable, Sample] = field(default_factory=dict)
+    handovers: dict[Hashable, tuple[SSAValue, Sample]] = field(default_factory=dict)
+    """The operands of the ops that have no reference: all that can be known of what those do."""
+    branches: set[tuple[Operation, bool]] = field(default_factory=set)
+    """Each If that ran, with its condition."""
+
+    def sample_of(self, value: SSAValue) -> Sample | None:
+        return self.values.get(value) or self.values.get(_node_key(value))
+
+
+def sample_bytes(function: FuncOp) -> int:
+    """How much of each value a trace of this function may keep."""
+    count = sum(len(op.results) for op in function.body.block.ops)
+    return max(_RECORD_BYTES // max(count, 1), _MIN_SAMPLE_BYTES)
+
+
+def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int) -> Trace:
+    """Each array lives from its first use to its last, so only one weight is held at a time."""
+    block, record = function.body.block, Trace()
+    *ops, terminator = block.ops
+    last_reader = {value: op for op in block.ops for value in op.operands}
+    live: dict[SSAValue, Array | Unknown] = dict(zip(block.args, arguments, strict=True))
+
+    def run(op: Operation) -> None:
+        results = _results(op, [read(value) for value in op.operands], record, max_bytes)
+        for value, result in zip(op.results, results, strict=True):
+            live[value] = result
+            if not isinstance(result, Unknown):
+                sample = Sample.of(result, max_bytes)
+                record.values[value] = record.values[_node_key(value)] = sample
+
+    def read(value: SSAValue) -> Array | Unknown:
+        if value not in live and isinstance(value, OpResult):
+            run(value.op)
+        return live[value]
+
+    for op in ops:
+        if op.operands:
+            run(op)
+        for value in (*op.operands, *op.results):
+            if last_reader.get(value, op) is op:
+                live.pop(value, None)
+    record.outputs = [read(value) for value in terminator.operands]
+    return record
+
+
+def _node_key(value: SSAValue) -> Hashable:
+    name = node_name(value.op) if isinstance(value, OpResult) else None
+    return (name, value.op.name, value.index) if name and isinstance(value, OpResult) else value
+
+
+def _results(
+    op: Operation, operands: Sequence[Array | Unknown], record: Trace, max_bytes: int
+) -> Sequence[Array | Unknown]:
+    unknown = next((operand for operand in operands if isinstance(operand, Unknown)), None)
+    if obstacle := _obstacle(op, set()):
+        for index, (value, array) in enumerate(zip(op.operands, operands, strict=True)):
+            if not isinstance(array, Unknown):
+                record.handovers[op, index] = (value, Sample.of(array, max_bytes))
+    if unknown := unknown or obstacle:
+        return [unknown] * len(op.results)
+    arrays = [operand for operand in operands if not isinstance(operand, Unknown)]
+    try:
+        if callee := _callee(op):
+            return run_function(callee, arrays)
+        assert isinstance(op, ge.GeOp)
+        if op.name == "ge.If":
+            record.branches.add((op, bool(arrays[0].all())))
+        return op.run(arrays)
+    except GeError as error:
+        return [Unknown(error.message, error.location, is_failure=True)] * len(op.results)
+
+
+def _callee(op: Operation) -> FuncOp | None:
+    callee = SymbolTable.lookup_symbol(op, op.callee) if isinstance(op, CallOp) else None
+    return callee if isinstance(callee, FuncOp) and len(callee.body.blocks) == 1 else None
+
+
+def _obstacle(root: Operation, seen: set[FuncOp]) -> Unknown | None:
+    """Why `root` cannot be evaluated on any operands, if it cannot."""
+    for op in root.walk():
+        if isinstance(op, FuncOp) or op.has_trait(IsTerminator, value_if_unregistered=False):
+            continue
+        if callee := _callee(op):
+            if callee not in seen:
+                seen.add(callee)
+                if inner := _obstacle(callee, seen):
+                    return inner
+        elif isinstance(op, ge.Const) and not readable_constant(op.y):
+            return Unknown("the weights of a constant are not available", location_of(op))
+        elif not has_reference(op) or not (op.regions or op.is_pure):
+            what = op.type if isinstance(op, ge.Opaque) else op.name
+            return Unknown(f"'{what}' has no NumPy reference", location_of(op))
+    return None
