@@ -55,12 +55,29 @@ class DType(Enum):
                 return candidate
         raise GeError(f"expected a boolean, integer or floating-point array, found {dtype}")
 
+    @property
+    def ge_code(self) -> int:
+        """Its value in GE's `DataType`."""
+        return _GE_CODES[self]
+
+    @staticmethod
+    def of_ge_code(code: int) -> DType:
+        return _BY_GE_CODE[code]
+
+    def holds(self, value: int) -> bool:
+        """Whether an integer or boolean type has this value."""
+        bits = 1 if self is DType.BOOL else 8 * self.size
+        least = 0 if self.is_unsigned or self is DType.BOOL else -(1 << bits - 1)
+        return least <= value < least + (1 << bits)
+
     @staticmethod
     def named(mlir_name: str) -> DType | None:
         return _BY_MLIR_NAME.get(mlir_name)
 
 
 _BY_MLIR_NAME = {dtype.mlir_name: dtype for dtype in DType}
+_GE_CODES = dict(zip(DType, (12, 2, 6, 3, 9, 4, 7, 8, 10, 1, 27, 0, 11), strict=True))
+_BY_GE_CODE = {code: dtype for dtype, code in _GE_CODES.items()}
 
 
 class DTypes(Enum):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import TypeAlias, cast
@@ -10,7 +10,15 @@ from typing import TypeAlias, cast
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.symbolic import Dim, differ, product, unknown_size, unknown_value
+from ge_mlir.support.symbolic import (
+    Dim,
+    differ,
+    is_capped,
+    is_size,
+    product,
+    unknown_size,
+    unknown_value,
+)
 
 Shape: TypeAlias = tuple[Dim, ...]
 
@@ -78,6 +86,12 @@ class Spec:
             return tuple(unknown_value() for _ in range(size))
         return None
 
+    def elements_of_static(self) -> tuple[Dim, ...]:
+        """`elements`, of a tensor that is known to be small."""
+        elements = self.elements()
+        assert elements is not None
+        return elements
+
     def with_shape(self, shape: Iterable[Dim] | None) -> Spec:
         """A tensor of the same element type, with other contents."""
         return Spec(self.dtype, None if shape is None else tuple(shape))
@@ -106,6 +120,52 @@ class Spec:
         if self.shape is None or other.shape is None:
             return other if self.shape is None else self
         return self.reshaped(map(better_dim, self.shape, other.shape))
+
+    def either(self, other: Spec) -> Spec:
+        """What holds of a tensor that is one of the two."""
+        if self.shape is None or other.shape is None or self.rank != other.rank:
+            return self.with_shape(None)
+        pairs = zip(self.shape, other.shape, strict=True)
+        return self.with_shape(a if a == b else unknown_size() for a, b in pairs)
+
+
+def mapped(function: Callable[..., Dim | None], result: Spec, *operands: Spec) -> Spec:
+    """`result`, with what an element-wise function makes of the operands' known elements."""
+    dtype = result.dtype
+    if dtype.is_float or all(operand.values is None for operand in operands):
+        return result
+    size = result.size
+    if not isinstance(size, int) or size > MAX_TRACKED_VALUES:
+        return result
+    if any(operand.dtype.is_float or operand.size not in (1, size) for operand in operands):
+        return result
+
+    def checked(value: Dim | None) -> Dim:
+        # Sizes are taken to fit in 32 bits; anything else might wrap around.
+        fits = dtype.holds(value) if isinstance(value, int) else dtype in (DType.I32, DType.I64)
+        return value if fits and value is not None else unknown_value()
+
+    columns = [(operand.elements_of_static() * size)[:size] for operand in operands]
+    return Spec(dtype, result.shape, tuple(map(checked, map(function, *columns))))
+
+
+def picked(spec: Spec, positions: Sequence[Sequence[int]]) -> Spec:
+    """The elements of a small, static tensor at the given positions of each axis."""
+    elements, offsets = spec.elements_of_static(), [0]
+    for stride, chosen in zip(dense_strides(spec.static_shape), positions, strict=True):
+        offsets = [offset + stride * position for offset in offsets for position in chosen]
+    return Spec(spec.dtype, tuple(map(len, positions)), tuple(elements[i] for i in offsets))
+
+
+def sizes_in(spec: Spec, name: str) -> Shape | None:
+    """The shape that the vector at port `name` spells out."""
+    spec.dims(1, name)
+    entries = spec.elements()
+    if entries is None:
+        return None
+    is_valid = all(entry >= 0 for entry in entries if isinstance(entry, int))
+    require(is_valid, f"'{name}' to hold no negative size", shape_text(entries))
+    return tuple(entry if is_size(entry) else unknown_size() for entry in entries)
 
 
 def unknown_shape(rank: int) -> Shape:
@@ -140,12 +200,12 @@ def broadcast(*shapes: Shape | None) -> Shape | None:
     for shape in known:
         for axis, dim in enumerate(shape, len(result) - len(shape)):
             seen = result[axis]
-            if dim == 1 or dim == seen:
+            if dim == 1 or dim == seen or is_capped(dim, seen):
                 continue
             if seen != 1 and differ(seen, dim):
                 found = " and ".join(map(shape_text, known))
                 raise GeError(f"expected shapes that broadcast, found {found}")
-            if seen == 1 or isinstance(dim, int):
+            if seen == 1 or isinstance(dim, int) or is_capped(seen, dim):
                 result[axis] = dim
             elif not isinstance(seen, int):
                 result[axis] = unknown_size()  # either could be the 1

@@ -17,6 +17,8 @@ class _Symbol(NamedTuple):
     name: str
     is_size: bool
     """Whether it is never negative."""
+    capped_from: str = ""
+    """If it is the smaller of a size and a positive number: that size."""
 
 
 _Monomial: TypeAlias = tuple[_Symbol, ...]
@@ -87,10 +89,34 @@ def unknown_value() -> Sym:
 
 def is_size(dim: Dim) -> bool:
     """Whether `dim` is provably not negative."""
+    if isinstance(dim, int):
+        return dim >= 0
     return all(
         factor >= 0 and all(symbol.is_size for symbol in monomial)
         for monomial, factor in _terms(dim).items()
     )
+
+
+def at_least(a: Dim, b: Dim) -> bool:
+    """Whether `a >= b` is provable."""
+    return is_size(a - b)
+
+
+def capped(a: Dim, b: Dim) -> Dim:
+    """The smaller of two sizes."""
+    if at_least(a, b) or at_least(b, a):
+        return b if at_least(a, b) else a
+    a, b = (b, a) if isinstance(a, int) else (a, b)
+    symbol = _Symbol(f"min({a!r}, {b!r})", True, repr(a) if isinstance(b, int) else "")
+    return Sym((((symbol,), 1),))
+
+
+def is_capped(a: Dim, whole: Dim) -> bool:
+    """Whether `a` is `whole` or a smaller positive number, so that the two broadcast to `whole`."""
+    match a:
+        case Sym(terms=(((symbol,), 1),)):
+            return symbol.capped_from == repr(whole)
+    return False
 
 
 def differ(a: Dim, b: Dim) -> bool:

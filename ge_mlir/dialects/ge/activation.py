@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-from ge_mlir.dialects.ge.base import FusionKind, GeOp
+from math import pi, sqrt
+
+from ge_mlir.dialects.ge.base import FusionKind, GeOp, spec_of
 from ge_mlir.dialects.ge.elementwise import FloatUnary, Unary
-from ge_mlir.dialects.ge.fields import BOOL, FLOAT, INTS, attr, operand, result
+from ge_mlir.dialects.ge.fields import BOOL, FLOAT, INTS, STRING, attr, operand, result
+from ge_mlir.dialects.ge.functions import erf
 from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, normal_axes
+from ge_mlir.support.shapes import Spec, broadcast, normal_axes, same_dtype
+from ge_mlir.support.symbolic import differ
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _softplus(x: Array) -> Array:
+    return np.logaddexp(x, 0)
 
 
 class Relu(Unary):
@@ -18,6 +30,15 @@ class Relu(Unary):
 
     def evaluate(self, x: Array) -> Array:
         return np.maximum(x, 0)
+
+
+class Relu6(Unary):
+    """min(max(x, 0), 6)."""
+
+    name = "ge.Relu6"
+
+    def evaluate(self, x: Array) -> Array:
+        return np.clip(x, 0, 6)
 
 
 class LeakyRelu(FloatUnary):
@@ -31,32 +52,257 @@ class LeakyRelu(FloatUnary):
         return np.where(x < 0, x * self.negative_slope, x)
 
 
+class ThresholdedRelu(FloatUnary):
+    """x where it is above alpha, and 0 elsewhere."""
+
+    name = "ge.ThresholdedRelu"
+    extension = True
+
+    alpha = attr(FLOAT, 1.0)
+
+    def evaluate(self, x: Array) -> Array:
+        return np.where(x > self.alpha, x, 0)
+
+
+class Elu(FloatUnary):
+    """scale * (x where it is positive, and alpha * (exp(input_scale * x) - 1) elsewhere)."""
+
+    name = "ge.Elu"
+
+    alpha = attr(FLOAT, 1.0)
+    scale = attr(FLOAT, 1.0)
+    input_scale = attr(FLOAT, 1.0)
+
+    def evaluate(self, x: Array) -> Array:
+        return self.scale * np.where(x > 0, x, self.alpha * np.expm1(x * self.input_scale))
+
+
+class Celu(FloatUnary):
+    """max(0, x) + min(0, alpha * (exp(x / alpha) - 1))."""
+
+    name = "ge.Celu"
+    extension = True
+
+    alpha = attr(FLOAT, 1.0)
+
+    def evaluate(self, x: Array) -> Array:
+        return np.maximum(x, 0) + np.minimum(self.alpha * np.expm1(x / self.alpha), 0)
+
+
 class Sigmoid(FloatUnary):
     """1 / (1 + exp(-x))."""
 
     name = "ge.Sigmoid"
 
     def evaluate(self, x: Array) -> Array:
-        return 1 / (1 + np.exp(-x))
+        return _sigmoid(x)
 
 
-class SoftmaxV2(GeOp):
-    """exp(x), divided by its sum over all of `axes` together."""
+class HardSwish(FloatUnary):
+    """x * min(max(x / 6 + 0.5, 0), 1)."""
 
-    name = "ge.SoftmaxV2"
+    name = "ge.HardSwish"
+
+    def evaluate(self, x: Array) -> Array:
+        return x * np.clip(x / 6 + 0.5, 0, 1)
+
+
+class Swish(FloatUnary):
+    """x * sigmoid(scale * x)."""
+
+    name = "ge.Swish"
+
+    scale = attr(FLOAT, 1.0)
+
+    def evaluate(self, x: Array) -> Array:
+        return x * _sigmoid(x * self.scale)
+
+
+class Softplus(FloatUnary):
+    """log(1 + exp(x))."""
+
+    name = "ge.Softplus"
+
+    def evaluate(self, x: Array) -> Array:
+        return _softplus(x)
+
+
+class Softsign(FloatUnary):
+    """x / (1 + abs(x))."""
+
+    name = "ge.Softsign"
+    extension = True
+
+    def evaluate(self, x: Array) -> Array:
+        return x / (1 + np.abs(x))
+
+
+class Mish(FloatUnary):
+    """x * tanh(softplus(x))."""
+
+    name = "ge.Mish"
+    extension = True
+
+    def evaluate(self, x: Array) -> Array:
+        return x * np.tanh(_softplus(x))
+
+
+class FastGelu(FloatUnary):
+    """x * sigmoid(1.702 * x)."""
+
+    name = "ge.FastGelu"
+
+    def evaluate(self, x: Array) -> Array:
+        return x * _sigmoid(x * 1.702)
+
+
+class HardSigmoid(GeOp):
+    """min(max(alpha * x + beta, 0), 1)."""
+
+    name = "ge.HardSigmoid"
+    kind = FusionKind.ELEMENTWISE
+
+    input_x = operand(DTypes.FLOAT)
+    output_y = result()
+    alpha = attr(FLOAT, 0.16666666)
+    beta = attr(FLOAT, 0.5)
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        return np.clip(x * self.alpha + self.beta, 0, 1)
+
+
+class GeluLike(FloatUnary):
+    @property
+    def uses_tanh(self) -> bool:
+        return True
+
+    def evaluate(self, x: Array) -> Array:
+        if self.uses_tanh:
+            return 0.5 * x * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
+        return 0.5 * x * (1 + erf(x / sqrt(2)))
+
+
+class Gelu(GeluLike):
+    """x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x³)))."""
+
+    name = "ge.Gelu"
+
+
+class GeluV2(GeluLike):
+    """x / 2 * (1 + erf(x / sqrt(2))), or the same as Gelu if `approximate` is "tanh"."""
+
+    name = "ge.GeluV2"
+
+    approximate = attr(STRING, "none", choices=("none", "tanh"))
+
+    @property
+    def uses_tanh(self) -> bool:
+        return self.approximate == "tanh"
+
+
+class PRelu(GeOp):
+    """x * weight where x is negative, and x elsewhere.
+
+    `weight` is broadcast to x. As in GE, a vector that cannot be holds one value per channel, on
+    axis 1.
+    """
+
+    name = "ge.PRelu"
+    kind = FusionKind.BROADCAST
+
+    x = operand(DTypes.NUMBER)
+    weight = operand(DTypes.NUMBER)
+    y = result()
+
+    def aligned(self, x: Spec, weight: Spec) -> Spec:
+        """The weight in the shape in which NumPy's broadcasting applies."""
+        if x.shape is None or weight.shape is None or len(weight.shape) != 1 or len(x.shape) < 3:
+            return weight
+        (size,) = weight.shape
+        is_per_channel = size != 1 and differ(size, x.shape[-1])
+        return weight.reshaped((size, *[1] * (len(x.shape) - 2))) if is_per_channel else weight
+
+    def infer(self, x: Spec, weight: Spec) -> Spec:
+        spec = Spec(same_dtype(x, weight), broadcast(x.shape, self.aligned(x, weight).shape))
+        require(spec.agrees_with(x), f"a weight that broadcasts to {x}", weight)
+        return x.with_shape(x.shape)
+
+    def evaluate(self, x: Array, weight: Array) -> Array:
+        shape = self.aligned(Spec.of_array(x), Spec.of_array(weight)).static_shape
+        return np.where(x < 0, x * weight.reshape(shape), x)
+
+
+class SoftmaxLike(GeOp):
+    """A function of each row, where a row spans all of `axes` together."""
+
     kind = FusionKind.REDUCTION
 
-    x = operand(DTypes.FLOAT)
-    y = result()
     axes = attr(INTS, (-1,))
-    half_to_float = attr(BOOL, False)
+
+    @property
+    def row_axes(self) -> tuple[int, ...] | None:
+        """`axes` counted from the front and in order, if the rank is known."""
+        rank = spec_of(self.operands[0]).rank
+        return None if rank is None else tuple(sorted(normal_axes(self.axes, rank)))
 
     def infer(self, x: Spec) -> Spec:
         require(self.axes, "at least 1 axis", "none")
         if x.shape is not None:
             normal_axes(self.axes, len(x.shape))
-        return Spec(DType.F32 if self.half_to_float and x.dtype is DType.F16 else x.dtype, x.shape)
+        return x
+
+    def _below_maximum(self, x: Array) -> Array:
+        return x - x.max(self.axes, keepdims=True, initial=-np.inf)
+
+
+class SoftmaxV2(SoftmaxLike):
+    """exp(x), divided by its sum over all of `axes` together."""
+
+    name = "ge.SoftmaxV2"
+
+    x = operand(DTypes.FLOAT)
+    y = result()
+    half_to_float = attr(BOOL, False)
+
+    def infer(self, x: Spec) -> Spec:
+        widens = self.half_to_float and x.dtype is DType.F16
+        return Spec(DType.F32 if widens else x.dtype, super().infer(x).shape)
 
     def evaluate(self, x: Array) -> Array:
-        powers = np.exp(x - x.max(self.axes, keepdims=True, initial=-np.inf))
+        powers = np.exp(self._below_maximum(x))
         return powers / powers.sum(self.axes, keepdims=True)
+
+
+class LogSoftmaxV2(SoftmaxLike):
+    """The logarithm of SoftmaxV2."""
+
+    name = "ge.LogSoftmaxV2"
+
+    logits = operand(DTypes.FLOAT)
+    logsoftmax = result()
+
+    def evaluate(self, x: Array) -> Array:
+        shifted = self._below_maximum(x)
+        return shifted - np.log(np.exp(shifted).sum(self.axes, keepdims=True))
+
+
+class Hardmax(SoftmaxLike):
+    """1 at the first maximum over all of `axes` together, and 0 elsewhere."""
+
+    name = "ge.Hardmax"
+    extension = True
+
+    x = operand(DTypes.FLOAT)
+    y = result()
+
+    def evaluate(self, x: Array) -> Array:
+        if not x.size:
+            return x
+        axes, last = sorted(normal_axes(self.axes, x.ndim)), range(-len(self.axes), 0)
+        moved = np.moveaxis(x, axes, last)
+        rows = moved.reshape(*moved.shape[: last[0]], -1)
+        hot = np.arange(rows.shape[-1]) == rows.argmax(-1, keepdims=True)
+        return np.moveaxis(hot.reshape(moved.shape), last, axes)

@@ -56,7 +56,7 @@ class GeOp(IRDLOperation):
     prototype: ClassVar[Prototype]
     kind: ClassVar[FusionKind] = FusionKind.OPAQUE
     extension: ClassVar[bool] = False
-    """Whether GE itself lacks the op."""
+    """Whether the op is ours: GE lacks it, or has one that may differ."""
 
     traits = traits_def(Pure())
 
@@ -163,6 +163,10 @@ class GeOp(IRDLOperation):
             start += size
         return ports
 
+    def port_specs(self) -> list[Any]:
+        """What is known of the operands, as `infer` takes it."""
+        return self.by_port([spec_of(operand) for operand in self.operands])
+
     def operand_ports(self) -> Iterator[Input[Any]]:
         """The port of each operand."""
         for port, size in zip(self.prototype.inputs, self._segments(), strict=True):
@@ -203,8 +207,7 @@ class GeOp(IRDLOperation):
         prototype = self.prototype
         self._segments()
         prototype.check_results(len(self.results))
-        expected = counted(len(prototype.bodies), "region")
-        require(len(self.regions) == len(prototype.bodies), expected, len(self.regions))
+        prototype.check_regions(len(self.regions))
         for region in self.regions:
             require(len(region.blocks) == 1, "a region of 1 block", len(region.blocks))
         for field in prototype.attrs.values():
@@ -235,6 +238,8 @@ class GeOp(IRDLOperation):
                 ]
         except GeError as error:
             raise error_at(self, error.message) from None
+        except MemoryError as error:
+            raise error_at(self, f"ran out of memory: {error}") from None
 
     def known_values(self) -> tuple[int, ...] | None:
         """The elements of the op's result, if it is a small integer constant."""

@@ -216,6 +216,12 @@ class Const(GeOp):
         syntax.print_entries(printer, self.attributes)
 
 
+class Constant(Const):
+    """The same as Const."""
+
+    name = "ge.Constant"
+
+
 def constant_of(value: SSAValue | None) -> Const | None:
     """The constant that defines `value`, if one does."""
     owner = None if value is None else value.owner

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import cast
 
-from ge_mlir.dialects.ge.base import FusionKind
+from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import (
+    BOOL,
     INT,
     INTS,
     STRING,
@@ -32,18 +34,18 @@ from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import Spec, same_dtype
-from ge_mlir.support.symbolic import differ
+from ge_mlir.support.symbolic import Dim, differ, is_size, unknown_size
+
+_PADDINGS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-class Conv2D(Windowed):
-    """Convolution of images, as neural networks define it: the filter is not flipped.
+def _filter_layout(layout: str, stated: str | None) -> str:
+    return stated or (layout if layout[1] == "C" else f"{layout[1:]}N")
 
-    `strides` and `dilations` have an entry per axis of `data_format`; `pads` is top, bottom, left,
-    right. In `filter_format`, N is the output channels and C the input channels of one group. It
-    defaults to NCHW for NCHW data, and to HWCN for NHWC data.
-    """
 
-    name = "ge.Conv2D"
+class ConvLike(Windowed):
+    """Any convolution that is not transposed, in one to three dimensions."""
+
     kind = FusionKind.CONTRACTION
 
     x = operand(DTypes.FLOAT)
@@ -58,14 +60,16 @@ class Conv2D(Windowed):
     data_format = attr(STRING, "NHWC", choices=("NCHW", "NHWC"))
     offset_x = attr(INT, 0)
     filter_format = optional_attr(STRING, choices=("NCHW", "NHWC", "HWCN"), extension=True)
-    auto_pad = attr(
-        STRING, "NOTSET", choices=("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), extension=True
-    )
+    auto_pad = attr(STRING, "NOTSET", choices=("NOTSET", *_PADDINGS), extension=True)
+
+    @property
+    def padding(self) -> str:
+        """NOTSET if `pads` gives the amounts; else VALID, SAME_UPPER or SAME_LOWER."""
+        return self.auto_pad
 
     @property
     def filter_layout(self) -> str:
-        layout = self.layout
-        return self.filter_format or (layout if layout[1] == "C" else f"{layout[1:]}N")
+        return _filter_layout(self.layout, self.filter_format)
 
     def slides(self, x: Spec, filter: Spec, *_: Spec) -> list[Slide] | None:  # type: ignore[override]
         layout = self.layout
@@ -78,7 +82,7 @@ class Conv2D(Windowed):
         require(0 not in sizes, "a filter with at least 1 element per axis", filter)
         if not all(isinstance(size, int) for size in sizes):
             return None
-        return make_slides(cast(tuple[int, ...], sizes), strides, dilations, pads, self.auto_pad)
+        return make_slides(cast(tuple[int, ...], sizes), strides, dilations, pads, self.padding)
 
     def infer(self, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None) -> Spec:
         same_dtype(x, filter, bias)
@@ -116,3 +120,180 @@ class Conv2D(Windowed):
         return (y if bias is None else y + bias).transpose(
             permutation(channels_last(layout), layout)
         )
+
+
+class Conv2D(ConvLike):
+    """Convolution of images, as neural networks define it: the filter is not flipped.
+
+    `strides` and `dilations` have an entry per axis of `data_format`; `pads` is top, bottom, left,
+    right. In `filter_format`, N is the output channels and C the input channels of one group. It
+    defaults to NCHW for NCHW data, and to HWCN for NHWC data.
+    """
+
+    name = "ge.Conv2D"
+
+
+class Conv2DV2(ConvLike):
+    """Conv2D with other defaults. `pads` counts only if `pad_mode` is SPECIFIC."""
+
+    name = "ge.Conv2DV2"
+
+    pads = attr(INTS, (0, 0, 0, 0))
+    data_format = attr(STRING, "NCHW", choices=("NCHW", "NHWC"))
+    pad_mode = attr(STRING, "SPECIFIC", choices=("SPECIFIC", "SAME", *_PADDINGS))
+    enable_hf32 = attr(BOOL, False)
+
+    @property
+    def padding(self) -> str:
+        return {"SPECIFIC": self.auto_pad, "SAME": "SAME_UPPER"}.get(self.pad_mode, self.pad_mode)
+
+
+class Conv1D(ConvLike):
+    """Conv2D along one axis."""
+
+    name = "ge.Conv1D"
+    extension = True
+
+    dilations = attr(INTS, (1, 1, 1))
+    data_format = attr(STRING, "NCW", choices=("NCW", "NWC"))
+    filter_format = optional_attr(STRING, choices=("NCW", "NWC", "WCN"), extension=True)
+
+
+class Conv3D(ConvLike):
+    """Conv2D along three axes."""
+
+    name = "ge.Conv3D"
+
+    dilations = attr(INTS, (1, 1, 1, 1, 1))
+    data_format = attr(STRING, "NDHWC", choices=("NCDHW", "NDHWC"))
+    filter_format = optional_attr(STRING, choices=("NCDHW", "NDHWC", "DHWCN"), extension=True)
+
+
+class ConvTransposeLike(GeOp):
+    """Any transposed convolution. Its window slides over the result, not over x."""
+
+    kind = FusionKind.CONTRACTION
+
+    input_size = operand(DTypes.INDEX, structural=True)
+    x = operand(DTypes.FLOAT)
+    filter = operand(DTypes.FLOAT)
+    bias = optional_operand(DTypes.FLOAT)
+    offset_w = optional_operand()
+    y = result()
+    strides = attr(INTS)
+    pads = attr(INTS)
+    dilations = attr(INTS, (1, 1, 1, 1))
+    groups = attr(INT, 1)
+    data_format = attr(STRING, "NHWC", choices=("NCHW", "NHWC"))
+    output_padding = attr(INTS, (0, 0, 0, 0))
+    offset_x = attr(INT, 0)
+    filter_format = optional_attr(STRING, choices=("NCHW", "NHWC", "HWCN"), extension=True)
+
+    @property
+    def layout(self) -> str:
+        return self.data_format
+
+    @property
+    def filter_layout(self) -> str:
+        return _filter_layout(self.layout, self.filter_format)
+
+    def natural_sizes(self, x: Spec, filter: Spec) -> list[Dim]:
+        """The spatial sizes of the result without `output_padding` or `input_size`."""
+        layout, axes = self.layout, spatial_axes(self.layout)
+        columns = (
+            reorder(x.dims(len(layout), "x"), layout, axes),
+            reorder(filter.dims(len(layout), "filter"), self.filter_layout, axes),
+            spatial_entries(self.strides, layout, "strides"),
+            spatial_entries(self.dilations, layout, "dilations"),
+            map(sum, pad_pairs(self.pads, layout)),
+        )
+        return [(n - 1) * s + (k - 1) * d + (1 - p) for n, k, s, d, p in zip(*columns, strict=True)]
+
+    def infer(
+        self, input_size: Spec, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None
+    ) -> Spec:
+        same_dtype(x, filter, bias)
+        check_unquantised(offset_w, self.offset_x)
+        layout, groups, extras = self.layout, self.groups, self.output_padding
+        rank, axes = len(layout), spatial_axes(layout)
+        require(groups >= 1, "'groups' to be positive", groups)
+        fits = len(extras) == rank and min(extras) >= 0
+        require(fits, f"{rank} entries of 0 or more in 'output_padding'", list(extras))
+        require(not differ(input_size.size, rank), f"{rank} entries in 'input_size'", input_size)
+        batch, channels = reorder(x.dims(rank, "x"), layout, "NC")
+        inputs, outputs = reorder(filter.dims(rank, "filter"), self.filter_layout, "NC")
+        fits = not differ(channels, inputs) and not differ(inputs // groups * groups, inputs)
+        require(fits, f"{inputs} input channels in {groups} equal groups for {filter}", channels)
+        check_bias(bias, outputs * groups)
+        stated = reorder(input_size.reshaped([rank]).elements_of_static(), layout, axes)
+        sizes = []
+        for natural, extra, given in zip(
+            self.natural_sizes(x, filter), reorder(extras, layout, axes), stated, strict=True
+        ):
+            size = natural + extra if given == 0 else given
+            if isinstance(size, int):
+                least = max(natural, 0) if isinstance(natural, int) else 0
+                require(size >= least, f"a result of at least {least} elements on each axis", size)
+            sizes.append(size if is_size(size) else unknown_size())
+        return x.with_shape(
+            reorder((batch, *sizes, outputs * groups), channels_last(layout), layout)
+        )
+
+    def evaluate(
+        self, input_size: Array, x: Array, filter: Array, bias: Array | None, offset_w: None
+    ) -> Array:
+        layout, groups, axes = self.layout, self.groups, spatial_axes(self.layout)
+        (spec,) = self.infer_results(
+            [Spec.of_array(a) for a in (input_size, x, filter, bias) if a is not None]
+        )
+        batch, *sizes, outputs = reorder(spec.static_shape, layout, channels_last(layout))
+        x = x.transpose(permutation(layout, channels_last(layout)))
+        weights = filter.transpose(permutation(self.filter_layout, f"{axes}NC"))
+        pixels, inputs, pads = x.shape[:-1], x.shape[-1] // groups, pad_pairs(self.pads, layout)
+        rows = x.reshape(prod(pixels), groups, inputs).transpose(1, 0, 2)
+        y = np.zeros((batch, *np.add(sizes, np.sum(pads, 1)), outputs), x.dtype)
+        strides, dilations = (reorder(v, layout, axes) for v in (self.strides, self.dilations))
+        for offsets in np.ndindex(weights.shape[:-2]):
+            term = rows @ weights[offsets].reshape(groups, inputs, outputs // groups)
+            steps = zip(np.multiply(offsets, dilations), pixels[1:], strides, strict=True)
+            picks = (slice(first, first + count * step, step) for first, count, step in steps)
+            y[(slice(None), *picks)] += term.transpose(1, 0, 2).reshape(*pixels, outputs)
+        kept = (slice(a, a + size) for (a, _), size in zip(pads, sizes, strict=True))
+        y = y[(slice(None), *kept)]
+        return (y if bias is None else y + bias).transpose(
+            permutation(channels_last(layout), layout)
+        )
+
+
+class Conv2DTranspose(ConvTransposeLike):
+    """The gradient of Conv2D by its input: each pixel of x adds a scaled filter to the result.
+
+    `input_size` is the shape of the result; an entry of 0 is computed, with `output_padding`. In
+    `filter_format`, N is the channels of x and C the result's channels in one group.
+    """
+
+    name = "ge.Conv2DTranspose"
+
+
+class Conv1DTranspose(ConvTransposeLike):
+    """Conv2DTranspose along one axis."""
+
+    name = "ge.Conv1DTranspose"
+    extension = True
+
+    dilations = attr(INTS, (1, 1, 1))
+    data_format = attr(STRING, "NCW", choices=("NCW", "NWC"))
+    output_padding = attr(INTS, (0, 0, 0))
+    filter_format = optional_attr(STRING, choices=("NCW", "NWC", "WCN"), extension=True)
+
+
+class Conv3DTranspose(ConvTransposeLike):
+    """Conv2DTranspose along three axes."""
+
+    name = "ge.Conv3DTranspose"
+    extension = True
+
+    dilations = attr(INTS, (1, 1, 1, 1, 1))
+    data_format = attr(STRING, "NDHWC", choices=("NCDHW", "NDHWC"))
+    output_padding = attr(INTS, (0, 0, 0, 0, 0))
+    filter_format = optional_attr(STRING, choices=("NCDHW", "NDHWC", "DHWCN"), extension=True)

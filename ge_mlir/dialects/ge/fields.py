@@ -6,7 +6,7 @@ Each is a descriptor: on an op, a port reads as its SSA value and an attribute a
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
 from operator import index
@@ -26,13 +26,14 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
-from ge_mlir.support.dtypes import DTypes
+from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import GeError
 
 if TYPE_CHECKING:
     from ge_mlir.dialects.ge.base import GeOp
 
 T = TypeVar("T")
+_DTYPE_CODES = {dtype.ge_code for dtype in DType}
 
 
 class Arity(Enum):
@@ -87,6 +88,13 @@ class Body(Field[Region]):
 
     def read(self, op: GeOp) -> Region:
         return op.regions[op.prototype.bodies.index(self)]
+
+
+class Bodies(Field[tuple[Region, ...]]):
+    """One region or more, each of one block."""
+
+    def read(self, op: GeOp) -> tuple[Region, ...]:
+        return tuple(op.regions)
 
 
 def operand(dtypes: DTypes = DTypes.ANY, *, structural: bool = False) -> Input[SSAValue]:
@@ -187,6 +195,15 @@ def _decode_int(stored: Attribute) -> int | None:
     return stored.value.data if isinstance(stored, IntegerAttr) and stored.type != i1 else None
 
 
+def _encode_dtype(value: int | DType) -> Attribute:
+    return _integer(value.ge_code if isinstance(value, DType) else index(value))
+
+
+def _decode_dtype(stored: Attribute) -> int | None:
+    code = _decode_int(stored)
+    return code if code in _DTYPE_CODES else None
+
+
 def _decode_bool(stored: Attribute) -> bool | None:
     is_flag = isinstance(stored, IntegerAttr) and (stored.type == i1 or stored.value.data in (0, 1))
     return bool(stored.value.data) if is_flag and isinstance(stored, IntegerAttr) else None
@@ -223,6 +240,8 @@ INT = AttrKind("Int", "an integer", lambda value: _integer(index(value)), _decod
 BOOL = AttrKind("Bool", "true or false", lambda value: IntegerAttr(bool(value), i1), _decode_bool)
 FLOAT = AttrKind("Float", "a float", lambda value: FloatAttr(float(value), f32), _decode_float)
 STRING = AttrKind("String", "a string", StringAttr, _decode_string)
+DTYPE = AttrKind("Int", "an element type's number in GE's DataType", _encode_dtype, _decode_dtype)
+TYPE = replace(DTYPE, name="Type")
 INTS = list_of(INT, "a list of integers")
 FLOATS = list_of(FLOAT, "a list of floats")
 STRINGS = list_of(STRING, "a list of strings")

@@ -2,8 +2,24 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+
+from xdsl.ir import SSAValue
+
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
-from ge_mlir.dialects.ge.fields import BOOL, INT, attr, operand, optional_operand, result
+from ge_mlir.dialects.ge.elementwise import check_input_count
+from ge_mlir.dialects.ge.fields import (
+    BOOL,
+    INT,
+    STRING,
+    attr,
+    operand,
+    optional_attr,
+    optional_operand,
+    result,
+    variadic_operand,
+)
 from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
@@ -35,6 +51,12 @@ class MatMulLike(GeOp):
         """Whether the last two axes of x1, and of x2, are swapped first."""
         raise NotImplementedError
 
+    @property
+    def addend(self) -> SSAValue | None:
+        """The `bias`, if the op has that port and it is given."""
+        ports = self.by_port(self.operands)
+        return ports[2] if len(ports) > 2 else None
+
     def _product(self, x1: Spec, x2: Spec, bias: Spec | None = None) -> Spec:
         dtype = same_dtype(x1, x2, bias)
         if x1.shape is None or x2.shape is None:
@@ -61,41 +83,150 @@ def _swapped(shape: Shape, swap: bool) -> Shape:
     return (*shape[:-2], shape[-1], shape[-2]) if swap and len(shape) > 1 else shape
 
 
-class MatMulV2(MatMulLike):
+class MatMul(MatMulLike):
     """x1 @ x2 + bias, on matrices."""
 
-    name = "ge.MatMulV2"
+    name = "ge.MatMul"
 
     bias = optional_operand(DTypes.NUMBER)
-    offset_w = optional_operand()
     transpose_x1 = attr(BOOL, False)
     transpose_x2 = attr(BOOL, False)
-    offset_x = attr(INT, 0)
 
     @property
     def transposes(self) -> tuple[bool, bool]:
         return self.transpose_x1, self.transpose_x2
 
-    def infer(self, x1: Spec, x2: Spec, bias: Spec | None, offset_w: Spec | None) -> Spec:
-        check_unquantised(offset_w, self.offset_x)
+    def infer(self, x1: Spec, x2: Spec, bias: Spec | None, *_: Spec | None) -> Spec:
         return self._product(x1.with_shape(x1.dims(2, "x1")), x2.with_shape(x2.dims(2, "x2")), bias)
 
 
-class BatchMatMulV2(MatMulLike):
-    """x1 @ x2 + bias, with NumPy's rules for batches and vectors."""
+class MatMulV2(MatMul):
+    """MatMul, with ports for quantisation that must be left out."""
 
-    name = "ge.BatchMatMulV2"
+    name = "ge.MatMulV2"
 
-    bias = optional_operand(DTypes.NUMBER)
     offset_w = optional_operand()
+    offset_x = attr(INT, 0)
+
+    def infer(self, x1: Spec, x2: Spec, bias: Spec | None, *offset_w: Spec | None) -> Spec:
+        check_unquantised(offset_w[0], self.offset_x)
+        return super().infer(x1, x2, bias)
+
+
+class BatchMatMul(MatMulLike):
+    """x1 @ x2, with NumPy's rules for batches and vectors."""
+
+    name = "ge.BatchMatMul"
+
     adj_x1 = attr(BOOL, False)
     adj_x2 = attr(BOOL, False)
-    offset_x = attr(INT, 0)
 
     @property
     def transposes(self) -> tuple[bool, bool]:
         return self.adj_x1, self.adj_x2
 
-    def infer(self, x1: Spec, x2: Spec, bias: Spec | None, offset_w: Spec | None) -> Spec:
+    def infer(self, x1: Spec, x2: Spec, *_: Spec | None) -> Spec:
+        return self._product(x1, x2)
+
+
+class BatchMatMulV2(BatchMatMul):
+    """BatchMatMul plus a bias, with ports for quantisation that must be left out."""
+
+    name = "ge.BatchMatMulV2"
+
+    bias = optional_operand(DTypes.NUMBER)
+    offset_w = optional_operand()
+    offset_x = attr(INT, 0)
+
+    def infer(self, x1: Spec, x2: Spec, *others: Spec | None) -> Spec:
+        bias, offset_w = others
         check_unquantised(offset_w, self.offset_x)
         return self._product(x1, x2, bias)
+
+
+class GEMM(GeOp):
+    """alpha * a @ b + beta * c, on matrices. The factors are single numbers of any type."""
+
+    name = "ge.GEMM"
+    kind = FusionKind.CONTRACTION
+
+    a = operand(DTypes.NUMBER)
+    b = operand(DTypes.NUMBER)
+    c = operand(DTypes.NUMBER)
+    alpha = operand(DTypes.NUMBER)
+    beta = operand(DTypes.NUMBER)
+    y = result()
+    transpose_a = attr(BOOL, False)
+    transpose_b = attr(BOOL, False)
+
+    def infer(self, a: Spec, b: Spec, c: Spec, alpha: Spec, beta: Spec) -> Spec:
+        for name, factor in (("alpha", alpha), ("beta", beta)):
+            require(not differ(factor.size, 1), f"'{name}' to hold one element", factor)
+        rows, depth = _swapped(a.dims(2, "a"), self.transpose_a)
+        other, columns = _swapped(b.dims(2, "b"), self.transpose_b)
+        require(
+            not differ(depth, other), "equal contracted sizes", f"{depth} in {a} and {other} in {b}"
+        )
+        spec = Spec(same_dtype(a, b, c), (rows, columns))
+        fits = spec.agrees_with(c.with_shape(broadcast(spec.shape, c.shape)))
+        require(fits, f"'c' to broadcast to {spec}", c)
+        return spec
+
+    def evaluate(self, a: Array, b: Array, c: Array, alpha: Array, beta: Array) -> Array:
+        product = (a.T if self.transpose_a else a) @ (b.T if self.transpose_b else b)
+        return alpha.item() * product + beta.item() * c
+
+
+_TERM = r"[A-Za-z]*(\.\.\.)?[A-Za-z]*"
+
+
+class Einsum(GeOp):
+    """Sums of products in Einstein's notation, as `numpy.einsum` has it."""
+
+    name = "ge.Einsum"
+    kind = FusionKind.CONTRACTION
+
+    x = variadic_operand(DTypes.NUMBER)
+    y = result()
+    equation = attr(STRING)
+    N = optional_attr(INT)
+
+    @property
+    def terms(self) -> tuple[list[str], str]:
+        """The labels of each operand's axes and of the result's, with "." for an ellipsis."""
+        equation = self.equation.replace(" ", "")
+        is_valid = re.fullmatch(f"{_TERM}(,{_TERM})*(->{_TERM})?", equation)
+        require(is_valid, "an equation such as 'ij,jk->ik'", f"'{self.equation}'")
+        left, arrow, right = equation.replace("...", ".").partition("->")
+        counts = Counter(left.replace(",", ""))
+        if not arrow:
+            right = "".join(sorted(label for label, n in counts.items() if n == 1 or label == "."))
+        fits = len(set(right)) == len(right) and set(right) <= {*counts, "."}
+        require(fits, "a result of distinct labels that the operands have", f"'{right}'")
+        return left.split(","), right
+
+    def infer(self, x: tuple[Spec, ...]) -> Spec:
+        check_input_count(self.N, len(x))
+        dtype, (terms, output) = same_dtype(*x), self.terms
+        require(len(terms) == len(x), f"{len(x)} terms in the equation", len(terms))
+        if any(spec.shape is None for spec in x):
+            return Spec(dtype, None)
+        sizes: dict[str, Shape] = {".": ()}
+        for term, spec in zip(terms, x, strict=True):
+            dims = spec.shape or ()
+            spare = len(dims) - len(term.replace(".", ""))
+            require(
+                spare >= 0 if "." in term else not spare, f"an axis per label of '{term}'", spec
+            )
+            own: dict[str, Shape] = {}
+            for label in term:
+                width = spare if label == "." else 1
+                found, dims = dims[:width], dims[width:]
+                is_square = not any(map(differ, own.setdefault(label, found), found))
+                require(is_square, f"one size for the label '{label}'", spec)
+                sizes[label] = broadcast(sizes.get(label, ()), found) or ()
+        require("." in output or not sizes["."], "an ellipsis in the result", f"'{output}'")
+        return Spec(dtype, tuple(dim for label in output for dim in sizes[label]))
+
+    def evaluate(self, x: tuple[Array, ...]) -> Array:
+        return np.einsum(self.equation.replace(" ", ""), *x, optimize=len(x) > 1)

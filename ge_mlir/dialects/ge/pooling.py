@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import reduce
 from typing import cast
 
-from ge_mlir.dialects.ge.base import FusionKind
+from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import BOOL, INT, INTS, STRING, attr, operand, result
+from ge_mlir.dialects.ge.reduction import lowest
 from ge_mlir.dialects.ge.window import (
     Slide,
     Windowed,
@@ -26,7 +27,7 @@ from ge_mlir.support.shapes import Spec
 
 
 class Pool(Windowed):
-    """The attributes that MaxPoolV3 and AvgPoolV2 share."""
+    """Any pooling by a sliding window."""
 
     kind = FusionKind.REDUCTION
 
@@ -34,6 +35,67 @@ class Pool(Windowed):
     y = result()
     ksize = attr(INTS)
     strides = attr(INTS)
+
+    @property
+    def is_global(self) -> bool:
+        """Whether the window is the whole image, whatever `ksize` says."""
+        return False
+
+    def pool(self, x: Array, slides: list[Slide]) -> Array:
+        """The result for a channels-last `x`."""
+        raise NotImplementedError
+
+    def infer(self, x: Spec) -> Spec:
+        layout = self.layout
+        dims = x.dims(len(layout), "x")
+        spec = self._result(dims[layout.index("C")], x)
+        if self.is_global:
+            return x.with_shape(
+                dim if axis in "NC" else 1 for axis, dim in zip(layout, dims, strict=True)
+            )
+        return spec
+
+    def evaluate(self, x: Array) -> Array:
+        layout, slides = self.layout, self.explicit_slides(Spec.of_array(x))
+        y = self.pool(x.transpose(permutation(layout, channels_last(layout))), slides)
+        return y.transpose(permutation(channels_last(layout), layout))
+
+
+class MaxPoolLike(Pool):
+    def pool(self, x: Array, slides: list[Slide]) -> Array:
+        return reduce(np.maximum, (seen for _, seen in taps(x, slides, lowest(x))))
+
+
+class AvgPoolLike(Pool):
+    x = operand(DTypes.FLOAT)
+
+    @property
+    def counts_padding(self) -> bool:
+        return False
+
+    @property
+    def fixed_divisor(self) -> int | None:
+        return None
+
+    def pool(self, x: Array, slides: list[Slide]) -> Array:
+        total = reduce(np.add, (seen for _, seen in taps(x, slides, 0)))
+        axes = zip(slides, x.shape[1:-1], strict=True)
+        counts = [np.array(slide.counts(length, self.counts_padding)) for slide, length in axes]
+        divisor = self.fixed_divisor or reduce(np.multiply.outer, counts)[..., None]
+        return total / np.asarray(divisor, x.dtype)
+
+
+class _NamedPadding(Pool):
+    padding = attr(STRING, choices=("VALID", "SAME"))
+    data_format = attr(STRING, "NHWC", choices=("NCHW", "NHWC"))
+
+    def slides(self, *operands: Spec) -> list[Slide]:
+        sizes = spatial_entries(self.ksize, self.layout, "ksize")
+        strides = spatial_entries(self.strides, self.layout, "strides")
+        return make_slides(sizes, strides, (1, 1), [(0, 0)] * 2, self.padding)
+
+
+class _AnyPadding(Pool):
     padding_mode = attr(STRING, "CALCULATED", choices=("CALCULATED", "VALID", "SAME", "SAME_LOWER"))
     pads = attr(INTS, (0, 0, 0, 0))
     data_format = attr(STRING, "NCHW", choices=("NCHW", "NHWC"))
@@ -41,9 +103,9 @@ class Pool(Windowed):
     ceil_mode = attr(BOOL, False)
     dilations = attr(INTS, (1, 1, 1, 1), extension=True)
 
-    def pool(self, x: Array, slides: list[Slide]) -> Array:
-        """The result for a channels-last `x`."""
-        raise NotImplementedError
+    @property
+    def is_global(self) -> bool:
+        return self.global_pooling
 
     def slides(self, *operands: Spec) -> list[Slide] | None:
         layout = self.layout
@@ -61,23 +123,37 @@ class Pool(Windowed):
             self.ceil_mode,
         )
 
-    def infer(self, x: Spec) -> Spec:
-        layout = self.layout
-        dims = x.dims(len(layout), "x")
-        spec = self._result(dims[layout.index("C")], x)
-        if self.global_pooling:
-            return x.with_shape(
-                dim if axis in "NC" else 1 for axis, dim in zip(layout, dims, strict=True)
-            )
-        return spec
 
-    def evaluate(self, x: Array) -> Array:
-        layout, slides = self.layout, self.explicit_slides(Spec.of_array(x))
-        y = self.pool(x.transpose(permutation(layout, channels_last(layout))), slides)
-        return y.transpose(permutation(channels_last(layout), layout))
+class _OneAxis(_AnyPadding):
+    extension = True
+
+    pads = attr(INTS, (0, 0))
+    data_format = attr(STRING, "NCW", choices=("NCW", "NWC"))
+    dilations = attr(INTS, (1, 1, 1), extension=True)
 
 
-class MaxPoolV3(Pool):
+class _ThreeAxes(_AnyPadding):
+    extension = True
+
+    pads = attr(INTS, (0, 0, 0, 0, 0, 0))
+    data_format = attr(STRING, "NCDHW", choices=("NCDHW", "NDHWC"))
+    dilations = attr(INTS, (1, 1, 1, 1, 1), extension=True)
+
+
+class _AnyDivisor(AvgPoolLike, _AnyPadding):
+    exclusive = attr(BOOL, True)
+    divisor_override = attr(INT, 0)
+
+    @property
+    def counts_padding(self) -> bool:
+        return not self.exclusive
+
+    @property
+    def fixed_divisor(self) -> int | None:
+        return self.divisor_override or None
+
+
+class MaxPoolV3(MaxPoolLike, _AnyPadding):
     """The largest element of each window, or NaN if it holds one. Padding never wins.
 
     `ksize` and `strides` have an entry per axis of `data_format`; `pads` is top, bottom, left,
@@ -86,12 +162,26 @@ class MaxPoolV3(Pool):
 
     name = "ge.MaxPoolV3"
 
-    def pool(self, x: Array, slides: list[Slide]) -> Array:
-        lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-        return reduce(np.maximum, (seen for _, seen in taps(x, slides, lowest)))
+
+class MaxPool(MaxPoolLike, _NamedPadding):
+    """MaxPoolV3 with no padding (VALID), or enough for a window at every stride (SAME)."""
+
+    name = "ge.MaxPool"
 
 
-class AvgPoolV2(Pool):
+class MaxPool1D(MaxPoolLike, _OneAxis):
+    """MaxPoolV3 along one axis."""
+
+    name = "ge.MaxPool1D"
+
+
+class MaxPool3D(MaxPoolLike, _ThreeAxes):
+    """MaxPoolV3 along three axes."""
+
+    name = "ge.MaxPool3D"
+
+
+class AvgPoolV2(_AnyDivisor):
     """The mean of each window, laid out as for MaxPoolV3.
 
     Padding counts towards the divisor unless `exclusive` is set; what hangs over the end in
@@ -100,13 +190,50 @@ class AvgPoolV2(Pool):
 
     name = "ge.AvgPoolV2"
 
-    x = operand(DTypes.FLOAT)
-    exclusive = attr(BOOL, True)
-    divisor_override = attr(INT, 0)
 
-    def pool(self, x: Array, slides: list[Slide]) -> Array:
-        total = reduce(np.add, (seen for _, seen in taps(x, slides, 0)))
-        axes = zip(slides, x.shape[1:-1], strict=True)
-        counts = [np.array(slide.counts(length, not self.exclusive)) for slide, length in axes]
-        divisor = self.divisor_override or reduce(np.multiply.outer, counts)[..., None]
-        return total / np.asarray(divisor, x.dtype)
+class AvgPool(AvgPoolLike, _NamedPadding):
+    """The mean of each window, laid out as for MaxPool. Padding does not count."""
+
+    name = "ge.AvgPool"
+
+
+class AvgPool1D(_AnyDivisor, _OneAxis):
+    """AvgPoolV2 along one axis."""
+
+    name = "ge.AvgPool1D"
+
+
+class AvgPool3D(_AnyDivisor, _ThreeAxes):
+    """AvgPoolV2 along three axes."""
+
+    name = "ge.AvgPool3D"
+
+
+def adaptive_weights(length: int, size: int) -> Array:
+    """The matrix, `size` by `length`, whose rows average the windows of an adaptive pooling."""
+    window, at = np.arange(size)[:, None], np.arange(length)
+    inside = (at >= window * length // size) & (at * size < (window + 1) * length)
+    return inside / inside.sum(1, keepdims=True)
+
+
+class AdaptiveAvgPool2d(GeOp):
+    """Means over the last two axes, in as many windows as `output_size` asks, as in PyTorch."""
+
+    name = "ge.AdaptiveAvgPool2d"
+    kind = FusionKind.REDUCTION
+
+    x = operand(DTypes.FLOAT)
+    y = result()
+    output_size = attr(INTS)
+
+    def infer(self, x: Spec) -> Spec:
+        sizes = self.output_size
+        require(len(sizes) == 2 and min(sizes) > 0, "2 positive output sizes", list(sizes))
+        require(x.rank in (None, 3, 4), "'x' to have rank 3 or 4", x)
+        return x.with_shape(x.shape and (*x.shape[:-2], *sizes))
+
+    def evaluate(self, x: Array) -> Array:
+        for size in self.output_size[::-1]:
+            rows = adaptive_weights(x.shape[-1], size)
+            x = np.stack([x[..., row > 0].mean(-1) for row in rows], -2)
+        return x

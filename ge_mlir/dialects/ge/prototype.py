@@ -10,7 +10,7 @@ from typing import Any
 from xdsl import irdl
 from xdsl.ir import OpTraits
 
-from ge_mlir.dialects.ge.fields import REQUIRED, Arity, Attr, Body, Field, Input, Output
+from ge_mlir.dialects.ge.fields import REQUIRED, Arity, Attr, Bodies, Body, Field, Input, Output
 from ge_mlir.support.errors import GeError, counted, require
 
 SEGMENTS = "operandSegmentSizes"
@@ -23,20 +23,24 @@ class Prototype:
     inputs: tuple[Input[Any], ...]
     outputs: tuple[Output[Any], ...]
     attrs: dict[str, Attr[Any]]
-    bodies: tuple[Body, ...]
+    bodies: tuple[Body | Bodies, ...]
 
     @staticmethod
     def of_class(cls: type) -> Prototype:
-        """Base classes' fields come first; a field declared again keeps its place."""
+        """Base classes' fields come first; a field declared again keeps its place.
+
+        Attributes that GE lacks come last.
+        """
         members = {
             name: member for base in cls.__mro__[::-1] for name, member in vars(base).items()
         }
         fields = [member for member in members.values() if isinstance(member, Field)]
+        attrs = [field for field in fields if isinstance(field, Attr)]
         return Prototype(
             tuple(field for field in fields if isinstance(field, Input)),
             tuple(field for field in fields if isinstance(field, Output)),
-            {field.name: field for field in fields if isinstance(field, Attr)},
-            tuple(field for field in fields if isinstance(field, Body)),
+            {field.name: field for field in sorted(attrs, key=lambda field: field.extension)},
+            tuple(field for field in fields if isinstance(field, Body | Bodies)),
         )
 
     @cached_property
@@ -72,6 +76,12 @@ class Prototype:
     def check_results(self, results: int) -> None:
         _check_count(self.outputs, results, "result")
 
+    def check_regions(self, regions: int) -> None:
+        if any(isinstance(body, Bodies) for body in self.bodies):
+            require(regions, "at least 1 region", 0)
+        else:
+            require(regions == len(self.bodies), counted(len(self.bodies), "region"), regions)
+
     def irdl(self, name: str, traits: OpTraits) -> irdl.OpDef:
         anything = irdl.AnyAttr()
         operand_defs = {
@@ -87,7 +97,13 @@ class Prototype:
         definition = irdl.OpDef(name, traits=traits)
         definition.operands = [(p.name, operand_defs[p.arity](anything)) for p in self.inputs]
         definition.results = [(p.name, result_defs[p.arity](anything)) for p in self.outputs]
-        definition.regions = [(body.name, irdl.SingleBlockRegionDef()) for body in self.bodies]
+        definition.regions = [
+            (
+                body.name,
+                irdl.SingleBlockRegionDef() if isinstance(body, Body) else irdl.VarRegionDef(),
+            )
+            for body in self.bodies
+        ]
         for field in self.attrs.values():
             kind = irdl.PropertyDef if field.default is REQUIRED else irdl.OptPropertyDef
             definition.properties[field.name] = kind(anything)

@@ -2,81 +2,242 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
+from typing import Any, ClassVar
 
-from ge_mlir.dialects.ge.base import FusionKind, GeOp, spec_of
-from ge_mlir.dialects.ge.fields import BOOL, attr, operand, result
+from ge_mlir.dialects.ge.base import FusionKind, GeOp
+from ge_mlir.dialects.ge.fields import BOOL, INTS, attr, operand, result
 from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, normal_axes, unknown_shape
+from ge_mlir.support.shapes import Spec, mapped, normal_axes, unknown_shape
+from ge_mlir.support.symbolic import Dim, product
 
 
-class Reduce(GeOp):
-    """With no axes, a reduction does nothing, or covers all if `noop_with_empty_axes` is false."""
+def lowest(x: Array) -> Any:
+    """The element that loses to every other in a maximum."""
+    return -np.inf if x.dtype.kind == "f" else x.dtype.kind != "b" and np.iinfo(x.dtype).min
 
-    kind = FusionKind.REDUCTION
 
-    x = operand(DTypes.NUMBER)
-    axes = operand(DTypes.INDEX, structural=True)
-    y = result()
-    keep_dims = attr(BOOL, False)
-    noop_with_empty_axes = attr(BOOL, True)
-
-    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        """The reduction, with the reduced axes kept."""
-        raise NotImplementedError
-
-    @property
-    def reduced_axes(self) -> tuple[int, ...] | None:
-        """The axes that are reduced, counted from the front, if they are known."""
-        return self._resolve(spec_of(self.x), spec_of(self.axes))
-
-    def _resolve(self, x: Spec, axes: Spec) -> tuple[int, ...] | None:
-        require(axes.rank in (None, 0, 1), "'axes' to be a scalar or a vector", axes)
-        if x.rank is None or axes.ints is None:
-            return None
-        if not axes.ints and not self.noop_with_empty_axes:
-            return tuple(range(x.rank))
-        return normal_axes(dict.fromkeys(axes.ints), x.rank)
-
-    def infer(self, x: Spec, axes: Spec) -> Spec:
-        reduced = self._resolve(x, axes)
-        if x.shape is None or reduced is None:
-            keeps_rank = self.keep_dims and x.rank is not None
-            return x.with_shape(unknown_shape(x.rank or 0) if keeps_rank else None)
-        if self.keep_dims:
-            return x.with_shape(1 if axis in reduced else dim for axis, dim in enumerate(x.shape))
-        return x.with_shape(dim for axis, dim in enumerate(x.shape) if axis not in reduced)
-
-    def evaluate(self, x: Array, axes: Array) -> Array:
-        reduced = self._resolve(Spec.of_array(x), Spec.of_array(axes))
-        assert reduced is not None
-        y = np.asarray(self.reduce(x, reduced))
-        return y if self.keep_dims else y.squeeze(reduced)
+def _highest(x: Array) -> Any:
+    return np.inf if x.dtype.kind == "f" else x.dtype.kind == "b" or np.iinfo(x.dtype).max
 
 
 def _total(x: Array, axes: tuple[int, ...]) -> Array:
     return x.sum(axes, np.float64 if x.dtype.kind == "f" else None, keepdims=True)
 
 
-class ReduceSum(Reduce):
-    """The sum over `axes`."""
+class Reduce(GeOp):
+    """Any reduction. With no axes, each element is reduced by itself."""
 
-    name = "ge.ReduceSum"
+    kind = FusionKind.REDUCTION
+    combiner: ClassVar[str]
+    """What it computes, as ONNX names it after "Reduce": Sum, Mean, Max and so on."""
+
+    x = operand(DTypes.NUMBER)
+    y = result()
+    keep_dims = attr(BOOL, False)
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        """The reduction, with the reduced axes kept."""
+        raise NotImplementedError
+
+    def on_dims(self, dims: Sequence[Dim]) -> Dim | None:
+        """The reduction of integers that may be symbols, so that shapes can be computed."""
+        return None
+
+    @property
+    def reduced_axes(self) -> tuple[int, ...] | None:
+        """The axes that are reduced, counted from the front, if they are known."""
+        return self._resolve(*self.port_specs())
+
+    def _resolve(self, x: Spec, *axes: Any) -> tuple[int, ...] | None:
+        raise NotImplementedError
+
+    def infer(self, x: Spec, *axes: Spec) -> Spec:
+        reduced = self._resolve(x, *axes)
+        if x.shape is None or reduced is None:
+            keeps_rank = self.keep_dims and x.rank is not None
+            return x.with_shape(unknown_shape(x.rank or 0) if keeps_rank else None)
+        kept = [1 if axis in reduced else dim for axis, dim in enumerate(x.shape)]
+        spec = x.with_shape(
+            d for axis, d in enumerate(kept) if self.keep_dims or axis not in reduced
+        )
+        if (values := x.values) is not None and spec.size == 1:
+            return mapped(lambda _: self.on_dims(values), spec, Spec(x.dtype, (), (0,)))
+        return spec
+
+    def evaluate(self, x: Array, *axes: Array) -> Array:
+        reduced = self._resolve(Spec.of_array(x), *map(Spec.of_array, axes))
+        assert reduced is not None
+        y = np.asarray(self.reduce(x, reduced))
+        return y if self.keep_dims else y.squeeze(reduced)
+
+
+class ReduceByOperand(Reduce):
+    """Empty `axes` stand for all of them if `noop_with_empty_axes` is false."""
+
+    axes = operand(DTypes.INDEX, structural=True)
+    noop_with_empty_axes = attr(BOOL, True)
+
+    def _resolve(self, x: Spec, axes: Spec) -> tuple[int, ...] | None:
+        require(axes.rank in (None, 0, 1), "'axes' to be a scalar or a vector", axes)
+        given = () if axes.size == 0 else axes.ints
+        if x.rank is None or given is None:
+            return None
+        if not given and not self.noop_with_empty_axes:
+            return tuple(range(x.rank))
+        return tuple(dict.fromkeys(normal_axes([axis], x.rank)[0] for axis in given))
+
+
+class _Axes(GeOp):
+    axes = attr(INTS)
+
+
+class ReduceByAttribute(Reduce, _Axes):
+    def _resolve(self, x: Spec) -> tuple[int, ...] | None:
+        return None if x.rank is None else normal_axes(self.axes, x.rank)
+
+
+class _Sum(Reduce):
+    combiner = "Sum"
+
+    def on_dims(self, dims: Sequence[Dim]) -> Dim:
+        return sum(dims)
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return _total(x, axes)
 
 
-class ReduceMean(Reduce):
-    """The mean over `axes`. The mean of integers rounds towards zero."""
-
-    name = "ge.ReduceMean"
+class _Mean(Reduce):
+    combiner = "Mean"
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         total, count = _total(x, axes), prod(x.shape[axis] for axis in axes)
         return total / count if x.dtype.kind == "f" else (total - np.fmod(total, count)) // count
+
+
+class ReduceSum(_Sum, ReduceByOperand):
+    """The sum over `axes`. Empty axes stand for all unless `noop_with_empty_axes`."""
+
+    name = "ge.ReduceSum"
+
+
+class ReduceSumD(_Sum, ReduceByAttribute):
+    """ReduceSum, with the axes as an attribute."""
+
+    name = "ge.ReduceSumD"
+
+
+class ReduceMean(_Mean, ReduceByOperand):
+    """The mean over `axes`. The mean of integers rounds towards zero."""
+
+    name = "ge.ReduceMean"
+
+
+class ReduceMeanD(_Mean, ReduceByAttribute):
+    """ReduceMean, with the axes as an attribute."""
+
+    name = "ge.ReduceMeanD"
+
+
+class ReduceMax(ReduceByOperand):
+    """The largest element over `axes`; NaN if there is one."""
+
+    name = "ge.ReduceMax"
+    combiner = "Max"
+
+    x = operand()
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return x.max(axes, keepdims=True, initial=lowest(x))
+
+
+class ReduceMin(ReduceByOperand):
+    """The smallest element over `axes`; NaN if there is one."""
+
+    name = "ge.ReduceMin"
+    combiner = "Min"
+
+    x = operand()
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return x.min(axes, keepdims=True, initial=_highest(x))
+
+
+class ReduceProd(ReduceByOperand):
+    """The product over `axes`."""
+
+    name = "ge.ReduceProd"
+    combiner = "Prod"
+
+    def on_dims(self, dims: Sequence[Dim]) -> Dim:
+        return product(dims)
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return x.prod(axes, keepdims=True)
+
+
+class ReduceSumSquare(ReduceByOperand):
+    """The sum of x² over `axes`."""
+
+    name = "ge.ReduceSumSquare"
+    combiner = "SumSquare"
+    extension = True
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return _total(x * x, axes)
+
+
+class ReduceL1(ReduceByOperand):
+    """The sum of abs(x) over `axes`."""
+
+    name = "ge.ReduceL1"
+    combiner = "L1"
+    extension = True
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return _total(np.abs(x), axes)
+
+
+class ReduceL2(ReduceByOperand):
+    """The square root of the sum of x² over `axes`."""
+
+    name = "ge.ReduceL2"
+    combiner = "L2"
+    extension = True
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return np.sqrt(_total(x * x, axes))
+
+
+class ReduceLogSum(ReduceByOperand):
+    """The logarithm of the sum over `axes`."""
+
+    name = "ge.ReduceLogSum"
+    combiner = "LogSum"
+    extension = True
+
+    x = operand(DTypes.FLOAT)
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return np.log(_total(x, axes))
+
+
+class ReduceLogSumExp(ReduceByOperand):
+    """The logarithm of the sum of exp(x) over `axes`."""
+
+    name = "ge.ReduceLogSumExp"
+    combiner = "LogSumExp"
+    extension = True
+
+    x = operand(DTypes.FLOAT)
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
+        peak = x.max(axes, keepdims=True, initial=-np.inf)
+        shift = np.where(np.isfinite(peak), peak, 0)
+        return np.log(_total(np.exp(x - shift), axes)) + shift
 
 
 class GlobalAveragePool(GeOp):

@@ -70,7 +70,9 @@ def infer_region(region: Region, arguments: Sequence[Spec]) -> list[Spec]:
                 continue  # a region that does not suit these arguments may never run
             for result, spec in zip(op.results, inferred, strict=False):
                 declared = spec if result.type == UNTYPED else spec_of(result)
-                specs[result] = spec.refined_by(declared) if spec.agrees_with(declared) else declared
+                specs[result] = (
+                    spec.refined_by(declared) if spec.agrees_with(declared) else declared
+                )
     return [known(value) for value in yielded(region)]
 
 

@@ -125,7 +125,9 @@ def default_constant(attrs: Mapping[str, Attribute]) -> Const | None:
 
 def input_defaults(function: FuncOp) -> dict[str, Array]:
     """The values of the inputs that a caller may leave out, by name."""
-    constants = zip(input_names(function), map(default_constant, input_attrs(function)), strict=True)
+    constants = zip(
+        input_names(function), map(default_constant, input_attrs(function)), strict=True
+    )
     return {name: constant.array() for name, constant in constants if constant is not None}
 
 

@@ -9,7 +9,7 @@ from ge_mlir.dialects.ge.fields import INT, INTS, attr, operand, optional_operan
 from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec, normal_axes, shape_text, unknown_shape
+from ge_mlir.support.shapes import Spec, normal_axes, scalar_int, shape_text, unknown_shape
 from ge_mlir.support.symbolic import Dim, differ, exact_quotient, is_size, product, unknown_size
 
 
@@ -163,4 +163,18 @@ class UnsqueezeV3(View):
     axes = operand(DTypes.INDEX, structural=True)
 
     def infer(self, x: Spec, axes: Spec) -> Spec:
+        if axes.ints is None and x.rank is not None and isinstance(axes.size, int):
+            return x.with_shape(unknown_shape(x.rank + axes.size))
         return _unsqueezed(x, axes.ints)
+
+
+class ExpandDims(View):
+    """x with one new axis of size 1."""
+
+    name = "ge.ExpandDims"
+
+    axis = operand(DTypes.INDEX, structural=True)
+
+    def infer(self, x: Spec, axis: Spec) -> Spec:
+        position = scalar_int(axis, "axis")
+        return _unsqueezed(x, None if position is None else [position])

@@ -49,7 +49,11 @@ def encode(attribute: pb.AttributeProto, tensors: TensorReader) -> Attribute:
 
 
 def _is_plain(item: int | float | bytes) -> bool:
-    return item.isascii() and item.decode().isprintable() if isinstance(item, bytes) else isfinite(item)
+    return (
+        item.isascii() and item.decode().isprintable()
+        if isinstance(item, bytes)
+        else isfinite(item)
+    )
 
 
 def decode(name: str, stored: Attribute) -> tuple[pb.AttributeProto, Blob | None]:

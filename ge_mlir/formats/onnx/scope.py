@@ -209,5 +209,7 @@ def _arity(rule: ImportRule) -> tuple[list[str], int | None]:
     """A rule's signature says which inputs it needs, and how many it takes."""
     _, *parameters = signature(rule).parameters.values()
     named = [p for p in parameters if p.kind is not Parameter.VAR_POSITIONAL]
-    required = [p.name for p in named if p.default is Parameter.empty and "None" not in p.annotation]
+    required = [
+        p.name for p in named if p.default is Parameter.empty and "None" not in p.annotation
+    ]
     return required, len(named) if named == parameters else None

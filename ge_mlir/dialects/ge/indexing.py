@@ -1,0 +1,270 @@
+"""Reading and writing elements by index.
+
+A negative index counts from the end, whatever `negative_index_support` says. One that is out of
+range is an error.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from ge_mlir.dialects.ge.base import GeOp
+from ge_mlir.dialects.ge.fields import BOOL, INT, STRING, attr, operand, result
+from ge_mlir.dialects.ge.movement import Movement
+from ge_mlir.support.dtypes import DType, DTypes
+from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.shapes import (
+    MAX_TRACKED_VALUES,
+    Shape,
+    Spec,
+    normal_axis,
+    picked,
+    scalar_int,
+    unknown_shape,
+)
+from ge_mlir.support.symbolic import at_least, differ, is_size, unknown_size
+
+
+def _checked(indices: Array, size: int) -> Array:
+    outside = indices[(indices < -size) | (indices >= size)]
+    if outside.size:
+        raise GeError(f"expected indices in [{-size}, {size - 1}], found {outside.flat[0]}")
+    return indices
+
+
+def _shared_batch(x: Spec, indices: Spec, batch: int, most: int) -> None:
+    require(0 <= batch <= most, f"'batch_dims' in [0, {most}]", batch)
+    fits = not any(map(differ, (x.shape or ())[:batch], indices.shape or ()))
+    require(fits, f"the first {batch} sizes to be equal", f"{x} and {indices}")
+
+
+class GatherLike(Movement):
+    """Slices of x along one axis. The first `batch_dims` axes of x and the indices pair up."""
+
+    indices = operand(DTypes.INDEX)
+
+    @property
+    def batch(self) -> int:
+        return self.prototype.attrs["batch_dims"].read(self)
+
+    @property
+    def gather_axis(self) -> int | None:
+        """The axis as it is written, so perhaps negative; None if it is not a constant."""
+        return self._axis(*self.port_specs()[2:])
+
+    def _axis(self, axis: Spec | None = None) -> int | None:
+        return self.batch if axis is None else scalar_int(axis, "axis")
+
+    def infer(self, x: Spec, indices: Spec, *rest: Spec) -> Spec:
+        axis, batch = self._axis(*rest), self.batch
+        if x.shape is None or indices.shape is None:
+            return x.with_shape(None)
+        if axis is None:
+            return x.with_shape(unknown_shape(len(x.shape) - 1 + len(indices.shape) - batch))
+        axis = normal_axis(axis, len(x.shape))
+        _shared_batch(x, indices, batch, min(axis, len(indices.shape)))
+        spec = x.with_shape((*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]))
+        if x.values is None or indices.ints is None or batch:
+            return spec
+        picks: list[Any] = list(map(range, x.static_shape))
+        size = len(picks[axis])
+        if not all(-size <= index < size for index in indices.ints):
+            return spec
+        picks[axis] = [index % size for index in indices.ints]
+        fits = prod(map(len, picks)) <= MAX_TRACKED_VALUES
+        return picked(x, picks).reshaped(spec.shape) if fits else spec
+
+    def evaluate(self, x: Array, indices: Array, *rest: Array) -> Array:
+        axis, batch = (self._axis(*map(Spec.of_array, rest)) or 0) % x.ndim, self.batch
+        _checked(indices, x.shape[axis])
+        if not batch:
+            return np.take(x, indices, axis)
+        y = np.empty((*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]), x.dtype)
+        for item in np.ndindex(x.shape[:batch]):
+            y[item] = np.take(x[item], indices[item], axis - batch)
+        return y
+
+
+class Gather(GatherLike):
+    """The slices of x at `indices` along its first axis after `batch_dims`."""
+
+    name = "ge.Gather"
+
+    validate_indices = attr(BOOL, True)
+    batch_dims = attr(INT, 0)
+    is_preprocessed = attr(BOOL, False)
+    negative_index_support = attr(BOOL, False)
+
+
+class GatherV2(GatherLike):
+    """The slices of x at `indices` along `axis`."""
+
+    name = "ge.GatherV2"
+
+    axis = operand(DTypes.INDEX, structural=True)
+    batch_dims = attr(INT, 0)
+    is_preprocessed = attr(BOOL, False)
+    negative_index_support = attr(BOOL, False)
+
+
+def _check_element_indices(x: Spec, index: Spec, axis: int) -> None:
+    if x.shape is not None and index.shape is not None:
+        require(x.rank == index.rank, f"indices of the rank of {x}", index)
+        axis = normal_axis(axis, len(x.shape))
+        for other, (size, count) in enumerate(zip(x.shape, index.shape, strict=True)):
+            fits = other == axis or not at_least(count, size + 1)
+            require(fits, f"indices no larger than {x} on axis {other}", index)
+
+
+def _element_positions(x: Array, index: Array, axis: int) -> tuple[Array, ...]:
+    positions = list(np.indices(index.shape, sparse=True))
+    positions[axis] = _checked(index, x.shape[axis])
+    return tuple(positions)
+
+
+class GatherElements(Movement):
+    """For each index, the element of x at the same position but for axis `dim`."""
+
+    name = "ge.GatherElements"
+
+    index = operand(DTypes.INDEX)
+    dim = attr(INT, 0)
+
+    def infer(self, x: Spec, index: Spec) -> Spec:
+        _check_element_indices(x, index, self.dim)
+        return x.with_shape(index.shape)
+
+    def evaluate(self, x: Array, index: Array) -> Array:
+        return x[_element_positions(x, index, self.dim)]
+
+
+def _slices_shape(x: Spec, indices: Spec, batch: int) -> Shape | None:
+    if x.shape is None or indices.shape is None:
+        return None
+    require(indices.shape, "indices of rank 1 or more", indices)
+    _shared_batch(x, indices, batch, min(len(x.shape), len(indices.shape) - 1))
+    depth, most = indices.shape[-1], len(x.shape) - batch
+    if not isinstance(depth, int):
+        return None
+    require(1 <= depth <= most, f"1 to {most} coordinates in each index into {x}", depth)
+    return (*indices.shape[:-1], *x.shape[batch + depth :])
+
+
+def _slice_positions(x: Array, indices: Array, batch: int) -> tuple[Array, ...]:
+    leading = np.indices(indices.shape[:-1], sparse=True)[:batch]
+    return (*leading, *map(_checked, map(np.asarray, np.moveaxis(indices, -1, 0)), x.shape[batch:]))
+
+
+class GatherNd(Movement):
+    """The slices of x whose leading coordinates are the rows of `indices`."""
+
+    name = "ge.GatherNd"
+
+    indices = operand(DTypes.INDEX)
+    negative_index_support = attr(BOOL, False)
+    batch_dims = attr(INT, 0, extension=True)
+
+    def infer(self, x: Spec, indices: Spec) -> Spec:
+        return x.with_shape(_slices_shape(x, indices, self.batch_dims))
+
+    def evaluate(self, x: Array, indices: Array) -> Array:
+        return x[_slice_positions(x, indices, self.batch_dims)]
+
+
+class ScatterLike(GeOp):
+    """A copy of `data` with `updates` written, or combined by `reduction`, at the indices."""
+
+    extension = True
+
+    data = operand()
+    indices = operand(DTypes.INDEX)
+    updates = operand()
+    y = result()
+    reduction = attr(STRING, "none", choices=("none", "add", "mul", "max", "min"))
+
+    def _updated(self, data: Spec, updates: Spec, shape: Shape | None) -> Spec:
+        expected = data.with_shape(shape)
+        require(expected.agrees_with(updates), f"updates of type {expected}", updates)
+        return data.with_shape(data.shape)
+
+    def _scatter(self, data: Array, positions: tuple[Array, ...], updates: Array) -> Array:
+        y = data.copy()
+        if self.reduction == "none":
+            y[positions] = updates
+        else:
+            combine = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+            combine[self.reduction].at(y, positions, updates)
+        return y
+
+
+class ScatterElements(ScatterLike):
+    """Writes `updates` into a copy of `data`, where GatherElements would read."""
+
+    name = "ge.ScatterElements"
+
+    axis = attr(INT, 0)
+
+    def infer(self, data: Spec, indices: Spec, updates: Spec) -> Spec:
+        _check_element_indices(data, indices, self.axis)
+        return self._updated(data, updates, indices.shape)
+
+    def evaluate(self, data: Array, indices: Array, updates: Array) -> Array:
+        return self._scatter(data, _element_positions(data, indices, self.axis), updates)
+
+
+class TensorScatterUpdate(ScatterLike):
+    """Writes `updates` into a copy of `data`, where GatherNd would read."""
+
+    name = "ge.TensorScatterUpdate"
+
+    def infer(self, data: Spec, indices: Spec, updates: Spec) -> Spec:
+        return self._updated(data, updates, _slices_shape(data, indices, 0))
+
+    def evaluate(self, data: Array, indices: Array, updates: Array) -> Array:
+        return self._scatter(data, _slice_positions(data, indices, 0), updates)
+
+
+class OneHot(GeOp):
+    """A new axis of size `depth` that holds values[1] at index x, and values[0] elsewhere."""
+
+    name = "ge.OneHot"
+    extension = True
+
+    x = operand(DTypes.NUMBER)
+    depth = operand(DTypes.NUMBER, structural=True)
+    values = operand()
+    y = result()
+    axis = attr(INT, -1)
+
+    def infer(self, x: Spec, depth: Spec, values: Spec) -> Spec:
+        require(not differ(values.size, 2), "'values' to hold two elements", values)
+        size = scalar_int(depth, "depth")
+        require(size is None or is_size(size), "a 'depth' of 0 or more", size)
+        if x.shape is None:
+            return values.with_shape(None)
+        shape = list(x.shape)
+        shape.insert(normal_axis(self.axis, len(shape) + 1), size or unknown_size())
+        return values.with_shape(shape)
+
+    def evaluate(self, x: Array, depth: Array, values: Array) -> Array:
+        size, index = int(depth.item()), x.astype(np.int64)[..., None]
+        hot = np.where(index < 0, index + size, index) == np.arange(size)
+        return np.moveaxis(values.ravel()[hot.astype(np.intp)], -1, self.axis)
+
+
+class NonZero(GeOp):
+    """The coordinates of the elements that are not zero: a row per axis, a column per element."""
+
+    name = "ge.NonZero"
+    extension = True
+
+    x = operand()
+    y = result()
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(DType.I64, (x.rank or unknown_size(), unknown_size()))
+
+    def evaluate(self, x: Array) -> Array:
+        return np.array(np.nonzero(np.atleast_1d(x)))

@@ -1,0 +1,210 @@
+"""Resampling. Each axis is resampled by itself, as a weighted sum of a few neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ge_mlir.dialects.ge.base import GeOp
+from ge_mlir.dialects.ge.fields import (
+    BOOL,
+    FLOAT,
+    FLOATS,
+    INT,
+    INTS,
+    STRING,
+    attr,
+    operand,
+    optional_attr,
+    optional_operand,
+    result,
+)
+from ge_mlir.dialects.ge.generators import floats_of
+from ge_mlir.support.dtypes import DTypes
+from ge_mlir.support.errors import require
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.shapes import Spec, normal_axes, sizes_in, unknown_shape
+from ge_mlir.support.symbolic import Dim, unknown_size
+
+_TRANSFORMATIONS = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+)
+_ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+
+
+def _sources(mode: str, length: int, size: int, scale: Any, roi: Sequence[Any] = (0, 1)) -> Array:
+    """Where on the old axis each new element lies, in the precision of `scale`."""
+    at = np.arange(size, dtype=type(scale))
+    if mode in ("align_corners", "tf_crop_and_resize"):
+        start, end = map(type(scale), roi if mode == "tf_crop_and_resize" else (0, 1))
+        if size > 1:
+            return start * (length - 1) + at * (end - start) * (length - 1) / (size - 1)
+        return at if mode == "align_corners" else at + (start + end) * (length - 1) / 2
+    if mode == "asymmetric" or (mode == "pytorch_half_pixel" and size == 1):
+        return at / scale
+    if mode == "tf_half_pixel_for_nn":
+        return (at + 0.5) / scale
+    offset = length / 2 * (1 - size / (scale * length)) if mode == "half_pixel_symmetric" else 0
+    return offset + (at + 0.5) / scale - 0.5
+
+
+def _nearest(x: Array, axis: int, sources: Array, rounding: str) -> Array:
+    shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+    rounds_up = rounding in ("ceil", "round_prefer_floor")
+    positions = (np.ceil if rounds_up else np.floor)(sources.astype(np.float64) + shift)
+    return x.take(positions.astype(np.intp), axis, mode="clip")
+
+
+def _along(vector: Array, axis: int, rank: int) -> Array:
+    return vector.reshape(-1, *[1] * (rank - 1 - axis))
+
+
+def _scaled(length: Dim, scale: float) -> Dim:
+    require(0 < scale < 2**31, "positive, finite scales", scale)
+    if isinstance(length, int):
+        return int(np.float32(length) * np.float32(scale))
+    return length * int(scale) if scale == int(scale) else unknown_size()
+
+
+class Resize(GeOp):
+    """x resampled by `scales` or to `sizes`, as ONNX defines it. An empty operand is absent."""
+
+    name = "ge.Resize"
+
+    x = operand(DTypes.NUMBER)
+    roi = optional_operand(DTypes.FLOAT, structural=True)
+    scales = optional_operand(DTypes.FLOAT, structural=True)
+    sizes = optional_operand(DTypes.INDEX, structural=True)
+    y = result()
+    coordinate_transformation_mode = attr(STRING, "half_pixel", choices=_TRANSFORMATIONS)
+    cubic_coeff_a = attr(FLOAT, -0.75)
+    exclude_outside = attr(INT, 0)
+    extrapolation_value = attr(FLOAT, 0.0)
+    mode = attr(STRING, "nearest", choices=("nearest", "linear", "cubic"))
+    nearest_mode = attr(STRING, "round_prefer_floor", choices=_ROUNDINGS)
+    antialias = attr(INT, 0, extension=True)
+    axes = optional_attr(INTS, extension=True)
+    keep_aspect_ratio_policy = attr(
+        STRING, "stretch", choices=("stretch", "not_larger", "not_smaller"), extension=True
+    )
+
+    def _axes(self, rank: int) -> tuple[int, ...]:
+        return normal_axes(self.axes or range(rank), rank)
+
+    def _plan(
+        self, lengths: Sequence[Any], scales: Sequence[float] | None, sizes: Sequence[Any] | None
+    ) -> tuple[Sequence[Dim], Sequence[float] | None]:
+        """The new size of each resized axis, and its scale if that is not their ratio."""
+        given = sizes or scales
+        if not given:
+            return unknown_shape(len(lengths)), None
+        require(len(given) == len(lengths), f"{len(lengths)} scales or sizes", len(given))
+        if not sizes:
+            return list(map(_scaled, lengths, given)), scales
+        if self.keep_aspect_ratio_policy == "stretch":
+            return sizes, None
+        if not all(isinstance(n, int) and n for n in (*lengths, *sizes)):
+            return unknown_shape(len(lengths)), None
+        choose = min if self.keep_aspect_ratio_policy == "not_larger" else max
+        scale = choose(size / length for size, length in zip(sizes, lengths, strict=True))
+        return [int(scale * length + 0.5) for length in lengths], [scale] * len(lengths)
+
+    def infer(self, x: Spec, roi: Spec | None, scales: Spec | None, sizes: Spec | None) -> Spec:
+        require(x.dtype.is_float or self.mode == "nearest", f"floats in the mode '{self.mode}'", x)
+        given = [spec for spec in (scales, sizes) if spec is not None and spec.size != 0]
+        fits = given and sum(spec.is_static for spec in given) < 2
+        require(fits, "either 'scales' or 'sizes'", "both" if given else "neither")
+        if x.shape is None:
+            return x.with_shape(None)
+        axes = self._axes(len(x.shape))
+        lengths = [x.shape[axis] for axis in axes]
+        new, _ = self._plan(lengths, floats_of(self.scales), sizes and sizes_in(sizes, "sizes"))
+        by_axis = dict(zip(axes, new, strict=True))
+        return x.with_shape(by_axis.get(axis, dim) for axis, dim in enumerate(x.shape))
+
+    def evaluate(self, x: Array, *others: Array | None) -> Array:
+        roi, scales, sizes = (None if other is None else other.tolist() for other in others)
+        axes, mode = self._axes(x.ndim), self.coordinate_transformation_mode
+        crops = mode == "tf_crop_and_resize"
+        require(not crops or len(roi or ()) == 2 * len(axes), "two 'roi' entries per axis", roi)
+        new, factors = self._plan([x.shape[axis] for axis in axes], scales, sizes)
+        outside = np.zeros((), bool)
+        for index, axis in enumerate(axes):
+            length, size = x.shape[axis], new[index]
+            assert isinstance(size, int)
+            require(length or not size, f"elements to resample on axis {axis}", "none")
+            scale = factors[index] if factors else size / (length or 1)
+            if scale == 1 and not crops:
+                continue
+            # Which element is nearest depends on rounding, and runtimes compute in 32 bits.
+            precise = np.float32(scale) if self.mode == "nearest" else np.float64(scale)
+            sources = _sources(mode, length, size, precise, (roi or ())[index :: len(axes)])
+            if self.mode == "nearest":
+                x = _nearest(x, axis, sources, self.nearest_mode)
+            else:
+                x = self._interpolated(x, axis, sources, scale)
+            if crops:
+                outside = outside | _along((sources < 0) | (sources > length - 1), axis, x.ndim)
+        return np.where(outside, self.extrapolation_value, x) if crops else x
+
+    def _interpolated(self, x: Array, axis: int, sources: Array, scale: float) -> Array:
+        stretch = min(scale, 1) if self.antialias and scale else 1
+        reach = int(np.ceil((1 if self.mode == "linear" else 2) / stretch))
+        taps = np.floor(sources).astype(np.intp) + np.arange(1 - reach, reach + 1)[:, None]
+        d, a = np.abs(taps - sources) * stretch, self.cubic_coeff_a
+        if self.mode == "linear":
+            weights = np.maximum(1 - d, 0)
+        else:
+            near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+            weights = np.where(d <= 1, near, np.where(d < 2, far, 0))
+        if self.exclude_outside:
+            weights *= (taps >= 0) & (taps < x.shape[axis])
+        weights = (weights / weights.sum(0)).astype(x.dtype)
+        terms = zip(taps, weights, strict=True)
+        return np.sum([x.take(t, axis, mode="clip") * _along(w, axis, x.ndim) for t, w in terms], 0)
+
+
+class ResizeNearestNeighborV2(GeOp):
+    """Images resampled to the height and width in `size`, as TensorFlow defines it."""
+
+    name = "ge.ResizeNearestNeighborV2"
+
+    x = operand(DTypes.NUMBER)
+    size = operand(DTypes.INDEX, structural=True)
+    y = result()
+    align_corners = attr(BOOL, False)
+    half_pixel_centers = attr(BOOL, False)
+    scales = attr(FLOATS, (0.0, 0.0))
+    data_format = attr(STRING, "NCHW", choices=("NCHW", "NHWC"), extension=True)
+
+    @property
+    def sampling(self) -> tuple[str, str]:
+        """The `coordinate_transformation_mode` and `nearest_mode` of the same Resize."""
+        if self.align_corners:
+            return "align_corners", "round_prefer_ceil"
+        if self.half_pixel_centers:
+            return "half_pixel", "round_prefer_ceil"
+        return "asymmetric", "floor"
+
+    def infer(self, x: Spec, size: Spec) -> Spec:
+        is_clear = not (self.align_corners and self.half_pixel_centers)
+        require(is_clear, "'align_corners' or 'half_pixel_centers'", "both")
+        require(not any(self.scales), "'scales' of 0", list(self.scales))
+        sizes = sizes_in(size, "size") or unknown_shape(2)
+        require(len(sizes) == 2, "a height and a width in 'size'", size)
+        dims, start = x.dims(4, "x"), self.data_format.index("H")
+        require(0 not in dims[start : start + 2], "elements to resample", x)
+        return x.with_shape((*dims[:start], *sizes, *dims[start + 2 :]))
+
+    def evaluate(self, x: Array, size: Array) -> Array:
+        mode, rounding = self.sampling
+        for axis, new in enumerate(size.tolist(), self.data_format.index("H")):
+            sources = _sources(mode, x.shape[axis], new, np.float32(new / x.shape[axis]))
+            x = _nearest(x, axis, sources, rounding)
+        return x
