@@ -37,9 +37,9 @@ class Affine:
 def data_operand(op: Operation) -> SSAValue | None:
     """The tensor that `op` would scale and shift, if it is of a kind that can. Reads nothing."""
     match op:
-        case ge.BatchNorm() if op.is_affine:
+        case ge.BatchNormLike() if op.is_affine:
             x = op.x
-        case ge.Muls():
+        case ge.Muls() | ge.Adds() | ge.BiasAdd():
             x = op.x
         case ge.Add() | ge.Sub() | ge.Mul() if ge.constant_of(op.x1):
             x = op.x2
@@ -56,17 +56,22 @@ def affine_of(op: Operation) -> Affine | None:
     if (x := data_operand(op)) is None:
         return None
     with np.errstate(all="ignore"):
-        if isinstance(op, ge.BatchNorm):
+        if isinstance(op, ge.BatchNormLike):
             affine = _batch_norm(op)
         elif isinstance(op, ge.Muls):
             affine = Affine(x, None, np.array([op.value]), np.zeros(1))
+        elif isinstance(op, ge.Adds):
+            affine = Affine(x, None, np.ones(1), np.array([op.value]))
+        elif isinstance(op, ge.BiasAdd):
+            bias, axis = small_array(op.bias), op.axis % (ge.spec_of(x).rank or 1)
+            affine = None if bias is None else Affine(x, axis, np.ones(1), bias.astype(np.float64))
         else:
             affine = _arithmetic(op, x)
     is_finite = affine and np.isfinite(affine.scale).all() and np.isfinite(affine.shift).all()
     return affine if is_finite else None
 
 
-def _batch_norm(op: ge.BatchNorm) -> Affine | None:
+def _batch_norm(op: ge.BatchNormLike) -> Affine | None:
     arrays = [small_array(value) for value in op.operands[1:]]
     known = [array.astype(np.float64) for array in arrays if array is not None]
     if len(known) != len(arrays):

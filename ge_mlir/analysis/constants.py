@@ -44,6 +44,12 @@ def splat_of(value: SSAValue | None) -> float | None:
     return array.item(0) if data == data[: array.itemsize] * array.size else None
 
 
+def scalar_of(value: SSAValue | None) -> float | None:
+    """The element of a constant that has only one, whatever its rank."""
+    constant = ge.constant_of(value)
+    return splat_of(value) if constant and constant.spec.size == 1 else None
+
+
 def ints_of(value: SSAValue | None) -> tuple[int, ...] | None:
     """The elements of a small integer constant."""
     constant = ge.constant_of(value)

@@ -116,7 +116,7 @@ def _results(
         if callee := _callee(op):
             return run_function(callee, arrays)
         assert isinstance(op, ge.GeOp)
-        if op.name == "ge.If":
+        if isinstance(op, ge.If):
             record.branches.add((op, bool(arrays[0].all())))
         return op.run(arrays)
     except GeError as error:

@@ -5,13 +5,13 @@ xDSL copies all of an op's operands to change one, which is quadratic for a wide
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator, Pure, SymbolOpInterface
 
-from ge_mlir.dialects.ge import Const, GeOp
+from ge_mlir.dialects.ge import Const, FusionGroup, GeOp, Yield
 from ge_mlir.dialects.ge.location import node_name, set_node_name
 
 
@@ -46,6 +46,12 @@ def inherit(new_ops: Sequence[Operation], old: Operation) -> None:
         set_node_name(op, name if op is new_ops[-1] else f"{name}_{index}")
 
 
+def takes_any_type(reader: Operation) -> bool:
+    """Whether `reader` stays valid when the type of an operand says more or less of its shape."""
+    op = reader.parent_op() if isinstance(reader, Yield) else reader
+    return isinstance(op, GeOp) and not isinstance(op, FusionGroup)
+
+
 def is_removable(op: Operation) -> bool:
     """Whether `op` has no effect but its results."""
     if isinstance(op, GeOp):
@@ -69,6 +75,16 @@ def only_reader(value: SSAValue) -> Operation | None:
 def erase(op: Operation) -> None:
     op.detach()
     op.erase()
+
+
+def erase_unused(candidates: Iterable[Operation | Block]) -> None:
+    """Erase those of the ops that are dead, and whatever only they were reading."""
+    pending = list(candidates)
+    while pending:
+        op = pending.pop()
+        if isinstance(op, Operation) and op.parent is not None and is_dead(op):
+            pending += [operand.owner for operand in op.operands]
+            erase(op)
 
 
 def clone_module(module: ModuleOp) -> ModuleOp:

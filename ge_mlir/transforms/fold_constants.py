@@ -35,7 +35,9 @@ class FoldConstantOp(RewritePattern):
     def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:
         if not op.operands or not all(isinstance(x.owner, ge.Const) for x in op.operands):
             return None
-        if op.regions or not is_removable(op) or not has_reference(op):
+        if isinstance(op, ge.ControlFlow | ge.FusionGroup):
+            return None
+        if not is_removable(op) or not has_reference(op):
             return None
         if is_type_adapter(op, op.operands[0].type):
             return None
@@ -68,9 +70,12 @@ class FoldConstantOp(RewritePattern):
 
 def _cannot_fail(op: ge.GeOp) -> bool:
     """Only integers, as indices or as divisors, can be wrong in ways that shape rules miss."""
-    return op.kind is ge.FusionKind.ELEMENTWISE or all(
-        port.structural or not ge.spec_of(operand).dtype.is_integer
-        for port, operand in zip(op.operand_ports(), op.operands, strict=True)
+    return not op.regions and (
+        op.kind is ge.FusionKind.ELEMENTWISE
+        or all(
+            port.structural or not ge.spec_of(operand).dtype.is_integer
+            for port, operand in zip(op.operand_ports(), op.operands, strict=True)
+        )
     )
 
 

@@ -11,7 +11,6 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ge_mlir.analysis.affine import Affine, affine_of, data_operand
 from ge_mlir.analysis.movement import permutation_of, source_axis
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.views import View
 from ge_mlir.transforms.derived import MAX_GROWTH
 from ge_mlir.transforms.layers import layer_of
 from ge_mlir.transforms.passes import PatternPass
@@ -34,7 +33,7 @@ class FoldScaleIntoLayer(RewritePattern):
         while len(moves) < _MAX_MOVES and (move := _private_move(source)):
             moves.append(move)
             source = move.operands[0]
-        if is_matmul_bias(op, source) or (layer := layer_of(source)) is None:
+        if _is_matmul_bias(op, source) or (layer := layer_of(source)) is None:
             return None
         affine = affine_of(op)
         for move in moves:
@@ -55,15 +54,15 @@ class FoldScaleIntoLayer(RewritePattern):
 def _private_move(value: SSAValue) -> Operation | None:
     """The view or Transpose that gives `value` to its one reader."""
     op = value.owner
-    is_move = isinstance(op, View) or permutation_of(op) is not None
+    is_move = isinstance(op, ge.View) or permutation_of(op) is not None
     return op if is_move and isinstance(op, Operation) and value.has_one_use() else None
 
 
-def is_matmul_bias(op: Operation, source: SSAValue) -> bool:
+def _is_matmul_bias(op: Operation, source: SSAValue) -> bool:
     """A matrix product keeps its bias as an Add, since that is how GE's passes expect it."""
     product = source.owner
     is_bare = isinstance(product, ge.MatMulLike) and len(product.operands) == 2
-    return is_bare and isinstance(op, ge.Add | ge.Sub)
+    return is_bare and isinstance(op, ge.Add | ge.Sub | ge.Adds | ge.BiasAdd)
 
 
 def _before(move: Operation, affine: Affine) -> Affine | None:

@@ -25,6 +25,7 @@ from ge_mlir.support import reporting
 from ge_mlir.support.errors import require
 from ge_mlir.support.inputs import check_input_names, check_input_shape
 from ge_mlir.support.symbolic import Dim
+from ge_mlir.transforms.editing import takes_any_type
 from ge_mlir.transforms.passes import GePass
 
 
@@ -54,10 +55,9 @@ def _refine(function: FuncOp, is_called: bool) -> int:
 
 
 def _may_retype(value: SSAValue, is_called: bool) -> bool:
-    """Ops of other dialects, regions and callers hold a value to the type that it has."""
+    """Ops of other dialects, fusion groups and callers hold a value to the type that it has."""
     return isinstance(value.owner, GeOp) and all(
-        (isinstance(reader := use.operation, GeOp) and not reader.regions)
-        or (isinstance(reader, ReturnOp) and not is_called)
+        takes_any_type(use.operation) or (isinstance(use.operation, ReturnOp) and not is_called)
         for use in value.uses
     )
 

@@ -9,13 +9,25 @@ from xdsl.passes import ModulePass
 
 from ge_mlir.support.errors import GeError, require, suggestion
 from ge_mlir.transforms.cleanup import CommonSubexpressionElimination, DeadCodeElimination
+from ge_mlir.transforms.collapse_casts import CollapseCasts
+from ge_mlir.transforms.collapse_clips import CollapseClips
+from ge_mlir.transforms.collapse_moves import CollapseMoves
+from ge_mlir.transforms.collapse_slices import CollapseSlices
 from ge_mlir.transforms.derived import MAX_GROWTH, NO_LIMIT
 from ge_mlir.transforms.fold_constants import FoldConstants
+from ge_mlir.transforms.fold_pads import FoldPads
 from ge_mlir.transforms.fold_scales import FoldScales
+from ge_mlir.transforms.fold_shapes import FoldShapes
+from ge_mlir.transforms.form_gemm import FormGemm
+from ge_mlir.transforms.hoist import HoistBeforeConcat
 from ge_mlir.transforms.hoist_relu import MoveReluBeforeConcatPass
 from ge_mlir.transforms.infer_shapes import InferShapes
+from ge_mlir.transforms.inline import InlineBranches, InlineComposites
+from ge_mlir.transforms.merge_weights import MergeWeights
 from ge_mlir.transforms.no_ops import RemoveNoOps
 from ge_mlir.transforms.passes import PassGroup, Schedule
+from ge_mlir.transforms.recognize_gelu import RecognizeGelu
+from ge_mlir.transforms.recognize_norms import RecognizeNorms
 
 _GOALS = ("file", "compile")
 _ALIASES = {"hoisting": ("move-relu-before-concat", "hoist-before-concat")}
@@ -55,12 +67,26 @@ class Optimize(PassGroup):
     def _passes(self, goal: str) -> list[ModulePass]:
         is_file = goal == "file"
         max_growth = self.max_growth if is_file else NO_LIMIT
+        moves_relu = "move-relu-before-concat" not in self.disable
         return [
+            *([] if is_file else [InlineComposites()]),
             DeadCodeElimination(),
             InferShapes(),
-            RemoveNoOps(),
+            FoldShapes(),
+            # Before folding, so that weights which are transposed twice have one reader.
             CommonSubexpressionElimination(),
             FoldConstants(max_growth),
+            InlineBranches(),
+            RemoveNoOps(),
+            CollapseCasts(),
+            CollapseMoves(),
+            CollapseSlices(),
+            CollapseClips(),
+            # Before scales are folded, which would take the formulas apart.
+            RecognizeNorms(any_opset=not is_file),
+            RecognizeGelu(any_opset=not is_file),
+            FoldPads(),
             FoldScales(max_growth),
-            *([] if is_file else [MoveReluBeforeConcatPass()]),
+            HoistBeforeConcat("free" if is_file else "fusible", moves_relu),
+            *([FormGemm(), MergeWeights()] if is_file else [MoveReluBeforeConcatPass()]),
         ]

@@ -8,9 +8,11 @@ from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ge_mlir.dialects.ge import onnx_opset
 from ge_mlir.transforms.rewriting import apply_patterns
 
 Schedule: TypeAlias = Generator[ModulePass, bool, None]
@@ -37,6 +39,20 @@ class PatternPass(GePass):
 
     def run(self, module: ModuleOp) -> bool:
         return apply_patterns(module, self.patterns())
+
+
+@dataclass(frozen=True)
+class RecognitionPass(PatternPass):
+    """Replaces a formula by the op that it spells, if the model's ONNX opset has that op."""
+
+    any_opset: bool = False
+
+
+def opset_lacks(op: Operation, type: str, since: int) -> str | None:
+    """Why the model that holds `op` cannot be exported with this ONNX op, if it cannot."""
+    opset = onnx_opset(op)
+    is_older = opset is not None and opset < since
+    return f"{type} needs opset {since}, and the model has {opset}" if is_older else None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
@@ -12,7 +13,7 @@ from xdsl.rewriter import InsertPoint
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.support import reporting
-from ge_mlir.transforms.editing import inherit, is_dead, replace_uses, swap_results
+from ge_mlir.transforms.editing import inherit, is_dead, replace_uses, swap_results, takes_any_type
 
 _REWRITES_PER_EDGE = 20
 _SPARE_REWRITES = 1000
@@ -51,12 +52,12 @@ def replace(
     new_ops = [new_ops] if isinstance(new_ops, Operation) else list(new_ops)
     results = list(new_ops[-1].results if results is None else results)
     new_ops = _with_loose_sources([*new_ops, *(r.op for r in results if isinstance(r, OpResult))])
-    fresh = set(new_ops)
+    fresh, repeats = set(new_ops), Counter(results)
     inherit(new_ops, old)
     rewriter.insert(new_ops, InsertPoint.before(before or old))
     for value, new in zip(list(old.results), results, strict=False):
         readers: Iterable[Operation]
-        if _can_stand_in(new, value, fresh) and results.count(new) == 1:
+        if _can_stand_in(new, value, fresh) and repeats[new] == 1:
             assert isinstance(new, OpResult)
             swap_results(value, new)
             readers = [use.operation for use in value.uses]
@@ -111,8 +112,7 @@ def _with_type_of(old: OpResult, new: SSAValue, rewriter: PatternRewriter) -> SS
 
 def _accepts(value: SSAValue, type: Attribute) -> bool:
     """Whether every reader of `value` would take the same tensor under this type."""
-    readers = (use.operation for use in value.uses)
-    return type == value.type or all(isinstance(op, ge.GeOp) and not op.regions for op in readers)
+    return type == value.type or all(takes_any_type(use.operation) for use in value.uses)
 
 
 class _Driver:

@@ -1,0 +1,27 @@
+// RUN: ge-opt %s --form-gemm --verify-numerics --remarks --verify-diagnostics | filecheck %s
+
+!m = tensor<2x2xf32>
+!batch = tensor<3x2x2xf32>
+
+// CHECK-LABEL: @matrices
+// CHECK-NEXT: %p = ge.MatMulV2(%a, %b) {transpose_x2 = true}
+// CHECK-NEXT: ge.Add(%c, %p)
+func.func @matrices(%a: !m, %b: !m, %c: tensor<2xf32>) -> !m {
+  %perm = ge.Const dense<[1, 0]> : tensor<2xi32>
+  %t = ge.Transpose(%b, %perm) : (!m, tensor<2xi32>) -> !m
+  %p = ge.BatchMatMulV2(%a, %t) : (!m, !m) -> !m
+  %y = ge.Add(%c, %p) : (tensor<2xf32>, !m) -> !m
+  func.return %y : !m
+}
+
+// CHECK-LABEL: @not_gemms
+// CHECK-NOT: ge.MatMulV2
+func.func @not_gemms(%a: !m, %many: !batch) -> (!batch, !batch) {
+  // expected-remark @below {{its operands are not matrices of floats}}
+  %p = ge.BatchMatMulV2(%many, %a) : (!batch, !m) -> !batch
+  %y = ge.Add(%p, %a) : (!batch, !m) -> !batch
+  // expected-remark @below {{the Add may broadcast the product}}
+  %q = ge.BatchMatMulV2(%a, %a) : (!m, !m) -> !m
+  %z = ge.Add(%q, %many) : (!m, !batch) -> !batch
+  func.return %y, %z : !batch, !batch
+}
