@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects.func import CallOp, FuncOp
@@ -47,7 +47,7 @@ class Sample:
 
 @dataclass
 class Trace:
-    """One run of a function. Values go by `SSAValue`, and also by node name where there is one."""
+    """One run of a function."""
 
     outputs: list[Array | Unknown] = field(default_factory=list)
     values: dict[Hashable, Sample] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Trace:
     """Each If that ran, with its condition."""
 
     def sample_of(self, value: SSAValue) -> Sample | None:
-        return self.values.get(value) or self.values.get(_node_key(value))
+        return next((self.values[key] for key in _keys(value) if key in self.values), None)
 
 
 def sample_bytes(function: FuncOp) -> int:
@@ -78,8 +78,7 @@ def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int
         for value, result in zip(op.results, results, strict=True):
             live[value] = result
             if not isinstance(result, Unknown):
-                sample = Sample.of(result, max_bytes)
-                record.values[value] = record.values[_node_key(value)] = sample
+                record.values.update(dict.fromkeys(_keys(value), Sample.of(result, max_bytes)))
 
     def read(value: SSAValue) -> Array | Unknown:
         if value not in live and isinstance(value, OpResult):
@@ -96,9 +95,12 @@ def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int
     return record
 
 
-def _node_key(value: SSAValue) -> Hashable:
-    name = node_name(value.op) if isinstance(value, OpResult) else None
-    return (name, value.op.name, value.index) if name and isinstance(value, OpResult) else value
+def _keys(value: SSAValue) -> Iterator[Hashable]:
+    """A pass may rebuild a value; what reads it, or its node's name, then says which it was."""
+    yield value
+    yield from ((use.operation, "operand", use.index) for use in value.uses)
+    if isinstance(value, OpResult) and (name := node_name(value.op)):
+        yield name, value.index
 
 
 def _results(

@@ -17,6 +17,9 @@ from ge_mlir.support.symbolic import Dim
 from ge_mlir.transforms.passes import PatternPass
 from ge_mlir.transforms.rewriting import forward, missed, replace
 
+_Spans = dict[tuple[Dim, Dim], int]
+"""The position among a concat's operands of the input that fills each range of its axis."""
+
 
 @dataclass
 class MergeSlices(RewritePattern):
@@ -76,25 +79,25 @@ class SliceOfConcat(RewritePattern):
     """concat(a, b)[len(a):] -> b."""
 
     specs: Specs
-    _inputs_at: dict[Operation, dict[tuple[Dim, Dim], int]] = field(default_factory=dict)
+    _maps: dict[Operation, tuple[int, _Spans]] = field(default_factory=dict)
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.SliceLike, rewriter: PatternRewriter) -> None:
-        concat = op.x.owner
-        if not isinstance(concat, ge.ConcatLike) or (axis := _axis_of(concat)) is None:
+        if not isinstance(concat := op.x.owner, ge.ConcatLike):
             return
-        if (span := _span(op, axis, self.specs)) is None:
-            return
-        if concat not in self._inputs_at:
-            self._inputs_at[concat] = _inputs_by_span(concat, axis, self.specs)
-        if (index := self._inputs_at[concat].get(span)) is not None:
-            forward(rewriter, op, concat.inputs[index])
+        if concat not in self._maps:
+            self._maps[concat] = self._map(concat)
+        axis, spans = self._maps[concat]
+        if spans and (span := _span(op, axis, self.specs)) is not None and span in spans:
+            forward(rewriter, op, concat.operands[spans[span]])
 
-
-def _inputs_by_span(concat: ge.ConcatLike, axis: int, specs: Specs) -> dict[tuple[Dim, Dim], int]:
-    rank = specs[concat.y].rank or 0
-    ends = accumulate((specs[x].dims(rank, "x")[axis] for x in concat.inputs), initial=0)
-    return {span: index for index, span in enumerate(pairwise(ends))}
+    def _map(self, concat: ge.ConcatLike) -> tuple[int, _Spans]:
+        if (axis := _axis_of(concat)) is None:
+            return 0, {}
+        rank, inputs = ge.spec_of(concat.y).rank or 0, concat.inputs
+        ends = accumulate((self.specs[x].dims(rank, "x")[axis] for x in inputs), initial=0)
+        first = int(isinstance(concat, ge.Concat))  # that spelling has its axis first
+        return axis, {span: position for position, span in enumerate(pairwise(ends), first)}
 
 
 def _span(op: ge.SliceLike, axis: int, specs: Specs) -> tuple[int, int] | None:

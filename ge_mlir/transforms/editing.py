@@ -17,10 +17,17 @@ from ge_mlir.dialects.ge.location import node_name, set_node_name
 
 def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> list[Operation]:
     """Make every reader of a key read its value instead; give those readers."""
-    readers = list(dict.fromkeys(use.operation for old in replacements for use in old.uses))
-    for reader in readers:
-        reader.operands = [replacements.get(operand, operand) for operand in reader.operands]
-    return readers
+    changes: dict[Operation, dict[int, SSAValue]] = {}
+    for old, new in replacements.items():
+        for use in old.uses:
+            changes.setdefault(use.operation, {})[use.index] = new
+    for reader, changed in changes.items():
+        if len(changed) == 1:
+            index, new = changed.popitem()
+            reader.operands[index] = new
+        else:
+            reader.operands = [changed.get(index, x) for index, x in enumerate(reader.operands)]
+    return list(changes)
 
 
 def swap_results(a: OpResult, b: OpResult) -> None:

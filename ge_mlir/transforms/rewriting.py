@@ -120,6 +120,7 @@ class _Driver:
         self._root = root
         self._patterns = patterns
         self._pending: dict[Operation, None] = {}
+        self._later: dict[Operation, None] = {}
         self._maybe_dead: list[Operation] = []
         self._rewrites = 0
         self._limit = _SPARE_REWRITES + sum(
@@ -148,8 +149,9 @@ class _Driver:
         rewriter.operation_insertion_handler.append(self._inserted)
         rewriter.operation_modification_handler.append(self._revisit)
         rewriter.operation_removal_handler.append(self._removed)
-        while self._pending:
-            op, _ = self._pending.popitem()
+        # Producers wait, so that one with many readers is not visited again for each.
+        while queue := self._pending or self._later:
+            op, _ = queue.popitem()
             if op.parent is not None:
                 self._rewrite(op, rewriter)
         return self._rewrites > before
@@ -179,14 +181,15 @@ class _Driver:
         self._pending[op] = None
 
     def _inserted(self, op: Operation) -> None:
-        self._pending.update(dict.fromkeys([*_sources(op), *op.walk()]))
+        self._pending.update(dict.fromkeys(op.walk()))
+        self._later.update(dict.fromkeys(_sources(op)))
 
     def _removed(self, op: Operation) -> None:
         for inner in op.walk():
             self._pending.pop(inner, None)
         sources = _sources(op)
         self._maybe_dead += sources
-        self._pending.update(dict.fromkeys(sources))
+        self._later.update(dict.fromkeys(sources))
 
 
 def _sources(op: Operation) -> list[Operation]:
