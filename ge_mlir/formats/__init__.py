@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from ge_mlir.formats.air import is_air, is_dump
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg, read_text
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _ONNX = (".onnx", ".onnxtxt")
 
 
 def is_mlir(path: PathArg) -> bool:
     """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
-    return Path(path).suffix.lower() not in (*_ONNX, ".gem")
+    return Path(path).suffix.lower() not in (*_ONNX, ".gem") and not is_air(path)
 
 
 def read_model(path: Any, context: Context | None = None, *, concat_d: bool = False) -> ModuleOp:
@@ -36,6 +40,10 @@ def read_model(path: Any, context: Context | None = None, *, concat_d: bool = Fa
             from ge_mlir.formats.onnx.reading import read_onnx
 
             return read_onnx(path, concat_d=concat_d)
+        if is_air(path):
+            from ge_mlir.formats.air.reading import read_air
+
+            return read_air(path)
         if is_mlir(path):
             return parse_mlir(read_text(path), str(path), folder=Path(path).parent, context=context)
         raise GeError("expected a model, found a compiled program", Location.of_file(path))
@@ -45,4 +53,19 @@ def write_model(module: ModuleOp, path: PathArg) -> None:
     with errors_in(path):
         if is_mlir(path):
             return save_mlir(module, path)
+        if Path(path).suffix.lower() in _ONNX:
+            from ge_mlir.formats.onnx.writing import write_onnx
+
+            return write_onnx(module, path)
+        if is_air(path):
+            from ge_mlir.formats.air.writing import write_air
+
+            return write_air(module, path, as_text=is_dump(path))
         raise GeError("a .gem holds a compiled program; use ge-compile", Location.of_file(path))
+
+
+def to_onnx(module: ModuleOp) -> ModelProto:
+    """The model as a `ModelProto` that holds all its weights."""
+    from ge_mlir.formats.onnx import writing
+
+    return writing.to_onnx(module)

@@ -236,10 +236,10 @@ from ge_mlir.dialects.ge.reduction import (
     ReduceSumSquare,
 )
 from ge_mlir.dialects.ge.regions import Yield
-from ge_mlir.dialects.ge.resize import Resize, ResizeNearestNeighborV2
+from ge_mlir.dialects.ge.resize import Resize, ResizeLike, ResizeNearestNeighborV2
 from ge_mlir.dialects.ge.slicing import Cut, Slice, SliceLike, StridedSlice, StridedSliceV2
 from ge_mlir.dialects.ge.split import Split, SplitD, SplitLike, SplitV, SplitVD, Unpack
-from ge_mlir.dialects.ge.stages import Buffer, FusionGroup, Launch, Program
+from ge_mlir.dialects.ge.stages import Branch, Buffer, FusionGroup, Launch, Program, Repeat
 from ge_mlir.dialects.ge.views import (
     ExpandDims,
     Flatten,
@@ -290,6 +290,7 @@ __all__ = [
     "BitwiseAnd",
     "BitwiseOr",
     "BitwiseXor",
+    "Branch",
     "Branching",
     "BroadcastTo",
     "Buffer",
@@ -439,8 +440,10 @@ __all__ = [
     "ReduceSumSquare",
     "Relu",
     "Relu6",
+    "Repeat",
     "Reshape",
     "Resize",
+    "ResizeLike",
     "ResizeNearestNeighborV2",
     "RightShift",
     "RmsNorm",

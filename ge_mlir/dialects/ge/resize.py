@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
-from ge_mlir.dialects.ge.base import GeOp
+from ge_mlir.dialects.ge.base import GeOp, spec_of
 from ge_mlir.dialects.ge.fields import (
     BOOL,
     FLOAT,
@@ -21,7 +22,7 @@ from ge_mlir.dialects.ge.fields import (
 )
 from ge_mlir.dialects.ge.generators import floats_of
 from ge_mlir.support.dtypes import DTypes
-from ge_mlir.support.errors import require
+from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import Spec, normal_axes, sizes_in, unknown_shape
 from ge_mlir.support.symbolic import Dim, unknown_size
@@ -36,6 +37,22 @@ _TRANSFORMATIONS = (
     "tf_crop_and_resize",
 )
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+
+
+class Sampling(NamedTuple):
+    """How one axis is resampled. The arrays have a row per neighbour and a column per result."""
+
+    axis: int
+    positions: Array
+    weights: Array | None
+    """None if the one neighbour is copied."""
+
+    def apply(self, x: Array) -> Array:
+        taken = [x.take(row, self.axis) for row in self.positions]
+        if self.weights is None:
+            return taken[0]
+        weights = [_along(row, self.axis, x.ndim) for row in self.weights.astype(x.dtype)]
+        return reduce(np.add, map(np.multiply, taken, weights))
 
 
 def _sources(mode: str, length: int, size: int, scale: Any, roi: Sequence[Any] = (0, 1)) -> Array:
@@ -54,11 +71,11 @@ def _sources(mode: str, length: int, size: int, scale: Any, roi: Sequence[Any] =
     return offset + (at + 0.5) / scale - 0.5
 
 
-def _nearest(x: Array, axis: int, sources: Array, rounding: str) -> Array:
+def _nearest(axis: int, length: int, sources: Array, rounding: str) -> Sampling:
     shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
     rounds_up = rounding in ("ceil", "round_prefer_floor")
     positions = (np.ceil if rounds_up else np.floor)(sources.astype(np.float64) + shift)
-    return x.take(positions.astype(np.intp), axis, mode="clip")
+    return Sampling(axis, positions.astype(np.intp).clip(0, length - 1)[None], None)
 
 
 def _along(vector: Array, axis: int, rank: int) -> Array:
@@ -72,16 +89,30 @@ def _scaled(length: Dim, scale: float) -> Dim:
     return length * int(scale) if scale == int(scale) else unknown_size()
 
 
-class Resize(GeOp):
+class ResizeLike(GeOp):
+    x = operand(DTypes.NUMBER)
+    y = result()
+
+    def samplings(self) -> list[Sampling] | None:
+        """The steps that compute the result; None unless they are known now and are all of it."""
+        x, *others = self.by_port(self.operands)
+        spec, known = spec_of(x), [floats_of(other) for other in others]
+        if not spec.is_static or any(o and k is None for o, k in zip(others, known, strict=True)):
+            return None
+        return self._samplings(spec.static_shape, *known)
+
+    def _samplings(self, shape: Sequence[int], *operands: Any) -> list[Sampling] | None:
+        raise NotImplementedError
+
+
+class Resize(ResizeLike):
     """x resampled by `scales` or to `sizes`, as ONNX defines it. An empty operand is absent."""
 
     name = "ge.Resize"
 
-    x = operand(DTypes.NUMBER)
     roi = optional_operand(DTypes.FLOAT, structural=True)
     scales = optional_operand(DTypes.FLOAT, structural=True)
     sizes = optional_operand(DTypes.INDEX, structural=True)
-    y = result()
     coordinate_transformation_mode = attr(STRING, "half_pixel", choices=_TRANSFORMATIONS)
     cubic_coeff_a = attr(FLOAT, -0.75)
     exclude_outside = attr(INT, 0)
@@ -128,32 +159,48 @@ class Resize(GeOp):
         by_axis = dict(zip(axes, new, strict=True))
         return x.with_shape(by_axis.get(axis, dim) for axis, dim in enumerate(x.shape))
 
+    @property
+    def _crops(self) -> bool:
+        return self.coordinate_transformation_mode == "tf_crop_and_resize"
+
+    def _samplings(self, shape: Sequence[int], *operands: Any) -> list[Sampling] | None:
+        return None if self._crops else [step for step, _ in self._steps(shape, *operands)]
+
     def evaluate(self, x: Array, *others: Array | None) -> Array:
-        roi, scales, sizes = (None if other is None else other.tolist() for other in others)
-        axes, mode = self._axes(x.ndim), self.coordinate_transformation_mode
-        crops = mode == "tf_crop_and_resize"
-        require(not crops or len(roi or ()) == 2 * len(axes), "two 'roi' entries per axis", roi)
-        new, factors = self._plan([x.shape[axis] for axis in axes], scales, sizes)
         outside = np.zeros((), bool)
+        for step, sources in self._steps(
+            x.shape, *(o if o is None else o.tolist() for o in others)
+        ):
+            is_outside = (sources < 0) | (sources > x.shape[step.axis] - 1)
+            x, outside = step.apply(x), outside | _along(is_outside, step.axis, x.ndim)
+        return np.where(outside, self.extrapolation_value, x) if self._crops else x
+
+    def _steps(self, shape: Sequence[int], *operands: Any) -> Iterator[tuple[Sampling, Array]]:
+        (roi, scales, sizes), axes = operands, self._axes(len(shape))
+        fits = not self._crops or len(roi or ()) == 2 * len(axes)
+        require(fits, "two 'roi' entries per axis", roi)
+        new, factors = self._plan(
+            [shape[axis] for axis in axes], scales, sizes and [*map(int, sizes)]
+        )
         for index, axis in enumerate(axes):
-            length, size = x.shape[axis], new[index]
-            assert isinstance(size, int)
-            require(length or not size, f"elements to resample on axis {axis}", "none")
-            scale = factors[index] if factors else size / (length or 1)
-            if scale == 1 and not crops:
+            length, size = shape[axis], new[index]
+            if not isinstance(size, int) or (size and not length):
+                raise GeError(
+                    f"expected a size and elements to resample on axis {axis}, found none"
+                )
+            scale = factors[index] if factors else size / length if length else 1
+            if scale == 1 and not self._crops:
                 continue
             # Which element is nearest depends on rounding, and runtimes compute in 32 bits.
             precise = np.float32(scale) if self.mode == "nearest" else np.float64(scale)
-            sources = _sources(mode, length, size, precise, (roi or ())[index :: len(axes)])
+            region = (roi or ())[index :: len(axes)]
+            sources = _sources(self.coordinate_transformation_mode, length, size, precise, region)
             if self.mode == "nearest":
-                x = _nearest(x, axis, sources, self.nearest_mode)
+                yield _nearest(axis, length, sources, self.nearest_mode), sources
             else:
-                x = self._interpolated(x, axis, sources, scale)
-            if crops:
-                outside = outside | _along((sources < 0) | (sources > length - 1), axis, x.ndim)
-        return np.where(outside, self.extrapolation_value, x) if crops else x
+                yield self._interpolation(axis, length, sources, scale), sources
 
-    def _interpolated(self, x: Array, axis: int, sources: Array, scale: float) -> Array:
+    def _interpolation(self, axis: int, length: int, sources: Array, scale: float) -> Sampling:
         stretch = min(scale, 1) if self.antialias and scale else 1
         reach = int(np.ceil((1 if self.mode == "linear" else 2) / stretch))
         taps = np.floor(sources).astype(np.intp) + np.arange(1 - reach, reach + 1)[:, None]
@@ -164,20 +211,16 @@ class Resize(GeOp):
             near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
             weights = np.where(d <= 1, near, np.where(d < 2, far, 0))
         if self.exclude_outside:
-            weights *= (taps >= 0) & (taps < x.shape[axis])
-        weights = (weights / weights.sum(0)).astype(x.dtype)
-        terms = zip(taps, weights, strict=True)
-        return np.sum([x.take(t, axis, mode="clip") * _along(w, axis, x.ndim) for t, w in terms], 0)
+            weights *= (taps >= 0) & (taps < length)
+        return Sampling(axis, taps.clip(0, length - 1), weights / weights.sum(0))
 
 
-class ResizeNearestNeighborV2(GeOp):
+class ResizeNearestNeighborV2(ResizeLike):
     """Images resampled to the height and width in `size`, as TensorFlow defines it."""
 
     name = "ge.ResizeNearestNeighborV2"
 
-    x = operand(DTypes.NUMBER)
     size = operand(DTypes.INDEX, structural=True)
-    y = result()
     align_corners = attr(BOOL, False)
     half_pixel_centers = attr(BOOL, False)
     scales = attr(FLOATS, (0.0, 0.0))
@@ -202,9 +245,12 @@ class ResizeNearestNeighborV2(GeOp):
         require(0 not in dims[start : start + 2], "elements to resample", x)
         return x.with_shape((*dims[:start], *sizes, *dims[start + 2 :]))
 
+    def _samplings(self, shape: Sequence[int], *operands: Any) -> list[Sampling]:
+        (mode, rounding), steps = self.sampling, []
+        for axis, size in enumerate(map(int, operands[0]), self.data_format.index("H")):
+            sources = _sources(mode, shape[axis], size, np.float32(size / shape[axis]))
+            steps.append(_nearest(axis, shape[axis], sources, rounding))
+        return steps
+
     def evaluate(self, x: Array, size: Array) -> Array:
-        mode, rounding = self.sampling
-        for axis, new in enumerate(size.tolist(), self.data_format.index("H")):
-            sources = _sources(mode, x.shape[axis], new, np.float32(new / x.shape[axis]))
-            x = _nearest(x, axis, sources, rounding)
-        return x
+        return reduce(lambda y, step: step.apply(y), self._samplings(x.shape, size.tolist()), x)

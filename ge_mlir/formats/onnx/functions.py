@@ -49,7 +49,7 @@ def bound(
     """A copy with a call's attributes in place of references, and without the absent inputs."""
     body = pb.FunctionProto()
     body.CopyFrom(function)
-    for node in list(nested_nodes(body)):
+    for node in list(nested_nodes(body.node)):
         if absent:
             node.input[:] = ["" if name in absent else name for name in node.input]
         for index, attribute in reversed(list(enumerate(node.attribute))):

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ge_mlir.formats.onnx.proto import pb
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.dialects.ge.fields import STRING
+from ge_mlir.formats.onnx.proto import from_text, pb
 from ge_mlir.formats.onnx.tensors import TensorReader
+from ge_mlir.support.version import VERSION
 
 DEFAULT_OPSET = 21
 DEFAULT_IR_VERSION = 10
@@ -38,3 +42,12 @@ def header_of(
         for attribute in node.attribute:
             tensors.embed(attribute.t)
     return header
+
+
+def stored_header(module: ModuleOp) -> pb.ModelProto:
+    text = STRING.decode(module.attributes[HEADER]) if HEADER in module.attributes else None
+    if text is not None:
+        return from_text(text, pb.ModelProto())
+    return pb.ModelProto(
+        ir_version=DEFAULT_IR_VERSION, producer_name="ge-mlir", producer_version=VERSION
+    )

@@ -96,7 +96,7 @@ class Node:
                 raise GeError(f"expected the input '{port.name}', found none")
         for name, value in attributes.items():
             choices = cls.prototype.attrs[name].choices
-            modelled(not choices or value is None or value in choices)
+            modelled(not choices or not isinstance(value, str) or value in choices)
         op = cls.typed([], *operands, **attributes)
         self.ops.append(op)
         specs = [self.spec(operand) for operand in op.operands]
@@ -115,8 +115,15 @@ class Node:
     def constant(self, value: Any, dtype: DType) -> SSAValue:
         return self.add_constant(ge.Const(value, dtype))
 
-    def tensor(self, tensor: pb.TensorProto) -> SSAValue:
-        return self.add_constant(self.scope.model.constant(tensor))
+    def tensor_attr(self, name: str) -> ge.Const:
+        tensor = self.attr(name)
+        require(isinstance(tensor, pb.TensorProto), f"'{name}' to be a tensor", repr(tensor))
+        return self.scope.model.constant(tensor)
+
+    def present(self, *inputs: SSAValue | None) -> tuple[SSAValue, ...]:
+        """Variadic inputs, of which none may be left out."""
+        require(None not in inputs, "every input to have a name", "an empty one")
+        return tuple(filter(None, inputs))
 
     def add_constant(self, op: ge.Const) -> SSAValue:
         self.ops.append(op)

@@ -60,7 +60,7 @@ def opaque(
     model.keeps_functions |= any(
         (inner.domain, inner.op_type, inner.overload) in model.functions
         for graph in subgraphs(proto)
-        for inner in nested_nodes(graph)
+        for inner in nested_nodes(graph.node)
     )
     op = ge.Opaque.typed(
         [type_of_spec(result) if isinstance(result, Spec) else result for result in results],

@@ -7,7 +7,7 @@ per message, so these are the very classes that `onnx` has, whichever is importe
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
@@ -62,9 +62,9 @@ def subgraphs(node: pb.NodeProto) -> Iterator[pb.GraphProto]:
         yield from attribute.graphs
 
 
-def nested_nodes(graph: pb.GraphProto | pb.FunctionProto) -> Iterator[pb.NodeProto]:
-    """The nodes of `graph` and of every graph inside it."""
-    for node in graph.node:
+def nested_nodes(nodes: Iterable[pb.NodeProto]) -> Iterator[pb.NodeProto]:
+    """The nodes, and those of every graph inside them."""
+    for node in nodes:
         yield node
         for inner in subgraphs(node):
-            yield from nested_nodes(inner)
+            yield from nested_nodes(inner.node)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ge_mlir.formats.onnx.node import Node
     from ge_mlir.formats.onnx.writer import Writer
 
-ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue]]
+ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue | None]]
 """Takes a `Node` and its inputs, None for an absent one, and gives its outputs."""
 
 ExportRule: TypeAlias = Callable[..., Any]
@@ -66,13 +66,13 @@ class Rules:
             ours = {name: node.attr(key, default) for key, (name, default) in attributes.items()}
             return node.build(cls, *inputs, **ours)
 
-        def export_rule(writer: Writer, op: GeOp) -> str:
+        def export_rule(writer: Writer, op: GeOp, inputs: Sequence[Any] = ()) -> str:
             theirs = {
                 key: value
                 for key, (name, default) in attributes.items()
                 if (value := getattr(op, name)) != default
             }
-            return writer.node(type, *op.by_port(op.operands), **theirs)
+            return writer.node(type, *(inputs or op.by_port(op.operands)), **theirs)
 
         self.importers[type] = import_rule
         self.exporters[cls] = export_rule

@@ -39,6 +39,8 @@ class Model:
     concat_d: bool
     specs: dict[SSAValue, Spec] = field(default_factory=dict)
     """Of every value but the opaque ones, with symbols for sizes and small integers."""
+    sequences: dict[SSAValue, tuple[Any, ...]] = field(default_factory=dict)
+    """What each result of a SplitToSequence was made from."""
     keeps_functions: bool = False
     """Whether a graph that passes through unread may still call them."""
 
@@ -143,7 +145,7 @@ class Scope:
                 require(is_new or self.depth, f"one definition of '{output}'", "a second")
                 self.define(output, value)
 
-    def _by_rule(self, node: Node, inputs: list[SSAValue | None]) -> Sequence[SSAValue]:
+    def _by_rule(self, node: Node, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
         """The node's outputs as ops of ours, or nothing."""
         is_standard = node.proto.domain in ("", "ai.onnx")
         rule = self.model.rules.importers.get(node.type) if is_standard else None
@@ -179,14 +181,16 @@ class Scope:
 
     def capture(self, name: str, value: SSAValue) -> None:
         """Make an outer value visible: a constant by a copy, and any other by an argument."""
+        modelled(value in self.model.specs)
+        own = self.values.get(name)
         if constant := ge.constant_of(value):
             copy = constant.clone()
             self.block.add_op(copy)
             self.model.specs[copy.y] = self.model.specs[value]
             self.values[name] = copy.y
         else:
-            modelled(value in self.model.specs)
             self.add_argument(name, self.model.specs[value])
+        self.values[name] = own or self.values[name]
 
     def finish(self, results: Iterable[SSAValue]) -> Region:
         """The region of this scope's block, yielding tensors that we model."""

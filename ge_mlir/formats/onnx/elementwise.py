@@ -1,0 +1,341 @@
+"""Arithmetic, functions, logic and activations."""
+
+from __future__ import annotations
+
+from functools import reduce
+from math import pi, sqrt
+
+from xdsl.ir import SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.fields import FLOAT
+from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.rules import Rules, modelled
+from ge_mlir.formats.onnx.tensors import CODES, DTYPES
+from ge_mlir.formats.onnx.writer import Tensor, Writer
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import require
+
+rules = Rules()
+
+_FLOAT_MAX = 3.4028234663852886e38
+
+for _type in (
+    *("Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "BitwiseAnd", "BitwiseOr"),
+    *("BitwiseXor", "Ceil", "Cos", "Cosh", "Div", "Equal", "Erf", "Exp", "Expm1", "Floor"),
+    *("Greater", "HardSwish", "Less", "Log", "Log1p", "Mish", "Mul", "Neg", "Pow", "Reciprocal"),
+    *("Relu", "Round", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Sub"),
+    *("Tan", "Tanh"),
+):
+    rules.same(_type, getattr(ge, _type))
+rules.same("And", ge.LogicalAnd)
+rules.same("BitwiseNot", ge.Invert)
+rules.same("Celu", ge.Celu, alpha=("alpha", 1.0))
+rules.same("Elu", ge.Elu, alpha=("alpha", 1.0))
+rules.same("Gelu", ge.GeluV2, approximate=("approximate", "none"))
+rules.same("GreaterOrEqual", ge.GreaterEqual)
+rules.same("HardSigmoid", ge.HardSigmoid, alpha=("alpha", 0.2), beta=("beta", 0.5))
+rules.same(
+    "IsInf",
+    ge.IsInf,
+    detect_negative=("detect_negative", 1),
+    detect_positive=("detect_positive", 1),
+)
+rules.same("IsNaN", ge.IsNan)
+rules.same("LeakyRelu", ge.LeakyRelu, alpha=("negative_slope", 0.01))
+rules.same("LessOrEqual", ge.LessEqual)
+rules.same("Not", ge.LogicalNot)
+rules.same("Or", ge.LogicalOr)
+rules.same("PRelu", ge.PRelu)
+rules.same("Swish", ge.Swish, alpha=("scale", 1.0))
+rules.same("ThresholdedRelu", ge.ThresholdedRelu, alpha=("alpha", 1.0))
+rules.same("Where", ge.SelectV2)
+rules.same("Xor", ge.LogicalXor)
+
+
+def scaled(w: Writer, x: Tensor, factor: float, like: SSAValue) -> Tensor:
+    return x if factor == 1 else w.node("Mul", x, w.number(factor, like))
+
+
+def _shifted(w: Writer, x: Tensor, amount: float, like: SSAValue) -> Tensor:
+    return x if amount == 0 else w.node("Add", x, w.number(amount, like))
+
+
+# Arithmetic
+
+
+@rules.imports("Sum", "Mean")
+def _import_sum(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
+    cls = ge.AccumulateNV2 if node.type == "Sum" else ge.MeanN
+    return node.build(cls, node.present(first, *others), N=1 + len(others))
+
+
+@rules.exports(ge.Variadic)
+def _export_sum(w: Writer, op: ge.Variadic) -> Tensor:
+    if not w.spec(op.y).dtype.is_float:
+        return reduce(lambda a, b: w.node("Add", a, b), list[Tensor](op.x))
+    return w.node("Mean" if isinstance(op, ge.MeanN) else "Sum", *op.x)
+
+
+@rules.imports("Max", "Min")
+def _import_extreme(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
+    cls = ge.Maximum if node.type == "Max" else ge.Minimum
+    if not others:
+        return node.build(ge.Identity, first)
+    return reduce(lambda a, b: node.build(cls, a, b), others, first)
+
+
+@rules.exports(ge.Maximum, ge.Minimum)
+def _export_extreme(w: Writer, op: ge.Maximum | ge.Minimum) -> str:
+    is_max = isinstance(op, ge.Maximum)
+    if w.opset < 8 and (bound := w.constant_of(op.x2)) and bound.spec.rank == 0:  # no broadcast yet
+        return w.node("Clip", op.x1, **{"min" if is_max else "max": float(bound.array())})
+    later = [op.x2]
+    while (inner := w.sole(op.x1, type(op))) and w.opset >= 8:
+        op = inner
+        later.append(op.x2)
+    return w.node("Max" if is_max else "Min", op.x1, *reversed(later))
+
+
+@rules.imports("Mod")
+def _import_mod(node: Node, x1: SSAValue, x2: SSAValue) -> SSAValue:
+    return node.build(ge.Mod if node.attr("fmod", 0) else ge.FloorMod, x1, x2)
+
+
+@rules.exports(ge.Mod)
+def _export_mod(w: Writer, op: ge.Mod) -> str:
+    return w.node("Mod", op.x1, op.x2, fmod=1)
+
+
+@rules.exports(ge.FloorMod)
+def _export_floor_mod(w: Writer, op: ge.FloorMod) -> str:
+    if not w.spec(op.y).dtype.is_float or w.opset >= 28:
+        return w.node("Mod", op.x1, op.x2)
+    rest = w.node("Mod", op.x1, op.x2, fmod=1)
+    signs = w.node("Mul", w.node("Sign", rest), w.node("Sign", op.x2))
+    differ = w.node("Less", signs, w.number(0, op.y))
+    return w.node("Where", differ, w.node("Add", rest, op.x2), rest)
+
+
+@rules.exports(ge.FloorDiv)
+def _export_floor_div(w: Writer, op: ge.FloorDiv) -> str:
+    if w.spec(op.y).dtype.is_float:
+        return w.node("Floor", w.node("Div", op.x1, op.x2))
+    return w.node("Div", w.node("Sub", op.x1, w.node("Mod", op.x1, op.x2)), op.x2)
+
+
+@rules.exports(ge.Adds, ge.Muls)
+def export_with_number(w: Writer, op: ge.Adds | ge.Muls) -> str:
+    type, dtype = "Add" if isinstance(op, ge.Adds) else "Mul", w.spec(op.x).dtype
+    if dtype.is_float:
+        return w.node(type, op.x, w.number(op.value, op.x))
+    exact = w.node(type, w.cast(op.x, DType.F64), w.constant(op.value, DType.F64))
+    return w.node("Cast", exact, to=CODES[dtype])
+
+
+@rules.imports("Clip")
+def _import_clip(
+    node: Node, x: SSAValue, low: SSAValue | None = None, high: SSAValue | None = None
+) -> SSAValue:
+    if node.opset < 11:
+        bounds = node.attr("min", -_FLOAT_MAX), node.attr("max", _FLOAT_MAX)
+        low, high = (node.constant(bound, node.spec(x).dtype) for bound in bounds)
+    if low is not None and high is not None:
+        return node.build(ge.ClipByValue, x, low, high)
+    if low is None and high is None:
+        return node.build(ge.Identity, x)
+    return node.build(ge.Minimum, x, high) if low is None else node.build(ge.Maximum, x, low)
+
+
+def _clip(w: Writer, x: SSAValue, low: float, high: float) -> str:
+    if w.opset < 11:
+        return w.node("Clip", x, min=max(low, -_FLOAT_MAX), max=min(high, _FLOAT_MAX))
+    return w.node("Clip", x, w.number(low, x), w.number(high, x))
+
+
+@rules.exports(ge.ClipByValue)
+def _export_clip(w: Writer, op: ge.ClipByValue) -> str:
+    x, low, high = op.operands
+    if w.spec(low).rank == w.spec(high).rank == 0:
+        if w.opset >= 11:
+            return w.node("Clip", x, low, high)
+        if (a := w.constant_of(low)) and (b := w.constant_of(high)):
+            bounds = float(a.array()), float(b.array())
+            if all(FLOAT.decode(FLOAT.encode(bound)) == bound for bound in bounds):
+                return w.node("Clip", x, min=bounds[0], max=bounds[1])
+    return w.node("Min", w.node("Max", x, low), high)
+
+
+@rules.exports(ge.Relu6)
+def _export_relu6(w: Writer, op: ge.Relu6) -> str:
+    return _clip(w, op.x, 0.0, 6.0)
+
+
+@rules.exports(ge.BiasAdd)
+def _export_bias_add(w: Writer, op: ge.BiasAdd) -> str:
+    ones = 0 if op.axis == -1 else w.rank(op.x) - 2
+    return w.node("Add", op.x, w.reshape(op.bias, [-1, *[1] * ones]) if ones else op.bias)
+
+
+# Functions
+
+
+@rules.exports(ge.Exp)
+def _export_exp(w: Writer, op: ge.Exp) -> str:
+    argument = _shifted(w, scaled(w, op.x, op.scale, op.x), op.shift, op.x)
+    return w.node("Exp", scaled(w, argument, op.log_of_base, op.x))
+
+
+@rules.exports(ge.Log)
+def _export_log(w: Writer, op: ge.Log) -> Tensor:
+    y = w.node("Log", _shifted(w, scaled(w, op.x, op.scale, op.x), op.shift, op.x))
+    return y if op.base == -1 else w.node("Div", y, w.number(op.log_of_base, op.x))
+
+
+@rules.exports(ge.Square)
+def _export_square(w: Writer, op: ge.Square) -> str:
+    return w.node("Mul", op.x, op.x)
+
+
+@rules.exports(ge.Rsqrt)
+def _export_rsqrt(w: Writer, op: ge.Rsqrt) -> str:
+    return w.node("Reciprocal", w.node("Sqrt", op.x))
+
+
+@rules.exports(ge.Expm1)
+def _export_expm1(w: Writer, op: ge.Expm1) -> Tensor:
+    if w.opset >= 29:
+        return w.node("Expm1", op.x)
+    # tanh(x / 2) * (exp(x) + 1) keeps the accuracy near 0 that exp(x) - 1 would lose.
+    half = w.node("Tanh", scaled(w, op.x, 0.5, op.x))
+    return w.node("Mul", half, _shifted(w, w.node("Exp", op.x), 1, op.x))
+
+
+@rules.exports(ge.Log1p)
+def _export_log1p(w: Writer, op: ge.Log1p) -> str:
+    if w.opset >= 29:
+        return w.node("Log1p", op.x)
+    near = w.node("Atanh", w.node("Div", op.x, _shifted(w, op.x, 2, op.x)))
+    is_small = w.node("Less", w.node("Abs", op.x), w.number(0.5, op.x))
+    far = w.node("Log", _shifted(w, op.x, 1, op.x))
+    return w.node("Where", is_small, scaled(w, near, 2, op.x), far)
+
+
+# Logic
+
+
+@rules.exports(ge.NotEqual)
+def _export_not_equal(w: Writer, op: ge.NotEqual) -> str:
+    return w.node("Not", w.node("Equal", op.x1, op.x2))
+
+
+@rules.exports(ge.GreaterEqual, ge.LessEqual)
+def _export_or_equal(w: Writer, op: ge.Comparison) -> str:
+    strict = "Greater" if isinstance(op, ge.GreaterEqual) else "Less"
+    if w.opset >= 12:
+        return w.node(f"{strict}OrEqual", op.x1, op.x2)
+    w.needs(11 if w.spec(op.x1).dtype.is_float else 9, f"{strict}OrEqual")
+    return w.node("Or", w.node(strict, op.x1, op.x2), w.node("Equal", op.x1, op.x2))
+
+
+@rules.imports("BitShift")
+def _import_shift(node: Node, x1: SSAValue, x2: SSAValue) -> SSAValue:
+    direction = node.attr("direction")
+    require(direction in ("LEFT", "RIGHT"), "the direction LEFT or RIGHT", direction)
+    return node.build(ge.LeftShift if direction == "LEFT" else ge.RightShift, x1, x2)
+
+
+@rules.exports(ge.LeftShift, ge.RightShift)
+def _export_shift(w: Writer, op: ge.Binary) -> str:
+    w.needs(11 if w.spec(op.y).dtype.is_unsigned else 28, "shifting signed integers")
+    direction = "LEFT" if isinstance(op, ge.LeftShift) else "RIGHT"
+    return w.node("BitShift", op.x1, op.x2, direction=direction)
+
+
+@rules.exports(ge.Select)
+def _export_select(w: Writer, op: ge.Select) -> str:
+    given = w.rank(op.condition)
+    axes = range(given, w.rank(op.y) if given else 0)
+    condition = w.with_axes("Unsqueeze", op.condition, axes) if axes else op.condition
+    return w.node("Where", condition, op.x1, op.x2)
+
+
+@rules.exports(ge.MaskedFill)
+def _export_masked_fill(w: Writer, op: ge.MaskedFill) -> str:
+    return w.node("Where", op.mask, op.value, op.x)
+
+
+@rules.imports("Cast")
+def _import_cast(node: Node, x: SSAValue) -> SSAValue:
+    code = node.attr("to")
+    modelled(code in DTYPES)
+    node.ignore("saturate", "round_mode")
+    return node.build(ge.Cast, x, dst_type=DTYPES[code])
+
+
+@rules.imports("CastLike")
+def _import_cast_like(node: Node, x: SSAValue, like: SSAValue) -> SSAValue:
+    node.ignore("saturate", "round_mode")
+    return node.build(ge.Cast, x, dst_type=node.spec(like).dtype)
+
+
+@rules.exports(ge.Cast)
+def _export_cast(w: Writer, op: ge.Cast) -> str:
+    return w.node("Cast", op.x, to=CODES[op.target])
+
+
+# Activations
+
+
+@rules.exports(ge.Elu)
+def _export_elu(w: Writer, op: ge.Elu) -> Tensor:
+    y = w.node("Elu", scaled(w, op.x, op.input_scale, op.x), alpha=op.alpha)
+    if op.input_scale != 1:
+        y = w.node("Where", w.node("Greater", op.x, w.number(0, op.x)), op.x, y)
+    require(op.input_scale >= 0, "an 'input_scale' of 0 or more", op.input_scale)
+    return scaled(w, y, op.scale, op.x)
+
+
+@rules.exports(ge.HardSwish)
+def _export_hard_swish(w: Writer, op: ge.HardSwish) -> str:
+    if w.opset >= 14:
+        return w.node("HardSwish", op.x)
+    return w.node("Mul", op.x, w.node("HardSigmoid", op.x, alpha=1 / 6))
+
+
+@rules.exports(ge.Mish)
+def _export_mish(w: Writer, op: ge.Mish) -> str:
+    if w.opset >= 18:
+        return w.node("Mish", op.x)
+    return w.node("Mul", op.x, w.node("Tanh", w.node("Softplus", op.x)))
+
+
+@rules.exports(ge.Swish, ge.FastGelu)
+def _export_swish(w: Writer, op: ge.Swish | ge.FastGelu) -> str:
+    scale = op.scale if isinstance(op, ge.Swish) else 1.702
+    if w.opset >= 24:
+        return w.node("Swish", op.x, alpha=scale)
+    return w.node("Mul", op.x, w.node("Sigmoid", scaled(w, op.x, scale, op.x)))
+
+
+@rules.exports(ge.GeluV2, ge.Gelu)
+def _export_gelu(w: Writer, op: ge.GeluLike) -> Tensor:
+    x = op.x
+    if w.opset >= 20:
+        return w.node("Gelu", x, approximate="tanh" if op.uses_tanh else None)
+    if op.uses_tanh:
+        cubic = w.node("Add", x, scaled(w, w.node("Pow", x, w.number(3, x)), 0.044715, x))
+        curve = w.node("Tanh", scaled(w, cubic, sqrt(2 / pi), x))
+    else:
+        curve = w.node("Erf", w.node("Div", x, w.number(sqrt(2), x)))
+    return w.node("Mul", scaled(w, x, 0.5, x), _shifted(w, curve, 1, x))
+
+
+@rules.exports(ge.PRelu)
+def _export_prelu(w: Writer, op: ge.PRelu) -> str:
+    weight = w.spec(op.weight)
+    aligned = op.aligned(w.spec(op.x), weight)
+    is_same = aligned.rank == weight.rank
+    return w.node(
+        "PRelu", op.x, op.weight if is_same else w.reshape(op.weight, aligned.static_shape)
+    )

@@ -1,0 +1,143 @@
+"""A whole module as an ONNX model whose weights have not been read yet."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, OpResult, SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge import signature
+from ge_mlir.dialects.ge.fields import INTS, STRING
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.types import spec_of_type
+from ge_mlir.formats.onnx import attributes, metadata
+from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
+from ge_mlir.formats.onnx.table import RULES
+from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
+from ge_mlir.formats.onnx.writer import Writer
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.shapes import Spec
+from ge_mlir.support.symbolic import unknown_size
+from ge_mlir.support.weights import Blob
+
+
+@dataclass
+class Exported:
+    model: pb.ModelProto
+    """Without its initializers."""
+    initializers: list[tuple[pb.TensorProto, Blob | None]]
+
+
+def export_model(module: ModuleOp) -> Exported:
+    function, model = signature.entry_function(module), metadata.stored_header(module)
+    writer = Writer(RULES, ge.onnx_opset(module) or metadata.DEFAULT_OPSET)
+    graph = model.graph
+    graph.name = graph.name or function.sym_name.data
+    try:
+        _declare_inputs(function, writer, graph)
+        _declare_outputs(function, writer, graph)
+    except GeError as error:
+        raise error_at(function, f"cannot be written as ONNX: {error.message}") from None
+    results = writer.inline(function.body.block, [value.name for value in graph.input])
+    for source, name in dict.fromkeys(zip(results, (v.name for v in graph.output), strict=True)):
+        if source != name:
+            writer.written.append(pb.NodeProto(op_type="Identity", input=[source], output=[name]))
+    graph.node.extend(writer.written)
+    outputs = {value.name for value in graph.output}
+    graph.value_info.extend(info for info in writer.value_info if info.name not in outputs)
+    _import_opsets(model, writer.opset)
+    if model.ir_version < 4:  # it demands that every initializer is listed as an input
+        listed = {value.name for value in graph.input}
+        for tensor in (tensor for tensor, _ in writer.initializers if tensor.name not in listed):
+            type = graph.input.add(name=tensor.name).type.tensor_type
+            type.elem_type = tensor.data_type
+            type.shape.SetInParent()
+            type.shape.dim.extend(pb.TensorShapeProto.Dimension(dim_value=n) for n in tensor.dims)
+    return Exported(model, writer.initializers)
+
+
+def _declare_inputs(function: FuncOp, writer: Writer, graph: pb.GraphProto) -> None:
+    names, attrs = signature.input_names(function), signature.input_attrs(function)
+    for name, argument, entries in zip(names, function.args, attrs, strict=True):
+        if writer.value_names.fresh(name) != name:
+            raise GeError(f"expected one input called '{name}', found a second")
+        graph.input.append(_value_info(name, argument, entries, keeps_names=False))
+        if constant := signature.default_constant(entries):
+            writer.add_initializer(name, constant)
+        elif metadata.OPAQUE_DEFAULT in entries:
+            attribute, blob = attributes.decode(name, entries[metadata.OPAQUE_DEFAULT])
+            attribute.t.name = name
+            writer.initializers.append((attribute.t, blob))
+
+
+def _declare_outputs(function: FuncOp, writer: Writer, graph: pb.GraphProto) -> None:
+    names, attrs = signature.output_names(function), signature.output_attrs(function)
+    holders: dict[str, SSAValue] = dict(
+        zip((v.name for v in graph.input), function.args, strict=True)
+    )
+    keeps_names = not _is_specialised(function)
+    for name, value, entries in zip(names, signature.returned(function), attrs, strict=True):
+        graph.output.append(_value_info(name, value, entries, keeps_names))
+        if name in holders:
+            if holders[name] is not value:
+                raise GeError(f"expected one tensor called '{name}', found a second")
+            continue
+        holders[name] = value
+        writer.value_names.fresh(name)
+        if isinstance(value, OpResult) and value not in writer.names:
+            writer.names[value] = name
+            if constant := ge.constant_of(value):
+                writer.add_initializer(name, constant)
+
+
+def _is_specialised(function: FuncOp) -> bool:
+    """Whether a named dimension of an input has been given a size."""
+    inputs = zip(function.args, signature.input_attrs(function), strict=True)
+    return any(
+        name and isinstance(dim, int)
+        for argument, attrs in inputs
+        if (names := signature.dim_names(attrs))
+        for name, dim in zip(names, spec_of_type(argument.type).shape or (), strict=False)
+    )
+
+
+def _value_info(
+    name: str, value: SSAValue, attrs: Mapping[str, Attribute], keeps_names: bool
+) -> pb.ValueInfoProto:
+    stored = STRING.decode(attrs[metadata.INFO]) if metadata.INFO in attrs else None
+    info = from_text(stored, pb.ValueInfoProto()) if stored else pb.ValueInfoProto()
+    info.name = name
+    if isinstance(value.type, ge.OpaqueType):
+        if not info.HasField("type") and value.type.data:
+            info.type.CopyFrom(proto_of_opaque(value.type))
+        return info
+    spec, names = spec_of_type(value.type), signature.dim_names(attrs)
+    sizes = INTS.decode(attrs[metadata.SIZES]) if metadata.SIZES in attrs else None
+    if sizes is not None:
+        declared = Spec(spec.dtype, tuple(unknown_size() if size < 0 else size for size in sizes))
+        spec = spec.refined_by(declared) if spec.agrees_with(declared) else spec
+    type, notes = proto_of_spec(spec), info.type.tensor_type.shape.dim
+    dims = type.tensor_type.shape.dim
+    for dim, note in zip(dims, notes if len(notes) == len(dims) else (), strict=False):
+        if note.denotation:
+            dim.denotation = note.denotation
+        if note.dim_param and not dim.HasField("dim_value"):
+            dim.dim_param = note.dim_param
+    for dim, dim_name in zip(dims, names if len(names) == len(dims) else (), strict=False):
+        if dim_name and (keeps_names or not dim.HasField("dim_value")):
+            dim.dim_param = dim_name
+    info.type.tensor_type.CopyFrom(type.tensor_type)
+    return info
+
+
+def _import_opsets(model: pb.ModelProto, opset: int) -> None:
+    imported = {entry.domain: entry for entry in model.opset_import}
+    used = {node.domain for node in nested_nodes(model.graph.node)} - {"ai.onnx"}
+    for domain in sorted((used | (set() if imported else {""})) - imported.keys()):
+        imported[domain] = model.opset_import.add(domain=domain, version=1)
+    if "" in imported:
+        imported[""].version = opset

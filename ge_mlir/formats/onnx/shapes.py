@@ -1,0 +1,180 @@
+"""Constants, views, and ops that make tensors from sizes."""
+
+from __future__ import annotations
+
+from xdsl.ir import SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
+from ge_mlir.formats.onnx.tensors import CODES
+from ge_mlir.formats.onnx.writer import Tensor, Writer
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import require
+
+rules = Rules()
+
+rules.same("Identity", ge.Identity)
+rules.same("Flatten", ge.Flatten, axis=("axis", 1))
+rules.same("Reshape", ge.Reshape, allowzero=("allowzero", 0))
+rules.same("Expand", ge.Expand)
+rules.same("Tile", ge.Tile)
+
+_LITERALS = {
+    "value_float": DType.F32,
+    "value_floats": DType.F32,
+    "value_int": DType.I64,
+    "value_ints": DType.I64,
+}
+
+
+@rules.imports("Constant")
+def _import_constant(node: Node) -> SSAValue:
+    require(len(node.unread) == 1, "1 attribute that holds the value", len(node.unread))
+    (name,) = node.unread
+    if name in _LITERALS:
+        return node.constant(node.attr(name), _LITERALS[name])
+    modelled(name == "value")
+    return node.add_constant(node.tensor_attr(name))
+
+
+@rules.imports("Dropout")
+def _import_dropout(
+    node: Node, x: SSAValue, ratio: SSAValue | None = None, training: SSAValue | None = None
+) -> SSAValue:
+    modelled(node.opset >= 7 and (training is None or not any(node.known(training))))
+    node.ignore("ratio", "seed")
+    return node.build(ge.Identity, x)
+
+
+@rules.exports(ge.TensorMove)
+def _export_copy(w: Writer, op: ge.TensorMove) -> Tensor:
+    return op.x
+
+
+@rules.exports(ge.Flatten)
+def _export_flatten(w: Writer, op: ge.Flatten) -> str:
+    return w.node("Flatten", op.x, axis=w.axis(op.axis, op.x) if op.axis < 0 else op.axis)
+
+
+@rules.exports(ge.Reshape)
+def _export_reshape(w: Writer, op: ge.Reshape) -> str:
+    if (op.axis, op.num_axes) != (0, -1):
+        w.rank(op.y)
+        sizes = [dim if isinstance(dim, int) else -1 for dim in w.spec(op.y).shape or ()]
+        fits = sizes.count(-1) <= 1 and 0 not in sizes
+        require(fits, "a result with no empty axis and at most one of unknown size", op.y.type)
+        return w.reshape(op.x, sizes)
+    ints = w.spec(op.shape).ints
+    allowzero = op.allowzero and (w.opset >= 14 or ints is None or 0 in ints)
+    w.needs(14 * allowzero, "'allowzero'")
+    return w.node("Reshape", op.x, w.vector(op.shape), allowzero=allowzero or None)
+
+
+@rules.imports("Squeeze")
+def _import_squeeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
+    if node.opset >= 13:
+        return node.build(ge.SqueezeV3, x, axes and _vector(node, axes))
+    return node.build(ge.Squeeze, x, axis=node.attr("axes", ()))
+
+
+@rules.imports("Unsqueeze")
+def _import_unsqueeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
+    if node.opset >= 13:
+        return node.build(ge.UnsqueezeV3, x, axes and _vector(node, axes))
+    return node.build(ge.Unsqueeze, x, axes=node.attr("axes"))
+
+
+def _vector(node: Node, axes: SSAValue) -> SSAValue:
+    """Runtimes also take a scalar, which would cost a node to make a vector unless it is known."""
+    return node.ints(node.known(axes)) if node.spec(axes).rank == 0 else axes
+
+
+@rules.exports(ge.Squeeze, ge.SqueezeV3, ge.Unsqueeze, ge.UnsqueezeV3, ge.ExpandDims)
+def _export_unit_axes(w: Writer, op: ge.View) -> Tensor:
+    removes = isinstance(op, ge.Squeeze | ge.SqueezeV3)
+    type = "Squeeze" if removes else "Unsqueeze"
+    if len(op.operands) == 1:
+        axes = next((field.read(op) for field in op.prototype.attrs.values()), ())
+    elif w.opset >= 13 and not w.constant_of(op.operands[1]):
+        return w.node(type, op.x, w.vector(op.operands[1]))
+    else:
+        axes = w.known(op.operands[1], "axes")
+    axes = [w.axis(axis, op.x if removes else op.y) for axis in axes]
+    return w.with_axes(type, op.x, axes) if axes or removes else op.x
+
+
+@rules.imports("Shape")
+def _import_shape(node: Node, x: SSAValue) -> SSAValue:
+    start, end = node.attr("start", 0), node.attr("end", None)
+    return node.build(ge.Shape, x, dtype=DType.I64, start=start, end=end)
+
+
+@rules.imports("Size")
+def _import_size(node: Node, x: SSAValue) -> SSAValue:
+    return node.build(ge.Size, x, dtype=DType.I64)
+
+
+@rules.exports(ge.Shape, ge.Size)
+def _export_measure(w: Writer, op: ge.Shape | ge.Size) -> str:
+    if isinstance(op, ge.Size):
+        y = w.node("Size", op.x)
+    else:
+        w.needs(0 if (op.start, op.end) == (0, None) else 15, "a part of a shape")
+        y = w.node("Shape", op.x, start=op.start or None, end=op.end)
+    return y if op.target is DType.I64 else w.node("Cast", y, to=CODES[op.target])
+
+
+@rules.imports("ConstantOfShape")
+def _import_fill(node: Node, dims: SSAValue) -> SSAValue:
+    given = node.tensor_attr("value") if "value" in node.unread else ge.Const(0, DType.F32)
+    require(given.spec.size == 1, "'value' to hold one element", given.spec)
+    return node.build(ge.Fill, dims, node.constant(given.array().reshape(()), given.spec.dtype))
+
+
+def _filled(w: Writer, shape: Tensor, value: ge.Const) -> str:
+    if w.opset < 9:
+        return w.node("Expand", w.scalar(value.y), shape)
+    data, code = value.array().tobytes(), CODES[value.spec.dtype]
+    return w.node(
+        "ConstantOfShape", shape, value=pb.TensorProto(dims=[1], data_type=code, raw_data=data)
+    )
+
+
+@rules.exports(ge.Fill)
+def _export_fill(w: Writer, op: ge.Fill) -> str:
+    if constant := w.constant_of(op.value):
+        return _filled(w, w.vector(op.dims), constant)
+    return w.node("Expand", w.scalar(op.value), w.vector(op.dims))
+
+
+@rules.exports(ge.FillLike)
+def _export_fill_like(w: Writer, op: ge.FillLike) -> str:
+    spec = w.spec(op.x)
+    shape = w.ints(spec.static_shape) if spec.is_static else w.node("Shape", op.x)
+    return _filled(w, shape, ge.Const(op.fill, spec.dtype))
+
+
+@rules.exports(ge.Expand, ge.Tile)
+def _export_repeat(w: Writer, op: ge.Expand | ge.Tile) -> str:
+    return w.node("Tile" if isinstance(op, ge.Tile) else "Expand", op.x, w.vector(op.operands[1]))
+
+
+@rules.imports("Range")
+def _import_range(node: Node, start: SSAValue, limit: SSAValue, delta: SSAValue) -> SSAValue:
+    if node.attr("stash_type", 1) != 1 or any(node.spec(v).rank for v in (start, limit, delta)):
+        raise Unmodelled
+    return node.build(ge.Range, start, limit, delta)
+
+
+@rules.exports(ge.Range)
+def _export_range(w: Writer, op: ge.Range) -> str:
+    start, limit, delta = map(w.scalar, op.operands)
+    if not op.is_closed:
+        return w.node("Range", start, limit, delta)
+    if not w.spec(op.y).dtype.is_float:
+        return w.node("Range", start, w.node("Add", limit, w.node("Sign", delta)), delta)
+    steps = w.node("Floor", w.node("Div", w.node("Sub", limit, start), delta))
+    beyond = w.node("Mul", w.node("Add", steps, w.number(0.5, op.y)), delta)
+    return w.node("Range", start, w.node("Add", start, beyond), delta)

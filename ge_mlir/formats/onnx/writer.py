@@ -1,0 +1,303 @@
+"""Turning blocks into ONNX nodes: what an export rule writes with.
+
+Ops are visited from last to first, and a value gets a name when a node first reads it. So a rule
+joins several ops into one node just by reading past them: an op that nothing asks for is skipped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import SymbolTable
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.location import error_at, node_name
+from ge_mlir.formats.onnx import attributes
+from ge_mlir.formats.onnx.proto import nested_nodes, pb
+from ge_mlir.formats.onnx.rules import Rules
+from ge_mlir.formats.onnx.tensors import CODES, proto_of_spec
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, Location, require
+from ge_mlir.support.shapes import Spec
+from ge_mlir.support.weights import Blob, ComputedBlob
+
+Tensor: TypeAlias = SSAValue | str
+"""A value of the IR, or the name of something that has been written."""
+
+OpT = TypeVar("OpT", bound=Operation)
+
+_MAX_CALL_DEPTH = 32
+_NEW_IN_OPSET = {
+    8: "Expand",
+    9: "Acosh Asinh Atanh ConstantOfShape Cosh Erf IsNaN NonZero OneHot Sign Sinh Where",
+    10: "IsInf Mod ThresholdedRelu",
+    11: "BitShift CumSum GatherElements GatherND Range Round ScatterElements ScatterND",
+    12: "Celu Einsum",
+    14: "Trilu",
+    18: "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor",
+    26: "CumProd",
+}
+_SINCE = {type: opset for opset, types in _NEW_IN_OPSET.items() for type in types.split()}
+
+
+class Names:
+    """Hands out names that differ from one another."""
+
+    def __init__(self) -> None:
+        self._suffixes: dict[str, int] = {}
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._suffixes:
+            self._suffixes[stem] += 1
+            name = f"{stem}_{self._suffixes[stem]}"
+        self._suffixes[name] = 0
+        return name
+
+
+class Writer:
+    def __init__(self, rules: Rules, opset: int) -> None:
+        self.opset = opset
+        self.value_names = Names()
+        self.names: dict[SSAValue, str] = {}
+        self.initializers: list[tuple[pb.TensorProto, Blob | None]] = []
+        """All belong to the outermost graph, so that subgraphs share them."""
+        self.written: list[pb.NodeProto] = []
+        self.value_info: list[pb.ValueInfoProto] = []
+        self._rules = rules
+        self._node_names = Names()
+        self._arguments: dict[SSAValue, Tensor] = {}
+        self._constants: dict[Hashable, str] = {}
+        self._stem = "value"
+        self._call_depth = 0
+
+    # Nodes
+
+    def node(self, type: str, /, *inputs: Tensor | None, **attrs: Any) -> str:
+        return self.nodes(type, 1, *inputs, **attrs)[0]
+
+    def nodes(self, type: str, count: int, /, *inputs: Tensor | None, **attrs: Any) -> list[str]:
+        """One node with `count` outputs. Inputs and attributes that are None are left out."""
+        self.needs(_SINCE.get(type, 0), type)
+        names = ["" if input is None else self.name(input) for input in inputs]
+        while names and not names[-1]:
+            names.pop()
+        outputs = [self.value_names.fresh(f"{self._stem}_{type}") for _ in range(count)]
+        given = [attributes.make(key, value) for key, value in attrs.items() if value is not None]
+        self.written.append(
+            pb.NodeProto(op_type=type, input=names, output=outputs, attribute=given)
+        )
+        return outputs
+
+    def needs(self, opset: int, what: str) -> None:
+        require(self.opset >= opset, f"opset {opset} or later for {what}", self.opset)
+
+    def name(self, tensor: Tensor) -> str:
+        tensor = self._source(tensor)
+        if isinstance(tensor, str):
+            return tensor
+        if tensor not in self.names:
+            if constant := ge.constant_of(tensor):
+                return self._constant_name(constant)
+            self.names[tensor] = self.value_names.fresh(tensor.name_hint or "value")
+        return self.names[tensor]
+
+    def _source(self, tensor: Tensor) -> Tensor:
+        while isinstance(tensor, SSAValue) and tensor in self._arguments:
+            tensor = self._arguments[tensor]
+        return tensor
+
+    def wants(self, result: SSAValue | None) -> bool:
+        """Whether a node reads this result of the op that is being written."""
+        return result in self.names
+
+    # What is known of values
+
+    def constant_of(self, value: SSAValue | None) -> ge.Const | None:
+        source = None if value is None else self._source(value)
+        return ge.constant_of(source) if isinstance(source, SSAValue) else None
+
+    def spec(self, value: SSAValue) -> Spec:
+        constant = self.constant_of(value)
+        return ge.spec_of(value if constant is None else constant.y)
+
+    def rank(self, value: SSAValue) -> int:
+        rank = self.spec(value).rank
+        if rank is None:
+            raise GeError(f"expected a known rank, found {value.type}")
+        return rank
+
+    def known(self, value: SSAValue, port: str) -> tuple[int, ...]:
+        """The elements of an operand that ONNX takes as an attribute."""
+        if (constant := self.constant_of(value)) is None:
+            raise GeError(f"expected '{port}' to be a constant, found a computed value")
+        return constant.known_values() or tuple(constant.array().ravel().tolist())
+
+    def axis(self, axis: int, of: SSAValue) -> int:
+        """Negative axes came with opset 11."""
+        rank = self.spec(of).rank
+        return axis % rank if rank and self.opset < 11 else axis
+
+    def sole(self, value: SSAValue, cls: type[OpT]) -> OpT | None:
+        """The op that defines `value`, if it is a `cls` and has no other reader."""
+        return value.owner if isinstance(value.owner, cls) and value.has_one_use() else None
+
+    # Constants and conversions
+
+    def ints(self, values: int | Sequence[int]) -> str:
+        return self._constant_name(ge.Const.of_ints(values))
+
+    def constant(self, value: Any, dtype: DType) -> str:
+        return self._constant_name(ge.Const(value, dtype))
+
+    def number(self, value: float, like: SSAValue) -> str:
+        return self.constant(value, self.spec(like).dtype)
+
+    def _constant_name(self, constant: ge.Const) -> str:
+        value, spec = constant.value, constant.spec
+        key = (spec, value.data if isinstance(value, ge.WeightAttr) else value.data.data)
+        if key not in self._constants:
+            stem = node_name(constant) or constant.y.name_hint or "constant"
+            self._constants[key] = self.value_names.fresh(stem)
+            self.add_initializer(self._constants[key], constant)
+        return self._constants[key]
+
+    def add_initializer(self, name: str, constant: ge.Const) -> None:
+        spec = constant.spec
+        tensor = pb.TensorProto(name=name, data_type=CODES[spec.dtype], dims=spec.static_shape)
+        self.initializers.append((tensor, constant.blob))
+
+    def cast(self, value: SSAValue, dtype: DType) -> Tensor:
+        if self.spec(value).dtype is dtype:
+            return value
+        if (constant := self.constant_of(value)) and constant.is_inline:
+            return self.constant(constant.array(), dtype)
+        return self.node("Cast", value, to=CODES[dtype])
+
+    def vector(self, value: SSAValue) -> Tensor:
+        """Integers as ONNX takes shapes and axes: a vector of int64."""
+        if self.constant_of(value) and self.spec(value).ints is not None:
+            return self.ints(self.known(value, ""))
+        wide = self.cast(value, DType.I64)
+        return wide if self.spec(value).rank in (1, None) else self.reshape(wide, [-1])
+
+    def scalar(self, value: SSAValue, dtype: DType | None = None) -> Tensor:
+        """A tensor of one element, with rank 0."""
+        spec = self.spec(value)
+        if spec.rank and (constant := self.constant_of(value)):
+            return self.constant(constant.array().reshape(()), dtype or spec.dtype)
+        converted = self.cast(value, dtype or spec.dtype)
+        return self.reshape(converted, []) if spec.rank else converted
+
+    def reshape(self, tensor: Tensor, shape: Sequence[int]) -> str:
+        return self.node("Reshape", tensor, self.ints(shape))
+
+    def with_axes(self, type: str, tensor: Tensor, axes: Sequence[int], **attrs: Any) -> str:
+        """A node whose axes were an attribute and later became an input; empty is absent."""
+        is_input = self.opset >= (13 if type in ("Squeeze", "Unsqueeze", "ReduceSum") else 18)
+        if is_input:
+            return self.node(type, tensor, self.ints(axes) if axes else None, **attrs)
+        return self.node(type, tensor, axes=list(axes) or None, **attrs)
+
+    def transpose(self, tensor: Tensor, order: Sequence[int]) -> Tensor:
+        """A constant is transposed as it is written, and needs no node."""
+        if list(order) == sorted(order):
+            return tensor
+        constant = self.constant_of(tensor) if isinstance(tensor, SSAValue) else None
+        if constant is None:
+            return self.node("Transpose", tensor, perm=list(order))
+        spec, read = constant.spec, constant.array
+        blob = ComputedBlob(lambda: read().transpose(order), spec.nbytes)
+        shape = [spec.static_shape[axis] for axis in order]
+        return self._constant_name(ge.Const.of_blob(spec.with_shape(shape), blob))
+
+    # Blocks
+
+    def inline(self, block: Block, arguments: Sequence[Tensor]) -> list[str]:
+        """Write the block's ops here, and give the names of what its terminator takes."""
+        *ops, terminator = block.ops
+        self._arguments.update(zip(block.args, arguments, strict=True))
+        results = [self.name(value) for value in terminator.operands]
+        outer, stem, pieces = self.written, self._stem, []
+        for op in reversed(ops):
+            is_read = any(result.first_use for result in op.results)
+            is_skipped = is_read and not any(map(self.wants, op.results))
+            if not is_skipped and not isinstance(op, ge.Const):
+                self.written = []
+                self._write(op)
+                pieces.append(self.written)
+            for result in op.results:
+                self.names.pop(result, None)  # a function or a condition may be written again
+        outer += [node for piece in reversed(pieces) for node in piece]
+        self.written, self._stem = outer, stem
+        return results
+
+    def graph(
+        self,
+        inputs: Sequence[Spec],
+        outputs: Sequence[Spec],
+        write: Callable[[list[str]], Sequence[Tensor]],
+    ) -> pb.GraphProto:
+        """The subgraph that `write` fills. It takes the names of the inputs and gives outputs."""
+        outer = self.written, self.value_info
+        self.written, self.value_info = [], []
+        arguments = [self.value_names.fresh(f"{self._stem}_argument") for _ in inputs]
+        results = [self.name(tensor) for tensor in write(arguments)]
+        own = {*arguments, *(name for node in self.written for name in node.output)}
+        graph = pb.GraphProto(name=self._node_names.fresh(f"{self._stem}_graph"))
+        for name, spec in zip(arguments, inputs, strict=True):
+            graph.input.add(name=name, type=proto_of_spec(spec))
+        for name, spec in zip(results, outputs, strict=True):
+            output = name if name in own else self.node("Identity", name)
+            own.discard(name)
+            graph.output.add(name=output, type=proto_of_spec(spec))
+        graph.node.extend(self.written)
+        graph.value_info.extend(info for info in self.value_info if info.name in own)
+        self.written, self.value_info = outer
+        return graph
+
+    def _write(self, op: Operation) -> None:
+        self._stem = next((r.name_hint for r in op.results if r.name_hint), "value")
+        rule = Writer._call if isinstance(op, CallOp) else self._rules.exporter(type(op))
+        if rule is None:
+            raise error_at(op, "has no form in ONNX")
+        try:
+            given = rule(self, op)
+        except GeError as error:
+            if error.location != Location() or error.message.startswith("'"):
+                raise
+            raise error_at(op, f"cannot be written as ONNX: {error.message}") from None
+        self._bind(op, [given] if isinstance(given, str | SSAValue) else given)
+        if (name := node_name(op)) and self.written:
+            for node in reversed(self.written):
+                is_main = node is self.written[-1]
+                node.name = node.name or self._node_names.fresh(
+                    name if is_main else f"{name}_{node.op_type}"
+                )
+
+    def _bind(self, op: Operation, given: Sequence[Tensor | None]) -> None:
+        """Give what the rule wrote the names by which the op's results are read."""
+        unclaimed = {name for node in self.written for name in node.output}
+        renamed = {}
+        for result, tensor in zip(op.results, given, strict=False):
+            if tensor is not None and self.wants(result) and tensor != self.names[result]:
+                if tensor not in unclaimed:
+                    tensor = self.node("Identity", tensor)
+                unclaimed.discard(self.name(tensor))
+                renamed[tensor] = self.names[result]
+        for node in nested_nodes(self.written):
+            node.input[:] = [renamed.get(name, name) for name in node.input]
+            node.output[:] = [renamed.get(name, name) for name in node.output]
+
+    def _call(self, op: CallOp) -> list[str]:
+        callee = SymbolTable.lookup_symbol(op, op.callee)
+        if not isinstance(callee, FuncOp) or len(callee.body.blocks) != 1:
+            raise GeError(f"expected {op.callee} to have a body of one block")
+        require(self._call_depth < _MAX_CALL_DEPTH, "calls that end", "a recursion")
+        self._call_depth += 1
+        results = self.inline(callee.body.block, op.operands)
+        self._call_depth -= 1
+        return results

@@ -1,0 +1,98 @@
+"""From a module to a file, or to a `ModelProto`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.formats.onnx import metadata, wire
+from ge_mlir.formats.onnx.exporter import Exported, export_model
+from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.files import PathArg, atomic_write, write_text
+from ge_mlir.support.shapes import round_up
+from ge_mlir.support.weights import Blob
+
+MAX_EMBEDDED_BYTES = 2**31 - 2**27
+"""Protobuf stops at 2 GiB, and the nodes need room too."""
+
+_MIN_EXTERNAL_BYTES = 1024
+_ALIGNMENT = 64
+
+
+def to_onnx(module: ModuleOp) -> pb.ModelProto:
+    """The model with all its weights in memory."""
+    exported = export_model(module)
+    for header, blob in exported.initializers:
+        _embed(exported.model, header, blob)
+    return exported.model
+
+
+def write_onnx(module: ModuleOp, path: PathArg) -> None:
+    """Weights are streamed: into `<path>.data` if they came from such a file or are too many."""
+    target = Path(path)
+    if target.suffix.lower() == ".onnxtxt":
+        return write_text(path, _text(to_onnx(module)))
+    exported = export_model(module)
+    sizes = [blob.size for _, blob in exported.initializers if blob is not None]
+    was_external = metadata.EXTERNAL_DATA in module.attributes
+    has_large = max(sizes, default=0) >= _MIN_EXTERNAL_BYTES
+    if (was_external and has_large) or sum(sizes) > MAX_EMBEDDED_BYTES:
+        _write_with_side_file(exported, target)
+    else:
+        _write_embedded(exported, target)
+
+
+def _embed(model: pb.ModelProto, header: pb.TensorProto, blob: Blob | None) -> None:
+    tensor = model.graph.initializer.add()
+    tensor.CopyFrom(header)
+    if blob is not None:
+        tensor.raw_data = blob.read().tobytes()
+
+
+def _write_with_side_file(exported: Exported, target: Path) -> None:
+    model, side = exported.model, target.with_name(f"{target.name}.data")
+    with atomic_write(target) as model_file, atomic_write(side) as weights_file:
+        end = 0
+        for header, blob in exported.initializers:
+            if blob is None or blob.size < _MIN_EXTERNAL_BYTES:
+                _embed(model, header, blob)
+                continue
+            offset = round_up(end, _ALIGNMENT)
+            weights_file.write(bytes(offset - end))
+            weights_file.writelines(blob.chunks())
+            end = offset + blob.size
+            header.data_location = pb.TensorProto.EXTERNAL
+            for key, value in (("location", side.name), ("offset", offset), ("length", blob.size)):
+                header.external_data.add(key=key, value=str(value))
+            model.graph.initializer.append(header)
+        model_file.write(model.SerializeToString(deterministic=True))
+        model_file.flush()  # a full disk must show before the weights take their place
+
+
+def _write_embedded(exported: Exported, target: Path) -> None:
+    """Protobuf takes a message's fields in any order, so the weights can simply come last."""
+    model = exported.model
+    parts: list[bytes | Blob] = [model.graph.SerializeToString(deterministic=True)]
+    for header, blob in exported.initializers:
+        head, size = header.SerializeToString(deterministic=True), 0 if blob is None else blob.size
+        head += b"" if blob is None else wire.field_header(wire.RAW_DATA, size)
+        parts += [wire.field_header(wire.INITIALIZER, len(head) + size) + head, blob or b""]
+    model.ClearField("graph")
+    total = sum(len(part) if isinstance(part, bytes) else part.size for part in parts)
+    with atomic_write(target) as file:
+        file.write(model.SerializeToString(deterministic=True))
+        file.write(wire.field_header(wire.GRAPH, total))
+        for part in parts:
+            file.writelines([part] if isinstance(part, bytes) else part.chunks())
+
+
+def _text(model: pb.ModelProto) -> str:
+    """ONNX's text form cannot hold everything, so it is written only if it reads back the same."""
+    from ge_mlir.formats.onnx.text import exact_text
+
+    text = exact_text(model)
+    if text is None:
+        raise GeError("ONNX's text form cannot hold this model exactly; write a .onnx file")
+    return text

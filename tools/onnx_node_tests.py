@@ -1,0 +1,132 @@
+#!/usr/bin/env python3
+"""Run ONNX's own node tests, and print how many pass.
+
+Each case is evaluated, and must give the expected result or be refused with a `GeError`. Each case
+that onnxruntime passes must still pass there after it is loaded, optimised and saved.
+"""
+
+import argparse
+import os
+import sys
+import warnings
+from collections import Counter
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+import ge_mlir
+from ge_mlir import formats
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+FAULTS = ("wrong", "crashed", "broken", "grew")
+
+
+def cases():
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases()
+
+
+def _arrays(values):
+    return [numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values]
+
+
+def _is_tensor_case(case):
+    graph = case.model.graph
+    return all(value.type.HasField("tensor_type") for value in (*graph.input, *graph.output))
+
+
+def _matches(case, run):
+    for inputs, outputs in case.data_sets:
+        names = [value.name for value in case.model.graph.input]
+        found = run(dict(zip(names, map(np.asarray, _arrays(inputs)), strict=False)))
+        for ours, theirs in zip(found, map(np.asarray, _arrays(outputs)), strict=True):
+            if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+                return False
+            if theirs.dtype.kind in "biuOU":
+                if not np.array_equal(ours, theirs):
+                    return False
+                continue
+            # ONNX's own runner allows bfloat16 two units in the last place.
+            rtol = max(case.rtol, 2**-6) if theirs.dtype.name == "bfloat16" else case.rtol
+            wide = np.complex128 if theirs.dtype.kind == "c" else np.float64
+            if not np.allclose(ours.astype(wide), theirs.astype(wide), rtol, case.atol, True):
+                return False
+    return True
+
+
+def _passes_in_onnxruntime(case, model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        return _matches(case, lambda feeds: session.run(None, feeds))
+    except Exception:  # onnxruntime raises types of its own for all that it cannot do
+        return False
+
+
+def node_count(graph):
+    inner = (a.g for node in graph.node for a in node.attribute if a.HasField("g"))
+    return len(graph.node) + sum(map(node_count, inner))
+
+
+def evaluation(case):
+    """One of passed, refused, wrong and crashed, and the reason."""
+    try:
+        module = formats.read_model(case.model)
+        is_right = _matches(case, lambda feeds: ge_mlir.evaluate(module, feeds))
+    except ge_mlir.GeError as error:
+        return "refused", str(error)
+    except Exception as error:
+        return ("crashed", repr(error)) if _is_tensor_case(case) else ("refused", repr(error))
+    return "passed" if is_right else "wrong", ""
+
+
+def round_trip(case, optimise=True):
+    """One of kept, unjudged (onnxruntime fails the original), broken and grew, and the reason."""
+    try:
+        module = formats.read_model(case.model)
+        ge_mlir.verify(module)
+        plain = formats.to_onnx(module)
+        if optimise:
+            ge_mlir.optimize(module)
+        model = formats.to_onnx(module)
+        onnx.checker.check_model(model)
+    except Exception as error:
+        return "broken", repr(error)
+    if node_count(plain.graph) > node_count(case.model.graph):
+        return "grew", f"{node_count(case.model.graph)} nodes became {node_count(plain.graph)}"
+    if not _is_tensor_case(case) or not _passes_in_onnxruntime(case, case.model):
+        return "unjudged", ""
+    return "kept" if _passes_in_onnxruntime(case, model) else "broken", ""
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="", help="only the cases whose names contain this")
+    parser.add_argument("--no-optimize", action="store_true", help="only load and save")
+    parser.add_argument("--refusals", action="store_true", help="also list each refusal")
+    arguments = parser.parse_args()
+    evaluated, saved = Counter(), Counter()
+    for case in (case for case in cases() if arguments.k in case.name):
+        outcomes = evaluation(case), round_trip(case, not arguments.no_optimize)
+        for counts, (outcome, reason) in zip((evaluated, saved), outcomes, strict=True):
+            counts[outcome] += 1
+            if outcome in FAULTS or (outcome == "refused" and arguments.refusals):
+                print(f"{case.name}: {outcome} {reason}")
+    print(f"{evaluated.total()} cases")
+    print("evaluate:", ", ".join(f"{n} {outcome}" for outcome, n in evaluated.most_common()))
+    print("round trip:", ", ".join(f"{n} {outcome}" for outcome, n in saved.most_common()))
+    return any(evaluated[fault] or saved[fault] for fault in FAULTS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
