@@ -18,8 +18,12 @@ from ge_mlir.support.errors import GeError, suggestion
 PassFactory = Callable[[], type[ModulePass]]
 
 _STAGE_PASSES = {
+    "flatten-control-flow": "transforms.flatten_control.FlattenControlFlow",
+    "decompose": "transforms.decompose.Decompose",
+    "merge-matmuls": "transforms.merge_matmuls.MergeMatMuls",
+    "prepare-for-kernels": "transforms.prepare.PrepareForKernels",
     "assign-layouts": "transforms.layout.AssignLayouts",
-    "fuse-groups": "transforms.fusion.FuseGroups",
+    "fuse-groups": "driver.stage_passes.FuseGroups",
     "lower-groups": "driver.stage_passes.LowerGroups",
     "build-instructions": "driver.stage_passes.BuildInstructions",
 }
@@ -39,6 +43,10 @@ OUR_PASSES: dict[str, PassFactory] = {
 }
 
 
+PLUGIN_PASSES: dict[str, PassFactory] = {}
+"""Those of a command's plug-ins, which the command puts here."""
+
+
 @cache
 def other_passes() -> dict[str, PassFactory]:
     """Those of xDSL and its other plug-ins. One whose name we use too is `xdsl-<name>`."""
@@ -53,10 +61,11 @@ def other_passes() -> dict[str, PassFactory]:
 
 def find_pass(name: str) -> type[ModulePass]:
     """Our passes also go by the names that they have in `xdsl-opt`, such as `ge-cse`."""
-    factory = OUR_PASSES.get(name.removeprefix("ge-")) or other_passes().get(name)
-    factory = factory or other_passes().get(name.removeprefix("xdsl-"))
+    factory = OUR_PASSES.get(name.removeprefix("ge-")) or PLUGIN_PASSES.get(name)
+    factory = factory or other_passes().get(name) or other_passes().get(name.removeprefix("xdsl-"))
     if factory is None:
-        raise GeError(f"unknown pass '{name}'{suggestion(name, [*OUR_PASSES, *other_passes()])}")
+        known = [*OUR_PASSES, *PLUGIN_PASSES, *other_passes()]
+        raise GeError(f"unknown pass '{name}'{suggestion(name, known)}")
     return factory()
 
 

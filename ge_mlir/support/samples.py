@@ -30,6 +30,7 @@ def sample_inputs(
             dim if isinstance(dim, int) else chosen.setdefault(dim, 2 + len(chosen) % 6)
             for dim in spec.shape
         ]
+        array: Array
         if spec.dtype.is_float:
             array = generator.standard_normal(shape, np.float32)
         else:

@@ -36,12 +36,9 @@ def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) ->
             else ()
             for value in tensors
         ]
-        group.strides = strides if any(strides) else None
-        group.constants = [
-            index
-            for index, value in enumerate(group.operands)
-            if value in places and ge.constant_of(places[value].root)
-        ] or None
+        group.strides = tuple(strides) if any(strides) else None
+        roots = (places[value].root if value in places else value for value in group.operands)
+        group.constants = tuple(i for i, root in enumerate(roots) if ge.constant_of(root)) or None
 
 
 def _group_dynamic_tail(block: Block) -> None:

@@ -20,6 +20,7 @@ from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
     irdl_op_definition,
+    operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -30,7 +31,8 @@ from xdsl.irdl import (
 from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, Pure, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
-from ge_mlir.dialects.ge.base import GeOp
+from ge_mlir.dialects.ge.base import GeOp, shape_of
+from ge_mlir.dialects.ge.constant import WeightAttr
 from ge_mlir.dialects.ge.fields import (
     INTS,
     STRING,
@@ -44,7 +46,7 @@ from ge_mlir.dialects.ge.regions import check_types, run_block, yielded
 from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec
+from ge_mlir.support.shapes import Spec, dense_strides
 
 LISTS_OF_INTS = list_of(INTS, "a list of lists of integers")
 
@@ -67,6 +69,11 @@ class FusionGroup(GeOp):
     strides = optional_attr(LISTS_OF_INTS)
     constants = optional_attr(INTS)
     kernel = optional_attr(STRING)
+
+    def strides_at(self, position: int) -> tuple[int, ...]:
+        """The strides of a static tensor, by its position among the operands and then results."""
+        given = self.strides[position] if self.strides else ()
+        return given or dense_strides(shape_of([*self.operands, *self.results][position]))
 
     def infer(self, inputs: tuple[Spec, ...]) -> list[Spec]:
         check_types(self.operand_types, self.body.block.args, "region arguments")
@@ -93,7 +100,7 @@ class Program(IRDLOperation):
     """A compiled function: buffers, and the launches that run on them in order.
 
     It keeps the function's type and names. `arena_size` is the bytes that all its intermediate
-    tensors share, and `constants_size` those of its packed weights.
+    tensors share.
     """
 
     name = "ge.program"
@@ -103,28 +110,19 @@ class Program(IRDLOperation):
     arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
     res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
     arena_size = prop_def(IntegerAttr[I64])
-    constants_size = prop_def(IntegerAttr[I64])
     body = region_def("single_block")
 
     traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$sym_name `:` $function_type attr-dict-with-keyword $body"
 
-    def size_of(self, space: str, index: int) -> int | None:
-        """The bytes in one of the program's memories, or None if it has no such memory."""
-        if space in ("arena", "constants"):
-            size = self.arena_size if space == "arena" else self.constants_size
-            return None if index else size.value.data
-        signature = self.function_type
-        types = {"input": signature.inputs.data, "output": signature.outputs.data}.get(space, ())
-        return spec_of_type(types[index]).nbytes if 0 <= index < len(types) else None
-
 
 @irdl_op_definition
 class Buffer(IRDLOperation):
-    """Memory at a byte `offset` in the `"arena"`, the `"constants"`, or an `"input"` or `"output"`.
+    """Memory at a byte `offset` in the `"arena"`, in a `"constant"`, an `"input"` or an `"output"`.
 
-    `index` says which input or output.
+    `index` says which input or output, and `value` holds the bytes of a constant. Only an output
+    that a NumPy step makes may have a dynamic size.
     """
 
     name = "ge.buffer"
@@ -132,19 +130,37 @@ class Buffer(IRDLOperation):
     space = prop_def(StringAttr)
     index = opt_prop_def(IntegerAttr[I64])
     offset = prop_def(IntegerAttr[I64])
+    value = opt_prop_def(WeightAttr)
     memory = result_def(MemRefType)
 
     traits = traits_def(HasParent(Program))
-    assembly_format = "$space (`[` $index^ `]`)? `at` $offset attr-dict `:` type($memory)"
+    assembly_format = (
+        "$space (`[` $index^ `]`)? `at` $offset (`of` $value^)? attr-dict `:` type($memory)"
+    )
+
+    @property
+    def number(self) -> int:
+        return 0 if self.index is None else self.index.value.data
 
     def verify_(self) -> None:
-        program, type = self.parent_op(), self.memory.type
-        if not isinstance(program, Program):
-            return
-        space, index = self.space.data, 0 if self.index is None else self.index.value.data
-        size, dtype = program.size_of(space, index), dtype_of(type.element_type)
-        if size is None:
-            raise VerifyException(f"expected one of the program's memories, found {space}[{index}]")
+        program, type, space = self.parent_op(), self.memory.type, self.space.data
+        assert isinstance(program, Program)
+        signature = program.function_type
+        ports = {"input": signature.inputs.data, "output": signature.outputs.data}.get(space, ())
+        if 0 <= self.number < len(ports):
+            spec = spec_of_type(ports[self.number])
+            if not spec.is_static and space == "output" and not type.has_static_shape():
+                return
+            size = spec.nbytes
+        elif space == "constant" and self.value is not None:
+            size = self.value.data.size
+        elif space == "arena" and self.index is None:
+            size = program.arena_size.value.data
+        else:
+            raise VerifyException(
+                f"expected one of the program's memories, found {space}[{self.number}]"
+            )
+        dtype = dtype_of(type.element_type)
         if dtype is None or not type.has_static_shape():
             raise VerifyException(f"expected a static memref of numbers, found {type}")
         start = self.offset.value.data
@@ -159,8 +175,9 @@ class Buffer(IRDLOperation):
 class Launch(IRDLOperation):
     """Runs `kernel` on the buffers, for every work item in [0, `work_items`).
 
-    `group` is the number of the fusion group. With `numpy`, the callee is a `ge` function that
-    has no native kernel and is evaluated.
+    `group` is the number of the fusion group, `title` names its ops and `flops` counts their work.
+    With `numpy`, the callee is a `ge` function that has no native kernel and is evaluated; its
+    operands come first, then its results.
     """
 
     name = "ge.launch"
@@ -171,11 +188,38 @@ class Launch(IRDLOperation):
     work_items = prop_def(IntegerAttr[I64])
     scratch_bytes = opt_prop_def(IntegerAttr[I64])
     numpy = opt_prop_def(UnitAttr)
+    title = opt_prop_def(StringAttr)
+    flops = opt_prop_def(IntegerAttr[I64])
 
-    traits = traits_def(HasParent(Program))
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$kernel `(` $buffers `)` attr-dict `:` type($buffers)"
 
     def verify_(self) -> None:
         if (count := self.work_items.value.data) < 0:
             raise VerifyException(f"expected 0 or more work items, found {count}")
+
+
+class _Control(IRDLOperation):
+    flag = operand_def(MemRefType)
+    first = region_def("single_block")
+    second = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+
+
+@irdl_op_definition
+class Branch(_Control):
+    """Runs its first region if the byte at `flag` is not 0, and its second otherwise."""
+
+    name = "ge.branch"
+
+    assembly_format = "$flag attr-dict `:` type($flag) $first `else` $second"
+
+
+@irdl_op_definition
+class Repeat(_Control):
+    """Runs its first region; then, unless the byte at `flag` is 0, its second, and starts again."""
+
+    name = "ge.repeat"
+
+    assembly_format = "$flag attr-dict `:` type($flag) $first `do` $second"

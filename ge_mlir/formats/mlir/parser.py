@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,16 @@ def new_context(*, allow_unregistered: bool = False) -> Context:
     """A context that knows `ge` and every dialect that `xdsl-opt` does."""
     context = _Context(allow_unregistered)
     factories: dict[str, Callable[[], Dialect]] = {**get_all_dialects(), "ge": lambda: GE}
+    factories |= {name: partial(_completed, name) for name in ("arith", "memref")}
     for name, factory in factories.items():
         context.register_dialect(name, factory)
     return context
+
+
+def _completed(name: str) -> Dialect:
+    from ge_mlir.dialects.upstream import completed
+
+    return completed(name)
 
 
 def parse_mlir(

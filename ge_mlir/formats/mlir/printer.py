@@ -77,9 +77,9 @@ class DumpWriter:
             weights_path.unlink(missing_ok=True)  # a module loaded from it keeps its own handle
 
     def write(self, module: ModuleOp, path: Path) -> None:
-        write_text(path, print_mlir(module, place_weight=self._place))
+        write_text(path, print_mlir(module, place_weight=self.place))
 
-    def _place(self, blob: Blob) -> tuple[str, int] | None:
+    def place(self, blob: Blob) -> tuple[str, int] | None:
         if isinstance(blob, UnavailableBlob):
             return blob.reference
         if blob not in self._offsets:

@@ -1,0 +1,139 @@
+"""The parts of a fusion group.
+
+An anchor is a reduction or a contraction: it decides the kernel's loops. What feeds it is its
+prologue. What follows it is its epilogue, which must take its elements one by one, in order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge import FusionKind
+from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.dialects.ge.window import Windowed
+
+
+def kind_of(op: Operation) -> FusionKind:
+    return op.kind if isinstance(op, ge.GeOp) else FusionKind.OPAQUE
+
+
+def is_anchor(op: Operation) -> bool:
+    is_scan = isinstance(op, ge.Cumulative)
+    return is_scan or kind_of(op) in (FusionKind.REDUCTION, FusionKind.CONTRACTION)
+
+
+def is_pointwise(op: Operation) -> bool:
+    return kind_of(op) in (FusionKind.ELEMENTWISE, FusionKind.BROADCAST)
+
+
+def data_operands(op: Operation) -> list[SSAValue]:
+    """The operands that feed the op, as opposed to those that shape it."""
+    if not isinstance(op, ge.GeOp):
+        return list(op.operands)
+    pairs = zip(op.operands, op.operand_ports(), strict=True)
+    return [operand for operand, port in pairs if not port.structural]
+
+
+def keeps_order(op: Operation, operand: SSAValue) -> bool:
+    """Whether the nth element of the result comes from the nth of `operand`, row for row."""
+    if not is_pointwise(op) and kind_of(op) is not FusionKind.VIEW:
+        return False
+    before, after = ge.spec_of(operand), ge.spec_of(op.results[0])
+    return before.size == after.size and (before.shape or (1,))[-1] == (after.shape or (1,))[-1]
+
+
+def members(group: ge.FusionGroup) -> list[Operation]:
+    return [op for op in group.body.block.ops if not isinstance(op, ge.Const | ge.Yield)]
+
+
+def anchors(group: ge.FusionGroup) -> list[Operation]:
+    return list(filter(is_anchor, group.body.block.ops))
+
+
+def epilogue_end(anchor: Operation) -> SSAValue | None:
+    """The one value by which the anchor's result reaches the next anchor, or leaves the group.
+
+    None if there are several, or if an op on the way does not keep the order.
+    """
+    reached: set[SSAValue] = {anchor.results[0]}
+    ends: set[SSAValue] = set()
+    op = anchor.next_op
+    while op is not None:
+        taken = reached.intersection(op.operands)
+        if is_anchor(op) or isinstance(op, ge.Yield):
+            ends |= taken
+        elif taken:
+            if not all(keeps_order(op, operand) for operand in taken):
+                return None
+            reached.add(op.results[0])
+        op = op.next_op
+    return ends.pop() if len(ends) == 1 else None
+
+
+def is_attention(chain: Sequence[Operation], ends: Sequence[SSAValue | None]) -> bool:
+    """Whether three anchors are softmax(Q @ K) @ V by rows; `ends` are the first two epilogues'."""
+    scores, softmax, mix = chain
+    if not (isinstance(scores, ge.MatMulLike) and isinstance(mix, ge.MatMulLike)):
+        return False
+    if not isinstance(softmax, ge.SoftmaxV2) or [*ends] != [softmax.x, mix.x1]:
+        return False
+    shape = ge.shape_of(scores.y)
+    return (
+        all(len(data_operands(op)) == 2 for op in (scores, mix))
+        and all(len(ge.shape_of(x)) >= 2 for x in (scores.x1, scores.x2, mix.x2))
+        and shape == ge.shape_of(softmax.x) == ge.shape_of(mix.x1)
+        and shape[:-1] == ge.shape_of(mix.y)[:-1]
+        and [axis % len(shape) for axis in softmax.axes] == [len(shape) - 1]
+        and not mix.transposes[0]
+        and mix.x2 not in ends
+    )
+
+
+def group_title(group: ge.FusionGroup) -> str:
+    """The types of the ops that do the work, such as `Conv2D + Add + Relu`."""
+    ops = members(group)
+    working = [op for op in ops if kind_of(op) is not FusionKind.VIEW] or ops
+    return " + ".join(op.name.removeprefix("ge.") for op in working)
+
+
+def groups_in(block: Block) -> Iterator[ge.FusionGroup]:
+    """In the order that gives them their numbers."""
+    for op in block.ops:
+        if isinstance(op, ge.FusionGroup):
+            yield op
+        else:
+            for region in op.regions:
+                for inner in region.blocks:
+                    yield from groups_in(inner)
+
+
+def flops(group: ge.FusionGroup) -> int:
+    """Two for each multiply-add of a plain contraction, and one per element of any other op."""
+    total = 0
+    for op in members(group):
+        sizes = [_static_size(value) for value in (*op.results[:1], *data_operands(op)[:2])]
+        if kind_of(op) is FusionKind.CONTRACTION and len(sizes) == 3 and all(sizes):
+            total += 2 * sizes[0] * _depth(op)
+        elif kind_of(op) is not FusionKind.VIEW:
+            total += max(sizes[: 1 + is_anchor(op)], default=0)
+    return total
+
+
+def _static_size(value: SSAValue) -> int:
+    is_static = is_modelled(value.type) and ge.spec_of(value).is_static
+    return prod(ge.shape_of(value)) if is_static else 0
+
+
+def _depth(op: Any) -> int:
+    if isinstance(op, ge.MatMulLike):
+        shape = ge.shape_of(op.x1)
+        return shape[-2] if op.transposes[0] and len(shape) > 1 else shape[-1]
+    if isinstance(op, Windowed):
+        channels = ge.shape_of(op.results[0])[op.layout.index("C")]
+        return _static_size(data_operands(op)[1]) // channels
+    return 1

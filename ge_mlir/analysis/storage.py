@@ -1,0 +1,148 @@
+"""Where each tensor of a fused function lives.
+
+A view is its operand under another shape. A concat that stays outside the groups costs nothing
+either: each input is a slice of the result, which its producer writes in place.
+"""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ge_mlir.analysis.groups import kind_of
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.regions import yielded
+from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.runtime.abi import ALIGNMENT
+from ge_mlir.support.shapes import dense_strides, round_up
+
+
+@dataclass(frozen=True)
+class Place:
+    root: SSAValue
+    """The value whose memory it is."""
+    offset: int
+    """In elements, like the strides."""
+    strides: tuple[int, ...]
+
+
+def is_static(value: SSAValue) -> bool:
+    return is_modelled(value.type) and ge.spec_of(value).is_static
+
+
+def is_control_flow(op: Operation) -> bool:
+    return isinstance(op, ge.If | ge.While)
+
+
+def region_inputs(op: Operation) -> tuple[SSAValue, ...]:
+    """The operands of an If or While that its regions take as arguments."""
+    return tuple(op.operands[1:] if isinstance(op, ge.If) else op.operands)
+
+
+def is_invariant(loop: Operation, index: int) -> bool:
+    return yielded(loop.regions[1])[index] is loop.regions[1].block.args[index]
+
+
+def place_values(block: Block) -> dict[SSAValue, Place]:
+    """A place for every static value outside the groups."""
+    places: dict[SSAValue, Place] = {}
+    _place_block(block, places)
+    return places
+
+
+def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
+    def settle(value: SSAValue) -> Place:
+        if value not in places:
+            places[value] = Place(value, 0, dense_strides(ge.shape_of(value)))
+        return places[value]
+
+    for op in reversed(block.ops):
+        if isinstance(op, ge.ConcatLike):
+            whole, start = settle(op.y), 0
+            axis = (op.axis or 0) % len(whole.strides)
+            for piece in op.inputs:
+                if ge.spec_of(piece).size:
+                    places[piece] = Place(
+                        whole.root, whole.offset + start * whole.strides[axis], whole.strides
+                    )
+                start += ge.shape_of(piece)[axis]
+    for argument in filter(is_static, block.args):
+        settle(argument)
+    for op in block.ops:
+        if kind_of(op) is ge.FusionKind.VIEW:
+            source = places[op.operands[0]]
+            places[op.results[0]] = Place(
+                source.root, source.offset, dense_strides(ge.shape_of(op.results[0]))
+            )
+        elif is_control_flow(op):
+            for index, value in enumerate(region_inputs(op)):
+                if isinstance(op, ge.While):
+                    is_kept = is_invariant(op, index)
+                    places[op.results[index]] = (
+                        places[value] if is_kept else settle(op.results[index])
+                    )
+                    value = op.results[index]
+                for region in op.regions:
+                    places[region.block.args[index]] = places[value]
+            for region in op.regions:
+                _place_block(region.block, places)
+        for result in filter(is_static, op.results):
+            settle(result)
+
+
+def lifetimes(block: Block, places: Mapping[SSAValue, Place]) -> dict[SSAValue, tuple[int, int]]:
+    """For each root, the first and last step that touch its memory."""
+    spans: dict[SSAValue, tuple[int, int]] = {}
+    for step, op in zip(count(), _steps(block)):
+        for value in (*op.operands, *op.results):
+            if value in places:
+                root = places[value].root
+                spans[root] = spans.get(root, (step,))[0], step
+    return spans
+
+
+def _steps(block: Block) -> Iterator[Operation]:
+    """Control flow counts before its regions and after them, so what it takes and gives lasts."""
+    for op in block.ops:
+        yield op
+        if is_control_flow(op):
+            for region in op.regions:
+                yield from _steps(region.block)
+            yield op
+
+
+def plan_arena(spans: Mapping[SSAValue, tuple[int, int]]) -> tuple[dict[SSAValue, int], int]:
+    """A byte offset for each root, and the arena's size. The tightest free gap is reused."""
+    events = [(last + 1, False, n) for n, (_, last) in enumerate(spans.values())]
+    events += [(first, True, n) for n, (first, _) in enumerate(spans.values())]
+    roots = list(spans)
+    offsets: dict[SSAValue, int] = {}
+    gaps: list[tuple[int, int]] = []
+    top = 0
+    for _, is_born, number in sorted(events):
+        root = roots[number]
+        size = round_up(ge.spec_of(root).nbytes, ALIGNMENT)
+        if not is_born:
+            _release(gaps, offsets[root], offsets[root] + size)
+            continue
+        fitting = (gap for gap in gaps if gap[1] - gap[0] >= size or gap[1] == top)
+        start, end = gap = min(
+            fitting, key=lambda gap: (gap[1] == top, gap[1] - gap[0]), default=(top, top)
+        )
+        if end > start:
+            gaps.remove(gap)
+            _release(gaps, start + size, end)
+        offsets[root], top = start, max(top, start + size)
+    return offsets, top
+
+
+def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    if start < end:
+        for gap in [gap for gap in gaps if gap[1] == start or gap[0] == end]:
+            gaps.remove(gap)
+            start, end = min(start, gap[0]), max(end, gap[1])
+        insort(gaps, (start, end))

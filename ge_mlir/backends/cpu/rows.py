@@ -1,0 +1,160 @@
+"""Reductions and normalisations, a row at a time.
+
+If the last axis is reduced, vectors run along a row. If not, each lane has a row of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from ge_mlir.backends.cpu.loops import share_out, spans, tail_spans
+from ge_mlir.backends.cpu.target import Target
+from ge_mlir.backends.elements import Elements, reshaped
+from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize, lane_index, linearize
+from ge_mlir.backends.memory import Memory, computed_as
+from ge_mlir.backends.rules.reductions import Reduction, Spot
+from ge_mlir.backends.values import Val, constant, fold, fold_nest
+from ge_mlir.dialects import ge
+from ge_mlir.support.dtypes import DType
+
+_VECTORS_AT_ONCE = 4
+"""Independent sums, to hide the latency of adding."""
+
+
+@dataclass
+class CpuRow:
+    """A `Row` whose reduced axes are the loops `outer` and then one flat run of `run` elements."""
+
+    elements: Elements
+    dtype: DType
+    read: Callable[[Indices], Val]
+    indices: Callable[[Indices, Index], Indices]
+    outer: Sequence[int]
+    run: int
+    lanes: int
+    abreast: int = 1
+    """How many rows are computed side by side."""
+    memory: Memory | None = None
+
+    @property
+    def size(self) -> int:
+        return prod(self.outer) * self.run
+
+    @property
+    def longest_sum(self) -> int:
+        return prod(self.outer) * max(self.run // (_VECTORS_AT_ONCE * self.lanes), 1)
+
+    def _spot(self, outer: Indices, span: Index) -> Spot:
+        return Spot(self.indices(outer, span), linearize(outer, self.outer) * self.run + span)
+
+    def reduce(
+        self, term: Callable[[Spot], Val], combine: Callable[[Val, Val], Val], identity: Val
+    ) -> Val:
+        width = _VECTORS_AT_ONCE * self.lanes
+        pieces = [(self.run // width, lane_index(width))] * (self.run >= width)
+        totals = []
+        for count, span in pieces + [(1, tail) for tail in tail_spans(self.run, width, self.lanes)]:
+
+            def step(at: Indices, carried: list[Val], span: Index = span) -> list[Val]:
+                return [combine(carried[0], term(self._spot(at[:-1], at[-1] * width + span)))]
+
+            start = identity.spread(max(span.lanes, self.abreast))
+            (total,) = fold_nest(self.elements.builder, [*self.outer, count], [start], step)
+            totals.append(total if self.abreast > 1 else total.across(combine))
+        result, *others = totals
+        for total in others:
+            result = combine(result, total)
+        return result
+
+    def spots(self) -> Iterator[Spot]:
+        builder = self.elements.builder
+        for outer in builder.loops(self.outer, "r"):
+            for span in spans(builder, self.run, self.lanes):
+                yield self._spot(outer, span)
+
+    def keep(self, spot: Spot, value: Val) -> Val:
+        if self.memory is None:
+            self.memory = self.elements.kernel.scratch(
+                value.dtype, [self.size, self.abreast]
+            ).memory
+        self.memory.store(self._slot(spot), value)
+        return value
+
+    def kept(self, spot: Spot) -> Val:
+        assert self.memory is not None
+        return self.memory.load(self._slot(spot))
+
+    def _slot(self, spot: Spot) -> Index:
+        return spot.number * self.abreast + lane_index(self.abreast)
+
+
+def lower_rows(elements: Elements, reduction: Reduction, result: SSAValue, target: Target) -> None:
+    source, shape = reduction.source, ge.shape_of(reduction.source)
+    dtype = computed_as(ge.spec_of(source).dtype)
+    lanes = target.lanes(dtype)
+    moving = [axis for axis, size in enumerate(shape) if size > 1]
+    is_along = bool(moving) and moving[-1] in reduction.axes
+    run = list(takewhile(lambda axis: (axis in reduction.axes) == is_along, moving[::-1]))[::-1]
+    kept = [axis for axis in moving if axis not in run and axis not in reduction.axes]
+    outer = [axis for axis in moving if axis not in run and axis in reduction.axes]
+
+    def sizes(axes: Sequence[int]) -> list[int]:
+        return [shape[axis] for axis in axes]
+
+    def body(fixed: Indices, beside: Index) -> None:
+        def indices(at: Indices, span: Index) -> Indices:
+            inner = delinearize(span if is_along else beside, sizes(run))
+            known = dict(zip((*kept, *outer, *run), (*fixed, *at, *inner), strict=True))
+            return tuple(known.get(axis, ZERO) for axis in range(len(shape)))
+
+        length = prod(sizes(run)) if is_along else 1
+        row = CpuRow(
+            elements,
+            dtype,
+            lambda at: elements.read(source, at),
+            indices,
+            sizes(outer),
+            length,
+            lanes,
+            beside.lanes,
+        )
+        outcome = reduction.compute(row)
+        if isinstance(outcome, Val):
+            collapsed = [1 if axis in reduction.axes else size for axis, size in enumerate(shape)]
+            place = reshaped(indices((ZERO,) * len(outer), ZERO), collapsed, ge.shape_of(result))
+            elements.finish(result, place, outcome)
+        else:
+            for spot in row.spots():
+                elements.finish(result, spot.indices, outcome(spot))
+
+    beside = 1 if is_along else prod(sizes(run))
+    cost = prod(shape[axis] for axis in reduction.axes)
+    share_out(elements.kernel, sizes(kept), beside, _VECTORS_AT_ONCE * lanes, lanes, body, cost)
+
+
+def lower_scan(elements: Elements, op: ge.Cumsum | ge.Cumprod, target: Target) -> None:
+    """A running total along one axis, for a vector of the rows beside it at a time."""
+    shape, dtype = ge.shape_of(op.x), computed_as(ge.spec_of(op.x).dtype)
+    axis, lanes = (ge.spec_of(op.axis).ints or (0,))[0] % len(shape), target.lanes(dtype)
+    is_sum = isinstance(op, ge.Cumsum)
+
+    def body(before: Indices, beside: Index) -> None:
+        def step(count: Index, totals: list[Val]) -> list[Val]:
+            position = shape[axis] - 1 - count if op.reverse else count
+            indices = (*before, position, *delinearize(beside, shape[axis + 1 :]))
+            element = elements.read(op.x, indices)
+            total = totals[0] + element if is_sum else totals[0] * element
+            elements.finish(op.y, indices, totals[0] if op.exclusive else total)
+            return [total]
+
+        start = constant(elements.builder, 0 if is_sum else 1, dtype).spread(beside.lanes)
+        fold(elements.builder, shape[axis], [start], step)
+
+    share_out(
+        elements.kernel, shape[:axis], prod(shape[axis + 1 :]), lanes, lanes, body, shape[axis]
+    )

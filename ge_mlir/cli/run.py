@@ -1,0 +1,201 @@
+"""`ge-run`: run a program or a model, and check, time or profile it."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import time
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ge_mlir.cli import plugins
+from ge_mlir.cli.common import add_input_option, new_parser, positive_int, run_command
+from ge_mlir.cli.compile import add_compile_options, compile_source, read_source
+from ge_mlir.support.compare import compare
+from ge_mlir.support.errors import GeError, counted, errors_in
+from ge_mlir.support.files import atomic_write
+from ge_mlir.support.inputs import check_input_names, check_input_shape
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.samples import read_input_files, sample_inputs
+from ge_mlir.support.shapes import Spec
+from ge_mlir.support.symbolic import Dim
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from ge_mlir.runtime.program import Program
+
+Reference = Callable[[dict[str, Array]], list[Array]]
+
+_BENCHMARK_SECONDS = 2
+_FEWEST_RUNS, _MOST_RUNS = 10, 1000
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = new_parser("ge-run", "Run a compiled program, or compile a model and run it.")
+    parser.add_argument("model", help="a .gem program, or anything that ge-compile takes")
+    add_input_option(parser)
+    parser.add_argument(
+        "-o",
+        dest="output",
+        metavar="FILE.npz",
+        help="save the outputs by name; FILE.npy will do for one",
+    )
+    parser.add_argument(
+        "--threads", type=positive_int, metavar="N", help="by default, the usable cores"
+    )
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=0,
+        help="for the inputs that are made up when no --input is given",
+    )
+    parser.add_argument("--verify", action="store_true", help="compare with the NumPy reference")
+    parser.add_argument(
+        "--benchmark", action="store_true", help="report the median time and its spread"
+    )
+    parser.add_argument("--profile", action="store_true", help="report time and GFLOP/s per group")
+    add_compile_options(parser)
+    options = parser.parse_args(argv)
+    if options.seed < 0:
+        parser.error(f"argument --seed: expected 0 or more, found {options.seed}")
+    if _is_program(options.model):
+        for name in ("jobs", "target", "entry", "dump_dir", "disable", "kernel"):
+            if getattr(options, name) != parser.get_default(name):
+                parser.error(
+                    f"--{name.replace('_', '-')} is for compiling, and '{options.model}' is "
+                    "compiled already"
+                )
+    return run_command("ge-run", lambda: _run(options))
+
+
+def _is_program(path: str) -> bool:
+    return Path(path).suffix.lower() == ".gem"
+
+
+def _run(options: argparse.Namespace) -> int:
+    program, reference = _open(options)
+    if program is None:
+        return 1
+    with errors_in(options.model):
+        inputs = _inputs(program, options)
+        outputs = program.run(inputs, options.threads)
+        names = [port.name for port in program.outputs]
+        for name, array in zip(names, outputs, strict=True):
+            print(f"{name}: {_describe(array)}")
+        if options.verify:
+            _verify(names, outputs, reference(inputs))
+    if options.output:
+        _save(options.output, names, outputs)
+    if options.benchmark:
+        _benchmark(program, inputs, options.threads)
+    if options.profile:
+        _profile(program, inputs, options.threads)
+    return 0
+
+
+def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
+    if _is_program(options.model):
+        from ge_mlir.driver.programs import StoredProgram
+
+        plugins.compiler_passes(options.load_pass_plugin)  # for the custom ops that it may hold
+        stored = StoredProgram(options.model)
+        return stored.program, lambda inputs: _evaluate(inputs, stored.entry, stored.module)
+    module = read_source(options)
+    result = compile_source(module, options, "ge-run")
+    return result.program, lambda inputs: _evaluate(inputs, options.entry, module)
+
+
+def _evaluate(inputs: dict[str, Array], entry: str | None, module: ModuleOp) -> list[Array]:
+    from ge_mlir.analysis.interpreter import evaluate
+
+    return evaluate(module, inputs, entry=entry)
+
+
+def _inputs(program: Program, options: argparse.Namespace) -> dict[str, Array]:
+    specs = dict(program.inputs)
+    if options.inputs:
+        return read_input_files(options.inputs, list(specs))
+    shapes = dict(options.input_shape)
+    check_input_names(shapes, list(specs))
+    sizes: dict[Dim, int] = {}
+    for name, shape in shapes.items():
+        check_input_shape(name, specs[name], shape, sizes)
+        specs[name] = specs[name].with_shape(shape)
+    needed = {name: spec for name, spec in specs.items() if name not in program.defaults}
+    return dict(zip(needed, sample_inputs(list(needed.values()), options.seed, sizes), strict=True))
+
+
+def _describe(array: Array) -> str:
+    spec = Spec.of_array(array)
+    values = array.astype(np.float64) if spec.dtype.is_float else array
+    if array.size <= 8:
+        texts = (f"{value:.6g}" if spec.dtype.is_float else str(value) for value in values.flat)
+        return f"{spec} [{', '.join(texts)}]"
+    with np.errstate(all="ignore"):
+        return f"{spec} min {values.min():.6g}, max {values.max():.6g}, mean {values.mean():.6g}"
+
+
+def _verify(names: Sequence[str], outputs: Sequence[Array], expected: Sequence[Array]) -> None:
+    comparisons = list(map(compare, outputs, expected))
+    for name, comparison in zip(names, comparisons, strict=True):
+        if comparison.mismatch:
+            raise GeError(
+                f"the output '{name}' differs from the NumPy reference: {comparison.mismatch}"
+            )
+    error = max((comparison.error for comparison in comparisons), default=0)
+    print(f"verified: {counted(len(names), 'output')} within {error:.1e} of the NumPy reference")
+
+
+def _save(path: str, names: Sequence[str], outputs: Sequence[Array]) -> None:
+    # NumPy's files have no bfloat16, and float32 holds each one exactly.
+    arrays = [
+        array.astype(np.float32) if array.dtype.name == "bfloat16" else array for array in outputs
+    ]
+    is_single = Path(path).suffix.lower() == ".npy"
+    if is_single and len(arrays) != 1:
+        raise GeError(f"'{path}' can hold one output, and there are {len(arrays)}; use .npz")
+    with atomic_write(path) as file:
+        if is_single:
+            np.save(file, arrays[0])
+            return
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in dict(zip(names, arrays, strict=True)).items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
+
+
+def _benchmark(program: Program, inputs: dict[str, Array], threads: int | None) -> None:
+    times: list[float] = []
+    while len(times) < _FEWEST_RUNS or (
+        sum(times) < _BENCHMARK_SECONDS and len(times) < _MOST_RUNS
+    ):
+        start = time.perf_counter()
+        program.run(inputs, threads)
+        times.append(time.perf_counter() - start)
+    least, low, median, high, most = np.percentile(times, [0, 25, 50, 75, 100]) * 1e3
+    print(
+        f"median {median:.3f} ms over {len(times)} runs; spread: quartiles {low:.3f} to "
+        f"{high:.3f}, min {least:.3f}, max {most:.3f}"
+    )
+
+
+def _profile(program: Program, inputs: dict[str, Array], threads: int | None) -> None:
+    groups = program.profile(inputs, threads)
+    total = sum(group.seconds for group in groups)
+    print(f"{'group':>5} {'ms':>9} {'share':>6} {'GFLOP/s':>8}  ops")
+    for group in groups:
+        speed = group.flops / (group.seconds or 1) / 1e9
+        title = group.title if group.is_native else f"{group.title} (by NumPy)"
+        print(
+            f"{group.group:5} {group.seconds * 1e3:9.3f} {group.seconds / (total or 1):6.1%} "
+            f"{speed:8.1f}  {title}"
+        )
+    speed = sum(group.flops for group in groups) / (total or 1) / 1e9
+    print(f"{'total':>5} {total * 1e3:9.3f} {1:6.1%} {speed:8.1f}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

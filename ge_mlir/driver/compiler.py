@@ -1,0 +1,245 @@
+"""The staged compiler: passes, fusion, a task per distinct group, instructions, and a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from ge_mlir.analysis.groups import is_anchor
+from ge_mlir.analysis.interpreter import run_function
+from ge_mlir.analysis.storage import is_static
+from ge_mlir.analysis.verifier import verify
+from ge_mlir.backends.cpu.target import find_target
+from ge_mlir.backends.interface import is_kernel
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge import signature
+from ge_mlir.dialects.ge.location import location_of
+from ge_mlir.driver.compilation import CompilationContext, CompilationResult, CompilationStage
+from ge_mlir.driver.dumps import StageDumps, instruction_text
+from ge_mlir.driver.instructions import ProgramBuilder
+from ge_mlir.driver.instruments import DumpIR, Timing
+from ge_mlir.driver.kernels import GroupKernels, program_kernels, refuse_opaque_ops
+from ge_mlir.driver.linking import Constants, flatten_steps, stored_graph
+from ge_mlir.driver.pipeline import rare_collections, run_pipeline
+from ge_mlir.driver.scheduling import Scheduler
+from ge_mlir.driver.stage_passes import FuseGroups
+from ge_mlir.runtime.executable import Executable, Port
+from ge_mlir.runtime.program import Program
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import suggestion
+from ge_mlir.support.files import read_text
+from ge_mlir.support.lazy import Array
+from ge_mlir.transforms.editing import clone_module, erase
+from ge_mlir.transforms.flatten_control import FlattenControlFlow
+from ge_mlir.transforms.infer_shapes import set_input_shapes
+from ge_mlir.transforms.optimize import Optimize
+from ge_mlir.transforms.prepare import PrepareForKernels
+
+__all__ = ["compile"]
+
+
+def compile(
+    module: ModuleOp, context: CompilationContext | None = None, **options: Any
+) -> CompilationResult:
+    """Compile a copy of `module`. Keywords set the fields of `CompilationContext`.
+
+    A graph that is not valid raises a `GeError`. A group that fails does not: see `result.ok`.
+    """
+    if not isinstance(module, ModuleOp):
+        raise TypeError(
+            f"expected a module, as ge_mlir.load returns, found {type(module).__name__}"
+        )
+    known = [field.name for field in fields(CompilationContext)]
+    for name in options.keys() - known:
+        raise TypeError(f"compile() has no option '{name}'{suggestion(name, known)}")
+    verify(module)
+    return _compile(module, replace(context or CompilationContext(), **options), Constants())
+
+
+def _compile(
+    module: ModuleOp, context: CompilationContext, constants: Constants
+) -> CompilationResult:
+    with rare_collections(), Scheduler(context) as scheduler:
+        return _Compilation(clone_module(module), context, scheduler, constants).run()
+
+
+class GraphRunner:
+    """The `GraphServices` of a program, on its graph."""
+
+    def __init__(self, module: ModuleOp, context: CompilationContext) -> None:
+        self._module = module
+        # Plug-ins have run already, and must not run twice.
+        passes = [p for p in context.passes or () if isinstance(p, Optimize)] or None
+        self._context = replace(
+            context, passes=passes, dump_dir=None, kernels=None, executor=None, progress=None
+        )
+        self._constants = Constants()
+
+    def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
+        return run_function(signature.entry_function(self._module, function), arguments)
+
+    def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program:
+        context = replace(self._context, input_shapes=shapes)
+        return _compile(self._module, context, self._constants).require_program()
+
+
+class _Compilation:
+    def __init__(
+        self,
+        module: ModuleOp,
+        context: CompilationContext,
+        scheduler: Scheduler,
+        constants: Constants,
+    ) -> None:
+        self.module = module
+        self.context = context
+        self.scheduler = scheduler
+        self.constants = constants
+        self.target = find_target(context.target)
+        self.timing = Timing()
+        self.result = CompilationResult(context, module, seconds=self.timing.seconds)
+        # Read before the dumps are cleared: an edited kernel usually lies among them.
+        self.edited = {
+            index: (str(path), read_text(path)) for index, path in (context.kernels or {}).items()
+        }
+        folder = None if context.dump_dir is None else Path(context.dump_dir)
+        self.dumps = None if folder is None else StageDumps(folder)
+        self.pass_dumps = [] if folder is None else [DumpIR(folder)]
+
+    def run(self) -> CompilationResult:
+        context, module = self.context, self.module
+        if programs := [op for op in module.ops if isinstance(op, ge.Program)]:
+            self.resume(programs[0])
+            return self.result
+        function = signature.entry_function(module, context.entry)
+        entry = function.sym_name.data
+        if context.input_shapes:
+            set_input_shapes(module, context.input_shapes, entry)
+        is_fixed = all(map(is_static, function.args))
+        if is_fixed and context.last_stage.includes(CompilationStage.LOWERING):
+            self.scheduler.expect(sum(map(is_anchor, module.walk())) // 3)
+        with self.timing.measure("passes"):
+            self.optimize(is_fixed)
+        function = signature.entry_function(module, entry)
+        if is_fixed:
+            self.compile_groups(function)
+        else:
+            self.defer(function)
+        return self.result
+
+    def run_passes(self, *passes: ModulePass) -> None:
+        run_pipeline(self.module, passes, self.pass_dumps)
+
+    def optimize(self, is_fixed: bool) -> None:
+        for dumps in self.pass_dumps:
+            dumps.dump(self.module, "input")
+        if any(isinstance(op, ge.FusionGroup) for op in self.module.walk()):
+            return  # a dump of a later stage: its groups are kept as they are
+        given = self.context.passes
+        self.run_passes(*([Optimize(goal="compile")] if given is None else given))
+        self.run_passes(PrepareForKernels() if is_fixed else FlattenControlFlow())
+
+    def defer(self, function: FuncOp) -> None:
+        """With dynamic shapes, the program is the graph, which is compiled when it is called."""
+        refuse_opaque_ops(function)
+        if self.context.last_stage is not CompilationStage.PROGRAM or self.dumps or self.edited:
+            message = (
+                "an input has a dynamic shape, so the stages after the passes wait for the first "
+                "run; --input-shape runs them now"
+            )
+            reporting.warn(message, location_of(function))
+        if self.context.last_stage is CompilationStage.PROGRAM:
+            graph = cache(partial(stored_graph, self.module, function.sym_name.data))
+            self.finish(self.executable(function, graph=graph))
+
+    def compile_groups(self, function: FuncOp) -> None:
+        stage, measure = self.context.last_stage, self.timing.measure
+        with measure("fusion"):
+            for other in signature.functions(self.module):
+                if other is not function and not is_kernel(other):
+                    erase(other)
+            self.run_passes(FuseGroups())
+            kernels = GroupKernels(
+                function, self.target, stage, self.edited, keeps_text=bool(self.dumps)
+            )
+            self.result.groups = kernels.results
+            if self.dumps:
+                self.dumps.fusion(function, kernels.groups, kernels.results)
+        with measure("kernels"):
+            kernels.compile(self.scheduler, self.dumps, self.context.progress)
+        if not self.result.ok or not stage.includes(CompilationStage.INSTRUCTIONS):
+            return
+        with measure("instructions"):
+            built = ProgramBuilder(function, kernels.interfaces)
+            for group, result in zip(kernels.groups, kernels.results, strict=True):
+                result.stage = CompilationStage.INSTRUCTIONS
+                result._instruction = partial(instruction_text, built.launches[group])
+                if self.dumps:
+                    self.dumps.texts(result, {"instruction.mlir": result.instruction or ""})
+            if self.dumps:
+                self.dumps.program([built.program, *built.functions], kernels.lowered_texts())
+        if stage is CompilationStage.PROGRAM:
+            self.module.body.block.add_ops(built.functions)
+            self.link(built.program, kernels.objects(), function.sym_name.data)
+
+    def resume(self, program: ge.Program) -> None:
+        self.result.groups, objects = program_kernels(
+            self.module, program, self.target, self.scheduler
+        )
+        if self.result.ok and self.context.last_stage is CompilationStage.PROGRAM:
+            self.module.body.block.detach_op(program)
+            self.link(program, objects, None)
+
+    def link(self, program: ge.Program, objects: Sequence[bytes], entry: str | None) -> None:
+        with self.timing.measure("program"):
+            functions = {
+                function.sym_name.data: function for function in signature.functions(self.module)
+            }
+            steps, blobs = flatten_steps(program, functions)
+            launches = [op for op in program.walk() if isinstance(op, ge.Launch)]
+            interface = FuncOp(
+                program.sym_name.data,
+                program.function_type,
+                arg_attrs=program.arg_attrs,
+                res_attrs=program.res_attrs,
+            )
+            executable = self.executable(
+                interface,
+                graph=cache(partial(stored_graph, self.module, entry, blobs)),
+                steps=steps,
+                objects=objects,
+                constants=self.constants.load(blobs, self.scheduler.jobs),
+                arena_bytes=program.arena_size.value.data,
+                scratch_bytes=max(
+                    (op.scratch_bytes.value.data for op in launches if op.scratch_bytes), default=0
+                ),
+            )
+            self.finish(executable)
+
+    def executable(self, function: FuncOp, **parts: Any) -> Executable:
+        outputs = map(
+            signature.declared_spec,
+            function.function_type.outputs,
+            signature.output_attrs(function),
+        )
+        return Executable(
+            inputs=list(
+                map(Port, signature.input_names(function), signature.input_specs(function))
+            ),
+            outputs=list(map(Port, signature.output_names(function), outputs)),
+            defaults=signature.input_defaults(function),
+            target=self.context.target,
+            triple=self.target.triple,
+            features=self.target.features,
+            **parts,
+        )
+
+    def finish(self, executable: Executable) -> None:
+        self.result.program = Program(executable, GraphRunner(self.module, self.context))

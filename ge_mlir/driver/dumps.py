@@ -1,0 +1,123 @@
+"""The files that `--dump-dir` gets for the stages after the passes."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from ge_mlir.analysis.groups import flops, members
+from ge_mlir.analysis.storage import place_values
+from ge_mlir.dialects import ge
+from ge_mlir.driver.compilation import GroupResult
+from ge_mlir.driver.dot import grouped_graph
+from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
+from ge_mlir.support.errors import counted
+from ge_mlir.support.files import make_folder, remove_files, write_text
+
+_TOP_FILES = re.compile(r"grouped_graph\.dot|summary\.txt|program\.mlir|program\.weights")
+_GROUP_FILES = re.compile(
+    r"(group|lowered_function|instruction)\.mlir|group\.weights|source_code\.ll|assembly\.s"
+)
+
+
+class StageDumps:
+    def __init__(self, folder: Path) -> None:
+        """Removes what an earlier compilation wrote here, and nothing else."""
+        self._folder = folder
+        make_folder(folder)
+        remove_files(folder, _TOP_FILES)
+        for group in folder.glob("fusion_group_*/"):
+            remove_files(group, _GROUP_FILES)
+            with suppress(OSError):
+                group.rmdir()
+
+    def fusion(
+        self, function: FuncOp, groups: Sequence[ge.FusionGroup], results: Sequence[GroupResult]
+    ) -> None:
+        write_text(self._folder / "grouped_graph.dot", grouped_graph(function, groups))
+        write_text(self._folder / "summary.txt", _summary(groups, results))
+        places = place_values(function.body.block)
+        for group, result in zip(groups, results, strict=True):
+            folder = self._folder / result.name
+            make_folder(folder)
+            weights = {
+                i: ge.constant_of(places[group.operands[i]].root) for i in group.constants or ()
+            }
+            DumpWriter(folder / "group.weights").write(
+                _alone(group, weights), folder / "group.mlir"
+            )
+
+    def texts(self, result: GroupResult, texts: Mapping[str, str]) -> None:
+        for name, text in texts.items():
+            write_text(self._folder / result.name / name, text)
+
+    def program(self, ops: Iterable[Operation], kernels: Iterable[str]) -> None:
+        """The kernels come as text, which saves parsing them only to print them again."""
+        writer = DumpWriter(self._folder / "program.weights")
+        parts = [*(print_mlir(op, place_weight=writer.place) for op in ops), *kernels]
+        write_text(self._folder / "program.mlir", "\n".join(parts))
+
+
+def _alone(group: ge.FusionGroup, weights: Mapping[int, ge.Const | None]) -> ModuleOp:
+    """A model that is just this group, with its weights."""
+    block = Block()
+    operands: list[SSAValue] = []
+    for index, type in enumerate(group.operand_types):
+        if (weight := weights.get(index)) is None:
+            operands.append(block.insert_arg(type, len(block.args)))
+        else:
+            block.add_op(
+                constant := ge.Const.of_blob(ge.spec_of(group.operands[index]), weight.blob)
+            )
+            operands.append(constant.y)
+    copy = group.clone()
+    copy.operands = operands
+    block.add_ops([copy, ReturnOp(*copy.results)])
+    return ModuleOp([FuncOp("main", (block.arg_types, copy.result_types), Region(block))])
+
+
+def instruction_text(launch: ge.Launch) -> str:
+    """A program of this one launch, on the buffers that it has in the whole, without their data."""
+    program = launch.parent_op()
+    while program is not None and not isinstance(program, ge.Program):
+        program = program.parent_op()
+    assert program is not None
+    copies: dict[SSAValue, SSAValue] = {}
+    buffers = [
+        value.owner.clone(copies)
+        for value in dict.fromkeys(launch.buffers)
+        if isinstance(value.owner, ge.Buffer)
+    ]
+    alone = program.clone_without_regions()
+    alone.body.add_block(Block([*buffers, launch.clone(copies)]))
+    return print_mlir(alone, place_weight=lambda _: None)
+
+
+def _summary(groups: Sequence[ge.FusionGroup], results: Sequence[GroupResult]) -> str:
+    kernels = {result.kernel for result in results} - {None}
+    by_numpy = sum(result.kernel is None for result in results)
+    lines = [
+        f"{counted(len(groups), 'fusion group')}, {counted(len(kernels), 'distinct kernel')}, "
+        f"{by_numpy} without a kernel",
+        "",
+        "groups  ops",
+        *(
+            f"{count:6}  {title}"
+            for title, count in Counter(r.title for r in results).most_common()
+        ),
+        "",
+    ]
+    for group, result in zip(groups, results, strict=True):
+        types = ", ".join(map(str, group.result_types))
+        size = f"{counted(len(members(group)), 'op')}, {flops(group)} flops"
+        lines.append(
+            f"{result.name}: {result.title} -> {types}; {size}; {result.kernel or 'NumPy'}"
+        )
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,84 @@
+"""Loading `.gem` files. The compiler is imported only if the program turns out to need it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from ge_mlir.runtime.executable import Executable, PackedWeight
+from ge_mlir.runtime.gem import read_gem
+from ge_mlir.runtime.machine import check_host
+from ge_mlir.runtime.program import Program
+from ge_mlir.support.errors import GeError, errors_in
+from ge_mlir.support.files import PathArg
+from ge_mlir.support.lazy import Array
+from ge_mlir.support.weights import Blob, ComputedBlob
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from ge_mlir.driver.compiler import GraphRunner
+
+__all__ = ["load_program"]
+
+
+def load_program(path: PathArg) -> Program:
+    """Open a `.gem` file. It holds machine code, so open only those that you trust."""
+    return StoredProgram(path).program
+
+
+class StoredProgram:
+    def __init__(self, path: PathArg) -> None:
+        self._path = path
+        self._executable = read_gem(path)
+        if self._executable.steps is not None:
+            with errors_in(path):
+                check_host(self._executable)
+
+    @property
+    def program(self) -> Program:
+        return Program(self._executable, self)
+
+    @cached_property
+    def module(self) -> ModuleOp:
+        from ge_mlir.formats.mlir.parser import parse_with
+
+        graph = self._executable.graph()
+
+        def find(_: str, number: int, size: int) -> Blob:
+            weight = graph.weights[number]
+            if isinstance(weight, PackedWeight):
+                return ComputedBlob(partial(_unpack, self._executable, weight), size)
+            return weight
+
+        return parse_with(graph.text, str(self._path), find)
+
+    @property
+    def entry(self) -> str:
+        """The function of `module` that is the whole graph."""
+        if (entry := self._executable.graph().entry) is None:
+            with errors_in(self._path):
+                raise GeError("the program was built from its instructions, and holds no graph")
+        return entry
+
+    @cached_property
+    def _runner(self) -> GraphRunner:
+        from ge_mlir.driver.compilation import CompilationContext
+        from ge_mlir.driver.compiler import GraphRunner
+
+        executable = self._executable
+        return GraphRunner(
+            self.module,
+            CompilationContext(target=executable.target, entry=executable.graph().entry),
+        )
+
+    def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
+        return self._runner.evaluate(function, arguments)
+
+    def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program:
+        return self._runner.specialize(shapes)
+
+
+def _unpack(executable: Executable, weight: PackedWeight) -> Array:
+    return weight.packing.undo(executable.constants[weight.constant], weight.spec)

@@ -1,0 +1,131 @@
+"""The compiler's stages as passes, so that `ge-opt` and lit can look at each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ge_mlir.analysis.groups import groups_in, kind_of
+from ge_mlir.analysis.storage import is_control_flow, is_static
+from ge_mlir.backends.cpu.lower import can_lower, has_kernel, lower_group
+from ge_mlir.backends.cpu.target import find_target
+from ge_mlir.backends.interface import KernelInterface, is_kernel
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.signature import functions, input_names
+from ge_mlir.driver.instructions import ProgramBuilder, check_interface
+from ge_mlir.driver.tasks import kernel_symbol, task_text
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError
+from ge_mlir.transforms.grouping import group_function
+from ge_mlir.transforms.passes import GePass
+
+
+def graphs(module: ModuleOp) -> list[FuncOp]:
+    """The functions that are neither kernels nor steps of a program."""
+    launched = {op.kernel.string_value() for op in module.walk() if isinstance(op, ge.Launch)}
+    found = [f for f in functions(module) if not is_kernel(f) and f.sym_name.data not in launched]
+    for function in found:
+        if len(function.body.blocks) != 1:
+            raise error_at(
+                function, f"expected a body of 1 block, found {len(function.body.blocks)}"
+            )
+    return found
+
+
+def require_static_inputs(function: FuncOp) -> None:
+    for name, argument in zip(input_names(function), function.args, strict=True):
+        if not is_static(argument):
+            raise error_at(
+                function,
+                f"expected the input '{name}' to have a static shape, found {argument.type}; give "
+                "one with --input-shape",
+            )
+
+
+@dataclass(frozen=True)
+class FuseGroups(GePass):
+    """Gather ops into fusion groups, and place the inputs of each concat inside its result."""
+
+    name = "fuse-groups"
+
+    def run(self, module: ModuleOp) -> bool:
+        for function in graphs(module):
+            require_static_inputs(function)
+            group_function(function, has_kernel)
+        return True
+
+
+@dataclass(frozen=True)
+class LowerGroups(GePass):
+    """Add a kernel in upstream dialects for each distinct fusion group that can have one."""
+
+    name = "lower-groups"
+
+    target: str = "cpu"
+
+    def run(self, module: ModuleOp) -> bool:
+        target = find_target(self.target)
+        known = {function.sym_name.data for function in functions(module)}
+        for function in graphs(module):
+            kernels = []
+            for group in groups_in(function.body.block):
+                if group.kernel is None and can_lower(group):
+                    group.kernel = symbol = kernel_symbol(group, task_text(group))
+                    if symbol not in known:
+                        known.add(symbol)
+                        kernels.append(lower_group(group, target, symbol))
+            Rewriter.insert_op(kernels, InsertPoint.after(function))
+            reporting.count("kernels", len(kernels))
+        return True
+
+
+@dataclass(frozen=True)
+class BuildInstructions(GePass):
+    """Replace each fused function by a ge.program of buffers and launches."""
+
+    name = "build-instructions"
+
+    def run(self, module: ModuleOp) -> bool:
+        kernels = {
+            f.sym_name.data: KernelInterface.of(f) for f in functions(module) if is_kernel(f)
+        }
+        for function in graphs(module):
+            require_static_inputs(function)
+            _require_fused(function.body.block)
+            group_function(function, has_kernel)  # the strides must be the planner's own
+            interfaces = {
+                group: _interface(group, kernels)
+                for group in groups_in(function.body.block)
+                if group.kernel
+            }
+            built = ProgramBuilder(function, interfaces)
+            Rewriter.replace_op(function, [built.program, *built.functions], [])
+        return True
+
+
+def _interface(group: ge.FusionGroup, kernels: dict[str, KernelInterface]) -> KernelInterface:
+    try:
+        if group.kernel not in kernels:
+            raise GeError(f"expected a kernel @{group.kernel}, found none")
+        check_interface(group, kernels[group.kernel])
+    except GeError as error:
+        raise error_at(group, error.message) from None
+    return kernels[group.kernel]
+
+
+def _require_fused(block: Block) -> None:
+    op: Operation
+    for op in list(block.ops)[:-1]:
+        if is_control_flow(op):
+            for region in op.regions:
+                _require_fused(region.block)
+        elif (
+            not isinstance(op, ge.Const | ge.FusionGroup | ge.ConcatLike)
+            and kind_of(op) is not ge.FusionKind.VIEW
+        ):
+            raise error_at(op, "is in no fusion group; run --fuse-groups first")

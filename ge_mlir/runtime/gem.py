@@ -1,0 +1,211 @@
+"""The `.gem` file: a header, aligned sections of bytes, and a JSON manifest that describes them.
+
+The header is the magic, then little-endian: the format version (32 bits), the CRC-32 of all that
+follows the header (32), and the manifest's offset and size (64 each). Sections are mapped.
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import struct
+import zlib
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ge_mlir.runtime.abi import ALIGNMENT
+from ge_mlir.runtime.executable import Executable, Graph, Layout, PackedWeight, Pointer, Port, Step
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, errors_in
+from ge_mlir.support.files import PathArg, atomic_write, file_errors
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.packing import Packing
+from ge_mlir.support.shapes import Spec
+from ge_mlir.support.symbolic import named_size, unknown_size
+from ge_mlir.support.version import VERSION
+from ge_mlir.support.weights import Blob, ComputedBlob
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"\x89GEM\r\n\x1a\n"
+_HEADER = struct.Struct("<8sIIQQ32x")
+_CHUNK_BYTES = 1 << 20
+
+
+class _Sections:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._end = file.write(bytes(_HEADER.size))
+        self.checksum = 0
+
+    def add(self, chunks: Iterable[Any]) -> tuple[int, int]:
+        """The offset and size of the new section."""
+        self._write(bytes(-self._end % ALIGNMENT))
+        start = self._end
+        for chunk in chunks:
+            self._write(chunk)
+        return start, self._end - start
+
+    def _write(self, chunk: Any) -> None:
+        self.checksum = zlib.crc32(chunk, self.checksum)
+        self._end += self._file.write(chunk)
+
+
+def write_gem(executable: Executable, path: PathArg) -> None:
+    with atomic_write(path) as file:
+        sections = _Sections(file)
+
+        def array(values: Array) -> tuple[int, int]:
+            return sections.add([np.ascontiguousarray(values).reshape(-1).view(np.uint8).data])
+
+        def weight(entry: Blob | PackedWeight) -> dict[str, Any]:
+            if isinstance(entry, Blob):
+                return {"section": sections.add(entry.chunks())}
+            return {
+                "constant": entry.constant,
+                "type": _spec_json(entry.spec),
+                "packing": entry.packing.steps,
+            }
+
+        graph, steps = executable.graph(), executable.steps
+        manifest = {
+            "producer": f"ge-mlir {VERSION}",
+            "target": executable.target,
+            "triple": executable.triple,
+            "features": executable.features,
+            "inputs": [(name, _spec_json(spec)) for name, spec in executable.inputs],
+            "outputs": [(name, _spec_json(spec)) for name, spec in executable.outputs],
+            "arena_bytes": executable.arena_bytes,
+            "scratch_bytes": executable.scratch_bytes,
+            "steps": None if steps is None else list(map(asdict, steps)),
+            "objects": [sections.add([image]) for image in executable.objects],
+            "constants": list(map(array, executable.constants)),
+            "defaults": {
+                name: (_spec_json(Spec.of_array(a)), array(a))
+                for name, a in executable.defaults.items()
+            },
+            "entry": graph.entry,
+            "graph": sections.add([graph.text.encode()]),
+            "weights": list(map(weight, graph.weights)),
+        }
+        place = sections.add([json.dumps(manifest, default=str).encode()])
+        file.seek(0)
+        file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, sections.checksum, *place))
+
+
+def read_gem(path: PathArg) -> Executable:
+    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
+        offset, size = _check(file)
+        mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        try:
+            return _executable(json.loads(mapped[offset : offset + size].tobytes()), mapped)
+        except (ValueError, KeyError, TypeError, IndexError) as error:
+            raise GeError(
+                f"the program is damaged: its manifest is not valid ({error!r})"
+            ) from None
+
+
+def _check(file: BinaryIO) -> tuple[int, int]:
+    """The place of the manifest. Reading, unlike touching the map, leaves nothing resident."""
+    header = file.read(_HEADER.size)
+    if not header.startswith(_MAGIC):
+        found = (
+            "an empty file"
+            if not header
+            else "a Git LFS pointer"
+            if header.startswith(b"version https")
+            else "other data"
+        )
+        raise GeError(f"expected a program written by ge-compile, found {found}")
+    _, version, expected, offset, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
+    if len(header) == _HEADER.size and version != FORMAT_VERSION:
+        raise GeError(
+            f"expected format version {FORMAT_VERSION}, found {version}; a newer release of "
+            "ge-mlir may read it"
+        )
+    checksum, buffer = 0, memoryview(bytearray(_CHUNK_BYTES))
+    while count := file.readinto(buffer):  # type: ignore[attr-defined]
+        checksum = zlib.crc32(buffer[:count], checksum)
+    if file.tell() < max(offset + size, _HEADER.size):
+        raise GeError(
+            f"the program is cut short: expected {max(offset + size, _HEADER.size)} bytes, found "
+            f"{file.tell()}"
+        )
+    if checksum != expected or file.tell() != offset + size or any(header[32:]):
+        raise GeError("the program is damaged: its checksum does not match")
+    return offset, size
+
+
+def _executable(manifest: dict[str, Any], mapped: Array) -> Executable:
+    def section(place: list[int]) -> Array:
+        offset, size = place
+        return mapped[offset : offset + size]
+
+    def weight(entry: dict[str, Any]) -> Blob | PackedWeight:
+        if "section" in entry:
+            return ComputedBlob.holding(section(entry["section"]))
+        return PackedWeight(
+            entry["constant"], _spec(entry["type"]), Packing(tuple(entry["packing"]))
+        )
+
+    def default(spec: Spec, place: list[int]) -> Array:
+        return section(place).view(spec.dtype.numpy).reshape(spec.static_shape)
+
+    graph = Graph(
+        section(manifest["graph"]).tobytes().decode(),
+        list(map(weight, manifest["weights"])),
+        manifest["entry"],
+    )
+    return Executable(
+        inputs=[Port(name, _spec(spec)) for name, spec in manifest["inputs"]],
+        outputs=[Port(name, _spec(spec)) for name, spec in manifest["outputs"]],
+        graph=lambda: graph,
+        defaults={
+            name: default(_spec(spec), place)
+            for name, (spec, place) in manifest["defaults"].items()
+        },
+        steps=None if manifest["steps"] is None else list(map(_step, manifest["steps"])),
+        objects=[section(place).tobytes() for place in manifest["objects"]],
+        constants=list(map(section, manifest["constants"])),
+        **{
+            key: manifest[key]
+            for key in ("target", "triple", "features", "arena_bytes", "scratch_bytes")
+        },
+    )
+
+
+def _step(entry: dict[str, Any]) -> Step:
+    def layouts(key: str) -> tuple[Layout, ...]:
+        return tuple(
+            Layout(_dtype(dtype), None if shape is None else tuple(shape), tuple(strides))
+            for dtype, shape, strides in entry[key]
+        )
+
+    pointers = tuple(Pointer(*pointer) for pointer in entry["pointers"])
+    entry |= {"pointers": pointers, "operands": layouts("operands"), "results": layouts("results")}
+    return Step(**entry)
+
+
+def _spec_json(spec: Spec) -> tuple[str, list[int | str] | None]:
+    """A dynamic dimension is written as its name, or as "" if it has none."""
+    dims = [
+        dim if isinstance(dim, int) else "" if "?" in str(dim) else str(dim)
+        for dim in spec.shape or ()
+    ]
+    return str(spec.dtype), None if spec.shape is None else dims
+
+
+def _spec(entry: list[Any]) -> Spec:
+    dtype, shape = entry
+    dims = shape and [
+        dim if isinstance(dim, int) else named_size(dim) if dim else unknown_size() for dim in shape
+    ]
+    return Spec(_dtype(dtype), None if dims is None else tuple(dims))
+
+
+def _dtype(name: str) -> DType:
+    if (dtype := DType.named(name)) is None:
+        raise ValueError(f"unknown element type {name}")
+    return dtype

@@ -1,0 +1,165 @@
+"""Running one executable: linking its kernels, and giving each run memory of its own."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ge_mlir.runtime import launcher
+from ge_mlir.runtime.abi import ALIGNMENT, KernelFault
+from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step, aligned_bytes
+from ge_mlir.runtime.host import architecture, host_features, host_triple
+from ge_mlir.runtime.jit import Library
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.shapes import round_up
+
+Evaluate = Callable[[str, Sequence[Array]], Sequence[Array]]
+"""Runs a function of the executable's graph by NumPy."""
+
+_RAISED = 100
+"""The status of a NumPy step that raised."""
+_LEAST_SHARED_FLOPS = 200_000
+"""Below this, a run is over before a helper has woken."""
+
+
+def check_host(executable: Executable) -> None:
+    advice = "compile it again on this machine, or with --target cpu:generic"
+    if architecture(executable.triple) != architecture(host_triple()):
+        raise GeError(
+            f"the program is for {executable.triple}, and this machine is {host_triple()}; {advice}"
+        )
+    if missing := [name for name in executable.features if name not in host_features()]:
+        raise GeError(f"the program needs {', '.join(missing)}, which this CPU lacks; {advice}")
+
+
+class Machine:
+    def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
+        check_host(executable)
+        self.executable = executable
+        self.evaluate = evaluate
+        self.steps = executable.steps or ()
+        symbols = dict.fromkeys(step.symbol for step in self.steps if step.kind == "kernel")
+        self.library = Library(executable.objects, symbols) if symbols else None
+        self._is_worth_sharing = sum(step.flops for step in self.steps) >= _LEAST_SHARED_FLOPS
+        self._idle: list[_Workspace] = []
+        self._lock = threading.Lock()
+
+    def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
+        with self._lock:
+            workspace = self._idle.pop() if self._idle else None
+        workspace = workspace or _Workspace(self.executable, self.library, self.evaluate)
+        try:
+            return workspace.run(inputs, threads if self._is_worth_sharing else 1, times)
+        finally:
+            self._idle.append(workspace)
+
+
+class _Workspace:
+    """The memory and tables of one run at a time."""
+
+    def __init__(self, executable: Executable, library: Library | None, evaluate: Evaluate) -> None:
+        self._executable = executable
+        self._steps = executable.steps or ()
+        self._scratch = np.empty((0, 0), np.uint8)
+        self._memory = _Memory(executable, evaluate)
+        self._callbacks: list[Any] = []
+        pointers: list[Pointer] = []
+        rows = []
+        for step in self._steps:
+            otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
+            rows.append(
+                (self._address(step, library), len(pointers), step.work_items, step.next, otherwise)
+            )
+            pointers += step.pointers
+        self._rows = np.array(rows, np.int64).reshape(-1, 5)
+        self._table = np.zeros(len(pointers), np.int64)
+        self._moving = [
+            (slot, p) for slot, p in enumerate(pointers) if p.space in ("input", "output")
+        ]
+        for slot, pointer in enumerate(pointers):
+            if pointer.space in ("arena", "constant"):
+                self._table[slot] = self._memory.address(pointer)
+
+    def _address(self, step: Step, library: Library | None) -> int:
+        if step.kind == "numpy":
+            self._callbacks.append(launcher.KERNEL(partial(self._memory.run_numpy, step)))
+            return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
+        if step.kind == "kernel" and library is not None:
+            return library.address(step.symbol)
+        return launcher.builtin_kernel("ge_copy" if step.kind == "copy" else "ge_is_false")
+
+    def run(self, inputs: Sequence[Array], threads: int, times: Array | None) -> list[Array]:
+        if len(self._scratch) < threads:
+            size = round_up(self._executable.scratch_bytes + 1, ALIGNMENT)
+            self._scratch = aligned_bytes(threads * size).reshape(threads, size)
+        spaces = self._memory.spaces
+        spaces["input"] = [np.require(array, requirements=("C", "A")) for array in inputs]
+        spaces["output"] = outputs = [
+            np.empty(spec.static_shape if spec.is_static else 0, spec.dtype.numpy)
+            for _, spec in self._executable.outputs
+        ]
+        try:
+            for slot, pointer in self._moving:
+                self._table[slot] = self._memory.address(pointer)
+            index, status = launcher.run_steps(
+                self._rows, self._table, self._scratch, threads, times
+            )
+        finally:
+            del spaces["input"], spaces["output"]
+        if status == _RAISED:
+            raise self._memory.errors.pop()
+        if status:
+            known = {fault.value: fault.description for fault in KernelFault}
+            raise GeError(
+                f"{known.get(status, f'the kernel returned {status}')} in "
+                f"{self._steps[index].label}"
+            )
+        return outputs
+
+
+class _Memory:
+    def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
+        self.spaces = {
+            "arena": [aligned_bytes(executable.arena_bytes)],
+            "constant": [*executable.constants],
+        }
+        self.errors: list[BaseException] = []
+        self._evaluate = evaluate
+
+    def address(self, pointer: Pointer) -> int:
+        return self.spaces[pointer.space][pointer.number].ctypes.data + pointer.offset
+
+    def run_numpy(self, step: Step, *_: object) -> int:
+        try:
+            count = len(step.operands)
+            results = self._evaluate(
+                step.symbol, list(map(self._view, step.pointers, step.operands))
+            )
+            for pointer, layout, result in zip(
+                step.pointers[count:], step.results, results, strict=True
+            ):
+                if layout.shape is None:
+                    self.spaces[pointer.space][pointer.number] = np.array(result, order="C")
+                elif result.shape == layout.shape:
+                    self._view(pointer, layout)[...] = result
+                else:
+                    raise GeError(
+                        f"expected {step.label} to give the shape {[*layout.shape]}, found "
+                        f"{[*result.shape]}"
+                    )
+        except BaseException as error:  # nothing may unwind through native code
+            self.errors.append(error)
+            return _RAISED
+        return 0
+
+    def _view(self, pointer: Pointer, layout: Layout) -> Array:
+        assert layout.shape is not None
+        if 0 in layout.shape:
+            return np.empty(layout.shape, layout.dtype.numpy)
+        memory = self.spaces[pointer.space][pointer.number].reshape(-1).view(np.uint8)
+        strides = [stride * layout.dtype.size for stride in layout.strides]
+        return np.ndarray(layout.shape, layout.dtype.numpy, memory, pointer.offset, strides)
