@@ -15,6 +15,9 @@ from ge_mlir.support import reporting
 from ge_mlir.transforms.editing import erase, is_dead, is_removable, replace_uses
 from ge_mlir.transforms.passes import GePass
 
+_LABELS = (NAME, "pass_name")
+"""Attributes that say what a node is called, and which GE pass made it."""
+
 
 @dataclass(frozen=True)
 class DeadCodeElimination(GePass):
@@ -84,7 +87,8 @@ def _find_repeats(
 def _signature(op: Operation) -> Hashable:
     """All that decides an op's results but its operands. Attributes compare bit for bit."""
     entries = op.attributes | op.properties
-    entries.pop(NAME, None)
+    for label in _LABELS:
+        entries.pop(label, None)
     if isinstance(op, ge.GeOp):
         entries.pop("N", None)  # it only repeats the number of operands
         for name, field in op.prototype.attrs.items():

@@ -69,8 +69,9 @@ class HoistPointwiseOp(RewritePattern):
         distinct = list(dict.fromkeys(parts))
         if self.options.where == "fusible" and not _will_fuse(concat):
             return missed(op, f"{declined}: it would not fuse into every producer")
-        if self.options.where == "free" and _cost(op, distinct) > 1:
-            return missed(op, f"{declined}: that would take more nodes")
+        # Cutting up constants must save a node; moving the op whole need only add none.
+        if self.options.where == "free" and _cost(op, distinct) > (0 if cuts else 1):
+            return missed(op, f"{declined}: that would save no node")
         moved = {part: _applied(op, concat, part, cuts, i) for i, part in enumerate(distinct)}
         return replace(rewriter, op, concat.with_inputs([moved[part] for part in parts]))
 
