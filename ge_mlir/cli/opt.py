@@ -86,7 +86,7 @@ class _Tool:
         """For each part of the input, a function that reads it, and its text."""
         path = self.options.file
         if not formats.is_mlir(path):
-            return [(partial(formats.read_model, path), "")]
+            return [(partial(formats.read_model, path, concat_d=self.options.concat_d), "")]
         text = decode_text(sys.stdin.buffer.read(), self.name) if path == "-" else read_text(path)
         self.sources[self.name] = text
         parts, lines = [], 0

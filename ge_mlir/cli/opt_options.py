@@ -8,6 +8,7 @@ from pathlib import Path
 
 from xdsl.passes import ModulePass
 
+from ge_mlir.cli import plugins
 from ge_mlir.cli.common import add_input_option, add_input_shape_option, new_parser
 from ge_mlir.driver import registry
 from ge_mlir.support.errors import GeError, suggestion
@@ -19,6 +20,7 @@ _SWITCHES = {
     "--verify-numerics": "evaluate the graph after each pass that changes it, and compare",
     "--quiet": "print no summary to stderr",
     "--remarks": "say why a rewrite did not apply",
+    "--concat-d": "import ONNX's Concat as ConcatD, as GE does, and not as ConcatV2",
     "--allow-unregistered-dialect": "accept ops of unknown dialects, in the generic form",
     "--mlir-print-op-generic": "print ops in the generic form",
     "--mlir-print-debuginfo": "print locations",
@@ -35,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
         "Read a model, run passes on it in the order given, and write the result.",
         usage="ge-opt [FILE] [--PASS[='key=value ...']]... [options]",
         epilog=f"passes: {', '.join(f'--{name}' for name in sorted(registry.OUR_PASSES))}, "
-        "and xDSL's; see --list-passes",
+        "--run-ge-passes, and xDSL's; see --list-passes",
     )
     parser.add_argument("file", nargs="?", default="-", help="a model; by default, MLIR on stdin")
     parser.add_argument(
@@ -46,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_input_shape_option(parser)
     add_input_option(parser)
+    plugins.add_plugin_option(parser)
     parser.add_argument("--dump-dir", type=Path, metavar="DIR", help="save the IR after each pass")
     for flag, description in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=description)
@@ -54,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModulePass]]:
     """The options, and the passes in the order given. As in LLVM's tools, one dash will do."""
+    plugins.offer_passes(argv)
     parser = _parser()
     flags = parser._option_string_actions
     rest: list[str] = []
@@ -81,28 +85,31 @@ def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModuleP
     options = parser.parse_args(rest)
     if options.inputs and not options.verify_numerics:
         parser.error("argument --input: only --verify-numerics reads inputs")
-    return options, passes
+    return options, plugins.scheduled(passes)
 
 
 def _pass_flag(name: str, options: str, flags: list[str]) -> ModulePass:
     try:
         registry.find_pass(name)
     except GeError:
-        known = [
-            *flags,
-            *(f"--{each}" for each in (*registry.OUR_PASSES, *registry.other_passes())),
-        ]
+        passes = ("run-ge-passes", *_our_passes(), *registry.other_passes())
+        known = [*flags, *(f"--{each}" for each in passes)]
         raise GeError(
             f"unknown pass or option '--{name}'{suggestion(f'--{name}', known)}"
         ) from None
     return registry.make_pass(name, options)
 
 
+def _our_passes() -> list[str]:
+    return sorted({*registry.OUR_PASSES, *registry.PLUGIN_PASSES})
+
+
 def describe_passes() -> str:
     lines = ["Passes:"]
-    for name in sorted(registry.OUR_PASSES):
+    for name in _our_passes():
         cls = registry.find_pass(name)
-        lines.append(f"  --{name:28} {(cls.__doc__ or '').strip().splitlines()[0]}")
+        summary = (cls.__doc__ or "").strip().partition("\n")[0]
+        lines.append(f"  --{name:28} {summary}".rstrip())
         for option in registry.option_names(cls):
             default = getattr(cls, option.replace("-", "_"), None)
             shown = "..." if default in (None, ()) else str(default).lower()
