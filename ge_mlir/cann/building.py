@@ -1,0 +1,88 @@
+"""Compiling as GE's drivers do: with its options, its dumps and its report of fusions."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.cann.errors import expect
+from ge_mlir.cann.graph.dumps import dump_folder
+from ge_mlir.cann.graphs import set_shapes
+from ge_mlir.cann.passes.context import FusionCounts
+from ge_mlir.cann.stage_dumps import dump_passes, wants_dumps
+from ge_mlir.cann.stages import RunGePasses
+from ge_mlir.cann.switches import Switches
+from ge_mlir.formats.nodes.net import Net
+from ge_mlir.support.errors import require
+from ge_mlir.support.files import make_folder, write_text
+from ge_mlir.support.inputs import check_input_names
+from ge_mlir.transforms.optimize import Optimize
+
+if TYPE_CHECKING:
+    from ge_mlir.runtime.program import Program
+
+SWITCH_FILE, SWITCHES = "ge.fusionSwitchFile", "ge.optimizationSwitch"
+
+
+def checked_options(options: Mapping[str, str] | None, name: str) -> dict[str, str]:
+    expect({} if options is None else options, dict, name)
+    for key, value in (options or {}).items():
+        expect(key, str, f"each key of {name}")
+        expect(value, str, f"{name}[{key!r}]")
+    return dict(options or {})
+
+
+def stages_for(options: Mapping[str, str]) -> RunGePasses:
+    switches = Switches.read(options.get(SWITCH_FILE), options.get(SWITCHES, ""))
+    return RunGePasses(Optimize(goal="compile"), options, switches, dump_passes)
+
+
+def build(module: ModuleOp, stages: RunGePasses) -> Program:
+    """The program for the host, or a `GeError`."""
+    from ge_mlir.driver.compiler import compile
+
+    dump_dir = dump_folder() if wants_dumps() else None
+    return compile(module, passes=[stages], dump_dir=dump_dir).require_program()
+
+
+def parse_input_shapes(text: str) -> dict[str, list[int]]:
+    """Read `a:1,3,8,8;b:4`. A size of -1 or a range such as `1~8` is left open."""
+    shapes = {}
+    for entry in filter(None, map(str.strip, text.split(";"))):
+        name, colon, dims = entry.rpartition(":")
+        sizes = [size.strip() for size in dims.split(",")] if dims.strip() else []
+        is_valid = all(re.fullmatch(r"-1|\d+(~(-1|\d+))?", size) for size in sizes)
+        require(colon and name and is_valid, "input shapes such as 'a:1,3,8,8;b:4'", f"'{entry}'")
+        shapes[name.strip()] = [-1 if "~" in size else int(size) for size in sizes]
+    return shapes
+
+
+def set_named_shapes(net: Net, shapes: Mapping[str, list[int]]) -> None:
+    names = [net.name_of(net.inputs[argument]) for argument in net.block.args]
+    check_input_names(shapes, names)
+    set_shapes(net, [shapes.get(name) for name in names])
+
+
+def write_fusion_result(counts: Mapping[tuple[int, int], FusionCounts]) -> None:
+    """`fusion_result.json`, from the counts of each session and graph."""
+    report = {
+        f"session_and_graph_id_{session}_{graph}": {
+            "graph_fusion": {
+                name: {"effect_times": str(count.effects), "match_times": str(count.matches)}
+                for name, count in sorted(passes.items())
+            }
+        }
+        for (session, graph), passes in counts.items()
+    }
+    work = os.environ.get("ASCEND_WORK_PATH")
+    folder = Path(work, "FE", str(os.getpid())) if work else Path()
+    make_folder(folder)
+    write_text(
+        folder / "fusion_result.json", json.dumps(report, indent=4, ensure_ascii=False) + "\n"
+    )

@@ -1,0 +1,172 @@
+"""The function that builds each op, derived from the op's class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import make_dataclass
+from functools import cache
+from inspect import Parameter, Signature
+from keyword import iskeyword
+from typing import Any
+
+from ge_mlir.cann.errors import as_graph_error, expect, expect_list
+from ge_mlir.cann.es.graph_builder import GraphBuilder
+from ge_mlir.cann.es.tensor_holder import TensorHolder
+from ge_mlir.cann.graph import Graph, Tensor
+from ge_mlir.cann.graph.tensor import value_of
+from ge_mlir.dialects.ge import Const, GeOp
+from ge_mlir.dialects.ge.fields import REQUIRED, Arity, Attr
+from ge_mlir.formats.nodes.attributes import field_value
+from ge_mlir.formats.nodes.enums import layout_name
+from ge_mlir.formats.nodes.layouts import Port, set_formats
+from ge_mlir.formats.nodes.ports import op_classes
+from ge_mlir.formats.nodes.settling import attach_subgraphs
+from ge_mlir.support.errors import GeError, suggestion
+
+CUSTOM_OPS: dict[str, type[GeOp]] = {}
+_BUILDER = "owner_builder"
+
+
+def module_hooks(
+    module: str, *, stock: bool, custom: bool
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """`__getattr__` and `__dir__` for a module of op functions, which are made on first use."""
+
+    def classes() -> dict[str, type[GeOp]]:
+        return {
+            name: cls
+            for name, cls in op_classes().items()
+            if (custom if name in CUSTOM_OPS else stock and not cls.extension)
+        }
+
+    def get(name: str) -> Any:
+        if name == "__all__":
+            return list(classes())
+        if not name.startswith("_") and (cls := classes().get(name)):
+            return op_function(cls)
+        hint = "" if name.startswith("_") else suggestion(name, classes())
+        raise AttributeError(f"module '{module}' has no op '{name}'{hint}")
+
+    return get, lambda: sorted(classes())
+
+
+@cache
+def op_function(cls: type[GeOp]) -> Callable[..., Any]:
+    type_name = cls.name.removeprefix("ge.")
+    signature = _signature(cls)
+    outputs = cls.prototype.outputs
+    fields = [_python_name("out", port.name) for port in outputs]
+    record = make_dataclass(f"{type_name}Output", fields) if len(outputs) > 1 else None
+
+    def build(*args: Any, **kwargs: Any) -> Any:
+        try:
+            arguments = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{type_name}{signature}: {error}") from None
+        tensors = _build(cls, arguments)
+        last = tensors[len(outputs) - 1 :] if outputs[-1].arity is Arity.MANY else tensors[-1]
+        return last if record is None else record(*tensors[: len(outputs) - 1], last)
+
+    build.__name__ = build.__qualname__ = type_name
+    build.__doc__ = cls.__doc__
+    build.__signature__ = signature  # type: ignore[attr-defined]
+    return build
+
+
+def _python_name(prefix: str, name: str) -> str:
+    return f"{prefix}_{name}" if iskeyword(name) else name
+
+
+def _signature(cls: type[GeOp]) -> Signature:
+    """Inputs, then the sizes of dynamic outputs, then subgraphs; attributes are keyword-only."""
+    prototype = cls.prototype
+    positional = [
+        *([] if prototype.inputs else [(_BUILDER, False)]),
+        *((_python_name("in", p.name), p.arity is Arity.OPTIONAL) for p in prototype.inputs),
+        *((f"{p.name}_num", False) for p in prototype.outputs if p.arity is Arity.MANY),
+        *((_python_name("subgraph", body.name), False) for body in prototype.bodies),
+    ]
+    if all(is_optional for _, is_optional in positional):
+        positional.append((_BUILDER, True))
+    parameters = [
+        Parameter(
+            name,
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=None if all(later for _, later in positional[index:]) else Parameter.empty,
+        )
+        for index, (name, _) in enumerate(positional)
+    ]
+    for name, field in prototype.attrs.items():
+        default = list(field.default) if isinstance(field.default, tuple) else field.default
+        if default is REQUIRED:
+            default = None if issubclass(cls, Const) else Parameter.empty
+        parameters.append(
+            Parameter(_python_name("attr", name), Parameter.KEYWORD_ONLY, default=default)
+        )
+    return Signature(parameters)
+
+
+def _build(cls: type[GeOp], arguments: dict[str, Any]) -> list[TensorHolder]:
+    prototype = cls.prototype
+    given: list[Any] = [arguments.get(_python_name("in", port.name)) for port in prototype.inputs]
+    for port, argument in zip(prototype.inputs, given, strict=True):
+        if port.arity is Arity.MANY:
+            expect(argument, (list, tuple), port.name)
+        elif port.arity is Arity.ONE and argument is None:
+            raise TypeError(f"expected a tensor for '{port.name}', found None")
+    builder = _builder_of(cls, given, arguments)
+    if issubclass(cls, Const):
+        return _build_constant(cls, builder, arguments.get("value"))
+    attributes = {
+        name: _attribute(field, value)
+        for name, field in prototype.attrs.items()
+        if (value := arguments.get(_python_name("attr", name))) is not None
+    }
+    subgraphs = [
+        graph
+        for body in prototype.bodies
+        for argument in [arguments[_python_name("subgraph", body.name)]]
+        for graph in (argument if isinstance(argument, list) else [argument])
+    ]
+    expect_list(subgraphs, Graph, "subgraphs")
+    count = len(prototype.outputs)
+    if (last := prototype.outputs[-1]).arity is Arity.MANY:
+        expect(arguments[f"{last.name}_num"], int, f"{last.name}_num")
+        count += arguments[f"{last.name}_num"] - 1
+    operands = [
+        [builder._operand(item) for item in argument]
+        if port.arity is Arity.MANY
+        else (None if argument is None else builder._operand(argument))
+        for port, argument in zip(prototype.inputs, given, strict=True)
+    ]
+    with as_graph_error():
+        op = cls.untyped(*operands, num_results=count, **attributes)
+        attach_subgraphs(op, [graph._net for graph in subgraphs])
+    return builder._add(op)
+
+
+def _builder_of(cls: type[GeOp], given: list[Any], arguments: dict[str, Any]) -> GraphBuilder:
+    if (builder := arguments.get(_BUILDER)) is not None:
+        expect(builder, GraphBuilder, _BUILDER)
+        return builder
+    for port, argument in zip(cls.prototype.inputs, given, strict=True):
+        for item in argument if port.arity is Arity.MANY else [argument]:
+            if isinstance(item, TensorHolder):
+                return item.get_owner_builder()
+    raise TypeError(f"expected a TensorHolder among the inputs of {cls.name[3:]}, found none")
+
+
+def _build_constant(cls: type[Const], builder: GraphBuilder, value: Any) -> list[TensorHolder]:
+    value = Tensor(shape=[0]) if value is None else value
+    expect(value, Tensor, "value")
+    held = value_of(value)
+    op = cls.of_blob(held.spec, held.blob)
+    set_formats(op, Port(False, 0), layout_name(value.format), layout_name(value.format))
+    return builder._add(op)
+
+
+def _attribute(field: Attr[Any], value: Any) -> Any:
+    try:
+        return field_value(field, value_of(value) if isinstance(value, Tensor) else value)
+    except GeError as error:
+        raise TypeError(error.message) from None

@@ -1,0 +1,42 @@
+"""`ge.ge_global`: starting and stopping."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ge_mlir.cann.building import checked_options, write_fusion_result
+from ge_mlir.cann.errors import as_runtime_error
+from ge_mlir.cann.passes.bootstrap import load_pass_plugins
+from ge_mlir.cann.passes.context import FusionCounts
+
+__all__ = ["GeApi"]
+
+
+class GeApi:
+    _options: ClassVar[dict[str, str]] = {}
+    _counts: ClassVar[dict[tuple[int, int], FusionCounts]] = {}
+
+    @classmethod
+    def ge_initialize(cls, config: dict[str, str]) -> int:
+        """Load the passes of `ASCEND_GE_PY_PASS_PATH`, and keep `config` for every session."""
+        options = checked_options(config, "config")
+        if not options:
+            raise TypeError("expected 'config' to hold at least one option")
+        cls._start(options)
+        return 0
+
+    @classmethod
+    def _start(cls, options: dict[str, str]) -> None:
+        with as_runtime_error():
+            load_pass_plugins()
+        GeApi._options = options
+
+    @classmethod
+    def ge_finalize(cls) -> int:
+        """Write `fusion_result.json`, if any pass has matched."""
+        counts = {key: passes for key, passes in cls._counts.items() if passes}
+        GeApi._options, GeApi._counts = {}, {}
+        if counts:
+            with as_runtime_error():
+                write_fusion_result(counts)
+        return 0

@@ -1,0 +1,228 @@
+"""Putting a replacement in the place of a site. Every check comes before the first edit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from ge_mlir.cann.errors import PassFailure
+from ge_mlir.cann.passes.context import PassContext, activity
+from ge_mlir.cann.passes.fuse_inspector import credit
+from ge_mlir.cann.passes.site import Refusal, Site, check_fusible, downstream, scope_attributes
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
+from ge_mlir.formats.nodes.inference import type_arguments
+from ge_mlir.formats.nodes.layouts import forget_implied_formats
+from ge_mlir.formats.nodes.net import Net
+from ge_mlir.formats.nodes.ports import Data, drop_unread_outputs
+from ge_mlir.formats.nodes.settling import copy_net
+from ge_mlir.support.errors import GeError, counted
+from ge_mlir.transforms.editing import replace_uses, swap_results
+
+_LONGEST_ORIGIN = 160
+"""A new node is named after those it replaces. Uncut, names would double at every rewrite."""
+
+
+def splice(site: Site, replacement: Net, context: PassContext | None) -> list[Operation]:
+    """Copy `replacement` in, and give the new nodes; or raise a `Refusal`."""
+    scope = scope_attributes(site.nodes)
+    _check_counts(site, replacement)
+    try:
+        copy = copy_net(replacement)
+    except GeError as error:
+        raise Refusal(f"the replacement is not a graph: {_words(error)}") from None
+    # An optional result that the IR had left out needs no replacement.
+    wanted = [site.net.is_draft or old.type != UNTYPED or bool(old.uses) for old in site.outputs]
+    outputs = [old for old, keep in zip(site.outputs, wanted, strict=True) if keep]
+    copy.output.operands = [v for v, keep in zip(copy.output.operands, wanted, strict=True) if keep]
+    site = Site(site.net, site.inputs, outputs, site.nodes)
+    _remove_unread(copy, list(copy.block.ops)[-2::-1])
+    if not site.net.is_draft:
+        type_replacement(copy, site.inputs)
+        _check_types(site, copy.output.operands)
+    _check_no_cycle(site, copy)
+    _count_repeat(site)
+    site.net.on_change()
+    new_ops = _move_in(site, copy)
+    for op in new_ops:
+        op.attributes = scope | op.attributes
+    if context is not None:
+        credit(new_ops, site.nodes, context)
+    _remove_unread(site.net, list(site.nodes))
+    return new_ops
+
+
+def _words(error: GeError) -> str:
+    return f"at '{error.location.node}', {error.message}" if error.location.node else error.message
+
+
+def _check_counts(site: Site, replacement: Net) -> None:
+    if replacement.output not in replacement:
+        raise Refusal("the replacement is an empty graph")
+    check_input_count(replacement, site.inputs)
+    if len(replacement.output.operands) != len(site.outputs):
+        found = counted(len(replacement.output.operands), "output")
+        raise Refusal(f"the replacement has {found}, but the boundary has {len(site.outputs)}")
+
+
+def check_input_count(replacement: Net, inputs: Sequence[SSAValue]) -> None:
+    count = sum(data in replacement for data in replacement.inputs.values())
+    if count != len(inputs):
+        hint = "; an input that it ignores must still be created" if count < len(inputs) else ""
+        found = counted(count, "input")
+        raise Refusal(f"the replacement has {found}, but the boundary has {len(inputs)}{hint}")
+
+
+def type_replacement(replacement: Net, inputs: Sequence[SSAValue]) -> None:
+    """Type it in place from the tensors that it will read."""
+    try:
+        type_arguments(replacement.block, [ge.spec_of(value) for value in inputs])
+    except GeError as error:
+        types = ", ".join(str(value.type) for value in inputs)
+        reason = f"the replacement is not valid on ({types}): {_words(error)}"
+        raise Refusal(reason, also_in_ge=False) from None
+
+
+def _check_types(site: Site, results: Sequence[SSAValue]) -> None:
+    for index, (old, new) in enumerate(zip(site.outputs, results, strict=True)):
+        if not is_modelled(old.type):
+            continue
+        before, after = ge.spec_of(old), ge.spec_of(new)
+        if not before.agrees_with(after):
+            what = "shape" if before.dtype is after.dtype else "dtype"
+            change = f"changes the {what} of output {index} from {before} to {after}"
+            raise Refusal(f"the replacement {change}", also_in_ge=False)
+
+
+def _check_no_cycle(site: Site, copy: Net) -> None:
+    """A cycle leads from an output, through the graph to an input, and through the replacement."""
+    net = site.net
+    if any(net.control_inputs(op) or net.control_outputs(op) for op in site.nodes):
+        check_fusible(net, site.nodes)
+    producers = [net.producer(value)[0] for value in site.inputs]
+    limit = max(map(net.rank.__getitem__, producers), default=-1)
+    feeds: dict[int, set[int]] = {}
+    for index, old in enumerate(site.outputs):
+        readers = (use.operation for use in old.uses if use.operation in net)
+        reached = set(downstream(net, readers, limit))
+        pairs = zip(copy.inputs.values(), site.inputs, producers, strict=True)
+        entries = [data for data, value, op in pairs if value is old or op in reached]
+        inner = set(downstream(copy, entries, copy.rank[copy.output]))
+        results = enumerate(copy.output.operands) if inner else ()
+        feeds[index] = {each for each, new in results if copy.producer(new)[0] in inner}
+    try:
+        TopologicalSorter(feeds).prepare()
+    except CycleError as error:
+        reason = f"output {error.args[1][0]} of the replacement would be computed from itself"
+        raise Refusal(f"it would make a cycle: {reason}", also_in_ge=False) from None
+
+
+def _count_repeat(site: Site) -> None:
+    running = activity()
+    running.repeats += not running.made.isdisjoint(site.nodes)
+    if running.repeats > running.repeat_limit:
+        raise PassFailure(
+            running.say(
+                f"the rewrite never ends: it was stopped after replacing its own new nodes "
+                f"{running.repeat_limit} times; does the replacement contain the pattern?"
+            ),
+            running.place,
+        )
+
+
+def _move_in(site: Site, copy: Net) -> list[Operation]:
+    net, running = site.net, activity()
+    anchor = min((net.producer(value)[0] for value in site.outputs), key=net.rank.__getitem__)
+    origin = "_".join(net.name_of(op)[:_LONGEST_ORIGIN] for op in site.nodes)[:_LONGEST_ORIGIN]
+    real: dict[SSAValue, SSAValue] = dict(zip(copy.block.args, site.inputs, strict=True))
+    results = [real.get(value, value) for value in copy.output.operands]
+    *new_ops, _ = copy.block.ops
+    for op in new_ops:
+        for inner in op.walk():
+            inner.location = anchor.location
+            if not net.is_draft:
+                forget_implied_formats(inner)
+                drop_unread_outputs(inner)
+    copy.output.operands = []
+    for op in new_ops:
+        op.detach()
+        op.operands = [real.get(value, value) for value in op.operands]
+        net.add(op, f"{copy.name_of(op)}_{origin}_{len(running.made)}", before=anchor)
+        running.made.add(op)
+        for source in copy.control_inputs(op):
+            net.add_control_edge(
+                net.producer(real[source.argument])[0] if isinstance(source, Data) else source, op
+            )
+    results = _redirect(site, results, new_ops, anchor)
+    _inherit_control_edges(site, results, new_ops)
+    return new_ops
+
+
+def _redirect(
+    site: Site, results: list[SSAValue], new_ops: list[Operation], anchor: Operation
+) -> list[SSAValue]:
+    """Make the readers of each old output read the new one, and give what they then read."""
+    net, fresh = site.net, set(new_ops)
+    moved: dict[SSAValue, SSAValue] = {}
+    final = []
+    for old, new in zip(site.outputs, results, strict=True):
+        while new in moved:
+            new = moved[new]
+        if old in moved or old in final:  # the boundary lists this tensor twice
+            continue
+        is_own = new.owner in fresh and new not in final
+        has_fixed_type = isinstance(new.owner, ge.Const) or not is_own
+        if has_fixed_type and new.type != old.type and is_modelled(old.type):
+            # Readers may rely on the very type that they have.
+            identity = ge.Identity.typed([old.type], new)
+            identity.location = anchor.location
+            net.add(identity, f"{net.name_of(net.producer(old)[0])}_identity", before=anchor)
+            new_ops.append(identity)
+            new, is_own = identity.y, True
+        if is_own and is_modelled(old.type):
+            # The old value lives on with its name and readers, however many those are.
+            assert isinstance(old, OpResult) and isinstance(new, OpResult)
+            replace_uses({new: old})
+            swap_results(old, new)
+            moved[new] = old
+            new = old
+            readers = [use.operation for use in old.uses]
+        else:
+            readers = [use.operation for use in old.uses]
+            for use in list(old.uses):
+                use.operation.operands[use.index] = new
+            moved[old] = new
+        for reader in readers:
+            if reader in net:
+                net.keep_after(net.producer(new)[0], reader)
+        final.append(new)
+    return final
+
+
+def _inherit_control_edges(site: Site, results: list[SSAValue], new_ops: list[Operation]) -> None:
+    net = site.net
+    sources = [s for op in site.nodes for s in net.control_inputs(op) if s not in site.nodes]
+    targets = [t for op in site.nodes for t in net.control_outputs(op) if t not in site.nodes]
+    for op in site.nodes:
+        for target in net.control_outputs(op):
+            net.remove_control_edge(op, target)
+    exits = [net.producer(value)[0] for value in results]
+    for source in sources:
+        for target in new_ops or targets:
+            net.add_control_edge(source, target)
+    for target in targets:
+        for source in exits:
+            net.add_control_edge(source, target)
+
+
+def _remove_unread(net: Net, candidates: list[Operation]) -> None:
+    """Remove those of the candidates that nothing reads, or only others that go."""
+    allowed = set(candidates)
+    pending = candidates[::-1]
+    while pending:
+        op = pending.pop()
+        if op in net and not isinstance(op, Data) and next(net.successors(op), None) is None:
+            pending += [source for source in net.sources(op) if source in allowed]
+            net.remove(op)

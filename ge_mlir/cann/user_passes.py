@@ -1,0 +1,181 @@
+"""A user's pass as a pass of the pipeline, which dumps, times and checks it under its own name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation
+from xdsl.passes import ModulePass
+
+from ge_mlir.analysis.verifier import verify
+from ge_mlir.cann.alias import as_ge
+from ge_mlir.cann.errors import PassFailure, definition_place, user_code
+from ge_mlir.cann.passes import PassContext
+from ge_mlir.cann.passes.applying import Application
+from ge_mlir.cann.passes.context import Activity
+from ge_mlir.cann.passes.registry import PassDescriptor
+from ge_mlir.dialects.ge.signature import functions, output_names
+from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type
+from ge_mlir.formats.mlir.parser import new_context
+from ge_mlir.formats.nodes.inference import infer_block
+from ge_mlir.formats.nodes.layouts import STATED_FORMAT, warn_of_contradictions
+from ge_mlir.formats.nodes.net import Net
+from ge_mlir.formats.nodes.settling import settle
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.transforms.editing import clone_module
+from ge_mlir.transforms.passes import GePass, run_nested, run_single
+
+_SPARE_REPEATS = 1000
+_REPEATS_PER_NODE = 3
+
+PassT = TypeVar("PassT", bound=type[ModulePass])
+
+
+def named(cls: PassT, name: str, after: type) -> PassT:
+    """xDSL keeps a pass's name on its class, so each user's pass gets a class of its own."""
+    return type(after.__name__, (cls,), {"name": name, "__doc__": after.__doc__})  # type: ignore[return-value]
+
+
+class _Backup:
+    """A copy of the module, made just before the first change."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self.copy: ModuleOp | None = None
+
+    def make(self) -> None:
+        if self.copy is None:
+            self.copy = clone_module(self._module)
+
+    def restore(self) -> None:
+        if self.copy is not None:
+            self._module.detach_region(0)
+            self._module.add_region(self.copy.detach_region(0))
+
+
+@dataclass(frozen=True)
+class FusionPass(GePass):
+    """Runs one of GE's kinds of pass on each function, and then on each of its subgraphs.
+
+    If it fails, the module is left as it was.
+    """
+
+    name = "fusion-pass"
+
+    descriptor: PassDescriptor
+    context: PassContext
+
+    @staticmethod
+    def of(descriptor: PassDescriptor, context: PassContext) -> FusionPass:
+        return named(FusionPass, descriptor.pass_name, descriptor.cls)(descriptor, context)
+
+    def run(self, module: ModuleOp) -> bool:
+        backup = _Backup(module)
+        nets = [
+            Net.of_function(function)
+            for function in functions(module)
+            if len(function.body.blocks) == 1 and function.get_return_op()
+        ]
+        for net in nets:
+            net.on_change = backup.make
+        ops = list(module.walk())
+        stated = {op: op.attributes[STATED_FORMAT] for op in ops if STATED_FORMAT in op.attributes}
+        running = Activity(self.name, self._place(), _SPARE_REPEATS + _REPEATS_PER_NODE * len(ops))
+        try:
+            with as_ge(), running.active():
+                self._apply(nets, running)
+            if backup.copy is not None:
+                self._settle(module, nets, stated, running)
+        except BaseException:
+            backup.restore()
+            raise
+        return backup.copy is not None
+
+    def _place(self) -> Location:
+        cls = self.descriptor.cls
+        places = (
+            definition_place(member) for base in cls.__mro__ for member in vars(base).values()
+        )
+        return next((place for place in places if place.file), Location())
+
+    def _apply(self, nets: list[Net], running: Activity) -> None:
+        self.context.set_pass_name(self.name)
+        self.context.set_error_message("")
+        with user_code(running.say("__init__()"), running.place):
+            application = Application(self.descriptor.cls(), self.context)
+        for net in nets:
+            application.apply(net)
+            for subgraph in net.descendants():
+                application.apply(subgraph)
+
+    def _settle(
+        self,
+        module: ModuleOp,
+        nets: list[Net],
+        stated: dict[Operation, Attribute],
+        running: Activity,
+    ) -> None:
+        try:
+            for net in nets:
+                assert net.function is not None
+                before = net.function.function_type.outputs.data
+                settle(net)
+                outputs = zip(output_names(net.function), before, net.output.operands, strict=True)
+                for name, old, new in outputs:
+                    if _differ(old, new.type):
+                        message = f"it changes the output '{name}' from {old} to {new.type}"
+                        reporting.warn(running.say(message), running.place)
+            verify(module)
+        except PassFailure:
+            raise
+        except GeError as error:
+            place = error.location if error.location.line else running.place
+            message = running.say(f"the graph that it leaves is refused: {error.message}")
+            raise PassFailure(message, replace(place, node=error.location.node)) from None
+        restated = (
+            op for op in module.walk() if op.attributes.get(STATED_FORMAT) != stated.get(op)
+        )
+        warn_of_contradictions(restated, running.say(""))
+
+
+def _differ(a: Attribute, b: Attribute) -> bool:
+    return is_modelled(a) and is_modelled(b) and not spec_of_type(a).agrees_with(spec_of_type(b))
+
+
+@dataclass(frozen=True)
+class PlainPass(GePass):
+    """Runs an xDSL pass of a plug-in, with the same care for its prints and exceptions."""
+
+    name = "plain-pass"
+
+    make: Callable[[], ModulePass]
+    place: Location
+
+    def run(self, module: ModuleOp) -> bool:
+        backup, context = _Backup(module), new_context()
+        backup.make()
+        try:
+            with as_ge(), user_code(f"the pass '{self.name}'", self.place):
+                changed = run_nested(self.make(), lambda each: run_single(each, context, module))
+            self._finish(module)
+        except BaseException:
+            backup.restore()
+            raise
+        return changed
+
+    def _finish(self, module: ModuleOp) -> None:
+        """Type the ops that it built untyped."""
+        try:
+            if any(UNTYPED in op.result_types for op in module.walk()):
+                for function in functions(module):
+                    infer_block(function.body.blocks[0], ())
+                    function.update_function_type()
+            verify(module)
+        except GeError as error:
+            raise GeError(
+                f"{error.message} (after the pass '{self.name}')", error.location
+            ) from None

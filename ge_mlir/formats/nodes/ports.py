@@ -1,0 +1,190 @@
+"""Node types and port numbers. GE numbers absent optional inputs too, and xDSL does not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from xdsl.dialects.builtin import DenseArrayBase, i32
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import (
+    Attribute,
+    BlockArgument,
+    ErasedSSAValue,
+    Operation,
+    OpResult,
+    SSAValue,
+    SSAValues,
+)
+
+from ge_mlir.dialects.ge import GE, GeOp, Yield
+from ge_mlir.dialects.ge.fields import STRING, Arity, Input
+from ge_mlir.dialects.ge.opaque import ForeignNode
+from ge_mlir.dialects.ge.prototype import SEGMENTS
+from ge_mlir.dialects.ge.types import UNTYPED
+from ge_mlir.support.errors import GeError
+
+GE_DOMAIN = "ge"
+"""The domain of an opaque node that is one of GE's own."""
+
+INPUT_TYPES = ("Data", "RefData", "AippData", "AnyData")
+INPUT_TYPE = "ge.input_type"
+"""On an input: its node type, unless that is Data."""
+
+
+class Data(Operation):
+    """Stands for a block argument, so that every node is an op. It is in no block."""
+
+    name = "ge.Data"
+
+    def __init__(self, argument: BlockArgument) -> None:
+        super().__init__()
+        self.argument = argument
+        self.results = SSAValues([argument])  # type: ignore[list-item]
+
+
+def op_classes() -> dict[str, type[GeOp]]:
+    """The ops of the dialect that are types of node, custom ones included."""
+    return {
+        cls.name.removeprefix("ge."): cls
+        for cls in GE.operations
+        if issubclass(cls, GeOp) and not issubclass(cls, ForeignNode) and cls.name[3].isupper()
+    }
+
+
+def is_net_output(op: Operation) -> bool:
+    return isinstance(op, ReturnOp | Yield)
+
+
+def node_type(op: Operation) -> str:
+    if isinstance(op, ForeignNode):
+        # ONNX's own Concat or Split must not pass for GE's, whose ports differ.
+        return op.type if op.domain else f"ai.onnx::{op.type}"
+    if isinstance(op, Data) and INPUT_TYPE in op.attributes:
+        return STRING.decode(op.attributes[INPUT_TYPE]) or "Data"
+    return "NetOutput" if is_net_output(op) else op.name.removeprefix("ge.")
+
+
+def has_prototype(op: Operation) -> bool:
+    return isinstance(op, GeOp) and not isinstance(op, ForeignNode)
+
+
+def is_cut(value: SSAValue | None) -> bool:
+    """Whether `value` holds the place of an edge that was removed."""
+    return isinstance(value, ErasedSSAValue)
+
+
+def input_slots(op: Operation) -> list[SSAValue | None]:
+    """The operand at each port; None at an optional port that has none."""
+    if isinstance(op, GeOp) and has_prototype(op):
+        ports = op.by_port(tuple(op.operands))
+        return [value for port in ports for value in (port if isinstance(port, tuple) else [port])]
+    slots: list[SSAValue | None] = list(op.operands)
+    for port in sorted(op.absent_inputs) if isinstance(op, ForeignNode) else ():
+        slots.insert(port, None)
+    return slots
+
+
+def slot_ports(op: GeOp) -> list[Input[Any]]:
+    """The port of the prototype that each slot belongs to."""
+    pairs = zip(op.prototype.inputs, op.by_port(tuple(op.operands)), strict=True)
+    return [port for port, given in pairs for _ in (given if port.arity is Arity.MANY else [0])]
+
+
+def _has_gaps(op: Operation) -> bool:
+    return SEGMENTS in op.properties or "absent_inputs" in op.properties
+
+
+def slot(op: Operation, port: int) -> SSAValue | None:
+    """`input_slots(op)[port]`, in constant time for wide ops. Raises IndexError."""
+    if port < 0:
+        raise IndexError(port)
+    if port < len(op.operands) and not _has_gaps(op):
+        return op.operands[port]
+    return input_slots(op)[port]
+
+
+def port_of(op: Operation, operand_index: int) -> int:
+    if not _has_gaps(op):
+        return operand_index
+    return [port for port, value in enumerate(input_slots(op)) if value is not None][operand_index]
+
+
+def set_slot(op: Operation, port: int, value: SSAValue | None) -> None:
+    if value is not None and port < len(op.operands) and not _has_gaps(op):
+        op.operands[port] = value
+        return
+    slots = input_slots(op)
+    slots[port] = value
+    if isinstance(op, ForeignNode):
+        op.absent_inputs = tuple(index for index, given in enumerate(slots) if given is None)
+    elif isinstance(op, GeOp):
+        filled = [p for p, given in zip(slot_ports(op), slots, strict=True) if given is not None]
+        sizes = tuple(filled.count(each) for each in op.prototype.inputs)
+        op.properties.pop(SEGMENTS, None)
+        if sizes != op.prototype.segments(len(filled)):
+            op.properties[SEGMENTS] = DenseArrayBase.from_list(i32, sizes)
+    op.operands = [given for given in slots if given is not None]
+
+
+def input_names(op: Operation) -> list[str]:
+    """The name of each slot; those of a dynamic input are numbered, as in `x0`."""
+    if isinstance(op, GeOp) and has_prototype(op):
+        return _numbered(slot_ports(op))
+    return [f"x{port}" for port in range(len(input_slots(op)))]
+
+
+def output_names(op: Operation) -> list[str]:
+    if isinstance(op, GeOp) and has_prototype(op):
+        *first, last = op.prototype.outputs
+        return _numbered([*first, *[last] * (output_count(op) - len(first))])
+    return ["y"] if isinstance(op, Data) else [f"y{port}" for port in range(len(op.results))]
+
+
+def _numbered(ports: Sequence[Any]) -> list[str]:
+    starts = {port: index for index, port in reversed(list(enumerate(ports)))}
+    return [
+        f"{port.name}{index - starts[port]}" if port.arity is Arity.MANY else port.name
+        for index, port in enumerate(ports)
+    ]
+
+
+def output_count(op: Operation) -> int:
+    """In GE a node has every output of its prototype; in the IR, unread ones may be left out."""
+    if isinstance(op, GeOp) and op.prototype.outputs[-1].arity is Arity.OPTIONAL:
+        return len(op.prototype.outputs)
+    return len(op.results)
+
+
+def add_optional_outputs(op: Operation) -> None:
+    missing = range(len(op.results), output_count(op))
+    op.results = SSAValues([*op.results, *(OpResult(UNTYPED, op, port) for port in missing)])
+
+
+def drop_unread_outputs(op: Operation, keep: int = 0) -> None:
+    """Leave out the last results where they are optional and unread, but not the first `keep`."""
+    if isinstance(op, GeOp) and op.prototype.outputs[-1].arity is Arity.OPTIONAL:
+        results = list(op.results)
+        while len(results) > max(keep, op.prototype.required_outputs) and not results[-1].uses:
+            results.pop()
+        op.results = SSAValues(results)
+
+
+def with_slots(
+    cls: type[GeOp], slots: Sequence[SSAValue | None], result_types: Sequence[Attribute]
+) -> GeOp:
+    """An op of that class, unchecked, whose input ports read these values."""
+    ports = cls.prototype.inputs
+    given = list(slots)
+    while given and given[-1] is None:
+        given.pop()
+    sizes = cls.prototype.segments(len(given))
+    remaining = iter(given)
+    arguments: list[Any] = []
+    for port, size in zip(ports, sizes, strict=True):
+        values = list(islice(remaining, size))
+        if port.arity is not Arity.OPTIONAL and any(value is None for value in values):
+            raise GeError(f"expected the input '{port.name}' to be connected")
+        arguments.append(values if port.arity is Arity.MANY else next(iter(values), None))
+    return cls.typed(result_types, *arguments)

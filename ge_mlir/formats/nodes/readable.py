@@ -1,0 +1,60 @@
+"""GE's readable form of a graph: a line for each node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+
+from ge_mlir.formats.nodes.attributes import TensorValue, attributes_of
+from ge_mlir.formats.nodes.enums import DataType
+from ge_mlir.formats.nodes.net import Net
+from ge_mlir.formats.nodes.ports import input_names, input_slots, is_cut, node_type
+from ge_mlir.support.shapes import MAX_RANK
+
+
+def readable(net: Net) -> str:
+    return "\n".join("\n".join(_lines(each)) + "\n" for each in (net, *net.descendants()))
+
+
+def _lines(net: Net) -> Iterator[str]:
+    yield f'graph("{net.name}"):'
+    for op in net.nodes():
+        if op is not net.output:
+            yield f"  {_node(net, op)}"
+    yield f"  return ({', '.join(_tensor(net, value) for value in net.output.operands)})"
+
+
+def _node(net: Net, op: Operation) -> str:
+    slots = zip(input_names(op), input_slots(op), strict=True)
+    parts = {
+        "inputs = ({})": [f"{name}={_tensor(net, v)}" for name, v in slots if v is not None],
+        "attrs = {{{}}}": [
+            f"{key}: {value_text(value)}" for key, value in attributes_of(op).items()
+        ],
+        "subgraphs = ({})": [subgraph.name for subgraph in net.subgraphs_of(op)],
+        "after = ({})": [f"%{net.name_of(source)}" for source in net.control_inputs(op)],
+    }
+    details = ", ".join(form.format(", ".join(items)) for form, items in parts.items() if items)
+    users = sum(len(net.readers(result)) for result in op.results)
+    return f"%{net.name_of(op)} : [#users={users}] = Node[type={node_type(op)}] ({details})"
+
+
+def _tensor(net: Net, value: SSAValue) -> str:
+    if is_cut(value):
+        return "<unconnected>"
+    op, port = net.producer(value)
+    return f"%{net.name_of(op)}{f':{port}' if len(op.results) > 1 else ''}"
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, TensorValue):
+        if value.blob.size > MAX_RANK:
+            return str(value.spec)
+        return f"{value.blob.read().view(value.spec.dtype.numpy).tolist()} : {value.spec}"
+    if isinstance(value, str):
+        return f'"{value}"'
+    if isinstance(value, list):
+        return f"[{', '.join(map(value_text, value))}]"
+    return value.name if isinstance(value, DataType) else str(value).lower()
