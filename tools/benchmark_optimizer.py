@@ -18,7 +18,8 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 ONNXSCRIPT = """
-import os, sys, onnx_ir, onnxscript.optimizer
+import logging, os, sys, onnx_ir, onnxscript.optimizer
+logging.disable(logging.WARNING)
 model = onnx_ir.load(sys.argv[1])
 onnxscript.optimizer.optimize(model)
 onnx_ir.save(model, sys.argv[2], external_data=os.path.basename(sys.argv[2]) + ".data")

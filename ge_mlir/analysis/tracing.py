@@ -53,7 +53,7 @@ class Trace:
     values: dict[Hashable, Sample] = field(default_factory=dict)
     handovers: dict[Hashable, tuple[SSAValue, Sample]] = field(default_factory=dict)
     """The operands of the ops that have no reference: all that can be known of what those do."""
-    branches: set[tuple[Operation, bool]] = field(default_factory=set)
+    branches: list[tuple[Operation, bool]] = field(default_factory=list)
     """Each If that ran, with its condition."""
 
     def sample_of(self, value: SSAValue) -> Sample | None:
@@ -119,7 +119,7 @@ def _results(
             return run_function(callee, arrays)
         assert isinstance(op, ge.GeOp)
         if isinstance(op, ge.If):
-            record.branches.add((op, bool(arrays[0].all())))
+            record.branches.append((op, bool(arrays[0].all())))
         return op.run(arrays)
     except GeError as error:
         return [Unknown(error.message, error.location, is_failure=True)] * len(op.results)

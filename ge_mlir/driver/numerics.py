@@ -10,7 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from ge_mlir.analysis.shapes import Specs
 from ge_mlir.analysis.tracing import Sample, Trace, Unknown
+from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.signature import (
     entry_function,
@@ -152,10 +154,11 @@ class VerifyNumerics(Instrument):
                 self._give_up(output, unknown)
             elif not isinstance(first, Unknown) and is_all_nan(first):
                 self._give_up(output, Unknown("it is all NaN on these inputs", Location()))
-        taken = {branch for trial in subject.trials for branch in trial.last.branches}
+        taken = dict.fromkeys(branch for trial in subject.trials for branch in trial.last.branches)
+        specs = Specs()
         for op, condition in taken:
-            is_constant = isinstance(op.operands[0], OpResult) and not op.operands[0].op.operands
-            if (op, not condition) not in taken and not is_constant:
+            is_fixed = ge.constant_of(op.operands[0]) or specs[op.operands[0]].ints is not None
+            if (op, not condition) not in taken and not is_fixed and op.results:
                 what = f"the {'else' if condition else 'then'} branch of {_describe(op.results[0])}"
                 self._give_up(what, Unknown("these inputs never take it", location_of(op)))
 

@@ -6,6 +6,7 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -16,7 +17,7 @@ from ge_mlir.analysis.verifier import verify
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.formats.mlir.parser import new_context
 from ge_mlir.support.errors import GeError
-from ge_mlir.transforms.passes import GePass, run_nested, run_single
+from ge_mlir.transforms.passes import GePass, PassGroup, run_nested, run_single
 
 
 @dataclass
@@ -46,22 +47,30 @@ def run_pipeline(
     """Run the passes on a valid module, in place; say whether it may have changed."""
     context = context or new_context()
 
-    def run_one(pass_: ModulePass) -> bool:
+    def run_one(pass_: ModulePass, verifies: bool) -> bool:
         run = PassRun(pass_, module)
         with ExitStack() as stack:
             for instrument in instruments:
                 stack.enter_context(instrument.around(run))
-            run.changed = _run_checked(pass_, context, module)
+            run.changed = _run_guarded(pass_, context, module)
+            if run.changed and verifies:
+                _verify_after(pass_, module)
         return run.changed
 
+    any_changed = False
     with rare_collections():
-        changes = [run_nested(pass_, run_one) for pass_ in passes]
-    return any(changes)
+        for pass_ in passes:
+            verifies = not isinstance(pass_, PassGroup) or pass_.verifies_members
+            changed = run_nested(pass_, partial(run_one, verifies=verifies))
+            if changed and not verifies:
+                _verify_after(pass_, module)
+            any_changed |= changed
+    return any_changed
 
 
-def _run_checked(pass_: ModulePass, context: Context, module: ModuleOp) -> bool:
+def _run_guarded(pass_: ModulePass, context: Context, module: ModuleOp) -> bool:
     try:
-        changed = run_single(pass_, context, module)
+        return run_single(pass_, context, module)
     except GeError:
         raise
     except Exception as error:
@@ -69,12 +78,13 @@ def _run_checked(pass_: ModulePass, context: Context, module: ModuleOp) -> bool:
             raise  # a fault of ours, whose traceback belongs in a bug report
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise GeError(f"the pass '{pass_.name}' failed: {reason}", location_of(module)) from error
+
+
+def _verify_after(pass_: ModulePass, module: ModuleOp) -> None:
     try:
-        if changed:
-            verify(module)
+        verify(module)
     except GeError as error:
         raise GeError(f"{error.message} (after the pass '{pass_.name}')", error.location) from None
-    return changed
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ge_mlir.analysis.movement import permutation_of
 from ge_mlir.analysis.shapes import Specs
 from ge_mlir.dialects import ge
 from ge_mlir.transforms.passes import PatternPass, opset_lacks
@@ -67,11 +66,9 @@ def _is_on_float_matrices(op: ge.MatMulLike) -> bool:
 
 def _untransposed(x: SSAValue) -> tuple[SSAValue, bool]:
     op = x.owner
-    return (
-        (op.x, True)
-        if isinstance(op, ge.Transpose) and permutation_of(op) == (1, 0)
-        else (x, False)
-    )
+    if isinstance(op, ge.TransposeLike) and op.permutation == (1, 0):
+        return op.operands[0], True
+    return x, False
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Optimize(PassGroup):
     """Run the optimising passes to a fixed point, for a small file or for the compiler."""
 
     name = "optimize"
+    verifies_members = False  # it would take as long as the passes themselves
 
     disable: tuple[str, ...] = ()
     """Names of passes to leave out; `hoisting` stands for both that move ops above a concat."""

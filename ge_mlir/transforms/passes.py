@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -58,6 +58,9 @@ def opset_lacks(op: Operation, type: str, since: int) -> str | None:
 @dataclass(frozen=True)
 class PassGroup(ModulePass):
     """A pass made of others. A pipeline times, dumps and checks each of those by itself."""
+
+    verifies_members: ClassVar[bool] = True
+    """Whether the module is verified after each member, or only after the last."""
 
     def schedule(self) -> Schedule:
         raise NotImplementedError

@@ -84,14 +84,9 @@ def _divided_by_own_size(op: ge.Div | ge.Mul) -> tuple[SSAValue, ge.ReduceMean, 
             continue
         for average, constant in _both_ways(total.owner):
             mean, epsilon = average.owner, scalar_of(constant)
-            is_mean = isinstance(mean, ge.ReduceMean) and _squared(mean.x) is d
-            if (
-                is_mean
-                and isinstance(mean, ge.ReduceMean)
-                and epsilon is not None
-                and 0 <= epsilon < inf
-            ):
-                return d, mean, epsilon
+            is_offset = epsilon is not None and 0 <= epsilon < inf
+            if is_offset and isinstance(mean, ge.ReduceMean) and _squared(mean.x) is d:
+                return d, mean, epsilon or 0.0
     return None
 
 

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 
 import judge
+import make_models
 import numpy as np
 import onnx
 import pytest
@@ -83,3 +84,18 @@ def test_output_is_the_same_in_every_process(tmp_path):
         subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}, check=True)
         outputs.add((tmp_path / "out.onnx").read_bytes())
     assert len(outputs) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes"), [("densenet121", 367), ("inception_v2", 164), ("shufflenet", 154)]
+)
+def test_real_networks(name, nodes, tmp_path):
+    source, target = tmp_path / "in.onnx", tmp_path / "out.onnx"
+    make_models.randomise_light(name, source)
+    module = ge_mlir.load(source)
+    ge_mlir.optimize(module)
+    ge_mlir.save(module, target)
+    graph = onnx.load(target, load_external_data=False).graph
+    assert len(graph.node) <= nodes
+    feed = {graph.input[0].name: np.random.default_rng(0).random((1, 3, 224, 224), np.float32)}
+    judge.assert_agree(judge.run(target, feed), judge.run(source, feed))

@@ -112,3 +112,17 @@ func.func @plain_arithmetic_is_not_reassociated(%x: !vector) -> !vector {
   %y = ge.Sub(%a, %magic) : (!vector, !vector) -> !vector
   func.return %y : !vector
 }
+
+// CHECK-LABEL: @biases
+// CHECK-COUNT-2: ge.Muls
+func.func @biases(%x: !matrix, %live: !vector) -> (!matrix, !matrix) {
+  %w = ge.Const dense<1.0> : !matrix
+  %mask = ge.Const dense<[0.0, -3.0e38]> : !vector
+  %p = ge.MatMulV2(%x, %w, %live) : (!matrix, !matrix, !vector) -> !matrix
+  // expected-remark @below {{the bias is not a constant}}
+  %a = ge.Muls(%p) {value = 2.0 : f32} : (!matrix) -> !matrix
+  %q = ge.MatMulV2(%x, %w, %mask) : (!matrix, !matrix, !vector) -> !matrix
+  // expected-remark @below {{the bias would not be finite in float32}}
+  %b = ge.Muls(%q) {value = 2.0 : f32} : (!matrix) -> !matrix
+  func.return %a, %b : !matrix, !matrix
+}

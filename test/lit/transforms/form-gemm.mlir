@@ -1,4 +1,4 @@
-// RUN: ge-opt %s --form-gemm --verify-numerics --remarks --verify-diagnostics | filecheck %s
+// RUN: ge-opt %s --form-gemm --split-input-file --verify-numerics --remarks --verify-diagnostics | filecheck %s
 
 !m = tensor<2x2xf32>
 !batch = tensor<3x2x2xf32>
@@ -24,4 +24,19 @@ func.func @not_gemms(%a: !m, %many: !batch) -> (!batch, !batch) {
   %q = ge.BatchMatMulV2(%a, %a) : (!m, !m) -> !m
   %z = ge.Add(%q, %many) : (!m, !batch) -> !batch
   func.return %y, %z : !batch, !batch
+}
+
+// -----
+
+!m = tensor<2x2xf32>
+
+// CHECK-LABEL: @an_older_opset
+// CHECK-NEXT: ge.TransposeD
+module attributes {onnx.opset = 9} {
+  func.func @an_older_opset(%a: !m) -> !m {
+    %t = ge.TransposeD(%a) {perm = [1, 0]} : (!m) -> !m
+    // expected-remark @below {{Gemm without a bias needs opset 11, and the model has 9}}
+    %y = ge.BatchMatMulV2(%a, %t) : (!m, !m) -> !m
+    func.return %y : !m
+  }
 }

@@ -1,8 +1,11 @@
 // RUN: ge-opt %s --hoist-before-concat --verify-numerics --remarks --verify-diagnostics | filecheck %s
 // RUN: ge-opt %s --hoist-before-concat=where=free --verify-numerics | filecheck %s --check-prefix=FREE
 // RUN: ge-opt %s --hoist-before-concat=where=fusible --verify-numerics | filecheck %s --check-prefix=FUSIBLE
+// RUN: ge-opt %s --hoist-before-concat=where=free --hoist-before-concat=where=fusible --remarks -o %t 2>&1 | filecheck %s --check-prefix=WHY
 // RUN: not ge-opt %s --hoist-before-concat=where=never 2>&1 | filecheck %s --check-prefix=BAD
 
+// WHY: 'ge.LeakyRelu' is not moved before the concat: that would save no node
+// WHY: 'ge.LeakyRelu' is not moved before the concat: it would not fuse into every producer
 // BAD: expected 'where' to be one of always, fusible, free, found never
 
 !t = tensor<3x2xf32>

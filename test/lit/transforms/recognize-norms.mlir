@@ -72,3 +72,27 @@ func.func @other_precision(%x: tensor<3xf64>) -> tensor<3xf64> {
   %y = ge.Div(%x, %root) : (tensor<3xf64>, tensor<1xf64>) -> tensor<3xf64>
   func.return %y : tensor<3xf64>
 }
+
+func.func @dynamic_axis(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %last = ge.Const dense<0> : !axes
+  %eps = ge.Const dense<1.0e-6> : !s
+  %squares = ge.Square(%x) : (tensor<?xf32>) -> tensor<?xf32>
+  %mean = ge.ReduceMean(%squares, %last) {keep_dims = true} : (tensor<?xf32>, !axes) -> tensor<1xf32>
+  %safe = ge.Add(%mean, %eps) : (tensor<1xf32>, !s) -> tensor<1xf32>
+  %root = ge.Sqrt(%safe) : (tensor<1xf32>) -> tensor<1xf32>
+  // expected-remark @below {{the normalised axes have no static size}}
+  %y = ge.Div(%x, %root) : (tensor<?xf32>, tensor<1xf32>) -> tensor<?xf32>
+  func.return %y : tensor<?xf32>
+}
+
+func.func @no_gamma_on_a_long_axis(%x: tensor<20000xf32>) -> tensor<20000xf32> {
+  %last = ge.Const dense<0> : !axes
+  %eps = ge.Const dense<1.0e-6> : !s
+  %squares = ge.Square(%x) : (tensor<20000xf32>) -> tensor<20000xf32>
+  %mean = ge.ReduceMean(%squares, %last) {keep_dims = true} : (tensor<20000xf32>, !axes) -> tensor<1xf32>
+  %safe = ge.Add(%mean, %eps) : (tensor<1xf32>, !s) -> tensor<1xf32>
+  %root = ge.Sqrt(%safe) : (tensor<1xf32>) -> tensor<1xf32>
+  // expected-remark @below {{it would need a large new constant}}
+  %y = ge.Div(%x, %root) : (tensor<20000xf32>, tensor<1xf32>) -> tensor<20000xf32>
+  func.return %y : tensor<20000xf32>
+}
