@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
 from ge_mlir.analysis.verifier import verify
+from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import run_block, run_op
 from ge_mlir.dialects.ge.signature import entry_function, input_defaults, input_names, input_specs
@@ -30,7 +31,13 @@ def evaluate(module: ModuleOp, inputs: Inputs = (), *, entry: str | None = None)
 
 
 def run_function(function: FuncOp, arguments: Sequence[Array], depth: int = 0) -> list[Array]:
+    logarithms: dict[Operation, Array] = {}
+
     def run(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
+        if op in logarithms:
+            return [logarithms.pop(op)]
+        if isinstance(op, ge.ReduceSum) and (log := _logarithm_of(op)):
+            logarithms[log] = _log_sum(op, operands)
         if not isinstance(op, CallOp):
             return run_op(op, operands)
         callee = SymbolTable.lookup_symbol(op, op.callee)
@@ -41,3 +48,18 @@ def run_function(function: FuncOp, arguments: Sequence[Array], depth: int = 0) -
         return run_function(callee, operands, depth + 1)
 
     return run_block(function.body.block, arguments, run)
+
+
+def _logarithm_of(total: ge.ReduceSum) -> ge.Log | None:
+    reader = total.y.get_user_of_unique_use()
+    return reader if isinstance(reader, ge.Log) and reader.is_plain else None
+
+
+def _log_sum(total: ge.ReduceSum, operands: Sequence[Array]) -> Array:
+    """log(sum(x)) is one step: rounding a sum near 1 would lose every digit of its logarithm."""
+    joined = ge.ReduceLogSum.typed([total.y.type], *total.operands, **total.properties)
+    joined.location = total.location
+    try:
+        return joined.run(operands)[0]
+    finally:
+        joined.erase()

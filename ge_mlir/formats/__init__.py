@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ge_mlir.formats.air import is_air, is_dump
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import save_mlir
+from ge_mlir.formats.nodes.custom import adopt_custom_ops, without_custom_ops
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg, read_text
 
@@ -34,12 +35,12 @@ def read_model(path: Any, context: Context | None = None, *, concat_d: bool = Fa
     if not isinstance(path, str | PathLike):
         from ge_mlir.formats.onnx.reading import from_onnx
 
-        return from_onnx(path, concat_d=concat_d)
+        return adopt_custom_ops(from_onnx(path, concat_d=concat_d))
     with errors_in(path):
         if Path(path).suffix.lower() in _ONNX:
             from ge_mlir.formats.onnx.reading import read_onnx
 
-            return read_onnx(path, concat_d=concat_d)
+            return adopt_custom_ops(read_onnx(path, concat_d=concat_d))
         if is_air(path):
             from ge_mlir.formats.air.reading import read_air
 
@@ -56,7 +57,7 @@ def write_model(module: ModuleOp, path: PathArg) -> None:
         if Path(path).suffix.lower() in _ONNX:
             from ge_mlir.formats.onnx.writing import write_onnx
 
-            return write_onnx(module, path)
+            return write_onnx(without_custom_ops(module), path)
         if is_air(path):
             from ge_mlir.formats.air.writing import write_air
 
@@ -68,4 +69,4 @@ def to_onnx(module: ModuleOp) -> ModelProto:
     """The model as a `ModelProto` that holds all its weights."""
     from ge_mlir.formats.onnx import writing
 
-    return writing.to_onnx(module)
+    return writing.to_onnx(without_custom_ops(module))

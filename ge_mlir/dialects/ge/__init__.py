@@ -191,6 +191,7 @@ from ge_mlir.dialects.ge.normalization import (
     GroupNorm,
     GroupNormLike,
     InstanceNorm,
+    LpNormalization,
 )
 from ge_mlir.dialects.ge.opaque import Composite, ForeignNode, Opaque, OpaqueType, onnx_opset
 from ge_mlir.dialects.ge.pooling import (
@@ -386,6 +387,7 @@ __all__ = [
     "LogicalOr",
     "LogicalXor",
     "Loop",
+    "LpNormalization",
     "MaskedFill",
     "MatMul",
     "MatMulLike",

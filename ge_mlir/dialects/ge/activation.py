@@ -8,6 +8,7 @@ from ge_mlir.dialects.ge.base import FusionKind, GeOp, spec_of
 from ge_mlir.dialects.ge.elementwise import FloatUnary, Unary
 from ge_mlir.dialects.ge.fields import BOOL, FLOAT, INTS, STRING, attr, operand, result
 from ge_mlir.dialects.ge.functions import erf
+from ge_mlir.dialects.ge.reduction import log_of_sum
 from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
@@ -286,7 +287,7 @@ class LogSoftmaxV2(SoftmaxLike):
 
     def evaluate(self, x: Array) -> Array:
         shifted = self._below_maximum(x)
-        return shifted - np.log(np.exp(shifted).sum(self.axes, keepdims=True))
+        return shifted - log_of_sum(np.exp(shifted), self.axes)
 
 
 class Hardmax(SoftmaxLike):

@@ -21,7 +21,7 @@ from ge_mlir.dialects.ge.fields import AttrKind, attr, result
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.support.dtypes import DType
-from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import MAX_TRACKED_VALUES, Spec
 from ge_mlir.support.weights import Blob, ComputedBlob, FileBlob, UnavailableBlob
@@ -173,10 +173,10 @@ class Const(GeOp):
 
     def infer(self) -> Spec:
         value, spec = self.value, self.spec
-        if is_dense(value):
-            require(value.type == self.y.type, f"the result type {value.type}", self.y.type)
-        size, found = prod(spec.static_shape) * spec.dtype.size, self.blob.size
-        require(found == size, f"{size} bytes for {spec}", found)
+        if is_dense(value) and value.type is not self.y.type and value.type != self.y.type:
+            raise GeError(f"expected the result type {value.type}, found {self.y.type}")
+        if (found := self.blob.size) != spec.nbytes:
+            raise GeError(f"expected {spec.nbytes} bytes for {spec}, found {found}")
         return Spec(spec.dtype, spec.shape, self.known_values())
 
     def evaluate(self) -> Array:

@@ -119,7 +119,7 @@ def _check_element_indices(x: Spec, index: Spec, axis: int) -> None:
 
 
 def _element_positions(x: Array, index: Array, axis: int) -> tuple[Array, ...]:
-    positions = list(np.indices(index.shape, sparse=True))
+    positions: list[Array] = list(np.indices(index.shape, sparse=True))
     positions[axis] = _checked(index, x.shape[axis])
     return tuple(positions)
 

@@ -1,4 +1,4 @@
-"""Normalisations by channel."""
+"""Normalisations by channel, or along one axis."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ge_mlir.dialects.ge.fields import (
 from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Shape, Spec
+from ge_mlir.support.shapes import Shape, Spec, normal_axis
 from ge_mlir.support.symbolic import Dim, differ, unknown_size
 
 
@@ -114,8 +114,8 @@ class BNInfer(BatchNormLike):
 
     name = "ge.BNInfer"
 
-    mean = operand(DTypes.FLOAT)  # type: ignore[assignment]
-    variance = operand(DTypes.FLOAT)  # type: ignore[assignment]
+    mean = operand(DTypes.FLOAT)
+    variance = operand(DTypes.FLOAT)
     epsilon = attr(FLOAT)
     data_format = attr(STRING, "NCHW", choices=("NCHW", "NHWC"), extension=True)
 
@@ -219,3 +219,25 @@ class LRN(GeOp):
         squares = np.pad(x * x, [(0, 0)] * (x.ndim - 1) + [(radius, radius)])
         total = sum(squares[..., start : start + channels] for start in range(2 * radius + 1))
         return np.moveaxis(x / (self.bias + self.alpha * total) ** self.beta, -1, axis)
+
+
+class LpNormalization(GeOp):
+    """x divided by its 1-norm or its 2-norm along an axis; 0 where that norm is."""
+
+    name = "ge.LpNormalization"
+    kind = FusionKind.REDUCTION
+    extension = True
+
+    x = operand(DTypes.FLOAT)
+    y = result()
+    axis = attr(INT, -1)
+    p = attr(INT, 2, choices=(1, 2))
+
+    def infer(self, x: Spec) -> Spec:
+        if x.rank is not None:
+            normal_axis(self.axis, x.rank)
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        norm = np.linalg.norm(x, self.p, self.axis, keepdims=True)
+        return np.where(norm == 0, 0, x / norm)

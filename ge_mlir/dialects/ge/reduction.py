@@ -28,6 +28,13 @@ def _total(x: Array, axes: tuple[int, ...]) -> Array:
     return x.sum(axes, np.float64 if x.dtype.kind == "f" else None, keepdims=True)
 
 
+def log_of_sum(x: Array, axes: tuple[int, ...]) -> Array:
+    """Accurate also for a sum close to 1, as that of a confident softmax is."""
+    total, is_one = _total(x, axes), x == 1
+    excess = _total(np.where(is_one, 0, x), axes) + (_total(is_one, axes) - 1)
+    return np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(total))
+
+
 class Reduce(GeOp):
     """Any reduction. With no axes, each element is reduced by itself."""
 
@@ -222,7 +229,7 @@ class ReduceLogSum(ReduceByOperand):
     x = operand(DTypes.FLOAT)
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.log(_total(x, axes))
+        return log_of_sum(x, axes)
 
 
 class ReduceLogSumExp(ReduceByOperand):
@@ -237,7 +244,7 @@ class ReduceLogSumExp(ReduceByOperand):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         peak = x.max(axes, keepdims=True, initial=-np.inf)
         shift = np.where(np.isfinite(peak), peak, 0)
-        return np.log(_total(np.exp(x - shift), axes)) + shift
+        return log_of_sum(np.exp(x - shift), axes) + shift
 
 
 class GlobalAveragePool(GeOp):

@@ -16,7 +16,6 @@ from ge_mlir.dialects.ge.fields import (
     STRING,
     attr,
     operand,
-    optional_attr,
     optional_operand,
     result,
 )
@@ -120,7 +119,7 @@ class Resize(ResizeLike):
     mode = attr(STRING, "nearest", choices=("nearest", "linear", "cubic"))
     nearest_mode = attr(STRING, "round_prefer_floor", choices=_ROUNDINGS)
     antialias = attr(INT, 0, extension=True)
-    axes = optional_attr(INTS, extension=True)
+    axes = attr(INTS, (), extension=True)
     keep_aspect_ratio_policy = attr(
         STRING, "stretch", choices=("stretch", "not_larger", "not_smaller"), extension=True
     )
@@ -155,7 +154,8 @@ class Resize(ResizeLike):
             return x.with_shape(None)
         axes = self._axes(len(x.shape))
         lengths = [x.shape[axis] for axis in axes]
-        new, _ = self._plan(lengths, floats_of(self.scales), sizes and sizes_in(sizes, "sizes"))
+        wanted = None if sizes is None else sizes_in(sizes, "sizes")
+        new, _ = self._plan(lengths, floats_of(self.scales), wanted)
         by_axis = dict(zip(axes, new, strict=True))
         return x.with_shape(by_axis.get(axis, dim) for axis, dim in enumerate(x.shape))
 

@@ -120,13 +120,13 @@ class SliceLike(Movement):
 
 def _columns(**vectors: Spec | None) -> list[Shape | None] | None:
     """The entries of vectors that must be equally long; None if their length is not known."""
-    columns = []
+    columns: list[Shape | None] = []
     for name, spec in vectors.items():
         if spec is not None:
             spec.dims(1, name)
             if spec.elements() is None:
                 return None
-        columns.append(spec and spec.elements())
+        columns.append(None if spec is None else spec.elements())
     lengths = [len(column) for column in columns if column is not None]
     require(len(set(lengths)) == 1, "bounds of one length", lengths)
     return columns

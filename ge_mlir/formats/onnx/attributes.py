@@ -13,7 +13,8 @@ from ge_mlir.dialects.ge.fields import FLOAT, FLOATS, INT, INTS, STRING, STRINGS
 from ge_mlir.formats.onnx.proto import from_text, pb, to_text
 from ge_mlir.formats.onnx.tensors import TensorReader, drop_data, tensors_in
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.weights import Blob
+from ge_mlir.support.lazy import np
+from ge_mlir.support.weights import Blob, ComputedBlob
 
 _A = pb.AttributeProto
 _PLAIN: dict[int, tuple[str, AttrKind[Any]]] = {
@@ -25,10 +26,14 @@ _PLAIN: dict[int, tuple[str, AttrKind[Any]]] = {
     _A.STRINGS: ("strings", STRINGS),
 }
 _MAX_TEXT_BYTES = 256
+_MAX_TEXT_MESSAGE = 1 << 16
 
 
 def encode(attribute: pb.AttributeProto, tensors: TensorReader) -> Attribute:
-    """What is not plain becomes `{proto = "..."}`, with a large tensor's bytes under `data`."""
+    """What is not plain becomes `{proto = "..."}`, with a large tensor's bytes under `data`.
+
+    A large message, such as a graph with weights of its own, is `{serialized = #ge.weight<...>}`.
+    """
     if attribute.type in _PLAIN:
         field, kind = _PLAIN[attribute.type]
         is_list = attribute.type >= _A.FLOATS
@@ -45,6 +50,9 @@ def encode(attribute: pb.AttributeProto, tensors: TensorReader) -> Attribute:
         drop_data(copy.t)
     for tensor in tensors_in(copy):
         tensors.embed(tensor)
+    if not entries and copy.ByteSize() > _MAX_TEXT_MESSAGE:
+        message = np.frombuffer(copy.SerializeToString(deterministic=True), np.uint8)
+        return DictionaryAttr({"serialized": WeightAttr(ComputedBlob.holding(message))})
     return DictionaryAttr({"proto": StringAttr(to_text(copy)), **entries})
 
 
@@ -58,10 +66,14 @@ def _is_plain(item: int | float | bytes) -> bool:
 
 def decode(name: str, stored: Attribute) -> tuple[pb.AttributeProto, Blob | None]:
     """The attribute, and the bytes of its tensor if it does not hold them."""
-    if isinstance(stored, DictionaryAttr) and "proto" in stored.data:
-        attribute = from_text(STRING.decode(stored.data["proto"]) or "", pb.AttributeProto())
+    if isinstance(stored, DictionaryAttr) and stored.data.keys() & {"proto", "serialized"}:
+        message, data = stored.data.get("serialized"), stored.data.get("data")
+        if isinstance(message, WeightAttr):
+            attribute = pb.AttributeProto.FromString(message.data.read().tobytes())
+        else:
+            text = STRING.decode(stored.data.get("proto", stored))
+            attribute = from_text(text or "", pb.AttributeProto())
         attribute.name = name
-        data = stored.data.get("data")
         return attribute, data.data if isinstance(data, WeightAttr) else None
     for _, kind in _PLAIN.values():
         if (value := kind.decode(stored)) is not None:

@@ -35,7 +35,6 @@ def _import_region(
     node: Node, graph: pb.GraphProto, inputs: Sequence[Spec], captured: dict[str, SSAValue]
 ) -> Region:
     expected = f"a graph of {counted(len(inputs), 'input')}"
-    require(isinstance(graph, pb.GraphProto), expected, "another kind of attribute")
     require(len(graph.input) == len(inputs), expected, len(graph.input))
     scope = node.scope.child(Block())
     scope.may_not_run = True
@@ -49,7 +48,7 @@ def _import_region(
 @rules.imports("If")
 def _import_if(node: Node, cond: SSAValue) -> Sequence[SSAValue]:
     captured, inputs = _captures(node)
-    graphs = node.attr("then_branch"), node.attr("else_branch")
+    graphs = node.attr("then_branch", pb.GraphProto), node.attr("else_branch", pb.GraphProto)
     regions = [_import_region(node, graph, (), captured) for graph in graphs]
     return node.build_all(ge.If, len(graphs[0].output), cond, inputs, *regions)
 
@@ -58,7 +57,7 @@ def _import_if(node: Node, cond: SSAValue) -> Sequence[SSAValue]:
 def _import_loop(
     node: Node, trips: SSAValue | None = None, cond: SSAValue | None = None, *initial: SSAValue
 ) -> Sequence[SSAValue]:
-    (captured, inputs), graph = _captures(node), node.attr("body")
+    (captured, inputs), graph = _captures(node), node.attr("body", pb.GraphProto)
     initial = node.present(*initial)
     modelled(not any(info.type.tensor_type.shape.dim for info in graph.input[:1]))
     state = [_FLAG if cond is None else node.spec(cond), *map(node.spec, initial)]

@@ -141,6 +141,8 @@ def _import_clip(
         bounds = node.attr("min", -_FLOAT_MAX), node.attr("max", _FLOAT_MAX)
         low, high = (node.constant(bound, node.spec(x).dtype) for bound in bounds)
     if low is not None and high is not None:
+        is_plain = node.spec(low).rank == node.spec(high).rank == 0
+        modelled(is_plain or (node.rank(x) and node.spec(low).size == node.spec(high).size == 1))
         return node.build(ge.ClipByValue, x, low, high)
     if low is None and high is None:
         return node.build(ge.Identity, x)
@@ -156,11 +158,12 @@ def _clip(w: Writer, x: SSAValue, low: float, high: float) -> str:
 @rules.exports(ge.ClipByValue)
 def _export_clip(w: Writer, op: ge.ClipByValue) -> str:
     x, low, high = op.operands
-    if w.spec(low).rank == w.spec(high).rank == 0:
+    scalars = [(), (1,)] if w.spec(x).rank else [()]
+    if w.spec(low).shape in scalars and w.spec(high).shape in scalars:
         if w.opset >= 11:
-            return w.node("Clip", x, low, high)
+            return w.node("Clip", x, *(w.scalar(v) if w.constant_of(v) else v for v in (low, high)))
         if (a := w.constant_of(low)) and (b := w.constant_of(high)):
-            bounds = float(a.array()), float(b.array())
+            bounds = float(a.array().item()), float(b.array().item())
             if all(FLOAT.decode(FLOAT.encode(bound)) == bound for bound in bounds):
                 return w.node("Clip", x, min=bounds[0], max=bounds[1])
     return w.node("Min", w.node("Max", x, low), high)
@@ -240,7 +243,7 @@ def _export_or_equal(w: Writer, op: ge.Comparison) -> str:
 
 @rules.imports("BitShift")
 def _import_shift(node: Node, x1: SSAValue, x2: SSAValue) -> SSAValue:
-    direction = node.attr("direction")
+    direction = node.attr("direction", str)
     require(direction in ("LEFT", "RIGHT"), "the direction LEFT or RIGHT", direction)
     return node.build(ge.LeftShift if direction == "LEFT" else ge.RightShift, x1, x2)
 
@@ -267,7 +270,7 @@ def _export_masked_fill(w: Writer, op: ge.MaskedFill) -> str:
 
 @rules.imports("Cast")
 def _import_cast(node: Node, x: SSAValue) -> SSAValue:
-    code = node.attr("to")
+    code = node.attr("to", int)
     modelled(code in DTYPES)
     node.ignore("saturate", "round_mode")
     return node.build(ge.Cast, x, dst_type=DTYPES[code])

@@ -70,8 +70,8 @@ def _export_add(w: Writer, op: ge.Add) -> str:
         product = _sole_product(w, scaling.x if scaling else term)
         if product and _fits_gemm(w.spec(c), w.spec(product.y)):
             beta = 1.0
-            if isinstance(c.owner, ge.Muls) and c.owner.value != 0:  # Gemm skips C if beta is 0
-                c, beta = c.owner.x, c.owner.value
+            if isinstance(scaled := c.owner, ge.Muls) and scaled.value:  # a beta of 0 skips C
+                c, beta = scaled.x, scaled.value
             return _gemm(w, product, scaling.value if scaling else 1, c, beta)
     return w.node("Add", op.x1, op.x2)
 
@@ -117,7 +117,7 @@ def _export_gemm(w: Writer, op: ge.GEMM) -> str:
 @rules.imports("Einsum")
 def _import_einsum(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
     inputs = node.present(first, *others)
-    return node.build(ge.Einsum, inputs, equation=node.attr("equation"), N=len(inputs))
+    return node.build(ge.Einsum, inputs, equation=node.attr("equation", str), N=len(inputs))
 
 
 @rules.exports(ge.Einsum)

@@ -32,6 +32,12 @@ rules.same("Trilu", ge.Trilu, upper=("upper", 1))
 rules.importers["Scatter"] = rules.importers["ScatterElements"]
 
 
+@rules.imports("OneHot")
+def _import_one_hot(node: Node, x: SSAValue, depth: SSAValue, values: SSAValue) -> SSAValue:
+    modelled(node.opset >= 11)  # before, a negative index did not count from the end
+    return node.build(ge.OneHot, x, depth, values, axis=node.attr("axis", -1))
+
+
 def _known_axis(axis: int | None) -> int:
     if axis is None:
         raise GeError("expected the axis to be a constant, found a computed value")
@@ -70,7 +76,7 @@ def _export_transpose(w: Writer, op: ge.TransposeLike) -> Tensor:
 
 @rules.imports("Concat")
 def _import_concat(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
-    inputs, axis = node.present(first, *others), node.attr("axis")
+    inputs, axis = node.present(first, *others), node.attr("axis", int)
     if not node.scope.model.concat_d:
         return node.build(ge.ConcatV2, inputs, node.ints(axis, DType.I32), N=len(inputs))
     if not others:
@@ -184,7 +190,7 @@ def _pieces(
 def _import_slice(node: Node, x: SSAValue, *bounds: SSAValue | None) -> SSAValue:
     if node.opset < 10:
         axes = node.attr("axes", ())
-        starts, ends = node.ints(node.attr("starts")), node.ints(node.attr("ends"))
+        starts, ends = node.ints(node.attr("starts", tuple)), node.ints(node.attr("ends", tuple))
         bounds = starts, ends, node.ints(axes) if axes else None
     return node.build(ge.StridedSliceV2, x, *bounds)
 
@@ -248,7 +254,7 @@ def _import_pad(
     axes: SSAValue | None = None,
 ) -> SSAValue:
     if node.opset < 11:
-        pads = node.ints(node.attr("pads"))
+        pads = node.ints(node.attr("pads", tuple))
         if "value" in node.unread:
             fill = node.constant(node.attr("value", 0.0), node.spec(x).dtype)
     if axes is not None and pads is not None:
@@ -266,7 +272,7 @@ def _import_pad(
 def _export_pad(w: Writer, op: ge.PadLike) -> str:
     mode, amounts = None if op.pad_mode == "constant" else op.pad_mode, op.amounts
     w.needs(19 if mode == "wrap" else 0, "the mode 'wrap'")
-    flat = amounts and [pair[end] for end in (0, 1) for pair in amounts]
+    flat = None if amounts is None else [pair[end] for end in (0, 1) for pair in amounts]
     if w.opset < 11:
         constant = w.constant_of(op.fill)
         w.needs(11 if flat is None or (op.fill and not constant) else 0, "computed padding")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.fields import REQUIRED, Arity
+from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Unmodelled, modelled
@@ -19,8 +19,15 @@ from ge_mlir.support.shapes import Spec
 if TYPE_CHECKING:
     from ge_mlir.formats.onnx.scope import Scope
 
-_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 11: "sparse_tensor"}
-_KINDS = {int: "an integer", float: "a float", str: "a string", tuple: "a list"}
+_KINDS: dict[type, tuple[int, str, str]] = {
+    int: (pb.AttributeProto.INT, "i", "an integer"),
+    float: (pb.AttributeProto.FLOAT, "f", "a float"),
+    str: (pb.AttributeProto.STRING, "s", "a string"),
+    tuple: (pb.AttributeProto.INTS, "ints", "a list of integers"),
+    list: (pb.AttributeProto.FLOATS, "floats", "a list of floats"),
+    pb.TensorProto: (pb.AttributeProto.TENSOR, "t", "a tensor"),
+    pb.GraphProto: (pb.AttributeProto.GRAPH, "g", "a graph"),
+}
 
 
 class Node:
@@ -35,21 +42,23 @@ class Node:
         self.unread = {attribute.name: attribute for attribute in proto.attribute}
         self.ops: list[ge.GeOp] = []
 
-    def attr(self, name: str, default: Any = REQUIRED) -> Any:
-        """The attribute as a Python value, which must be of the same kind as the default."""
-        attribute = self.unread.pop(name, None)
+    def attr(self, name: str, default: Any) -> Any:
+        """The attribute as a Python value of the default's kind; a type makes it required."""
+        attribute, is_required = self.unread.pop(name, None), isinstance(default, type)
         if attribute is None:
-            require(default is not REQUIRED, f"the attribute '{name}'", "none")
+            require(not is_required, f"the attribute '{name}'", "none")
             return default
-        modelled(attribute.type in _FIELDS)
-        value = getattr(attribute, _FIELDS[attribute.type])
-        if isinstance(value, bytes):
-            value = value.decode(errors="replace")
-        elif attribute.type in (attribute.INTS, attribute.FLOATS):
-            value = tuple(value)
-        if (kind := type(default)) in _KINDS:
-            require(isinstance(value, kind), f"'{name}' to be {_KINDS[kind]}", repr(value))
-        return value
+        kind = default if is_required else type(default)
+        code, field, description = _KINDS[kind]
+        found = attribute.AttributeType.Name(attribute.type)
+        require(attribute.type == code, f"'{name}' to be {description}", found)
+        value = getattr(attribute, field)
+        if kind is str:
+            return value.decode(errors="replace")
+        return kind(value) if kind in (tuple, list) else value
+
+    def optional_attr(self, name: str, kind: type) -> Any:
+        return self.attr(name, kind) if name in self.unread else None
 
     def ignore(self, *names: str) -> None:
         """Accept attributes that make no difference to the types that we model."""
@@ -110,15 +119,15 @@ class Node:
         return op.results
 
     def ints(self, values: int | Sequence[int], dtype: DType = DType.I64) -> SSAValue:
+        fits = all(map(dtype.holds, [values] if isinstance(values, int) else values))
+        require(fits, f"integers that fit in {dtype}", values)
         return self.add_constant(ge.Const.of_ints(values, dtype))
 
     def constant(self, value: Any, dtype: DType) -> SSAValue:
         return self.add_constant(ge.Const(value, dtype))
 
     def tensor_attr(self, name: str) -> ge.Const:
-        tensor = self.attr(name)
-        require(isinstance(tensor, pb.TensorProto), f"'{name}' to be a tensor", repr(tensor))
-        return self.scope.model.constant(tensor)
+        return self.scope.model.constant(self.attr(name, pb.TensorProto))
 
     def present(self, *inputs: SSAValue | None) -> tuple[SSAValue, ...]:
         """Variadic inputs, of which none may be left out."""

@@ -18,6 +18,8 @@ from ge_mlir.support.shapes import normal_axis
 
 rules = Rules()
 
+rules.same("LpNormalization", ge.LpNormalization, axis=("axis", -1), p=("p", 2))
+
 
 def _channels_second(
     w: Writer, x: SSAValue, layout: str, write: Callable[[Tensor], Tensor]
@@ -74,7 +76,7 @@ def _export_batch_norm(w: Writer, op: ge.BatchNormLike) -> list[Tensor | None]:
 
 @rules.imports("LRN")
 def _import_lrn(node: Node, x: SSAValue) -> SSAValue:
-    size = node.attr("size")
+    size = node.attr("size", int)
     modelled(size > 0 and size % 2)
     alpha, beta, bias = node.attr("alpha", 1e-4), node.attr("beta", 0.75), node.attr("bias", 1.0)
     return node.build(ge.LRN, x, depth_radius=size // 2, alpha=alpha / size, beta=beta, bias=bias)
@@ -96,7 +98,7 @@ def _import_instance_norm(node: Node, x: SSAValue, gamma: SSAValue, beta: SSAVal
 @rules.imports("GroupNormalization")
 def _import_group_norm(node: Node, x: SSAValue, gamma: SSAValue, beta: SSAValue) -> SSAValue:
     modelled(node.opset >= 21 and node.attr("stash_type", 1) == 1)  # before, one gamma per group
-    groups, epsilon = node.attr("num_groups"), node.attr("epsilon", 1e-5)
+    groups, epsilon = node.attr("num_groups", int), node.attr("epsilon", 1e-5)
     return node.build(
         ge.GroupNorm, x, gamma, beta, num_groups=groups, eps=epsilon, is_training=False
     )

@@ -104,17 +104,15 @@ def _composite(node: Node, schema: Any, inputs: Sequence[SSAValue | None]) -> ge
     proto, outer = node.proto, node.scope
     types = [pb.TypeProto() if v is None else proto_of_spec(node.spec(v)) for v in inputs]
     types += [pb.TypeProto()] * (len(proto.input) - len(types))
-    function = schemas.definition(schema, proto, types, node.opset)
+    modelled(all(attribute.name in schema.attributes for attribute in proto.attribute))
+    function = schemas.definition(schema, proto, types)
     if function is None:
         raise Unmodelled
     scope = outer.child(Block())
     scope.may_not_run = False
-    arguments: list[SSAValue | None] = []
     for name, value in zip(function.input, inputs, strict=False):
-        spec = None if value is None else node.spec(value)
-        # The region must hold for any operands of these types, as passes may exchange them.
-        argument = spec and scope.add_argument(name, spec.with_shape(spec.shape))
-        arguments.append(argument)
+        if value is not None:
+            scope.add_argument(name, node.spec(value))
     given = {a.name: a for a in (*function.attribute_proto, *proto.attribute)}
     body = functions.bound(function, given, set(function.input) - scope.values.keys())
     scope.opset = functions.opsets_of(function).get("", node.opset)

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.formats.onnx.importer import import_model
@@ -33,6 +33,7 @@ def read_onnx(path: PathArg, *, concat_d: bool = False) -> ModuleOp:
             model = pb.ModelProto.FromString(without_weights(file))
         except DecodeError:
             raise GeError("expected an ONNX model, found a file that does not parse") from None
+        _repair_names(model)
     return import_model(model, str(path), TensorReader(source.parent, file), concat_d)
 
 
@@ -42,6 +43,23 @@ def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
     expected = "a path, a ModelProto or an ONNXProgram"
     require(isinstance(model, pb.ModelProto), expected, type(source).__name__)
     return import_model(model, "<ModelProto>", TensorReader(None), concat_d)
+
+
+def _repair_names(message: Any) -> None:
+    """Protobuf hands over a string that is not UTF-8 as bytes. Such bytes become escapes."""
+
+    def text(item: str | bytes) -> str:
+        return item if isinstance(item, str) else item.decode(errors="backslashreplace")
+
+    for field, value in message.ListFields():
+        is_text = field.type == field.TYPE_STRING
+        if field.type == field.TYPE_MESSAGE and field.name not in ("metadata_props", "value_info"):
+            for inner in [value] if isinstance(value, Message) else value:
+                _repair_names(inner)
+        elif is_text and isinstance(value, bytes):
+            setattr(message, field.name, text(value))
+        elif is_text and not isinstance(value, str) and bytes in map(type, value):
+            value[:] = list(map(text, value))
 
 
 def _parse_text(text: str, name: str) -> pb.ModelProto:

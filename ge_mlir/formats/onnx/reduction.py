@@ -126,7 +126,7 @@ def _import_top_k(node: Node, x: SSAValue, k: SSAValue | None = None) -> Sequenc
         ge.TopK,
         2,
         x,
-        k or node.ints([node.attr("k")]),
+        k or node.ints([node.attr("k", int)]),
         dim=node.attr("axis", -1),
         largest=node.attr("largest", 1),
         indices_dtype=DType.I64,

@@ -39,11 +39,16 @@ def output_types(
 
 
 def definition(
-    schema: Any, node: pb.NodeProto, types: Sequence[pb.TypeProto], opset: int
+    schema: Any, node: pb.NodeProto, types: Sequence[pb.TypeProto]
 ) -> pb.FunctionProto | None:
-    """The function by which ONNX defines the node, with the defaults of its attributes."""
-    fixed = [version for version in schema.function_opset_versions if version <= opset]
-    by_context = [v for v in schema.context_dependent_function_opset_versions if v <= opset]
+    """The function by which ONNX defines the node, with the defaults of its attributes.
+
+    It is never exported, so it may be written for a later opset than the model's.
+    """
+    fixed, by_context = (
+        schema.function_opset_versions,
+        schema.context_dependent_function_opset_versions,
+    )
     data = b""
     try:
         if fixed:

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
+from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Tensor, Writer
 from ge_mlir.support.dtypes import DType
@@ -22,10 +22,10 @@ rules.same("Expand", ge.Expand)
 rules.same("Tile", ge.Tile)
 
 _LITERALS = {
-    "value_float": DType.F32,
-    "value_floats": DType.F32,
-    "value_int": DType.I64,
-    "value_ints": DType.I64,
+    "value_float": (float, DType.F32),
+    "value_floats": (list, DType.F32),
+    "value_int": (int, DType.I64),
+    "value_ints": (tuple, DType.I64),
 }
 
 
@@ -34,7 +34,8 @@ def _import_constant(node: Node) -> SSAValue:
     require(len(node.unread) == 1, "1 attribute that holds the value", len(node.unread))
     (name,) = node.unread
     if name in _LITERALS:
-        return node.constant(node.attr(name), _LITERALS[name])
+        kind, dtype = _LITERALS[name]
+        return node.constant(node.attr(name, kind), dtype)
     modelled(name == "value")
     return node.add_constant(node.tensor_attr(name))
 
@@ -83,7 +84,7 @@ def _import_squeeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SS
 def _import_unsqueeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
     if node.opset >= 13:
         return node.build(ge.UnsqueezeV3, x, axes and _vector(node, axes))
-    return node.build(ge.Unsqueeze, x, axes=node.attr("axes"))
+    return node.build(ge.Unsqueeze, x, axes=node.attr("axes", tuple))
 
 
 def _vector(node: Node, axes: SSAValue) -> SSAValue:
@@ -107,7 +108,7 @@ def _export_unit_axes(w: Writer, op: ge.View) -> Tensor:
 
 @rules.imports("Shape")
 def _import_shape(node: Node, x: SSAValue) -> SSAValue:
-    start, end = node.attr("start", 0), node.attr("end", None)
+    start, end = node.attr("start", 0), node.optional_attr("end", int)
     return node.build(ge.Shape, x, dtype=DType.I64, start=start, end=end)
 
 
@@ -163,14 +164,14 @@ def _export_repeat(w: Writer, op: ge.Expand | ge.Tile) -> str:
 
 @rules.imports("Range")
 def _import_range(node: Node, start: SSAValue, limit: SSAValue, delta: SSAValue) -> SSAValue:
-    if node.attr("stash_type", 1) != 1 or any(node.spec(v).rank for v in (start, limit, delta)):
-        raise Unmodelled
+    modelled(node.attr("stash_type", 1) == 1)
     return node.build(ge.Range, start, limit, delta)
 
 
 @rules.exports(ge.Range)
 def _export_range(w: Writer, op: ge.Range) -> str:
-    start, limit, delta = map(w.scalar, op.operands)
+    # Runtimes take a computed vector of one element, and reshaping it would add a node.
+    start, limit, delta = (w.scalar(v) if w.constant_of(v) else v for v in op.operands)
     if not op.is_closed:
         return w.node("Range", start, limit, delta)
     if not w.spec(op.y).dtype.is_float:

@@ -141,10 +141,17 @@ def _export_conv_transpose(w: Writer, op: ge.ConvTransposeLike) -> Tensor:
 
 @rules.imports("MaxPool", "AveragePool")
 def _import_pool(node: Node, x: SSAValue) -> SSAValue:
-    kernel, mode = node.attr("kernel_shape"), node.attr("auto_pad", "") or "NOTSET"
+    kernel, mode = node.attr("kernel_shape", tuple), node.attr("auto_pad", "") or "NOTSET"
     cls, attrs = _import_window(node, len(kernel))
     if node.type == "AveragePool":
         attrs["exclusive"] = not node.attr("count_include_pad", 0)
+        # ONNX's tests and onnxruntime divide such a window differently.
+        is_disputed = (
+            "ceil_mode" in node.unread
+            and node.unread["ceil_mode"].i
+            and max(attrs["dilations"]) > 1
+        )
+        modelled(attrs["exclusive"] or not is_disputed)
     node.ignore("storage_order")
     attrs |= {
         "padding_mode": _POOL_PADDINGS.get(mode, mode),
@@ -204,7 +211,7 @@ rules.same(
     "Resize",
     ge.Resize,
     antialias=("antialias", 0),
-    axes=("axes", None),
+    axes=("axes", ()),
     coordinate_transformation_mode=("coordinate_transformation_mode", "half_pixel"),
     cubic_coeff_a=("cubic_coeff_a", -0.75),
     exclude_outside=("exclude_outside", 0),
@@ -225,7 +232,7 @@ def _import_resize(node: Node, x: SSAValue, *others: SSAValue | None) -> Any:
     )
     if node.type == "Resize" and node.opset >= 11:
         return _import_new_resize(node, x, *others)
-    scales = others[0] if others else node.constant(node.attr("scales"), DType.F32)
+    scales = others[0] if others else node.constant(node.attr("scales", list), DType.F32)
     mode = node.attr("mode", "nearest")
     # Opset 10 does not say which element is nearest when shrinking.
     modelled(node.type == "Upsample" or mode != "nearest" or min(floats_of(scales) or [0]) >= 1)

@@ -17,7 +17,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, node_name
 from ge_mlir.formats.onnx import attributes
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
-from ge_mlir.formats.onnx.rules import Rules
+from ge_mlir.formats.onnx.rules import ExportRule, Rules
 from ge_mlir.formats.onnx.tensors import CODES, proto_of_spec
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, Location, require
@@ -32,9 +32,9 @@ OpT = TypeVar("OpT", bound=Operation)
 _MAX_CALL_DEPTH = 32
 _NEW_IN_OPSET = {
     8: "Expand",
-    9: "Acosh Asinh Atanh ConstantOfShape Cosh Erf IsNaN NonZero OneHot Sign Sinh Where",
+    9: "Acosh Asinh Atanh ConstantOfShape Cosh Erf IsNaN NonZero Sign Sinh Where",
     10: "IsInf Mod ThresholdedRelu",
-    11: "BitShift CumSum GatherElements GatherND Range Round ScatterElements ScatterND",
+    11: "BitShift CumSum GatherElements GatherND OneHot Range Round ScatterElements ScatterND",
     12: "Celu Einsum",
     14: "Trilu",
     18: "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor",
@@ -261,7 +261,9 @@ class Writer:
 
     def _write(self, op: Operation) -> None:
         self._stem = next((r.name_hint for r in op.results if r.name_hint), "value")
-        rule = Writer._call if isinstance(op, CallOp) else self._rules.exporter(type(op))
+        rule: ExportRule | None = (
+            Writer._call if isinstance(op, CallOp) else self._rules.exporter(type(op))
+        )
         if rule is None:
             raise error_at(op, "has no form in ONNX")
         try:

@@ -89,10 +89,12 @@ def _write_embedded(exported: Exported, target: Path) -> None:
 
 
 def _text(model: pb.ModelProto) -> str:
-    """ONNX's text form cannot hold everything, so it is written only if it reads back the same."""
-    from ge_mlir.formats.onnx.text import exact_text
+    """ONNX's printer leaves out what it has no syntax for, so the text must be read back."""
+    from onnx import parser, printer
 
-    text = exact_text(model)
-    if text is None:
-        raise GeError("ONNX's text form cannot hold this model exactly; write a .onnx file")
-    return text
+    text = printer.to_text(model)
+    try:
+        parser.parse_model(text)
+    except parser.ParseError:
+        raise GeError("ONNX's text form cannot hold this model; write a .onnx file") from None
+    return text + "\n"

@@ -1,0 +1,107 @@
+"""What every op must have. Each function of the examples runs in onnxruntime, through export."""
+
+import generate_op_reference
+import judge
+import numpy as np
+import onnx
+import pytest
+from xdsl.dialects.builtin import IntegerAttr
+
+import ge_mlir
+from ge_mlir import formats
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import set_type
+from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
+from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
+from ge_mlir.formats.mlir.printer import print_mlir
+from ge_mlir.formats.onnx.table import RULES
+from ge_mlir.support.shapes import Spec, unknown_shape
+
+EXAMPLES = generate_op_reference.examples()
+
+# Lower-case ops belong to the compiler's stages, and have their examples with its tests.
+GRAPH_OPS = [op for op in ge.GE.operations if not op.name.islower()]
+WITHOUT_EXPORT_RULE = {ge.Const: "an initializer", ge.Constant: "an initializer"}
+WITHOUT_REFERENCE = {"Opaque"}
+FIRST_OPSET = {"Cumprod": 26}
+
+
+def seeded_inputs(module, seed):
+    random, function = np.random.default_rng(seed), entry_function(module)
+    arrays = {}
+    for name, spec in zip(input_names(function), input_specs(function), strict=True):
+        if spec.dtype.is_float:
+            values = random.normal(0, 2, spec.shape)
+        else:
+            values = random.integers(
+                -1 * spec.dtype.holds(-1), 5 if spec.dtype.holds(4) else 2, spec.shape
+            )
+        arrays[name] = np.asarray(values, spec.dtype.numpy)
+    return arrays
+
+
+def exported(text, opset):
+    module = ge_mlir.parse(text)
+    module.attributes["onnx.opset"] = IntegerAttr(opset, 64)
+    return module, formats.to_onnx(module)
+
+
+def test_the_reference_page_is_current():
+    assert generate_op_reference.REFERENCE.read_text("utf-8") == generate_op_reference.reference()
+
+
+@pytest.mark.parametrize("op", GRAPH_OPS, ids=lambda op: op.name)
+def test_has_a_description_an_example_and_a_mapping(op):
+    name = op.name.removeprefix("ge.")
+    assert vars(op)["__doc__"]
+    assert getattr(ge, name) is op and name in ge.__all__
+    assert any(type(found) is op for found in ge_mlir.parse(EXAMPLES[name]).walk())
+    assert (RULES.exporter(op) is None) == (op in WITHOUT_EXPORT_RULE)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_both_forms_read_back(name):
+    module = ge_mlir.parse(EXAMPLES[name])
+    for generic in (False, True):
+        assert ge_mlir.parse(print_mlir(module, generic=generic)).is_structurally_equivalent(module)
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - WITHOUT_REFERENCE))
+def test_agrees_with_onnxruntime_and_imports_again(name):
+    module, model = exported(EXAMPLES[name], FIRST_OPSET.get(name, 21))
+    onnx.checker.check_model(model, full_check=True)
+    session, again = judge.session(model), formats.read_model(model)
+    for seed in range(4):
+        inputs = seeded_inputs(module, seed)
+        expected, found = session.run(None, inputs), ge_mlir.evaluate(module, inputs)
+        judge.assert_agree(found, expected, 1e-5)
+        judge.assert_agree(ge_mlir.evaluate(again, inputs), expected, 1e-5)
+        for array, type in zip(found, entry_function(module).function_type.outputs, strict=True):
+            assert Spec.of_array(array).agrees_with(spec_of_type(type))
+    assert len(formats.to_onnx(again).graph.node) <= len(model.graph.node)
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - WITHOUT_REFERENCE))
+def test_other_opsets_are_right_or_refused(name):
+    for opset in (9, 11, 13, 18, 24):
+        try:
+            module, model = exported(EXAMPLES[name], opset)
+        except ge_mlir.GeError as error:
+            assert "or later for" in str(error)
+            continue
+        onnx.checker.check_model(model)
+        inputs = seeded_inputs(module, 0)
+        judge.assert_agree(ge_mlir.evaluate(module, inputs), judge.run(model, inputs), 1e-5)
+
+
+@pytest.mark.parametrize("keeps_rank", [True, False])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_shape_rules_take_unknown_sizes(name, keeps_rank):
+    module = ge_mlir.parse(EXAMPLES[name])
+    function = entry_function(module)
+    for argument in function.args:
+        spec = spec_of_type(argument.type)
+        shape = unknown_shape(spec.rank) if keeps_rank else None
+        set_type(argument, type_of_spec(spec.with_shape(shape)))
+    function.update_function_type()
+    assert ge_mlir.verify(module) is None
