@@ -47,7 +47,7 @@ def build(module: ModuleOp, stages: RunGePasses) -> Program:
     """The program for the host, or a `GeError`."""
     from ge_mlir.driver.compiler import compile
 
-    dump_dir = dump_folder() if wants_dumps() else None
+    dump_dir = dump_folder(own=True) if wants_dumps() else None
     return compile(module, passes=[stages], dump_dir=dump_dir).require_program()
 
 

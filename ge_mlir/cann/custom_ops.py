@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter, signature
 from typing import Any, get_type_hints
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.rewriter import Rewriter
-
 from ge_mlir.cann.errors import definition_place, user_code
-from ge_mlir.cann.es.op_functions import CUSTOM_OPS, op_function
-from ge_mlir.dialects.ge import GE, GeOp, fields
+from ge_mlir.cann.es.op_functions import op_function
+from ge_mlir.dialects.ge import GeOp, fields
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.ge.opaque import Opaque
-from ge_mlir.dialects.ge.signature import functions
-from ge_mlir.formats.nodes.attributes import attributes_of, set_attribute
-from ge_mlir.formats.nodes.inference import infer_block
-from ge_mlir.formats.nodes.ports import input_slots, op_classes, with_slots
+from ge_mlir.formats.nodes.custom import CUSTOM_OPS, declare
+from ge_mlir.formats.nodes.ports import op_classes
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import Spec
-from ge_mlir.transforms.passes import GePass
 
 _KINDS: dict[object, fields.AttrKind[Any]] = {
     bool: fields.BOOL,
@@ -58,20 +50,8 @@ def custom_op(
         raise ValueError(f"expected an op named like 'ge.AddCustom', found '{cls.name}'")
     if name in op_classes() and name not in CUSTOM_OPS:
         raise ValueError(f"the op '{name}' is already part of the dialect")
-    _forget(name)
-    CUSTOM_OPS[name] = cls
-    GE._operations.append(cls)
+    declare(cls)
     return op_function(cls)
-
-
-def _forget(name: str) -> None:
-    if name in CUSTOM_OPS:
-        GE._operations.remove(CUSTOM_OPS.pop(name))
-
-
-def forget_custom_ops() -> None:
-    for name in list(CUSTOM_OPS):
-        _forget(name)
 
 
 def _op_class(
@@ -145,30 +125,3 @@ def _field(parameter: Parameter, hint: object) -> fields.Field[Any]:
             "is a bool, an int, a float, a str, or a list of one of the last three"
         )
     return fields.attr(kind, fields.REQUIRED if default is Parameter.empty else default)
-
-
-@dataclass(frozen=True)
-class AdoptCustomOps(GePass):
-    """Turn the opaque nodes that have the type of a declared custom op into that op."""
-
-    name = "adopt-custom-ops"
-
-    def run(self, module: ModuleOp) -> bool:
-        nodes = [op for op in module.walk() if isinstance(op, Opaque) and op.type in CUSTOM_OPS]
-        adopted = {_adopt(node) for node in nodes}
-        for function in functions(module) if adopted else ():
-            infer_block(function.body.block, adopted)
-            function.update_function_type()
-        return bool(adopted)
-
-
-def _adopt(node: Opaque) -> GeOp:
-    try:
-        op = with_slots(CUSTOM_OPS[node.type], input_slots(node), node.result_types)
-        op.attributes, op.location = dict(node.attributes), node.location
-        for name, value in attributes_of(node).items():
-            set_attribute(op, name, value)
-    except GeError as error:
-        raise error_at(node, f"is not the {node.type} that was declared: {error.message}") from None
-    Rewriter.replace_op(node, op)
-    return op

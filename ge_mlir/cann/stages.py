@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 
 from xdsl.passes import ModulePass
 
-from ge_mlir.cann.custom_ops import AdoptCustomOps
-from ge_mlir.cann.es.op_functions import CUSTOM_OPS
 from ge_mlir.cann.passes import PassContext, PassStage, get_registered_passes
 from ge_mlir.cann.passes.context import FusionCount, FusionCounts
 from ge_mlir.cann.plugins import xdsl_plugins
@@ -50,8 +48,6 @@ class RunGePasses(PassGroup):
 
     def schedule(self) -> Schedule:
         first, second, *late = PassStage
-        if CUSTOM_OPS:
-            yield AdoptCustomOps()
         yield from self._dump("PreRunBegin")
         yield from self._stage(first)
         yield InferShapes()

@@ -81,7 +81,7 @@ class FusionPass(GePass):
             if len(function.body.blocks) == 1 and function.get_return_op()
         ]
         for net in nets:
-            net.on_change = backup.make
+            net.observer = backup.make
         ops = list(module.walk())
         stated = {op: op.attributes[STATED_FORMAT] for op in ops if STATED_FORMAT in op.attributes}
         running = Activity(self.name, self._place(), _SPARE_REPEATS + _REPEATS_PER_NODE * len(ops))

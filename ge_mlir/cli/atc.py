@@ -124,6 +124,7 @@ def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
     from ge_mlir.analysis.verifier import verify
     from ge_mlir.cann.building import set_named_shapes
     from ge_mlir.dialects.ge.signature import entry_function
+    from ge_mlir.formats.nodes.custom import adopt_custom_ops
     from ge_mlir.formats.nodes.net import Net
     from ge_mlir.formats.nodes.settling import settle
 
@@ -137,7 +138,7 @@ def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
     else:
         from ge_mlir.formats.onnx.reading import read_onnx
 
-        module = read_onnx(path, concat_d=True)
+        module = adopt_custom_ops(read_onnx(path, concat_d=True))
     verify(module)
     if shapes:
         net = Net.of_function(entry_function(module))

@@ -27,7 +27,8 @@ def add_plugin_option(parser: argparse.ArgumentParser) -> None:
 
 def plugin_paths(given: Sequence[str]) -> list[str]:
     listed = os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep)
-    return [*(entry.strip() for entry in listed if entry.strip()), *given]
+    # A blank, as from an unset shell variable, must not stand for the working directory.
+    return [path for path in (*map(str.strip, listed), *given) if path]
 
 
 def compiler_passes(given: Sequence[str]) -> list[ModulePass] | None:
@@ -48,9 +49,9 @@ def offer_passes(argv: Sequence[str]) -> None:
     from ge_mlir.driver.registry import PLUGIN_PASSES
 
     given = [
-        path
-        for argument, following in zip(argv, [*argv[1:], None], strict=False)
-        if (flag := _FLAG.fullmatch(argument)) and (path := flag[1] or following)
+        following if flag[1] is None else flag[1]
+        for argument, following in zip(argv, [*argv[1:], ""], strict=False)
+        if (flag := _FLAG.fullmatch(argument))
     ]
     paths = plugin_paths(given)
     PLUGIN_PASSES.clear()

@@ -30,11 +30,11 @@ FILE_KINDS = {
 _numbers = count()
 
 
-def dump_folder() -> Path:
-    for variable in ("ASCEND_DUMP_PATH", "DUMP_GRAPH_PATH", "ASCEND_WORK_PATH"):
-        if folder := os.environ.get(variable):
-            return Path(folder) / f"pid_{os.getpid()}_deviceid_0"
-    return Path()
+def dump_folder(*, own: bool = False) -> Path:
+    """Where GE would dump. With `own` it is a folder for this process even if no path is set."""
+    variables = ("ASCEND_DUMP_PATH", "DUMP_GRAPH_PATH", "ASCEND_WORK_PATH")
+    root = next(filter(None, map(os.environ.get, variables)), "")
+    return Path(root, f"pid_{os.getpid()}_deviceid_0") if root or own else Path()
 
 
 def typed_if_possible(net: Net) -> Net:

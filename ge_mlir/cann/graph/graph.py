@@ -179,6 +179,8 @@ class Graph(Handle):
         from ge_mlir.formats.air.reading import read_net
 
         expect(file_path, (str, Path), "file_path")
+        if self._net.observer is not None or self._net.parent is not None:
+            raise GraphError("a graph that is part of a model cannot be loaded anew; use Graph()")
         with as_graph_error(), errors_in(file_path):
             self._net = read_net(file_path)
 

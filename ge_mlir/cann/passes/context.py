@@ -73,7 +73,8 @@ class Activity:
     repeat_limit: int = 1000
     repeats: int = 0
     """How often the pass has replaced nodes that it made itself."""
-    made: set[Operation] = field(default_factory=set)
+    generations: dict[Operation, int] = field(default_factory=dict)
+    """For each node that the pass has made, how many of its replacements led to it."""
 
     @contextmanager
     def active(self) -> Iterator[None]:

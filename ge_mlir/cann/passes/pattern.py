@@ -133,5 +133,5 @@ def pattern_of_expression(inputs: PatternInputs, returned: Any) -> Pattern:
     if not isinstance(returned, Graph):
         outputs = returned if isinstance(returned, list | tuple) else [returned]
         for tensor in (*inputs._made, *outputs):
-            result.capture_tensor(tensor, tensor._port)
+            result.capture_tensor(tensor)
     return result

@@ -12,7 +12,7 @@ from ge_mlir.cann.passes.boundary import SubgraphBoundary
 from ge_mlir.cann.passes.context import PassContext, tally
 from ge_mlir.cann.passes.match_result import MatchResult
 from ge_mlir.cann.passes.site import Refusal, check_fusible
-from ge_mlir.cann.passes.splicing import check_input_count, splice, type_replacement
+from ge_mlir.cann.passes.splicing import check_input_count, has_types, splice, type_replacement
 from ge_mlir.formats.nodes.enums import layout_name
 from ge_mlir.formats.nodes.layouts import FORMAT, ORIGIN_FORMAT, Port, set_formats
 from ge_mlir.formats.nodes.net import Net
@@ -70,14 +70,16 @@ def infer_shape(replacement: Graph, source: MatchResult | Node | SubgraphBoundar
     net = replacement._net
     try:
         if net.output not in net:
-            raise Refusal("the graph is empty")
+            raise Refusal("it is an empty graph")
         tensors = _real_inputs(source)
         check_input_count(net, [value for _, value in tensors])
+        if not all(has_types(home, [value]) for home, value in tensors):
+            raise Refusal("the graph that it is for cannot be typed")
         with as_graph_error():
             arrange(net)
         type_replacement(net, [value for _, value in tensors])
     except Refusal as refusal:
-        raise GraphError(f"cannot infer shapes: {refusal.reason}") from None
+        raise GraphError(f"cannot infer the replacement's shapes: {refusal.reason}") from None
     net.descriptors.clear()
     for argument, (home, value) in zip(net.block.args, tensors, strict=True):
         op, port = home.producer(value)

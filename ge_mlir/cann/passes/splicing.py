@@ -13,13 +13,15 @@ from ge_mlir.cann.passes.fuse_inspector import credit
 from ge_mlir.cann.passes.site import Refusal, Site, check_fusible, downstream, scope_attributes
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
-from ge_mlir.formats.nodes.inference import type_arguments
+from ge_mlir.formats.nodes.inference import infer_block, type_arguments
 from ge_mlir.formats.nodes.layouts import forget_implied_formats
 from ge_mlir.formats.nodes.net import Net
 from ge_mlir.formats.nodes.ports import Data, drop_unread_outputs
 from ge_mlir.formats.nodes.settling import copy_net
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.transforms.editing import replace_uses, swap_results
+
+_FREE_GENERATIONS = 3
 
 _LONGEST_ORIGIN = 160
 """A new node is named after those it replaces. Uncut, names would double at every rewrite."""
@@ -32,22 +34,23 @@ def splice(site: Site, replacement: Net, context: PassContext | None) -> list[Op
     try:
         copy = copy_net(replacement)
     except GeError as error:
-        raise Refusal(f"the replacement is not a graph: {_words(error)}") from None
+        raise Refusal(f"it is not a graph: {_words(error)}") from None
     # An optional result that the IR had left out needs no replacement.
     wanted = [site.net.is_draft or old.type != UNTYPED or bool(old.uses) for old in site.outputs]
     outputs = [old for old, keep in zip(site.outputs, wanted, strict=True) if keep]
     copy.output.operands = [v for v, keep in zip(copy.output.operands, wanted, strict=True) if keep]
     site = Site(site.net, site.inputs, outputs, site.nodes)
     _remove_unread(copy, list(copy.block.ops)[-2::-1])
-    if not site.net.is_draft:
+    if has_types(site.net, [*site.inputs, *site.outputs]):
         type_replacement(copy, site.inputs)
         _check_types(site, copy.output.operands)
     _check_no_cycle(site, copy)
-    _count_repeat(site)
+    generation = _next_generation(site)
     site.net.on_change()
     new_ops = _move_in(site, copy)
     for op in new_ops:
         op.attributes = scope | op.attributes
+        activity().generations[op] = generation
     if context is not None:
         credit(new_ops, site.nodes, context)
     _remove_unread(site.net, list(site.nodes))
@@ -60,11 +63,11 @@ def _words(error: GeError) -> str:
 
 def _check_counts(site: Site, replacement: Net) -> None:
     if replacement.output not in replacement:
-        raise Refusal("the replacement is an empty graph")
+        raise Refusal("it is an empty graph")
     check_input_count(replacement, site.inputs)
     if len(replacement.output.operands) != len(site.outputs):
         found = counted(len(replacement.output.operands), "output")
-        raise Refusal(f"the replacement has {found}, but the boundary has {len(site.outputs)}")
+        raise Refusal(f"it has {found}, but the boundary has {len(site.outputs)}")
 
 
 def check_input_count(replacement: Net, inputs: Sequence[SSAValue]) -> None:
@@ -72,7 +75,17 @@ def check_input_count(replacement: Net, inputs: Sequence[SSAValue]) -> None:
     if count != len(inputs):
         hint = "; an input that it ignores must still be created" if count < len(inputs) else ""
         found = counted(count, "input")
-        raise Refusal(f"the replacement has {found}, but the boundary has {len(inputs)}{hint}")
+        raise Refusal(f"it has {found}, but the boundary has {len(inputs)}{hint}")
+
+
+def has_types(net: Net, values: Sequence[SSAValue]) -> bool:
+    """A graph that was only built is typed now, if it can be: a pattern, for one, cannot."""
+    if net.is_draft and any(value.type is UNTYPED for value in values):
+        try:
+            infer_block(net.block, ())
+        except GeError:
+            return False
+    return True
 
 
 def type_replacement(replacement: Net, inputs: Sequence[SSAValue]) -> None:
@@ -81,7 +94,7 @@ def type_replacement(replacement: Net, inputs: Sequence[SSAValue]) -> None:
         type_arguments(replacement.block, [ge.spec_of(value) for value in inputs])
     except GeError as error:
         types = ", ".join(str(value.type) for value in inputs)
-        reason = f"the replacement is not valid on ({types}): {_words(error)}"
+        reason = f"it is not valid on ({types}): {_words(error)}"
         raise Refusal(reason, also_in_ge=False) from None
 
 
@@ -93,7 +106,7 @@ def _check_types(site: Site, results: Sequence[SSAValue]) -> None:
         if not before.agrees_with(after):
             what = "shape" if before.dtype is after.dtype else "dtype"
             change = f"changes the {what} of output {index} from {before} to {after}"
-            raise Refusal(f"the replacement {change}", also_in_ge=False)
+            raise Refusal(f"it {change}", also_in_ge=False)
 
 
 def _check_no_cycle(site: Site, copy: Net) -> None:
@@ -115,13 +128,15 @@ def _check_no_cycle(site: Site, copy: Net) -> None:
     try:
         TopologicalSorter(feeds).prepare()
     except CycleError as error:
-        reason = f"output {error.args[1][0]} of the replacement would be computed from itself"
+        reason = f"its output {error.args[1][0]} would be computed from itself"
         raise Refusal(f"it would make a cycle: {reason}", also_in_ge=False) from None
 
 
-def _count_repeat(site: Site) -> None:
+def _next_generation(site: Site) -> int:
+    """Only a pass that keeps replacing its own replacements can fail to end."""
     running = activity()
-    running.repeats += not running.made.isdisjoint(site.nodes)
+    generation = 1 + max(running.generations.get(op, 0) for op in site.nodes)
+    running.repeats += generation > _FREE_GENERATIONS
     if running.repeats > running.repeat_limit:
         raise PassFailure(
             running.say(
@@ -130,6 +145,7 @@ def _count_repeat(site: Site) -> None:
             ),
             running.place,
         )
+    return generation
 
 
 def _move_in(site: Site, copy: Net) -> list[Operation]:
@@ -146,11 +162,10 @@ def _move_in(site: Site, copy: Net) -> list[Operation]:
                 forget_implied_formats(inner)
                 drop_unread_outputs(inner)
     copy.output.operands = []
-    for op in new_ops:
+    for number, op in enumerate(new_ops, len(running.generations)):
         op.detach()
         op.operands = [real.get(value, value) for value in op.operands]
-        net.add(op, f"{copy.name_of(op)}_{origin}_{len(running.made)}", before=anchor)
-        running.made.add(op)
+        net.add(op, f"{copy.name_of(op)}_{origin}_{number}", before=anchor)
         for source in copy.control_inputs(op):
             net.add_control_edge(
                 net.producer(real[source.argument])[0] if isinstance(source, Data) else source, op

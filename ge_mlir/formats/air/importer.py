@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, ErasedSSAValue, Operation, Region, SSAValue
 
 from ge_mlir.dialects.ge import Const, GeOp, WeightAttr, Yield
@@ -22,7 +21,7 @@ from ge_mlir.formats.air.values import RESIDUE, data_type_of, read_type, read_va
 from ge_mlir.formats.nodes.attributes import TensorValue, encode, set_attribute
 from ge_mlir.formats.nodes.enums import DTYPES, DataType
 from ge_mlir.formats.nodes.layouts import Port, layout_ports, set_formats, update_port
-from ge_mlir.formats.nodes.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net
+from ge_mlir.formats.nodes.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net, function_around
 from ge_mlir.formats.nodes.ports import (
     GE_DOMAIN,
     INPUT_TYPE,
@@ -61,15 +60,13 @@ class Importer:
 
     def net(self) -> Net:
         block, inputs, outputs = self._block(self._root, ReturnOp())
-        function = FuncOp("main", (block.arg_types, ()), Region(block))
+        function = function_around(block, self._root.name)
+        function.update_function_type()
         function.location = self._location
         function.arg_attrs = packed_attrs([data.attributes for data in inputs])
         function.res_attrs = packed_attrs([{NAME: STRING.encode(n)} if n else {} for n in outputs])
-        set_node_name(function, self._root.name)
         for key, value in _readable(self._root.attr):
             function.attributes[INPUT_ATTR_PREFIX + key] = encode(value)
-        function.update_function_type()
-        ModuleOp([function])
         net = Net.of_function(function)
         net.is_draft = True
         return net

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, ErasedSSAValue, Operation, OpResult, Region, SSAValue
 
@@ -41,6 +41,8 @@ SUBGRAPHS = "ge.subgraphs"
 INPUT_ATTR_PREFIX = "ge.attr."
 """MLIR wants a dialect's prefix on every attribute of a function's argument."""
 
+_MAIN = {"sym_name": StringAttr("main"), "function_type": FunctionType.from_lists([], [])}
+
 
 class Net:
     """The nodes of one block: a `Data` for each argument, its ops, and the terminator."""
@@ -51,8 +53,8 @@ class Net:
         self.output: Operation = block.last_op
         self.is_draft: bool = parent is not None and parent.is_draft
         """Whether it was built and never settled, so that no layout is fixed yet."""
-        self.on_change: Callable[[], None] = parent.on_change if parent else lambda: None
-        """Called before each edit."""
+        self.observer: Callable[[], None] | None = parent.observer if parent else None
+        """Called before each edit, while a pass works on the graph."""
         self.stale: dict[Operation, None] = {}
         """The nodes whose types must be inferred again."""
         self.widened: dict[Operation, int] = {}
@@ -79,10 +81,7 @@ class Net:
     @staticmethod
     def draft(name: str) -> Net:
         """An empty graph in a module of its own."""
-        function = FuncOp("main", ((), ()), Region(Block([ReturnOp()])))
-        set_node_name(function, name)
-        ModuleOp([function])
-        net = Net.of_function(function)
+        net = Net.of_function(function_around(Block([ReturnOp.create()]), name))
         net.is_draft = True
         return net
 
@@ -173,6 +172,11 @@ class Net:
         if op.parent is not None and op is not self.output:
             op.detach()
             op.operands = [_cut(value) for value in op.operands]
+
+    def on_change(self) -> None:
+        """Call before any edit."""
+        if self.observer is not None:
+            self.observer()
 
     def touch(self, op: Operation) -> None:
         """Call before changing what `op` computes."""
@@ -274,6 +278,14 @@ class Net:
             if self.rank[op] < least:
                 self.rank[op] = least
                 pending += self.successors(op)
+
+
+def function_around(block: Block, name: str) -> FuncOp:
+    """`@main` in a module of its own, with no type yet. It avoids IRDL's slow builders."""
+    function = FuncOp.create(properties=_MAIN, regions=[Region(block)])
+    set_node_name(function, name)
+    ModuleOp.create(regions=[Region(Block([function]))])
+    return function
 
 
 def _cut(value: SSAValue) -> SSAValue:

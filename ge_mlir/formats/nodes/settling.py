@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ge_mlir.dialects.ge import GeOp, Yield
@@ -14,7 +14,7 @@ from ge_mlir.dialects.ge.location import location_of, set_node_name
 from ge_mlir.dialects.ge.signature import packed_attrs
 from ge_mlir.formats.nodes.inference import infer_block
 from ge_mlir.formats.nodes.layouts import apply_formats, forget_implied_formats
-from ge_mlir.formats.nodes.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net
+from ge_mlir.formats.nodes.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net, function_around
 from ge_mlir.formats.nodes.ports import (
     Data,
     drop_unread_outputs,
@@ -164,20 +164,17 @@ def _clone_body(net: Net, block: Block) -> list[SSAValue]:
 def copy_net(net: Net) -> Net:
     """An arranged copy in a module of its own. It shares the weights."""
     arrange(net)
-    copy = Net.draft(net.name)
-    function = copy.function
-    assert function is not None
-    copy.output.detach()
-    copy.output.operands = _clone_body(net, copy.block)
-    copy.output.attributes = dict(net.output.attributes)
-    copy.block.add_op(copy.output)
+    block = Block()
+    block.add_op(ReturnOp.create(operands=_clone_body(net, block)))
+    function = function_around(block, net.name)
     function.update_function_type()
     if (original := net.function) is not None:
         function.arg_attrs, function.res_attrs = original.arg_attrs, original.res_attrs
-        function.attributes = dict(original.attributes)
-        module_of(copy).attributes = dict(module_of(net).attributes)
+        function.attributes, function.location = dict(original.attributes), original.location
     result = Net.of_function(function)
     result.is_draft = net.is_draft
+    if original is not None:
+        module_of(result).attributes = dict(module_of(net).attributes)
     twins = dict(zip(net.nodes(), result.nodes(), strict=True))
     result.stale = {twins[op]: None for op in net.stale if op in twins}
     result.rename(result.output, net.name_of(net.output))

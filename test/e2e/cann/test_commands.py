@@ -155,6 +155,12 @@ def test_optimize_compile_and_run_apply_the_passes_once(model, capsys):
     judge.assert_agree(judge.run("small.onnx", inputs), judge.run(model, inputs))
 
 
+def test_a_blank_path_is_not_the_working_directory(model):
+    Path("stray.py").write_text("raise SystemExit")
+    assert atc.main([*ATC, "--load-pass-plugin="]) == 0
+    assert opt.main(["model.onnx", "--load-pass-plugin=", "--run-ge-passes"]) == 0
+
+
 def test_the_python_api_does_not_read_the_environment(model, capsys):
     ge_mlir.optimize(ge_mlir.load("model.onnx"))
     assert ge_mlir.compile(ge_mlir.load("model.onnx")).ok and not capsys.readouterr().err

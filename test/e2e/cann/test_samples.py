@@ -29,7 +29,10 @@ def run_onnx(model):
     outcome = run(ge_mlir.load(model))
     shapes = [[d.dim_value for d in each.type.tensor_type.shape.dim] for each in model.graph.input]
     inputs = dict(zip((each.name for each in model.graph.input), arrays(*shapes), strict=True))
-    judge.assert_agree(ge_mlir.evaluate(outcome.module, inputs), judge.run(model, inputs))
+    expected = judge.run(model, inputs)
+    judge.assert_agree(ge_mlir.evaluate(outcome.module, inputs), expected)
+    judge.assert_agree(ge_mlir.compile(outcome.module, jobs=1).program.run(inputs), expected)
+    judge.assert_agree(judge.run(ge_mlir.to_onnx(outcome.module), inputs), expected)
     return outcome
 
 
@@ -237,5 +240,5 @@ def test_grouped_conv(capsys):
 
 def test_grouped_conv_with_a_bias_fails():
     load("grouped_conv")
-    with pytest.raises(GeError, match="the replacement has 2 inputs, but the boundary has 3"):
+    with pytest.raises(GeError, match="it has 2 inputs, but the boundary has 3"):
         run(ge_mlir.load(onnx_model(GROUPED.replace("(x, w)", "(x, w, b)"))))

@@ -111,6 +111,7 @@ def test_a_constant_can_be_given_another_value():
     [
         (lambda g, x, relu, neg, out: g.remove_node(relu), r"Neg_1.*input 0 \('x'\).*dangling"),
         (lambda g, x, relu, neg, out: g.remove_node(x), "dangling"),
+        (lambda g, x, relu, neg, out: g.load_from_air("other.air"), "cannot be loaded anew"),
         (lambda g, x, relu, neg, out: g.remove_edge(neg, 0, out, 0), "NetOutput is left dangling"),
         (lambda g, x, relu, neg, out: g.remove_node(out), "has no NetOutput"),
         (lambda g, x, relu, neg, out: rewire(g, neg, relu), "cycle: Neg_1 -> Relu_0 -> Neg_1"),

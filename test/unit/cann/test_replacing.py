@@ -60,6 +60,21 @@ def test_replace_without_a_context_reuses_its_replacement_and_counts_nothing():
     assert not graph.get_direct_nodes()[1].has_attr("pass_name")
 
 
+def test_a_graph_that_was_only_built_is_checked_too():
+    graph = build(lambda x: es.Neg(es.Relu(x)), [2, 3])
+    neg = graph.find_node_by_name("Neg_1")
+    assert SubgraphRewriter.replace(boundary([neg], [neg]), build(lambda x: x + 1, None)) != 0
+    assert SubgraphRewriter.replace(boundary([neg], [neg]), build(es.Abs, None)) == 0
+    assert types(graph) == ["Data", "Relu", "Abs", "NetOutput"]
+
+
+def test_a_graph_that_cannot_be_typed_can_still_be_edited():
+    graph = build(lambda x: es.Neg(x + 0), None)
+    neg = graph.find_node_by_name("Neg_2")
+    assert SubgraphRewriter.replace(boundary([neg], [neg]), build(es.Abs, None)) == 0
+    assert [node.type for node in graph.get_direct_nodes()][2:] == ["Add", "Abs", "NetOutput"]
+
+
 def test_an_undeclared_input_pulls_its_producer_in():
     graph, _, _, add, _ = typed(lambda x: x + 1.0, [2])
     assert SubgraphRewriter.replace(boundary([add], [add]), build(lambda x: x, None)) == 0

@@ -118,7 +118,7 @@ def test_an_exception_in_any_hook_is_an_error_at_its_line(hook):
         (lambda self, inputs: [Graph()], None, "TypeError: expected it to return a TensorHolder"),
         (None, lambda self, match_result: None, "expected it to return a Graph, found NoneType"),
         (None, lambda self, inputs: [], "expected it to return a TensorHolder"),
-        (None, lambda self, match_result: Graph(), "the replacement is an empty graph"),
+        (None, lambda self, match_result: Graph(), "it is an empty graph"),
         (lambda self, i: es.Relu(i[1]), None, "no output of the pattern reads its input 0"),
     ],
 )
@@ -242,16 +242,18 @@ def test_switches():
         Switches.read(None, "A")
 
 
-def test_an_opaque_node_becomes_the_custom_op_of_its_type():
+def test_an_opaque_node_becomes_the_custom_op_of_its_type_and_goes_back():
     @cann.custom_op
     def Scale(x, *, factor=1.0):
         return x * factor
 
     text = "g (float[2] x) => (float[2] y) { s = my.Scale<factor = 3.0>(x) y = Neg(s) }"
-    outcome = run(ge_mlir.load(onnx_model(text)))
-    assert ge_mlir.evaluate(outcome.module, [[1.0, 2.0]])[0].tolist() == [-3, -6]
+    module = ge_mlir.load(onnx_model(text))
+    assert ge_mlir.evaluate(module, [[1.0, 2.0]])[0].tolist() == [-3, -6]
+    node = ge_mlir.to_onnx(module).graph.node[0]
+    assert (node.domain, node.op_type, node.attribute[0].f) == ("my", "Scale", 3)
     with pytest.raises(GeError, match="is not the Scale that was declared"):
-        run(ge_mlir.load(onnx_model(text.replace(">(x)", ">(x, x)"))))
+        ge_mlir.load(onnx_model(text.replace(">(x)", ">(x, x)")))
 
 
 def test_a_session_compiles_once_for_each_shape_and_passes_its_options():
