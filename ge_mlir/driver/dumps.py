@@ -73,9 +73,8 @@ def _alone(group: ge.FusionGroup, weights: Mapping[int, ge.Const | None]) -> Mod
         if (weight := weights.get(index)) is None:
             operands.append(block.insert_arg(type, len(block.args)))
         else:
-            block.add_op(
-                constant := ge.Const.of_blob(ge.spec_of(group.operands[index]), weight.blob)
-            )
+            spec = ge.spec_of(group.operands[index])
+            block.add_op(constant := ge.Const.of_blob(spec, weight.blob, inline=weight.is_inline))
             operands.append(constant.y)
     copy = group.clone()
     copy.operands = operands

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.dialects import memref
@@ -20,6 +20,7 @@ from ge_mlir.dialects.ge.signature import input_attrs, output_attrs
 from ge_mlir.dialects.ge.stages import Branch, Repeat
 from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.driver.instructions import STRIDES, PackedBlob
+from ge_mlir.driver.workers import in_threads
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import Graph, Layout, PackedWeight, Pointer, Step, aligned_bytes
@@ -158,8 +159,7 @@ class Constants:
             for blob in missing:
                 arrays.append(memory[start : start + blob.size])
                 start += round_up(blob.size, ALIGNMENT)
-            with ThreadPoolExecutor(jobs) as threads:
-                list(threads.map(_fill, arrays, missing))
+            in_threads(jobs, [partial(_fill, *pair) for pair in zip(arrays, missing, strict=True)])
             self._arrays.update(zip(missing, arrays, strict=True))
             return [self._arrays[blob] for blob in blobs]
 

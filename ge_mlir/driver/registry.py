@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_spec
-from xdsl.utils.exceptions import ArgSpecParseError
+from xdsl.utils.arg_spec import ArgSpec
 
 from ge_mlir import transforms
 from ge_mlir.support.errors import GeError, suggestion
@@ -28,6 +28,8 @@ _STAGE_PASSES = {
     "build-instructions": "driver.stage_passes.BuildInstructions",
 }
 _ANCHORS = ("builtin.module", "func.func", "any")
+_OPTION = re.compile(r'([\w-]+)(?:=((?:"[^"]*"|[^\s"])+))?')
+_ITEM = re.compile(r'"[^"]*"|[^,]+')
 _PIPELINE_TOKEN = re.compile(r'\s*(?:([\w.-]+)\s*(?:(\()|\{((?:"[^"]*"|[^}"])*)\})?|([,)]))\s*')
 
 
@@ -79,12 +81,13 @@ def make_pass(name: str, options: str = "") -> ModulePass:
     """`options` are `key=value` pairs between spaces, as for `mlir-opt`."""
     cls = find_pass(name)
     options = options.strip()
-    try:
-        parameters = parse_spec(
-            f"pass{options if options[:1] == '{' else f'{{{options}}}'}"
-        ).parameters
-    except ArgSpecParseError:
-        raise GeError(f"expected options of '{name}' as key=value, found '{options}'") from None
+    body = options[1:-1] if options[:1] + options[-1:] == "{}" else options
+    if _OPTION.sub("", body).strip():
+        raise GeError(f"expected options of '{name}' as key=value, found '{options}'")
+    parameters = {
+        key: tuple(map(_option_value, _ITEM.findall(values)))
+        for key, values in _OPTION.findall(body)
+    }
     known = option_names(cls)
     for key in parameters:
         if key.replace("_", "-") not in known:
@@ -94,6 +97,15 @@ def make_pass(name: str, options: str = "") -> ModulePass:
         return cls.from_spec(ArgSpec(cls.name, parameters))
     except ValueError as error:
         raise GeError(f"bad options '{options}' for the pass '{name}': {error}") from None
+
+
+def _option_value(text: str) -> bool | int | float | str:
+    if text in ("true", "false"):
+        return text == "true"
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return text.strip('"')
 
 
 def parse_pipeline(text: str) -> list[ModulePass]:

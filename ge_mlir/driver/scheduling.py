@@ -47,7 +47,7 @@ class Scheduler:
             self._executor = self._pool = None
 
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome, bool]]:
-        """Each task with its outcome, and whether that was cached, in the order that they finish."""
+        """Each task with its outcome and whether that was cached, in the order of finishing."""
         missing = []
         for task in tasks:
             is_cacheable = not task.keeps_text and task.stage.includes(CompilationStage.CODEGEN)

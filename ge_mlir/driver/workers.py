@@ -12,7 +12,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from importlib import import_module
@@ -123,6 +124,32 @@ class _Worker:
             process.kill()
             with suppress(OSError):
                 process.communicate()
+
+
+def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> None:
+    """Run jobs that release the GIL. Unlike the standard pool, this works after `main` returns."""
+    waiting = deque(jobs)
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        while not errors:
+            try:
+                job = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                job()
+            except BaseException as error:
+                errors.append(error)
+
+    helpers = [threading.Thread(target=work, daemon=True) for _ in range(min(count, len(jobs)) - 1)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    for error in errors:
+        raise error
 
 
 def serve(preload: str) -> None:

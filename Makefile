@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+MODELS ?= build/models
+
+.PHONY: demo test lint lit pytest benchmark clean
+
+demo: $(READY)
+	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
+	$(BIN)/python tools/make_models.py $(MODELS) rand_shufflenet
+	$(BIN)/ge-opt $(MODELS)/rand_shufflenet.onnx --move-relu-before-concat --mlir-pass-statistics --quiet -o /dev/null
+	$(BIN)/ge-compile $(MODELS)/rand_shufflenet.onnx -o build/shufflenet.gem --dump-dir build/shufflenet
+	$(BIN)/ge-run build/shufflenet.gem --verify --benchmark
+
+test: lint lit pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lit: $(READY)
+	$(BIN)/lit -sv test/lit dialects/ge/examples
+
+pytest: $(READY)
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+benchmark: $(READY)
+	$(BIN)/pip install -q -e '.[benchmark]'
+	$(BIN)/python tools/make_models.py $(MODELS)
+	$(BIN)/python tools/benchmark_runtime.py $(MODELS)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e '.[test]'
+	touch $@
+
+clean:
+	rm -rf build $(VENV)

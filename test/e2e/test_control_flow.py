@@ -1,0 +1,118 @@
+"""Branches and loops as native code, and what is left to NumPy."""
+
+import judge
+import numpy as np
+import onnx
+import pytest
+
+import ge_mlir
+
+HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
+
+
+def compiled(text):
+    model = onnx.parser.parse_model(HEADER + text)
+    return model, ge_mlir.compile(ge_mlir.load(model)).require_program()
+
+
+def test_both_branches_from_one_compile():
+    model, program = compiled("""
+        g (float[3, 5] a) => (float[3, 5] y, float[3, 5] z) <float one = {1.0}> {
+          norm = ReduceL2 <keepdims = 0> (a)
+          is_large = Greater(norm, one)
+          y, z = If (is_large) <
+            then_branch = t () => (float[3, 5] p, float[3, 5] q) { p = Abs(a)  q = Identity(a) },
+            else_branch = e () => (float[3, 5] r, float[3, 5] s) { r = Mul(a, a)  s = Neg(r) }>
+        }""")
+    assert program.fallbacks == []
+    for scale in (0.01, 10):
+        feed = {"a": np.random.default_rng(0).standard_normal((3, 5), np.float32) * scale}
+        judge.assert_agree(program.run(feed), judge.run(model, feed))
+
+
+@pytest.mark.parametrize("limit", [-1, 3, 500])
+def test_a_loop_whose_length_depends_on_the_data(limit):
+    model, program = compiled("""
+        g (float[2, 2] a, float[2, 2] b, float limit) => (float[2, 2] y, float[2, 2] z)
+          <int64 most = {100}, float zero = {0.0}, float[2, 2] w = {1.0, 0.5, 0.25, 1.0}> {
+          starts = Greater(limit, zero)
+          y, z = Loop (most, starts, a, b)
+            <body = step (int64 i, bool c, float[2, 2] p, float[2, 2] q)
+            => (bool again, float[2, 2] swapped, float[2, 2] next) {
+            swapped = Identity(q)
+            product = MatMul(p, w)
+            count = Cast <to = 1> (i)
+            next = Add(product, count)
+            top = ReduceMax <keepdims = 0> (next)
+            again = Less(top, limit)
+          }>
+        }""")
+    assert program.fallbacks == []
+    feed = {
+        "a": np.ones((2, 2), np.float32),
+        "b": np.eye(2, dtype=np.float32),
+        "limit": np.array(limit, np.float32),
+    }
+    judge.assert_agree(program.run(feed), judge.run(model, feed))
+
+
+def test_a_long_loop_outlasts_the_checks_for_signals():
+    _, program = compiled("""
+        g (int64 n) => (int64 total) <int64 zero = {0}> {
+          total = Loop (n, , zero) <body = step (int64 i, bool c, int64 sum)
+            => (bool again, int64 next) {
+            again = Identity(c)
+            next = Add(sum, i)
+          }>
+        }""")
+    assert program.run([np.int64(50_000)]) == [50_000 * 49_999 // 2]
+
+
+def test_shapes_that_depend_on_the_data_run_by_numpy(tmp_path):
+    model, program = compiled("""
+        g (float[4, 3] x) => (int64[2, K] where, float[4, 3] kept, int64 total, int64[2, K] again) {
+          kept = Relu(x)
+          where = NonZero(kept)
+          total = ReduceSum <keepdims = 0> (where)
+          again = Identity(where)
+        }""")
+    program.save(tmp_path / "p.gem")
+    for each in (program, ge_mlir.load_program(tmp_path / "p.gem")):
+        assert len(each.fallbacks) == 1 and "NonZero" in each.fallbacks[0]
+        for seed in range(2):
+            feed = {"x": np.random.default_rng(seed).standard_normal((4, 3), np.float32)}
+            judge.assert_agree(each.run(feed), judge.run(model, feed))
+
+
+def test_a_numpy_step_between_kernels_follows_strides():
+    model, program = compiled("""
+        g (float[4, 6] x) => (float[4, 12] y) {
+          r = Relu(x)
+          h = Hardmax(r)
+          c = Concat <axis = 1> (r, h)
+          y = Softmax(c)
+        }""")
+    feed = {"x": np.random.default_rng(0).standard_normal((4, 6), np.float32)}
+    judge.assert_agree(program.run(feed), judge.run(model, feed))
+    assert program.fallbacks == ["fusion_group_1 (Hardmax)"]
+    assert [group.is_native for group in program.profile(feed, runs=1)] == [True, False, True]
+
+
+def test_an_error_in_a_numpy_step_reaches_the_caller():
+    _, program = compiled(
+        "g (float[3] x, int64[1] i, float[1] u) => (float[3] y) { y = ScatterElements(x, i, u) }"
+    )
+    with pytest.raises(ge_mlir.GeError, match="found 7"):
+        program.run([[1, 2, 3], [7], [0]])
+
+
+def test_empty_tensors():
+    model, program = compiled("""
+        g (float[0, 3] x, float[2, 3] z) => (float[0, 3] y, float[2, 3] joined, float[3] total)
+          <int64[1] axes = {0}> {
+          y = Relu(x)
+          joined = Concat <axis = 0> (y, z)
+          total = ReduceSum <keepdims = 0> (y, axes)
+        }""")
+    feed = {"x": np.zeros((0, 3), np.float32), "z": np.ones((2, 3), np.float32)}
+    judge.assert_agree(program.run(feed), judge.run(model, feed))

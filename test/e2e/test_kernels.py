@@ -1,0 +1,371 @@
+"""Every schedule, on seeded random shapes and for every target, against onnxruntime."""
+
+import math
+import os
+
+import numpy as np
+import pytest
+from native import TARGETS, Net, titles
+from onnx import TensorProto
+
+import ge_mlir
+
+ROUNDS = int(os.environ.get("GE_MLIR_TEST_ROUNDS", "1"))
+
+
+def seeded(count):
+    return pytest.mark.parametrize("seed", range(count * ROUNDS))
+
+
+def check(net, seed, *outputs, **options):
+    return net.check(*outputs, target=TARGETS[seed % len(TARGETS)], **options)
+
+
+def window(net, rank, *, dilated=True):
+    """Attributes of a sliding window, and input lengths that it fits."""
+    sizes = [net.pick(1, 1, 2, 3, 3, 5) for _ in range(rank)]
+    dilations = [net.pick(1, 1, 1, 2) if dilated else 1 for _ in range(rank)]
+    longest = (60, 19, 6)[rank - 1]
+    lengths = [(k - 1) * d + net.number(1, longest) for k, d in zip(sizes, dilations, strict=True)]
+    pads = [net.number(0, size - 1) for size in sizes * 2]
+    strides = [net.pick(1, 1, 2, 3) for _ in range(rank)]
+    return {
+        "kernel_shape": sizes,
+        "strides": strides,
+        "dilations": dilations,
+        "pads": pads,
+    }, lengths
+
+
+def activated(net, x):
+    return net.op(net.pick("Relu", "Sigmoid", "Tanh", "Identity", "HardSwish"), x)
+
+
+@seeded(48)
+def test_convolution(seed):
+    net = Net(seed)
+    attributes, lengths = window(net, net.pick(1, 2, 2, 2, 3))
+    groups, inputs, outputs = net.pick(1, 1, 2, 5), net.number(1, 20), net.number(1, 40)
+    if seed % 3 == 0:
+        groups, inputs, outputs = net.number(2, 40), 1, net.pick(1, 1, 1, 2)
+    x = activated(net, net.input([net.pick(1, 1, 3), groups * inputs, *lengths]))
+    filter = net.pick(net.weight, net.weight, net.input)(
+        [groups * outputs, inputs, *attributes["kernel_shape"]]
+    )
+    bias = [net.weight([groups * outputs])] * net.pick(0, 1)
+    check(net, seed, activated(net, net.op("Conv", x, filter, *bias, group=groups, **attributes)))
+
+
+@seeded(12)
+def test_winograd(seed):
+    net = Net(seed)
+    inputs, outputs = net.number(40, 70), net.number(40, 70)
+    x = activated(net, net.input([net.pick(1, 2), inputs, net.number(9, 30), net.number(9, 30)]))
+    pads = [net.number(0, 2) for _ in range(4)]
+    y = net.op("Conv", x, net.weight([outputs, inputs, 3, 3]), net.weight([outputs]), pads=pads)
+    result = check(net, seed, net.op("Relu", y))
+    assert any("winograd" in group.lowered_function for group in result.groups)
+
+
+def test_without_winograd_an_infinity_stays_in_its_window():
+    net = Net()
+    x = net.random([1, 32, 16, 16])
+    x[0, 3, 5, 5] = np.inf
+    y = net.op("Conv", net.input(value=x), net.weight([32, 32, 3, 3]), pads=[1] * 4)
+    net.check(y, target="cpu:no-winograd")
+
+
+@seeded(12)
+def test_transposed_convolution(seed):
+    net = Net(seed)
+    attributes, lengths = window(net, net.pick(1, 2, 2, 3))
+    groups, inputs, outputs = net.pick(1, 1, 3), net.number(1, 9), net.number(1, 9)
+    extra = [net.number(0, stride - 1) for stride in attributes["strides"]]
+    x = net.input([net.pick(1, 2), groups * inputs, *lengths])
+    filter = net.weight([groups * inputs, outputs, *attributes["kernel_shape"]])
+    bias = net.weight([groups * outputs])
+    check(
+        net,
+        seed,
+        net.op("ConvTranspose", x, filter, bias, group=groups, output_padding=extra, **attributes),
+    )
+
+
+@seeded(24)
+def test_pooling(seed):
+    net = Net(seed)
+    attributes, lengths = window(net, net.pick(1, 2, 2, 3), dilated=seed % 2 == 0)
+    x = activated(net, net.input([net.pick(1, 2), net.number(1, 40), *lengths]))
+    attributes["ceil_mode"] = net.pick(0, 1)
+    if set(attributes["dilations"]) != {1}:
+        attributes["pads"] = [0] * len(attributes["pads"])  # or a window may hold only padding
+        attributes["ceil_mode"] = 0
+    if net.pick(True, False):
+        check(net, seed, net.op("MaxPool", x, **attributes))
+    else:
+        check(net, seed, net.op("AveragePool", x, count_include_pad=net.pick(0, 1), **attributes))
+
+
+@seeded(32)
+def test_matmul(seed):
+    net = Net(seed, dtype=np.float64 if seed % 7 == 0 else np.float32)
+    rows, depth, columns = (net.pick(1, net.number(2, 70), net.number(100, 300)) for _ in range(3))
+    left, right = net.pick(([], []), ([3], []), ([2, 3], [2, 3]), ([2, 1], [3]), ([], [2]))
+
+    def operand(make, batch, height, width):
+        if net.pick(True, False):
+            return make([*batch, height, width])
+        order = [*range(len(batch)), len(batch) + 1, len(batch)]
+        return net.op("Transpose", make([*batch, width, height]), perm=order)
+
+    a = net.input([depth]) if seed % 11 == 3 else operand(net.input, left, rows, depth)
+    b = (
+        net.weight([depth])
+        if seed % 11 == 5
+        else operand(net.pick(net.weight, net.input), right, depth, columns)
+    )
+    check(net, seed, net.op("Relu", net.op("Add", net.op("MatMul", a, b), net.weight([]))))
+
+
+@seeded(12)
+def test_attention_is_one_kernel(seed):
+    net = Net(seed)
+    batch, heads, queries, keys, depth = (
+        net.pick(1, 2),
+        net.number(1, 3),
+        net.number(2, 80),
+        net.number(2, 80),
+        net.number(2, 40),
+    )
+    q = net.op("Transpose", net.input([batch, queries, heads, depth]), perm=[0, 2, 1, 3])
+    k = net.op("Transpose", net.input([batch, keys, heads, depth]), perm=[0, 2, 3, 1])
+    v = net.input([batch, net.pick(1, heads), keys, net.number(2, 40)])
+    is_hidden = net.rng.random([batch, 1, 1, keys]) < 0.3
+    is_hidden[..., 0] = False
+    mask = net.input(value=np.where(is_hidden, -np.inf, 0).astype(np.float32))
+    scores = net.op("Add", net.op("MatMul", net.op("Mul", q, np.float32(depth**-0.5)), k), mask)
+    result = check(net, seed, net.op("MatMul", net.op("Softmax", scores), v))
+    assert len(result.groups) == 1
+
+
+@seeded(40)
+def test_reduction(seed):
+    net = Net(seed)
+    shape = [net.pick(1, net.number(2, 9), net.number(10, 45)) for _ in range(net.number(1, 4))]
+    x, axis = activated(net, net.input(shape)), net.number(0, len(shape) - 1)
+    axes = np.array(sorted({axis, net.number(0, len(shape) - 1)}))
+    keepdims = net.pick(0, 1)
+    y = net.pick(
+        lambda: net.op(
+            net.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2"),
+            x,
+            axes,
+            keepdims=keepdims,
+        ),
+        lambda: net.op(net.pick("Softmax", "LogSoftmax"), x, axis=axis),
+        lambda: net.op(
+            "LayerNormalization", x, net.weight(shape[axis:]), net.weight(shape[axis:]), axis=axis
+        ),
+        lambda: net.op(
+            net.pick("ArgMax", "ArgMin"),
+            net.op("Round", x),
+            axis=axis,
+            keepdims=keepdims,
+            select_last_index=net.pick(0, 1),
+        ),
+        lambda: net.op(
+            "CumSum", x, np.int64(axis), exclusive=net.pick(0, 1), reverse=net.pick(0, 1)
+        ),
+    )()
+    check(net, seed, net.op("Neg", y))
+
+
+def test_a_long_sum_keeps_its_precision():
+    net = Net()
+    x = net.input(value=np.full([3_000_000], 0.1, np.float32))
+    program = net.check(net.op("ReduceMean", x), tolerance=1e-1).program
+    np.testing.assert_allclose(program.run(net.feed)[0], 0.1, rtol=1e-6)
+
+
+@seeded(40)
+def test_chains_of_movements(seed):
+    net = Net(seed)
+    shape = [net.pick(1, 2, 3, 4, 6, 17, 24) for _ in range(4)]
+    x = (
+        net.op("Conv", net.input(shape), net.weight([shape[1], shape[1], 1, 1]))
+        if seed % 2
+        else net.input(shape)
+    )
+    for _ in range(5):
+        x, shape = move(net, x, shape, net.number(0, len(shape) - 1))
+    check(net, seed, net.op("Add", x, net.weight(shape[-1:])))
+
+
+def move(net, x, shape, axis):
+    def resized(size):
+        return [*shape[:axis], size, *shape[axis + 1 :]]
+
+    size = shape[axis]
+    match net.pick("transpose", "reshape", "slice", "pad", "gather", "concat", "tile", "split"):
+        case "transpose":
+            order = net.rng.permutation(len(shape)).tolist()
+            return net.op("Transpose", x, perm=order), [shape[i] for i in order]
+        case "reshape":
+            sizes = net.rng.permutation(shape).tolist()
+            sizes = [int(np.prod(sizes[:2])), *sizes[2:]] if net.pick(0, 1) else [1, *sizes]
+            return net.op("Reshape", x, np.array(sizes)), sizes
+        case "slice":
+            start, step = net.number(0, size - 1), net.pick(1, 2, -1, -3)
+            bounds = [np.array([n]) for n in (start, 10**6 * step, axis, step)]
+            return net.op("Slice", x, *bounds), resized(len(range(size)[start::step]))
+        case "pad":
+            amounts = [net.number(0, min(size - 1, 3)) for _ in range(2)]
+            mode = net.pick("constant", "reflect", "edge", "wrap")
+            return net.op(
+                "Pad", x, np.array(amounts), np.float32(2), np.array([axis]), mode=mode
+            ), resized(size + sum(amounts))
+        case "gather":
+            indices = net.rng.integers(-size, size, net.number(1, 11))
+            return net.op("Gather", x, net.input(value=indices), axis=axis), resized(len(indices))
+        case "concat":
+            return net.op("Concat", net.op("Abs", x), net.input(resized(3)), x, axis=axis), resized(
+                2 * size + 3
+            )
+        case "split" if size > 1:
+            return net.op("Split", x, np.array([1, size - 1]), axis=axis, outputs=2)[1], resized(
+                size - 1
+            )
+    return net.op("Tile", x, np.array([1 + (i == axis) for i in range(len(shape))])), resized(
+        2 * size
+    )
+
+
+@seeded(8)
+def test_resize_norms_and_lrn_between_convolutions(seed):
+    net = Net(seed)
+    x = net.op(
+        "Conv",
+        net.input([2, 3, net.number(3, 9), net.number(3, 9)]),
+        net.weight([12, 3, 3, 3]),
+        pads=[1] * 4,
+    )
+    scales = np.float32([1, 1, net.pick(2, 0.7, 1.5), net.pick(2, 3)])
+    x = net.op("Resize", x, "", scales, mode=net.pick("nearest", "linear"))
+    parameters = net.weight([12]), net.weight([12])
+    x = net.pick(
+        lambda: net.op("GroupNormalization", x, *parameters, num_groups=3),
+        lambda: net.op("InstanceNormalization", x, *parameters),
+        lambda: net.op("LRN", x, size=net.pick(3, 5), beta=net.pick(0.75, 0.6)),
+        lambda: net.op("Mul", x, net.op("Sigmoid", net.op("GlobalAveragePool", x))),
+    )()
+    result = check(net, seed, net.op("Conv", x, net.weight([5, 12, 1, 1])))
+    assert sum("Transpose" in title for title in titles(result)) <= 2
+
+
+@pytest.mark.parametrize(
+    "equation",
+    ["bhqd,bhkd->bhqk", "ij,jk,kl->li", "...ij,...j->...i", "ijk->ki", "i,j->ij", "ij,ij->"],
+)
+def test_einsum(equation):
+    net = Net()
+    sizes = dict(zip("bhqdkijl.", (2, 3, 5, 4, 7, 6, 9, 2, 3), strict=True))
+    terms = equation.replace("...", ".").split("->")[0].split(",")
+    net.check(
+        net.op(
+            "Einsum",
+            *(net.input([sizes[label] for label in term]) for term in terms),
+            equation=equation,
+        )
+    )
+
+
+SPECIAL = [
+    0.0,
+    -0.0,
+    np.inf,
+    -np.inf,
+    np.nan,
+    1e-30,
+    -1e-30,
+    88.5,
+    90,
+    -87,
+    -110,
+    3e38,
+    -3e38,
+    1,
+    -1,
+]
+
+
+@pytest.mark.parametrize("target", TARGETS[:2])
+@pytest.mark.parametrize(
+    ("type", "reference"),
+    [
+        ("Exp", np.exp),
+        ("Log", np.log),
+        ("Tanh", np.tanh),
+        ("Erf", np.vectorize(math.erf)),
+        ("Sigmoid", lambda x: 1 / (1 + np.exp(-x))),
+        ("Softplus", lambda x: np.logaddexp(x, 0)),
+        ("Elu", lambda x: np.where(x > 0, x, np.expm1(x))),
+        ("Relu", lambda x: np.maximum(x, 0)),
+        ("Sin", np.sin),
+    ],
+)
+def test_elementary_functions_are_good_to_rounding(type, reference, target):
+    net = Net()
+    ladder = np.geomspace(1e-20, 1e4, 4000)
+    x = np.concatenate([SPECIAL, np.linspace(-12, 12, 4001), ladder, -ladder]).astype(np.float32)
+    module = ge_mlir.load(net.model(net.op(type, net.input(value=x))))
+    (found,) = ge_mlir.compile(module, target=target).program.run([x])
+    with np.errstate(all="ignore"):
+        expected = reference(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=2e-38)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
+def test_integer_arithmetic_wraps_and_rounds_as_onnxruntime_does(dtype):
+    net = Net()
+    limits = np.iinfo(dtype)
+    a = net.rng.integers(limits.min, limits.max, 37, dtype, endpoint=True)
+    b = net.rng.integers(max(limits.min, -9), 10, 37, dtype)
+    a, b = net.input(value=a), net.input(value=np.where(b == 0, 3, b).astype(dtype))
+    types = ["Add", "Sub", "Mul", "Div", "Mod", "Max", "Less", "Equal", "BitwiseXor"]
+    net.check(*(net.op(type, a, b) for type in types), net.op("Cast", a, to=TensorProto.FLOAT))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_every_float16_converts_exactly():
+    net = Net()
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    singles = halves.astype(np.float32)
+    with np.errstate(all="ignore"):
+        between = np.concatenate([singles, (singles + np.roll(singles, 1)) / 2, singles * 1.0003])
+    widened = net.op("Cast", net.input(value=halves), to=TensorProto.FLOAT)
+    net.check(
+        widened, net.op("Cast", net.input(value=between), to=TensorProto.FLOAT16), tolerance=0
+    )
+
+
+def test_a_float16_network():
+    net = Net(dtype=np.float16)
+    x = net.op(
+        "Relu", net.op("Conv", net.input([1, 5, 9, 9]), net.weight([19, 5, 3, 3]), pads=[1] * 4)
+    )
+    x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[3, 3])
+    net.check(net.op("MatMul", net.op("Flatten", x), net.weight([171, 10])), tolerance=1e-2)
+
+
+def test_nan_wins_in_max_pool_and_maximum():
+    net = Net()
+    x = net.random([1, 9, 4, 4])
+    x[0, :, 1, 2] = np.nan
+    name = net.input(value=x)
+    outputs = (
+        net.op("MaxPool", name, kernel_shape=[2, 2], strides=[2, 2]),
+        net.op("ReduceMax", name, np.array([2])),
+    )
+    pooled, reduced = ge_mlir.compile(ge_mlir.load(net.model(*outputs))).program.run([x])
+    np.testing.assert_array_equal(pooled, x.reshape(1, 9, 2, 2, 2, 2).max((3, 5)))
+    np.testing.assert_array_equal(reduced, x.max(2, keepdims=True))
