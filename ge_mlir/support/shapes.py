@@ -36,7 +36,7 @@ class Spec:
     dtype: DType
     shape: Shape | None
     values: tuple[Dim, ...] | None = field(default=None, compare=False)
-    """The elements of a small integer tensor, flattened, where something is known of them."""
+    """The elements of a small, static integer tensor, flattened, if any is known."""
 
     @staticmethod
     def of_array(array: Array) -> Spec:
@@ -98,7 +98,12 @@ class Spec:
 
     def reshaped(self, shape: Iterable[Dim] | None) -> Spec:
         """The same elements in another shape."""
-        return self.with_shape(None) if shape is None else Spec(self.dtype, (*shape,), self.values)
+        spec = self.with_shape(shape)
+        return (
+            Spec(self.dtype, spec.shape, self.values)
+            if self.values is not None and spec.is_static
+            else spec
+        )
 
     def dims(self, rank: int, name: str) -> Shape:
         """The dimensions of port `name`, which must have this rank."""

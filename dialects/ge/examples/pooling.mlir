@@ -72,3 +72,9 @@ func.func @AdaptiveAvgPool2d_even(%x: tensor<1x4x5x6xf32>) -> tensor<1x4x1x3xf32
   %y = ge.AdaptiveAvgPool2d(%x) {output_size = [1, 3]} : (tensor<1x4x5x6xf32>) -> tensor<1x4x1x3xf32>
   func.return %y : tensor<1x4x1x3xf32>
 }
+
+// CHECK: ge.MaxPool(
+func.func @MaxPool_integers(%x: tensor<1x4x4x2xi32>) -> tensor<1x2x2x2xi32> {
+  %y = ge.MaxPool(%x) {ksize = [1, 2, 2, 1], strides = [1, 2, 2, 1], padding = "VALID"} : (tensor<1x4x4x2xi32>) -> tensor<1x2x2x2xi32>
+  func.return %y : tensor<1x2x2x2xi32>
+}

@@ -12,6 +12,7 @@ from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.formats.onnx import attributes
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.ordering import captured_names, defined_names
+from ge_mlir.formats.onnx.passthrough import SPARSE_INITIALIZER
 from ge_mlir.formats.onnx.proto import pb, subgraphs
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, proto_of_opaque, proto_of_spec
@@ -177,6 +178,10 @@ def _export_foreign(w: Writer, op: ge.ForeignNode) -> list[str]:
         attribute, blob = decoded[0]
         attribute.t.name = outputs[0]
         w.initializers.append((attribute.t, blob))
+        return outputs
+    if (op.domain, op.type, len(stored), len(outputs)) == ("", SPARSE_INITIALIZER, 1, 1):
+        w.sparse_initializers.append(tensor := decoded[0][0].sparse_tensor)
+        tensor.values.name = outputs[0]
         return outputs
     captures = op.captures if isinstance(op, ge.Opaque) else ()
     own = len(names) - len(captures)

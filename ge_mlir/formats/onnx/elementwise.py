@@ -299,6 +299,14 @@ def _export_elu(w: Writer, op: ge.Elu) -> Tensor:
     return scaled(w, y, op.scale, op.x)
 
 
+@rules.exports(ge.Celu)
+def _export_celu(w: Writer, op: ge.Celu) -> Tensor:
+    if w.opset >= (12 if w.spec(op.x).dtype is DType.F32 else 28):
+        return w.node("Celu", op.x, alpha=op.alpha)
+    w.needs(0 if op.alpha > 0 else 28, "an 'alpha' that is not positive")
+    return scaled(w, w.node("Elu", scaled(w, op.x, 1 / op.alpha, op.x)), op.alpha, op.x)
+
+
 @rules.exports(ge.HardSwish)
 def _export_hard_swish(w: Writer, op: ge.HardSwish) -> str:
     if w.opset >= 14:

@@ -47,6 +47,7 @@ def export_model(module: ModuleOp) -> Exported:
         if source != name:
             writer.written.append(pb.NodeProto(op_type="Identity", input=[source], output=[name]))
     graph.node.extend(writer.written)
+    graph.sparse_initializer.extend(writer.sparse_initializers)
     outputs = {value.name for value in graph.output}
     graph.value_info.extend(info for info in writer.value_info if info.name not in outputs)
     _import_opsets(model, writer.opset)

@@ -28,6 +28,9 @@ from ge_mlir.support.shapes import Spec, unknown_shape
 if TYPE_CHECKING:
     from ge_mlir.formats.onnx.scope import Model, Scope
 
+SPARSE_INITIALIZER = "SparseInitializer"
+"""The type of the opaque op that stands for one. It is no op of ONNX."""
+
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _SHAPE_KEEPERS = ("QuantizeLinear", "DequantizeLinear", "RandomUniformLike", "RandomNormalLike")
 
@@ -91,7 +94,7 @@ def opaque_constant(tensor: pb.TensorProto | pb.SparseTensorProto, model: Model)
     op = ge.Opaque.typed(
         [opaque_type(type) if spec is None else type_of_spec(spec)],
         [],
-        type="Constant",
+        type="Constant" if isinstance(tensor, pb.TensorProto) else SPARSE_INITIALIZER,
         attrs=DictionaryAttr({attribute.name: attributes.encode(attribute, model.tensors)}),
         pure=True,
     )

@@ -170,6 +170,7 @@ def _import_range(node: Node, start: SSAValue, limit: SSAValue, delta: SSAValue)
 
 @rules.exports(ge.Range)
 def _export_range(w: Writer, op: ge.Range) -> str:
+    w.needs(27 if w.spec(op.y).dtype in (DType.F16, DType.BF16) else 0, "a Range of 16-bit floats")
     # Runtimes take a computed vector of one element, and reshaping it would add a node.
     start, limit, delta = (w.scalar(v) if w.constant_of(v) else v for v in op.operands)
     if not op.is_closed:

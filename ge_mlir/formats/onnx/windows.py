@@ -15,6 +15,7 @@ from ge_mlir.dialects.ge.window import pad_pairs, permutation, reorder, spatial_
 from ge_mlir.formats.onnx.elementwise import scaled
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
+from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Tensor, Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
@@ -162,9 +163,17 @@ def _import_pool(node: Node, x: SSAValue) -> SSAValue:
 
 @rules.exports(ge.Pool)
 def _export_pool(w: Writer, op: ge.Pool) -> Tensor:
+    dtype = w.spec(op.x).dtype
+    if dtype.is_float or (dtype.size == 1 and w.opset >= 12 and not op.is_global):
+        return _pooled(w, op, op.x)
+    require(dtype.size < 8, "integers that f64 holds exactly, as ONNX pools floats", dtype)
+    return w.node("Cast", _pooled(w, op, w.cast(op.x, DType.F64)), to=CODES[dtype])
+
+
+def _pooled(w: Writer, op: ge.Pool, source: Tensor) -> Tensor:
     average = op if isinstance(op, ge.AvgPoolLike) else None
     divisor = average and average.fixed_divisor
-    type, x = "AveragePool" if average else "MaxPool", _to_onnx(w, op.x, op.layout)
+    type, x = "AveragePool" if average else "MaxPool", _to_onnx(w, source, op.layout)
     slides = op.slides(w.spec(op.x))
     if op.is_global and not divisor:
         return _from_onnx(w, w.node(f"Global{type}", x), op.layout)

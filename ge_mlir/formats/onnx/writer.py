@@ -35,7 +35,7 @@ _NEW_IN_OPSET = {
     9: "Acosh Asinh Atanh ConstantOfShape Cosh Erf IsNaN NonZero Sign Sinh Where",
     10: "IsInf Mod ThresholdedRelu",
     11: "BitShift CumSum GatherElements GatherND OneHot Range Round ScatterElements ScatterND",
-    12: "Celu Einsum",
+    12: "Einsum",
     14: "Trilu",
     18: "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor",
     26: "CumProd",
@@ -65,6 +65,7 @@ class Writer:
         self.names: dict[SSAValue, str] = {}
         self.initializers: list[tuple[pb.TensorProto, Blob | None]] = []
         """All belong to the outermost graph, so that subgraphs share them."""
+        self.sparse_initializers: list[pb.SparseTensorProto] = []
         self.written: list[pb.NodeProto] = []
         self.value_info: list[pb.ValueInfoProto] = []
         self._rules = rules

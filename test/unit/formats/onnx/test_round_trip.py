@@ -279,3 +279,17 @@ def test_what_onnx_cannot_say_is_refused_at_its_op():
         }""")
     with pytest.raises(ge_mlir.GeError, match=r":2:.*cannot be written as ONNX: expected the axis"):
         formats.to_onnx(module)
+
+
+def test_a_sparse_initializer_stays_one():
+    model = parse("g (float[4] x) => (float[4] y) { y = Add(x, k) }")
+    values = numpy_helper.from_array(np.array([5, 6], "f"), "k")
+    indices = numpy_helper.from_array(np.array([1, 3]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [4]))
+    assert check(model, evaluates=False)[1] == model
+
+
+def test_known_elements_in_an_unknown_shape():
+    text = """g (int64[2] s) => (int64[?] y) <int64[4] k = {1, 2, 3, 4}, int64 i = {1}> {
+        r = Reshape(k, s) y = Gather(r, i) }"""
+    assert ops(check(parse(text), {"s": np.array([2, 2])})[0]) == ["Reshape", "GatherV2"]
