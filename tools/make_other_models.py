@@ -34,7 +34,6 @@ NETWORKS = {
         ),
         IMAGE,
     ),
-    "swin_tiny": (lambda: t.SwinModel(t.SwinConfig()), IMAGE),
     "dinov2_small": (
         lambda: t.Dinov2Model(t.Dinov2Config(hidden_size=384, num_attention_heads=6)),
         IMAGE,

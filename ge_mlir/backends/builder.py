@@ -60,6 +60,7 @@ class Builder:
     def __init__(self, block: Block) -> None:
         self._scopes = [_Scope(block)]
         self._depths: dict[SSAValue, int] = {}
+        self.op_count = 0
         self.literals: dict[SSAValue, Any] = {}
         """The value of each constant."""
 
@@ -83,6 +84,7 @@ class Builder:
         )
         depth = len(self._scopes) - 1 if depth is None else depth
         self._scopes[depth].block.add_op(op)
+        self.op_count += 1
         self._depths.update(dict.fromkeys(op.results, depth))
         return op
 

@@ -11,8 +11,9 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from ge_mlir.analysis.groups import data_operands
+from ge_mlir.analysis.groups import data_operands, keeps_order, members
 from ge_mlir.backends.indexing import (
+    ZERO,
     Index,
     Indices,
     broadcast_indices,
@@ -21,8 +22,8 @@ from ge_mlir.backends.indexing import (
     linearize,
 )
 from ge_mlir.backends.kernel import Kernel
-from ge_mlir.backends.memory import Memory, rounded_to
-from ge_mlir.backends.values import Val
+from ge_mlir.backends.memory import Memory, computed_as, rounded_to
+from ge_mlir.backends.values import Val, constant
 from ge_mlir.dialects import ge
 
 RuleT = TypeVar("RuleT")
@@ -137,6 +138,28 @@ class Elements:
         result = self.read(end, indices)
         del self.sources[start]
         return indices, result
+
+    def prefetch(self, anchor: SSAValue, indices: Indices) -> None:
+        """Ask for what `finish` will read in full and write, such as a residual and the result."""
+        shape, root = ge.shape_of(anchor), self.kernel.root
+        reached = {anchor}
+        for op in members(self.kernel.group):
+            if reached.intersection(op.operands):
+                reached.add(op.results[0])
+                for x in data_operands(op):
+                    if x not in reached and self.is_stored(x) and keeps_order(op, x):
+                        memory, place = self.locate(x, reshaped(indices, shape, ge.shape_of(x)))
+                        memory.prefetch(place, locality=3)
+        result = self.kernel.result
+        place = dot(reshaped(indices, shape, ge.shape_of(root)), result.strides)
+        result.memory.prefetch(place, locality=3)
+
+    def epilogue_length(self, anchor: SSAValue) -> int:
+        """About how many instructions `finish` takes for an element."""
+        trial = Elements(Kernel(self.kernel.group))
+        element = constant(trial.builder, 0, computed_as(ge.spec_of(anchor).dtype))
+        trial.finish(anchor, [ZERO] * len(ge.shape_of(anchor)), element)
+        return trial.builder.op_count - len(trial.builder.literals)
 
     def finish(self, anchor: SSAValue, indices: Sequence[Index], element: Val) -> None:
         """Apply the epilogue to an element of the anchor's result, and store it."""

@@ -18,6 +18,12 @@ _ROUNDER = 1.5 * 2**23
 """Adding it rounds a float to an integer, which lands in the low bits."""
 _SMALLEST_NORMAL_POWER = -87.33
 
+# The normal distribution function is 1/2 + x P(x²) / Q(x²) to within 3e-7, by a minimax fit up to
+# the limit, beyond which it is 0 or 1. That takes half the instructions of erf.
+_NORMAL_LIMIT = 5.4
+_NORMAL_NUMERATOR = (0.398941725, 0.0548984185, 5.90621354e-3, 3.73085728e-4, 6.76243917e-6)
+_NORMAL_DENOMINATOR = (1, 0.304267526, 0.040532358, 3.04654893e-3, 1.33875088e-4, 5.63370918e-7)
+
 
 def polynomial(x: Val, coefficients: Sequence[float]) -> Val:
     """The coefficients start from the constant one."""
@@ -156,8 +162,10 @@ def erf(x: Val) -> Val:
 def gelu(x: Val) -> Val:
     if x.dtype is DType.F64:
         return x * (erf(x * math.sqrt(0.5)) + 1) * 0.5
-    tail = _erfc(abs(x) * math.sqrt(0.5)) * 0.5
-    return x * select(x < 0, tail, 1 - tail)
+    bounded = at_most(at_least(x, -_NORMAL_LIMIT), _NORMAL_LIMIT)
+    square = bounded * bounded
+    ratio = polynomial(square, _NORMAL_NUMERATOR) / polynomial(square, _NORMAL_DENOMINATOR)
+    return x * select(x < -_NORMAL_LIMIT, 0, bounded.fma(ratio, 0.5))
 
 
 def gelu_by_tanh(x: Val) -> Val:

@@ -5,7 +5,7 @@ Rows are the result's pixels, taken a band at a time. Columns are its channels.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel, panel_packing
-from ge_mlir.backends.cpu.image import Image, windowed_image
+from ge_mlir.backends.cpu.image import Image, Place, windowed_image
 from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.elements import Elements
@@ -26,16 +26,33 @@ from ge_mlir.backends.indexing import (
     dot,
     linearize,
 )
+from ge_mlir.backends.kernel import Kernel
 from ge_mlir.backends.values import Val
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, permutation, spatial_axes
 from ge_mlir.support.shapes import ceil_div, round_up
 
-Finish = Callable[[Indices, Indices, Index, Val], None]
-"""Takes the sums for a batch, a position and a span of channels."""
-
 _LEAST_BAND_PIXELS = 48
 """Fewer would not pay for fetching the weights again."""
+_LONGEST_EPILOGUE_IN_REGISTERS = 12
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where the sums for a batch, a position and a span of channels go."""
+
+    elements: Elements
+    value: SSAValue
+    place: Place
+    bias: SSAValue | None
+
+    def __call__(self, batch: Indices, position: Indices, channels: Index, sums: Val) -> None:
+        if self.bias is not None:
+            sums += self.elements.read(self.bias, [channels])
+        self.elements.finish(self.value, self.place(batch, position, channels), sums)
+
+    def prefetch(self, batch: Indices, position: Indices, channel: Index) -> None:
+        self.elements.prefetch(self.value, self.place(batch, position, channel))
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,9 @@ class Weights:
         """Per group."""
         return 1 if self.column_axis is None else self.sizes([self.column_axis])[0] // self.groups
 
+    def can_be_packed(self, kernel: Kernel) -> bool:
+        return kernel.is_constant(self.value) and self.column_axis is not None
+
     def own_batch(self, batch: Indices) -> Indices:
         sizes = self.sizes(self.batch_axes)
         return (ZERO,) * len(sizes) if prod(sizes) == 1 else broadcast_indices(batch, sizes)
@@ -66,21 +86,19 @@ class Weights:
         return elements.read(self.value, [at[axis] for axis in range(len(ge.shape_of(self.value)))])
 
 
-def convolution_parts(elements: Elements, op: Any) -> tuple[Image, Weights, Finish]:
+def convolution_parts(elements: Elements, op: Any) -> tuple[Image, Weights, Output]:
     image, place = windowed_image(elements, op)
     *depth, column = permutation(op.filter_layout, f"{spatial_axes(op.layout)}CN")
-
-    def finish(batch: Indices, position: Indices, channel: Index, sums: Val) -> None:
-        if op.bias is not None:
-            sums += elements.read(op.bias, [channel])
-        elements.finish(op.y, place(batch, position, channel), sums)
-
-    return image, Weights(op.filter, (), depth, column, op.groups), finish
+    return (
+        image,
+        Weights(op.filter, (), depth, column, op.groups),
+        Output(elements, op.y, place, op.bias),
+    )
 
 
 def matmul_parts(
     elements: Elements, op: ge.MatMulLike, *, flatten: bool = True
-) -> tuple[Image, Weights, Finish]:
+) -> tuple[Image, Weights, Output]:
     """With `flatten`, batches that share one right operand become more rows."""
     left, right, result = (ge.shape_of(value) for value in (op.x1, op.x2, op.y))
     swap_left, swap_right = op.transposes
@@ -93,7 +111,6 @@ def matmul_parts(
     )
     outer = result[: len(result) - has_columns]
     split = 0 if flatten and prod(right[:-2]) == 1 else len(outer) - has_rows
-    bias = op.addend
 
     def place(batch: Indices, position: Indices, channel: Index) -> Indices:
         if not has_rows:
@@ -101,15 +118,12 @@ def matmul_parts(
         *whole, row = (*batch, *delinearize(position[0], outer[split:]))
         return (*broadcast_indices(whole, left[:-2]), *(row, channel)[:: -1 if swap_left else 1])
 
-    def finish(batch: Indices, position: Indices, channel: Index, sums: Val) -> None:
-        if bias is not None:
-            sums += elements.read(bias, [channel])
-        indices = (*batch, *delinearize(position[0], outer[split:]), *[channel] * has_columns)
-        elements.finish(op.y, indices, sums)
+    def result_place(batch: Indices, position: Indices, channel: Index) -> Indices:
+        return (*batch, *delinearize(position[0], outer[split:]), *[channel] * has_columns)
 
     (depth,) = weights.sizes(weights.depth_axes)
     image = Image(elements, op.x1, place, outer[:split], (prod(outer[split:]),), depth, [Slide(1)])
-    return image, weights, finish
+    return image, weights, Output(elements, op.y, result_place, op.addend)
 
 
 @dataclass(frozen=True)
@@ -126,9 +140,8 @@ def plan_product(image: Image, weights: Weights, target: Target) -> Plan:
     depth, columns = prod(weights.sizes(weights.depth_axes)), weights.columns
     steps, pixels = image.steps[0], prod(image.steps[1:])
     weight_bytes = depth * columns * weights.groups * image.dtype.size
-    is_packed = image.elements.kernel.is_constant(weights.value)
     is_by_panel = (
-        not is_packed
+        not weights.can_be_packed(image.elements.kernel)
         or weight_bytes > target.cache_bytes
         or steps * pixels * prod(image.batch) < 8 * _LEAST_BAND_PIXELS
     )
@@ -167,92 +180,119 @@ def plan_product(image: Image, weights: Weights, target: Target) -> Plan:
     )
 
 
-def lower_product(image: Image, weights: Weights, finish: Finish, target: Target) -> None:
-    elements, kernel, builder = image.elements, image.elements.kernel, image.elements.builder
-    plan = plan_product(image, weights, target)
-    tile, length, columns, groups = plan.tile, plan.band_steps, weights.columns, weights.groups
-    band_shape, channels = (length, *image.steps[1:]), image.channels // groups
-    panels, depth_shape = ceil_div(columns, tile.columns), weights.sizes(weights.depth_axes)
-    is_staged = image.is_padded or image.strides is None
-    band = kernel.scratch(image.dtype, image.band_shape(length)) if is_staged else None
-    loops = _depth_loops(image, channels, band.strides if band else image.strides or ())
-    is_packed = kernel.is_constant(weights.value) and weights.column_axis is not None
-    if is_packed:
-        assert weights.column_axis is not None
-        axes = weights.batch_axes, weights.depth_axes, weights.column_axis
-        right = kernel.packed(
-            weights.value, panel_packing(ge.spec_of(weights.value), *axes, groups, tile)
-        )
-    else:
-        right = kernel.scratch(image.dtype, [prod(depth_shape), tile.columns])
-    is_by_panel = plan.is_by_panel or not is_packed
-    prefetch = (
-        is_packed
-        and ge.spec_of(weights.value).nbytes > target.cache_bytes // 8
-        and prod(band_shape) > tile.rows
+def lower_product(image: Image, weights: Weights, output: Output, target: Target) -> None:
+    kernel, builder = image.elements.kernel, image.elements.builder
+    product = _Product(image, weights, output, target)
+    plan, steps = product.plan, image.steps[0]
+    parts = (
+        (weights.groups, ceil_div(weights.columns, plan.tile.columns))
+        if plan.is_by_panel
+        else (1, 1)
     )
-
-    def multiply(batch: Indices, first: Index, group: Index, panel: Index | None) -> None:
-        def left(row: Index, at: Indices) -> Val:
-            step = delinearize(row, band_shape)
-            if band is not None:
-                origin = dot(
-                    (*image.seen_by(step, (ZERO,) * len(step)), group * channels), band.strides
-                )
-                return band.memory.load(origin + dot(at, (stride for _, stride in loops)))
-            corner = image.seen_by((first + step[0], *step[1:]), (ZERO,) * len(step))
-            memory, origin = elements.locate(
-                image.value, image.place(batch, corner, group * channels)
-            )
-            return memory.load(origin + dot(at, (stride for _, stride in loops)))
-
-        def store(row: Index, span: Index, sums: Val) -> None:
-            step = delinearize(row, band_shape)
-            finish(batch, (first + step[0], *step[1:]), group * columns + span, sums)
-
-        gemm = Gemm(
-            builder,
-            image.dtype,
-            tile,
-            prod(band_shape),
-            columns,
-            [n for n, _ in loops],
-            left,
-            store,
-        )
-        start = linearize(
-            (*weights.own_batch(batch), group), (*weights.sizes(weights.batch_axes), groups)
-        )
-        start *= panels * gemm.panel_size
-        if panel is None:
-            gemm.run_all(right.memory, start, prefetch=prefetch)
-        elif is_packed:
-            gemm.run(panel, right.memory, start + panel * gemm.panel_size, prefetch=prefetch)
-        else:
-            pack_panel(
-                right.memory,
-                ZERO,
-                panel,
-                columns,
-                depth_shape,
-                tile,
-                lambda at, span: weights.read(elements, batch, at, group * columns + span),
-            )
-            gemm.run(panel, right.memory, ZERO)
-
-    parts = (groups, panels) if is_by_panel else (1, 1)
     for *batch, number, group, panel in kernel.work(
-        [*image.batch, ceil_div(image.steps[0], length), *parts]
+        [*image.batch, ceil_div(steps, plan.band_steps), *parts]
     ):
-        first = block_start(number, image.steps[0], length)
-        if band is not None:
+        first = block_start(number, steps, plan.band_steps)
+        if product.band is not None:
             with builder.when(kernel.starts_run(prod(parts))):
-                image.stage(band, tuple(batch), first, length, tile.lanes)
-        if is_by_panel:
-            multiply(tuple(batch), first, group, panel)
+                image.stage(product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes)
+        if plan.is_by_panel:
+            product.multiply(tuple(batch), first, group, panel)
         else:
-            for each in builder.loop(groups, "group"):
-                multiply(tuple(batch), first, each, None)
+            for each in builder.loop(weights.groups, "group"):
+                product.multiply(tuple(batch), first, each, None)
+
+
+class _Product:
+    def __init__(self, image: Image, weights: Weights, output: Output, target: Target) -> None:
+        self.image, self.weights, self.output = image, weights, output
+        self.plan = plan = plan_product(image, weights, target)
+        kernel, tile, spec = image.elements.kernel, plan.tile, ge.spec_of(weights.value)
+        self.band = self.spill = None
+        if image.is_padded or image.strides is None:
+            self.band = kernel.scratch(image.dtype, image.band_shape(plan.band_steps))
+        if image.elements.epilogue_length(output.value) > _LONGEST_EPILOGUE_IN_REGISTERS:
+            self.spill = kernel.scratch(image.dtype, [tile.rows, tile.columns]).memory
+        self.is_packed = weights.can_be_packed(kernel)
+        if self.is_packed:
+            axes = weights.batch_axes, weights.depth_axes, weights.column_axis or 0
+            self.right = kernel.packed(
+                weights.value, panel_packing(spec, *axes, weights.groups, tile)
+            ).memory
+        else:
+            depth = prod(weights.sizes(weights.depth_axes))
+            self.right = kernel.scratch(image.dtype, [depth, tile.columns]).memory
+        is_reused = plan.band_steps * prod(image.steps[1:]) > tile.rows
+        self.prefetches_weights = (
+            self.is_packed and is_reused and spec.nbytes > target.cache_bytes // 8
+        )
+        self.prefetches_output = ge.spec_of(output.value).nbytes > target.cache_bytes // 4
+
+    def multiply(self, batch: Indices, first: Index, group: Index, panel: Index | None) -> None:
+        """One panel of a group, or all, for the band that starts at step `first`."""
+        weights, gemm = self.weights, self._gemm(batch, first, group)
+        if not self.is_packed:
+            assert panel is not None
+
+            def read(at: Indices, span: Index) -> Val:
+                return weights.read(self.image.elements, batch, at, group * weights.columns + span)
+
+            depth = weights.sizes(weights.depth_axes)
+            pack_panel(self.right, ZERO, panel, weights.columns, depth, gemm.tile, read)
+            gemm.run(panel, self.right, ZERO)
+            return
+        matrices = (*weights.sizes(weights.batch_axes), weights.groups)
+        start = (
+            linearize((*weights.own_batch(batch), group), matrices) * gemm.panels * gemm.panel_size
+        )
+        if panel is None:
+            gemm.run_all(self.right, start, prefetch=self.prefetches_weights)
+        else:
+            gemm.run(
+                panel, self.right, start + panel * gemm.panel_size, prefetch=self.prefetches_weights
+            )
+
+    def _gemm(self, batch: Indices, first: Index, group: Index) -> Gemm:
+        image, band, columns = self.image, self.band, self.weights.columns
+        shape, channels = (
+            (self.plan.band_steps, *image.steps[1:]),
+            image.channels // self.weights.groups,
+        )
+        counts, strides = zip(
+            *_depth_loops(image, channels, band.strides if band else image.strides or ()),
+            strict=True,
+        )
+        corner = (ZERO,) * len(shape)
+
+        def position(row: Index) -> Indices:
+            step = delinearize(row, shape)
+            return (first + step[0], *step[1:])
+
+        def left(row: Index, at: Indices) -> Val:
+            if band is None:
+                indices = image.place(batch, image.seen_by(position(row), corner), group * channels)
+                memory, origin = image.elements.locate(image.value, indices)
+            else:
+                pixel = image.seen_by(delinearize(row, shape), corner)
+                memory, origin = band.memory, dot((*pixel, group * channels), band.strides)
+            return memory.load(origin + dot(at, strides))
+
+        def finish(row: Index, span: Index, sums: Val) -> None:
+            self.output(batch, position(row), group * columns + span, sums)
+
+        def prepare(row: Index, column: Index) -> None:
+            self.output.prefetch(batch, position(row), group * columns + column)
+
+        parts = left, finish, prepare if self.prefetches_output else None, self.spill
+        return Gemm(
+            image.elements.builder,
+            image.dtype,
+            self.plan.tile,
+            prod(shape),
+            columns,
+            counts,
+            *parts,
+        )
 
 
 def _depth_loops(image: Image, channels: int, strides: Sequence[int]) -> list[tuple[int, int]]:

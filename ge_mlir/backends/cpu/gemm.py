@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 
 from ge_mlir.backends.builder import Builder
@@ -100,6 +101,10 @@ class Gemm:
     """`left(row, position in depth)`."""
     finish: Callable[[Index, Index, Val], None]
     """`finish(row, span of columns, sums)`."""
+    prepare: Callable[[Index, Index], None] | None = None
+    """`prepare(row, column)` prefetches what `finish` will touch there."""
+    spill: Memory | None = None
+    """Room for a tile, if `finish` needs the registers that the sums would hold."""
 
     @property
     def panels(self) -> int:
@@ -137,7 +142,7 @@ class Gemm:
         share: tuple[Index, int] | None,
     ) -> None:
         tile, lanes = self.tile, self.tile.lanes
-        offsets = range(0, width, lanes)
+        offsets, line = range(0, width, lanes), _CACHE_LINE // self.dtype.size
         *outer, inner = self.depth
         unroll = next(count for count in (4, 3, 2, 1) if inner % count == 0)
         loops = [*outer, inner // unroll]
@@ -148,8 +153,8 @@ class Gemm:
                 number, tiles = share
                 stride = ceil_div(unroll * tile.columns, tiles)
                 ahead = start + self.panel_size + (number * prod(loops) + count) * stride
-                for line in range(0, stride, _CACHE_LINE // self.dtype.size):
-                    right.prefetch(ahead + line)
+                for offset in range(0, stride, line):
+                    right.prefetch(ahead + offset)
             for k in range(unroll):
                 place = start + (count * unroll + k) * tile.columns + lane_index(lanes)
                 vectors = [right.load(place + offset) for offset in offsets]
@@ -159,14 +164,29 @@ class Gemm:
                 sums = [a.fma(b, next(old)) for a in scalars for b in vectors]
             return sums
 
+        if self.prepare is not None:
+            for row, column in product(range(tile.rows), range(0, width, line)):
+                self.prepare(top + row, first + column)
         zero = constant(self.builder, 0, self.dtype).spread(lanes)
-        sums = iter(fold_nest(self.builder, loops, [zero] * (tile.rows * len(offsets)), step))
-        for row in range(tile.rows):
-            for offset in offsets:
+        sums = fold_nest(self.builder, loops, [zero] * (tile.rows * len(offsets)), step)
+        self._finish_tile(top, first, width, sums)
+
+    def _finish_tile(self, top: Index, first: Index, width: int, sums: Sequence[Val]) -> None:
+        tile, lanes, spill = self.tile, self.tile.lanes, self.spill
+        places = product(range(tile.rows), range(0, width, lanes))
+        for (row, offset), value in zip(places, sums, strict=True):
+            if spill is None:
                 count = min(lanes, width - offset)
-                self.finish(
-                    top + row, first + offset + lane_index(count), next(sums).part(0, count)
-                )
+                self.finish(top + row, first + offset + lane_index(count), value.part(0, count))
+            else:
+                spill.store(row * tile.columns + offset + lane_index(lanes), value)
+        if spill is not None:
+            for number in self.builder.loop(tile.rows, "row"):
+                # All loads come first, so that LLVM may interleave the long chains that follow.
+                pieces = [lane_index(min(lanes, width - at)) + at for at in range(0, width, lanes)]
+                values = [spill.load(number * tile.columns + span) for span in pieces]
+                for span, value in zip(pieces, values, strict=True):
+                    self.finish(top + number, first + span, value)
 
 
 def panel_columns(

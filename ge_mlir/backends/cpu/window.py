@@ -7,7 +7,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from ge_mlir.backends.cpu.contraction import Finish, Weights
+from ge_mlir.backends.cpu.contraction import Weights
 from ge_mlir.backends.cpu.image import Image, windowed_image
 from ge_mlir.backends.cpu.loops import block_start, blocks, spans
 from ge_mlir.backends.cpu.target import Target
@@ -21,6 +21,8 @@ from ge_mlir.support.shapes import ceil_div
 
 _MOST_UNROLLED_TAPS = 9
 
+Finish = Callable[[Indices, Indices, Index, Val], None]
+"""`finish(batch, position, channels, total)`."""
 Accumulate = Callable[[Val, Val, Indices, Index], Val]
 """`accumulate(total, element, tap, channels)`."""
 

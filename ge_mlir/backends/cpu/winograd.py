@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
-from ge_mlir.backends.cpu.contraction import Finish, Weights, plan_product
+from ge_mlir.backends.cpu.contraction import Output, Weights, plan_product
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, panel_columns
 from ge_mlir.backends.cpu.image import Image
 from ge_mlir.backends.cpu.loops import block_start, spans
@@ -108,7 +108,7 @@ def _plan(size: int, image: Image, columns: int, target: Target) -> WinogradPlan
     )
 
 
-def lower_winograd(image: Image, weights: Weights, finish: Finish, plan: WinogradPlan) -> None:
+def lower_winograd(image: Image, weights: Weights, finish: Output, plan: WinogradPlan) -> None:
     kernel, builder = image.elements.kernel, image.elements.builder
     size, tile, length = plan.size, plan.tile, plan.band_tiles
     side, channels, columns = size + 2, image.channels, weights.columns
@@ -235,7 +235,7 @@ def _transform_output(
     span: Index,
     column: Index,
     size: int,
-    finish: Finish,
+    finish: Output,
 ) -> None:
     builder, side = image.elements.builder, size + 2
     _, gather = _TRANSFORMS[size]
