@@ -142,6 +142,8 @@ def _obstacle(root: Operation, seen: set[FuncOp]) -> Unknown | None:
                     return inner
         elif isinstance(op, ge.Const) and not readable_constant(op.y):
             return Unknown("the weights of a constant are not available", location_of(op))
+        elif isinstance(op, ge.Random):
+            return Unknown(f"'{op.name}' draws random numbers", location_of(op))
         elif not has_reference(op) or not (op.regions or op.is_pure):
             what = op.type if isinstance(op, ge.Opaque) else op.name
             return Unknown(f"'{what}' has no NumPy reference", location_of(op))
