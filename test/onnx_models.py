@@ -49,5 +49,5 @@ def check(model, inputs=None, *, evaluates=True):
         expected = before.run(None, given)
         judge.assert_agree(after.run(None, given), expected)
         if evaluates:
-            judge.assert_agree(ge_mlir.evaluate(module, given), expected)
+            judge.assert_agree(ge_mlir.evaluate(module, given, random=True), expected)
     return module, exported

@@ -20,9 +20,17 @@ from ge_mlir.support.lazy import Array, np
 _MAX_CALL_DEPTH = 100
 
 
-def evaluate(module: ModuleOp, inputs: Inputs = (), *, entry: str | None = None) -> list[Array]:
-    """Run the graph with NumPy on inputs given by name or in order, and return its outputs."""
+def evaluate(
+    module: ModuleOp, inputs: Inputs = (), *, entry: str | None = None, random: bool = False
+) -> list[Array]:
+    """Run the graph with NumPy on inputs given by name or in order, and return its outputs.
+
+    Random ops have no one right result to compare with, so they are refused unless `random`.
+    """
     verify(module)
+    for op in () if random else module.walk():
+        if isinstance(op, ge.Random):
+            raise error_at(op, "has no one right result; evaluate(..., random=True) draws one")
     function = entry_function(module, entry)
     names, defaults = input_names(function), input_defaults(function)
     arrays = bind_inputs(inputs, names, input_specs(function), defaults)

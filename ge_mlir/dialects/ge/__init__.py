@@ -208,6 +208,13 @@ from ge_mlir.dialects.ge.pooling import (
     MaxPoolV3,
     Pool,
 )
+from ge_mlir.dialects.ge.random import (
+    Random,
+    RandomNormal,
+    RandomNormalLike,
+    RandomUniform,
+    RandomUniformLike,
+)
 from ge_mlir.dialects.ge.ranking import (
     ArgExtreme,
     ArgMaxV2,
@@ -422,6 +429,11 @@ __all__ = [
     "Pool",
     "Pow",
     "Program",
+    "Random",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
     "Range",
     "RealDiv",
     "Reciprocal",

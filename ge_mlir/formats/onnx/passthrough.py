@@ -121,7 +121,7 @@ def _composite(node: Node, schema: Any, inputs: Sequence[SSAValue | None]) -> ge
     scope.opset = functions.opsets_of(function).get("", node.opset)
     wanted = [inner for inner, name in zip(body.output, proto.output, strict=False) if name]
     region = scope.finish(scope.import_nodes(body.node, wanted))
-    modelled(not any(isinstance(op, ge.Opaque) for op in region.walk()))
+    modelled(not any(isinstance(op, ge.Opaque | ge.Random) for op in region.walk()))
     present = [value for value in inputs if value is not None]
     node.build_all(ge.Composite, len(wanted), present, region, **_identity(node, inputs))
     return node.ops[-1]

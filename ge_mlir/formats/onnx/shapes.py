@@ -8,7 +8,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Rules, modelled
-from ge_mlir.formats.onnx.tensors import CODES
+from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Tensor, Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
@@ -180,3 +180,24 @@ def _export_range(w: Writer, op: ge.Range) -> str:
     steps = w.node("Floor", w.node("Div", w.node("Sub", limit, start), delta))
     beyond = w.node("Mul", w.node("Add", steps, w.number(0.5, op.y)), delta)
     return w.node("Range", start, w.node("Add", start, beyond), delta)
+
+
+@rules.imports("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike")
+def _import_random(node: Node, x: SSAValue | None = None) -> SSAValue:
+    """A `seed` is not read: it stands for a runtime's own sequence, so that node passes through."""
+    cls = getattr(ge, node.type)
+    dtype = DTYPES.get(node.attr("dtype", CODES[DType.F32 if x is None else node.spec(x).dtype]))
+    modelled(dtype and dtype.is_float)
+    attrs = {
+        name: node.attr(name, tuple if name == "shape" else field.default)
+        for name, field in cls.prototype.attrs.items()
+        if name != "dtype"
+    }
+    return node.build(cls, *filter(None, [x]), dtype=dtype, **attrs)
+
+
+@rules.exports(ge.Random)
+def _export_random(w: Writer, op: ge.Random) -> str:
+    attrs = {name: field.read(op) for name, field in op.prototype.attrs.items()}
+    attrs["dtype"] = CODES[w.spec(op.y).dtype]
+    return w.node(op.name.removeprefix("ge."), *op.operands, **attrs)

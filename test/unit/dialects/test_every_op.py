@@ -22,7 +22,8 @@ EXAMPLES = generate_op_reference.examples()
 # Lower-case ops belong to the compiler's stages, and have their examples with its tests.
 GRAPH_OPS = [op for op in ge.GE.operations if not op.name.islower()]
 WITHOUT_EXPORT_RULE = {ge.Const: "an initializer", ge.Constant: "an initializer"}
-WITHOUT_REFERENCE = {"Opaque"}
+RANDOM = {op.name.removeprefix("ge.") for op in GRAPH_OPS if issubclass(op, ge.Random)}
+WITHOUT_REFERENCE = {"Opaque", *RANDOM}
 FIRST_OPSET = {"Cumprod": 26}
 
 
@@ -105,3 +106,17 @@ def test_shape_rules_take_unknown_sizes(name, keeps_rank):
         set_type(argument, type_of_spec(spec.with_shape(shape)))
     function.update_function_type()
     assert ge_mlir.verify(module) is None
+
+
+@pytest.mark.parametrize("name", sorted(RANDOM))
+def test_random_ops_have_the_distribution_of_onnxruntimes(name):
+    module, model = exported(EXAMPLES[name], 21)
+    inputs = seeded_inputs(module, 0)
+    with pytest.raises(ge_mlir.GeError, match="has no one right result"):
+        ge_mlir.evaluate(module, inputs)
+    (ours,) = ge_mlir.evaluate(formats.read_model(model), inputs, random=True)
+    (theirs,) = judge.run(model, inputs)
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    # More than ten standard errors of 10,000 draws.
+    quartiles = [np.quantile(draws, [0.25, 0.5, 0.75]) for draws in (ours, theirs)]
+    np.testing.assert_allclose(*quartiles, rtol=0, atol=0.25 * theirs.std())

@@ -15,7 +15,7 @@ from ge_mlir import formats
 from ge_mlir.dialects import ge
 
 TRAPS = sorted((Path(__file__).parents[3] / "traps").glob("*.onnxtxt"))
-NOT_EVALUATED = {"cse-random-ops", "custom-domain-op"}
+NOT_EVALUATED = {"custom-domain-op"}
 
 
 @pytest.mark.parametrize("path", TRAPS, ids=lambda path: path.stem)
