@@ -34,6 +34,8 @@ from ge_mlir.support.shapes import ceil_div, round_up
 
 _LEAST_BAND_PIXELS = 48
 """Fewer would not pay for fetching the weights again."""
+_ENOUGH_ITEMS = 96
+"""With fewer, panels are cut into parts, so that threads get equal shares."""
 _LONGEST_EPILOGUE_IN_REGISTERS = 12
 
 
@@ -184,23 +186,23 @@ def lower_product(image: Image, weights: Weights, output: Output, target: Target
     kernel, builder = image.elements.kernel, image.elements.builder
     product = _Product(image, weights, output, target)
     plan, steps = product.plan, image.steps[0]
-    parts = (
-        (weights.groups, ceil_div(weights.columns, plan.tile.columns))
-        if plan.is_by_panel
-        else (1, 1)
-    )
-    for *batch, number, group, panel in kernel.work(
-        [*image.batch, ceil_div(steps, plan.band_steps), *parts]
-    ):
+    bands = (*image.batch, ceil_div(steps, plan.band_steps))
+    parts = (1, 1, 1)
+    if plan.is_by_panel:
+        panels = ceil_div(weights.columns, plan.tile.columns)
+        tiles = ceil_div(plan.band_steps * prod(image.steps[1:]), plan.tile.rows)
+        wanted = ceil_div(_ENOUGH_ITEMS, prod(bands) * weights.groups * panels)
+        parts = (weights.groups, panels, min(wanted, tiles))
+    for *batch, number, group, panel, part in kernel.work([*bands, *parts]):
         first = block_start(number, steps, plan.band_steps)
         if product.band is not None:
             with builder.when(kernel.starts_run(prod(parts))):
                 image.stage(product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes)
         if plan.is_by_panel:
-            product.multiply(tuple(batch), first, group, panel)
+            product.run_panel(tuple(batch), first, group, panel, (part, parts[2]))
         else:
             for each in builder.loop(weights.groups, "group"):
-                product.multiply(tuple(batch), first, each, None)
+                product.run_group(tuple(batch), first, each)
 
 
 class _Product:
@@ -228,29 +230,33 @@ class _Product:
         )
         self.prefetches_output = ge.spec_of(output.value).nbytes > target.cache_bytes // 4
 
-    def multiply(self, batch: Indices, first: Index, group: Index, panel: Index | None) -> None:
-        """One panel of a group, or all, for the band that starts at step `first`."""
-        weights, gemm = self.weights, self._gemm(batch, first, group)
-        if not self.is_packed:
-            assert panel is not None
+    def run_group(self, batch: Indices, first: Index, group: Index) -> None:
+        """Every panel of a group, for the band that starts at step `first`."""
+        gemm = self._gemm(batch, first, group)
+        gemm.run_all(self.right, self._start(gemm, batch, group), prefetch=self.prefetches_weights)
 
-            def read(at: Indices, span: Index) -> Val:
-                return weights.read(self.image.elements, batch, at, group * weights.columns + span)
+    def run_panel(
+        self, batch: Indices, first: Index, group: Index, panel: Index, part: tuple[Index, int]
+    ) -> None:
+        weights, elements, gemm = self.weights, self.image.elements, self._gemm(batch, first, group)
 
-            depth = weights.sizes(weights.depth_axes)
-            pack_panel(self.right, ZERO, panel, weights.columns, depth, gemm.tile, read)
-            gemm.run(panel, self.right, ZERO)
-            return
+        def read(at: Indices, span: Index) -> Val:
+            return weights.read(elements, batch, at, group * weights.columns + span)
+
+        if self.is_packed:
+            start = self._start(gemm, batch, group) + panel * gemm.panel_size
+        else:
+            start, depth = ZERO, weights.sizes(weights.depth_axes)
+            with elements.builder.when(elements.kernel.starts_run(part[1])):
+                pack_panel(self.right, start, panel, weights.columns, depth, gemm.tile, read)
+        gemm.run(panel, self.right, start, prefetch=self.prefetches_weights, part=part)
+
+    def _start(self, gemm: Gemm, batch: Indices, group: Index) -> Index:
+        weights = self.weights
         matrices = (*weights.sizes(weights.batch_axes), weights.groups)
-        start = (
+        return (
             linearize((*weights.own_batch(batch), group), matrices) * gemm.panels * gemm.panel_size
         )
-        if panel is None:
-            gemm.run_all(self.right, start, prefetch=self.prefetches_weights)
-        else:
-            gemm.run(
-                panel, self.right, start + panel * gemm.panel_size, prefetch=self.prefetches_weights
-            )
 
     def _gemm(self, batch: Indices, first: Index, group: Index) -> Gemm:
         image, band, columns = self.image, self.band, self.weights.columns

@@ -14,7 +14,7 @@ from math import prod
 from ge_mlir.backends.builder import Builder
 from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.indexing import Index, Indices, lane_index, linearize
+from ge_mlir.backends.indexing import ZERO, Index, Indices, lane_index, linearize
 from ge_mlir.backends.memory import Memory
 from ge_mlir.backends.values import Val, constant, fold_nest
 from ge_mlir.support.dtypes import DType
@@ -55,16 +55,20 @@ class Tile:
         return ceil_div(rows, self.rows) * across
 
 
-def choose_tile(target: Target, dtype: DType, rows: int, columns: int, depth: int) -> Tile:
+def fitting_tiles(target: Target, dtype: DType, rows: int, columns: int) -> list[Tile]:
+    """Those whose sums, with a row of the right operand and an element of the left, fit."""
     lanes = target.lanes(dtype)
-    candidates = (
+    return [
         Tile(height, vectors, lanes)
         for height in range(1, min(rows, _MOST_ROWS) + 1)
         for vectors in range(1, min(ceil_div(columns, lanes), 8) + 1)
-        if height * vectors + min(height, vectors) + 1 <= target.registers
-        and (height == 1 or (height + 1) * vectors < target.registers)
-    )
-    return min(candidates, key=lambda tile: tile.cycles(rows, columns, depth))
+        if height * vectors + (vectors if height > 1 else 1) < target.registers
+    ]
+
+
+def choose_tile(target: Target, dtype: DType, rows: int, columns: int, depth: int) -> Tile:
+    tiles = fitting_tiles(target, dtype, rows, columns)
+    return min(tiles, key=lambda tile: tile.cycles(rows, columns, depth))
 
 
 def panel_packing(
@@ -114,14 +118,24 @@ class Gemm:
     def panel_size(self) -> int:
         return prod(self.depth) * self.tile.columns
 
-    def run(self, panel: Index, right: Memory, start: Index, *, prefetch: bool = False) -> None:
+    def run(
+        self,
+        panel: Index,
+        right: Memory,
+        start: Index,
+        *,
+        prefetch: bool = False,
+        part: tuple[Index, int] = (ZERO, 1),
+    ) -> None:
         """Compute one panel's columns; its elements lie in `right` from `start`.
 
-        With `prefetch`, the panel that follows in memory is fetched a little at each step.
+        With `prefetch`, the panel that follows in memory is fetched a little at each step. `part`
+        is which of how many shares of the rows to do.
         """
+        tiles, (which, parts) = ceil_div(self.rows, self.tile.rows), part
+        low, high = (which * tiles) // parts, ((which + 1) * tiles) // parts
         for first, width in panel_columns(self.builder, panel, self.columns, self.tile):
-            tiles = ceil_div(self.rows, self.tile.rows)
-            for number in self.builder.loop(tiles, "tile"):
+            for number in self.builder.loop(high, "tile", low):
                 top = block_start(number, self.rows, self.tile.rows)
                 self._tile(top, first, width, right, start, (number, tiles) if prefetch else None)
 

@@ -6,12 +6,12 @@ point of a tile, and is transformed back while it is still in the cache.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
 from ge_mlir.backends.cpu.contraction import Output, Weights, plan_product
-from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, panel_columns
+from ge_mlir.backends.cpu.gemm import Gemm, Tile, fitting_tiles, panel_columns
 from ge_mlir.backends.cpu.image import Image
 from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
@@ -25,6 +25,8 @@ from ge_mlir.support.shapes import ceil_div, round_up
 
 _BYTES_PER_CYCLE = 4
 """What one core gets from main memory, which is where a whole model's weights come from."""
+_LEAST_BAND_TILES = {True: 24, False: 64}
+"""By whether the weights are small. Each band fetches them again."""
 _SKEW = 16
 """Elements between tiles, so that the rows of a product do not compete for one cache set."""
 
@@ -82,10 +84,7 @@ def plan_winograd(image: Image, weights: Weights, target: Target) -> WinogradPla
         and min(image.channels, weights.columns) >= 16
     ):
         return None
-    best = min(
-        (_plan(size, image, weights.columns, target) for size in _TRANSFORMS),
-        key=lambda plan: plan.cycles,
-    )
+    best = min(_plans(image, weights.columns, target), key=lambda plan: plan.cycles)
     direct = max(
         plan_product(image, weights, target).cycles,
         ge.spec_of(weights.value).nbytes / _BYTES_PER_CYCLE,
@@ -93,19 +92,34 @@ def plan_winograd(image: Image, weights: Weights, target: Target) -> WinogradPla
     return best if best.cycles < 0.9 * direct else None
 
 
-def _plan(size: int, image: Image, columns: int, target: Target) -> WinogradPlan:
-    points, channels = (size + 2) ** 2, image.channels
-    tiles = prod(image.batch) * prod(ceil_div(steps, size) for steps in image.steps)
+def _plans(image: Image, columns: int, target: Target) -> Iterator[WinogradPlan]:
+    for size in _TRANSFORMS:
+        points = (size + 2) ** 2
+        tiles = prod(image.batch) * prod(ceil_div(steps, size) for steps in image.steps)
+        fitting = target.cache_bytes // 2 // (4 * points * image.channels)
+        is_small = 4 * points * image.channels * columns <= 4 * target.cache_bytes
+        fewest = ceil_div(tiles, max(fitting, _LEAST_BAND_TILES[is_small]))
+        for bands in range(fewest, min(fewest + 4, tiles + 1)):
+            length = ceil_div(tiles, bands)
+            for tile in fitting_tiles(target, DType.F32, length, columns):
+                whole = min(round_up(length, tile.rows), tiles)
+                cycles = _cycles(points, tiles, whole, tile, image.channels, columns)
+                yield WinogradPlan(size, tile, whole, cycles)
+
+
+def _cycles(points: int, tiles: int, length: int, tile: Tile, channels: int, columns: int) -> float:
+    """The mean of the time on one thread and of twice that on two."""
+    bands, panels = ceil_div(tiles, length), ceil_div(columns, tile.columns)
     weight_bytes = 4 * points * channels * columns
-    least = 24 if weight_bytes <= 4 * target.cache_bytes else 64
-    bands = ceil_div(tiles, max(target.cache_bytes // 2 // (4 * points * channels), least))
-    tile = choose_tile(target, DType.F32, ceil_div(tiles, bands), columns, channels)
-    length = min(round_up(ceil_div(tiles, bands), tile.rows), tiles)
-    products = ceil_div(tiles, length) * points * tile.cycles(length, columns, channels)
-    transforms = 3 * points * tiles * (channels + columns) / tile.lanes
-    return WinogradPlan(
-        size, tile, length, max(products, weight_bytes / _BYTES_PER_CYCLE) + transforms
+    per_channel = 3 * points * length / tile.lanes
+    spread = per_channel * channels
+    band = (
+        points * tile.cycles(length, columns, channels) + per_channel * columns + weight_bytes / 32
     )
+    waiting = max(weight_bytes / _BYTES_PER_CYCLE - band, 0)
+    # Two threads that share a band each transform its input.
+    shared = 2 * (ceil_div(bands, 2) * spread + ceil_div(bands * panels, 2) * band / panels)
+    return (bands * (spread + band) + shared) / 2 + waiting
 
 
 def lower_winograd(image: Image, weights: Weights, finish: Output, plan: WinogradPlan) -> None:
