@@ -132,9 +132,12 @@ class ConcatV2(ConcatLike):
     concat_dim = operand(DTypes.INDEX, structural=True)
 
 
-class _ConcatByAttribute(ConcatLike):
-    x = variadic_operand()
+class _AxisAttribute(GeOp):
     concat_dim = attr(INT)
+
+
+class _ConcatByAttribute(ConcatLike, _AxisAttribute):  # so that `concat_dim` precedes `N`
+    x = variadic_operand()
 
 
 class ConcatD(_ConcatByAttribute):
