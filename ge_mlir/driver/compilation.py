@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from enum import Enum
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from ge_mlir.support.errors import GeError, Location, require
@@ -78,7 +79,7 @@ class CompilationContext:
         except ValueError:
             stages = ", ".join(stage.value for stage in CompilationStage)
             raise GeError(f"expected one of the stages {stages}, found {self.stage!r}") from None
-        is_valid = self.jobs is None or (isinstance(self.jobs, int) and self.jobs >= 1)
+        is_valid = self.jobs is None or (isinstance(self.jobs, Integral) and self.jobs >= 1)
         require(is_valid, "at least 1 job", self.jobs)
 
     @property

@@ -105,13 +105,11 @@ class _Compilation:
         self.target = find_target(context.target)
         self.timing = Timing()
         self.result = CompilationResult(context, module, seconds=self.timing.seconds)
-        # Read before the dumps are cleared: an edited kernel usually lies among them.
         self.edited = {
             index: (str(path), read_text(path)) for index, path in (context.kernels or {}).items()
         }
-        folder = None if context.dump_dir is None else Path(context.dump_dir)
-        self.dumps = None if folder is None else StageDumps(folder)
-        self.pass_dumps = [] if folder is None else [DumpIR(folder)]
+        self.dumps: StageDumps | None = None
+        self.pass_dumps: list[DumpIR] = []
 
     def run(self) -> CompilationResult:
         context, module = self.context, self.module
@@ -122,6 +120,9 @@ class _Compilation:
         entry = function.sym_name.data
         if context.input_shapes:
             set_input_shapes(module, context.input_shapes, entry)
+        if context.dump_dir is not None:
+            self.dumps = StageDumps(Path(context.dump_dir), (context.kernels or {}).values())
+            self.pass_dumps = [DumpIR(Path(context.dump_dir))]
         is_fixed = all(map(is_static, function.args))
         if is_fixed and context.last_stage.includes(CompilationStage.LOWERING):
             self.scheduler.expect(sum(map(is_anchor, module.walk())) // 3)
@@ -190,6 +191,9 @@ class _Compilation:
             self.link(built.program, kernels.objects(), function.sym_name.data)
 
     def resume(self, program: ge.Program) -> None:
+        if self.context.dump_dir is not None or self.edited:
+            message = "no stage is left to dump, and kernels are edited in the program's own text"
+            reporting.warn(message, location_of(program))
         self.result.groups, objects = program_kernels(
             self.module, program, self.target, self.scheduler
         )

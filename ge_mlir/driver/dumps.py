@@ -19,7 +19,7 @@ from ge_mlir.driver.compilation import GroupResult
 from ge_mlir.driver.dot import grouped_graph
 from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
 from ge_mlir.support.errors import counted
-from ge_mlir.support.files import make_folder, remove_files, write_text
+from ge_mlir.support.files import PathArg, make_folder, remove_files, write_text
 
 _TOP_FILES = re.compile(r"grouped_graph\.dot|summary\.txt|program\.mlir|program\.weights")
 _GROUP_FILES = re.compile(
@@ -28,13 +28,14 @@ _GROUP_FILES = re.compile(
 
 
 class StageDumps:
-    def __init__(self, folder: Path) -> None:
-        """Removes what an earlier compilation wrote here, and nothing else."""
+    def __init__(self, folder: Path, edited: Iterable[PathArg]) -> None:
+        """Removes what an earlier compilation wrote here. `edited` files are never touched."""
         self._folder = folder
+        self._edited = {Path(path).resolve() for path in edited}
         make_folder(folder)
         remove_files(folder, _TOP_FILES)
         for group in folder.glob("fusion_group_*/"):
-            remove_files(group, _GROUP_FILES)
+            remove_files(group, _GROUP_FILES, self._edited)
             with suppress(OSError):
                 group.rmdir()
 
@@ -56,7 +57,9 @@ class StageDumps:
 
     def texts(self, result: GroupResult, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
-            write_text(self._folder / result.name / name, text)
+            path = self._folder / result.name / name
+            if path.resolve() not in self._edited:
+                write_text(path, text)
 
     def program(self, ops: Iterable[Operation], kernels: Iterable[str]) -> None:
         """The kernels come as text, which saves parsing them only to print them again."""

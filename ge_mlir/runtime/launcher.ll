@@ -161,9 +161,12 @@ return:
   ret void
 }
 
-; Runs at most %budget steps from %start. Returns the step that is next, or the one that failed.
-define i64 @ge_lead(ptr %state, i64 %start, i64 %budget) nounwind {
+; Runs the steps from %start; a loop is left after %patience nanoseconds, to be entered again.
+; Returns the step that is next, or the one that failed.
+define i64 @ge_lead(ptr %state, i64 %start, i64 %patience) nounwind {
 entry:
+  %entered = call i64 @now(ptr %state)
+  %deadline = add i64 %entered, %patience
   %steps = load ptr, ptr %state
   %count.at = getelementptr %State, ptr %state, i32 0, i32 1
   %count = load i64, ptr %count.at
@@ -173,11 +176,8 @@ entry:
   %status.at = getelementptr %State, ptr %state, i32 0, i32 9, i32 1
   br label %test
 test:
-  %index = phi i64 [%start, %entry], [%next, %advance]
-  %left = phi i64 [%budget, %entry], [%left.next, %advance]
-  %is_more = icmp slt i64 %index, %count
-  %may_go_on = icmp sgt i64 %left, 0
-  %goes_on = and i1 %is_more, %may_go_on
+  %index = phi i64 [%start, %entry], [%next, %advance], [%next, %repeat]
+  %goes_on = icmp slt i64 %index, %count
   %step = getelementptr %Step, ptr %steps, i64 %index
   br i1 %goes_on, label %choose, label %return
 choose:
@@ -204,8 +204,14 @@ follow:
   br i1 %has_failed, label %return, label %advance
 advance:
   store atomic i64 0, ptr %status.at monotonic, align 8
-  %left.next = sub i64 %left, 1
-  br label %test
+  %is_forward = icmp sgt i64 %next, %index
+  br i1 %is_forward, label %test, label %repeat
+repeat:
+  %time = call i64 @now(ptr %state)
+  %has_time = icmp slt i64 %time, %deadline
+  br i1 %has_time, label %test, label %pause
+pause:
+  ret i64 %next
 return:
   ret i64 %index
 }

@@ -24,8 +24,8 @@ KERNEL = ctypes.CFUNCTYPE(
 FAIL = -1
 """As the step that comes next: there is none, and the run has failed."""
 
-_STEPS_BETWEEN_SIGNALS = 20_000
-"""The leader comes back to Python this often, so that Ctrl-C can stop an endless loop."""
+_PATIENCE_NANOSECONDS = 50_000_000
+"""In a loop, the leader comes back to Python this often, so that Ctrl-C can stop it."""
 
 # The state is 64-bit words. After the eight that `run_steps` fills come cache lines: one with the
 # generation and the current step, one with the parts done and the status, and one claim per thread.
@@ -116,7 +116,7 @@ def run_steps(
         if threads > 1:
             _helpers.start([partial(_help, state, thread) for thread in range(1, threads)])
         while step < len(steps) and not state[_STATUS]:
-            step = lead(address, step, _STEPS_BETWEEN_SIGNALS)
+            step = lead(address, step, _PATIENCE_NANOSECONDS)
     finally:
         state[_GENERATION] = -1
     return step, int(state[_STATUS])

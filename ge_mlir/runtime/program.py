@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Protocol
 
 from ge_mlir.runtime.executable import Executable, Port
@@ -130,8 +131,8 @@ def _thread_count(threads: int | None) -> int:
     if threads is None:
         return usable_cores()
     require(
-        isinstance(threads, int) and 1 <= threads <= _MOST_THREADS,
+        isinstance(threads, Integral) and 1 <= threads <= _MOST_THREADS,
         f"1 to {_MOST_THREADS} threads",
         threads,
     )
-    return threads
+    return int(threads)

@@ -6,7 +6,7 @@ import codecs
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -80,11 +80,11 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
 
 
-def remove_files(folder: Path, names: re.Pattern[str]) -> None:
+def remove_files(folder: Path, names: re.Pattern[str], spared: Container[Path] = ()) -> None:
     """Remove what an earlier run wrote in `folder`, and nothing else."""
     with file_errors(folder, "clear the folder"):
         for path in folder.iterdir():
-            if names.fullmatch(path.name) and path.is_file():
+            if names.fullmatch(path.name) and path.is_file() and path.resolve() not in spared:
                 path.unlink()
 
 

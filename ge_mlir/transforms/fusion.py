@@ -29,6 +29,8 @@ from ge_mlir.transforms.editing import erase, is_dead, swap_results
 
 MOST_OPS_IN_A_GROUP = 48
 """An epilogue is unrolled over a register tile, and LLVM is slow on long straight code."""
+_MOST_STACKED_MOVES = 8
+"""An op that moves elements can double the size of the index expression that it is given."""
 
 
 @dataclass(eq=False)
@@ -40,6 +42,8 @@ class _Group:
     is_open: bool = True
     repeated: set[Operation] = field(default_factory=set)
     """The ops whose elements are each asked for several times. Arithmetic stays out of those."""
+    moves: dict[Operation, int] = field(default_factory=dict)
+    """How many ops that move elements lie from an op to the kernel's loops, itself included."""
 
 
 def fuse_block(
@@ -144,6 +148,10 @@ class _Fusion:
             is_repeated and is_pointwise(op)
         ):
             return False
+        moves = max(group.moves.get(reader, 0) for reader in readers) + (not is_pointwise(op))
+        if moves > _MOST_STACKED_MOVES:
+            return False
+        group.moves[op] = moves
         group.frames[op] = frames.pop() if len(frames) == 1 else op
         if is_repeated or frames:
             group.repeated.add(op)

@@ -1,5 +1,8 @@
 """Branches and loops as native code, and what is left to NumPy."""
 
+import _thread
+import threading
+
 import judge
 import numpy as np
 import onnx
@@ -56,7 +59,7 @@ def test_a_loop_whose_length_depends_on_the_data(limit):
     judge.assert_agree(program.run(feed), judge.run(model, feed))
 
 
-def test_a_long_loop_outlasts_the_checks_for_signals():
+def test_a_long_loop_finishes_and_an_endless_one_can_be_interrupted():
     _, program = compiled("""
         g (int64 n) => (int64 total) <int64 zero = {0}> {
           total = Loop (n, , zero) <body = step (int64 i, bool c, int64 sum)
@@ -65,7 +68,11 @@ def test_a_long_loop_outlasts_the_checks_for_signals():
             next = Add(sum, i)
           }>
         }""")
-    assert program.run([np.int64(50_000)]) == [50_000 * 49_999 // 2]
+    assert program.run([np.int64(3_000_000)], np.int64(2)) == [3_000_000 * 2_999_999 // 2]
+    threading.Timer(0.1, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        program.run([np.int64(2**62)])
+    assert program.run([np.int64(4)]) == [6]
 
 
 def test_shapes_that_depend_on_the_data_run_by_numpy(tmp_path):

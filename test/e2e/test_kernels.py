@@ -369,3 +369,22 @@ def test_nan_wins_in_max_pool_and_maximum():
     pooled, reduced = ge_mlir.compile(ge_mlir.load(net.model(*outputs))).program.run([x])
     np.testing.assert_array_equal(pooled, x.reshape(1, 9, 2, 2, 2, 2).max((3, 5)))
     np.testing.assert_array_equal(reduced, x.max(2, keepdims=True))
+
+
+@pytest.mark.parametrize("depth", [25_088, 300_001])
+def test_a_long_product_keeps_its_precision(depth):
+    net = Net()
+    a, b = (net.input(value=np.full(shape, 0.1, np.float32)) for shape in ([3, depth], [depth, 9]))
+    pooled = net.op("AveragePool", net.op("Unsqueeze", a, np.array([0])), kernel_shape=[depth - 1])
+    module = ge_mlir.load(net.model(net.op("MatMul", a, b), pooled))
+    product, mean = ge_mlir.compile(module).require_program().run(net.feed)
+    np.testing.assert_allclose(product, 0.01 * depth, rtol=3e-5)
+    np.testing.assert_allclose(mean, 0.1, rtol=1e-6)
+
+
+def test_a_long_chain_of_movements_is_cut_into_groups():
+    net = Net()
+    x = net.input([6, 35])
+    for _ in range(20):
+        x = net.op("Reshape", net.op("Transpose", x), np.array([6, 35]))
+    assert len(net.check(x).groups) > 3

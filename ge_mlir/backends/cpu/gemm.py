@@ -16,7 +16,7 @@ from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.indexing import ZERO, Index, Indices, lane_index, linearize
 from ge_mlir.backends.memory import Memory
-from ge_mlir.backends.values import Val, constant, fold_nest
+from ge_mlir.backends.values import Val, constant, fold, fold_nest
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.packing import Packing
 from ge_mlir.support.shapes import Spec, ceil_div, round_up
@@ -27,6 +27,10 @@ _PORTS = 2
 _MOST_ROWS = 8
 """Each row takes an address register."""
 _CACHE_LINE = 64
+
+LONGEST_SUM = 8192
+"""The rounding errors of more terms in one f32 accumulator could exceed the 1e-4 bound."""
+_BLOCK_DEPTH = 2048
 
 
 @dataclass(frozen=True)
@@ -182,7 +186,11 @@ class Gemm:
             for row, column in product(range(tile.rows), range(0, width, line)):
                 self.prepare(top + row, first + column)
         zero = constant(self.builder, 0, self.dtype).spread(lanes)
-        sums = fold_nest(self.builder, loops, [zero] * (tile.rows * len(offsets)), step)
+        zeros = [zero] * (tile.rows * len(offsets))
+        if self.dtype is DType.F32 and prod(self.depth) > LONGEST_SUM:
+            sums = _sum_in_blocks(self.builder, loops, _BLOCK_DEPTH // unroll, zeros, step)
+        else:
+            sums = fold_nest(self.builder, loops, zeros, step)
         self._finish_tile(top, first, width, sums)
 
     def _finish_tile(self, top: Index, first: Index, width: int, sums: Sequence[Val]) -> None:
@@ -201,6 +209,29 @@ class Gemm:
                 values = [spill.load(number * tile.columns + span) for span in pieces]
                 for span, value in zip(pieces, values, strict=True):
                     self.finish(top + number, first + span, value)
+
+
+def _sum_in_blocks(
+    builder: Builder,
+    loops: Sequence[int],
+    length: int,
+    zeros: list[Val],
+    step: Callable[[Indices, list[Val]], list[Val]],
+) -> list[Val]:
+    """`fold_nest`, starting again from zero after each `length` turns of the innermost loop."""
+    whole, rest = divmod(loops[-1], length)
+
+    def add_block(outer: Indices, start: Index, count: int, totals: list[Val]) -> list[Val]:
+        sums = fold(builder, count, zeros, lambda k, carried: step((*outer, start + k), carried))
+        return list(map(Val.__add__, totals, sums))
+
+    def add_run(outer: Indices, totals: list[Val]) -> list[Val]:
+        totals = fold(
+            builder, whole, totals, lambda n, now: add_block(outer, n * length, length, now)
+        )
+        return add_block(outer, Index.of(whole * length), rest, totals) if rest else totals
+
+    return fold_nest(builder, loops[:-1], zeros, add_run)
 
 
 def panel_columns(

@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from ge_mlir.backends.cpu.contraction import Weights
+from ge_mlir.backends.cpu.gemm import LONGEST_SUM
 from ge_mlir.backends.cpu.image import Image, windowed_image
 from ge_mlir.backends.cpu.loops import block_start, blocks, spans
 from ge_mlir.backends.cpu.target import Target
@@ -16,6 +17,7 @@ from ge_mlir.backends.indexing import Index, Indices, delinearize, linearize
 from ge_mlir.backends.mathlib import maximum, value_range
 from ge_mlir.backends.values import Val, constant, fold_nest, index_value
 from ge_mlir.dialects.ge.window import Slide
+from ge_mlir.support.dtypes import DType
 from ge_mlir.support.packing import Packing
 from ge_mlir.support.shapes import ceil_div
 
@@ -39,7 +41,7 @@ def lower_depthwise(image: Image, weights: Weights, finish: Finish, target: Targ
     def accumulate(total: Val, element: Val, tap: Indices, channels: Index) -> Val:
         at = delinearize(linearize(tap, image.window), depth)
         weight = packed[(*at, channels)] if packed else weights.read(elements, (), at, channels)
-        return element.fma(weight, total)
+        return element.fma(weight.to(total.dtype), total)
 
     _slide(image, 0, accumulate, finish, target)
 
@@ -111,6 +113,7 @@ def _slide(
         else window[-1:] * (last.size <= _MOST_UNROLLED_TAPS)
     )
     looped = window[: len(window) - len(unrolled)]
+    dtype = DType.F64 if image.dtype.is_float and prod(window) > LONGEST_SUM else image.dtype
     is_staged = image.strides is None or (image.is_padded and not may_clamp)
     band = kernel.scratch(image.dtype, image.band_shape(length)) if is_staged else None
 
@@ -134,16 +137,16 @@ def _slide(
                         tap = (*outer, *map(Index.of, (*middle, *inner)))
                         readers.setdefault(image.seen_by(pixel, tap), []).append((number, tap))
             for at, taps in readers.items():
-                element = read(at)
+                element = read(at).to(dtype)
                 for number, tap in taps:
                     totals[number] = accumulate(totals[number], element, tap, channels)
             return totals
 
-        start = constant(builder, identity, image.dtype).spread(channels.lanes)
+        start = constant(builder, identity, dtype).spread(channels.lanes)
         for pixel, total in zip(
             pixels, fold_nest(builder, looped, [start] * together, step), strict=True
         ):
-            finish(batch, (first + pixel[0], *pixel[1:]), channels, total)
+            finish(batch, (first + pixel[0], *pixel[1:]), channels, total.to(image.dtype))
 
     for *batch, number in kernel.work([*image.batch, ceil_div(steps[0], length)]):
         first = block_start(number, steps[0], length)

@@ -178,3 +178,14 @@ def test_a_small_file_needs_no_heavy_import():
         assert not {{"numpy", "onnx", "torch", "llvmlite"}} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_resuming_into_the_same_folder_keeps_the_edits(call):
+    assert call(compile, EXAMPLE, "--dump-dir", "d")[0] == 0
+    kernel = Path("d/fusion_group_1/lowered_function.mlir")
+    status, _, errors = call(compile, "d/program.mlir", "--dump-dir", "d")
+    assert status == 0 and "no stage is left to dump" in errors and Path("d/program.mlir").exists()
+    for edit, expected in (("// a note\n", 0), ("a typo\n", 1)):
+        kernel.write_text(text := edit + kernel.read_text())
+        assert call(compile, "d", "--dump-dir", "d")[0] == expected
+        assert kernel.read_text() == text

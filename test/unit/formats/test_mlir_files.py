@@ -59,7 +59,5 @@ def test_limits(text, message):
 
 def test_bytes_that_are_not_text(tmp_path):
     (tmp_path / "m.mlir").write_bytes(b"// fine\n  \xff")
-    with pytest.raises(
-        GeError, match="mlir:2:3: error: expected UTF-8 text, found the byte 0xFF"
-    ):
+    with pytest.raises(GeError, match="mlir:2:3: error: expected UTF-8 text, found the byte 0xFF"):
         ge_mlir.load(tmp_path / "m.mlir")
