@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
@@ -17,13 +18,15 @@ from ge_mlir.cann.passes import PassContext
 from ge_mlir.cann.passes.applying import Application
 from ge_mlir.cann.passes.context import Activity
 from ge_mlir.cann.passes.registry import PassDescriptor
-from ge_mlir.dialects.ge.signature import functions, output_names
-from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type
+from ge_mlir.cann.passes.retyping import refresh_types, types_differ
+from ge_mlir.dialects.ge import Opaque
+from ge_mlir.dialects.ge.signature import functions, input_names, output_names
+from ge_mlir.dialects.ge.types import UNTYPED
 from ge_mlir.formats.mlir.parser import new_context
 from ge_mlir.formats.nodes.inference import infer_block
 from ge_mlir.formats.nodes.layouts import STATED_FORMAT, warn_of_contradictions
 from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.settling import settle
+from ge_mlir.formats.nodes.settling import arrange, settle
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.transforms.editing import clone_module
@@ -89,7 +92,8 @@ class FusionPass(GePass):
             with as_ge(), running.active():
                 self._apply(nets, running)
             if backup.copy is not None:
-                self._settle(module, nets, stated, running)
+                originals = zip(ops, backup.copy.walk(), strict=True)
+                self._settle(module, nets, originals, stated, running)
         except BaseException:
             backup.restore()
             raise
@@ -116,19 +120,16 @@ class FusionPass(GePass):
         self,
         module: ModuleOp,
         nets: list[Net],
+        originals: Iterable[tuple[Operation, Operation]],
         stated: dict[Operation, Attribute],
         running: Activity,
     ) -> None:
         try:
-            for net in nets:
-                assert net.function is not None
-                before = net.function.function_type.outputs.data
-                settle(net)
-                outputs = zip(output_names(net.function), before, net.output.operands, strict=True)
-                for name, old, new in outputs:
-                    if _differ(old, new.type):
-                        message = f"it changes the output '{name}' from {old} to {new.type}"
-                        reporting.warn(running.say(message), running.place)
+            changes = [change for net in nets for change in _settle_function(net)]
+            if changes and not any(_is_redefined(op, original) for op, original in originals):
+                raise GeError(changes[0])
+            for change in changes:
+                reporting.warn(running.say(change), running.place)
             verify(module)
         except PassFailure:
             raise
@@ -142,8 +143,36 @@ class FusionPass(GePass):
         warn_of_contradictions(restated, running.say(""))
 
 
-def _differ(a: Attribute, b: Attribute) -> bool:
-    return is_modelled(a) and is_modelled(b) and not spec_of_type(a).agrees_with(spec_of_type(b))
+def _settle_function(net: Net) -> list[str]:
+    """Make it valid IR again, and say which outputs have changed their types."""
+    assert net.function is not None
+    before = net.function.function_type.outputs.data
+    nets = [net, *net.descendants()]
+    if any(each.stale or each.widened for each in nets):
+        for each in nets:
+            refresh_types(each)
+        settle(net)
+    else:  # replacements were typed as they came
+        arrange(net)
+    return [
+        f"it changes the output '{name}' from {old} to {new.type}"
+        for name, old, new in zip(
+            output_names(net.function), before, net.output.operands, strict=True
+        )
+        if types_differ(old, new.type)
+    ]
+
+
+def _is_redefined(op: Operation, original: Operation) -> bool:
+    """Whether a pass has set something that types follow from. Moving edges is not that."""
+    if isinstance(op, FuncOp) and isinstance(original, FuncOp):
+        before, after = (
+            dict(zip(input_names(f), f.function_type.inputs, strict=True)) for f in (original, op)
+        )
+        return any(before.get(name, type) != type for name, type in after.items())
+    if isinstance(op, Opaque):
+        return op.result_types != original.result_types
+    return op.properties != original.properties
 
 
 @dataclass(frozen=True)

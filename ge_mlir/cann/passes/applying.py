@@ -113,25 +113,31 @@ class Application:
         try:
             check_fusible(net, set(match.nodes.values()))
         except Refusal as refusal:
-            raise Miss(refusal.reason) from None
+            return _warn_of(refusal, net, root)
         readers = (use.operation for value in match.outputs for use in value.uses)
         rewired = list(readers) if len(match.outputs) > 1 else []
-        matcher.notice(self._splice(net, root, match.site, self._replacement_for(match)), rewired)
+        replacement, is_ours = self._replacement_for(match)
+        new_ops = self._splice(net, root, match.site, replacement, consume=is_ours)
+        return matcher.notice(new_ops, rewired)
 
     @cached_property
     def _takes_inputs(self) -> bool:
         return takes_inputs(type(self.pass_))
 
-    def _replacement_for(self, match: Match) -> Graph:
+    def _replacement_for(self, match: Match) -> tuple[Graph, bool]:
+        """And whether the graph was made here, so that the pass cannot have kept it."""
         with lent(match) as result:
             if not self._takes_inputs:
-                return self._call_on("replacement", _graph, result)
+                return self._call_on("replacement", _graph, result), False
             inputs = PatternInputs(f"{type(self.pass_).__name__}_replacement")
             names = self._parameters["replacement"][1:]
             rest = [self.context if name == "context" else result for name in names]
-            return self._call(
-                "replacement", lambda returned: graph_of_expression(inputs, returned), inputs, *rest
-            )
+
+            def convert(returned: Any) -> tuple[Graph, bool]:
+                return graph_of_expression(inputs, returned), not isinstance(returned, Graph)
+
+            made: tuple[Graph, bool] = self._call("replacement", convert, inputs, *rest)
+            return made
 
     def _decompose(self, net: Net, op: Operation) -> None:
         tally(self.context, matches=1)
@@ -149,18 +155,23 @@ class Application:
         return None
 
     def _splice(
-        self, net: Net, root: Operation, site: Callable[[], Site], replacement: Graph
+        self,
+        net: Net,
+        root: Operation,
+        site: Callable[[], Site],
+        replacement: Graph,
+        *,
+        consume: bool = False,
     ) -> list[Operation]:
         """What GE refuses too fails the compilation, as it does there. The rest is skipped."""
         try:
-            new_ops = splice(site(), replacement._net, self.context)
+            new_ops = splice(site(), replacement._net, self.context, consume=consume)
         except Refusal as refusal:
-            message = activity().say(f"the replacement is refused: {refusal.reason}")
             if refusal.also_in_ge:
                 where = self._place("replacement")
                 place = Location(where.file, where.line, where.column, net.name_of(root))
-                raise PassFailure(message, place) from None
-            reporting.warn(message, node_location(net, root))
+                raise PassFailure(activity().say(refusal.message), place) from None
+            _warn_of(refusal, net, root)
             return []
         tally(self.context, effects=1)
         return new_ops
@@ -180,6 +191,10 @@ def _graph(returned: object) -> Graph:
         hint = "; to return tensors, name its first parameter 'inputs'" if returned else ""
         raise TypeError(f"expected it to return a Graph, found {type(returned).__name__}{hint}")
     return returned
+
+
+def _warn_of(refusal: Refusal, net: Net, root: Operation) -> None:
+    reporting.warn(activity().say(refusal.message), node_location(net, root))
 
 
 def _remark(net: Net, op: Operation, message: str) -> None:

@@ -47,12 +47,11 @@ class SubgraphRewriter:
                 check_fusible(site.net, site.nodes)
             splice(site, replacement._net, context)
         except Refusal as refusal:
-            message = f"the replacement is refused: {refusal.reason}"
-            status = boundaries.failure(message, boundaries.first_output(boundary))
+            status = boundaries.failure(refusal.message, boundaries.first_output(boundary))
             if context is None:
                 return status
-            context.set_error_message(message)
-            raise GraphError(message) from None
+            context.set_error_message(refusal.message)
+            raise GraphError(refusal.message) from None
         if context is None:
             return boundaries.SUCCESS
         tally(context, matches=1, effects=1)

@@ -30,6 +30,7 @@ class Refusal(Exception):
     def __init__(self, reason: str, *, also_in_ge: bool = True) -> None:
         super().__init__(reason)
         self.reason, self.also_in_ge = reason, also_in_ge
+        self.message = f"the replacement is refused: {reason}"
 
 
 @dataclass(frozen=True)

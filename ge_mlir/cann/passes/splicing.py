@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from ge_mlir.cann.errors import PassFailure
 from ge_mlir.cann.passes.context import PassContext, activity
 from ge_mlir.cann.passes.fuse_inspector import credit
+from ge_mlir.cann.passes.retyping import refresh_types, retype, types_differ
 from ge_mlir.cann.passes.site import Refusal, Site, check_fusible, downstream, scope_attributes
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
@@ -17,7 +18,7 @@ from ge_mlir.formats.nodes.inference import infer_block, type_arguments
 from ge_mlir.formats.nodes.layouts import forget_implied_formats
 from ge_mlir.formats.nodes.net import Net
 from ge_mlir.formats.nodes.ports import Data, drop_unread_outputs
-from ge_mlir.formats.nodes.settling import copy_net
+from ge_mlir.formats.nodes.settling import arrange, copy_net
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.transforms.editing import replace_uses, swap_results
 
@@ -27,12 +28,19 @@ _LONGEST_ORIGIN = 160
 """A new node is named after those it replaces. Uncut, names would double at every rewrite."""
 
 
-def splice(site: Site, replacement: Net, context: PassContext | None) -> list[Operation]:
-    """Copy `replacement` in, and give the new nodes; or raise a `Refusal`."""
+def splice(
+    site: Site, replacement: Net, context: PassContext | None, *, consume: bool = False
+) -> list[Operation]:
+    """Copy `replacement` in, and give the new nodes; or raise a `Refusal`.
+
+    With `consume`, nobody needs the replacement afterwards, and its own nodes are moved in.
+    """
     scope = scope_attributes(site.nodes)
     _check_counts(site, replacement)
     try:
-        copy = copy_net(replacement)
+        if consume:
+            arrange(replacement)
+        copy = replacement if consume else copy_net(replacement)
     except GeError as error:
         raise Refusal(f"it is not a graph: {_words(error)}") from None
     # An optional result that the IR had left out needs no replacement.
@@ -41,12 +49,16 @@ def splice(site: Site, replacement: Net, context: PassContext | None) -> list[Op
     copy.output.operands = [v for v, keep in zip(copy.output.operands, wanted, strict=True) if keep]
     site = Site(site.net, site.inputs, outputs, site.nodes)
     _remove_unread(copy, list(copy.block.ops)[-2::-1])
+    former = [old.type for old in site.outputs]
     if has_types(site.net, [*site.inputs, *site.outputs]):
         type_replacement(copy, site.inputs)
-        _check_types(site, copy.output.operands)
+        _check_types(site, former, copy.output.operands)
     _check_no_cycle(site, copy)
     generation = _next_generation(site)
     site.net.on_change()
+    for old, new in zip(site.outputs, copy.output.operands, strict=True):
+        if types_differ(old.type, new.type):
+            retype(site.net, old, new.type)
     new_ops = _move_in(site, copy)
     for op in new_ops:
         op.attributes = scope | op.attributes
@@ -79,12 +91,13 @@ def check_input_count(replacement: Net, inputs: Sequence[SSAValue]) -> None:
 
 
 def has_types(net: Net, values: Sequence[SSAValue]) -> bool:
-    """A graph that was only built is typed now, if it can be: a pattern, for one, cannot."""
+    """Bring the types up to date, if the graph can be typed: a pattern, for one, cannot."""
     if net.is_draft and any(value.type is UNTYPED for value in values):
         try:
             infer_block(net.block, ())
         except GeError:
             return False
+    refresh_types(net)
     return True
 
 
@@ -98,12 +111,12 @@ def type_replacement(replacement: Net, inputs: Sequence[SSAValue]) -> None:
         raise Refusal(reason, also_in_ge=False) from None
 
 
-def _check_types(site: Site, results: Sequence[SSAValue]) -> None:
-    for index, (old, new) in enumerate(zip(site.outputs, results, strict=True)):
-        if not is_modelled(old.type):
-            continue
-        before, after = ge.spec_of(old), ge.spec_of(new)
-        if not before.agrees_with(after):
+def _check_types(site: Site, former: Sequence[Attribute], results: Sequence[SSAValue]) -> None:
+    """A replacement may also restore the `former` type, which the latest edits have changed."""
+    for index, (old, type, new) in enumerate(zip(site.outputs, former, results, strict=True)):
+        is_restored = is_modelled(type) and not types_differ(type, new.type)
+        if types_differ(old.type, new.type) and not is_restored:
+            before, after = ge.spec_of(old), ge.spec_of(new)
             what = "shape" if before.dtype is after.dtype else "dtype"
             change = f"changes the {what} of output {index} from {before} to {after}"
             raise Refusal(f"it {change}", also_in_ge=False)
@@ -205,9 +218,7 @@ def _redirect(
             new = old
             readers = [use.operation for use in old.uses]
         else:
-            readers = [use.operation for use in old.uses]
-            for use in list(old.uses):
-                use.operation.operands[use.index] = new
+            readers = replace_uses({old: new})
             moved[old] = new
         for reader in readers:
             if reader in net:

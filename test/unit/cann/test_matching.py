@@ -207,7 +207,7 @@ def test_a_match_that_would_make_a_cycle_counts_and_is_skipped():
     fusing(lambda i: [es.Relu(i[0]), es.Neg(i[1])], lambda i: i[:2])
     outcome = run(build(lambda x: es.Neg(es.Tanh(es.Relu(x))), S))
     assert outcome.counts == {"P": (1, 0)}
-    assert "would make a cycle through Tanh 'Tanh_1'" in outcome.said("remark")[0]
+    assert "would make a cycle through Tanh 'Tanh_1'" in outcome.said("warning")[0]
 
 
 def test_new_nodes_become_roots():
@@ -275,3 +275,18 @@ def test_work_is_linear_in_the_size_of_the_graph(shape):
         return pstats.Stats(profile).total_calls
 
     assert calls(800) < 4.2 * calls(200)
+
+
+def test_a_graph_that_a_pass_keeps_can_be_returned_again():
+    kept = build(es.Abs, None)
+    fusing(lambda i: es.Relu(i[0]), lambda i: kept)
+    outcome = run(build(lambda x: es.Relu(es.Neg(es.Relu(x))), S))
+    assert outcome.types == ["Data", "Abs", "Neg", "Abs", "NetOutput"]
+
+
+def test_an_input_is_forwarded_to_every_port_of_one_reader():
+    fusing(lambda i: i[0] + 0.0, lambda i: i[0])
+    outcome = run(build(lambda x: es.AddN([x + 0.0] * 5, N=5), S))
+    (x,) = arrays(S)
+    assert outcome.types == ["Data", "AddN", "NetOutput"]
+    np.testing.assert_allclose(ge_mlir.evaluate(outcome.module, [x])[0], 5 * x, rtol=1e-6)

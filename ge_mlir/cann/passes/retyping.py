@@ -1,0 +1,97 @@
+"""Bringing types up to date in the middle of a pass, while the graph may be inconsistent.
+
+The work is in proportion to what has changed. What cannot be typed from its operands alone,
+or is not valid for now, stays stale until the graph is settled.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from heapq import heappop, heappush
+from itertools import count
+
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import set_type
+from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
+from ge_mlir.formats.nodes.layouts import apply_formats, forget_implied_formats
+from ge_mlir.formats.nodes.net import Net
+from ge_mlir.formats.nodes.ports import is_cut
+from ge_mlir.support.errors import GeError
+
+_MOST_VISITS = 8
+"""Around a cycle, types may change for ever."""
+
+
+def refresh_types(net: Net) -> None:
+    """Type the edited nodes again, and those that follow from them."""
+    pending: list[tuple[int, int, Operation]] = []
+    queued: set[Operation] = set()
+    visits: Counter[Operation] = Counter()
+    arrivals = count()
+
+    def queue(op: Operation) -> None:
+        if op not in net:
+            net.stale.pop(op, None)
+            return
+        net.stale[op] = None
+        if op not in queued and visits[op] < _MOST_VISITS:
+            queued.add(op)
+            heappush(pending, (net.rank[op], next(arrivals), op))
+
+    for op in list(net.stale):
+        queue(op)
+    while pending:
+        *_, op = heappop(pending)
+        queued.remove(op)
+        visits[op] += 1
+        before = op.result_types
+        if op is not net.output and _retype(net, op):
+            del net.stale[op]
+        for result, type in zip(op.results, before, strict=True):
+            if result.type != type or _may_be_sizes(result):
+                for use in result.uses:
+                    queue(use.operation)
+
+
+def retype(net: Net, value: SSAValue, type: Attribute) -> None:
+    """Give a tensor another type; its readers follow later."""
+    set_type(value, type)
+    for reader, _ in net.readers(value):
+        net.touch(reader)
+
+
+def types_differ(a: Attribute, b: Attribute) -> bool:
+    """Whether no tensor could have both types."""
+    return is_modelled(a) and is_modelled(b) and not spec_of_type(a).agrees_with(spec_of_type(b))
+
+
+def _retype(net: Net, op: Operation) -> bool:
+    if not isinstance(op, ge.GeOp) or isinstance(op, ge.Opaque) or op.regions:
+        return False
+    for value in op.operands:
+        if is_cut(value) or not is_modelled(value.type):
+            return False
+        if _may_be_sizes(value) and not isinstance(value.owner, ge.Const):
+            return False
+    try:
+        op.check_structure()
+        apply_formats(op, keep_filter=not net.is_draft)
+        specs = op.infer_results([ge.spec_of(value) for value in op.operands])
+    except GeError:
+        return False
+    for result, spec in zip(op.results, specs, strict=False):
+        if result.type is not UNTYPED or result.uses:
+            set_type(result, type_of_spec(spec))
+    if not net.is_draft:
+        forget_implied_formats(op)
+    return True
+
+
+def _may_be_sizes(value: SSAValue) -> bool:
+    """Whether the elements of a node's output, and not only its type, may decide a shape."""
+    if not isinstance(value, OpResult) or not is_modelled(value.type):
+        return False
+    spec = spec_of_type(value.type)
+    return spec.dtype.is_integer and spec.shape is not None and len(spec.shape) <= 1
