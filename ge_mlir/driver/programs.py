@@ -10,7 +10,7 @@ from ge_mlir.runtime.executable import Executable, PackedWeight
 from ge_mlir.runtime.gem import read_gem
 from ge_mlir.runtime.machine import check_host
 from ge_mlir.runtime.program import Program
-from ge_mlir.support.errors import GeError, errors_in
+from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.lazy import Array
 from ge_mlir.support.weights import Blob, ComputedBlob
@@ -52,7 +52,15 @@ class StoredProgram:
                 return ComputedBlob(partial(_unpack, self._executable, weight), size)
             return weight
 
-        return parse_with(graph.text, str(self._path), find)
+        try:
+            return parse_with(graph.text, str(self._path), find)
+        except GeError as error:
+            reason = error.message.partition(";")[0]
+            if reason.startswith("unknown op"):
+                reason += "; a custom op needs its plug-in, given by --load-pass-plugin"
+            raise GeError(
+                f"cannot read the graph: {reason}", Location.of_file(self._path)
+            ) from None
 
     @property
     def entry(self) -> str:

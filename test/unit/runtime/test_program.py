@@ -166,3 +166,12 @@ def test_a_program_for_another_processor(dense, tmp_path, change, message):
     gem.write_gem(replace(dense[2]._executable, **change), tmp_path / "p.gem")
     with pytest.raises(GeError, match=message):
         ge_mlir.load_program(tmp_path / "p.gem")
+
+
+def test_a_custom_op_whose_plug_in_is_missing(tmp_path):
+    net = Net()
+    executable = net.check(net.op("Hardmax", net.input([3])), is_native=False).program._executable
+    graph = replace(executable.graph(), text=executable.graph().text.replace("Hardmax", "Mine"))
+    gem.write_gem(replace(executable, graph=lambda: graph), tmp_path / "p.gem")
+    with pytest.raises(GeError, match=r"unknown op 'ge\.Mine'; a custom op needs its plug-in"):
+        ge_mlir.load_program(tmp_path / "p.gem").run(net.feed)
