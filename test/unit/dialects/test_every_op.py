@@ -1,5 +1,8 @@
 """What every op must have. Each function of the examples runs in onnxruntime, through export."""
 
+import importlib
+import pkgutil
+
 import generate_op_reference
 import judge
 import numpy as np
@@ -45,6 +48,13 @@ def exported(text, opset):
     module = ge_mlir.parse(text)
     module.attributes["onnx.opset"] = IntegerAttr(opset, 64)
     return module, formats.to_onnx(module)
+
+
+def test_every_op_of_every_module_is_in_the_dialect():
+    for found in pkgutil.iter_modules(ge.__path__, f"{ge.__name__}."):
+        for member in vars(importlib.import_module(found.name)).values():
+            if isinstance(member, type) and str(vars(member).get("name")).startswith("ge."):
+                assert member in (*ge.GE.operations, *ge.GE.attributes)
 
 
 def test_the_reference_page_is_current():
