@@ -75,7 +75,8 @@ class _Tool:
             if options.output == "-" or not self.has_failed:
                 self._write([module for module in modules if module is not None])
         if self.before and not self.has_failed and len(modules) == 1 and modules[0] is not None:
-            print(summary_table(self.before, Census.of(modules[0])), file=sys.stderr)
+            after = self._census(modules[0], options.output)
+            print(summary_table(self.before, after), file=sys.stderr)
         if options.mlir_pass_statistics:
             print(self.statistics.report(), file=sys.stderr)
         if options.mlir_timing:
@@ -130,12 +131,18 @@ class _Tool:
         if options.input_shape:
             set_input_shapes(module, dict(options.input_shape))
         if self.wants_summary:
-            self.before = Census.of(module)
+            self.before = self._census(module, options.file)
         checkers = [self._checker(module)] if options.verify_numerics else []
         run_pipeline(module, self.passes, [*checkers, *self._instruments(module)], self.context)
         for checker in () if options.quiet else checkers:
             print(checker.report, file=sys.stderr)
         return module
+
+    def _census(self, module: ModuleOp, path: str) -> Census:
+        """From one ONNX file to another, what counts is the files' own nodes."""
+        census, ends = Census.of(module), (self.options.file, self.options.output)
+        is_readable = all(map(formats.is_onnx, ends)) and Path(path).is_file()
+        return census.with_nodes_of(path) if is_readable else census
 
     def _checker(self, module: ModuleOp) -> VerifyNumerics:
         from ge_mlir.driver.numerics import VerifyNumerics

@@ -10,6 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.traits import IsTerminator
 
 from ge_mlir.dialects import ge
+from ge_mlir.support.files import PathArg
 
 _MOST_ROWS = 15
 
@@ -33,6 +34,12 @@ class Census:
             elif not isinstance(op, ModuleOp | FuncOp) and not op.has_trait(IsTerminator):
                 ops[op.name.removeprefix("ge.")] += 1
         return Census(ops, sum(constants.values()))
+
+    def with_nodes_of(self, path: PathArg) -> Census:
+        """With the nodes of an ONNX file in place of the ops, which differ in name and number."""
+        from ge_mlir.formats.onnx.reading import node_types
+
+        return Census(Counter(node_types(path)), self.constant_bytes)
 
 
 def summary_table(before: Census, after: Census) -> str:

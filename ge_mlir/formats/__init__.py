@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 _ONNX = (".onnx", ".onnxtxt")
 
 
+def is_onnx(path: PathArg) -> bool:
+    return Path(path).suffix.lower() in _ONNX
+
+
 def is_mlir(path: PathArg) -> bool:
     """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
     return Path(path).suffix.lower() not in (*_ONNX, ".gem") and not is_air(path)
@@ -37,7 +41,7 @@ def read_model(path: Any, context: Context | None = None, *, concat_d: bool = Fa
 
         return adopt_custom_ops(from_onnx(path, concat_d=concat_d))
     with errors_in(path):
-        if Path(path).suffix.lower() in _ONNX:
+        if is_onnx(path):
             from ge_mlir.formats.onnx.reading import read_onnx
 
             return adopt_custom_ops(read_onnx(path, concat_d=concat_d))
@@ -54,7 +58,7 @@ def write_model(module: ModuleOp, path: PathArg) -> None:
     with errors_in(path):
         if is_mlir(path):
             return save_mlir(module, path)
-        if Path(path).suffix.lower() in _ONNX:
+        if is_onnx(path):
             from ge_mlir.formats.onnx.writing import write_onnx
 
             return write_onnx(without_custom_ops(module), path)

@@ -15,6 +15,7 @@ from ge_mlir.dialects.ge.fields import INTS, STRING
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.formats.onnx import attributes, metadata
+from ge_mlir.formats.onnx.notes import restore_notes
 from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
@@ -47,6 +48,7 @@ def export_model(module: ModuleOp) -> Exported:
         if source != name:
             writer.written.append(pb.NodeProto(op_type="Identity", input=[source], output=[name]))
     graph.node.extend(writer.written)
+    restore_notes(module, graph)
     graph.sparse_initializer.extend(writer.sparse_initializers)
     outputs = {value.name for value in graph.output}
     graph.value_info.extend(info for info in writer.value_info if info.name not in outputs)

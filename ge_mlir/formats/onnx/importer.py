@@ -13,6 +13,7 @@ from ge_mlir.dialects.ge.opaque import OPSET
 from ge_mlir.dialects.ge.signature import DEFAULT, DIMS, default_attr, packed_attrs
 from ge_mlir.formats.onnx import attributes, metadata
 from ge_mlir.formats.onnx.functions import opsets_of
+from ge_mlir.formats.onnx.notes import store_notes
 from ge_mlir.formats.onnx.proto import pb, to_text
 from ge_mlir.formats.onnx.scope import Model, Scope
 from ge_mlir.formats.onnx.table import RULES
@@ -59,6 +60,7 @@ def import_model(
     module.attributes[OPSET] = INT.encode(model.opsets.get("", scope.opset))
     header = metadata.header_of(proto, model.opsets, model.keeps_functions, tensors)
     module.attributes[metadata.HEADER] = StringAttr(to_text(header))
+    store_notes(graph, module)
     if tensors.has_side_files:
         module.attributes[metadata.EXTERNAL_DATA] = UnitAttr()
     return module

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.formats.onnx.importer import import_model
-from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.formats.onnx.proto import nested_nodes, pb
 from ge_mlir.formats.onnx.tensors import TensorReader, refuse_lfs_pointer
 from ge_mlir.formats.onnx.wire import without_weights
 from ge_mlir.support.errors import GeError, Location, require
@@ -20,6 +20,16 @@ from ge_mlir.support.weights import WeightFile
 
 def read_onnx(path: PathArg, *, concat_d: bool = False) -> ModuleOp:
     """A `.onnx` or `.onnxtxt` file. Large weights stay where they are until they are needed."""
+    model, file = _read_proto(path)
+    return import_model(model, str(path), TensorReader(Path(path).parent, file), concat_d)
+
+
+def node_types(path: PathArg) -> list[str]:
+    """The type of each node in the file's graph and its subgraphs. No weights are read."""
+    return [node.op_type for node in nested_nodes(_read_proto(path)[0].graph.node)]
+
+
+def _read_proto(path: PathArg) -> tuple[pb.ModelProto, WeightFile | None]:
     source, file = Path(path), None
     if source.suffix.lower() == ".onnxtxt":
         model = _parse_text(read_text(path), str(path))
@@ -34,7 +44,7 @@ def read_onnx(path: PathArg, *, concat_d: bool = False) -> ModuleOp:
         except DecodeError:
             raise GeError("expected an ONNX model, found a file that does not parse") from None
         _repair_names(model)
-    return import_model(model, str(path), TensorReader(source.parent, file), concat_d)
+    return model, file
 
 
 def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
