@@ -24,8 +24,8 @@ import onnxruntime
 
 FAULTS = ("wrong", "crashed", "broken", "grew")
 
-TWO_ULPS = {"bfloat16": 2**-6, "float16": 2**-9}
-"""ONNX's own runner allows bfloat16 this much. Two float16 Attention cases need the same."""
+BFLOAT16_RTOL = 2**-6
+"""The one way in which ONNX's own runner departs from a case's tolerances."""
 
 
 def cases():
@@ -57,8 +57,8 @@ def _matches(case, run):
                 if not np.array_equal(ours, theirs):
                     return False
                 continue
-            rtol = max(case.rtol, TWO_ULPS.get(theirs.dtype.name, 0))
-            wide = np.complex128 if theirs.dtype.kind == "c" else np.float64
+            rtol = max(case.rtol, BFLOAT16_RTOL) if theirs.dtype.name == "bfloat16" else case.rtol
+            wide = theirs.dtype if issubclass(theirs.dtype.type, np.inexact) else np.float32
             if not np.allclose(ours.astype(wide), theirs.astype(wide), rtol, case.atol, True):
                 return False
     return True

@@ -133,6 +133,14 @@ def export_with_number(w: Writer, op: ge.Adds | ge.Muls) -> str:
     return w.node("Cast", exact, to=CODES[dtype])
 
 
+_LARGEST = {
+    DType.F16: (2 - 2**-10) * 2**15,
+    DType.BF16: (2 - 2**-7) * 2**127,
+    DType.F32: (2 - 2**-23) * 2**127,
+    DType.F64: (2 - 2**-52) * 2**1023,
+}
+
+
 @rules.imports("Clip")
 def _import_clip(
     node: Node, x: SSAValue, low: SSAValue | None = None, high: SSAValue | None = None
@@ -140,6 +148,12 @@ def _import_clip(
     if node.opset < 11:
         bounds = node.attr("min", -_FLOAT_MAX), node.attr("max", _FLOAT_MAX)
         low, high = (node.constant(bound, node.spec(x).dtype) for bound in bounds)
+    dtype = node.spec(x).dtype
+    if largest := _LARGEST.get(dtype):  # an absent bound is finite, so it clips an infinity
+        # At opset 11, onnxruntime clips float16 at the bounds of float32, and ONNX does not.
+        modelled(None not in (low, high) or dtype is not DType.F16 or node.opset > 11)
+        low = node.constant(-largest, dtype) if low is None else low
+        high = node.constant(largest, dtype) if high is None else high
     if low is not None and high is not None:
         is_plain = node.spec(low).rank == node.spec(high).rank == 0
         modelled(is_plain or (node.rank(x) and node.spec(low).size == node.spec(high).size == 1))

@@ -1,0 +1,30 @@
+"""Results at the ends of the floats' range and precision."""
+
+import numpy as np
+import pytest
+from onnx import parser
+
+import ge_mlir
+
+
+def load(type, body):
+    header = f'<ir_version: 10, opset_import: ["": 21]> g ({type}[3] x) => ({type}[?] y)'
+    return ge_mlir.load(parser.parse_model(f"{header} {{ {body} }}"))
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("float16", "e"), ("float", "f"), ("double", "d")])
+@pytest.mark.parametrize("operands", ["x", "x, zero", 'x, "", zero'])
+def test_an_absent_bound_of_clip_is_the_largest_finite_float(type, dtype, operands):
+    module = load(type, f"zero = Constant<value = {type} {{0}}>() y = Clip({operands})")
+    ge_mlir.optimize(module)
+    x, largest = np.array([-np.inf, 1, np.inf], dtype), np.finfo(dtype).max
+    low = 0 if operands == "x, zero" else -largest
+    high = 0 if '""' in operands else largest
+    (found,) = ge_mlir.evaluate(ge_mlir.load(ge_mlir.to_onnx(module)), [x])
+    np.testing.assert_array_equal(found, np.clip(x, low, high))
+
+
+@pytest.mark.parametrize("x", [[1, 1e-20, 3e-20], [0.25, 7, 100], [1, 1, -0.75]])
+def test_the_logarithm_of_any_sum_is_accurate(x):
+    (found,) = ge_mlir.evaluate(load("double", "s = ReduceSum(x) y = Log(s)"), [np.array(x, "d")])
+    np.testing.assert_allclose(found, [np.log1p(x[0] - 1 + x[1] + x[2])], rtol=1e-14)
