@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.runtime.host import llvm
+from ge_mlir.runtime.host import architecture, llvm
 from ge_mlir.support.errors import GeError
+
+_PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.hint(i32 1)"}
 
 
 @cache
@@ -34,3 +37,11 @@ def object_code(source: str, target: Target) -> bytes:
 
 def assembly(source: str, target: Target) -> str:
     return _machine(target).emit_assembly(_parsed(source, target))
+
+
+@cache
+def launcher_code(target: Target) -> bytes:
+    """What runs the kernels. It is part of each program, so that running needs no LLVM."""
+    source = Path(__file__).with_name("launcher.ll").read_text()
+    pause = _PAUSES.get(architecture(target.triple), "@llvm.donothing()")
+    return object_code(source.replace("$PAUSE", pause), target)

@@ -16,6 +16,7 @@ from ge_mlir.analysis.groups import is_anchor
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.analysis.storage import is_static
 from ge_mlir.analysis.verifier import verify
+from ge_mlir.backends.codegen import launcher_code
 from ge_mlir.backends.cpu.target import find_target
 from ge_mlir.backends.interface import is_kernel
 from ge_mlir.dialects import ge
@@ -218,7 +219,7 @@ class _Compilation:
                 interface,
                 graph=cache(partial(stored_graph, self.module, entry, blobs)),
                 steps=steps,
-                objects=objects,
+                objects=[launcher_code(self.target), *objects],
                 constants=self.constants.load(blobs, self.scheduler.jobs),
                 arena_bytes=program.arena_size.value.data,
                 scratch_bytes=max(

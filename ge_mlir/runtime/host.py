@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
+import platform
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+_LLVM_NAMES = {"abm": "lzcnt", "bmi1": "bmi", "sse4_2": "sse4.2"}
 
 
 @cache
@@ -26,8 +30,16 @@ def architecture(triple: str) -> str:
     return triple.partition("-")[0].replace("arm64", "aarch64")
 
 
+def host_architecture() -> str:
+    return architecture(platform.machine())
+
+
 @cache
 def host_features() -> frozenset[str]:
+    """By LLVM's names. Linux tells them without LLVM, which a loaded program can do without."""
+    with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
+        flags = next(line for line in lines if line.startswith(("flags", "Features"))).split()
+        return frozenset(_LLVM_NAMES.get(flag, flag) for flag in flags)
     try:
         features = llvm().get_host_cpu_features()
     except RuntimeError:  # LLVM cannot tell on every system

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
+from ge_mlir.runtime.elf import LoadedObjects, UnsupportedObjectError
 from ge_mlir.runtime.host import llvm
 from ge_mlir.support.errors import GeError
 
@@ -11,7 +13,13 @@ from ge_mlir.support.errors import GeError
 class Library:
     """Linked machine code, which stays callable for as long as this object lives."""
 
-    def __init__(self, objects: Iterable[bytes], symbols: Iterable[str]) -> None:
+    def __init__(self, objects: Sequence[bytes], symbols: Iterable[str]) -> None:
+        try:
+            self._code: Any = LoadedObjects(objects)
+        except UnsupportedObjectError:
+            self._link_by_llvm(objects, symbols)
+
+    def _link_by_llvm(self, objects: Sequence[bytes], symbols: Iterable[str]) -> None:
         builder = llvm().JITLibraryBuilder().add_current_process()
         for image in objects:
             builder.add_object_img(image)
@@ -19,12 +27,12 @@ class Library:
             builder.export_symbol(symbol)
         self._jit = llvm().create_lljit_compiler(suppress_errors=True)
         try:
-            self._tracker = builder.link(self._jit, "kernels")
+            self._code = builder.link(self._jit, "kernels")
         except RuntimeError as error:
             raise GeError(f"cannot link the kernels: {' '.join(str(error).split())}") from None
 
     def address(self, symbol: str) -> int:
-        return self._tracker[symbol]
+        return self._code[symbol]
 
     def __del__(self) -> None:
-        vars(self).pop("_tracker", None)  # it must go before the JIT that it belongs to
+        vars(self).pop("_code", None)  # it must go before the JIT that it belongs to

@@ -1,4 +1,4 @@
-"""The Python side of `launcher.ll`, and the threads that help a run.
+"""The Python side of the launcher, which each program carries, and the threads that help a run.
 
 Helpers spin between the steps of a run, and sleep between runs.
 """
@@ -10,11 +10,9 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from queue import SimpleQueue
 
-from ge_mlir.runtime.host import architecture, host_triple, llvm
 from ge_mlir.runtime.jit import Library
 from ge_mlir.support.lazy import Array, np
 
@@ -33,31 +31,9 @@ _LINE = 8
 _GENERATION, _STATUS, _CLAIMS = _LINE, 2 * _LINE + 1, 3 * _LINE
 
 
-class _Launcher:
-    def __init__(self) -> None:
-        pause = {"x86_64": "pause", "aarch64": "yield"}.get(architecture(host_triple()), "")
-        source = Path(__file__).with_name("launcher.ll").read_text().replace("$PAUSE", pause)
-        llvm().initialize_native_asmparser()
-        machine = (
-            llvm()
-            .Target.from_triple(host_triple())
-            .create_target_machine(opt=1, reloc="pic", codemodel="small")
-        )
-        image = machine.emit_object(llvm().parse_assembly(source, llvm().create_context()))
-        self.library = Library([image], ["ge_lead", "ge_help", "ge_copy", "ge_is_false"])
-        word, pointer = ctypes.c_int64, ctypes.c_void_p
-        self.lead = ctypes.CFUNCTYPE(word, pointer, word, word)(self.library.address("ge_lead"))
-        self.help = ctypes.CFUNCTYPE(None, pointer, word)(self.library.address("ge_help"))
-
-
-_launcher = cache(_Launcher)
-_starting = threading.Lock()
-
-
-def builtin_kernel(name: str) -> int:
-    """The address of `ge_copy` or `ge_is_false`."""
-    with _starting:
-        return _launcher().library.address(name)
+SYMBOLS = ("ge_lead", "ge_help", "ge_copy", "ge_is_false")
+_LEAD = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_HELP = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
 class _Helpers:
@@ -87,19 +63,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.reset)
 
 
-def _help(state: Array, thread: int) -> None:
-    _launcher().help(state.ctypes.data, thread)
+def _help(library: Library, state: Array, thread: int) -> None:
+    """It may start after the run has ended, so it keeps the code and the state alive."""
+    _HELP(library.address("ge_help"))(state.ctypes.data, thread)
 
 
 def run_steps(
-    steps: Array, table: Array, scratch: Array, threads: int, times: Array | None
+    library: Library, steps: Array, table: Array, scratch: Array, threads: int, times: Array | None
 ) -> tuple[int, int]:
     """The step at which the run ended, and its status: 0 if all went well.
 
     `steps` has a row per `%Step`, and `scratch` one per thread. `times` gathers nanoseconds.
     """
-    with _starting:
-        lead = _launcher().lead
+    lead = _LEAD(library.address("ge_lead"))
     state = np.zeros(_CLAIMS + _LINE * threads, np.int64)
     state[:_LINE] = (
         steps.ctypes.data,
@@ -114,7 +90,7 @@ def run_steps(
     step, address = 0, state.ctypes.data
     try:
         if threads > 1:
-            _helpers.start([partial(_help, state, thread) for thread in range(1, threads)])
+            _helpers.start([partial(_help, library, state, thread) for thread in range(1, threads)])
         while step < len(steps) and not state[_STATUS]:
             step = lead(address, step, _PATIENCE_NANOSECONDS)
     finally:

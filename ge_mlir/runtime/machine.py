@@ -11,7 +11,7 @@ from typing import Any
 from ge_mlir.runtime import launcher
 from ge_mlir.runtime.abi import ALIGNMENT, KernelFault
 from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step, aligned_bytes
-from ge_mlir.runtime.host import architecture, host_features, host_triple
+from ge_mlir.runtime.host import architecture, host_architecture, host_features
 from ge_mlir.runtime.jit import Library
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
@@ -28,9 +28,10 @@ _LEAST_SHARED_FLOPS = 200_000
 
 def check_host(executable: Executable) -> None:
     advice = "compile it again on this machine, or with --target cpu:generic"
-    if architecture(executable.triple) != architecture(host_triple()):
+    if architecture(executable.triple) != host_architecture():
         raise GeError(
-            f"the program is for {executable.triple}, and this machine is {host_triple()}; {advice}"
+            f"the program is for {executable.triple}, and this machine is {host_architecture()}; "
+            f"{advice}"
         )
     if missing := [name for name in executable.features if name not in host_features()]:
         raise GeError(f"the program needs {', '.join(missing)}, which this CPU lacks; {advice}")
@@ -43,7 +44,7 @@ class Machine:
         self.evaluate = evaluate
         self.steps = executable.steps or ()
         symbols = dict.fromkeys(step.symbol for step in self.steps if step.kind == "kernel")
-        self.library = Library(executable.objects, symbols) if symbols else None
+        self.library = Library(executable.objects, [*launcher.SYMBOLS, *symbols])
         self._is_worth_sharing = sum(step.flops for step in self.steps) >= _LEAST_SHARED_FLOPS
         self._idle: list[_Workspace] = []
         self._lock = threading.Lock()
@@ -61,8 +62,9 @@ class Machine:
 class _Workspace:
     """The memory and tables of one run at a time."""
 
-    def __init__(self, executable: Executable, library: Library | None, evaluate: Evaluate) -> None:
+    def __init__(self, executable: Executable, library: Library, evaluate: Evaluate) -> None:
         self._executable = executable
+        self._library = library
         self._steps = executable.steps or ()
         self._scratch = np.empty((0, 0), np.uint8)
         self._memory = _Memory(executable, evaluate)
@@ -84,13 +86,13 @@ class _Workspace:
             if pointer.space in ("arena", "constant"):
                 self._table[slot] = self._memory.address(pointer)
 
-    def _address(self, step: Step, library: Library | None) -> int:
+    def _address(self, step: Step, library: Library) -> int:
         if step.kind == "numpy":
             self._callbacks.append(launcher.KERNEL(partial(self._memory.run_numpy, step)))
             return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
-        if step.kind == "kernel" and library is not None:
+        if step.kind == "kernel":
             return library.address(step.symbol)
-        return launcher.builtin_kernel("ge_copy" if step.kind == "copy" else "ge_is_false")
+        return library.address("ge_copy" if step.kind == "copy" else "ge_is_false")
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None) -> list[Array]:
         if len(self._scratch) < threads:
@@ -106,7 +108,7 @@ class _Workspace:
             for slot, pointer in self._moving:
                 self._table[slot] = self._memory.address(pointer)
             index, status = launcher.run_steps(
-                self._rows, self._table, self._scratch, threads, times
+                self._library, self._rows, self._table, self._scratch, threads, times
             )
         finally:
             del spaces["input"], spaces["output"]

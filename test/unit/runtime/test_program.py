@@ -11,7 +11,7 @@ from native import Net
 
 import ge_mlir
 from ge_mlir import GeError
-from ge_mlir.runtime import gem
+from ge_mlir.runtime import elf, gem
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_a_native_program_loads_without_xdsl(dense, tmp_path):
         import sys
         from ge_mlir.cli.run import main
         assert main(["p.gem", "--input", "x0=x.npy", "-o", "y.npz"]) == 0
-        assert not {"xdsl", "onnx"} & set(sys.modules)
+        assert not {"xdsl", "onnx", "llvmlite"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     judge.assert_agree(list(np.load(tmp_path / "y.npz").values()), judge.run(model, {"x0": x}))
@@ -175,3 +175,10 @@ def test_a_custom_op_whose_plug_in_is_missing(tmp_path):
     gem.write_gem(replace(executable, graph=lambda: graph), tmp_path / "p.gem")
     with pytest.raises(GeError, match=r"unknown op 'ge\.Mine'; a custom op needs its plug-in"):
         ge_mlir.load_program(tmp_path / "p.gem").run(net.feed)
+
+
+def test_llvm_links_what_our_own_loader_cannot(monkeypatch):
+    monkeypatch.setattr(elf, "_X86_64", None)
+    net = Net()
+    result = net.check(net.op("Sin", net.op("MatMul", net.input([60, 70]), net.weight([70, 50]))))
+    assert not isinstance(result.program._machine.library._code, elf.LoadedObjects)

@@ -1,4 +1,4 @@
-; Runs a program's steps with no Python between them. `launcher.py` documents `%State`.
+; Runs a program's steps with no Python between them. `runtime/launcher.py` documents `%State`.
 ;
 ; The leader splits each step into one part per thread and publishes it under a new generation.
 ; A thread takes its own part first, then any that nobody has taken. So a helper that is late, or
@@ -40,7 +40,7 @@ yield:
   call i32 @sched_yield()
   ret void
 pause:
-  call void asm sideeffect "$PAUSE", ""()
+  call void $PAUSE
   ret void
 }
 

@@ -1,0 +1,110 @@
+"""A loader for the x86-64 ELF objects that kernels compile to.
+
+LLVM's own would add 70 MB to a process that only runs a program, which is more than most models.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ge_mlir.runtime.abi import ALIGNMENT
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.shapes import round_up
+
+_IDENTITY = b"\x7fELF\x02\x01"  # 64 bits, little-endian
+_X86_64 = 62
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATION = struct.Struct("<QIIq")
+_SHT_SYMTAB, _SHT_RELA = 2, 4
+_SHF_WRITE, _SHF_ALLOC = 1, 2
+_R_X86_64_PC32, _R_X86_64_PLT32 = 2, 4
+_JUMP_TO_NEXT_WORD = b"\xff\x25\0\0\0\0"  # jmp *0(%rip)
+
+
+class UnsupportedObjectError(Exception):
+    """It takes a full linker."""
+
+
+class _Section(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+
+class LoadedObjects:
+    """Code and constants in one mapping, which is never writable and executable at once."""
+
+    def __init__(self, objects: Iterable[bytes]) -> None:
+        self._image = bytearray()
+        self._offsets: dict[str, int] = {}
+        self._stubs: dict[str, int] = {}
+        self._process = ctypes.CDLL(None, use_errno=True)
+        for data in objects:
+            self._add(data)
+        self._memory = mmap.mmap(-1, len(self._image), mmap.MAP_PRIVATE)
+        self._memory.write(self._image)
+        self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
+        range_ = ctypes.c_void_p(self._start), ctypes.c_size_t(len(self._image))
+        if self._process.mprotect(*range_, mmap.PROT_READ | mmap.PROT_EXEC):
+            raise GeError(f"this system does not let code be loaded (errno {ctypes.get_errno()})")
+
+    def __getitem__(self, symbol: str) -> int:
+        return self._start + self._offsets[symbol]
+
+    def _append(self, data: bytes, alignment: int) -> int:
+        self._image += bytes(round_up(len(self._image), alignment) - len(self._image)) + data
+        return len(self._image) - len(data)
+
+    def _add(self, data: bytes) -> None:
+        if not data.startswith(_IDENTITY) or struct.unpack_from("<H", data, 18) != (_X86_64,):
+            raise UnsupportedObjectError
+        table, count = struct.unpack_from("<Q12xH", data, 40)
+        sections = [
+            _Section(*_SECTION.unpack_from(data, table + n * _SECTION.size)) for n in range(count)
+        ]
+
+        def contents(section: _Section) -> bytes:
+            return data[section.offset : section.offset + section.size]
+
+        if any(section.flags & _SHF_WRITE for section in sections):
+            raise UnsupportedObjectError
+        starts = {
+            number: self._append(contents(section), max(section.alignment, ALIGNMENT))
+            for number, section in enumerate(sections)
+            if section.flags & _SHF_ALLOC
+        }
+        symbols = next(section for section in sections if section.type == _SHT_SYMTAB)
+        names = contents(sections[symbols.link])
+        places = []
+        for at, info, _, home, value, _ in _SYMBOL.iter_unpack(contents(symbols)):
+            name = names[at : names.index(0, at)].decode()
+            places.append(starts.get(home, 0) + value if home or not name else self._stub(name))
+            if home and info >> 4:  # a global symbol
+                self._offsets[name] = places[-1]
+        for section in (section for section in sections if section.type == _SHT_RELA):
+            for offset, kind, symbol, addend in _RELOCATION.iter_unpack(contents(section)):
+                if kind not in (_R_X86_64_PC32, _R_X86_64_PLT32):
+                    raise UnsupportedObjectError
+                place = starts[section.info] + offset
+                struct.pack_into("<i", self._image, place, places[symbol] + addend - place)
+
+    def _stub(self, name: str) -> int:
+        """A way to a function of the C library, which may lie too far off for a plain call."""
+        if name not in self._stubs:
+            if not hasattr(self._process, name):
+                raise UnsupportedObjectError
+            address = ctypes.cast(self._process[name], ctypes.c_void_p).value
+            self._stubs[name] = self._append(_JUMP_TO_NEXT_WORD + struct.pack("<Q", address), 16)
+        return self._stubs[name]
