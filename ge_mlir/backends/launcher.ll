@@ -1,10 +1,11 @@
 ; Runs a program's steps with no Python between them. `runtime/launcher.py` documents `%State`.
 ;
-; The leader splits each step into one part per thread and publishes it under a new generation.
-; A thread takes its own part first, then any that nobody has taken. So a helper that is late, or
-; never comes, delays nothing.
+; The leader splits each step into a few parts per thread and publishes it under a new generation,
+; whose low four bits say how many. A thread takes its own parts first, then any that nobody has
+; taken. So a helper that is late, or never comes, delays nothing.
 
-%Step = type { ptr, i64, i64, i64, i64 } ; kernel, first slot, work items, next, next if not 0
+; kernel, first slot, work items, next step, next step if the status is not 0, parts per thread
+%Step = type { ptr, i64, i64, i64, i64, i64 }
 %Line = type { i64, i64, [6 x i64] }
 %State = type { ptr, i64, ptr, i64, ptr, i64, ptr, i64, %Line, %Line, [0 x %Line] }
 
@@ -91,11 +92,14 @@ define internal void @take_parts(ptr %state, i64 %generation, i64 %thread) nounw
 entry:
   %threads.at = getelementptr %State, ptr %state, i32 0, i32 3
   %threads = load i64, ptr %threads.at
+  %each = and i64 %generation, 15
+  %parts = mul i64 %threads, %each
+  %own = mul i64 %thread, %each
   br label %try
 try:
   %turn = phi i64 [0, %entry], [%turn.next, %advance]
-  %around = add i64 %thread, %turn
-  %part = urem i64 %around, %threads
+  %around = add i64 %own, %turn
+  %part = urem i64 %around, %parts
   %claim = getelementptr %State, ptr %state, i32 0, i32 10, i64 %part
   %glimpse = load atomic i64, ptr %claim monotonic, align 8
   %looks_free = icmp slt i64 %glimpse, %generation
@@ -111,15 +115,15 @@ run:
   %items = load i64, ptr %items.at
   %low = mul i64 %items, %part
   %high = add i64 %low, %items
-  %begin = udiv i64 %low, %threads
-  %end = udiv i64 %high, %threads
+  %begin = udiv i64 %low, %parts
+  %end = udiv i64 %high, %parts
   call void @run_range(ptr %state, ptr %step, i64 %begin, i64 %end, i64 %thread)
   %done.at = getelementptr %State, ptr %state, i32 0, i32 9
   atomicrmw add ptr %done.at, i64 1 release
   br label %advance
 advance:
   %turn.next = add i64 %turn, 1
-  %again = icmp slt i64 %turn.next, %threads
+  %again = icmp slt i64 %turn.next, %parts
   br i1 %again, label %try, label %return
 return:
   ret void
@@ -142,7 +146,12 @@ share:
   %step.at = getelementptr %State, ptr %state, i32 0, i32 8, i32 1
   %done.at = getelementptr %State, ptr %state, i32 0, i32 9
   %last = load atomic i64, ptr %generation.at monotonic, align 8
-  %generation = add i64 %last, 1
+  %each.at = getelementptr %Step, ptr %step, i32 0, i32 5
+  %each = load i64, ptr %each.at
+  %parts = mul i64 %threads, %each
+  %filled = or i64 %last, 15
+  %fresh = add i64 %filled, 1
+  %generation = or i64 %fresh, %each
   store ptr %step, ptr %step.at
   store atomic i64 0, ptr %done.at monotonic, align 8
   store atomic i64 %generation, ptr %generation.at release, align 8
@@ -151,7 +160,7 @@ share:
 check:
   %spins = phi i64 [0, %share], [%spins.next, %wait]
   %done = load atomic i64, ptr %done.at acquire, align 8
-  %is_done = icmp eq i64 %done, %threads
+  %is_done = icmp eq i64 %done, %parts
   br i1 %is_done, label %return, label %wait
 wait:
   call void @relax(i64 %spins)

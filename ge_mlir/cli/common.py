@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import Diagnostic, GeError
 from ge_mlir.support.files import read_text
 from ge_mlir.support.reporting import Reporter
@@ -27,8 +30,9 @@ def new_parser(command: str, description: str, **options: Any) -> argparse.Argum
 
 def run_command(command: str, body: Callable[[], int]) -> int:
     """The exit status of `body`, or of the error that stops it."""
+    atexit.register(gc.freeze)  # or the interpreter would walk all the IR as it exits
     try:
-        with Reporter(lambda diagnostic: show(diagnostic, command)).active():
+        with Reporter(lambda diagnostic: show(diagnostic, command)).active(), rare_collections():
             status = body()
         sys.stdout.flush()
         return status

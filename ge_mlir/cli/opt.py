@@ -21,7 +21,7 @@ from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.instruments import DumpIR, PrintIR, Statistics, Timing
-from ge_mlir.driver.pipeline import Instrument, rare_collections, run_pipeline
+from ge_mlir.driver.pipeline import Instrument, run_pipeline
 from ge_mlir.driver.summary import Census, summary_table
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
@@ -43,8 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if options.list_passes:
             print(describe_passes())
             return 0
-        with rare_collections():
-            return _Tool(options, passes).run()
+        return _Tool(options, passes).run()
 
     return run_command("ge-opt", body)
 

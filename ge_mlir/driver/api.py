@@ -13,10 +13,11 @@ from xdsl.passes import ModulePass
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verify
 from ge_mlir.driver.numerics import NumericsReport, VerifyNumerics
-from ge_mlir.driver.pipeline import rare_collections, run_pipeline
+from ge_mlir.driver.pipeline import run_pipeline
 from ge_mlir.driver.registry import parse_pipeline
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
+from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import errors_in, require
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.inputs import Inputs

@@ -28,12 +28,13 @@ from ge_mlir.driver.instructions import ProgramBuilder
 from ge_mlir.driver.instruments import DumpIR, Timing
 from ge_mlir.driver.kernels import GroupKernels, program_kernels, refuse_opaque_ops
 from ge_mlir.driver.linking import Constants, flatten_steps, stored_graph
-from ge_mlir.driver.pipeline import rare_collections, run_pipeline
+from ge_mlir.driver.pipeline import run_pipeline
 from ge_mlir.driver.scheduling import Scheduler
 from ge_mlir.driver.stage_passes import FuseGroups
 from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
+from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import suggestion
 from ge_mlir.support.files import read_text
 from ge_mlir.support.lazy import Array
@@ -126,7 +127,8 @@ class _Compilation:
             self.pass_dumps = [DumpIR(Path(context.dump_dir))]
         is_fixed = all(map(is_static, function.args))
         if is_fixed and context.last_stage.includes(CompilationStage.LOWERING):
-            self.scheduler.expect(sum(map(is_anchor, module.walk())) // 3)
+            kinds = {(op.name, *op.operand_types) for op in module.walk() if is_anchor(op)}
+            self.scheduler.expect(len(kinds))
         with self.timing.measure("passes"):
             self.optimize(is_fixed)
         function = signature.entry_function(module, entry)
@@ -208,7 +210,6 @@ class _Compilation:
                 function.sym_name.data: function for function in signature.functions(self.module)
             }
             steps, blobs = flatten_steps(program, functions)
-            launches = [op for op in program.walk() if isinstance(op, ge.Launch)]
             interface = FuncOp(
                 program.sym_name.data,
                 program.function_type,
@@ -222,9 +223,6 @@ class _Compilation:
                 objects=[launcher_code(self.target), *objects],
                 constants=self.constants.load(blobs, self.scheduler.jobs),
                 arena_bytes=program.arena_size.value.data,
-                scratch_bytes=max(
-                    (op.scratch_bytes.value.data for op in launches if op.scratch_bytes), default=0
-                ),
             )
             self.finish(executable)
 

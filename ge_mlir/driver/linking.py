@@ -124,6 +124,7 @@ def _launch_step(
         op.group.value.data,
         symbol if op.title is None else op.title.data,
         0 if op.flops is None else op.flops.value.data,
+        0 if op.scratch_bytes is None else op.scratch_bytes.value.data,
     )
     if op.numpy is None:
         return step

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from ge_mlir.analysis.verifier import verify
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.formats.mlir.parser import new_context
+from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import GeError
 from ge_mlir.transforms.passes import GePass, PassGroup, run_nested, run_single
 
@@ -85,17 +85,3 @@ def _verify_after(pass_: ModulePass, module: ModuleOp) -> None:
         verify(module)
     except GeError as error:
         raise GeError(f"{error.message} (after the pass '{pass_.name}')", error.location) from None
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """At its default threshold, the garbage collector takes a third of the time to build IR."""
-    before = gc.get_threshold()
-    if not 0 < before[0] < 100_000:
-        yield
-        return
-    gc.set_threshold(100_000, *before[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)

@@ -9,7 +9,7 @@ from typing import Self
 
 from ge_mlir.driver.cache import KernelCache
 from ge_mlir.driver.compilation import CompilationContext, CompilationStage, CompilationStatus
-from ge_mlir.driver.tasks import Outcome, Task, run_task
+from ge_mlir.driver.tasks import Outcome, Task, run_task, warm_up
 from ge_mlir.driver.workers import WorkerPool
 from ge_mlir.runtime.host import usable_cores
 
@@ -39,7 +39,7 @@ class Scheduler:
         """Start workers now if that many tasks call for them, so that they load meanwhile."""
         size = min(self.jobs, tasks // _TASKS_PER_WORKER)
         if self._executor is None and size > 1:
-            self._executor = self._pool = WorkerPool(size, preload=run_task.__module__)
+            self._executor = self._pool = WorkerPool(size, warm_up)
 
     def _dismiss(self) -> None:
         if self._pool is not None:

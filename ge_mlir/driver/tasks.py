@@ -19,10 +19,12 @@ from ge_mlir.backends.llvm import emit_llvm
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import NAME
 from ge_mlir.dialects.ge.signature import functions
+from ge_mlir.dialects.upstream import completed
 from ge_mlir.driver.compilation import CompilationStage, CompilationStatus
-from ge_mlir.driver.pipeline import rare_collections
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
+from ge_mlir.runtime.host import llvm
+from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import GeError, Location
 
 
@@ -64,6 +66,13 @@ def task_text(group: ge.FusionGroup) -> str:
 def kernel_symbol(group: ge.FusionGroup, text: str) -> str:
     words = re.findall(r"[a-z0-9]+", group_title(group).lower())[:4]
     return "_".join([*words, sha256(text.encode()).hexdigest()[:12]])
+
+
+def warm_up() -> None:
+    """Load what the first task would, while a worker has nothing else to do."""
+    llvm()
+    for dialect in ("arith", "math", "memref", "scf", "vector"):
+        completed(dialect)
 
 
 def run_task(task: Task) -> Outcome:

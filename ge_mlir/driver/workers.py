@@ -6,6 +6,7 @@ again, and forking hangs beside threads. These start a plain interpreter and tal
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import subprocess
@@ -16,7 +17,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
-from importlib import import_module
+from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import Any
 
@@ -28,11 +29,11 @@ class WorkerDiedError(RuntimeError):
 
 
 class WorkerPool(Executor):
-    """`preload` names a module that each worker imports while it waits for its first job."""
+    """Each worker first calls `prepare`, a function at the top of some module."""
 
-    def __init__(self, size: int, preload: str) -> None:
+    def __init__(self, size: int, prepare: Callable[[], object]) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._workers = [_Worker(preload) for _ in range(size)]
+        self._workers = [_Worker(f"{prepare.__module__}:{prepare.__name__}") for _ in range(size)]
         self._threads = [
             threading.Thread(target=w.serve, args=(self._jobs,), daemon=True) for w in self._workers
         ]
@@ -55,8 +56,8 @@ class WorkerPool(Executor):
 
 
 class _Worker:
-    def __init__(self, preload: str) -> None:
-        self._preload = preload
+    def __init__(self, prepare: str) -> None:
+        self._prepare = prepare
         self._process: subprocess.Popen[bytes] | None = None
         self._is_aborted = False
 
@@ -88,7 +89,7 @@ class _Worker:
             "serve(sys.argv[1])"
         )
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", code, self._preload, *map(str, sys.path)],
+            [sys.executable, "-P", "-c", code, self._prepare, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -152,11 +153,12 @@ def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> None:
         raise error
 
 
-def serve(preload: str) -> None:
+def serve(prepare: str) -> None:
     """The worker's side. It ends when the parent closes the pipe, or is gone."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # nothing that a job prints may get into the replies
-    import_module(preload)
+    gc.set_threshold(100_000)
+    resolve_name(prepare)()
     with suppress(EOFError, BrokenPipeError):
         while True:
             function, args, kwargs = pickle.load(sys.stdin.buffer)

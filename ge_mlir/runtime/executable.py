@@ -50,6 +50,7 @@ class Step:
     group: int = -1
     title: str = ""
     flops: int = 0
+    scratch_bytes: int = 0
     operands: tuple[Layout, ...] = ()
     results: tuple[Layout, ...] = ()
 
@@ -94,7 +95,6 @@ class Executable:
     objects: Sequence[bytes] = ()
     constants: Sequence[Array] = ()
     arena_bytes: int = 0
-    scratch_bytes: int = 0
 
 
 def aligned_bytes(size: int) -> Array:

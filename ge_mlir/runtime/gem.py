@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import mmap
 import struct
+import threading
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -49,8 +50,20 @@ class _Sections:
         return start, self._end - start
 
     def _write(self, chunk: Any) -> None:
+        if len(chunk) < _CHUNK_BYTES:
+            self._sum(chunk)
+            self._end += self._file.write(chunk)
+            return
+        # Summing takes about as long as writing, and neither holds the GIL.
+        summing = threading.Thread(target=self._sum, args=(chunk,))
+        summing.start()
+        try:
+            self._end += self._file.write(chunk)
+        finally:
+            summing.join()
+
+    def _sum(self, chunk: Any) -> None:
         self.checksum = zlib.crc32(chunk, self.checksum)
-        self._end += self._file.write(chunk)
 
 
 def write_gem(executable: Executable, path: PathArg) -> None:
@@ -78,7 +91,6 @@ def write_gem(executable: Executable, path: PathArg) -> None:
             "inputs": [(name, _spec_json(spec)) for name, spec in executable.inputs],
             "outputs": [(name, _spec_json(spec)) for name, spec in executable.outputs],
             "arena_bytes": executable.arena_bytes,
-            "scratch_bytes": executable.scratch_bytes,
             "steps": None if steps is None else list(map(asdict, steps)),
             "objects": [sections.add([image]) for image in executable.objects],
             "constants": list(map(array, executable.constants)),
@@ -169,10 +181,7 @@ def _executable(manifest: dict[str, Any], mapped: Array) -> Executable:
         steps=None if manifest["steps"] is None else list(map(_step, manifest["steps"])),
         objects=[section(place).tobytes() for place in manifest["objects"]],
         constants=list(map(section, manifest["constants"])),
-        **{
-            key: manifest[key]
-            for key in ("target", "triple", "features", "arena_bytes", "scratch_bytes")
-        },
+        **{key: manifest[key] for key in ("target", "triple", "features", "arena_bytes")},
     )
 
 

@@ -19,6 +19,8 @@ from ge_mlir.support.lazy import Array, np
 KERNEL = ctypes.CFUNCTYPE(
     ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p
 )
+MOST_PARTS = 8
+"""Per thread, in one step."""
 FAIL = -1
 """As the step that comes next: there is none, and the run has failed."""
 
@@ -26,7 +28,7 @@ _PATIENCE_NANOSECONDS = 50_000_000
 """In a loop, the leader comes back to Python this often, so that Ctrl-C can stop it."""
 
 # The state is 64-bit words. After the eight that `run_steps` fills come cache lines: one with the
-# generation and the current step, one with the parts done and the status, and one claim per thread.
+# generation and the current step, one with the parts done and the status, and one claim per part.
 _LINE = 8
 _GENERATION, _STATUS, _CLAIMS = _LINE, 2 * _LINE + 1, 3 * _LINE
 
@@ -76,7 +78,7 @@ def run_steps(
     `steps` has a row per `%Step`, and `scratch` one per thread. `times` gathers nanoseconds.
     """
     lead = _LEAD(library.address("ge_lead"))
-    state = np.zeros(_CLAIMS + _LINE * threads, np.int64)
+    state = np.zeros(_CLAIMS + _LINE * threads * MOST_PARTS, np.int64)
     state[:_LINE] = (
         steps.ctypes.data,
         len(steps),

@@ -24,6 +24,8 @@ _RAISED = 100
 """The status of a NumPy step that raised."""
 _LEAST_SHARED_FLOPS = 200_000
 """Below this, a run is over before a helper has woken."""
+_FLOPS_PER_PART = 20_000_000
+_CHEAP_SCRATCH_BYTES = 4096
 
 
 def check_host(executable: Executable) -> None:
@@ -35,6 +37,13 @@ def check_host(executable: Executable) -> None:
         )
     if missing := [name for name in executable.features if name not in host_features()]:
         raise GeError(f"the program needs {', '.join(missing)}, which this CPU lacks; {advice}")
+
+
+def _parts(step: Step) -> int:
+    """Per thread. More even out a slow core, but each part fills the scratch memory again."""
+    if step.scratch_bytes > _CHEAP_SCRATCH_BYTES:
+        return 1
+    return min(max(step.flops // _FLOPS_PER_PART, 1), launcher.MOST_PARTS)
 
 
 class Machine:
@@ -74,10 +83,17 @@ class _Workspace:
         for step in self._steps:
             otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
             rows.append(
-                (self._address(step, library), len(pointers), step.work_items, step.next, otherwise)
+                (
+                    self._address(step, library),
+                    len(pointers),
+                    step.work_items,
+                    step.next,
+                    otherwise,
+                    _parts(step),
+                )
             )
             pointers += step.pointers
-        self._rows = np.array(rows, np.int64).reshape(-1, 5)
+        self._rows = np.array(rows, np.int64).reshape(-1, 6)
         self._table = np.zeros(len(pointers), np.int64)
         self._moving = [
             (slot, p) for slot, p in enumerate(pointers) if p.space in ("input", "output")
@@ -96,7 +112,7 @@ class _Workspace:
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None) -> list[Array]:
         if len(self._scratch) < threads:
-            size = round_up(self._executable.scratch_bytes + 1, ALIGNMENT)
+            size = round_up(max((s.scratch_bytes for s in self._steps), default=0) + 1, ALIGNMENT)
             self._scratch = aligned_bytes(threads * size).reshape(threads, size)
         spaces = self._memory.spaces
         spaces["input"] = [np.require(array, requirements=("C", "A")) for array in inputs]

@@ -22,6 +22,7 @@ class PrepareForKernels(PassGroup):
     """Fix shapes, decompose ops, merge matmuls and assign layouts, as compiling does."""
 
     name = "prepare-for-kernels"
+    verifies_members = False
 
     def schedule(self) -> Schedule:
         yield InlineComposites()

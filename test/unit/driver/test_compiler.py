@@ -96,7 +96,7 @@ class Sabotaged(WorkerPool):
 
 
 def test_a_dead_worker_fails_only_its_groups(cnn, tmp_path):
-    with Sabotaged(1, "os") as pool:
+    with Sabotaged(1, os.getpid) as pool:
         result = ge_mlir.compile(cnn, executor=pool, dump_dir=tmp_path)
     failed = [
         group.name for group in result.groups if group.status is not CompilationStatus.SUCCESS
@@ -118,7 +118,7 @@ def test_a_dead_worker_fails_only_its_groups(cnn, tmp_path):
 
 
 def test_the_pool_passes_on_results_exceptions_and_last_words():
-    with WorkerPool(2, "os") as pool:
+    with WorkerPool(2, os.getpid) as pool:
         assert pool.submit(print, "noise").result() is None
         with pytest.raises(ValueError, match="invalid literal"):
             pool.submit(int, "x").result()

@@ -73,6 +73,11 @@ def test_threads_share_a_program_and_keep_their_own_outputs(dense):
         np.testing.assert_array_equal(y, found[0] * 2**n)
 
 
+def test_a_large_step_is_shared_out_in_many_parts():
+    net = Net()
+    net.check(net.op("MatMul", net.input([300, 600]), net.weight([600, 500])))
+
+
 def test_helpers_sleep_between_runs(dense):
     _, x, program = dense
     program.run([x], threads=4)
