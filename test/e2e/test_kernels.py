@@ -67,12 +67,14 @@ def test_winograd(seed):
     assert any("winograd" in group.lowered_function for group in result.groups)
 
 
-def test_without_winograd_an_infinity_stays_in_its_window():
+@pytest.mark.parametrize("target", [*TARGETS, "cpu:no-winograd"])
+def test_nans_and_infinities_stay_in_their_windows(target):
     net = Net()
-    x = net.random([1, 32, 16, 16])
-    x[0, 3, 5, 5] = np.inf
-    y = net.op("Conv", net.input(value=x), net.weight([32, 32, 3, 3]), pads=[1] * 4)
-    net.check(y, target="cpu:no-winograd")
+    x = net.random([1, 48, 18, 21])
+    x[0, 3, 5, 5], x[0, 9, 17, 20], x[0, 0, 0, 12] = np.inf, -np.inf, np.nan
+    y = net.op("Conv", net.input(value=x), net.weight([43, 48, 3, 3]), pads=[1] * 4)
+    kernels = [group.lowered_function for group in net.check(y, target=target).groups]
+    assert any("winograd" in kernel for kernel in kernels) == (target != "cpu:no-winograd")
 
 
 @seeded(12)

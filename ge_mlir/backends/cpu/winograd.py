@@ -1,11 +1,13 @@
 """3 x 3 convolution by Winograd's F(m x m, 3 x 3): a quarter of the multiplications for m = 4.
 
 A band of tiles is transformed once. Each panel of output channels then takes one matrix product per
-point of a tile, and is transformed back while it is still in the cache.
+point of a tile, and is transformed back while it is still in the cache. The transforms would spread
+a NaN or an infinity over its whole tile, so a tile that has one is convolved directly instead.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -15,9 +17,9 @@ from ge_mlir.backends.cpu.gemm import Gemm, Tile, fitting_tiles, panel_columns
 from ge_mlir.backends.cpu.image import Image
 from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize
+from ge_mlir.backends.indexing import ZERO, Index, IndexLike, Indices, delinearize
 from ge_mlir.backends.memory import Tensor
-from ge_mlir.backends.values import Val, constant, index_value, select
+from ge_mlir.backends.values import Val, constant, fold, fold_nest, index_value, select
 from ge_mlir.dialects import ge
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.packing import Packing
@@ -122,145 +124,135 @@ def _cycles(points: int, tiles: int, length: int, tile: Tile, channels: int, col
     return (bands * (spread + band) + shared) / 2 + waiting
 
 
-def lower_winograd(image: Image, weights: Weights, finish: Output, plan: WinogradPlan) -> None:
+def lower_winograd(image: Image, weights: Weights, output: Output, plan: WinogradPlan) -> None:
     kernel, builder = image.elements.kernel, image.elements.builder
-    size, tile, length = plan.size, plan.tile, plan.band_tiles
-    side, channels, columns = size + 2, image.channels, weights.columns
-    grid = (*image.batch, *(ceil_div(steps, size) for steps in image.steps))
-    panels = ceil_div(columns, tile.columns)
-
-    def tiles_of(depth: int) -> Tensor:
-        memory = kernel.scratch(DType.F32, [length, side * side * depth + _SKEW]).memory
-        return Tensor(memory, (side * side * depth + _SKEW, side * depth, depth, 1))
-
-    inputs, outputs = tiles_of(channels), tiles_of(tile.columns)
-    right = kernel.packed(weights.value, _packing(weights, channels, size, tile))
-
+    tile, length, columns = plan.tile, plan.band_tiles, weights.columns
+    grid = (*image.batch, *(ceil_div(steps, plan.size) for steps in image.steps))
+    panels, steps = ceil_div(columns, tile.columns), _Steps(image, weights, output, plan)
     for number, panel in kernel.work([ceil_div(prod(grid), length), panels]):
         first = block_start(number, prod(grid), length)
         with builder.when(kernel.starts_run(panels)):
             for row in builder.loop(length, "tile"):
-                _transform_input(image, inputs, row, delinearize(first + row, grid), plan)
+                steps.transform_input(row, delinearize(first + row, grid))
         for column, width in panel_columns(builder, panel, columns, tile):
-            for point in builder.loop(side * side, "point"):
-                _multiply(
-                    inputs,
-                    outputs,
-                    right,
-                    point,
-                    panel,
-                    plan,
-                    channels,
-                    round_up(width, tile.lanes),
-                )
+            for point in builder.loop((plan.size + 2) ** 2, "point"):
+                steps.multiply(point, panel, round_up(width, tile.lanes))
             for row in builder.loop(length, "tile"):
                 for span in spans(builder, width, tile.lanes, min(tile.columns, 2 * tile.lanes)):
-                    _transform_output(
-                        image,
-                        outputs,
-                        row,
-                        delinearize(first + row, grid),
-                        span,
-                        column,
-                        size,
-                        finish,
-                    )
+                    steps.transform_output(row, delinearize(first + row, grid), column, span)
 
 
-def _packing(weights: Weights, channels: int, size: int, tile: Tile) -> Packing:
-    assert weights.column_axis is not None
-    panels = ceil_div(weights.columns, tile.columns)
-    return (
-        Packing()
-        .then("transpose", *weights.depth_axes, weights.column_axis)
-        .then("pad", 3, 3, channels, panels * tile.columns)
-        .then("winograd", size)
-        .then("reshape", (size + 2) ** 2, channels, panels, tile.columns)
-        .then("transpose", 2, 0, 1, 3)
-    )
+class _Steps:
+    """A `row` is a tile's number in its band, and its `place` is its batch and grid position."""
 
+    def __init__(self, image: Image, weights: Weights, output: Output, plan: WinogradPlan) -> None:
+        self.image, self.output, self.plan = image, output, plan
+        self.builder, self.side = image.elements.builder, plan.size + 2
+        self.spread, self.gather = _TRANSFORMS[plan.size]
+        self.inputs, self.outputs = self._tiles(image.channels), self._tiles(plan.tile.columns)
+        assert weights.column_axis is not None
+        panels = ceil_div(weights.columns, plan.tile.columns)
+        plain = Packing().then("transpose", *weights.depth_axes, weights.column_axis)
+        transformed = (
+            plain.then("pad", 3, 3, image.channels, panels * plan.tile.columns)
+            .then("winograd", plan.size)
+            .then("reshape", self.side**2, image.channels, panels, plan.tile.columns)
+            .then("transpose", 2, 0, 1, 3)
+        )
+        self.right = image.elements.kernel.packed(weights.value, transformed)
+        self.filter = image.elements.kernel.packed(weights.value, plain)
 
-def _transform_input(
-    image: Image, inputs: Tensor, row: Index, place: Indices, plan: WinogradPlan
-) -> None:
-    builder, side, lanes = image.elements.builder, plan.size + 2, plan.tile.lanes
-    spread, _ = _TRANSFORMS[plan.size]
-    top, left = (
-        at * plan.size - slide.before for at, slide in zip(place[-2:], image.slides, strict=True)
-    )
-    height, width = image.lengths
+    def _tiles(self, depth: int) -> Tensor:
+        strides = (self.side**2 * depth + _SKEW, self.side * depth, depth, 1)
+        scratch = self.image.elements.kernel.scratch(DType.F32, [self.plan.band_tiles, strides[0]])
+        return Tensor(scratch.memory, strides)
 
-    def read(y: Index, x: Index, span: Index) -> Val:
-        element = image.read(place[:-2], (y.clamp(0, height - 1), x.clamp(0, width - 1)), span)
-        if y.low >= 0 and y.high < height:
-            return element
-        is_inside = index_value(builder, y).bits_as(DType.U64) < height
-        mask = select(is_inside, constant(builder, -1, DType.I32), 0)
-        return (element.bits_as(DType.I32) & mask).bits_as(DType.F32)
+    def _read(self, batch: Indices, position: Indices, channels: Index) -> Val:
+        """Zero outside the image, by a mask that is made once for all the channels."""
+        axes = list(zip(position, self.image.lengths, strict=True))
+        element = self.image.read(batch, tuple(at.clamp(0, n - 1) for at, n in axes), channels)
+        for at, size in axes:
+            if at.low < 0 or at.high >= size:
+                is_inside = index_value(self.builder, at).bits_as(DType.U64) < size
+                mask = select(is_inside, constant(self.builder, -1, DType.I32), 0)
+                element = (element.bits_as(DType.I32) & mask).bits_as(DType.F32)
+        return element
 
-    for j in builder.loop(side, "x"):
-        for is_inside in builder.within(left + j, width):
-            for span in spans(builder, image.channels, lanes):
-                zeros = [constant(builder, 0, DType.F32)] * side
-                column = (
-                    spread([read(top + i, left + j, span) for i in range(side)])
-                    if is_inside
-                    else zeros
-                )
-                for i, value in enumerate(column):
-                    inputs[row, i, j, span] = value
-    for y in builder.loop(side, "y"):
-        for span in spans(builder, image.channels, lanes):
-            for x, value in enumerate(spread([inputs[row, y, x, span] for x in range(side)])):
-                inputs[row, y, x, span] = value
+    def _corner(self, position: Indices) -> Indices:
+        """Where the window of an output starts in the image."""
+        return tuple(
+            at - slide.before for at, slide in zip(position, self.image.slides, strict=True)
+        )
 
+    def transform_input(self, row: Index, place: Indices) -> None:
+        builder, inputs, side, width = self.builder, self.inputs, self.side, self.image.lengths[1]
+        top, left = self._corner(tuple(at * self.plan.size for at in place[-2:]))
+        for j in builder.loop(side, "x"):
+            for is_inside in builder.within(left + j, width):
+                for span in spans(builder, self.image.channels, self.plan.tile.lanes):
+                    column = [constant(builder, 0, DType.F32)] * side
+                    if is_inside:
+                        x = (left + j).clamp(0, width - 1)
+                        column = self.spread(
+                            [self._read(place[:-2], (top + i, x), span) for i in range(side)]
+                        )
+                    for i, value in enumerate(column):
+                        inputs[row, i, j, span] = value
+        for y in builder.loop(side, "y"):
+            for span in spans(builder, self.image.channels, self.plan.tile.lanes):
+                for i, value in enumerate(
+                    self.spread([inputs[row, y, i, span] for i in range(side)])
+                ):
+                    inputs[row, y, i, span] = value
 
-def _multiply(
-    inputs: Tensor,
-    outputs: Tensor,
-    right: Tensor,
-    point: Index,
-    panel: Index,
-    plan: WinogradPlan,
-    channels: int,
-    width: int,
-) -> None:
-    def store(row: Index, span: Index, sums: Val) -> None:
-        outputs[row, 0, point, span] = sums
+    def multiply(self, point: Index, panel: Index, width: int) -> None:
+        def left(row: Index, at: Indices) -> Val:
+            return self.inputs[row, 0, point, at[0]]
 
-    gemm = Gemm(
-        inputs.memory.builder,
-        DType.F32,
-        plan.tile,
-        plan.band_tiles,
-        width,
-        [channels],
-        lambda row, at: inputs[row, 0, point, at[0]],
-        store,
-    )
-    gemm.run(ZERO, right.memory, panel * right.strides[0] + point * right.strides[1], prefetch=True)
+        def store(row: Index, span: Index, sums: Val) -> None:
+            self.outputs[row, 0, point, span] = sums
 
+        plan, right, depth = self.plan, self.right, [self.image.channels]
+        gemm = Gemm(self.builder, DType.F32, plan.tile, plan.band_tiles, width, depth, left, store)
+        start = panel * right.strides[0] + point * right.strides[1]
+        gemm.run(ZERO, right.memory, start, prefetch=True)
 
-def _transform_output(
-    image: Image,
-    outputs: Tensor,
-    row: Index,
-    place: Indices,
-    span: Index,
-    column: Index,
-    size: int,
-    finish: Output,
-) -> None:
-    builder, side = image.elements.builder, size + 2
-    _, gather = _TRANSFORMS[size]
-    top, left = (at * size for at in place[-2:])
-    height, width = image.steps
-    for j in builder.loop(side, "x"):
-        for i, value in enumerate(gather([outputs[row, i, j, span] for i in range(side)])):
-            outputs[row, i, j, span] = value
-    for y in builder.loop((height - top).clamp(0, size), "y"):
-        for x, value in enumerate(gather([outputs[row, y, x, span] for x in range(side)])):
-            for is_inside in builder.within(left + x, width):
-                if is_inside:
-                    position = (top + y).clamp(0, height - 1), (left + x).clamp(0, width - 1)
-                    finish(place[:-2], position, column + span, value)
+    def transform_output(self, row: Index, place: Indices, column: Index, span: Index) -> None:
+        builder, outputs, size = self.builder, self.outputs, self.plan.size
+        batch, (top, left) = place[:-2], (at * size for at in place[-2:])
+        height, width = self.image.steps
+
+        def gather_column(j: Index, totals: list[Val]) -> list[Val]:
+            values = self.gather([outputs[row, i, j, span] for i in range(self.side)])
+            for i, value in enumerate(values):
+                outputs[row, i, j, span] = value
+            return [totals[0] + (values[0] + values[-1])]  # between them, they hold every point
+
+        def position(y: Index, x: IndexLike) -> Indices:
+            return (top + y).clamp(0, height - 1), (left + x).clamp(0, width - 1)
+
+        zero = constant(builder, 0, DType.F32).spread(span.lanes)
+        (total,) = fold(builder, self.side, [zero], gather_column, "x")
+        for is_finite in builder.either((abs(total.across(Val.__add__)) < math.inf).ssa):
+            for y in builder.loop((height - top).clamp(0, size), "y"):
+                if not is_finite:
+                    for at in builder.loop((width - left).clamp(0, size), "x"):
+                        self._convolve_directly(batch, position(y, at), column + span)
+                    continue
+                for x, value in enumerate(
+                    self.gather([outputs[row, y, x, span] for x in range(self.side)])
+                ):
+                    for is_inside in builder.within(left + x, width):
+                        if is_inside:
+                            self.output(batch, position(y, x), column + span, value)
+
+    def _convolve_directly(self, batch: Indices, position: Indices, columns: Index) -> None:
+        top, left = self._corner(position)
+
+        def step(at: Indices, sums: list[Val]) -> list[Val]:
+            element = self._read(batch, (top + at[0], left + at[1]), at[2])
+            return [element.fma(self.filter[(*at, columns)], sums[0])]
+
+        zero = constant(self.builder, 0, DType.F32).spread(columns.lanes)
+        (total,) = fold_nest(self.builder, (3, 3, self.image.channels), [zero], step)
+        self.output(batch, position, columns, total)

@@ -17,10 +17,10 @@ from xdsl.utils.exceptions import VerifyException
 
 from ge_mlir.dialects.ge import syntax
 from ge_mlir.dialects.ge.fields import INTS, Arity, Input
+from ge_mlir.dialects.ge.halves import narrowed, widened
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.prototype import SEGMENTS, Prototype
 from ge_mlir.dialects.ge.types import UNTYPED, spec_of_type, type_of_spec
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, counted, require, suggestion
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import Spec
@@ -57,6 +57,9 @@ class GeOp(IRDLOperation):
     kind: ClassVar[FusionKind] = FusionKind.OPAQUE
     extension: ClassVar[bool] = False
     """Whether the op is ours: GE lacks it, or has one that may differ."""
+
+    is_stepped: ClassVar[bool] = False
+    """Whether its result jumps, so that the last bit of an operand can matter."""
 
     traits = traits_def(Pure())
 
@@ -227,13 +230,17 @@ class GeOp(IRDLOperation):
         """Evaluate the op, checking what its types left open."""
         try:
             specs = self.infer_results([Spec.of_array(array) for array in operands])
-            if self.kind not in (FusionKind.VIEW, FusionKind.INJECTIVE):
-                operands = [_widened(array) for array in operands]
+            # An op that jumps at a threshold, or changes the type, sees only the stored bits.
+            types = {array.dtype for array in operands}
+            is_exact = self.is_stepped or any(spec.dtype.numpy not in types for spec in specs)
+            moves = self.kind in (FusionKind.VIEW, FusionKind.INJECTIVE)
+            if not moves or any(hasattr(array, "unrounded") for array in operands):
+                operands = [widened(array, is_exact=is_exact) for array in operands]
             with np.errstate(all="ignore"):
                 computed = self.evaluate(*self.by_port(operands))
                 arrays = computed if isinstance(computed, list | tuple) else [computed]
                 return [
-                    np.asarray(array).astype(spec.dtype.numpy, copy=False)
+                    narrowed(np.asarray(array), spec.dtype, is_exact=is_exact)
                     for array, spec, _ in zip(arrays, specs, self.results, strict=False)
                 ]
         except GeError as error:
@@ -283,9 +290,3 @@ def _port_values(port: Input[Any], given: Any) -> list[SSAValue]:
             raise TypeError(f"the operand '{port.name}' is missing")
         return []
     return [SSAValue.get(item) for item in (given if port.arity is Arity.MANY else [given])]
-
-
-def _widened(array: Array) -> Array:
-    """16-bit floats are computed in 32 bits and rounded once."""
-    is_half = DType.from_numpy(array.dtype) in (DType.F16, DType.BF16)
-    return array.astype(np.float32) if is_half else array

@@ -135,6 +135,7 @@ class FloorDiv(Binary):
     """x1 / x2, rounded down. Dividing an integer by zero is an error."""
 
     name = "ge.FloorDiv"
+    is_stepped = True
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
         return None if x2 == 0 else x1 // x2
@@ -148,6 +149,7 @@ class FloorMod(Binary):
     """The remainder of x1 / x2 that has the sign of x2."""
 
     name = "ge.FloorMod"
+    is_stepped = True
     extension = True
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
@@ -162,6 +164,7 @@ class Mod(Binary):
     """The remainder of x1 / x2 that has the sign of x1."""
 
     name = "ge.Mod"
+    is_stepped = True
     extension = True
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
@@ -182,7 +185,7 @@ class Pow(Binary):
             return np.power(x1, x2)
         if ((x1 == 0) & (x2 < 0)).any():
             raise GeError("divides an integer by zero")
-        power = np.power(x1.astype(np.int64), np.abs(x2.astype(np.int64)))
+        power = np.power(x1.astype(np.uint64), np.abs(x2.astype(np.int64)).astype(np.uint64))
         return np.where((x2 < 0) & (np.abs(x1) != 1), 0, power)
 
 

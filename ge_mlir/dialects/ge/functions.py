@@ -82,6 +82,7 @@ class Sign(Unary):
     """-1, 0 or 1. NaN stays NaN."""
 
     name = "ge.Sign"
+    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:
@@ -157,6 +158,7 @@ class Floor(FloatUnary):
     """x rounded down."""
 
     name = "ge.Floor"
+    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:
@@ -167,6 +169,7 @@ class Ceil(FloatUnary):
     """x rounded up."""
 
     name = "ge.Ceil"
+    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:
@@ -177,6 +180,7 @@ class Round(FloatUnary):
     """The nearest whole number; halves go to the even one."""
 
     name = "ge.Round"
+    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:

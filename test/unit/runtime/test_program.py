@@ -187,3 +187,14 @@ def test_llvm_links_what_our_own_loader_cannot(monkeypatch):
     net = Net()
     result = net.check(net.op("Sin", net.op("MatMul", net.input([60, 70]), net.weight([70, 50]))))
     assert not isinstance(result.program._machine.library._code, elf.LoadedObjects)
+
+
+def test_the_lowest_exponent_is_no_traceback():
+    net = Net()
+    power = net.op("Pow", net.input(value=[1, -1, 2]), net.input(value=[-(2**63)] * 3))
+    module = ge_mlir.load(net.model(power))
+    for outputs in (
+        ge_mlir.evaluate(module, net.feed),
+        ge_mlir.compile(module).program.run(net.feed),
+    ):
+        np.testing.assert_array_equal(outputs[0], [1, 1, 0])
