@@ -157,6 +157,7 @@ def serve(prepare: str) -> None:
     """The worker's side. It ends when the parent closes the pipe, or is gone."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # nothing that a job prints may get into the replies
+    sys.stdout = sys.stderr
     gc.set_threshold(100_000)
     resolve_name(prepare)()
     with suppress(EOFError, BrokenPipeError):

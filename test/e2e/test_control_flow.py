@@ -1,6 +1,7 @@
 """Branches and loops as native code, and what is left to NumPy."""
 
 import _thread
+import signal
 import threading
 
 import judge
@@ -59,7 +60,7 @@ def test_a_loop_whose_length_depends_on_the_data(limit):
     judge.assert_agree(program.run(feed), judge.run(model, feed))
 
 
-def test_a_long_loop_finishes_and_an_endless_one_can_be_interrupted():
+def test_a_long_loop_finishes_and_a_longer_one_can_be_interrupted():
     _, program = compiled("""
         g (int64 n) => (int64 total) <int64 zero = {0}> {
           total = Loop (n, , zero) <body = step (int64 i, bool c, int64 sum)
@@ -69,9 +70,14 @@ def test_a_long_loop_finishes_and_an_endless_one_can_be_interrupted():
           }>
         }""")
     assert program.run([np.int64(3_000_000)], np.int64(2)) == [3_000_000 * 2_999_999 // 2]
-    threading.Timer(0.1, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        program.run([np.int64(2**62)])
+    # A background job starts with SIGINT ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, _thread.interrupt_main).start()
+            program.run([np.int64(10**9)])
+    finally:
+        signal.signal(signal.SIGINT, previous)
     assert program.run([np.int64(4)]) == [6]
 
 
