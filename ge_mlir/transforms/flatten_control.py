@@ -18,7 +18,7 @@ from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import infer_region, yielded
 from ge_mlir.support.dtypes import DType
 from ge_mlir.transforms.passes import PatternPass
-from ge_mlir.transforms.rewriting import replace
+from ge_mlir.transforms.rewriting import loose_ops, replace
 
 
 def _copied(block: Block, arguments: Sequence[SSAValue]) -> tuple[list[Operation], list[SSAValue]]:
@@ -103,15 +103,7 @@ def _scalar(x: SSAValue) -> SSAValue:
 
 
 def _end_with(block: Block, results: Sequence[SSAValue]) -> None:
-    def add(value: SSAValue) -> None:
-        if isinstance(op := value.owner, Operation) and op.parent is None:
-            for operand in op.operands:
-                add(operand)
-            block.add_op(op)
-
-    for value in results:
-        add(value)
-    block.add_op(ge.Yield(*results))
+    block.add_ops([*loose_ops(results), ge.Yield(*results)])
 
 
 class FixRegionShapes(RewritePattern):

@@ -6,12 +6,12 @@ follow can work on a permuted tensor, and a Transpose remains only where one can
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ge_mlir.analysis.groups import data_operands, is_pointwise
 from ge_mlir.analysis.storage import is_static
@@ -21,6 +21,7 @@ from ge_mlir.dialects.ge.window import Windowed, channels_last, permutation, reo
 from ge_mlir.support import reporting
 from ge_mlir.transforms.editing import erase_unused, inherit
 from ge_mlir.transforms.passes import GePass
+from ge_mlir.transforms.rewriting import loose_ops
 from ge_mlir.transforms.shaping import ints, reshaped, sliced, transposed
 
 Order = tuple[int, ...]
@@ -72,7 +73,7 @@ class _Layouts:
         return len(replaced)
 
     def _insert(self, value: SSAValue, before: Operation, *, is_its_twin: bool = True) -> None:
-        for op in _loose_ops(value):
+        for op in loose_ops([value]):
             self._block.insert_op_before(op, before)
             op.location = before.location
             if is_its_twin and op is value.owner:
@@ -170,14 +171,6 @@ def _as_written(x: SSAValue) -> _Permuted:
     ):
         return _Permuted(op.operands[0], tuple(map(order.index, range(len(order)))))
     return _Permuted(x, tuple(range(len(ge.shape_of(x)))))
-
-
-def _loose_ops(value: SSAValue) -> Iterator[Operation]:
-    """The ops behind `value` that are in no block yet. Each must be placed before the next."""
-    if isinstance(value, OpResult) and value.op.parent is None:
-        for operand in value.op.operands:
-            yield from _loose_ops(operand)
-        yield value.op
 
 
 def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:

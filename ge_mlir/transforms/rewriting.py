@@ -51,7 +51,7 @@ def replace(
     """
     new_ops = [new_ops] if isinstance(new_ops, Operation) else list(new_ops)
     results = list(new_ops[-1].results if results is None else results)
-    new_ops = _with_loose_sources([*new_ops, *(r.op for r in results if isinstance(r, OpResult))])
+    new_ops = loose_ops(results, first=new_ops)
     fresh, repeats = set(new_ops), Counter(results)
     inherit(new_ops, old)
     rewriter.insert(new_ops, InsertPoint.before(before or old))
@@ -81,7 +81,10 @@ def is_type_adapter(op: Operation, type: Attribute) -> bool:
     return isinstance(op, ge.Identity) and not _accepts(op.y, type)
 
 
-def _with_loose_sources(ops: Iterable[Operation]) -> list[Operation]:
+def loose_ops(
+    values: Iterable[SSAValue | None], first: Iterable[Operation] = ()
+) -> list[Operation]:
+    """`first` and the ops behind `values` that are in no block yet, each after its sources."""
     ordered: dict[Operation, None] = {}
 
     def add(op: Operation) -> None:
@@ -90,7 +93,7 @@ def _with_loose_sources(ops: Iterable[Operation]) -> list[Operation]:
                 add(source)
             ordered[op] = None
 
-    for op in ops:
+    for op in (*first, *(value.op for value in values if isinstance(value, OpResult))):
         add(op)
     return list(ordered)
 
