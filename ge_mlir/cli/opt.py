@@ -28,6 +28,7 @@ from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
 from ge_mlir.support.errors import Diagnostic, GeError, errors_in
 from ge_mlir.support.files import decode_text, read_text, write_text
 from ge_mlir.support.reporting import Reporter
+from ge_mlir.transforms.entry import keep_entry
 from ge_mlir.transforms.infer_shapes import set_input_shapes
 
 if TYPE_CHECKING:
@@ -86,7 +87,14 @@ class _Tool:
         """For each part of the input, a function that reads it, and its text."""
         path = self.options.file
         if not formats.is_mlir(path):
-            return [(partial(formats.read_model, path, concat_d=self.options.concat_d), "")]
+            read = partial(
+                formats.read_model,
+                path,
+                concat_d=self.options.concat_d,
+                input_shapes=dict(self.options.input_shape),
+                entry=self.options.entry,
+            )
+            return [(read, "")]
         text = decode_text(sys.stdin.buffer.read(), self.name) if path == "-" else read_text(path)
         self.sources[self.name] = text
         parts, lines = [], 0
@@ -127,6 +135,8 @@ class _Tool:
             reporter.report(error.diagnostic)
         if errors:
             return None
+        if options.entry:
+            keep_entry(module, options.entry)
         if options.input_shape:
             set_input_shapes(module, dict(options.input_shape))
         if self.wants_summary:

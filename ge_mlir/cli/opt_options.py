@@ -46,6 +46,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-p", "--pass-pipeline", metavar="TEXT", help="passes as 'builtin.module(a,b{key=value})'"
     )
+    parser.add_argument(
+        "--entry", metavar="NAME", help="keep only this function, and those that it calls"
+    )
     add_input_shape_option(parser)
     add_input_option(parser)
     plugins.add_plugin_option(parser)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import add_input_option, new_parser, positive_int, run_command
-from ge_mlir.cli.compile import add_compile_options, compile_source, read_source
+from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
 from ge_mlir.support.compare import compare
 from ge_mlir.support.errors import GeError, counted, errors_in
 from ge_mlir.support.files import atomic_write

@@ -22,6 +22,7 @@ from ge_mlir.support.errors import errors_in, require
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.inputs import Inputs
 from ge_mlir.transforms.derived import MAX_GROWTH
+from ge_mlir.transforms.entry import keep_entry
 from ge_mlir.transforms.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize import Optimize
 
@@ -30,16 +31,22 @@ if TYPE_CHECKING:
 
 
 def load(
-    path: PathArg | ModelProto | Any, input_shapes: Mapping[str, Sequence[int]] | None = None
+    path: PathArg | ModelProto | Any,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    *,
+    entry: str | None = None,
 ) -> ModuleOp:
     """Read and verify a model: a file, a `ModelProto` or a `torch.onnx.ONNXProgram`.
 
-    The weights of a file stay there until something needs them.
+    The weights of a file stay there until something needs them. With `entry`, only that function
+    is kept, and those that it calls.
     """
     is_file = isinstance(path, str | PathLike)
     with errors_in(path) if is_file else nullcontext(), rare_collections():
-        module = formats.read_model(path)
+        module = formats.read_model(path, input_shapes=input_shapes, entry=entry)
         verify(module)
+        if entry:
+            keep_entry(module, entry)
         if input_shapes:
             set_input_shapes(module, input_shapes)
     return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,21 +21,34 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 _ONNX = (".onnx", ".onnxtxt")
+_TORCH = (".pt", ".pth", ".pt2", ".tsir")
 
 
 def is_onnx(path: PathArg) -> bool:
     return Path(path).suffix.lower() in _ONNX
 
 
+def is_torch(path: PathArg) -> bool:
+    return Path(path).suffix.lower() in _TORCH
+
+
 def is_mlir(path: PathArg) -> bool:
     """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
-    return Path(path).suffix.lower() not in (*_ONNX, ".gem") and not is_air(path)
+    return Path(path).suffix.lower() not in (*_ONNX, *_TORCH, ".gem") and not is_air(path)
 
 
-def read_model(path: Any, context: Context | None = None, *, concat_d: bool = False) -> ModuleOp:
+def read_model(
+    path: Any,
+    context: Context | None = None,
+    *,
+    concat_d: bool = False,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    entry: str | None = None,
+) -> ModuleOp:
     """The model at `path`, or in a `ModelProto` or a `torch.onnx.ONNXProgram`; unverified.
 
     With `concat_d`, ONNX's Concat becomes ConcatD, as it does in GE, and not ConcatV2.
+    `input_shapes` and `entry` are for the formats that cannot be read without them.
     """
     if not isinstance(path, str | PathLike):
         from ge_mlir.formats.onnx.reading import from_onnx
