@@ -136,6 +136,8 @@ class _Compilation:
             self.compile_groups(function)
         else:
             self.defer(function)
+        if self.dumps:
+            self.dumps.finish(self.result, self.pass_dumps[0])
         return self.result
 
     def run_passes(self, *passes: ModulePass) -> None:

@@ -15,8 +15,9 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ge_mlir.analysis.groups import flops, members
 from ge_mlir.analysis.storage import place_values
 from ge_mlir.dialects import ge
-from ge_mlir.driver.compilation import GroupResult
+from ge_mlir.driver.compilation import CompilationResult, GroupResult
 from ge_mlir.driver.dot import grouped_graph
+from ge_mlir.driver.instruments import DumpIR
 from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
 from ge_mlir.support.errors import counted
 from ge_mlir.support.files import PathArg, make_folder, remove_files, write_text
@@ -24,6 +25,7 @@ from ge_mlir.support.files import PathArg, make_folder, remove_files, write_text
 _TOP_FILES = re.compile(r"grouped_graph\.dot|summary\.txt|program\.mlir|program\.weights")
 _GROUP_FILES = re.compile(
     r"(group|lowered_function|instruction)\.mlir|group\.weights|source_code\.ll|assembly\.s"
+    r"|source_ptx\.ptx"
 )
 
 
@@ -54,6 +56,9 @@ class StageDumps:
             DumpWriter(folder / "group.weights").write(
                 _alone(group, weights), folder / "group.mlir"
             )
+
+    def finish(self, result: CompilationResult, passes: DumpIR) -> None:
+        """Called once, when the compilation has ended."""
 
     def texts(self, result: GroupResult, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
