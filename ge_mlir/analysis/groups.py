@@ -18,6 +18,10 @@ from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.dialects.ge.window import Windowed
 
 
+def is_static(value: SSAValue) -> bool:
+    return is_modelled(value.type) and ge.spec_of(value).is_static
+
+
 def kind_of(op: Operation) -> FusionKind:
     return op.kind if isinstance(op, ge.GeOp) else FusionKind.OPAQUE
 
@@ -125,8 +129,7 @@ def flops(group: ge.FusionGroup) -> int:
 
 
 def _static_size(value: SSAValue) -> int:
-    is_static = is_modelled(value.type) and ge.spec_of(value).is_static
-    return prod(ge.shape_of(value)) if is_static else 0
+    return prod(ge.shape_of(value)) if is_static(value) else 0
 
 
 def _depth(op: Any) -> int:

@@ -13,10 +13,10 @@ from itertools import count
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ge_mlir.analysis.groups import is_static as is_static
 from ge_mlir.analysis.groups import kind_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
-from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.support.shapes import dense_strides, round_up
 
@@ -28,10 +28,6 @@ class Place:
     offset: int
     """In elements, like the strides."""
     strides: tuple[int, ...]
-
-
-def is_static(value: SSAValue) -> bool:
-    return is_modelled(value.type) and ge.spec_of(value).is_static
 
 
 def is_control_flow(op: Operation) -> bool:

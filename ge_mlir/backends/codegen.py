@@ -3,45 +3,40 @@
 from __future__ import annotations
 
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ge_mlir.backends.cpu.target import Target
-from ge_mlir.runtime.host import architecture, llvm
+from ge_mlir.runtime.host import llvm
 from ge_mlir.support.errors import GeError
 
-_PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.hint(i32 1)"}
+
+class CodeGenerator(NamedTuple):
+    """One of LLVM's back ends, for one processor."""
+
+    triple: str
+    processor: str
+
+    def object_code(self, source: str) -> bytes:
+        return _machine(self).emit_object(self._parsed(source))
+
+    def assembly(self, source: str) -> str:
+        return _machine(self).emit_assembly(self._parsed(source))
+
+    def _parsed(self, source: str) -> Any:
+        """No pass runs on it: explicit vectors and hoisting leave nothing for one to gain."""
+        try:
+            module = llvm().parse_assembly(source, llvm().create_context())
+            module.triple = self.triple
+            module.data_layout = str(_machine(self).target_data)
+            module.verify()
+        except RuntimeError as error:
+            raise GeError(f"LLVM refuses the kernel: {' '.join(str(error).split())}") from None
+        return module
 
 
 @cache
-def _machine(target: Target) -> Any:
-    processor = llvm().Target.from_triple(target.triple)
-    return processor.create_target_machine(cpu=target.cpu, opt=2, reloc="pic", codemodel="small")
-
-
-def _parsed(source: str, target: Target) -> Any:
-    """No pass runs on it: explicit vectors and hoisting leave nothing for one to gain."""
-    try:
-        module = llvm().parse_assembly(source, llvm().create_context())
-        module.triple = target.triple
-        module.data_layout = str(_machine(target).target_data)
-        module.verify()
-    except RuntimeError as error:
-        raise GeError(f"LLVM refuses the kernel: {' '.join(str(error).split())}") from None
-    return module
-
-
-def object_code(source: str, target: Target) -> bytes:
-    return _machine(target).emit_object(_parsed(source, target))
-
-
-def assembly(source: str, target: Target) -> str:
-    return _machine(target).emit_assembly(_parsed(source, target))
-
-
-@cache
-def launcher_code(target: Target) -> bytes:
-    """What runs the kernels. It is part of each program, so that running needs no LLVM."""
-    source = Path(__file__).with_name("launcher.ll").read_text()
-    pause = _PAUSES.get(architecture(target.triple), "@llvm.donothing()")
-    return object_code(source.replace("$PAUSE", pause), target)
+def _machine(generator: CodeGenerator) -> Any:
+    return (
+        llvm()
+        .Target.from_triple(generator.triple)
+        .create_target_machine(cpu=generator.processor, opt=2, reloc="pic", codemodel="small")
+    )

@@ -154,9 +154,13 @@ class Elements:
         place = dot(reshaped(indices, shape, ge.shape_of(root)), result.strides)
         result.memory.prefetch(place, locality=3)
 
+    def trial(self) -> Elements:
+        """The same group in a kernel that is thrown away, to learn what some code would be."""
+        return Elements(Kernel(self.kernel.group, type(self.kernel.frame)()))
+
     def epilogue_length(self, anchor: SSAValue) -> int:
         """About how many instructions `finish` takes for an element."""
-        trial = Elements(Kernel(self.kernel.group))
+        trial = self.trial()
         element = constant(trial.builder, 0, computed_as(ge.spec_of(anchor).dtype))
         trial.finish(anchor, [ZERO] * len(ge.shape_of(anchor)), element)
         return trial.builder.op_count - len(trial.builder.literals)

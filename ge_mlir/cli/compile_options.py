@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import add_input_shape_option, positive_int, show
+from ge_mlir.cli.progress import progress_bar
 from ge_mlir.support.errors import GeError, Location, errors_in
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from xdsl.dialects.builtin import ModuleOp
 
     from ge_mlir.driver.compilation import CompilationResult
-
-_BAR_WIDTH = 30
 
 
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +34,10 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target",
         default="cpu",
-        help="cpu (this one), cpu:generic, cpu:avx2, cpu:avx512 or cpu:neon",
+        help="cpu (this one), cpu:generic, cpu:avx2, cpu:avx512, cpu:neon, or ptx",
     )
+    parser.add_argument("--arch", metavar="sm_NN", help="the GPU for ptx; by default, sm_80")
+    parser.set_defaults(emulate=False)
     parser.add_argument("--entry", metavar="NAME", help="the function to compile; by default, main")
     parser.add_argument(
         "--no-cache", action="store_true", help="neither read nor write the kernel cache"
@@ -93,7 +94,11 @@ def read_source(options: argparse.Namespace) -> ModuleOp:
 
 
 def compile_source(
-    module: ModuleOp, options: argparse.Namespace, command: str, stage: str | None = None
+    module: ModuleOp,
+    options: argparse.Namespace,
+    command: str,
+    stage: str | None = None,
+    executor: Executor | None = None,
 ) -> CompilationResult:
     """Compile as the options say, and report each group that fails."""
     from ge_mlir.driver.compiler import compile
@@ -109,25 +114,19 @@ def compile_source(
             module,
             stage=stage,
             target=options.target,
+            arch=options.arch,
+            emulate=options.emulate,
             jobs=options.jobs,
+            executor=executor,
             cache=not options.no_cache,
             dump_dir=options.dump_dir,
             entry=options.entry,
             input_shapes=dict(options.input_shape),
             passes=passes,
             kernels=dict(options.kernel),
-            progress=_progress_bar(),
+            progress=progress_bar("compiling", "kernels"),
         )
     for group in result.groups:
         if group.error:
             show(group.error.diagnostic, command)
     return result
-
-
-def _progress_bar() -> Callable[[int, int], None] | None:
-    def draw(done: int, total: int) -> None:
-        bar = "#" * (_BAR_WIDTH * done // total)
-        line = "" if done == total else f"compiling [{bar:{_BAR_WIDTH}}] {done}/{total} kernels"
-        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
-
-    return draw if sys.stderr.isatty() else None

@@ -72,6 +72,10 @@ class CompilationContext:
     """By group number, a `lowered_function.mlir` to use in place of the group's own."""
     progress: Callable[[int, int], None] | None = None
     """Told how many tasks are done, and how many there are."""
+    arch: str | None = None
+    """The GPU that the `ptx` target is for; by default, `sm_80`."""
+    emulate: bool = False
+    """Whether to make a program that runs the `ptx` target's kernels on this processor."""
 
     def __post_init__(self) -> None:
         try:
@@ -123,7 +127,8 @@ class GroupResult:
 
     @property
     def assembly(self) -> str | None:
-        return self._text("assembly.s")
+        """For the `ptx` target, PTX."""
+        return self._text("assembly.s") or self._text("source_ptx.ptx")
 
     @property
     def instruction(self) -> str | None:

@@ -12,13 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from ge_mlir.analysis.groups import is_anchor
+from ge_mlir.analysis.groups import is_anchor, is_static
 from ge_mlir.analysis.interpreter import run_function
-from ge_mlir.analysis.storage import is_static
 from ge_mlir.analysis.verifier import verify
-from ge_mlir.backends.codegen import launcher_code
-from ge_mlir.backends.cpu.target import find_target
 from ge_mlir.backends.interface import is_kernel
+from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.location import location_of
@@ -26,7 +24,7 @@ from ge_mlir.driver.compilation import CompilationContext, CompilationResult, Co
 from ge_mlir.driver.dumps import StageDumps, instruction_text
 from ge_mlir.driver.instructions import ProgramBuilder
 from ge_mlir.driver.instruments import DumpIR, Timing
-from ge_mlir.driver.kernels import GroupKernels, program_kernels, refuse_opaque_ops
+from ge_mlir.driver.kernels import GroupKernels, program_kernels, refuse_opaque_ops, take_kernels
 from ge_mlir.driver.linking import Constants, flatten_steps, stored_graph
 from ge_mlir.driver.pipeline import run_pipeline
 from ge_mlir.driver.scheduling import Scheduler
@@ -72,13 +70,20 @@ def _compile(
         return _Compilation(clone_module(module), context, scheduler, constants).run()
 
 
+def _repeated_passes(context: CompilationContext) -> list[ModulePass] | None:
+    """Those that run again for each new shape. Plug-ins must not; the optimiser they wrap does."""
+    if context.passes is None:
+        return None
+    unwrapped = (getattr(pass_, "builtin", pass_) for pass_ in context.passes)
+    return [pass_ for pass_ in unwrapped if isinstance(pass_, Optimize)]
+
+
 class GraphRunner:
     """The `GraphServices` of a program, on its graph."""
 
     def __init__(self, module: ModuleOp, context: CompilationContext) -> None:
         self._module = module
-        # Plug-ins have run already, and must not run twice.
-        passes = [p for p in context.passes or () if isinstance(p, Optimize)] or None
+        passes = _repeated_passes(context)
         self._context = replace(
             context, passes=passes, dump_dir=None, kernels=None, executor=None, progress=None
         )
@@ -104,7 +109,7 @@ class _Compilation:
         self.context = context
         self.scheduler = scheduler
         self.constants = constants
-        self.target = find_target(context.target)
+        self.backend = find_backend(context.target, context.arch, emulate=context.emulate)
         self.timing = Timing()
         self.result = CompilationResult(context, module, seconds=self.timing.seconds)
         self.edited = {
@@ -155,7 +160,8 @@ class _Compilation:
     def defer(self, function: FuncOp) -> None:
         """With dynamic shapes, the program is the graph, which is compiled when it is called."""
         refuse_opaque_ops(function)
-        if self.context.last_stage is not CompilationStage.PROGRAM or self.dumps or self.edited:
+        wants_stages = self.dumps or self.edited or self.backend.is_ahead_of_time
+        if self.context.last_stage is not CompilationStage.PROGRAM or wants_stages:
             message = (
                 "an input has a dynamic shape, so the stages after the passes wait for the first "
                 "run; --input-shape runs them now"
@@ -163,7 +169,9 @@ class _Compilation:
             reporting.warn(message, location_of(function))
         if self.context.last_stage is CompilationStage.PROGRAM:
             graph = cache(partial(stored_graph, self.module, function.sym_name.data))
-            self.finish(self.executable(function, graph=graph))
+            passes = _repeated_passes(self.context)
+            pipeline = None if passes is None else ",".join(str(p.spec()) for p in passes)
+            self.finish(self.executable(function, graph=graph, passes=pipeline))
 
     def compile_groups(self, function: FuncOp) -> None:
         stage, measure = self.context.last_stage, self.timing.measure
@@ -171,9 +179,14 @@ class _Compilation:
             for other in signature.functions(self.module):
                 if other is not function and not is_kernel(other):
                     erase(other)
-            self.run_passes(FuseGroups())
+            self.run_passes(FuseGroups(self.context.target))
             kernels = GroupKernels(
-                function, self.target, stage, self.edited, keeps_text=bool(self.dumps)
+                function,
+                self.backend,
+                stage,
+                self.edited,
+                take_kernels(self.module),
+                keeps_text=bool(self.dumps),
             )
             self.result.groups = kernels.results
             if self.dumps:
@@ -200,7 +213,7 @@ class _Compilation:
             message = "no stage is left to dump, and kernels are edited in the program's own text"
             reporting.warn(message, location_of(program))
         self.result.groups, objects = program_kernels(
-            self.module, program, self.target, self.scheduler
+            self.module, program, self.backend, self.scheduler
         )
         if self.result.ok and self.context.last_stage is CompilationStage.PROGRAM:
             self.module.body.block.detach_op(program)
@@ -222,7 +235,7 @@ class _Compilation:
                 interface,
                 graph=cache(partial(stored_graph, self.module, entry, blobs)),
                 steps=steps,
-                objects=[launcher_code(self.target), *objects],
+                objects=[*self.backend.support_code(), *objects],
                 constants=self.constants.load(blobs, self.scheduler.jobs),
                 arena_bytes=program.arena_size.value.data,
             )
@@ -240,9 +253,9 @@ class _Compilation:
             ),
             outputs=list(map(Port, signature.output_names(function), outputs)),
             defaults=signature.input_defaults(function),
-            target=self.context.target,
-            triple=self.target.triple,
-            features=self.target.features,
+            target=self.backend.name,
+            triple=self.backend.triple,
+            features=self.backend.features,
             **parts,
         )
 

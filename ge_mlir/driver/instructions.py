@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, SymbolRefAttr, Unit
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
-from ge_mlir.analysis.groups import flops, group_title, groups_in
-from ge_mlir.analysis.storage import is_static, lifetimes, place_values, plan_arena
+from ge_mlir.analysis.groups import flops, group_title, groups_in, is_static
+from ge_mlir.analysis.storage import lifetimes, place_values, plan_arena
 from ge_mlir.backends.interface import KernelArgument, KernelInterface
 from ge_mlir.backends.memory import memref_type
 from ge_mlir.dialects import ge
@@ -169,22 +169,20 @@ class ProgramBuilder:
 
     def _launch(self, group: ge.FusionGroup) -> ge.Launch:
         number, interface = self._numbers[group], self._interfaces.get(group)
-        numbers = {"group": number, "work_items": 1, "flops": flops(group)}
+        numbers = {"group": number, "flops": flops(group)}
         properties: dict[str, Attribute] = {}
         if interface is None:
             symbol = f"numpy_step_{number}"
             self.functions.append(_numpy_function(group, symbol))
             properties["numpy"] = UnitAttr()
+            numbers["work_items"] = 1
             arguments: Sequence[KernelArgument] = [
                 *(KernelArgument(index) for index in range(len(group.operands))),
                 *(KernelArgument(index, is_result=True) for index in range(len(group.results))),
             ]
         else:
             symbol, arguments = interface.name, interface.arguments
-            numbers |= {
-                "work_items": interface.work_items,
-                "scratch_bytes": interface.scratch_bytes,
-            }
+            numbers |= interface.launch_sizes
         properties |= {name: INT.encode(value) for name, value in numbers.items()}
         buffers = [
             self._memory(

@@ -8,11 +8,10 @@ from functools import cache, partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import IRNode, Operation
+from xdsl.ir import Operation
 
 from ge_mlir.analysis.groups import group_title, groups_in
-from ge_mlir.backends.cpu.lower import can_lower
-from ge_mlir.backends.cpu.target import Target
+from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.interface import KernelInterface, is_kernel
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, location_of
@@ -36,9 +35,8 @@ def refuse_opaque_ops(root: Operation) -> None:
             raise error_at(op, "cannot be compiled: it is not an op of the ge dialect")
 
 
-def _take_kernels(module: IRNode) -> dict[str, FuncOp]:
+def take_kernels(module: ModuleOp) -> dict[str, FuncOp]:
     """Remove, and give, the kernels that a dump of a later stage brings along."""
-    assert isinstance(module, ModuleOp)
     kernels = {
         function.sym_name.data: function for function in functions(module) if is_kernel(function)
     }
@@ -48,14 +46,19 @@ def _take_kernels(module: IRNode) -> dict[str, FuncOp]:
 
 
 class GroupKernels:
-    """`edited` gives, by group number, the file and text of a kernel to use in place of its own."""
+    """The kernels of a function's groups.
+
+    `edited` gives, by group number, the file and text of a kernel to use in place of its own.
+    `lowered` has the kernels that groups name, by symbol.
+    """
 
     def __init__(
         self,
         function: FuncOp,
-        target: Target,
+        backend: Backend,
         stage: CompilationStage,
         edited: Mapping[int, tuple[str, str]],
+        lowered: Mapping[str, FuncOp],
         *,
         keeps_text: bool,
     ) -> None:
@@ -65,28 +68,28 @@ class GroupKernels:
         ]
         self.interfaces: dict[ge.FusionGroup, KernelInterface] = {}
         self._stage = stage
-        self._members: dict[Task, list[int]] = {}
-        self._outcomes: dict[Task, Outcome] = {}
+        self._tasks: dict[str, Task] = {}
+        self._members: dict[str, list[int]] = {}
+        self._outcomes: dict[str, Outcome] = {}
         for index in edited:
             require(
                 0 <= index < len(self.groups),
                 f"the number of one of {counted(len(self.groups), 'group')}",
                 index,
             )
-        lowered = _take_kernels(function.get_toplevel_object())
         for index, group in enumerate(self.groups):
             if index in edited:
                 file, text = edited[index]
             elif group.kernel in lowered:
                 file, text = f"@{group.kernel}", print_mlir(lowered[group.kernel])
-            elif can_lower(group):
+            elif backend.can_lower(group):
                 file, text = Task.file, task_text(group)
             else:
                 continue
             group.kernel = None
-            task = Task(kernel_symbol(group, text), text, target, stage, keeps_text, file)
-            self.results[index].kernel = task.symbol
-            self._members.setdefault(task, []).append(index)
+            self.results[index].kernel = symbol = kernel_symbol(group, text)
+            self._tasks.setdefault(symbol, Task(symbol, text, backend, stage, keeps_text, file))
+            self._members.setdefault(symbol, []).append(index)
 
     def compile(
         self,
@@ -104,9 +107,10 @@ class GroupKernels:
                 _record(
                     result, CompilationStatus.LOWERING_FAILED, partial(refuse_opaque_ops, group)
                 )
-        for done, (task, outcome, is_cached) in enumerate(scheduler.run(list(self._members)), 1):
-            self._outcomes[task] = outcome
-            for index in self._members[task]:
+        finished = scheduler.run(list(self._tasks.values()))
+        for done, (task, outcome, is_cached) in enumerate(finished, 1):
+            self._outcomes[task.symbol] = outcome
+            for index in self._members[task.symbol]:
                 group, result = self.groups[index], self.results[index]
                 _fill(result, task, outcome, is_cached)
                 if outcome.status is CompilationStatus.SUCCESS and outcome.interface is not None:
@@ -120,22 +124,13 @@ class GroupKernels:
                 if dumps:
                     dumps.texts(result, outcome.texts)
             if progress:
-                progress(done, len(self._members))
+                progress(done, len(self._tasks))
 
     def objects(self) -> list[bytes]:
-        return list(
-            {
-                task.symbol: self._outcomes[task].object_code or b"" for task in self._members
-            }.values()
-        )
+        return [self._outcomes[symbol].object_code or b"" for symbol in self._tasks]
 
     def lowered_texts(self) -> list[str]:
-        return list(
-            {
-                task.symbol: self._outcomes[task].texts["lowered_function.mlir"]
-                for task in self._members
-            }.values()
-        )
+        return [self._outcomes[symbol].texts["lowered_function.mlir"] for symbol in self._tasks]
 
 
 def _record(result: GroupResult, failure: CompilationStatus, check: Callable[[], None]) -> None:
@@ -161,10 +156,10 @@ def _fill(result: GroupResult, task: Task, outcome: Outcome, is_cached: bool) ->
 
 
 def program_kernels(
-    module: ModuleOp, program: ge.Program, target: Target, scheduler: Scheduler
+    module: ModuleOp, program: ge.Program, backend: Backend, scheduler: Scheduler
 ) -> tuple[list[GroupResult], Sequence[bytes]]:
     """Compile the kernels of a dumped `program.mlir`."""
-    kernels = _take_kernels(module)
+    kernels = take_kernels(module)
     results: list[GroupResult] = []
     tasks: dict[str, Task] = {}
     for launch in program.walk():
@@ -181,7 +176,9 @@ def program_kernels(
             _match_launch(launch, kernels.get(symbol))
             results[-1].kernel = symbol
             if symbol not in tasks:
-                tasks[symbol] = Task(symbol, print_mlir(kernels[symbol]), target, file=f"@{symbol}")
+                tasks[symbol] = Task(
+                    symbol, print_mlir(kernels[symbol]), backend, file=f"@{symbol}"
+                )
     outcomes = {task.symbol: (task, *rest) for task, *rest in scheduler.run(list(tasks.values()))}
     for result in results:
         if result.kernel is not None:
@@ -193,10 +190,7 @@ def _match_launch(launch: ge.Launch, kernel: FuncOp | None) -> None:
     if kernel is None:
         raise error_at(launch, f"expected a kernel {launch.kernel}, found none")
     interface = KernelInterface.of(kernel)
-    scratch = 0 if launch.scratch_bytes is None else launch.scratch_bytes.value.data
-    expected = interface.types, interface.work_items, interface.scratch_bytes
-    found = tuple(map(str, launch.operand_types)), launch.work_items.value.data, scratch
+    expected = interface.types, interface.launch_sizes
+    found = tuple(map(str, launch.operand_types)), launch.sizes
     if found != expected:
-        raise error_at(
-            launch, f"expected the buffers, work items and scratch bytes {expected}, found {found}"
-        )
+        raise error_at(launch, f"expected the buffers and sizes {expected}, found {found}")

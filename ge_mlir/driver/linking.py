@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import ModuleOp
@@ -113,18 +114,19 @@ def _bytes_of(type: Any) -> int:
 def _launch_step(
     op: ge.Launch, pointers: tuple[Pointer, ...], functions: Mapping[str, FuncOp]
 ) -> Step:
-    symbol = op.kernel.string_value()
+    symbol, sizes = op.kernel.string_value(), op.sizes
     step = Step(
         "kernel",
         pointers,
-        op.work_items.value.data,
+        sizes["grid" if "grid" in sizes else "work_items"],
         0,
         None,
         symbol,
         op.group.value.data,
         symbol if op.title is None else op.title.data,
         0 if op.flops is None else op.flops.value.data,
-        0 if op.scratch_bytes is None else op.scratch_bytes.value.data,
+        sizes["scratch_bytes"],
+        block_size=sizes.get("block", 0),
     )
     if op.numpy is None:
         return step
@@ -145,15 +147,19 @@ def _layout(type: Attribute, attrs: Mapping[str, Attribute]) -> Layout:
 
 
 class Constants:
-    """Packed weights in memory. The programs for one model's several shapes share them."""
+    """Packed weights in memory. The programs for one model's several shapes share them.
+
+    Each lasts only as long as some program holds it.
+    """
 
     def __init__(self) -> None:
-        self._arrays: dict[Blob, Array] = {}
+        self._arrays: WeakValueDictionary[Blob, Array] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def load(self, blobs: Sequence[Blob], jobs: int) -> list[Array]:
         with self._lock:
-            missing = [blob for blob in blobs if blob not in self._arrays]
+            held = {blob: self._arrays.get(blob) for blob in blobs}  # so that none goes meanwhile
+            missing = [blob for blob, array in held.items() if array is None]
             # One allocation, so that it gets huge pages where the system offers them.
             memory = aligned_bytes(sum(round_up(blob.size, ALIGNMENT) for blob in missing))
             arrays, start = [], 0

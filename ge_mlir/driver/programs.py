@@ -18,6 +18,7 @@ from ge_mlir.support.weights import Blob, ComputedBlob
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from ge_mlir.driver.compilation import CompilationContext
     from ge_mlir.driver.compiler import GraphRunner
 
 __all__ = ["load_program"]
@@ -72,14 +73,18 @@ class StoredProgram:
 
     @cached_property
     def _runner(self) -> GraphRunner:
-        from ge_mlir.driver.compilation import CompilationContext
         from ge_mlir.driver.compiler import GraphRunner
 
+        return GraphRunner(self.module, self._context())
+
+    def _context(self) -> CompilationContext:
+        from ge_mlir.driver.compilation import CompilationContext
+        from ge_mlir.driver.registry import parse_pipeline
+
         executable = self._executable
-        return GraphRunner(
-            self.module,
-            CompilationContext(target=executable.target, entry=executable.graph().entry),
-        )
+        passes = None if executable.passes is None else parse_pipeline(executable.passes)
+        entry = executable.graph().entry
+        return CompilationContext(target=executable.target, entry=entry, passes=passes)
 
     def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
         return self._runner.evaluate(function, arguments)

@@ -9,11 +9,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ge_mlir.analysis.groups import groups_in, kind_of
-from ge_mlir.analysis.storage import is_control_flow, is_static
-from ge_mlir.backends.cpu.lower import can_lower, has_kernel, lower_group
-from ge_mlir.backends.cpu.target import find_target
+from ge_mlir.analysis.groups import groups_in, is_static, kind_of
+from ge_mlir.analysis.storage import is_control_flow
 from ge_mlir.backends.interface import KernelInterface, is_kernel
+from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.signature import functions, input_names
@@ -53,7 +52,10 @@ class FuseGroups(GePass):
 
     name = "fuse-groups"
 
+    target: str = "cpu"
+
     def run(self, module: ModuleOp) -> bool:
+        has_kernel = find_backend(self.target).has_kernel
         for function in graphs(module):
             require_static_inputs(function)
             group_function(function, has_kernel)
@@ -69,16 +71,16 @@ class LowerGroups(GePass):
     target: str = "cpu"
 
     def run(self, module: ModuleOp) -> bool:
-        target = find_target(self.target)
+        backend = find_backend(self.target)
         known = {function.sym_name.data for function in functions(module)}
         for function in graphs(module):
             kernels = []
             for group in groups_in(function.body.block):
-                if group.kernel is None and can_lower(group):
+                if group.kernel is None and backend.can_lower(group):
                     group.kernel = symbol = kernel_symbol(group, task_text(group))
                     if symbol not in known:
                         known.add(symbol)
-                        kernels.append(lower_group(group, target, symbol))
+                        kernels.append(backend.lower(group, symbol))
             Rewriter.insert_op(kernels, InsertPoint.after(function))
             reporting.count("kernels", len(kernels))
         return True
@@ -97,7 +99,8 @@ class BuildInstructions(GePass):
         for function in graphs(module):
             require_static_inputs(function)
             _require_fused(function.body.block)
-            group_function(function, has_kernel)  # the strides must be the planner's own
+            # The strides must be the planner's own. All that is left to group is copies.
+            group_function(function, lambda op: isinstance(op, ge.TensorMove))
             interfaces = {
                 group: _interface(group, kernels)
                 for group in groups_in(function.body.block)

@@ -11,11 +11,8 @@ from xdsl.ir import Block, Region, SSAValue
 
 from ge_mlir.analysis.groups import group_title
 from ge_mlir.analysis.verifier import verify
-from ge_mlir.backends import codegen
-from ge_mlir.backends.cpu.lower import lower_group
-from ge_mlir.backends.cpu.target import Target
+from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.interface import KernelInterface, is_kernel
-from ge_mlir.backends.llvm import emit_llvm
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import NAME
 from ge_mlir.dialects.ge.signature import functions
@@ -33,7 +30,7 @@ class Task:
     symbol: str
     text: str
     """A function that holds the group, without names or weights; or a kernel, if it is lowered."""
-    target: Target
+    target: Backend
     stage: CompilationStage = CompilationStage.CODEGEN
     keeps_text: bool = False
     file: str = "<group>"
@@ -77,28 +74,27 @@ def warm_up() -> None:
 
 def run_task(task: Task) -> Outcome:
     outcome = Outcome(CompilationStatus.LOWERING_FAILED, CompilationStage.LOWERING)
-    try:
-        with rare_collections():
+    listings: dict[str, str | FuncOp] = {}
+    with rare_collections():
+        try:
             kernel = _lowered(task)
             outcome.interface = KernelInterface.of(kernel)
-            if task.keeps_text:
-                outcome.texts["lowered_function.mlir"] = print_mlir(kernel)
+            listings["lowered_function.mlir"] = kernel
             if task.stage.includes(CompilationStage.CODEGEN):
-                outcome.status, outcome.stage = (
-                    CompilationStatus.CODEGEN_FAILED,
-                    CompilationStage.CODEGEN,
+                outcome.status = CompilationStatus.CODEGEN_FAILED
+                outcome.stage = CompilationStage.CODEGEN
+                outcome.object_code = task.target.generate(
+                    kernel, listings if task.keeps_text else None
                 )
-                source = emit_llvm(kernel)
-                if task.keeps_text:
-                    outcome.texts["source_code.ll"] = source
-                    outcome.texts["assembly.s"] = codegen.assembly(source, task.target)
-                outcome.object_code = codegen.object_code(source, task.target)
-        outcome.status = CompilationStatus.SUCCESS
-    except GeError as error:
-        outcome.message = error.message
-        outcome.location = None if error.location.file in ("", Task.file) else error.location
-    except Exception as error:  # a fault of ours must not take the other groups with it
-        outcome.message = f"internal error: {error!r}"
+            outcome.status = CompilationStatus.SUCCESS
+        except GeError as error:
+            outcome.message = error.message
+            outcome.location = None if error.location.file in ("", Task.file) else error.location
+        except Exception as error:  # a fault of ours must not take the other groups with it
+            outcome.message = f"internal error: {error!r}"
+        if task.keeps_text:
+            for name, listing in listings.items():
+                outcome.texts[name] = listing if isinstance(listing, str) else print_mlir(listing)
     return outcome
 
 
@@ -106,7 +102,7 @@ def _lowered(task: Task) -> FuncOp:
     module = parse_mlir(task.text, task.file)
     found = functions(module)
     if task.file == Task.file and isinstance(group := found[0].body.block.first_op, ge.FusionGroup):
-        return lower_group(group, task.target, task.symbol)
+        return task.target.lower(group, task.symbol)
     verify(module)
     kernels = list(filter(is_kernel, found))
     if len(kernels) != 1:

@@ -6,6 +6,8 @@ A kernel is the C function
 
 `table` holds a pointer to the first element of each tensor; strides are compiled in. The kernel
 does the work items in [begin, end), and returns 0 or a `KernelFault`.
+
+A GPU kernel is a PTX entry that takes those pointers, and then one to an int32_t for the fault.
 """
 
 from enum import IntEnum
@@ -14,10 +16,25 @@ ALIGNMENT = 64
 """Of the arena's tensors, of constants and of scratch memory. Kernels do not depend on it."""
 
 
+PTX_TRIPLE = "nvptx64-nvidia-cuda"
+
+
 class KernelFault(IntEnum):
     INDEX_OUT_OF_RANGE = 1
     DIVISION_BY_ZERO = 2
+    # Only the emulator of GPU kernels finds these.
+    OUT_OF_BOUNDS = 3
+    MISALIGNED = 4
+    SHARED_RACE = 5
+    SHARED_UNWRITTEN = 6
 
     @property
     def description(self) -> str:
-        return {1: "an index is out of range", 2: "an integer is divided by zero"}[self]
+        return {
+            1: "an index is out of range",
+            2: "an integer is divided by zero",
+            3: "a thread reaches outside a buffer",
+            4: "a vector in shared memory is not aligned to its size",
+            5: "two threads race for shared memory, with no barrier between them",
+            6: "a thread reads shared memory that none has written",
+        }[self]

@@ -53,6 +53,8 @@ class Step:
     scratch_bytes: int = 0
     operands: tuple[Layout, ...] = ()
     results: tuple[Layout, ...] = ()
+    block_size: int = 0
+    """The threads in a block of a GPU kernel, whose grid is its work items."""
 
     @property
     def label(self) -> str:
@@ -95,6 +97,8 @@ class Executable:
     objects: Sequence[bytes] = ()
     constants: Sequence[Array] = ()
     arena_bytes: int = 0
+    passes: str | None = None
+    """The pipeline that optimises the graph for a new shape, unless it is the usual one."""
 
 
 def aligned_bytes(size: int) -> Array:

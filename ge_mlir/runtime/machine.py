@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ge_mlir.runtime import launcher
-from ge_mlir.runtime.abi import ALIGNMENT, KernelFault
+from ge_mlir.runtime.abi import ALIGNMENT, PTX_TRIPLE, KernelFault
 from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step, aligned_bytes
 from ge_mlir.runtime.host import architecture, host_architecture, host_features
 from ge_mlir.runtime.jit import Library
@@ -28,7 +28,16 @@ _FLOPS_PER_PART = 20_000_000
 _CHEAP_SCRATCH_BYTES = 4096
 
 
+def require_launcher(triple: str) -> None:
+    if triple == PTX_TRIPLE:
+        raise GeError(
+            "the ptx target is ahead-of-time only: there is no GPU launcher; --emulate, or "
+            "emulate=True in Python, runs its kernels on the CPU"
+        )
+
+
 def check_host(executable: Executable) -> None:
+    require_launcher(executable.triple)
     advice = "compile it again on this machine, or with --target cpu:generic"
     if architecture(executable.triple) != host_architecture():
         raise GeError(

@@ -11,7 +11,7 @@ from typing import Protocol
 from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.gem import write_gem
 from ge_mlir.runtime.host import usable_cores
-from ge_mlir.runtime.machine import Machine
+from ge_mlir.runtime.machine import Machine, require_launcher
 from ge_mlir.support.errors import require
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.inputs import Inputs, bind_inputs
@@ -116,6 +116,7 @@ class Program:
             if self._executable.steps is not None:
                 self._machine = self._machine or Machine(self._executable, self._services.evaluate)
                 return self._machine
+            require_launcher(self._executable.triple)
             shapes = tuple(array.shape for array in arrays)
             names = (port.name for port in self._executable.inputs)
             program = self._by_shapes.pop(shapes, None) or self._services.specialize(

@@ -12,8 +12,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ge_mlir.analysis.groups import groups_in, kind_of
-from ge_mlir.analysis.storage import is_control_flow, is_static, place_values, region_inputs
+from ge_mlir.analysis.groups import groups_in, is_static, kind_of
+from ge_mlir.analysis.storage import is_control_flow, place_values, region_inputs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.support.dtypes import DType

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ge_mlir.backends.cpu.contraction import Weights, matmul_parts
+from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel
 from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.rows import CpuRow
@@ -40,12 +41,12 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
             )
         ),
     )
-    band = kernel.scratch(queries.dtype, [length, depth])
-    scores = kernel.scratch(mixed.dtype, [length, round_up(tokens, _SKEW) + _SKEW])
-    key_panels = kernel.scratch(
+    band = kernel.frame.scratch(queries.dtype, [length, depth])
+    scores = kernel.frame.scratch(mixed.dtype, [length, round_up(tokens, _SKEW) + _SKEW])
+    key_panels = kernel.frame.scratch(
         queries.dtype, [ceil_div(tokens, first_tile.columns), depth, first_tile.columns]
     )
-    value_panels = kernel.scratch(
+    value_panels = kernel.frame.scratch(
         mixed.dtype, [ceil_div(values.columns, second_tile.columns), tokens, second_tile.columns]
     )
 
@@ -96,8 +97,8 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
             )
 
     bands = ceil_div(rows, length)
-    for *batch, number in kernel.work([*queries.batch, bands]):
-        with builder.when(kernel.starts_run(bands)):
+    for *batch, number in kernel.frame.work([*queries.batch, bands]):
+        with builder.when(starts_run(kernel, bands)):
             _pack(elements, keys, tuple(batch), key_panels, first_tile)
             _pack(elements, values, tuple(batch), value_panels, second_tile)
         attend(tuple(batch), block_start(number, rows, length))

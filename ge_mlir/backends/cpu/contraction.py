@@ -12,6 +12,7 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel, panel_packing
 from ge_mlir.backends.cpu.image import Image, Place, windowed_image
 from ge_mlir.backends.cpu.loops import block_start
@@ -193,10 +194,10 @@ def lower_product(image: Image, weights: Weights, output: Output, target: Target
         tiles = ceil_div(plan.band_steps * prod(image.steps[1:]), plan.tile.rows)
         wanted = ceil_div(_ENOUGH_ITEMS, prod(bands) * weights.groups * panels)
         parts = (weights.groups, panels, min(wanted, tiles))
-    for *batch, number, group, panel, part in kernel.work([*bands, *parts]):
+    for *batch, number, group, panel, part in kernel.frame.work([*bands, *parts]):
         first = block_start(number, steps, plan.band_steps)
         if product.band is not None:
-            with builder.when(kernel.starts_run(prod(parts))):
+            with builder.when(starts_run(kernel, prod(parts))):
                 image.stage(product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes)
         if plan.is_by_panel:
             product.run_panel(tuple(batch), first, group, panel, (part, parts[2]))
@@ -212,9 +213,9 @@ class _Product:
         kernel, tile, spec = image.elements.kernel, plan.tile, ge.spec_of(weights.value)
         self.band = self.spill = None
         if image.is_padded or image.strides is None:
-            self.band = kernel.scratch(image.dtype, image.band_shape(plan.band_steps))
+            self.band = kernel.frame.scratch(image.dtype, image.band_shape(plan.band_steps))
         if image.elements.epilogue_length(output.value) > _LONGEST_EPILOGUE_IN_REGISTERS:
-            self.spill = kernel.scratch(image.dtype, [tile.rows, tile.columns]).memory
+            self.spill = kernel.frame.scratch(image.dtype, [tile.rows, tile.columns]).memory
         self.is_packed = weights.can_be_packed(kernel)
         if self.is_packed:
             axes = weights.batch_axes, weights.depth_axes, weights.column_axis or 0
@@ -223,7 +224,7 @@ class _Product:
             ).memory
         else:
             depth = prod(weights.sizes(weights.depth_axes))
-            self.right = kernel.scratch(image.dtype, [depth, tile.columns]).memory
+            self.right = kernel.frame.scratch(image.dtype, [depth, tile.columns]).memory
         is_reused = plan.band_steps * prod(image.steps[1:]) > tile.rows
         self.prefetches_weights = (
             self.is_packed and is_reused and spec.nbytes > target.cache_bytes // 8
@@ -247,7 +248,7 @@ class _Product:
             start = self._start(gemm, batch, group) + panel * gemm.panel_size
         else:
             start, depth = ZERO, weights.sizes(weights.depth_axes)
-            with elements.builder.when(elements.kernel.starts_run(part[1])):
+            with elements.builder.when(starts_run(elements.kernel, part[1])):
                 pack_panel(self.right, start, panel, weights.columns, depth, gemm.tile, read)
         gemm.run(panel, self.right, start, prefetch=self.prefetches_weights, part=part)
 

@@ -61,14 +61,14 @@ def share_out(
         axis = max((axis for axis, length in enumerate(rows) if length > 1), default=-1)
         outer, count = (rows[:axis], rows[axis]) if axis >= 0 else ((), 1)
         length = max(per_item // size, 1)
-        for *fixed, block in kernel.work([*outer, ceil_div(count, length)]):
+        for *fixed, block in kernel.frame.work([*outer, ceil_div(count, length)]):
             for row in builder.loop(((block + 1) * length).clamp(0, count), "row", block * length):
                 place = (*fixed, row, *[Index.of(0)] * len(rows))[: len(rows)]
                 for span in spans(builder, size, lanes, width):
                     body(place, span)
         return
     count, length = size // width, per_item // width
-    for *fixed, block in kernel.work([*rows, ceil_div(count, length)]):
+    for *fixed, block in kernel.frame.work([*rows, ceil_div(count, length)]):
         for step in builder.loop(((block + 1) * length).clamp(0, count), "c", block * length):
             body(tuple(fixed), step * width + lane_index(width))
         if tails := tail_spans(size, width, lanes):
@@ -81,7 +81,7 @@ def lower_map(elements: Elements, target: Target) -> None:
     kernel = elements.kernel
     shape, lanes = ge.shape_of(kernel.root), target.lanes(ge.spec_of(kernel.root).dtype)
     split = max(len(shape) - 1, 0)
-    while split and (prod(shape[split:]) < lanes or _is_one_run(kernel.group, split - 1)):
+    while split and (prod(shape[split:]) < lanes or _is_one_run(elements, split - 1)):
         split -= 1
 
     def body(row: Indices, span: Index) -> None:
@@ -91,9 +91,9 @@ def lower_map(elements: Elements, target: Target) -> None:
     share_out(kernel, shape[:split], prod(shape[split:]), lanes, lanes, body)
 
 
-def _is_one_run(group: ge.FusionGroup, split: int) -> bool:
+def _is_one_run(elements: Elements, split: int) -> bool:
     """Whether the axes from `split` on can be one loop, along which every address is linear."""
-    trial = Elements(Kernel(group))
+    trial = elements.trial()
     root, builder = trial.kernel.root, trial.builder
     shape = ge.shape_of(root)
     is_linear = True

@@ -18,7 +18,7 @@ def lower_lrn(elements: Elements, op: ge.LRN, target: Target) -> None:
     axis, lanes = channel_axis(op.data_format, len(shape)), target.lanes(dtype)
     channels = shape[axis]
     radius = min(op.depth_radius, channels)
-    squares = elements.kernel.scratch(dtype, [channels + 2 * radius]).memory
+    squares = elements.kernel.frame.scratch(dtype, [channels + 2 * radius]).memory
     zero = constant(builder, 0, dtype)
 
     def normalise(pixel: Indices, _: Index) -> None:

@@ -79,7 +79,7 @@ class CpuRow:
 
     def keep(self, spot: Spot, value: Val) -> Val:
         if self.memory is None:
-            self.memory = self.elements.kernel.scratch(
+            self.memory = self.elements.kernel.frame.scratch(
                 value.dtype, [self.size, self.abreast]
             ).memory
         self.memory.store(self._slot(spot), value)

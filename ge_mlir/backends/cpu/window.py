@@ -115,7 +115,7 @@ def _slide(
     looped = window[: len(window) - len(unrolled)]
     dtype = DType.F64 if image.dtype.is_float and prod(window) > LONGEST_SUM else image.dtype
     is_staged = image.strides is None or (image.is_padded and not may_clamp)
-    band = kernel.scratch(image.dtype, image.band_shape(length)) if is_staged else None
+    band = kernel.frame.scratch(image.dtype, image.band_shape(length)) if is_staged else None
 
     def compute(batch: Indices, first: Index, corner: Indices, channels: Index) -> None:
         pixels = [(*corner[:-1], corner[-1] + number) for number in range(together)]
@@ -148,7 +148,7 @@ def _slide(
         ):
             finish(batch, (first + pixel[0], *pixel[1:]), channels, total.to(image.dtype))
 
-    for *batch, number in kernel.work([*image.batch, ceil_div(steps[0], length)]):
+    for *batch, number in kernel.frame.work([*image.batch, ceil_div(steps[0], length)]):
         first = block_start(number, steps[0], length)
         if band is not None:
             image.stage(band, tuple(batch), first, length, lanes, identity)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from math import prod
 
 from ge_mlir.backends.cpu.contraction import Output, Weights, plan_product
+from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, fitting_tiles, panel_columns
 from ge_mlir.backends.cpu.image import Image
 from ge_mlir.backends.cpu.loops import block_start, spans
@@ -129,9 +130,9 @@ def lower_winograd(image: Image, weights: Weights, output: Output, plan: Winogra
     tile, length, columns = plan.tile, plan.band_tiles, weights.columns
     grid = (*image.batch, *(ceil_div(steps, plan.size) for steps in image.steps))
     panels, steps = ceil_div(columns, tile.columns), _Steps(image, weights, output, plan)
-    for number, panel in kernel.work([ceil_div(prod(grid), length), panels]):
+    for number, panel in kernel.frame.work([ceil_div(prod(grid), length), panels]):
         first = block_start(number, prod(grid), length)
-        with builder.when(kernel.starts_run(panels)):
+        with builder.when(starts_run(kernel, panels)):
             for row in builder.loop(length, "tile"):
                 steps.transform_input(row, delinearize(first + row, grid))
         for column, width in panel_columns(builder, panel, columns, tile):
@@ -164,7 +165,9 @@ class _Steps:
 
     def _tiles(self, depth: int) -> Tensor:
         strides = (self.side**2 * depth + _SKEW, self.side * depth, depth, 1)
-        scratch = self.image.elements.kernel.scratch(DType.F32, [self.plan.band_tiles, strides[0]])
+        scratch = self.image.elements.kernel.frame.scratch(
+            DType.F32, [self.plan.band_tiles, strides[0]]
+        )
         return Tensor(scratch.memory, strides)
 
     def _read(self, batch: Indices, position: Indices, channels: Index) -> Val:

@@ -99,7 +99,7 @@ def _position(elements: Elements, given: Val, size: int) -> Index:
     wide = given.to(DType.I64)
     position = select(wide < 0, wide + size, wide)
     is_outside = position.bits_as(DType.U64) >= size
-    elements.kernel.fail_if(is_outside, KernelFault.INDEX_OUT_OF_RANGE)
+    elements.kernel.frame.fail_if(is_outside, KernelFault.INDEX_OUT_OF_RANGE)
     return select(is_outside, 0, position).as_index(size)
 
 

@@ -175,6 +175,9 @@ class Buffer(IRDLOperation):
 class Launch(IRDLOperation):
     """Runs `kernel` on the buffers, for every work item in [0, `work_items`).
 
+    A GPU kernel runs as `grid` blocks of `block` threads instead, and its `scratch_bytes` are the
+    shared memory of one block.
+
     `group` is the number of the fusion group, `title` names its ops and `flops` counts their work.
     With `numpy`, the callee is a `ge` function that has no native kernel and is evaluated; its
     operands come first, then its results.
@@ -185,7 +188,9 @@ class Launch(IRDLOperation):
     kernel = prop_def(FlatSymbolRefAttrConstr)
     buffers = var_operand_def(MemRefType)
     group = prop_def(IntegerAttr[I64])
-    work_items = prop_def(IntegerAttr[I64])
+    work_items = opt_prop_def(IntegerAttr[I64])
+    grid = opt_prop_def(IntegerAttr[I64])
+    block = opt_prop_def(IntegerAttr[I64])
     scratch_bytes = opt_prop_def(IntegerAttr[I64])
     numpy = opt_prop_def(UnitAttr)
     title = opt_prop_def(StringAttr)
@@ -194,9 +199,26 @@ class Launch(IRDLOperation):
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$kernel `(` $buffers `)` attr-dict `:` type($buffers)"
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """`work_items`, or `grid` and `block`; then `scratch_bytes`."""
+        given = {"work_items": self.work_items, "grid": self.grid, "block": self.block}
+        sizes = {name: size.value.data for name, size in given.items() if size is not None}
+        scratch_bytes = 0 if self.scratch_bytes is None else self.scratch_bytes.value.data
+        return sizes | {"scratch_bytes": scratch_bytes}
+
     def verify_(self) -> None:
-        if (count := self.work_items.value.data) < 0:
-            raise VerifyException(f"expected 0 or more work items, found {count}")
+        match self.sizes:
+            case {"work_items": count, **others} if len(others) == 1:
+                if count < 0:
+                    raise VerifyException(f"expected 0 or more work items, found {count}")
+            case {"grid": grid, "block": block} if self.work_items is None:
+                if min(grid, block) < 1:
+                    raise VerifyException(
+                        f"expected a grid and a block of 1 or more, found {grid} and {block}"
+                    )
+            case _:
+                raise VerifyException("expected either 'work_items', or 'grid' and 'block'")
 
 
 class _Control(IRDLOperation):

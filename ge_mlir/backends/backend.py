@@ -1,0 +1,129 @@
+"""What the driver asks of a target. The rules for each op are shared, and the loops are its own."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from ge_mlir.analysis.groups import anchors, data_operands, epilogue_end, is_attention, is_static
+from ge_mlir.backends.elements import FORMULAS, GENERAL, INDEX_MAPS, Elements, Rules
+from ge_mlir.backends.frame import Frame
+from ge_mlir.backends.kernel import Kernel
+from ge_mlir.backends.rules.reductions import REDUCTIONS, Reduction
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.regions import yielded
+
+MachineT = TypeVar("MachineT")
+
+
+@dataclass(frozen=True)
+class Schedules(Generic[MachineT]):
+    """The loops for each form of group. The last argument is the back end's view of its machine."""
+
+    map: Callable[[Elements, MachineT], None]
+    """For a group with no anchor."""
+    rows: Callable[[Elements, Reduction, SSAValue, MachineT], None]
+    attention: Callable[[Elements, Sequence[Any], MachineT], None]
+    others: Rules[Callable[[Elements, Any, MachineT], None]] = field(default_factory=Rules)
+    """For every other anchor."""
+
+    def lower(self, group: ge.FusionGroup, frame: Frame, machine: MachineT, name: str) -> FuncOp:
+        elements = Elements(Kernel(group, frame))
+        match anchors(group):
+            case _ if not ge.spec_of(elements.kernel.root).size:
+                pass
+            case []:
+                self.map(elements, machine)
+            case [anchor] if schedule := self.others.find(anchor):
+                schedule(elements, anchor, machine)
+            case [anchor] if rule := REDUCTIONS.find(anchor):
+                self.rows(elements, rule(anchor), anchor.results[0], machine)
+            case several:
+                self.attention(elements, several, machine)
+        return frame.finish(name)
+
+
+class Backend(ABC):
+    """All that a kernel depends on besides its group.
+
+    A subclass is a frozen dataclass: it is sent to workers, and its `repr` keys the cache.
+    """
+
+    schedules: ClassVar[Schedules[Any]]
+    is_ahead_of_time: ClassVar[bool] = False
+    """Whether its programs can only be written, and not run."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What `find_backend` finds it by."""
+
+    @property
+    @abstractmethod
+    def triple(self) -> str:
+        """Of the code that `generate` gives."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What a processor must have to run that code."""
+        return ()
+
+    # Lowering
+
+    def has_kernel(self, op: Operation) -> bool:
+        """Whether `op` can be part of a kernel. Any other runs by NumPy."""
+        return self.why_no_kernel(op) is None
+
+    def why_no_kernel(self, op: Operation) -> str | None:
+        if not isinstance(op, ge.GeOp):
+            return "it is not an op of the ge dialect"
+        if not all(map(is_static, (*op.operands, *op.results))):
+            return "a shape is known only at run time, or a type is not modelled"
+        for operand, port in zip(op.operands, op.operand_ports(), strict=True):
+            if port.structural and not ge.constant_of(operand):
+                return f"its operand '{port.name}' is not a constant"
+        if not all(ge.spec_of(value).size for value in (*data_operands(op), *op.results[:1])):
+            return "a tensor is empty"
+        if any(result.first_use for result in op.results[1:]):
+            return "a result other than its first is read"
+        tables = (FORMULAS, INDEX_MAPS, GENERAL, REDUCTIONS, self.schedules.others)
+        if not any(rules.find(op) for rules in tables):
+            return "it has no lowering in this form"
+        return None
+
+    def can_lower(self, group: ge.FusionGroup) -> bool:
+        """Whether the group has the form of some schedule, as those of `--fuse-groups` do."""
+        results = yielded(group.body)
+        if len(results) != 1 or not ge.spec_of(results[0]).is_static:
+            return False
+        if not ge.spec_of(results[0]).size:
+            return True
+        for op in group.body.block.ops:
+            if not isinstance(op, ge.Const | ge.Yield) and (
+                not self.has_kernel(op) or any(map(ge.constant_of, data_operands(op)))
+            ):
+                return False
+        found = anchors(group)
+        ends = list(map(epilogue_end, found))
+        if ge.constant_of(results[0]) or ends[-1:] not in ([], [*results]):
+            return False
+        return len(found) < 2 or (len(found) == 3 and is_attention(found, ends[:2]))
+
+    @abstractmethod
+    def lower(self, group: ge.FusionGroup, name: str) -> FuncOp:
+        """The kernel for a group that `can_lower` accepts."""
+
+    # Code
+
+    @abstractmethod
+    def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
+        """The kernel's code. `listings` gains each form on the way, by its dump file's name."""
+
+    def support_code(self) -> Sequence[bytes]:
+        """What a program needs besides its kernels."""
+        return ()

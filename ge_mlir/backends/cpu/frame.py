@@ -1,0 +1,69 @@
+"""A CPU kernel's function: one call does a range of work items, and returns the status."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+from typing import ClassVar
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType, i8, i32
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from ge_mlir.backends.builder import INDEX
+from ge_mlir.backends.frame import Frame
+from ge_mlir.backends.indexing import Index, Indices, Variable, delinearize
+from ge_mlir.backends.interface import WORK_ITEMS
+from ge_mlir.backends.kernel import Kernel
+from ge_mlir.backends.memory import Memory
+from ge_mlir.backends.values import constant
+from ge_mlir.dialects.ge.fields import INT
+from ge_mlir.support.dtypes import DType
+
+
+class RangeFrame(Frame):
+    """Its scratch memory is the thread's own, and lasts from one work item to the next."""
+
+    trailing: ClassVar = {"scratch": MemRefType(i8, [DYNAMIC_INDEX]), "begin": INDEX, "end": INDEX}
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scratch, self.begin, self._end = self._block.args
+        self._work_items = 0
+        self.item = Index.of(0)
+
+    @property
+    def scratch_memory(self) -> SSAValue:
+        return self._scratch
+
+    @cached_property
+    def status(self) -> Memory:
+        builder = self.builder
+        sizes = {"operandSegmentSizes": DenseArrayBase.from_list(i32, [0, 0])}
+        (slot,) = builder.emit("memref.alloca", (), [MemRefType(i32, [1])], sizes, depth=0).results
+        zero = constant(builder, 0, DType.I32).ssa
+        builder.emit("memref.store", [zero, slot, builder.constant(0)], depth=0)
+        return Memory(builder, slot, DType.I32, False)
+
+    def work(self, shape: Sequence[int]) -> Iterator[Indices]:
+        self._work_items = count = prod(shape)
+        begin = Index({Variable(self.begin, 0, count - 1): 1})
+        end = Index({Variable(self._end, 0, count): 1})
+        for item in self.builder.loop(end, "item", begin):
+            self.item = item
+            yield delinearize(item, shape)
+
+    def finish(self, name: str) -> FuncOp:
+        may_fail = "status" in vars(self)
+        status = self.status.load(0) if may_fail else constant(self.builder, 0, DType.I32)
+        return self._function(name, [status.ssa], {WORK_ITEMS: INT.encode(self._work_items)})
+
+
+def starts_run(kernel: Kernel, length: int) -> SSAValue:
+    """Whether this item is the first that this call sees of a run of `length` items."""
+    frame, builder = kernel.frame, kernel.builder
+    assert isinstance(frame, RangeFrame)
+    first = builder.compare_indices("eq", frame.item, Index({Variable(frame.begin, 0, 0): 1}))
+    fresh = builder.compare_indices("eq", frame.item % length, 0)
+    return builder.pure("arith.ori", [first, fresh], first.type)
