@@ -1,0 +1,1 @@
+"""Finding the runs of ops that models share. It needs neither xDSL nor torch."""

@@ -1,0 +1,288 @@
+"""GraphNet's sample folders, read as text. Nothing in them is executed."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ge_mlir.mining.trace import Match, Trace, TraceBuilder
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.files import read_text
+
+MODEL_FILE = "model.py"
+NAMES_FILE = "op_names.txt"
+_META_FILES = ("weight_meta.py", "input_meta.py")
+
+_WEIGHT_NAME = re.compile("_(parameters|buffers)_")
+"""How Dynamo names the arguments that it makes of a module's state."""
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.MatMult: "matmul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+    ast.Invert: "invert",
+    ast.Not: "not_",
+    ast.UAdd: "pos",
+    ast.USub: "neg",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Is: "is_",
+    ast.IsNot: "is_not",
+    ast.In: "contains",
+    ast.NotIn: "not_contains",
+}
+
+
+def read_op_names(path: Path) -> Trace:
+    names = (line.strip() for line in read_text(path).split("\n"))
+    trace = Trace.of_names(name for name in names if name and not name.startswith("#"))
+    if not trace.steps:
+        raise GeError("expected one op name a line, found none", Location.of_file(path))
+    return trace
+
+
+def read_sample(folder: Path, match: Match) -> Trace:
+    path = folder / MODEL_FILE
+    shapes: dict[str, str] = {}
+    for name in _META_FILES if match is Match.SHAPES else ():
+        if (folder / name).is_file():
+            shapes |= _declared_shapes(_parse(folder / name))
+    try:
+        return _Reader(str(path), match, shapes).read(_forward(_parse(path), path))
+    except RecursionError:
+        raise GeError("an expression is nested too deeply", Location.of_file(path)) from None
+
+
+def _parse(path: Path) -> ast.Module:
+    text = read_text(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except SyntaxError as error:
+        where = Location(str(path), error.lineno or 0, error.offset or 0)
+        raise GeError(f"expected Python: {error.msg}", where) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        reason = error if isinstance(error, ValueError) else "it is nested too deeply"
+        raise GeError(f"expected Python: {reason}", Location.of_file(path)) from None
+
+
+def _forward(module: ast.Module, path: Path) -> ast.FunctionDef:
+    """That of the class GraphModule, or else the only one: a bare `GraphModule.code` will do."""
+    classes = [node for node in module.body if isinstance(node, ast.ClassDef)]
+    named = [node for node in classes if node.name == "GraphModule"]
+    scopes: list[ast.Module | ast.ClassDef] = [*named] or [module, *classes]
+    found = [
+        node
+        for scope in scopes
+        for node in scope.body
+        if isinstance(node, ast.FunctionDef) and node.name == "forward"
+    ]
+    if len(found) != 1:
+        message = f"expected one 'forward' of a class GraphModule, found {len(found)}"
+        raise GeError(message, Location.of_file(path))
+    return found[0]
+
+
+def _declared_shapes(module: ast.Module) -> dict[str, str]:
+    """The shape and dtype of each argument, as they are spelt in its class."""
+    shapes = {}
+    for declaration in (node for node in module.body if isinstance(node, ast.ClassDef)):
+        fields = {
+            ast.unparse(node.targets[0]): node.value
+            for node in declaration.body
+            if isinstance(node, ast.Assign)
+        }
+        if isinstance(name := fields.get("name"), ast.Constant):
+            parts = (ast.unparse(fields[key]) for key in ("shape", "dtype") if key in fields)
+            shapes[str(name.value)] = " ".join(parts)
+    return shapes
+
+
+@dataclass(eq=False)
+class _Value:
+    is_tensor: bool = True
+    """False for a weight or a symbolic size, which never count as crossing a cut."""
+    shape: str = ""
+    successor: _Value | None = None
+    """What an op that works in place has made of it."""
+
+    def current(self) -> _Value:
+        latest = self
+        while latest.successor is not None:
+            latest = latest.successor
+        if latest is not self:
+            self.successor = latest
+        return latest
+
+
+@dataclass
+class _Term:
+    """An argument: its text with `_` for each value, and those values."""
+
+    text: str
+    values: list[_Value]
+
+    @staticmethod
+    def of(value: _Value) -> _Term:
+        return _Term("_", [value])
+
+    @staticmethod
+    def joined(terms: list[_Term], prefix: str = "") -> _Term:
+        text = f"{prefix}({','.join(term.text for term in terms)})"
+        return _Term(text, [value for term in terms for value in term.values])
+
+
+class _Reader:
+    """Follows the straight-line code that torch.fx prints. Ops are named as GraphNet names them."""
+
+    def __init__(self, file: str, match: Match, shapes: Mapping[str, str]) -> None:
+        self._file, self._match, self._shapes = file, match, shapes
+        self._builder = TraceBuilder()
+        self._bound: dict[str, _Term] = {}
+
+    def read(self, forward: ast.FunctionDef) -> Trace:
+        arguments = forward.args
+        for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs):
+            name, type = argument.arg, argument.annotation
+            is_size = type is not None and "Sym" in ast.unparse(type)
+            if name != "self":
+                is_tensor = not is_size and not _WEIGHT_NAME.search(name)
+                self._bound[name] = _Term.of(_Value(is_tensor, self._shapes.get(name, "")))
+        for statement in forward.body:
+            if isinstance(statement, ast.Return):
+                values = self._term(statement.value).values if statement.value else []
+                return self._builder.finish(_tensors(values))
+            self._follow(statement)
+        return self._builder.finish(())
+
+    def _follow(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Assign(targets=targets, value=value):
+                term = self._term(value, is_statement=True)
+                for target in targets:
+                    self._assign(target, term)
+            case ast.AnnAssign(target=target, value=value) if value is not None:
+                self._assign(target, self._term(value, is_statement=True))
+            case ast.AugAssign(target=target, op=operator, value=value):
+                name = f"i{_OPERATORS[type(operator)].rstrip('_')}"
+                self._assign(target, self._op(name, [*map(self._term, (target, value))], True))
+            case ast.Expr(value=value):
+                self._term(value, is_statement=True)
+            case ast.Pass() | ast.Delete() | ast.Import() | ast.ImportFrom():
+                pass
+            case _:
+                raise self._refusal(statement)
+
+    def _assign(self, target: ast.expr, term: _Term) -> None:
+        match target:
+            case ast.Name(id=name):
+                self._bound[name] = term
+            case ast.Subscript(value=tensor, slice=index):
+                self._op("setitem", [self._term(tensor), self._term(index), term], True)
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                for number, part in enumerate(parts):
+                    self._assign(part, self._op("getitem", [term, _Term(str(number), [])]))
+            case _:
+                raise self._refusal(target)
+
+    def _term(self, node: ast.expr, is_statement: bool = False) -> _Term:
+        """A call that reads no value, such as `device("cpu")`, is an op only as a statement."""
+        match node:
+            case ast.Name(id=name):
+                return self._bound.get(name) or _Term(name, [])
+            case ast.Constant(value=constant):
+                return _Term(repr(constant), [])
+            case ast.Call():
+                return self._call(node, is_statement)
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                return _Term.joined([*map(self._term, parts)])
+            case ast.Attribute(value=owner, attr=name):
+                if _root(node) == "self":
+                    return _Term.of(_Value(is_tensor=False))
+                term = self._term(owner)
+                if term.values:
+                    return self._op("getattr", [term, _Term(repr(name), [])])
+                return _Term(f"{term.text}.{name}", [])
+            case ast.Subscript(value=tensor, slice=index):
+                return self._operator("getitem", tensor, index)
+            case ast.BinOp(left=left, op=binary, right=right):
+                return self._operator(_OPERATORS[type(binary)], left, right)
+            case ast.UnaryOp(op=unary, operand=operand):
+                return self._operator(_OPERATORS[type(unary)], operand)
+            case ast.Compare(left=left, ops=[comparison], comparators=[right]):
+                return self._operator(_OPERATORS[type(comparison)], left, right)
+            case ast.Slice(lower=lower, upper=upper, step=step):
+                bounds = (bound or ast.Constant(None) for bound in (lower, upper, step))
+                return _Term.joined([*map(self._term, bounds)], "slice")
+            case ast.Dict(keys=keys, values=values):
+                return _Term.joined([self._term(part) for part in (*keys, *values) if part], "dict")
+            case ast.Starred(value=value):
+                return self._term(value)
+        raise self._refusal(node)
+
+    def _operator(self, name: str, *operands: ast.expr) -> _Term:
+        terms = [*map(self._term, operands)]
+        return self._op(name, terms) if any(t.values for t in terms) else _Term.joined(terms, name)
+
+    def _call(self, call: ast.Call, is_statement: bool) -> _Term:
+        callee, terms = call.func, []
+        if isinstance(callee, ast.Attribute) and _root(callee) != "self":
+            name, owner = callee.attr, self._term(callee.value)
+            if owner.values:
+                name, terms = f"Tensor.{name}", [owner]
+            elif owner.text.startswith("torch.ops.") and owner.text.count(".") == 3:
+                name = owner.text.rpartition(".")[2]  # and not the name of its overload
+        else:
+            name = callee.attr if isinstance(callee, ast.Attribute) else ast.unparse(callee)
+        terms += map(self._term, call.args)
+        for keyword in sorted(call.keywords, key=lambda keyword: keyword.arg or ""):
+            terms.append(_Term.joined([self._term(keyword.value)], f"{keyword.arg}="))
+        if name == "slice" or not (is_statement or any(term.values for term in terms)):
+            return _Term.joined(terms, name)
+        is_in_place = name.endswith("_") and not name.endswith("__")
+        return self._op(name, terms, is_in_place or any(t.text == "inplace=(True)" for t in terms))
+
+    def _op(self, name: str, terms: list[_Term], is_in_place: bool = False) -> _Term:
+        arguments, result = _Term.joined(terms), _Value()
+        detail = "" if self._match is Match.OPS else arguments.text
+        if self._match is Match.SHAPES:
+            detail += ";".join(value.current().shape for value in arguments.values)
+        self._builder.add(name, detail, _tensors(arguments.values), [result])
+        if is_in_place and terms and len(terms[0].values) == 1:
+            changed = terms[0].values[0].current()
+            changed.successor = result if changed.is_tensor else None
+        return _Term.of(result)
+
+    def _refusal(self, node: ast.stmt | ast.expr) -> GeError:
+        kind = type(node).__name__.lower()
+        return GeError(
+            f"expected straight-line code, as torch.fx prints it, found '{kind}'",
+            Location(self._file, node.lineno, node.col_offset + 1),
+        )
+
+
+def _tensors(values: list[_Value]) -> Iterator[_Value | None]:
+    return (value.current() if value.is_tensor else None for value in values)
+
+
+def _root(node: ast.expr) -> str:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
