@@ -27,6 +27,11 @@ _STAGE_PASSES = {
     "lower-groups": "driver.stage_passes.LowerGroups",
     "build-instructions": "driver.stage_passes.BuildInstructions",
 }
+_FUNCTION_PASSES = {
+    "split-at": "outline.SplitAt",
+    "outline-repeats": "outline.OutlineRepeats",
+    "inline-calls": "flatten_control.InlineCalls",
+}
 _ANCHORS = ("builtin.module", "func.func", "any")
 _OPTION = re.compile(r'([\w-]+)(?:=((?:"[^"]*"|[^\s"])+))?')
 _ITEM = re.compile(r'"[^"]*"|[^,]+')
@@ -40,7 +45,10 @@ def _load(package: str, place: str) -> type[ModulePass]:
 
 OUR_PASSES: dict[str, PassFactory] = {
     name: partial(_load, package, place)
-    for package, table in (("ge_mlir.transforms", transforms.PASSES), ("ge_mlir", _STAGE_PASSES))
+    for package, table in (
+        ("ge_mlir.transforms", transforms.PASSES | _FUNCTION_PASSES),
+        ("ge_mlir", _STAGE_PASSES),
+    )
     for name, place in table.items()
 }
 
@@ -78,10 +86,16 @@ def option_names(cls: type[ModulePass]) -> list[str]:
 
 
 def make_pass(name: str, options: str = "") -> ModulePass:
-    """`options` are `key=value` pairs between spaces, as for `mlir-opt`."""
+    """`options` are `key=value` pairs between spaces, as for `mlir-opt`.
+
+    A value alone is for the option that the pass names in `bare_option`.
+    """
     cls = find_pass(name)
     options = options.strip()
     body = options[1:-1] if options[:1] + options[-1:] == "{}" else options
+    if body and "=" not in body and (bare := getattr(cls, "bare_option", None)):
+        values = re.sub(r"\s*,\s*", ",", body)
+        body = f"{bare}={values}"
     if _OPTION.sub("", body).strip():
         raise GeError(f"expected options of '{name}' as key=value, found '{options}'")
     parameters = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -17,8 +18,9 @@ from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import infer_region, yielded
 from ge_mlir.support.dtypes import DType
-from ge_mlir.transforms.passes import PatternPass
-from ge_mlir.transforms.rewriting import loose_ops, replace
+from ge_mlir.transforms.editing import clone_module, erase
+from ge_mlir.transforms.passes import GePass, PatternPass
+from ge_mlir.transforms.rewriting import apply_patterns, loose_ops, replace
 
 
 def _copied(block: Block, arguments: Sequence[SSAValue]) -> tuple[list[Operation], list[SSAValue]]:
@@ -28,26 +30,60 @@ def _copied(block: Block, arguments: Sequence[SSAValue]) -> tuple[list[Operation
     return [op.clone(copies) for op in ops], [copies[value] for value in terminator.operands]
 
 
-def _calls_itself(function: FuncOp, callers: tuple[FuncOp, ...] = ()) -> bool:
-    callees = (
-        SymbolTable.lookup_symbol(op, op.callee) for op in function.walk() if isinstance(op, CallOp)
-    )
-    return function in callers or any(
-        _calls_itself(f, (*callers, function)) for f in callees if isinstance(f, FuncOp)
-    )
-
-
 class InlineCall(RewritePattern):
+    """A call -> a copy of the function's body."""
+
+    def __init__(self) -> None:
+        self._recurses: dict[FuncOp, bool] = {}
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: CallOp | ge.PartitionedCall, rewriter: PatternRewriter) -> None:
         if isinstance(op, CallOp):
             callee = SymbolTable.lookup_symbol(op, op.callee)
             if not isinstance(callee, FuncOp) or len(callee.body.blocks) != 1:
                 raise error_at(op, f"expected {op.callee} to have a body of one block")
-            if _calls_itself(callee):
+            if self._leads_to_recursion(callee):
                 raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
         body = callee.body if isinstance(op, CallOp) else op.f  # type: ignore[union-attr]
         replace(rewriter, op, *_copied(body.block, op.operands))
+
+    def _leads_to_recursion(self, function: FuncOp) -> bool:
+        if function not in self._recurses:
+            self._recurses[function] = True  # the answer, if the search comes back here
+            self._recurses[function] = any(map(self._leads_to_recursion, callees(function)))
+        return self._recurses[function]
+
+
+def callees(root: Operation) -> list[FuncOp]:
+    """The functions that ops under `root` call directly."""
+    calls = (op for op in root.walk() if isinstance(op, CallOp))
+    found = dict.fromkeys(SymbolTable.lookup_symbol(op, op.callee) for op in calls)
+    return [function for function in found if isinstance(function, FuncOp)]
+
+
+@dataclass(frozen=True)
+class InlineCalls(GePass):
+    """Replace each call by the function's body, and erase the private functions so called."""
+
+    name = "inline-calls"
+
+    keep_callees: bool = False
+
+    def run(self, module: ModuleOp) -> bool:
+        if not (called := callees(module)):
+            return False
+        apply_patterns(module, [InlineCall()])
+        for callee in () if self.keep_callees else called:
+            if callee.sym_visibility == StringAttr("private"):
+                erase(callee)
+        return True
+
+
+def without_calls(module: ModuleOp) -> ModuleOp:
+    """The module, or a copy with its calls inlined."""
+    if callees(module):
+        InlineCalls().run(module := clone_module(module))
+    return module
 
 
 class CountedLoopToWhile(RewritePattern):
