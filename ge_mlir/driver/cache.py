@@ -9,40 +9,28 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from functools import cache
+from dataclasses import fields
 from hashlib import sha256
 from pathlib import Path
 
-import llvmlite
-
 from ge_mlir.backends.interface import KernelArgument, KernelInterface
 from ge_mlir.driver.compilation import CompilationStage, CompilationStatus
+from ge_mlir.driver.fingerprint import source_digest
 from ge_mlir.driver.tasks import Outcome, Task
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import PathArg, atomic_write
 from ge_mlir.support.packing import Packing
-from ge_mlir.support.version import VERSION
 
 DEFAULT_LIMIT = 256 << 20
 _SUFFIX = ".kernel"
 _DIGEST_BYTES = 32
+_LOWERING_LAYERS = ("backends", "analysis", "dialects", "support")
 
 
 def default_folder() -> Path:
     if folder := os.environ.get("GE_MLIR_CACHE_DIR"):
         return Path(folder)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "ge-mlir")  # noqa: PTH111
-
-
-@cache
-def _compiler_version() -> str:
-    """Covers the source of the lowering itself, so that editing it needs no new release number."""
-    digest = sha256(f"{VERSION} {llvmlite.__version__}".encode())
-    package = Path(__file__).parents[1]
-    for layer in ("backends", "analysis", "dialects", "support"):
-        for path in sorted((package / layer).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
 
 
 class KernelCache:
@@ -53,7 +41,7 @@ class KernelCache:
         self._has_grown = False
 
     def _path(self, task: Task) -> Path:
-        key = repr((_compiler_version(), task.target, task.symbol, task.text))
+        key = repr((source_digest(*_LOWERING_LAYERS), task.target, task.symbol, task.text))
         return self._folder / f"{sha256(key.encode()).hexdigest()}{_SUFFIX}"
 
     def get(self, task: Task) -> Outcome | None:
@@ -86,9 +74,8 @@ class KernelCache:
         if interface is None or outcome.object_code is None:
             return
         arguments = [(a.index, a.is_result, a.packing.steps) for a in interface.arguments]
-        header = json.dumps(
-            [arguments, interface.types, interface.work_items, interface.scratch_bytes]
-        )
+        _, _, *rest = (getattr(interface, field.name) for field in fields(interface))
+        header = json.dumps([arguments, *rest])
         body = header.encode() + b"\n" + outcome.object_code
         with suppress(OSError, GeError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from typing import Self
 
 from ge_mlir.driver.cache import KernelCache
 from ge_mlir.driver.compilation import CompilationContext, CompilationStage, CompilationStatus
+from ge_mlir.driver.executors import why_lost
 from ge_mlir.driver.tasks import Outcome, Task, run_task, warm_up
 from ge_mlir.driver.workers import WorkerPool
 from ge_mlir.runtime.host import usable_cores
@@ -90,4 +91,4 @@ def _outcomes(tasks: Sequence[Task], executor: Executor | None) -> Iterator[tupl
 def _lost(error: Exception) -> Outcome:
     """Only LLVM ends a process by itself, so its last words tell the stage."""
     stage = CompilationStage.CODEGEN if "LLVM" in str(error) else CompilationStage.LOWERING
-    return Outcome(CompilationStatus.WORKER_FAILED, stage, str(error) or type(error).__name__)
+    return Outcome(CompilationStatus.WORKER_FAILED, stage, why_lost(error))

@@ -31,9 +31,10 @@ class WorkerDiedError(RuntimeError):
 class WorkerPool(Executor):
     """Each worker first calls `prepare`, a function at the top of some module."""
 
-    def __init__(self, size: int, prepare: Callable[[], object]) -> None:
+    def __init__(self, size: int, prepare: Callable[[], object] | None = None) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._workers = [_Worker(f"{prepare.__module__}:{prepare.__name__}") for _ in range(size)]
+        name = "" if prepare is None else f"{prepare.__module__}:{prepare.__name__}"
+        self._workers = [_Worker(name) for _ in range(size)]
         self._threads = [
             threading.Thread(target=w.serve, args=(self._jobs,), daemon=True) for w in self._workers
         ]
@@ -159,7 +160,8 @@ def serve(prepare: str) -> None:
     os.dup2(2, 1)  # nothing that a job prints may get into the replies
     sys.stdout = sys.stderr
     gc.set_threshold(100_000)
-    resolve_name(prepare)()
+    if prepare:
+        resolve_name(prepare)()
     with suppress(EOFError, BrokenPipeError):
         while True:
             function, args, kwargs = pickle.load(sys.stdin.buffer)

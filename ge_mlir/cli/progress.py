@@ -1,0 +1,20 @@
+"""A progress bar on stderr, where that is a terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+_WIDTH = 30
+
+
+def progress_bar(action: str, units: str) -> Callable[[int, int], None] | None:
+    """A function of how many units are done, and how many there are. It erases a full bar."""
+
+    def draw(done: int, total: int) -> None:
+        line = ""
+        if done < total:
+            line = f"{action} [{'#' * (_WIDTH * done // total):{_WIDTH}}] {done}/{total} {units}"
+        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    return draw if sys.stderr.isatty() else None

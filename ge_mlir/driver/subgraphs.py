@@ -1,0 +1,143 @@
+"""Writing each pattern as a model of its own, beside a pass that matches it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from ge_mlir.analysis.shapes import Specs
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.location import NAME, hint_name
+from ge_mlir.dialects.ge.opaque import OPSET
+from ge_mlir.dialects.ge.signature import entry_function, input_names
+from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.driver.corpus import ReadOptions
+from ge_mlir.driver.model_lists import attempt
+from ge_mlir.driver.skeletons import skeleton_pass
+from ge_mlir.formats.mlir.printer import save_mlir
+from ge_mlir.mining.miner import Occurrence, Pattern
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.files import make_folder, remove_files, write_text
+from ge_mlir.support.lazy import np
+from ge_mlir.transforms.editing import clone_module
+from ge_mlir.transforms.flatten_control import callees
+from ge_mlir.transforms.infer_shapes import set_input_shapes
+from ge_mlir.transforms.outline import Segment
+from ge_mlir.transforms.segments import compute_ops
+
+_OUR_FILES = re.compile(r"pattern_\d+\.(mlir|mlir\.weights|py)")
+_MADE_UP_SIZE = 64
+
+
+def emit_subgraphs(
+    patterns: Sequence[Pattern], files: Mapping[int, Path], options: ReadOptions, folder: Path
+) -> Iterator[GeError]:
+    """Write each pattern as it first occurs in `files`, which are by model; give the faults."""
+    wanted: dict[int, dict[int, Occurrence]] = {}
+    for rank, pattern in enumerate(patterns, 1):
+        if place := next((each for each in pattern.occurrences if each.model in files), None):
+            wanted.setdefault(place.model, {})[rank] = place
+    make_folder(folder)
+    remove_files(folder, _OUR_FILES)
+    for model, places in sorted(wanted.items()):
+        file = files[model]
+        if error := attempt(str(file), partial(_emit_from, file, places, options, folder)):
+            yield error
+
+
+def _emit_from(
+    file: Path, places: Mapping[int, Occurrence], options: ReadOptions, folder: Path
+) -> None:
+    module = _with_fixed_shapes(options.load(file))
+    ops, specs = compute_ops(entry_function(module)), Specs()
+    computed = set(ops)
+    for rank, (_, start, end) in places.items():
+        segment = Segment(ops[start:end])
+        # An op that nothing reads would otherwise be no part of the pattern.
+        unread = [op.results[0] for op in segment.ops if op.results and _is_unread(op)]
+        outputs = [*segment.outputs, *unread]
+        function = _standalone(segment, outputs, computed, specs)
+        attributes = {name: value for name, value in module.attributes.items() if name == OPSET}
+        alone = ModuleOp([function, *(each.clone() for each in _called(segment))], attributes)
+        save_mlir(alone, folder / f"pattern_{rank}.mlir")
+        write_text(folder / f"pattern_{rank}.py", skeleton_pass(rank, segment, outputs, computed))
+
+
+def _with_fixed_shapes(module: ModuleOp) -> ModuleOp:
+    """A piece of a dynamic graph cannot run on made-up inputs, whose sizes would not agree."""
+    function = entry_function(module)
+    shapes = {}
+    for name, argument in zip(input_names(function), function.args, strict=True):
+        if is_modelled(argument.type) and (shape := ge.spec_of(argument).shape):
+            shapes[name] = [
+                size if isinstance(size, int) else _MADE_UP_SIZE if axis else 1
+                for axis, size in enumerate(shape)
+            ]
+    try:
+        set_input_shapes(fixed := clone_module(module), shapes)
+    except GeError:
+        return module
+    return fixed
+
+
+def _called(segment: Segment) -> list[FuncOp]:
+    found = list(dict.fromkeys(callee for op in segment.ops for callee in callees(op)))
+    for function in found:
+        found += [callee for callee in callees(function) if callee not in found]
+    return found
+
+
+def _is_unread(op: Operation) -> bool:
+    return not any(result.first_use for result in op.results)
+
+
+def _standalone(
+    segment: Segment, outputs: Sequence[SSAValue], computed: set[Operation], specs: Specs
+) -> FuncOp:
+    """The segment with its weights. Sizes that earlier ops compute are constants, where known."""
+    body = Block()
+    copies: dict[SSAValue, SSAValue] = {}
+    pending = segment.reads()[::-1]
+    while pending:
+        value = pending.pop()
+        owner = value.owner
+        if value in copies:
+            continue
+        if isinstance(owner, Operation) and owner not in computed:
+            if missing := [operand for operand in owner.operands if operand not in copies]:
+                pending += [value, *missing]
+            else:
+                body.add_op(owner.clone(copies))
+        elif constant := _known_sizes(value, specs):
+            body.add_op(constant)
+            copies[value] = constant.y
+        else:
+            copies[value] = body.insert_arg(value.type, len(body.args))
+    body.add_ops(op.clone(copies) for op in segment.ops)
+    body.add_op(ReturnOp(*(copies[value] for value in outputs)))
+    _shorten_names(body)
+    return FuncOp("main", (body.arg_types, [value.type for value in outputs]), Region(body))
+
+
+def _shorten_names(body: Block) -> None:
+    """An exporter's long names tell of one occurrence, and hide the pattern."""
+    for argument in body.args:
+        argument.name_hint = f"x{argument.index}"
+    for op in body.walk():
+        op.attributes.pop(NAME, None)
+        for result in op.results:
+            hint_name(result, op.name.rpartition(".")[2].lower())
+
+
+def _known_sizes(value: SSAValue, specs: Specs) -> ge.Const | None:
+    if not is_modelled(value.type) or not ge.spec_of(value).is_static:
+        return None
+    if (spec := specs[value]).ints is None:
+        return None
+    return ge.Const(np.reshape(spec.ints, spec.static_shape), spec.dtype)

@@ -1,0 +1,175 @@
+import codecs
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from chains import write_chain
+from commands import caller
+
+from ge_mlir.cli import mine
+from ge_mlir.driver import corpus
+
+SAMPLE = "def forward(self, x):\n  a = exp(x)\n  b = -a\n  c = exp(b)\n  d = -c\n  return d\n"
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    return caller(capsys, mine)
+
+
+def folder(name, text, file="op_names.txt"):
+    Path(name).mkdir(parents=True)
+    Path(name, file).write_text(text if file.endswith(".py") else "\n".join(text))
+    return name
+
+
+def test_the_outputs(call):
+    models = folder("a", "xabcabc"), folder("b", "abcy") + "/", folder("c", "q")
+    flags = "--output-split-points", "points.txt", "--output-json", "all.json"
+    assert call("--models", *models, *flags) == (
+        0,
+        "   #  ops  times models  share  pattern\n"
+        "   1    3      3      2  75.0%  a b c\n"
+        "                                in a, b\n"
+        "75.0% of the 12 ops of 3 models are in 1 pattern; with each pattern once, 6 remain\n",
+        "",
+    )
+    assert Path("points.txt").read_text() == "a 1,4\nb/ 3\nc \n"
+    found = json.loads(Path("all.json").read_text())
+    assert list(found) == ["a", "b/", "c"]
+    assert found["b/"] == {
+        "model_name": "b",
+        "split_positions": [3],
+        "total_length": 4,
+        "subgraph_ranges": [[0, 3], [3, 4]],
+        "patterns": [
+            {"id": 1, "ops": ["a", "b", "c"], "occurrences": 3, "models": 2, "ranges": [[0, 3]]}
+        ],
+    }
+
+
+def test_no_repeats_is_a_success(call):
+    assert call("--models", folder("a", "abc")) == (
+        0,
+        "nothing repeats in the 3 ops of 1 model\n",
+        "",
+    )
+
+
+def test_the_table_is_cut_short_and_holds_no_control_characters(call):
+    models = [folder(name, "\x1bbxcd" if name < "c" else "cdycd") for name in "abcde"]
+    _, table, _ = call("--models", *models, "--window", "2", "--top", "1")
+    assert "in a, b, c and 2 more\nand " in table and "more; --top N shows them" in table
+    assert "\\x1b b" in call("--models", *models)[1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_list_as_people_write_it(call, encoding):
+    for name in ("my model", "模型 #2", "quoted", "noted", "lists/beside"):
+        folder(name, "abab")
+    lines = ["# models", "", " my model ", "模型 #2", '"quoted"', "noted  # a note", "beside"]
+    Path("lists/all.txt").write_bytes(codecs.encode("\r\n".join(lines), encoding))
+    assert call("--model-dirs-file", "lists/all.txt", "--output-split-points", "p")[0] == 0
+    assert Path("p").read_text() == "my model 2\n模型 #2 2\nquoted 2\nnoted 2\nbeside 2\n"
+
+
+def test_unreadable_models_are_skipped_alike_by_any_number_of_workers(call):
+    Path("empty").mkdir()
+    Path("cut.mlir").write_text("func.func @main(")
+    write_chain("holder/model.mlir", "Exp Neg Exp Neg")
+    models = [folder("bad", "def (", "model.py"), "missing.mlir", folder("s", SAMPLE, "model.py")]
+    models += ["empty", "cut.mlir", "holder", folder("n", "abab")]
+    runs = [call("--models", *models, "-j", jobs, "--output-split-points", jobs) for jobs in "12"]
+    assert runs[0] == runs[1]
+    assert Path("1").read_text() == Path("2").read_text() == "s 2\nholder 2\nn 2\n"
+    status, _, errors = runs[0]
+    first, missing, empty, cut, last = (line for line in errors.splitlines() if "error:" in line)
+    assert status == 1 and last == "ge-mine: error: skipped 4 of 7 models"
+    assert first.startswith("bad/model.py:1:5: error: expected Python")
+    assert missing == "missing.mlir: error: cannot read the file: No such file or directory"
+    assert empty.endswith("with model.py, op_names.txt or one model file, found none")
+    assert cut.startswith("cut.mlir:1:")
+
+
+def test_a_fault_of_ours_loses_only_its_model(call, monkeypatch):
+    monkeypatch.setattr(corpus.samples, "read_sample", lambda *_: 1 / 0)
+    status, table, errors = call("--models", folder("s", SAMPLE, "model.py"), folder("n", "abab"))
+    assert status == 1 and "a b" in table
+    assert "s/model.py: error: internal error: ZeroDivisionError" in errors
+
+
+def test_a_worker_declines_a_file_that_is_not_the_clients(tmp_path):
+    file = write_chain(tmp_path / "a.mlir", "Exp")
+    stamp, options = corpus._stamp(file), corpus.ReadOptions()
+    assert corpus._read_if_shared(file, stamp, options).trace
+    write_chain(file, "Exp Neg")
+    assert corpus._read_if_shared(file, stamp, options) is None
+    assert corpus._read_if_shared(tmp_path / "absent.mlir", stamp, options) is None
+
+
+def test_each_level_of_matching_on_ir(call):
+    text = write_chain("plain.mlir", "Exp LeakyRelu").read_text()
+    Path("sloped.mlir").write_text(text.replace("(%x1)", "(%x1) {negative_slope = 0.5 : f32}"))
+    write_chain("wide.mlir", "Exp LeakyRelu", size=16)
+
+    def repeats(other):
+        calls = (call("--models", "plain.mlir", other, "-j1", "--match", m) for m in mine.Match)
+        return ["nothing" not in table for _, table, _ in calls]
+
+    assert repeats("plain.mlir") == [True, True, True]
+    assert repeats("wide.mlir") == [True, True, False]
+    assert repeats("sloped.mlir") == [True, False, False]
+
+
+def test_what_an_input_cannot_give_is_a_warning(call):
+    models = folder("n", "abab"), folder("s", SAMPLE, "model.py")
+    flags = "--match", "shapes", "--emit-subgraphs", "out", "--input-shape", "y=1"
+    status, _, errors = call("--models", *models, *flags)
+    assert status == 0 and errors.count("warning:") == 4
+    assert "no model has an input 'y'" in errors
+    assert "only the op names of 1 model are known" in errors
+    assert "a sample folder gives the shapes of its inputs and weights only" in errors
+    assert "--emit-subgraphs leaves out 2 patterns that no model file holds" in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("", 2, "expected --models or --model-dirs-file"),
+        ("--models a --window 3 --min-ops 4", 2, "--window 3 is less than --min-ops 4"),
+        ("--models a --scheduler=", 2, "expected an address, found none"),
+        ("--models nothing.mlir", 1, "error: no model could be read"),
+        ("--model-dirs-file nothing", 1, "nothing: error: cannot read the file"),
+        ("--model-dirs-file blank", 1, "blank: error: expected one path a line, found none"),
+        ("--model-dirs-file binary", 1, "binary:2:1: error: expected a path, found a NUL"),
+        ("--model-dirs-file list --output-json list", 1, "this output is also an input"),
+        ("--models a --output-json a/op_names.txt", 1, "this output is also an input"),
+        ("--models a --output-json x --output-split-points x", 1, "is also the other output"),
+        ("--models a --output-json no/x", 1, "no/x: error: cannot write the file"),
+    ],
+)
+def test_refusals(call, arguments, status, message):
+    folder("a", "abab")
+    for name, text in (("list", "a\n"), ("blank", "# none\n"), ("binary", "a\nb\0")):
+        Path(name).write_text(text)
+    found, _, errors = call(*arguments.split())
+    assert found == status and message in errors
+    assert (Path("list").read_text(), Path("a/op_names.txt").read_text()) == ("a\n", "a\nb\na\nb")
+
+
+def test_a_terminal_gets_a_progress_bar(call, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    _, _, errors = call("--models", folder("a", "ab"), folder("b", "ab"))
+    assert errors == f"\r\x1b[Kreading [{'#' * 15:30}] 1/2 models\r\x1b[K"
+
+
+def test_names_and_samples_need_no_heavy_import(call):
+    models = [folder("n", "abab"), folder("s", SAMPLE, "model.py")]
+    script = (
+        f"import sys; from ge_mlir.cli.mine import main; assert not main(['--models', *{models}]);"
+        "assert not {'torch', 'xdsl', 'onnx', 'numpy', 'distributed'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
