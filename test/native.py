@@ -17,6 +17,7 @@ TARGETS = [
     replace(HOST, name="as for AVX-512", vector_bytes=64, registers=32),
     replace(HOST, name="as for NEON", vector_bytes=16, registers=32, cache_bytes=32 << 10),
 ]
+EMULATED = "ptx:emulate"
 
 
 class Net:

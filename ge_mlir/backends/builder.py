@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ge_mlir.backends.indexing import (
+    ZERO,
     Atom,
     Clamp,
     Index,
@@ -57,12 +58,21 @@ class _Scope:
 
 
 class Builder:
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, library: Mapping[str, Callable[..., Any]]) -> None:
+        self.library = library
+        """By op name, code that stands in for what the target has no instruction for."""
         self._scopes = [_Scope(block)]
         self._depths: dict[SSAValue, int] = {}
         self.op_count = 0
         self.literals: dict[SSAValue, Any] = {}
         """The value of each constant."""
+        self.largest_index = 0
+        """No index built so far is further from 0."""
+
+    @property
+    def level(self) -> int:
+        """The depth of the innermost loop."""
+        return len(self._scopes) - 1
 
     def depth(self, *values: SSAValue) -> int:
         """The innermost loop that any of the values belongs to."""
@@ -124,6 +134,7 @@ class Builder:
     def index(self, index: IndexLike) -> SSAValue:
         """The value of an index without a lane. Sums go from outer loops to inner, to hoist."""
         index = Index.of(index)
+        self.largest_index = max(self.largest_index, index.high, -index.low)
         terms = [(self._atom(atom), factor) for atom, factor in index.terms.items()]
         total = None
         for value, factor in sorted(terms, key=lambda term: self.depth(term[0])):
@@ -157,7 +168,7 @@ class Builder:
     # Control flow
 
     @contextmanager
-    def _inside(self, types: Sequence[Attribute] = ()) -> Iterator[Block]:
+    def inside(self, types: Sequence[Attribute] = ()) -> Iterator[Block]:
         block = Block(arg_types=types)
         self._depths.update(dict.fromkeys(block.args, len(self._scopes)))
         self._scopes.append(_Scope(block))
@@ -170,26 +181,35 @@ class Builder:
         initial: Sequence[SSAValue],
         body: Callable[[Index, Sequence[SSAValue]], Sequence[SSAValue]],
         name: str = "i",
+        start: Index = ZERO,
+        step: int = 1,
     ) -> Sequence[SSAValue]:
-        """Carry values through `body`, for each index in [0, stop)."""
-        if isinstance(stop, int) and stop <= 1:
-            return body(Index.of(0), initial) if stop == 1 else initial
-        bounds = [self.constant(0), self.index(stop), self.constant(1)]
+        """Carry values through `body`, for each index in `range(start, stop, step)`."""
+        if isinstance(stop, int) and start.low >= stop:
+            return initial
+        if isinstance(stop, int) and start.high < stop <= start.low + step:
+            return body(start, initial)
+        bounds = [self.index(start), self.index(stop), self.constant(step)]
         types = [value.type for value in initial]
-        with self._inside([INDEX, *types]) as block:
-            counter = self._counter(block, name, 0, Index.of(stop).high - 1)
+        with self.inside([INDEX, *types]) as block:
+            counter = self._counter(block, name, start.low, Index.of(stop).high - 1)
             self.emit("scf.yield", body(counter, block.args[1:]))
         return self.emit("scf.for", [*bounds, *initial], types, regions=[Region(block)]).results
 
-    def loop(self, stop: IndexLike, name: str = "i", start: IndexLike = 0) -> Iterator[Index]:
+    def loop(
+        self, stop: IndexLike, name: str = "i", start: IndexLike = 0, step: int = 1
+    ) -> Iterator[Index]:
         """`for i in builder.loop(n)` builds a loop: its body runs once, or never if n is 0."""
         start, stop = Index.of(start), Index.of(stop)
         trips = stop - start
         if not trips.terms and trips.constant <= 1:
             yield from [start][: max(trips.constant, 0)]
             return
-        bounds = [self.index(start), self.index(stop), self.constant(1)]
-        with self._inside([INDEX]) as block:
+        if step > 1 and 0 < trips.low <= trips.high <= step:
+            yield start
+            return
+        bounds = [self.index(start), self.index(stop), self.constant(step)]
+        with self.inside([INDEX]) as block:
             yield self._counter(block, name, start.low, stop.high - 1)
             self.emit("scf.yield")
         self.emit("scf.for", bounds, regions=[Region(block)])
@@ -204,7 +224,7 @@ class Builder:
 
     @contextmanager
     def when(self, condition: SSAValue) -> Iterator[None]:
-        with self._inside() as block:
+        with self.inside() as block:
             yield
             self.emit("scf.yield")
         self.emit("scf.if", [condition], regions=[Region(block), Region()])
@@ -213,7 +233,7 @@ class Builder:
         """`for holds in builder.either(c)` builds both branches of a conditional."""
         regions = []
         for holds in (True, False):
-            with self._inside() as block:
+            with self.inside() as block:
                 yield holds
                 self.emit("scf.yield")
             regions.append(Region(block))

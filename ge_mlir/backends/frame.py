@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.func import FuncOp
@@ -28,12 +28,13 @@ class Frame(ABC):
 
     trailing: ClassVar[Mapping[str, Attribute]]
     """The arguments that follow the tensors, by name."""
+    library: ClassVar[Mapping[str, Callable[..., Val]]] = {}
 
     def __init__(self) -> None:
         self._block = Block(arg_types=self.trailing.values())
         for argument, name in zip(self._block.args, self.trailing, strict=True):
             argument.name_hint = name
-        self.builder = Builder(self._block)
+        self.builder = Builder(self._block, self.library)
         self.scratch_bytes = 0
         self._arguments: list[KernelArgument] = []
 
@@ -63,16 +64,16 @@ class Frame(ABC):
 
     def scratch(self, dtype: DType, shape: Sequence[int]) -> Tensor:
         dtype = computed_as(dtype)
-        view = self.reserve(value_type(stored_as(dtype)), prod(shape), dtype.size)
+        view = self.reserve(value_type(stored_as(dtype)), prod(shape))
         return Tensor(Memory(self.builder, view, dtype, False), dense_strides(shape))
 
-    def reserve(self, element: Attribute, count: int, element_bytes: int) -> SSAValue:
+    def reserve(self, element: Any, count: int) -> SSAValue:
         """A memref in scratch memory."""
         source = self.scratch_memory
         assert isinstance(source.type, MemRefType)
         type = MemRefType(element, [count], memory_space=source.type.memory_space)
         operands = [source, self.builder.constant(self.scratch_bytes)]
-        self.scratch_bytes += round_up(count * element_bytes, ALIGNMENT)
+        self.scratch_bytes += round_up(count * element.size, ALIGNMENT)
         return self.builder.emit("memref.view", operands, [type], depth=0).results[0]
 
     def fail_if(self, condition: Val, fault: KernelFault) -> None:

@@ -19,6 +19,8 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from ge_mlir.backends.interface import INDEX_BITS
+from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.upstream import PREDICATES
 from ge_mlir.support.errors import GeError
@@ -38,19 +40,32 @@ _INTRINSICS = {
     **{"arith.minsi": "smin", "arith.maxsi": "smax", "arith.minui": "umin", "arith.maxui": "umax"},
     **{"arith.minimumf": "minimum", "arith.maximumf": "maximum"},
     **{"arith.minnumf": "minnum", "arith.maxnumf": "maxnum"},
-    **{"math.absf": "fabs", "math.powf": "pow", "math.fma": "fmuladd", "vector.fma": "fmuladd"},
+    **{"math.absf": "fabs", "math.absi": "abs", "math.powf": "pow"},
     **{f"math.{name}": name for name in f"{_SAME_NAME} trunc round roundeven copysign".split()},
 }
+_FMAS = ("math.fma", "vector.fma")
 _LIBM = ("erf", "expm1", "log1p", "asinh", "acosh", "atanh", "cbrt", "atan2")
 
 
-def emit_llvm(function: FuncOp) -> str:
-    """The module that defines the kernel, with the signature of `runtime.abi`."""
-    return _Emitter().module(function)
+def emit_llvm(function: FuncOp, *, exact_fma: bool = False) -> str:
+    """The module that defines a CPU kernel, with the signature of `runtime.abi`.
+
+    Without `exact_fma`, a processor that has no such instruction rounds twice.
+    """
+    return Emitter(function, exact_fma=exact_fma).module()
 
 
-class _Emitter:
-    def __init__(self) -> None:
+class Emitter:
+    """Another target overrides the function's ends, its pointers and some of the handlers."""
+
+    def __init__(self, function: FuncOp, *, exact_fma: bool) -> None:
+        self._function = function
+        self._handlers = _HANDLERS
+        self._fma = "fma" if exact_fma else "fmuladd"
+        is_narrow = INDEX_BITS in function.attributes
+        if is_narrow and INT.decode(function.attributes[INDEX_BITS]) != 32:
+            raise error_at(function, f"expected '{INDEX_BITS}' to be 32, or absent for 64")
+        self._index = builtin.i32 if is_narrow else builtin.i64
         self._lines: list[str] = []
         self._allocas: list[str] = []
         self._declarations: dict[str, None] = {}
@@ -59,26 +74,33 @@ class _Emitter:
         self._count = 0
         self._label = "entry"
 
-    def module(self, function: FuncOp) -> str:
-        *memrefs, scratch, begin, end = function.args
+    def module(self) -> str:
+        if len(self._function.body.blocks) != 1:
+            raise error_at(self._function, "expected a kernel of one block")
+        head = [f"define {self._signature()} {{", "entry:"]
+        status = self._block(self._function.body.block)
+        tail = [f"  ret i32 {status[0]}" if status else "  ret void", "}", *self._declarations, ""]
+        return "\n".join([*head, *self._allocas, *self._lines, *tail])
+
+    def _signature(self) -> str:
+        """It also names the function's arguments."""
+        *memrefs, scratch, begin, end = self._function.args
         self._names |= {scratch: "%scratch", begin: "%begin", end: "%end"}
+        if self._index != builtin.i64:
+            for bound in (begin, end):
+                self._names[bound] = self._new(f"trunc i64 {self._names[bound]} to {self._index}")
         for position, memref in enumerate(memrefs):
             slot = self._new(f"getelementptr ptr, ptr %table, i64 {position}")
             self._names[memref] = self._new(f"load ptr, ptr {slot}")
-        if len(function.body.blocks) != 1:
-            raise error_at(function, "expected a kernel of one block")
-        (status,) = self._block(function.body.block)
-        name = re.sub(rb"[^\w.]", lambda m: b"\\%02X" % m[0][0], function.sym_name.data.encode())
-        parameters = "ptr %table, i64 %begin, i64 %end, ptr %scratch"
-        head = [f'define i32 @"{name.decode()}"({parameters}) nounwind {{', "entry:"]
-        tail = [f"  ret i32 {status}", "}", *self._declarations, ""]
-        return "\n".join([*head, *self._allocas, *self._lines, *tail])
+        symbol = self._function.sym_name.data.encode()
+        name = re.sub(rb"[^\w.]", lambda m: b"\\%02X" % m[0][0], symbol).decode()
+        return f'i32 @"{name}"(ptr %table, i64 %begin, i64 %end, ptr %scratch) nounwind'
 
     def _block(self, block: Block) -> list[str]:
         """Emit the ops, and give what the terminator is given."""
         *ops, terminator = block.ops
         for op in ops:
-            handler = _HANDLERS.get(op.name)
+            handler = self._handlers.get(op.name)
             try:
                 if handler is None:
                     raise GeError("cannot be part of a kernel")
@@ -106,8 +128,24 @@ class _Emitter:
 
     def _type(self, type: Attribute) -> str:
         if (text := self._types.get(id(type))) is None:
-            text = self._types[id(type)] = _type_text(type)
+            text = self._types[id(type)] = self._type_text(type)
         return text
+
+    def _type_text(self, type: Attribute) -> str:
+        if isinstance(type, VectorType) and type.get_num_dims() == 1:
+            return f"<{type.element_count()} x {self._type_text(type.element_type)}>"
+        if isinstance(type, IntegerType | IndexType):
+            return f"i{self._scalar(type).width.data}"
+        if isinstance(type, MemRefType):
+            return "ptr"
+        if type in (builtin.f32, builtin.f64):
+            return "float" if type == builtin.f32 else "double"
+        raise GeError(f"expected integers, f32, f64 or flat vectors of them, found {type}")
+
+    def _scalar(self, type: Attribute) -> Any:
+        """The type of one lane, with an index as the integer that it is here."""
+        lane = type.element_type if isinstance(type, VectorType) else type
+        return self._index if isinstance(lane, IndexType) else lane
 
     def _typed(self, value: SSAValue) -> str:
         return f"{self._type(value.type)} {self._names[value]}"
@@ -151,7 +189,8 @@ class _Emitter:
         if op.name == "arith.index_cast":
             if self._type(source.type) == target:
                 return self._names[source]
-            instruction = "sext" if target == "i64" else "trunc"
+            widths = [self._scalar(value.type).width.data for value in (source, *op.results)]
+            instruction = "sext" if widths[0] < widths[1] else "trunc"
         else:
             instruction = _CASTS[op.name[6:]]
         result = self._new(f"{instruction} {self._typed(source)} to {target}")
@@ -161,13 +200,10 @@ class _Emitter:
     def intrinsic(self, op: Operation) -> str:
         type = op.results[0].type
         arguments = list(map(self._typed, op.operands))
-        if op.name == "math.absi":
-            return self._call(
-                f"llvm.abs.{_suffix(type)}", self._type(type), [*arguments, "i1 false"]
-            )
-        return self._call(
-            f"llvm.{_INTRINSICS[op.name]}.{_suffix(type)}", self._type(type), arguments
-        )
+        lanes = f"v{type.element_count()}" if isinstance(type, VectorType) else ""
+        name = self._fma if op.name in _FMAS else _INTRINSICS[op.name]
+        arguments += ["i1 false"] * (name == "abs")
+        return self._call(f"llvm.{name}.{lanes}{self._scalar(type)}", self._type(type), arguments)
 
     def libm(self, op: Operation) -> str:
         type = op.results[0].type
@@ -214,40 +250,51 @@ class _Emitter:
 
     # Memory
 
-    def _address(self, memref: Any, *indices: SSAValue) -> tuple[str, int]:
-        """The pointer, and the alignment that its elements have."""
-        element = memref.type.element_type
+    def _address(self, memref: Any, *indices: SSAValue) -> str:
         if len(indices) != 1 or not isinstance(memref.type.layout, NoneAttr):
             raise GeError(f"expected a memref of rank 1 without a layout, found {memref.type}")
-        place = f"{self._type(element)}, {self._typed(memref)}, {self._typed(indices[0])}"
-        return self._new(f"getelementptr {place}"), 8 if element == IndexType() else element.size
+        element = self._type(memref.type.element_type)
+        place = self._new(
+            f"getelementptr {element}, {self._typed(memref)}, {self._typed(indices[0])}"
+        )
+        return f"{self._type(memref.type)} {place}"
+
+    def _alignment(self, value: SSAValue, memref: SSAValue) -> int:
+        return self._scalar(value.type).size
 
     def load(self, op: Operation) -> str:
-        pointer, alignment = self._address(*op.operands)
-        return self._new(f"load {self._type(op.results[0].type)}, ptr {pointer}, align {alignment}")
+        (value,), place = op.results, self._address(*op.operands)
+        alignment = self._alignment(value, op.operands[0])
+        return self._new(f"load {self._type(value.type)}, {place}, align {alignment}")
 
     def store(self, op: Operation) -> None:
-        value, *place = op.operands
-        pointer, alignment = self._address(*place)
-        self._lines.append(f"  store {self._typed(value)}, ptr {pointer}, align {alignment}")
+        value, memref, *indices = op.operands
+        place, alignment = self._address(memref, *indices), self._alignment(value, memref)
+        self._lines.append(f"  store {self._typed(value)}, {place}, align {alignment}")
 
     def prefetch(self, op: Any) -> None:
-        pointer, _ = self._address(*op.operands)
         hints = int(bool(op.isWrite.value.data)), op.localityHint.value.data, 1
-        self._call("llvm.prefetch.p0", "void", [f"ptr {pointer}", *(f"i32 {n}" for n in hints)])
+        arguments = [self._address(*op.operands), *(f"i32 {n}" for n in hints)]
+        self._call("llvm.prefetch.p0", "void", arguments)
 
     def view(self, op: Any) -> str:
         return self._new(
             f"getelementptr i8, {self._typed(op.source)}, {self._typed(op.byte_shift)}"
         )
 
-    def alloca(self, op: Any) -> str:
-        name, type = self._fresh(), op.memref.type
+    def allocate(self, op: Any) -> str:
+        type = op.memref.type
         if not type.has_static_shape():
             raise GeError(f"expected a static shape, found {type}")
-        size = f"{self._type(type.element_type)}, i64 {type.element_count()}"
-        self._allocas.append(f"  {name} = alloca {size}, align 16")
+        if op.name == "memref.alloc":
+            size = type.element_count() * self._scalar(type.element_type).size
+            return self._call("malloc", "ptr", [f"i64 {size}"])
+        name, element = self._fresh(), self._type(type.element_type)
+        self._allocas.append(f"  {name} = alloca {element}, i64 {type.element_count()}, align 16")
         return name
+
+    def free(self, op: Any) -> None:
+        self._call("free", "void", [self._typed(op.memref)])
 
     # Control flow
 
@@ -303,45 +350,28 @@ class _Emitter:
         )
 
 
-_HANDLERS: dict[str, Callable[[_Emitter, Any], str | None]] = {
-    "arith.constant": _Emitter.constant,
-    "arith.negf": _Emitter.negate,
-    "arith.select": _Emitter.select,
-    **dict.fromkeys(PREDICATES, _Emitter.compare),
-    **{f"arith.{name}": _Emitter.binary for name in _BINARY},
-    **{f"arith.{name}": _Emitter.cast for name in (*_CASTS, "index_cast")},
-    **dict.fromkeys((*_INTRINSICS, "math.absi"), _Emitter.intrinsic),
-    **{f"math.{name}": _Emitter.libm for name in _LIBM},
-    **dict.fromkeys(("memref.load", "vector.load"), _Emitter.load),
-    **dict.fromkeys(("memref.store", "vector.store"), _Emitter.store),
-    "memref.alloca": _Emitter.alloca,
-    "memref.prefetch": _Emitter.prefetch,
-    "memref.view": _Emitter.view,
-    "vector.broadcast": _Emitter.broadcast,
-    "vector.extract": _Emitter.extract,
-    "vector.insert": _Emitter.insert,
-    "vector.shuffle": _Emitter.shuffle,
-    "scf.for": _Emitter.loop,
-    "scf.if": _Emitter.branch,
+_HANDLERS: dict[str, Callable[[Emitter, Any], str | None]] = {
+    "arith.constant": Emitter.constant,
+    "arith.negf": Emitter.negate,
+    "arith.select": Emitter.select,
+    **dict.fromkeys(PREDICATES, Emitter.compare),
+    **{f"arith.{name}": Emitter.binary for name in _BINARY},
+    **{f"arith.{name}": Emitter.cast for name in (*_CASTS, "index_cast")},
+    **dict.fromkeys((*_INTRINSICS, *_FMAS), Emitter.intrinsic),
+    **{f"math.{name}": Emitter.libm for name in _LIBM},
+    **dict.fromkeys(("memref.load", "vector.load"), Emitter.load),
+    **dict.fromkeys(("memref.store", "vector.store"), Emitter.store),
+    **dict.fromkeys(("memref.alloc", "memref.alloca"), Emitter.allocate),
+    "memref.dealloc": Emitter.free,
+    "memref.prefetch": Emitter.prefetch,
+    "memref.view": Emitter.view,
+    "vector.broadcast": Emitter.broadcast,
+    "vector.extract": Emitter.extract,
+    "vector.insert": Emitter.insert,
+    "vector.shuffle": Emitter.shuffle,
+    "scf.for": Emitter.loop,
+    "scf.if": Emitter.branch,
 }
-
-
-def _type_text(type: Attribute) -> str:
-    if isinstance(type, VectorType) and type.get_num_dims() == 1:
-        return f"<{type.element_count()} x {_type_text(type.element_type)}>"
-    if isinstance(type, IntegerType | IndexType):
-        return "i64" if isinstance(type, IndexType) else f"i{type.width.data}"
-    if isinstance(type, MemRefType):
-        return "ptr"
-    if type in (builtin.f32, builtin.f64):
-        return "float" if type == builtin.f32 else "double"
-    raise GeError(f"expected integers, f32, f64 or flat vectors of them, found {type}")
-
-
-def _suffix(type: Attribute) -> str:
-    if isinstance(type, VectorType):
-        return f"v{type.element_count()}{_suffix(type.element_type)}"
-    return "i64" if isinstance(type, IndexType) else str(type)
 
 
 def _literal(number: float, type: Attribute) -> str:

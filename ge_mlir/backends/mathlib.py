@@ -1,12 +1,12 @@
 """Elementary functions as inline vector code: calling libm is ten times slower.
 
-The f32 versions are good to a few units in the last place. f64 goes to libm.
+The f32 versions are good to a few units in the last place. f64 is left to the target's library.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ge_mlir.backends.values import Operand, Val, select
 from ge_mlir.support.dtypes import DType
@@ -110,7 +110,11 @@ def log(x: Val) -> Val:
     n = select(is_tiny, exponent - 23, exponent).to(DType.F32)
     ratio = (mantissa - 1) / (mantissa + 1)
     series = ratio * polynomial(ratio * ratio, [2 / k for k in (1, 3, 5, 7, 9)])
-    finite = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, series))
+    return log_of_any(x, n.fma(_LN2_HIGH, n.fma(_LN2_LOW, series)))
+
+
+def log_of_any(x: Val, finite: Val) -> Val:
+    """The logarithm, given what it is where x is finite and above 0."""
     return select(
         x > 0, select(x < math.inf, finite, x), select(x.eq(0), -math.inf, x.like(math.nan))
     )
@@ -119,6 +123,10 @@ def log(x: Val) -> Val:
 def log1p(x: Val) -> Val:
     if x.dtype is DType.F64:
         return x.apply("math.log1p")
+    return log1p_by(log, x)
+
+
+def log1p_by(log: Callable[[Val], Val], x: Val) -> Val:
     total = x + 1
     # The second term puts back what rounding the sum lost.
     corrected = log(total) + select((total > 0) & (total < math.inf), (x - (total - 1)) / total, 0)
@@ -149,14 +157,17 @@ def _erfc(size: Val) -> Val:
     return t * polynomial(t, factors) * decay(-(size * size))
 
 
+def erf_series(x: Val, count: int) -> Val:
+    scale = 2 / math.sqrt(math.pi)
+    terms = [(-1) ** k * scale / (math.factorial(k) * (2 * k + 1)) for k in range(count)]
+    return x * polynomial(x * x, terms)
+
+
 def erf(x: Val) -> Val:
     if x.dtype is DType.F64:
         return x.apply("math.erf")
-    terms = [
-        (-1) ** k * 2 / math.sqrt(math.pi) / (math.factorial(k) * (2 * k + 1)) for k in range(8)
-    ]
-    series = x * polynomial(x * x, terms)
-    return select(abs(x) < 0.75, series, (1 - _erfc(abs(x))).apply("math.copysign", x))
+    tail = (1 - _erfc(abs(x))).apply("math.copysign", x)
+    return select(abs(x) < 0.75, erf_series(x, 8), tail)
 
 
 def gelu(x: Val) -> Val:

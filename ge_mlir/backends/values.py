@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import DenseArrayBase, i64
 from xdsl.ir import SSAValue
 
 from ge_mlir.backends.builder import INDEX, Builder, Properties, predicate, value_type
-from ge_mlir.backends.indexing import Index, IndexLike, PerLane, Variable
+from ge_mlir.backends.indexing import ZERO, Index, IndexLike, PerLane, Variable
 from ge_mlir.support.dtypes import DType
 
 Operand: TypeAlias = "Val | float"
@@ -42,6 +42,8 @@ class Val:
     ) -> Val:
         """The op `name` on this value and others, lane by lane."""
         operands = [self, *map(self.like, others)]
+        if function := self.builder.library.get(name):
+            return function(*operands)
         lanes = max(operand.lanes for operand in operands)
         values = [operand.spread(lanes).ssa for operand in operands]
         return self._derive(name, values, dtype or self.dtype, lanes, properties)
@@ -274,19 +276,21 @@ def fold(
     initial: Sequence[Val],
     body: Callable[[Index, list[Val]], Sequence[Val]],
     name: str = "k",
+    start: Index = ZERO,
+    step: int = 1,
 ) -> list[Val]:
-    """Carry values through `body`, for each index in [0, stop). Each keeps its lanes."""
+    """`Builder.fold` on values that know their types. Each keeps its lanes."""
 
     def wrap(values: Sequence[SSAValue]) -> list[Val]:
         return [
             Val(builder, v, old.dtype, old.lanes) for v, old in zip(values, initial, strict=True)
         ]
 
-    def step(index: Index, values: Sequence[SSAValue]) -> list[SSAValue]:
+    def turn(index: Index, values: Sequence[SSAValue]) -> list[SSAValue]:
         results = body(index, wrap(values))
         return [new.spread(old.lanes).ssa for new, old in zip(results, initial, strict=True)]
 
-    return wrap(builder.fold(stop, [value.ssa for value in initial], step, name))
+    return wrap(builder.fold(stop, [value.ssa for value in initial], turn, name, start, step))
 
 
 def fold_nest(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import add_input_option, new_parser, positive_int, run_command
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
+from ge_mlir.support import reporting
 from ge_mlir.support.compare import compare
 from ge_mlir.support.errors import GeError, counted, errors_in
 from ge_mlir.support.files import atomic_write
@@ -58,11 +59,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--profile", action="store_true", help="report time and GFLOP/s per group")
     add_compile_options(parser)
+    parser.add_argument(
+        "--emulate", action="store_true", help="run the kernels of --target ptx on the CPU"
+    )
     options = parser.parse_args(argv)
     if options.seed < 0:
         parser.error(f"argument --seed: expected 0 or more, found {options.seed}")
     if _is_program(options.model):
-        for name in ("jobs", "target", "entry", "dump_dir", "disable", "kernel"):
+        for name in ("jobs", "target", "arch", "entry", "dump_dir", "disable", "kernel"):
             if getattr(options, name) != parser.get_default(name):
                 parser.error(
                     f"--{name.replace('_', '-')} is for compiling, and '{options.model}' is "
@@ -89,6 +93,8 @@ def _run(options: argparse.Namespace) -> int:
             _verify(names, outputs, reference(inputs))
     if options.output:
         _save(options.output, names, outputs)
+    if options.emulate and (options.benchmark or options.profile):
+        reporting.warn("these are the emulator's times, which say nothing about a GPU's")
     if options.benchmark:
         _benchmark(program, inputs, options.threads)
     if options.profile:
@@ -101,8 +107,12 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
         from ge_mlir.driver.programs import StoredProgram
 
         plugins.compiler_passes(options.load_pass_plugin)  # for the custom ops that it may hold
-        stored = StoredProgram(options.model)
+        stored = StoredProgram(options.model, emulate=options.emulate)
         return stored.program, lambda inputs: _evaluate(inputs, stored.entry, stored.module)
+    from ge_mlir.backends.targets import find_backend
+    from ge_mlir.runtime.machine import require_launcher
+
+    require_launcher(find_backend(options.target, options.arch, emulate=options.emulate).triple)
     module = read_source(options)
     result = compile_source(module, options, "ge-run")
     return result.program, lambda inputs: _evaluate(inputs, options.entry, module)

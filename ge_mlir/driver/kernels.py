@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -26,13 +26,18 @@ from ge_mlir.support.errors import GeError, counted, require
 
 
 def refuse_opaque_ops(root: Operation) -> None:
-    """Raise for the first op under `root` that has neither a kernel nor a NumPy reference."""
+    for error in opaque_errors(root):
+        raise error
+
+
+def opaque_errors(root: Operation) -> Iterator[GeError]:
+    """One for each op under `root` that has neither a kernel nor a NumPy reference."""
     for op in root.walk():
         if isinstance(op, ge.Opaque):
             type = ".".join(filter(None, (op.domain, op.type)))
-            raise error_at(op, f"cannot be compiled: '{type}' is not modelled in this form")
+            yield error_at(op, f"cannot be compiled: '{type}' is not modelled in this form")
         if not isinstance(op, ge.GeOp | ge.Yield) and op is not root and op.name != "func.return":
-            raise error_at(op, "cannot be compiled: it is not an op of the ge dialect")
+            yield error_at(op, "cannot be compiled: it is not an op of the ge dialect")
 
 
 def take_kernels(module: ModuleOp) -> dict[str, FuncOp]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -24,22 +25,40 @@ if TYPE_CHECKING:
 __all__ = ["load_program"]
 
 
-def load_program(path: PathArg) -> Program:
-    """Open a `.gem` file. It holds machine code, so open only those that you trust."""
-    return StoredProgram(path).program
+def load_program(path: PathArg, *, emulate: bool = False) -> Program:
+    """Open a `.gem` file. It holds machine code, so open only those that you trust.
+
+    With `emulate`, a program for the `ptx` target runs on this processor.
+    """
+    return StoredProgram(path, emulate=emulate).program
 
 
 class StoredProgram:
-    def __init__(self, path: PathArg) -> None:
+    def __init__(self, path: PathArg, *, emulate: bool = False) -> None:
         self._path = path
         self._executable = read_gem(path)
-        if self._executable.steps is not None:
-            with errors_in(path):
+        with errors_in(path):
+            if emulate:
+                self.program = self._emulated()
+                return
+            if self._executable.steps is not None:
                 check_host(self._executable)
+        self.program = Program(self._executable, self)
 
-    @property
-    def program(self) -> Program:
-        return Program(self._executable, self)
+    def _emulated(self) -> Program:
+        """A file holds only the kernels' code, so its graph must lower to that very code again."""
+        from ge_mlir.driver.compiler import compile
+
+        stored, context = self._executable, replace(self._context(), entry=self.entry)
+        program = compile(self.module, context, emulate=True).require_program()
+        if stored.steps is not None and stored.triple != program.triple:
+            again = compile(self.module, context, stage="codegen")
+            if {group.object_code for group in again.groups if group.kernel} != {*stored.objects}:
+                raise GeError(
+                    "its kernels were edited, or made by another release, so they cannot be "
+                    "emulated; give --emulate the model, or its dump folder"
+                )
+        return program
 
     @cached_property
     def module(self) -> ModuleOp:

@@ -61,7 +61,7 @@ def task_text(group: ge.FusionGroup) -> str:
 
 
 def kernel_symbol(group: ge.FusionGroup, text: str) -> str:
-    words = re.findall(r"[a-z0-9]+", group_title(group).lower())[:4]
+    words = re.findall(r"[a-z0-9]+", group_title(group).lower())[:4] or ["copy"]
     return "_".join([*words, sha256(text.encode()).hexdigest()[:12]])
 
 

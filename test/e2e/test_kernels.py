@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from native import TARGETS, Net, titles
+from native import EMULATED, TARGETS, Net, titles
 from onnx import TensorProto
 
 import ge_mlir
@@ -13,12 +13,15 @@ import ge_mlir
 ROUNDS = int(os.environ.get("GE_MLIR_TEST_ROUNDS", "1"))
 
 
-def seeded(count):
-    return pytest.mark.parametrize("seed", range(count * ROUNDS))
+def seeded(count, *, on_gpu=True):
+    """Each seed on one of the CPU's targets, and as GPU kernels under emulation."""
+    seeds = range(count * ROUNDS)
+    cases = [pytest.param(n, TARGETS[n % len(TARGETS)], id=str(n)) for n in seeds]
+    cases += [pytest.param(n, EMULATED, id=f"ptx-{n}") for n in seeds if on_gpu]
+    return pytest.mark.parametrize(("seed", "target"), cases)
 
 
-def check(net, seed, *outputs, **options):
-    return net.check(*outputs, target=TARGETS[seed % len(TARGETS)], **options)
+on_both = pytest.mark.parametrize("target", ["cpu", EMULATED])
 
 
 def window(net, rank, *, dilated=True):
@@ -42,7 +45,7 @@ def activated(net, x):
 
 
 @seeded(48)
-def test_convolution(seed):
+def test_convolution(seed, target):
     net = Net(seed)
     attributes, lengths = window(net, net.pick(1, 2, 2, 2, 3))
     groups, inputs, outputs = net.pick(1, 1, 2, 5), net.number(1, 20), net.number(1, 40)
@@ -53,32 +56,34 @@ def test_convolution(seed):
         [groups * outputs, inputs, *attributes["kernel_shape"]]
     )
     bias = [net.weight([groups * outputs])] * net.pick(0, 1)
-    check(net, seed, activated(net, net.op("Conv", x, filter, *bias, group=groups, **attributes)))
+    net.check(
+        activated(net, net.op("Conv", x, filter, *bias, group=groups, **attributes)), target=target
+    )
 
 
-@seeded(12)
-def test_winograd(seed):
+@seeded(12, on_gpu=False)
+def test_winograd(seed, target):
     net = Net(seed)
     inputs, outputs = net.number(40, 70), net.number(40, 70)
     x = activated(net, net.input([net.pick(1, 2), inputs, net.number(9, 30), net.number(9, 30)]))
     pads = [net.number(0, 2) for _ in range(4)]
     y = net.op("Conv", x, net.weight([outputs, inputs, 3, 3]), net.weight([outputs]), pads=pads)
-    result = check(net, seed, net.op("Relu", y))
+    result = net.check(net.op("Relu", y), target=target)
     assert any("winograd" in group.lowered_function for group in result.groups)
 
 
-@pytest.mark.parametrize("target", [*TARGETS, "cpu:no-winograd"])
+@pytest.mark.parametrize("target", [*TARGETS, "cpu:no-winograd", EMULATED])
 def test_nans_and_infinities_stay_in_their_windows(target):
     net = Net()
     x = net.random([1, 48, 18, 21])
     x[0, 3, 5, 5], x[0, 9, 17, 20], x[0, 0, 0, 12] = np.inf, -np.inf, np.nan
     y = net.op("Conv", net.input(value=x), net.weight([43, 48, 3, 3]), pads=[1] * 4)
     kernels = [group.lowered_function for group in net.check(y, target=target).groups]
-    assert any("winograd" in kernel for kernel in kernels) == (target != "cpu:no-winograd")
+    assert any("winograd" in kernel for kernel in kernels) == (target in TARGETS)
 
 
 @seeded(12)
-def test_transposed_convolution(seed):
+def test_transposed_convolution(seed, target):
     net = Net(seed)
     attributes, lengths = window(net, net.pick(1, 2, 2, 3))
     groups, inputs, outputs = net.pick(1, 1, 3), net.number(1, 9), net.number(1, 9)
@@ -86,15 +91,14 @@ def test_transposed_convolution(seed):
     x = net.input([net.pick(1, 2), groups * inputs, *lengths])
     filter = net.weight([groups * inputs, outputs, *attributes["kernel_shape"]])
     bias = net.weight([groups * outputs])
-    check(
-        net,
-        seed,
+    net.check(
         net.op("ConvTranspose", x, filter, bias, group=groups, output_padding=extra, **attributes),
+        target=target,
     )
 
 
 @seeded(24)
-def test_pooling(seed):
+def test_pooling(seed, target):
     net = Net(seed)
     attributes, lengths = window(net, net.pick(1, 2, 2, 3), dilated=seed % 2 == 0)
     x = activated(net, net.input([net.pick(1, 2), net.number(1, 40), *lengths]))
@@ -103,13 +107,15 @@ def test_pooling(seed):
         attributes["pads"] = [0] * len(attributes["pads"])  # or a window may hold only padding
         attributes["ceil_mode"] = 0
     if net.pick(True, False):
-        check(net, seed, net.op("MaxPool", x, **attributes))
+        net.check(net.op("MaxPool", x, **attributes), target=target)
     else:
-        check(net, seed, net.op("AveragePool", x, count_include_pad=net.pick(0, 1), **attributes))
+        net.check(
+            net.op("AveragePool", x, count_include_pad=net.pick(0, 1), **attributes), target=target
+        )
 
 
 @seeded(32)
-def test_matmul(seed):
+def test_matmul(seed, target):
     net = Net(seed, dtype=np.float64 if seed % 7 == 0 else np.float32)
     rows, depth, columns = (net.pick(1, net.number(2, 70), net.number(100, 300)) for _ in range(3))
     left, right = net.pick(([], []), ([3], []), ([2, 3], [2, 3]), ([2, 1], [3]), ([], [2]))
@@ -126,11 +132,11 @@ def test_matmul(seed):
         if seed % 11 == 5
         else operand(net.pick(net.weight, net.input), right, depth, columns)
     )
-    check(net, seed, net.op("Relu", net.op("Add", net.op("MatMul", a, b), net.weight([]))))
+    net.check(net.op("Relu", net.op("Add", net.op("MatMul", a, b), net.weight([]))), target=target)
 
 
 @seeded(12)
-def test_attention_is_one_kernel(seed):
+def test_attention_is_one_kernel(seed, target):
     net = Net(seed)
     batch, heads, queries, keys, depth = (
         net.pick(1, 2),
@@ -146,12 +152,12 @@ def test_attention_is_one_kernel(seed):
     is_hidden[..., 0] = False
     mask = net.input(value=np.where(is_hidden, -np.inf, 0).astype(np.float32))
     scores = net.op("Add", net.op("MatMul", net.op("Mul", q, np.float32(depth**-0.5)), k), mask)
-    result = check(net, seed, net.op("MatMul", net.op("Softmax", scores), v))
+    result = net.check(net.op("MatMul", net.op("Softmax", scores), v), target=target)
     assert len(result.groups) == 1
 
 
 @seeded(40)
-def test_reduction(seed):
+def test_reduction(seed, target):
     net = Net(seed)
     shape = [net.pick(1, net.number(2, 9), net.number(10, 45)) for _ in range(net.number(1, 4))]
     x, axis = activated(net, net.input(shape)), net.number(0, len(shape) - 1)
@@ -179,18 +185,19 @@ def test_reduction(seed):
             "CumSum", x, np.int64(axis), exclusive=net.pick(0, 1), reverse=net.pick(0, 1)
         ),
     )()
-    check(net, seed, net.op("Neg", y))
+    net.check(net.op("Neg", y), target=target)
 
 
-def test_a_long_sum_keeps_its_precision():
+@on_both
+def test_a_long_sum_keeps_its_precision(target):
     net = Net()
     x = net.input(value=np.full([3_000_000], 0.1, np.float32))
-    program = net.check(net.op("ReduceMean", x), tolerance=1e-1).program
+    program = net.check(net.op("ReduceMean", x), tolerance=1e-1, target=target).program
     np.testing.assert_allclose(program.run(net.feed)[0], 0.1, rtol=1e-6)
 
 
 @seeded(40)
-def test_chains_of_movements(seed):
+def test_chains_of_movements(seed, target):
     net = Net(seed)
     shape = [net.pick(1, 2, 3, 4, 6, 17, 24) for _ in range(4)]
     x = (
@@ -200,7 +207,7 @@ def test_chains_of_movements(seed):
     )
     for _ in range(5):
         x, shape = move(net, x, shape, net.number(0, len(shape) - 1))
-    check(net, seed, net.op("Add", x, net.weight(shape[-1:])))
+    net.check(net.op("Add", x, net.weight(shape[-1:])), target=target)
 
 
 def move(net, x, shape, axis):
@@ -243,7 +250,7 @@ def move(net, x, shape, axis):
 
 
 @seeded(8)
-def test_resize_norms_and_lrn_between_convolutions(seed):
+def test_resize_norms_and_lrn_between_convolutions(seed, target):
     net = Net(seed)
     x = net.op(
         "Conv",
@@ -260,7 +267,7 @@ def test_resize_norms_and_lrn_between_convolutions(seed):
         lambda: net.op("LRN", x, size=net.pick(3, 5), beta=net.pick(0.75, 0.6)),
         lambda: net.op("Mul", x, net.op("Sigmoid", net.op("GlobalAveragePool", x))),
     )()
-    result = check(net, seed, net.op("Conv", x, net.weight([5, 12, 1, 1])))
+    result = net.check(net.op("Conv", x, net.weight([5, 12, 1, 1])), target=target)
     assert sum("Transpose" in title for title in titles(result)) <= 2
 
 
@@ -268,7 +275,8 @@ def test_resize_norms_and_lrn_between_convolutions(seed):
     "equation",
     ["bhqd,bhkd->bhqk", "ij,jk,kl->li", "...ij,...j->...i", "ijk->ki", "i,j->ij", "ij,ij->"],
 )
-def test_einsum(equation):
+@on_both
+def test_einsum(equation, target):
     net = Net()
     sizes = dict(zip("bhqdkijl.", (2, 3, 5, 4, 7, 6, 9, 2, 3), strict=True))
     terms = equation.replace("...", ".").split("->")[0].split(",")
@@ -277,7 +285,8 @@ def test_einsum(equation):
             "Einsum",
             *(net.input([sizes[label] for label in term]) for term in terms),
             equation=equation,
-        )
+        ),
+        target=target,
     )
 
 
@@ -300,7 +309,7 @@ SPECIAL = [
 ]
 
 
-@pytest.mark.parametrize("target", TARGETS[:2])
+@pytest.mark.parametrize("target", [*TARGETS[:2], EMULATED])
 @pytest.mark.parametrize(
     ("type", "reference"),
     [
@@ -327,18 +336,24 @@ def test_elementary_functions_are_good_to_rounding(type, reference, target):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
-def test_integer_arithmetic_wraps_and_rounds_as_onnxruntime_does(dtype):
+@on_both
+def test_integer_arithmetic_wraps_and_rounds_as_onnxruntime_does(dtype, target):
     net = Net()
     limits = np.iinfo(dtype)
     a = net.rng.integers(limits.min, limits.max, 37, dtype, endpoint=True)
     b = net.rng.integers(max(limits.min, -9), 10, 37, dtype)
     a, b = net.input(value=a), net.input(value=np.where(b == 0, 3, b).astype(dtype))
     types = ["Add", "Sub", "Mul", "Div", "Mod", "Max", "Less", "Equal", "BitwiseXor"]
-    net.check(*(net.op(type, a, b) for type in types), net.op("Cast", a, to=TensorProto.FLOAT))
+    net.check(
+        *(net.op(type, a, b) for type in types),
+        net.op("Cast", a, to=TensorProto.FLOAT),
+        target=target,
+    )
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-def test_every_float16_converts_exactly():
+@on_both
+def test_every_float16_converts_exactly(target):
     net = Net()
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     singles = halves.astype(np.float32)
@@ -346,20 +361,27 @@ def test_every_float16_converts_exactly():
         between = np.concatenate([singles, (singles + np.roll(singles, 1)) / 2, singles * 1.0003])
     widened = net.op("Cast", net.input(value=halves), to=TensorProto.FLOAT)
     net.check(
-        widened, net.op("Cast", net.input(value=between), to=TensorProto.FLOAT16), tolerance=0
+        widened,
+        net.op("Cast", net.input(value=between), to=TensorProto.FLOAT16),
+        tolerance=0,
+        target=target,
     )
 
 
-def test_a_float16_network():
+@on_both
+def test_a_float16_network(target):
     net = Net(dtype=np.float16)
     x = net.op(
         "Relu", net.op("Conv", net.input([1, 5, 9, 9]), net.weight([19, 5, 3, 3]), pads=[1] * 4)
     )
     x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[3, 3])
-    net.check(net.op("MatMul", net.op("Flatten", x), net.weight([171, 10])), tolerance=1e-2)
+    net.check(
+        net.op("MatMul", net.op("Flatten", x), net.weight([171, 10])), tolerance=1e-2, target=target
+    )
 
 
-def test_nan_wins_in_max_pool_and_maximum():
+@on_both
+def test_nan_wins_in_max_pool_and_maximum(target):
     net = Net()
     x = net.random([1, 9, 4, 4])
     x[0, :, 1, 2] = np.nan
@@ -368,25 +390,29 @@ def test_nan_wins_in_max_pool_and_maximum():
         net.op("MaxPool", name, kernel_shape=[2, 2], strides=[2, 2]),
         net.op("ReduceMax", name, np.array([2])),
     )
-    pooled, reduced = ge_mlir.compile(ge_mlir.load(net.model(*outputs))).program.run([x])
+    pooled, reduced = ge_mlir.compile(ge_mlir.load(net.model(*outputs)), target=target).program.run(
+        [x]
+    )
     np.testing.assert_array_equal(pooled, x.reshape(1, 9, 2, 2, 2, 2).max((3, 5)))
     np.testing.assert_array_equal(reduced, x.max(2, keepdims=True))
 
 
 @pytest.mark.parametrize("depth", [25_088, 300_001])
-def test_a_long_product_keeps_its_precision(depth):
+@on_both
+def test_a_long_product_keeps_its_precision(depth, target):
     net = Net()
     a, b = (net.input(value=np.full(shape, 0.1, np.float32)) for shape in ([3, depth], [depth, 9]))
     pooled = net.op("AveragePool", net.op("Unsqueeze", a, np.array([0])), kernel_shape=[depth - 1])
     module = ge_mlir.load(net.model(net.op("MatMul", a, b), pooled))
-    product, mean = ge_mlir.compile(module).require_program().run(net.feed)
+    product, mean = ge_mlir.compile(module, target=target).require_program().run(net.feed)
     np.testing.assert_allclose(product, 0.01 * depth, rtol=3e-5)
     np.testing.assert_allclose(mean, 0.1, rtol=1e-6)
 
 
-def test_a_long_chain_of_movements_is_cut_into_groups():
+@on_both
+def test_a_long_chain_of_movements_is_cut_into_groups(target):
     net = Net()
     x = net.input([6, 35])
     for _ in range(20):
         x = net.op("Reshape", net.op("Transpose", x), np.array([6, 35]))
-    assert len(net.check(x).groups) > 3
+    assert len(net.check(x, target=target).groups) > 3

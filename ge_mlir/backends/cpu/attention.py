@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ge_mlir.backends.cpu.contraction import Weights, matmul_parts
+from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel
 from ge_mlir.backends.cpu.loops import block_start
@@ -14,6 +14,7 @@ from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.elements import Elements
 from ge_mlir.backends.indexing import ZERO, Index, Indices
 from ge_mlir.backends.memory import Tensor
+from ge_mlir.backends.products import Weights, matmul_parts
 from ge_mlir.backends.rules.reductions import softmax_of
 from ge_mlir.backends.values import Val
 from ge_mlir.support.shapes import ceil_div, round_up
@@ -56,7 +57,7 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
                 scoring.y, (*batch, first + row, span), sums, softmax.x
             )
 
-        queries.stage(band, batch, first, length, first_tile.lanes)
+        stage_band(queries, band, batch, first, length, first_tile.lanes)
         Gemm(
             builder,
             queries.dtype,

@@ -8,29 +8,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
-from xdsl.ir import SSAValue
-
+from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel, panel_packing
-from ge_mlir.backends.cpu.image import Image, Place, windowed_image
 from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.elements import Elements
+from ge_mlir.backends.image import Image
 from ge_mlir.backends.indexing import (
     ZERO,
     Index,
     Indices,
-    broadcast_indices,
     delinearize,
     dot,
     linearize,
 )
-from ge_mlir.backends.kernel import Kernel
+from ge_mlir.backends.products import Output, Weights
 from ge_mlir.backends.values import Val
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.window import Slide, permutation, spatial_axes
 from ge_mlir.support.shapes import ceil_div, round_up
 
 _LEAST_BAND_PIXELS = 48
@@ -38,95 +33,6 @@ _LEAST_BAND_PIXELS = 48
 _ENOUGH_ITEMS = 96
 """With fewer, panels are cut into parts, so that threads get equal shares."""
 _LONGEST_EPILOGUE_IN_REGISTERS = 12
-
-
-@dataclass(frozen=True)
-class Output:
-    """Where the sums for a batch, a position and a span of channels go."""
-
-    elements: Elements
-    value: SSAValue
-    place: Place
-    bias: SSAValue | None
-
-    def __call__(self, batch: Indices, position: Indices, channels: Index, sums: Val) -> None:
-        if self.bias is not None:
-            sums += self.elements.read(self.bias, [channels])
-        self.elements.finish(self.value, self.place(batch, position, channels), sums)
-
-    def prefetch(self, batch: Indices, position: Indices, channel: Index) -> None:
-        self.elements.prefetch(self.value, self.place(batch, position, channel))
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The right operand, and which of its axes are what."""
-
-    value: SSAValue
-    batch_axes: Sequence[int]
-    depth_axes: Sequence[int]
-    column_axis: int | None
-    groups: int = 1
-
-    def sizes(self, axes: Sequence[int]) -> tuple[int, ...]:
-        return tuple(ge.shape_of(self.value)[axis] for axis in axes)
-
-    @property
-    def columns(self) -> int:
-        """Per group."""
-        return 1 if self.column_axis is None else self.sizes([self.column_axis])[0] // self.groups
-
-    def can_be_packed(self, kernel: Kernel) -> bool:
-        return kernel.is_constant(self.value) and self.column_axis is not None
-
-    def own_batch(self, batch: Indices) -> Indices:
-        sizes = self.sizes(self.batch_axes)
-        return (ZERO,) * len(sizes) if prod(sizes) == 1 else broadcast_indices(batch, sizes)
-
-    def read(self, elements: Elements, batch: Indices, depth: Indices, column: Index) -> Val:
-        axes = (*self.batch_axes, *self.depth_axes, self.column_axis)
-        at = dict(zip(axes, (*self.own_batch(batch), *depth, column), strict=True))
-        return elements.read(self.value, [at[axis] for axis in range(len(ge.shape_of(self.value)))])
-
-
-def convolution_parts(elements: Elements, op: Any) -> tuple[Image, Weights, Output]:
-    image, place = windowed_image(elements, op)
-    *depth, column = permutation(op.filter_layout, f"{spatial_axes(op.layout)}CN")
-    return (
-        image,
-        Weights(op.filter, (), depth, column, op.groups),
-        Output(elements, op.y, place, op.bias),
-    )
-
-
-def matmul_parts(
-    elements: Elements, op: ge.MatMulLike, *, flatten: bool = True
-) -> tuple[Image, Weights, Output]:
-    """With `flatten`, batches that share one right operand become more rows."""
-    left, right, result = (ge.shape_of(value) for value in (op.x1, op.x2, op.y))
-    swap_left, swap_right = op.transposes
-    has_rows, has_columns = len(left) > 1, len(right) > 1
-    depth_axis, column_axis = (len(right) - 2, len(right) - 1)[:: -1 if swap_right else 1]
-    weights = (
-        Weights(op.x2, range(len(right) - 2), [depth_axis], column_axis)
-        if has_columns
-        else Weights(op.x2, (), [0], None)
-    )
-    outer = result[: len(result) - has_columns]
-    split = 0 if flatten and prod(right[:-2]) == 1 else len(outer) - has_rows
-
-    def place(batch: Indices, position: Indices, channel: Index) -> Indices:
-        if not has_rows:
-            return (channel,)
-        *whole, row = (*batch, *delinearize(position[0], outer[split:]))
-        return (*broadcast_indices(whole, left[:-2]), *(row, channel)[:: -1 if swap_left else 1])
-
-    def result_place(batch: Indices, position: Indices, channel: Index) -> Indices:
-        return (*batch, *delinearize(position[0], outer[split:]), *[channel] * has_columns)
-
-    (depth,) = weights.sizes(weights.depth_axes)
-    image = Image(elements, op.x1, place, outer[:split], (prod(outer[split:]),), depth, [Slide(1)])
-    return image, weights, Output(elements, op.y, result_place, op.addend)
 
 
 @dataclass(frozen=True)
@@ -198,7 +104,9 @@ def lower_product(image: Image, weights: Weights, output: Output, target: Target
         first = block_start(number, steps, plan.band_steps)
         if product.band is not None:
             with builder.when(starts_run(kernel, prod(parts))):
-                image.stage(product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes)
+                stage_band(
+                    image, product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes
+                )
         if plan.is_by_panel:
             product.run_panel(tuple(batch), first, group, panel, (part, parts[2]))
         else:

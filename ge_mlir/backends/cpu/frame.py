@@ -9,12 +9,12 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType, i8, i32
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.builder import INDEX
 from ge_mlir.backends.frame import Frame
 from ge_mlir.backends.indexing import Index, Indices, Variable, delinearize
-from ge_mlir.backends.interface import WORK_ITEMS
+from ge_mlir.backends.interface import STATUS, WORK_ITEMS
 from ge_mlir.backends.kernel import Kernel
 from ge_mlir.backends.memory import Memory
 from ge_mlir.backends.values import constant
@@ -40,11 +40,14 @@ class RangeFrame(Frame):
     @cached_property
     def status(self) -> Memory:
         builder = self.builder
-        sizes = {"operandSegmentSizes": DenseArrayBase.from_list(i32, [0, 0])}
-        (slot,) = builder.emit("memref.alloca", (), [MemRefType(i32, [1])], sizes, depth=0).results
+        slot = self._allocate("memref.alloca", STATUS)
         zero = constant(builder, 0, DType.I32).ssa
         builder.emit("memref.store", [zero, slot, builder.constant(0)], depth=0)
         return Memory(builder, slot, DType.I32, False)
+
+    def _allocate(self, name: str, type: Attribute) -> SSAValue:
+        sizes = {"operandSegmentSizes": DenseArrayBase.from_list(i32, [0, 0])}
+        return self.builder.emit(name, (), [type], sizes, depth=0).results[0]
 
     def work(self, shape: Sequence[int]) -> Iterator[Indices]:
         self._work_items = count = prod(shape)

@@ -16,6 +16,7 @@ from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.indexing import ZERO, Index, Indices, lane_index, linearize
 from ge_mlir.backends.memory import Memory
+from ge_mlir.backends.products import LONGEST_SUM
 from ge_mlir.backends.values import Val, constant, fold, fold_nest
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.packing import Packing
@@ -28,8 +29,6 @@ _MOST_ROWS = 8
 """Each row takes an address register."""
 _CACHE_LINE = 64
 
-LONGEST_SUM = 8192
-"""The rounding errors of more terms in one f32 accumulator could exceed the 1e-4 bound."""
 _BLOCK_DEPTH = 2048
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from math import prod
 
@@ -14,11 +15,11 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.backends.cpu.loops import share_out, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.elements import Elements, reshaped
+from ge_mlir.backends.elements import Elements
 from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize, lane_index, linearize
 from ge_mlir.backends.memory import Memory, computed_as
-from ge_mlir.backends.rules.reductions import Reduction, Spot
-from ge_mlir.backends.values import Val, constant, fold, fold_nest
+from ge_mlir.backends.rules.reductions import Reduction, Spot, Term, kept_in, scan, scan_axis
+from ge_mlir.backends.values import Val, fold_nest
 from ge_mlir.dialects import ge
 from ge_mlir.support.dtypes import DType
 
@@ -77,17 +78,11 @@ class CpuRow:
             for span in spans(builder, self.run, self.lanes):
                 yield self._spot(outer, span)
 
-    def keep(self, spot: Spot, value: Val) -> Val:
+    def keep(self, term: Term) -> tuple[Term, Term]:
         if self.memory is None:
-            self.memory = self.elements.kernel.frame.scratch(
-                value.dtype, [self.size, self.abreast]
-            ).memory
-        self.memory.store(self._slot(spot), value)
-        return value
-
-    def kept(self, spot: Spot) -> Val:
-        assert self.memory is not None
-        return self.memory.load(self._slot(spot))
+            frame = self.elements.kernel.frame
+            self.memory = frame.scratch(self.dtype, [self.size, self.abreast]).memory
+        return kept_in(self.memory, self._slot, term)
 
     def _slot(self, spot: Spot) -> Index:
         return spot.number * self.abreast + lane_index(self.abreast)
@@ -123,14 +118,8 @@ def lower_rows(elements: Elements, reduction: Reduction, result: SSAValue, targe
             lanes,
             beside.lanes,
         )
-        outcome = reduction.compute(row)
-        if isinstance(outcome, Val):
-            collapsed = [1 if axis in reduction.axes else size for axis, size in enumerate(shape)]
-            place = reshaped(indices((ZERO,) * len(outer), ZERO), collapsed, ge.shape_of(result))
-            elements.finish(result, place, outcome)
-        else:
-            for spot in row.spots():
-                elements.finish(result, spot.indices, outcome(spot))
+        for place, value in reduction.run(row, result, indices((ZERO,) * len(outer), ZERO)):
+            elements.finish(result, place, value)
 
     beside = 1 if is_along else prod(sizes(run))
     cost = prod(shape[axis] for axis in reduction.axes)
@@ -139,22 +128,8 @@ def lower_rows(elements: Elements, reduction: Reduction, result: SSAValue, targe
 
 def lower_scan(elements: Elements, op: ge.Cumsum | ge.Cumprod, target: Target) -> None:
     """A running total along one axis, for a vector of the rows beside it at a time."""
-    shape, dtype = ge.shape_of(op.x), computed_as(ge.spec_of(op.x).dtype)
-    axis, lanes = (ge.spec_of(op.axis).ints or (0,))[0] % len(shape), target.lanes(dtype)
-    is_sum = isinstance(op, ge.Cumsum)
-
-    def body(before: Indices, beside: Index) -> None:
-        def step(count: Index, totals: list[Val]) -> list[Val]:
-            position = shape[axis] - 1 - count if op.reverse else count
-            indices = (*before, position, *delinearize(beside, shape[axis + 1 :]))
-            element = elements.read(op.x, indices)
-            total = totals[0] + element if is_sum else totals[0] * element
-            elements.finish(op.y, indices, totals[0] if op.exclusive else total)
-            return [total]
-
-        start = constant(elements.builder, 0 if is_sum else 1, dtype).spread(beside.lanes)
-        fold(elements.builder, shape[axis], [start], step)
-
+    shape, axis = ge.shape_of(op.x), scan_axis(op)
+    lanes, body = target.lanes(computed_as(ge.spec_of(op.x).dtype)), partial(scan, elements, op)
     share_out(
         elements.kernel, shape[:axis], prod(shape[axis + 1 :]), lanes, lanes, body, shape[axis]
     )

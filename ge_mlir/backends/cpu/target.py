@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ge_mlir.runtime.host import architecture, host_features, host_triple
 from ge_mlir.support.dtypes import DType
-from ge_mlir.support.errors import GeError, suggestion
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,8 @@ _LEVELS = {
     "avx2": ("x86_64", "x86-64-v3", _AVX2, 32, 16),
     "neon": ("aarch64", "generic", (), 16, 32),
 }
-_NO_WINOGRAD = "no-winograd"
+NO_WINOGRAD = ":no-winograd"
+CPU_TARGETS = ("cpu", "cpu:generic", *(f"cpu:{level}" for level in _LEVELS))
 
 
 def find_target(name: str | Target) -> Target:
@@ -46,8 +46,8 @@ def find_target(name: str | Target) -> Target:
     """
     if isinstance(name, Target):
         return name
-    if name.endswith(f":{_NO_WINOGRAD}"):
-        return replace(find_target(name.removesuffix(f":{_NO_WINOGRAD}")), winograd=False)
+    if name.endswith(NO_WINOGRAD):
+        return replace(find_target(name.removesuffix(NO_WINOGRAD)), winograd=False)
     triple = host_triple()
     host = architecture(triple)
     if name == "cpu":
@@ -59,11 +59,6 @@ def find_target(name: str | Target) -> Target:
         return replace(find_target(f"cpu:{next(usable, 'generic')}"), cache_bytes=_host_cache())
     if name == "cpu:generic":
         return Target(name, triple, "x86-64" if host == "x86_64" else "generic", (), 16, 16)
-    known = ["cpu", "cpu:generic", *(f"cpu:{level}" for level in _LEVELS)]
-    if name not in known:
-        raise GeError(
-            f"unknown target '{name}': the targets are {', '.join(known)}{suggestion(name, known)}"
-        )
     arch, *level = _LEVELS[name.removeprefix("cpu:")]
     return Target(name, triple if arch == host else f"{arch}-unknown-linux-gnu", *level)  # type: ignore[arg-type]
 

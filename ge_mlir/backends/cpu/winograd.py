@@ -12,14 +12,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
-from ge_mlir.backends.cpu.contraction import Output, Weights, plan_product
+from ge_mlir.backends.cpu.contraction import plan_product
 from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, fitting_tiles, panel_columns
-from ge_mlir.backends.cpu.image import Image
 from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
+from ge_mlir.backends.image import Image
 from ge_mlir.backends.indexing import ZERO, Index, IndexLike, Indices, delinearize
 from ge_mlir.backends.memory import Tensor
+from ge_mlir.backends.products import Output, Weights
 from ge_mlir.backends.values import Val, constant, fold, fold_nest, index_value, select
 from ge_mlir.dialects import ge
 from ge_mlir.support.dtypes import DType

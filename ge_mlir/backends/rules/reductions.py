@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from xdsl.ir import SSAValue
 
 from ge_mlir.backends import mathlib
-from ge_mlir.backends.elements import Elements, Rules
-from ge_mlir.backends.indexing import Index, Indices
-from ge_mlir.backends.values import Val, constant, index_value, select
+from ge_mlir.backends.elements import Elements, Rules, reshaped
+from ge_mlir.backends.indexing import Index, Indices, delinearize
+from ge_mlir.backends.memory import Memory, computed_as
+from ge_mlir.backends.values import Val, constant, fold, index_value, select
 from ge_mlir.dialects import ge
 from ge_mlir.support.dtypes import DType
 
@@ -46,10 +47,11 @@ class Row(Protocol):
     def longest_sum(self) -> int: ...
     def reduce(self, term: Term, combine: Callable[[Val, Val], Val], identity: Val) -> Val: ...
     def spots(self) -> Iterator[Spot]: ...
-    def keep(self, spot: Spot, value: Val) -> Val:
-        """Remember one value per element, for `kept` to give back in a later pass."""
+    def keep(self, term: Term) -> tuple[Term, Term]:
+        """`term` for its first pass, and for later ones, which may find it remembered.
 
-    def kept(self, spot: Spot) -> Val: ...
+        Once a second term is being kept, only that one may read the first.
+        """
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,34 @@ class Reduction:
     compute: Callable[[Row], Val | Term]
     """One value for the row, or a function that gives one for each of its elements."""
 
+    def run(self, row: Row, result: SSAValue, first: Indices) -> Iterator[tuple[Indices, Val]]:
+        """The elements of `result` that a row makes. `first` is where it starts in the source."""
+        outcome = self.compute(row)
+        if isinstance(outcome, Val):
+            shape = ge.shape_of(self.source)
+            collapsed = [1 if axis in self.axes else size for axis, size in enumerate(shape)]
+            yield reshaped(first, collapsed, ge.shape_of(result)), outcome
+        else:
+            for spot in row.spots():
+                yield spot.indices, outcome(spot)
+
 
 REDUCTIONS: Rules[Callable[[Any], Reduction]] = Rules()
 
 
 def elements_of(row: Row) -> Term:
     return lambda spot: row.read(spot.indices)
+
+
+def kept_in(memory: Memory, slot: Callable[[Spot], Index], term: Term) -> tuple[Term, Term]:
+    """`Row.keep`, for a row that has the room."""
+
+    def first(spot: Spot) -> Val:
+        value = term(spot)
+        memory.store(slot(spot), value)
+        return value
+
+    return first, lambda spot: memory.load(slot(spot))
 
 
 def total(row: Row, term: Term) -> Val:
@@ -81,24 +105,25 @@ def mean(row: Row, term: Term) -> Val:
     return (total(row, term) / row.size).to(row.dtype)
 
 
-def _largest_number(row: Row) -> Val:
-    """Skips NaNs, which reach a softmax's result by way of the sum."""
+def _largest_number(row: Row) -> tuple[Val, Term]:
+    """And the elements again. It skips NaNs, which reach a softmax's result by way of the sum."""
     start = constant(row.elements.builder, -math.inf, row.dtype)
-    return row.reduce(lambda spot: row.keep(spot, row.read(spot.indices)), mathlib.at_least, start)
+    first, again = row.keep(elements_of(row))
+    return row.reduce(first, mathlib.at_least, start), again
 
 
 def softmax_of(row: Row) -> Term:
-    largest = _largest_number(row)
-    powers = total(row, lambda spot: row.keep(spot, mathlib.decay(row.kept(spot) - largest)))
-    scale = (1 / powers).to(row.dtype)
-    return lambda spot: row.kept(spot) * scale
+    largest, x = _largest_number(row)
+    first, power = row.keep(lambda spot: mathlib.decay(x(spot) - largest))
+    scale = (1 / total(row, first)).to(row.dtype)
+    return lambda spot: power(spot) * scale
 
 
 def _log_softmax_of(row: Row) -> Term:
-    largest = _largest_number(row)
-    powers = total(row, lambda spot: mathlib.decay(row.kept(spot) - largest))
+    largest, x = _largest_number(row)
+    powers = total(row, lambda spot: mathlib.decay(x(spot) - largest))
     logarithm = mathlib.log(powers.to(row.dtype))
-    return lambda spot: row.kept(spot) - largest - logarithm
+    return lambda spot: x(spot) - largest - logarithm
 
 
 def _extreme(row: Row, *, is_largest: bool) -> Val:
@@ -109,12 +134,9 @@ def _extreme(row: Row, *, is_largest: bool) -> Val:
 
 
 def _log_sum_exp(row: Row) -> Val:
-    largest = _largest_number(row)
+    largest, x = _largest_number(row)
     shift = select(abs(largest) < math.inf, largest, 0)
-    return (
-        mathlib.log(total(row, lambda spot: mathlib.exp(row.kept(spot) - shift)).to(row.dtype))
-        + shift
-    )
+    return mathlib.log(total(row, lambda spot: mathlib.exp(x(spot) - shift)).to(row.dtype)) + shift
 
 
 def _sum_of(row: Row, function: Callable[[Val], Val]) -> Val:
@@ -182,20 +204,19 @@ def _layer_norm(op: ge.LayerNormLike) -> Reduction:
         def read(value: SSAValue, spot: Spot) -> Val:
             return row.elements.read_broadcast(value, spot.indices).to(row.dtype)
 
-        def source(spot: Spot) -> Val:
-            return row.keep(spot, reduce(operator.add, (read(addend, spot) for addend in addends)))
+        source, kept = row.keep(lambda spot: reduce(operator.add, (read(x, spot) for x in addends)))
 
         # Two passes, since the difference of E[x²] and E[x]² cancels when the mean is large.
         centre = mean(row, source) if op.centres else None
 
         def square(spot: Spot) -> Val:
-            deviation = source(spot) if centre is None else row.kept(spot) - centre
+            deviation = source(spot) if centre is None else kept(spot) - centre
             return deviation * deviation
 
         scale = 1 / (mean(row, square) + op.variance_epsilon).apply("math.sqrt")
 
         def normalised(spot: Spot) -> Val:
-            y = (row.kept(spot) if centre is None else row.kept(spot) - centre) * scale
+            y = (kept(spot) if centre is None else kept(spot) - centre) * scale
             y = y if gamma is None else y * read(gamma, spot)
             return y if beta is None else y + read(beta, spot)
 
@@ -203,3 +224,23 @@ def _layer_norm(op: ge.LayerNormLike) -> Reduction:
 
     rank = len(ge.shape_of(addends[0]))
     return Reduction(addends[0], range((op.first_axis or 0) % rank, rank), compute)
+
+
+def scan_axis(op: ge.Cumsum | ge.Cumprod) -> int:
+    return (ge.spec_of(op.axis).ints or (0,))[0] % len(ge.shape_of(op.x))
+
+
+def scan(elements: Elements, op: ge.Cumsum | ge.Cumprod, before: Indices, after: Index) -> None:
+    """The running total of one row: at `before` on the earlier axes, and at `after` on the rest."""
+    shape, axis, is_sum = ge.shape_of(op.x), scan_axis(op), isinstance(op, ge.Cumsum)
+
+    def step(count: Index, totals: list[Val]) -> list[Val]:
+        position = shape[axis] - 1 - count if op.reverse else count
+        indices = (*before, position, *delinearize(after, shape[axis + 1 :]))
+        element = elements.read(op.x, indices)
+        total = totals[0] + element if is_sum else totals[0] * element
+        elements.finish(op.y, indices, totals[0] if op.exclusive else total)
+        return [total]
+
+    start = constant(elements.builder, 0 if is_sum else 1, computed_as(ge.spec_of(op.x).dtype))
+    fold(elements.builder, shape[axis], [start.spread(after.lanes)], step)

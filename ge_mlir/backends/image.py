@@ -1,8 +1,4 @@
-"""The input of a sliding window, and the bands of it that are copied to scratch memory.
-
-A band in scratch is channels-last, padded, and has its prologue applied, so the loops that slide
-over it need no test and compute nothing twice.
-"""
+"""The input of a sliding window or a matrix product, seen as a batch of grids of pixels."""
 
 from __future__ import annotations
 
@@ -13,11 +9,10 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from ge_mlir.backends.cpu.loops import spans
 from ge_mlir.backends.elements import Elements
 from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize, probe
-from ge_mlir.backends.memory import Tensor, computed_as
-from ge_mlir.backends.values import Val, constant
+from ge_mlir.backends.memory import computed_as
+from ge_mlir.backends.values import Val
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, Windowed, channels_last, reorder
 from ge_mlir.support.dtypes import DType
@@ -94,44 +89,6 @@ class Image:
 
     def band_bytes(self, steps: int) -> int:
         return prod(self.band_shape(steps)) * self.dtype.size
-
-    def stage(
-        self, band: Tensor, batch: Indices, first: Index, steps: int, lanes: int, fill: float = 0
-    ) -> None:
-        """Copy what the windows from step `first` on read into `band`."""
-        builder, shape = self.elements.builder, self.band_shape(steps)
-
-        def pad(at: Indices, start: int, stop: int) -> None:
-            offset = sum(
-                (
-                    i * stride
-                    for i, stride in zip((*at, Index.of(start)), band.strides, strict=False)
-                ),
-                ZERO,
-            )
-            for span in spans(builder, (stop - start) * band.strides[len(at)], lanes):
-                band.memory.store(offset + span, constant(builder, fill, self.dtype))
-
-        def copy(at: Indices, position: Indices) -> None:
-            axis = len(at)
-            if axis == len(self.lengths):
-                for span in spans(builder, self.channels, lanes):
-                    band[(*at, span)] = self.read(batch, position, span)
-                return
-            start = min(self.slides[axis].before, shape[axis])
-            stop = min(start + self.lengths[axis], shape[axis])
-            pad(at, 0, start)
-            for index in builder.loop(stop - start, "x"):
-                copy((*at, index + start), (*position, index))
-            pad(at, stop, shape[axis])
-
-        for row in builder.loop(shape[0], "y"):
-            position = first * self.slides[0].stride + row - self.slides[0].before
-            for is_inside in builder.within(position, self.lengths[0]):
-                if is_inside:
-                    copy((row,), (position.clamp(0, self.lengths[0] - 1),))
-                else:
-                    pad((row,), 0, shape[1])
 
 
 def windowed_image(elements: Elements, op: Windowed) -> tuple[Image, Place]:

@@ -1,0 +1,55 @@
+"""The bands of an image that are copied to scratch memory.
+
+A band in scratch is channels-last, padded, and has its prologue applied, so the loops that slide
+over it need no test and compute nothing twice.
+"""
+
+from __future__ import annotations
+
+from ge_mlir.backends.cpu.loops import spans
+from ge_mlir.backends.image import Image
+from ge_mlir.backends.indexing import ZERO, Index, Indices
+from ge_mlir.backends.memory import Tensor
+from ge_mlir.backends.values import constant
+
+
+def stage_band(
+    image: Image,
+    band: Tensor,
+    batch: Indices,
+    first: Index,
+    steps: int,
+    lanes: int,
+    fill: float = 0,
+) -> None:
+    """Copy what the windows from step `first` on read into `band`."""
+    builder, shape = image.elements.builder, image.band_shape(steps)
+
+    def pad(at: Indices, start: int, stop: int) -> None:
+        offset = sum(
+            (i * stride for i, stride in zip((*at, Index.of(start)), band.strides, strict=False)),
+            ZERO,
+        )
+        for span in spans(builder, (stop - start) * band.strides[len(at)], lanes):
+            band.memory.store(offset + span, constant(builder, fill, image.dtype))
+
+    def copy(at: Indices, position: Indices) -> None:
+        axis = len(at)
+        if axis == len(image.lengths):
+            for span in spans(builder, image.channels, lanes):
+                band[(*at, span)] = image.read(batch, position, span)
+            return
+        start = min(image.slides[axis].before, shape[axis])
+        stop = min(start + image.lengths[axis], shape[axis])
+        pad(at, 0, start)
+        for index in builder.loop(stop - start, "x"):
+            copy((*at, index + start), (*position, index))
+        pad(at, stop, shape[axis])
+
+    for row in builder.loop(shape[0], "y"):
+        position = first * image.slides[0].stride + row - image.slides[0].before
+        for is_inside in builder.within(position, image.lengths[0]):
+            if is_inside:
+                copy((row,), (position.clamp(0, image.lengths[0] - 1),))
+            else:
+                pad((row,), 0, shape[1])

@@ -1,0 +1,1 @@
+"""Schedules for NVIDIA GPUs, their way to PTX, and an emulator that runs them on the CPU."""

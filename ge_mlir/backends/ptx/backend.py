@@ -1,0 +1,97 @@
+"""NVIDIA's PTX as a target, written for a GPU or emulated on this processor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.dialects.func import FuncOp
+
+from ge_mlir.backends.backend import Backend
+from ge_mlir.backends.codegen import CodeGenerator
+from ge_mlir.backends.cpu.backend import CpuBackend
+from ge_mlir.backends.llvm import emit_llvm
+from ge_mlir.backends.ptx.emulator import emulated
+from ge_mlir.backends.ptx.grid import Grid
+from ge_mlir.backends.ptx.lower import SCHEDULES
+from ge_mlir.backends.ptx.nvvm import emit_nvvm
+from ge_mlir.dialects import ge
+from ge_mlir.runtime.abi import PTX_TRIPLE
+from ge_mlir.support.errors import GeError
+
+ARCHITECTURES = tuple(f"sm_{n}" for n in (75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121))
+DEFAULT_ARCHITECTURE = "sm_80"
+_MOST_OPERANDS = 500
+"""A kernel's parameters may take 4 KiB."""
+
+
+@dataclass(frozen=True)
+class PtxBackend(Backend):
+    arch: str
+
+    schedules = SCHEDULES
+    is_ahead_of_time: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        # LLVM would only warn of a name that it does not know, and then write PTX for no GPU.
+        if self.arch not in ARCHITECTURES:
+            raise GeError(
+                f"unknown architecture '{self.arch}': those of ptx are {', '.join(ARCHITECTURES)}"
+            )
+
+    @property
+    def name(self) -> str:
+        return f"ptx:{self.arch}"
+
+    @property
+    def triple(self) -> str:
+        return PTX_TRIPLE
+
+    def can_lower(self, group: ge.FusionGroup) -> bool:
+        return len(group.operands) <= _MOST_OPERANDS and super().can_lower(group)
+
+    def lower(self, group: ge.FusionGroup, name: str) -> FuncOp:
+        grid = Grid()
+        return SCHEDULES.lower(group, grid, grid, name)
+
+    def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
+        """The code is PTX, as text."""
+        listings = {} if listings is None else listings
+        listings["source_code.ll"] = source = emit_nvvm(kernel)
+        listings["source_ptx.ptx"] = ptx = CodeGenerator(PTX_TRIPLE, self.arch).assembly(source)
+        return ptx.encode()
+
+
+@dataclass(frozen=True)
+class EmulatedPtxBackend(PtxBackend):
+    """It lowers as for the GPU, and then makes the host's code from those kernels."""
+
+    host: CpuBackend
+
+    is_ahead_of_time = False
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}:emulate"
+
+    @property
+    def triple(self) -> str:
+        return self.host.triple
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.host.features
+
+    def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
+        if listings is None:
+            emit_nvvm(kernel)  # what a GPU cannot run must not pass here either
+        else:
+            super().generate(kernel, listings)
+        loops = emulated(kernel)
+        if listings is not None:
+            listings["emulated_function.mlir"] = loops
+        return self.host.generator.object_code(emit_llvm(loops, exact_fma=True))
+
+    def support_code(self) -> Sequence[bytes]:
+        return self.host.support_code()

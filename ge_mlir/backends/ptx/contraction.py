@@ -1,0 +1,147 @@
+"""Convolution and matmul, as one implicit matrix product: no window is ever copied out whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+
+from ge_mlir.backends.image import Image
+from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize
+from ge_mlir.backends.products import Output, Weights
+from ge_mlir.backends.ptx.access import filled, padded_position, scatter, scatter_along, second
+from ge_mlir.backends.ptx.grid import Grid
+from ge_mlir.backends.ptx.rows import Team, TeamRow
+from ge_mlir.backends.ptx.tiles import Operand, Tile, TiledProduct
+from ge_mlir.backends.rules.reductions import elements_of, total
+from ge_mlir.backends.values import Val
+from ge_mlir.dialects import ge
+from ge_mlir.support.shapes import ceil_div
+
+_SHORTEST_TILED_SIDE = 3
+"""With fewer rows or columns, a tile would use hardly any element twice."""
+
+
+@dataclass(frozen=True)
+class Matrices:
+    """The operands as a batch of pairs of matrices. Rows are pixels, and columns are channels."""
+
+    grid: Grid
+    image: Image
+    weights: Weights
+    is_batched: bool
+    """If not, the images share their weights, and the pixels of all of them are rows."""
+
+    @property
+    def batch(self) -> tuple[int, ...]:
+        """The group comes last."""
+        return (*(self.image.batch if self.is_batched else ()), self.weights.groups)
+
+    @property
+    def _row_shape(self) -> tuple[int, ...]:
+        return (*self.image.batch[len(self.batch) - 1 :], *self.image.steps)
+
+    @property
+    def rows(self) -> int:
+        return prod(self._row_shape)
+
+    @property
+    def depth(self) -> int:
+        return prod(self.weights.sizes(self.weights.depth_axes))
+
+    def pixel(self, which: Indices, row: Index) -> tuple[Indices, Indices]:
+        """The image, and the window's step in it."""
+        at, split = (*which[:-1], *delinearize(row, self._row_shape)), len(self.image.batch)
+        return at[:split], at[split:]
+
+    def read_left(self, which: Indices, row: Index, depth: Index) -> Val:
+        image, (batch, step) = self.image, self.pixel(which, row)
+        channels = image.channels // self.weights.groups
+        *tap, channel = delinearize(depth, (*image.window, channels))
+        position, is_inside = padded_position(self.grid, image, step, tuple(tap))
+        return filled(image.read(batch, position, which[-1] * channels + channel), is_inside, 0)
+
+    def read_right(self, which: Indices, column: Index, depth: Index) -> Val:
+        weights = self.weights
+        at = delinearize(depth, weights.sizes(weights.depth_axes))
+        channel = which[-1] * weights.columns + column
+        return weights.read_packed(self.image.elements, which[:-1], at, channel)
+
+    def left(self, which: Indices, first: Index) -> Operand:
+        runs = _left_runs_along_depth(self.image)
+        return Operand(lambda *at: self.read_left(which, *at), first, self.rows, runs)
+
+    def right(self, which: Indices, first: Index) -> Operand:
+        runs = _right_runs_along_depth(self.image, self.weights)
+        return Operand(lambda *at: self.read_right(which, *at), first, self.weights.columns, runs)
+
+
+def _left_runs_along_depth(image: Image) -> bool:
+    batch, corner = delinearize(0, image.batch), delinearize(0, image.lengths)
+    here, next_channel, next_pixel = (
+        image.place(batch, corner, ZERO),
+        image.place(batch, corner, second(image.channels)),
+        image.place(batch, delinearize(second(prod(image.lengths)), image.lengths), ZERO),
+    )
+    along, across = (
+        scatter(image.elements, image.value, here, there) for there in (next_channel, next_pixel)
+    )
+    return along <= across or next_pixel == here
+
+
+def _right_runs_along_depth(image: Image, weights: Weights) -> bool:
+    if weights.column_axis is None or weights.columns * weights.groups == 1:
+        return True
+    if weights.can_be_packed(image.elements.kernel):
+        return False
+    along, across = (
+        scatter_along(image.elements, weights.value, ge.shape_of(weights.value), axis)
+        for axis in (weights.depth_axes[-1], weights.column_axis)
+    )
+    return along < across
+
+
+def lower_product(image: Image, weights: Weights, output: Output, grid: Grid) -> None:
+    matrices = Matrices(grid, image, weights, prod(weights.sizes(weights.batch_axes)) > 1)
+    rows, columns = matrices.rows, weights.columns
+
+    def finish(which: Indices, row: Index, column: Index, value: Val) -> None:
+        output(*matrices.pixel(which, row), which[-1] * columns + column, value)
+
+    if min(rows, columns) < _SHORTEST_TILED_SIDE:
+        for parts in _by_teams(matrices):
+            finish(*parts)
+        return
+    tile = Tile.choose(image.dtype, rows, columns, prod(matrices.batch))
+    product = TiledProduct(grid, tile, image.dtype)
+    tiles = ceil_div(rows, tile.rows.length), ceil_div(columns, tile.columns.length)
+    for block in grid.work([*matrices.batch, *tiles]):
+        which = block[:-2]
+        left = matrices.left(which, block[-2] * tile.rows.length)
+        right = matrices.right(which, block[-1] * tile.columns.length)
+        sums = product.multiply(left, right, matrices.depth, product.slabs())
+        for row, column, value in product.results(sums, left, right):
+            finish(which, row, column, value)
+
+
+def _by_teams(matrices: Matrices) -> Iterator[tuple[Indices, Index, Index, Val]]:
+    """Each sum as a reduction, laid out to suit the larger operand."""
+    grid, image, weights = matrices.grid, matrices.image, matrices.weights
+    shape, depth = (*matrices.batch, matrices.rows, weights.columns), matrices.depth
+    if weights.columns > matrices.rows:
+        is_adjacent = _right_runs_along_depth(image, weights)
+    else:
+        is_adjacent = _left_runs_along_depth(image)
+    team = Team.for_rows(grid, prod(shape), depth, is_adjacent=is_adjacent)
+
+    def dot_product(which: Indices, row: Index, column: Index) -> Val:
+        def term(at: Indices) -> Val:
+            return matrices.read_left(which, row, *at) * matrices.read_right(which, column, *at)
+
+        terms = TeamRow(image.elements, image.dtype, term, lambda number: (number,), depth, team)
+        return total(terms, elements_of(terms)).to(image.dtype)
+
+    for at, bound in team.take_row(shape):
+        value = dot_product(at[:-2], *at[-2:])
+        with grid.only_within(bound, (team.rank, 1)):
+            yield at[:-2], at[-2], at[-1], value

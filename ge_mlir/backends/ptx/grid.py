@@ -1,0 +1,123 @@
+"""A GPU kernel's function: it is written for one thread, of one block, of a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, reduce
+from math import prod
+from operator import and_
+from typing import ClassVar
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType, i1, i8, i32
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, SSAValue
+
+from ge_mlir.backends.builder import INDEX
+from ge_mlir.backends.frame import Frame
+from ge_mlir.backends.indexing import Index, Indices, Variable, delinearize
+from ge_mlir.backends.interface import BLOCK_SIZE, GRID_SIZE, INDEX_BITS, STATUS
+from ge_mlir.backends.memory import Memory
+from ge_mlir.backends.ptx.library import LIBRARY
+from ge_mlir.backends.values import Val
+from ge_mlir.dialects import gpu
+from ge_mlir.dialects.ge.fields import INT
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.shapes import ceil_div
+
+WARP = 32
+THREADS = 256
+"""In every block."""
+BUSY_BLOCKS = 128
+"""About how many it takes to give each multiprocessor of a large GPU one."""
+_MOST_STRIDING_BLOCKS = 16 * BUSY_BLOCKS
+_LARGEST_NARROW_INDEX = 1 << 30
+"""Half of what 32 bits hold, which leaves room for a loop's last step."""
+
+
+class Grid(Frame):
+    """A work item is a block, and its scratch memory is shared by the block's threads."""
+
+    trailing: ClassVar = {"status": STATUS}
+    library: ClassVar = LIBRARY
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks = 1
+
+    @cached_property
+    def scratch_memory(self) -> SSAValue:
+        type = MemRefType(i8, [DYNAMIC_INDEX], memory_space=gpu.WORKGROUP)
+        return self.builder.emit("gpu.dynamic_shared_memory", (), [type], depth=0).results[0]
+
+    @property
+    def status(self) -> Memory:
+        return Memory(self.builder, self._block.args[-1], DType.I32, False)
+
+    @cached_property
+    def thread(self) -> Index:
+        """Its number in the block."""
+        return self._coordinate("thread", THREADS)
+
+    def _coordinate(self, name: str, count: int) -> Index:
+        if count == 1:
+            return Index.of(0)
+        value = self.builder.pure(f"gpu.{name}_id", (), INDEX, {"dimension": gpu.X})
+        value.name_hint = name
+        return Index.of(Variable(value, 0, count - 1))
+
+    def work(self, shape: Sequence[int]) -> Iterator[Indices]:
+        self._blocks = prod(shape)
+        yield delinearize(self._coordinate("block", self._blocks), shape)
+
+    def each(self, shape: Sequence[int]) -> Iterator[Indices]:
+        """A grid-stride loop over `shape`: neighbouring threads take neighbouring positions."""
+        size = prod(shape)
+        blocks = min(ceil_div(size, THREADS), _MOST_STRIDING_BLOCKS)
+        for (block,) in self.work([blocks]):
+            start = block * THREADS + self.thread
+            for flat in self.builder.loop(size, "i", start, blocks * THREADS):
+                yield delinearize(flat, shape)
+
+    def within(self, *pairs: tuple[Index, int]) -> Val | None:
+        """Whether each index is in [0, its size); None if that is certain."""
+        builder = self.builder
+        tests = [
+            Val(builder, builder.compare_indices("ult", index, size), DType.BOOL)
+            for index, size in pairs
+            if index.low < 0 or index.high >= size
+        ]
+        return reduce(and_, tests) if tests else None
+
+    def only_within(self, *pairs: tuple[Index, int]) -> AbstractContextManager[None]:
+        """It guards stores alone: a load may move out, so its indices must be clamped as well."""
+        holds = self.within(*pairs)
+        return nullcontext() if holds is None else self.builder.when(holds.ssa)
+
+    def barrier(self) -> None:
+        self.builder.emit("gpu.barrier")
+
+    def exchange(self, value: Val, distance: int) -> Val:
+        """`value` as the thread of this warp has it whose number differs by the bit `distance`."""
+        builder, dtype = self.builder, value.dtype
+        if dtype.size == 8:
+            bits = value.bits_as(DType.U64)
+            low, high = (
+                self.exchange(half.to(DType.U32), distance).to(DType.U64)
+                for half in (bits, bits >> 32)
+            )
+            return (high << 32 | low).bits_as(dtype)
+        if dtype.size < 4:
+            return self.exchange(value.to(DType.I32), distance).to(dtype)
+        operands = [value.ssa, builder.constant(distance, i32), builder.constant(WARP, i32)]
+        shuffle = builder.emit("gpu.shuffle", operands, [value.ssa.type, i1], {"mode": gpu.XOR})
+        return Val(builder, shuffle.results[0], dtype)
+
+    def finish(self, name: str) -> FuncOp:
+        attributes: dict[str, Attribute] = {
+            GRID_SIZE: DenseArrayBase.from_list(i32, [self._blocks, 1, 1]),
+            BLOCK_SIZE: DenseArrayBase.from_list(i32, [THREADS, 1, 1]),
+        }
+        if self.builder.largest_index <= _LARGEST_NARROW_INDEX:
+            attributes[INDEX_BITS] = INT.encode(32)  # a GPU has no 64-bit integer unit
+        return self._function(name, [], attributes)
