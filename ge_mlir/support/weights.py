@@ -7,6 +7,8 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,20 @@ from ge_mlir.support.files import file_errors
 from ge_mlir.support.lazy import Array, np
 
 _CHUNK_BYTES = 4 << 20
+
+
+_opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
+
+
+@contextmanager
+def weight_files_opened() -> Iterator[list[Path]]:
+    """A list that gains the path of each file of weights that is opened meanwhile."""
+    paths: list[Path] = []
+    token = _opened.set(paths)
+    try:
+        yield paths
+    finally:
+        _opened.reset(token)
 
 
 class Blob(ABC):
@@ -36,6 +52,8 @@ class WeightFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        if (opened := _opened.get()) is not None:
+            opened.append(path)
         with file_errors(path, "read the weights file"):
             self._file = path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)

@@ -14,6 +14,7 @@ from ge_mlir.transforms.collapse_clips import CollapseClips
 from ge_mlir.transforms.collapse_moves import CollapseMoves
 from ge_mlir.transforms.collapse_slices import CollapseSlices
 from ge_mlir.transforms.derived import MAX_GROWTH, NO_LIMIT
+from ge_mlir.transforms.flatten_control import InlineCalls
 from ge_mlir.transforms.fold_constants import FoldConstants
 from ge_mlir.transforms.fold_pads import FoldPads
 from ge_mlir.transforms.fold_scales import FoldScales
@@ -70,7 +71,7 @@ class Optimize(PassGroup):
         max_growth = self.max_growth if is_file else NO_LIMIT
         moves_relu = "move-relu-before-concat" not in self.disable
         return [
-            *([] if is_file else [InlineComposites()]),
+            *([] if is_file else [InlineCalls(keep_callees=True), InlineComposites()]),
             DeadCodeElimination(),
             InferShapes(),
             FoldShapes(),
