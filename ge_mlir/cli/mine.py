@@ -19,7 +19,7 @@ from ge_mlir.mining.trace import Match, Trace
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted
-from ge_mlir.support.files import write_text
+from ge_mlir.support.files import atomic_write, write_text
 
 _COMMAND = "ge-mine"
 
@@ -93,7 +93,8 @@ def _run(options: argparse.Namespace) -> int:
     _warn_of_unknowns(how.match, list(traces.values()), files)
     mined = mine(list(traces.values()), options.window, options.min_ops)
     if options.output_split_points is not None:
-        write_text(options.output_split_points, report.split_points_text(mined, paths))
+        with atomic_write(options.output_split_points) as file:  # a path need not be UTF-8
+            file.write(report.split_points_text(mined, paths).encode(errors="surrogateescape"))
     if options.output_json is not None:
         write_text(options.output_json, report.json_text(mined, paths))
     is_whole = options.emit_subgraphs is None or _emit(mined, files, how, options.emit_subgraphs)

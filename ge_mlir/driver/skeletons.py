@@ -9,6 +9,7 @@ import math
 from collections.abc import Container, Sequence
 from keyword import iskeyword
 from typing import Any
+from zlib import crc32
 
 from xdsl.ir import Operation, SSAValue
 
@@ -113,7 +114,18 @@ def skeleton_pass(
         types = ", ".join(sorted(set(map(node_type, segment.ops))))
         body = _pattern_body(segment, outputs, inputs)
         text = _PATTERN_PASS.format(rank=rank, types=types, body=body)
-    return _HEADER.format(rank=rank) + text
+    text = _HEADER.format(rank=rank) + text
+    return _seal(text.encode()) + text
+
+
+def is_edited(source: bytes) -> bool:
+    """Whether this is anything but what `skeleton_pass` gave."""
+    first, newline, rest = source.partition(b"\n")
+    return first + newline != _seal(rest).encode()
+
+
+def _seal(source: bytes) -> str:
+    return f"# Written by ge-mine, which tells an edited file by this sum: {crc32(source):08x}\n"
 
 
 def _obstacle(op: Operation) -> str | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -19,11 +20,12 @@ from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.driver.corpus import ReadOptions
 from ge_mlir.driver.model_lists import attempt
-from ge_mlir.driver.skeletons import skeleton_pass
+from ge_mlir.driver.skeletons import is_edited, skeleton_pass
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.mining.miner import Occurrence, Pattern
-from ge_mlir.support.errors import GeError
-from ge_mlir.support.files import make_folder, remove_files, write_text
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.files import file_errors, make_folder, remove_files, write_text
 from ge_mlir.support.lazy import np
 from ge_mlir.transforms.editing import clone_module
 from ge_mlir.transforms.flatten_control import callees
@@ -43,12 +45,26 @@ def emit_subgraphs(
     for rank, pattern in enumerate(patterns, 1):
         if place := next((each for each in pattern.occurrences if each.model in files), None):
             wanted.setdefault(place.model, {})[rank] = place
-    make_folder(folder)
-    remove_files(folder, _OUR_FILES)
+    _clear(folder, files.values())
     for model, places in sorted(wanted.items()):
         file = files[model]
         if error := attempt(str(file), partial(_emit_from, file, places, options, folder)):
             yield error
+
+
+def _clear(folder: Path, models: Iterable[Path]) -> None:
+    """Remove the files of an earlier run, but no model of this one, and nobody's work."""
+    for model in models:
+        if _OUR_FILES.fullmatch(model.name) and model.parent.resolve() == folder.resolve():
+            raise GeError("--emit-subgraphs would replace this model", Location.of_file(model))
+    make_folder(folder)
+    for path in sorted(folder.glob("pattern_*.py")):
+        with file_errors(path, "keep the edited pass"):
+            if _OUR_FILES.fullmatch(path.name) and is_edited(path.read_bytes()):
+                names = (path.with_name(f"{path.name}.edited{n or ''}") for n in count())
+                kept = path.rename(next(name for name in names if not name.exists()))
+                reporting.warn(f"this pass was edited, and is now '{kept}'", Location.of_file(path))
+    remove_files(folder, _OUR_FILES)
 
 
 def _emit_from(

@@ -20,6 +20,8 @@ Tiling: TypeAlias = dict[int, int]
 
 _MAX_CUT_COST = 0.75
 _CUT_COST_SCALE = 12
+_NUDGE = 1e-6
+"""Makes a free cut better than none, so that blocks which always go together stay two patterns."""
 _MAX_RESTARTS = 16
 _RESTART_BUDGET = 100_000
 """The occurrences of repeats that all restarts together may go over."""
@@ -31,7 +33,7 @@ _FADING = 0.4
 def choose_runs(corpus: Corpus, repeats: Repeats) -> Tiling:
     """Runs that do not overlap, each of them chosen at least twice."""
     unit = _cut_cost(len(corpus.tokens))
-    cut_costs = [inf if weight is None else weight * unit for weight in corpus.cut_weights]
+    cut_costs = [inf if weight is None else weight * unit - _NUDGE for weight in corpus.cut_weights]
     lengths, counts = repeats.lengths, repeats.counts
 
     def cost(tiling: Tiling) -> float:

@@ -1,5 +1,6 @@
 import codecs
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -122,6 +123,30 @@ def test_each_level_of_matching_on_ir(call):
     assert repeats("plain.mlir") == [True, True, True]
     assert repeats("wide.mlir") == [True, True, False]
     assert repeats("sloped.mlir") == [True, False, False]
+
+
+def test_emitting_again_replaces_only_what_it_wrote(call):
+    arguments = "--models", write_chain("a.mlir", "Exp Neg " * 2 + "Abs Tanh " * 2)
+    assert call(*arguments, "--emit-subgraphs", "out")[0] == 0
+    edited = Path("out/pattern_1.py").read_text() + "# my work\n"
+    for name in ("pattern_1.py", "pattern_1.py.edited", "other.py"):
+        Path("out", name).write_text(edited)
+    write_chain("a.mlir", "Exp Neg " * 2)
+    status, _, errors = call(*arguments, "--emit-subgraphs", "out")
+    assert status == 0 and "this pass was edited, and is now 'out/pattern_1.py.edited1'" in errors
+    assert Path("out/pattern_1.py.edited1").read_text() == edited
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "other.py",
+        *(f"pattern_1.{suffix}" for suffix in ("mlir", "py", "py.edited", "py.edited1")),
+    ]
+    status, _, errors = call("--models", "out/pattern_1.mlir", "--emit-subgraphs", "out")
+    assert status == 1 and "--emit-subgraphs would replace this model" in errors
+
+
+def test_a_path_that_is_not_utf8_is_written_as_given(call):
+    name = folder(os.fsdecode(b"caf\xe9"), "abab")
+    assert call("--models", name, "--output-split-points", "p", "--output-json", "j")[0] == 0
+    assert Path("p").read_bytes() == b"caf\xe9 2\n"
 
 
 def test_what_an_input_cannot_give_is_a_warning(call):

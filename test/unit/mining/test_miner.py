@@ -87,6 +87,10 @@ def test_blocks_stay_apart_whatever_the_window_and_the_corpus(window, copies):
     assert mined.split_points[:2] == [[2, 6, 10, 15, 19], [2, 7, 11, 15, 19, 24]]
 
 
+def test_blocks_that_always_go_together_are_two_patterns():
+    assert mine([residual(*[2, 3] * 3)], window=64).split_points == [[2, 6, 11, 15, 20, 24, 29]]
+
+
 def test_a_block_longer_than_the_window_is_cut_inside():
     mined = mine([residual(12, 12)], window=5)
     assert sum(pattern.covered_ops for pattern in mined.patterns) >= 20
