@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge_mlir.cli.common import new_parser, run_command
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
+from ge_mlir.cli.many_options import add_many_options
+from ge_mlir.driver.executors import open_executor
 from ge_mlir.support.errors import counted
 
 if TYPE_CHECKING:
@@ -17,48 +22,61 @@ if TYPE_CHECKING:
 _STAGES = ("fusion", "lowering", "codegen", "instructions")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("ge-compile", "Compile a model to native code.")
+def _parser() -> argparse.ArgumentParser:
+    parser = new_parser("ge-compile", "Compile a model, or a list of them, to native code.")
     parser.add_argument(
-        "model", help="a model, a dumped stage, or a whole dump folder to resume from"
+        "model", nargs="?", help="a model, a dumped stage, or a whole dump folder to resume from"
     )
     parser.add_argument(
         "-o",
         dest="output",
         metavar="FILE.gem",
-        help="by default, the model's name with .gem, in the current folder",
+        help="by default, the model's name with .gem, in the current folder; for a list, a folder",
     )
     parser.add_argument(
         "--stage", choices=_STAGES, help="stop after this stage, and write no program"
     )
     add_compile_options(parser)
+    add_many_options(parser)
     parser.add_argument("--timing", action="store_true", help="report the time of each stage")
     parser.add_argument("--quiet", action="store_true", help="print no summary")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
     options = parser.parse_args(argv)
+    if (options.model is None) == (options.model_dirs_file is None):
+        parser.error("expected either a model or --model-dirs-file")
+    if options.model is None:
+        if options.kernel or options.timing:
+            parser.error("--kernel and --timing are for one model, not for a list")
+        return run_command("ge-compile", partial(_compile_list, options))
     output = options.output or f"{Path(options.model).absolute().stem}.gem"
     if Path(output).resolve() == Path(options.model).resolve():
         parser.error(f"the output '{output}' is the model itself")
+    return run_command("ge-compile", partial(_compile_one, options, output))
 
-    def body() -> int:
-        result = compile_source(read_source(options), options, "ge-compile", options.stage)
-        if result.program is not None:
-            result.program.save(output)
-        if options.timing:
-            print(
-                *(f"{seconds:8.3f} s  {name}" for name, seconds in result.seconds.items()),
-                sep="\n",
-                file=sys.stderr,
-            )
-        if result.ok and not options.quiet:
-            print(
-                _summary(
-                    result, f"stopped after {options.stage}" if options.stage else f"wrote {output}"
-                ),
-                file=sys.stderr,
-            )
-        return 0 if result.ok else 1
 
-    return run_command("ge-compile", body)
+def _compile_list(options: argparse.Namespace) -> int:
+    from ge_mlir.cli.compile_many import compile_many
+
+    return compile_many(options)
+
+
+def _compile_one(options: argparse.Namespace, output: str) -> int:
+    module = read_source(options)
+    with open_executor(options.scheduler, 1) if options.scheduler else nullcontext() as executor:
+        result = compile_source(module, options, "ge-compile", options.stage, executor)
+    if result.program is not None:
+        result.program.save(output)
+    if options.timing:
+        for name, seconds in result.seconds.items():
+            print(f"{seconds:8.3f} s  {name}", file=sys.stderr)
+    if result.ok and not options.quiet:
+        ending = f"stopped after {options.stage}" if options.stage else f"wrote {output}"
+        print(_summary(result, ending), file=sys.stderr)
+    return 0 if result.ok else 1
 
 
 def _summary(result: CompilationResult, ending: str) -> str:

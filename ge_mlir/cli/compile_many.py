@@ -1,0 +1,151 @@
+"""`ge-compile --model-dirs-file`: many models, one after another, on one set of workers."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from ge_mlir.backends.targets import find_backend
+from ge_mlir.cli import plugins
+from ge_mlir.cli.common import show
+from ge_mlir.cli.compile_options import compile_source, read_source
+from ge_mlir.cli.many_options import warn_of_unused_shapes
+from ge_mlir.driver.batch import Receipt, SharedJobs, output_names, stamps
+from ge_mlir.driver.compilation import CompilationResult
+from ge_mlir.driver.executors import open_executor
+from ge_mlir.driver.listed_modules import own_shapes
+from ge_mlir.driver.model_lists import ListedModel, attempt, only_model_in, read_model_list
+from ge_mlir.driver.tasks import warm_up
+from ge_mlir.mining import samples
+from ge_mlir.runtime.host import usable_cores
+from ge_mlir.support.errors import GeError, Location, counted
+from ge_mlir.support.files import make_folder
+from ge_mlir.support.weights import weight_files_opened
+
+_COMMAND = "ge-compile"
+_WITHOUT_EFFECT = {"model_dirs_file", "output", "jobs", "scheduler", "no_cache", "quiet", "timing"}
+"""The options that change no byte of a program."""
+
+
+@dataclass(frozen=True)
+class _Row:
+    status: str
+    outcome: str
+    """The file that was written, or why none was."""
+    kernels: int | None = None
+    compiled: int | None = None
+    """The kernels that came neither from an earlier model nor from the cache."""
+
+
+def compile_many(options: argparse.Namespace) -> int:
+    listed = read_model_list(options.model_dirs_file)
+    distinct: dict[Path, ListedModel] = {}
+    for model in listed:
+        distinct.setdefault(Path(model.path).resolve(), model)
+    models = list(distinct.values())
+    with ExitStack() as stack:
+        batch = _Batch(options, stack)
+        names = output_names([model.path for model in models])
+        rows = [batch.build(model, name) for model, name in zip(models, names, strict=True)]
+    if all(row.status != "skipped" for row in rows):
+        warn_of_unused_shapes(dict(options.input_shape), batch.used_shapes)
+    if not options.quiet:
+        print(_table(models, rows))
+    return int(any(row.status == "failed" for row in rows))
+
+
+class _Batch:
+    def __init__(self, options: argparse.Namespace, stack: ExitStack) -> None:
+        self._options, self._stack = options, stack
+        self._folder = Path(options.output or ".")
+        self.used_shapes: set[str] = set()
+        # What would fail every model fails here, once.
+        backend = find_backend(options.target, options.arch)
+        plugins.compiler_passes(options.load_pass_plugin)
+        given = sorted(item for item in vars(options).items() if item[0] not in _WITHOUT_EFFECT)
+        self._settings = repr((backend, given, _plugin_stamps(options)))
+        if options.scheduler is not None:
+            _ = self._jobs  # connect
+        if options.stage is None:
+            make_folder(self._folder)
+
+    @cached_property
+    def _jobs(self) -> SharedJobs:
+        """A rerun with nothing to do starts no process."""
+        options = self._options
+        opened = open_executor(options.scheduler, options.jobs or usable_cores(), warm_up)
+        return SharedJobs(self._stack.enter_context(opened))
+
+    def build(self, model: ListedModel, name: str) -> _Row:
+        row = attempt(model.path, partial(self._build, model, name))
+        if isinstance(row, GeError) or row.status != "skipped":
+            gc.collect()  # IR is cyclic, and holds the model's weights
+        if isinstance(row, GeError):
+            show(row.diagnostic, _COMMAND)
+            return _Row("failed", row.message)
+        return row
+
+    def _build(self, model: ListedModel, name: str) -> _Row:
+        options, output = copy(self._options), self._folder / f"{name}.gem"
+        options.model = _model_file(model.path)
+        options.dump_dir = options.dump_dir and options.dump_dir / name
+        receipt = Receipt(output, options.model, self._settings)
+        if options.stage is None and options.dump_dir is None and receipt.is_current():
+            return _Row("skipped", str(output))
+        jobs, sources = self._jobs, stamps([options.model])
+        with weight_files_opened() as weight_files:
+            module = read_source(options)
+        sources = stamps(weight_files) | sources
+        shapes = own_shapes(module, dict(options.input_shape), options.entry)
+        options.input_shape = list(shapes.items())
+        self.used_shapes.update(shapes)
+        before = jobs.submitted
+        result = compile_source(module, options, _COMMAND, options.stage, jobs)
+        counts = len({g.kernel for g in result.groups if g.kernel}), jobs.submitted - before
+        if errors := [group.error for group in result.groups if group.error]:
+            return _Row("failed", errors[0].message, *counts)
+        if result.program is None:
+            return _Row("stopped", f"after {options.stage}", *counts)
+        result.program.save(output)
+        receipt.write(sources)
+        return _Row("compiled", f"{output}{_caveat(result)}", *counts)
+
+
+def _model_file(path: str) -> str:
+    if not (folder := Path(path)).is_dir():
+        return path
+    try:
+        return str(only_model_in(folder))
+    except GeError:
+        if any((folder / name).exists() for name in (samples.MODEL_FILE, samples.NAMES_FILE)):
+            message = "a sample folder can be mined but not compiled: its code is never executed"
+            raise GeError(message, Location(path)) from None
+        raise
+
+
+def _plugin_stamps(options: argparse.Namespace) -> object:
+    paths = map(Path, plugins.plugin_paths(options.load_pass_plugin))
+    return stamps(file for path in paths for file in sorted(path.rglob("*.py")) or [path])
+
+
+def _caveat(result: CompilationResult) -> str:
+    if result.program and not all(port.spec.is_static for port in result.program.inputs):
+        return " (dynamic inputs: it compiles when it is run)"
+    return f" ({counted(len(result.fallbacks), 'step')} by NumPy)" if result.fallbacks else ""
+
+
+def _table(models: list[ListedModel], rows: list[_Row]) -> str:
+    width = max(len("model"), *(len(model.given) for model in models))
+    lines = [f"{'model':{width}}  status    kernels  new  result"]
+    for model, row in zip(models, rows, strict=True):
+        kernels, new = ("-" if n is None else n for n in (row.kernels, row.compiled))
+        outcome = " ".join(row.outcome.splitlines())
+        lines.append(f"{model.given:{width}}  {row.status:8}  {kernels:>7}  {new:>3}  {outcome}")
+    statuses = [row.status for row in rows]
+    totals = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
+    return "\n".join([*lines, f"{counted(len(rows), 'model')}: {totals}"])

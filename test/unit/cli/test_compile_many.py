@@ -1,0 +1,172 @@
+import re
+from concurrent.futures import Future
+from pathlib import Path
+
+import judge
+import numpy as np
+import onnx
+import pytest
+from chains import write_chain
+from commands import caller
+from onnx_models import parse
+
+import ge_mlir
+from ge_mlir.cli import compile
+from ge_mlir.driver.batch import SharedJobs, output_names
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    return caller(capsys, compile)
+
+
+@pytest.fixture
+def build(command):
+    """The exit status, each model's row from its status on, and stderr."""
+
+    def build(models, *flags):
+        Path("list").write_text("\n".join(map(str, models)))
+        arguments = "--model-dirs-file", "list", "-o", "out", "--no-cache", "-j1"
+        status, table, errors = command(*arguments, *flags)
+        rows = [" ".join(re.split(r"\s+", line)[1:]) for line in table.splitlines()[1:-1]]
+        return status, rows, errors
+
+    return build
+
+
+def test_shared_kernels_compile_once_and_programs_are_as_if_compiled_alone(build, command):
+    models = write_chain("a.mlir", "SoftmaxV2"), write_chain("b/m.mlir", "SoftmaxV2 LogSoftmaxV2")
+    assert build(["a.mlir", "b", "./a.mlir"]) == (
+        0,
+        ["compiled 1 1 out/a.gem", "compiled 2 1 out/b.gem"],
+        "",
+    )
+    assert command(models[1], "-o", "alone.gem", "--no-cache")[0] == 0
+    assert Path("alone.gem").read_bytes() == Path("out/b.gem").read_bytes()
+
+
+def test_a_failure_stops_no_other_model(build):
+    Path("sample").mkdir()
+    Path("sample/model.py").touch()
+    Path("empty").mkdir()
+    vendor = parse("g (float[2] x) => (float[2] y) { y = acme.Op(x) }")
+    vendor.opset_import.add(domain="acme", version=1)
+    onnx.save(vendor, "vendor.onnx")
+    models = ["missing.mlir", "sample", "empty", "vendor.onnx", write_chain("a.mlir", "Exp")]
+    status, rows, errors = build(models)
+    assert status == 1 and [row.split()[0] for row in rows] == ["failed"] * 4 + ["compiled"]
+    assert "a sample folder can be mined but not compiled" in rows[1]
+    assert "empty: error: expected a folder with one model file, found none" in errors
+    assert "'acme.Op' is not modelled" in rows[3] and "'acme.Op' is not modelled" in errors
+    assert [path.name for path in Path("out").glob("*.gem")] == ["a.gem"]
+    assert [row.split()[0] for row in build(models)[1]] == ["failed"] * 4 + ["skipped"]
+
+
+def flip_last_byte(path):
+    data = bytearray(Path(path).read_bytes())
+    data[-1] ^= 1
+    Path(path).write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("change", "flags"),
+    [
+        (lambda: write_chain("a.mlir", "Neg"), []),
+        (lambda: Path("out/a.gem").unlink(), []),
+        (lambda: flip_last_byte("out/a.gem"), []),
+        (lambda: Path("out/a.gem").write_bytes(Path("out/b.gem").read_bytes()), []),
+        (lambda: Path("out/.receipts/a.json").write_text("[1"), []),
+        (lambda: Path("out/.receipts/a.json").write_text("[1]"), []),
+        (lambda: None, ["--target", "cpu:generic"]),
+    ],
+    ids=["model", "removed", "damaged", "swapped", "cut receipt", "odd receipt", "option"],
+)
+def test_a_rerun_does_just_what_is_out_of_date(build, change, flags):
+    models = write_chain("a.mlir", "Exp"), write_chain("b.mlir", "Abs")
+    build(models)
+    assert build(models)[1] == ["skipped - - out/a.gem", "skipped - - out/b.gem"]
+    change()
+    statuses = [row.split()[0] for row in build(models, *flags)[1]]
+    assert statuses == ["compiled", "compiled" if flags else "skipped"]
+
+
+def test_a_rerun_notices_new_weights_and_a_changed_plugin(build):
+    model = parse("g (float[2] x) => (float[2] y) { y = Add(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+    build(["m.onnx"])
+    Path("w.bin").write_bytes(np.float32([3, 4]).tobytes())
+    assert build(["m.onnx"])[1] == ["compiled 1 1 out/m.gem"]
+    feed = {"x": np.float32([1, 1])}
+    judge.assert_agree(ge_mlir.load_program("out/m.gem").run(feed), judge.run("m.onnx", feed))
+    Path("passes").mkdir()
+    for text, status in (("", "compiled"), (None, "skipped"), ("x = 1", "compiled")):
+        if text is not None:
+            Path("passes/p.py").write_text(text)
+        assert build(["m.onnx"], "--load-pass-plugin", "passes")[1][0].startswith(status)
+
+
+def test_a_shape_is_for_the_models_that_have_that_input(build):
+    for name in "xy":
+        onnx.save(
+            parse(f"g (float[n] {name}) => (float[n] z) {{ z = Exp({name}) }}"), f"{name}.onnx"
+        )
+    status, rows, errors = build(["x.onnx", "y.onnx"], "--input-shape=x=4", "--input-shape=q=1")
+    assert (
+        status == 0 and errors == "ge-compile: warning: --input-shape: no model has an input 'q'\n"
+    )
+    assert rows == [
+        "compiled 1 1 out/x.gem",
+        "compiled 0 0 out/y.gem (dynamic inputs: it compiles when it is run)",
+    ]
+
+
+def test_a_stage_and_dumps_for_each_model(build):
+    models = write_chain("a.mlir", "Exp"), write_chain("b.mlir", "Exp")
+    _, rows, _ = build(models, "--stage", "lowering", "--dump-dir", "dump")
+    assert rows == ["stopped 1 1 after lowering", "stopped 1 0 after lowering"]
+    assert len(list(Path("dump").glob("[ab]/fusion_group_0/lowered_function.mlir"))) == 2
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("", 2, "expected either a model or --model-dirs-file"),
+        ("a.mlir --model-dirs-file list", 2, "expected either a model or --model-dirs-file"),
+        ("--model-dirs-file list --timing", 2, "--kernel and --timing are for one model"),
+        ("--model-dirs-file list --target z80", 1, "unknown target 'z80'"),
+        ("--model-dirs-file list -o list", 1, "list: error: cannot make the folder"),
+    ],
+)
+def test_refusals(command, arguments, status, message):
+    Path("list").write_text(str(write_chain("a.mlir", "Exp")))
+    found, table, errors = command(*arguments.split())
+    assert (found, table) == (status, "") and message in errors
+
+
+def test_models_of_one_name_get_as_much_of_their_paths_as_tells_them_apart():
+    names = {
+        "/r/a/model.onnx": "a-model",
+        "/r/b/Model.onnx": "b-Model",
+        "/r/net.onnx": "r-net.onnx",
+        "/r/net.mlir": "r-net.mlir",
+        "/r/p/v1/m.onnx": "p-v1-m.onnx",
+        "/r/q/v1/m.onnx": "q-v1-m.onnx",
+        "/r/alone.v2.onnx": "alone.v2",
+        "/x.onnx": "-x",
+        "/X.onnx": "-X_",
+    }
+    assert output_names(list(names)) == list(names.values())
+
+
+def test_a_job_whose_worker_died_is_tried_again_for_the_next_model():
+    class Recorder:
+        def submit(self, *_):
+            return Future()
+
+    jobs = SharedJobs(Recorder())
+    jobs.submit(print, 1).set_exception(RuntimeError("died"))
+    jobs.submit(print, 1).set_result("done")
+    assert (jobs.submit(print, 1).result(), jobs.submitted) == ("done", 2)
