@@ -15,7 +15,7 @@ from ge_mlir.cli.common import add_input_option, new_parser, positive_int, run_c
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
 from ge_mlir.support import reporting
 from ge_mlir.support.compare import compare
-from ge_mlir.support.errors import GeError, counted, errors_in
+from ge_mlir.support.errors import GeError, Location, counted, errors_in
 from ge_mlir.support.files import atomic_write
 from ge_mlir.support.inputs import check_input_names, check_input_shape
 from ge_mlir.support.lazy import Array, np
@@ -94,7 +94,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.output:
         _save(options.output, names, outputs)
     if options.emulate and (options.benchmark or options.profile):
-        reporting.warn("these are the emulator's times, which say nothing about a GPU's")
+        reporting.warn(
+            "these are the emulator's times, which say nothing about a GPU's", Location()
+        )
     if options.benchmark:
         _benchmark(program, inputs, options.threads)
     if options.profile:

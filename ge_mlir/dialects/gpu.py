@@ -147,7 +147,7 @@ class Shuffle(IRDLOperation):
         printer.print_attribute(self.value.type)
 
 
-_COORDINATES = [
+_COORDINATES: list[type[IRDLOperation]] = [
     irdl_op_definition(type(name.title().replace("_", ""), (_Coordinate,), {"name": f"gpu.{name}"}))
     for name in ("thread_id", "block_id", "block_dim", "grid_dim")
 ]

@@ -85,7 +85,7 @@ class GroupKernels:
         for index, group in enumerate(self.groups):
             if index in edited:
                 file, text = edited[index]
-            elif group.kernel in lowered:
+            elif group.kernel is not None and group.kernel in lowered:
                 file, text = f"@{group.kernel}", print_mlir(lowered[group.kernel])
             elif backend.can_lower(group):
                 file, text = Task.file, task_text(group)

@@ -1,5 +1,6 @@
 """Whole networks, the traps and random graphs, compiled and compared with onnxruntime."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -41,7 +42,11 @@ def shufflenet_dumps(tmp_path_factory):
 
 def test_dumps_do_not_depend_on_the_workers(shufflenet_dumps):
     def contents(folder):
-        return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+        files = {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+        report = Path("index.html")
+        files[report], lines = re.subn(rb'(?m)^<script [^>]* id="times">.*$', b"", files[report])
+        assert lines == 1
+        return files
 
     alone = contents(shufflenet_dumps / "1")
     assert len(alone) > 300
@@ -73,9 +78,10 @@ def trap_feed(session, seed):
     return feed
 
 
+@pytest.mark.parametrize("target", ["cpu", "ptx:emulate"])
 @pytest.mark.parametrize("path", sorted(TRAPS.glob("*.onnxtxt")), ids=lambda path: path.stem)
-def test_trap_is_right_when_compiled(path):
-    result = ge_mlir.compile(ge_mlir.load(path))
+def test_trap_is_right_when_compiled(path, target):
+    result = ge_mlir.compile(ge_mlir.load(path), target=target)
     if path.stem == "custom-domain-op":
         assert not result.ok and "cannot be compiled" in result.message
         return
@@ -86,12 +92,13 @@ def test_trap_is_right_when_compiled(path):
     assert bool(result.fallbacks) == (path.stem == "cse-random-ops")
 
 
-@pytest.mark.parametrize("seed", range(1000, 1100))
+@pytest.mark.parametrize("seed", range(1000, 1130))
 def test_random_graph(seed):
+    target = "cpu" if seed < 1100 else "ptx:emulate"
     maker = GraphMaker(seed)
     model = maker.model()
     feed = {"x": np.random.default_rng(seed).standard_normal(maker.input.shape, np.float32)}
-    found = ge_mlir.compile(ge_mlir.load(model), cache=False).require_program().run(feed)
-    for ours, theirs in zip(found, judge.run(model, feed), strict=True):
+    program = ge_mlir.compile(ge_mlir.load(model), target=target, cache=False).require_program()
+    for ours, theirs in zip(program.run(feed), judge.run(model, feed), strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * max(1, abs(theirs).max(initial=0)))

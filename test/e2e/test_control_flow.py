@@ -14,12 +14,16 @@ import ge_mlir
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
 
 
-def compiled(text):
-    model = onnx.parser.parse_model(HEADER + text)
-    return model, ge_mlir.compile(ge_mlir.load(model)).require_program()
+@pytest.fixture(params=["cpu", "ptx:emulate"])
+def compiled(request):
+    def compile(text):
+        model = onnx.parser.parse_model(HEADER + text)
+        return model, ge_mlir.compile(ge_mlir.load(model), target=request.param).require_program()
+
+    return compile
 
 
-def test_both_branches_from_one_compile():
+def test_both_branches_from_one_compile(compiled):
     model, program = compiled("""
         g (float[3, 5] a) => (float[3, 5] y, float[3, 5] z) <float one = {1.0}> {
           norm = ReduceL2 <keepdims = 0> (a)
@@ -35,7 +39,7 @@ def test_both_branches_from_one_compile():
 
 
 @pytest.mark.parametrize("limit", [-1, 3, 500])
-def test_a_loop_whose_length_depends_on_the_data(limit):
+def test_a_loop_whose_length_depends_on_the_data(compiled, limit):
     model, program = compiled("""
         g (float[2, 2] a, float[2, 2] b, float limit) => (float[2, 2] y, float[2, 2] z)
           <int64 most = {100}, float zero = {0.0}, float[2, 2] w = {1.0, 0.5, 0.25, 1.0}> {
@@ -60,7 +64,8 @@ def test_a_loop_whose_length_depends_on_the_data(limit):
     judge.assert_agree(program.run(feed), judge.run(model, feed))
 
 
-def test_a_long_loop_finishes_and_a_longer_one_can_be_interrupted():
+@pytest.mark.parametrize("compiled", ["cpu"], indirect=True)
+def test_a_long_loop_finishes_and_a_longer_one_can_be_interrupted(compiled):
     _, program = compiled("""
         g (int64 n) => (int64 total) <int64 zero = {0}> {
           total = Loop (n, , zero) <body = step (int64 i, bool c, int64 sum)
@@ -81,7 +86,7 @@ def test_a_long_loop_finishes_and_a_longer_one_can_be_interrupted():
     assert program.run([np.int64(4)]) == [6]
 
 
-def test_shapes_that_depend_on_the_data_run_by_numpy(tmp_path):
+def test_shapes_that_depend_on_the_data_run_by_numpy(compiled, tmp_path):
     model, program = compiled("""
         g (float[4, 3] x) => (int64[2, K] where, float[4, 3] kept, int64 total, int64[2, K] again) {
           kept = Relu(x)
@@ -97,7 +102,7 @@ def test_shapes_that_depend_on_the_data_run_by_numpy(tmp_path):
             judge.assert_agree(each.run(feed), judge.run(model, feed))
 
 
-def test_a_numpy_step_between_kernels_follows_strides():
+def test_a_numpy_step_between_kernels_follows_strides(compiled):
     model, program = compiled("""
         g (float[4, 6] x) => (float[4, 12] y) {
           r = Relu(x)
@@ -111,7 +116,7 @@ def test_a_numpy_step_between_kernels_follows_strides():
     assert [group.is_native for group in program.profile(feed, runs=1)] == [True, False, True]
 
 
-def test_an_error_in_a_numpy_step_reaches_the_caller():
+def test_an_error_in_a_numpy_step_reaches_the_caller(compiled):
     _, program = compiled(
         "g (float[3] x, int64[1] i, float[1] u) => (float[3] y) { y = ScatterElements(x, i, u) }"
     )
@@ -119,7 +124,7 @@ def test_an_error_in_a_numpy_step_reaches_the_caller():
         program.run([[1, 2, 3], [7], [0]])
 
 
-def test_empty_tensors():
+def test_empty_tensors(compiled):
     model, program = compiled("""
         g (float[0, 3] x, float[2, 3] z) => (float[0, 3] y, float[2, 3] joined, float[3] total)
           <int64[1] axes = {0}> {

@@ -207,7 +207,8 @@ class _Emulator:
             is_write = op.name in _STORES
             lanes = _lanes((op.operands if is_write else op.results)[0].type)
             try:
-                operands[-1] = self._sanitizer.checked(*operands[-2:], lanes, is_write=is_write)
+                *_, memref, index = operands
+                operands[-1] = self._sanitizer.checked(memref, index, lanes, is_write=is_write)
             except GeError as error:
                 raise error_at(op, error.message) from None
         regions = [Region([*map(self._copy_block, region.blocks)]) for region in op.regions]

@@ -38,9 +38,7 @@ def emit_nvvm(kernel: FuncOp) -> str:
 
 def constant_number(value: SSAValue) -> int | None:
     op: Any = value.owner
-    return (
-        op.value.value.data if isinstance(op, Operation) and op.name == "arith.constant" else None
-    )
+    return op.value.value.data if getattr(op, "name", "") == "arith.constant" else None
 
 
 class _NvvmEmitter(Emitter):

@@ -28,6 +28,10 @@ ge.program @main : () -> () attributes {arena_size = 64} {
   %2 = ge.buffer "arena" at 0 : memref<?xf32>
   // expected-error @below {{expected 0 or more work items, found -1}}
   ge.launch @k(%0) {group = 0, work_items = -1} : memref<2xf32>
+  // expected-error @below {{expected a grid and a block of 1 or more, found 0 and 32}}
+  ge.launch @k(%0) {group = 0, grid = 0, block = 32} : memref<2xf32>
+  // expected-error @below {{expected either 'work_items', or 'grid' and 'block'}}
+  ge.launch @k(%0) {group = 0, work_items = 1, block = 32} : memref<2xf32>
 }
 
 // -----
