@@ -4,30 +4,37 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
+from math import prod
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from ge_mlir.analysis.interpreter import evaluate
 from ge_mlir.analysis.shapes import Specs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import NAME, hint_name
 from ge_mlir.dialects.ge.opaque import OPSET
-from ge_mlir.dialects.ge.signature import entry_function, input_names
-from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
+from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.driver.corpus import ReadOptions
 from ge_mlir.driver.model_lists import attempt
 from ge_mlir.driver.skeletons import is_edited, skeleton_pass
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.mining.miner import Occurrence, Pattern
 from ge_mlir.support import reporting
+from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import file_errors, make_folder, remove_files, write_text
 from ge_mlir.support.lazy import np
-from ge_mlir.transforms.editing import clone_module
+from ge_mlir.support.samples import sample_inputs
+from ge_mlir.support.shapes import Spec
+from ge_mlir.transforms.cleanup import DeadCodeElimination
+from ge_mlir.transforms.editing import clone_module, takes_any_type
 from ge_mlir.transforms.flatten_control import callees
 from ge_mlir.transforms.infer_shapes import set_input_shapes
 from ge_mlir.transforms.outline import Segment
@@ -35,6 +42,7 @@ from ge_mlir.transforms.segments import compute_ops
 
 _OUR_FILES = re.compile(r"pattern_\d+\.(mlir|mlir\.weights|py)")
 _MADE_UP_SIZE = 64
+_MAX_RANK = 8
 
 
 def emit_subgraphs(
@@ -71,10 +79,12 @@ def _emit_from(
     file: Path, places: Mapping[int, Occurrence], options: ReadOptions, folder: Path
 ) -> None:
     module = _with_fixed_shapes(options.load(file))
-    ops, specs = compute_ops(entry_function(module)), Specs()
+    ops = compute_ops(entry_function(module))
     computed = set(ops)
-    for rank, (_, start, end) in places.items():
-        segment = Segment(ops[start:end])
+    segments = {rank: Segment(ops[start:end]) for rank, (_, start, end) in places.items()}
+    reads = (value for segment in segments.values() for value in segment.reads())
+    specs = _exact_specs(module, [value for value in reads if value.owner in computed])
+    for rank, segment in segments.items():
         # An op that nothing reads would otherwise be no part of the pattern.
         unread = [op.results[0] for op in segment.ops if op.results and _is_unread(op)]
         outputs = [*segment.outputs, *unread]
@@ -102,6 +112,37 @@ def _with_fixed_shapes(module: ModuleOp) -> ModuleOp:
     return fixed
 
 
+def _exact_specs(module: ModuleOp, values: Sequence[SSAValue]) -> dict[SSAValue, Spec]:
+    """The shapes of these tensors, and the elements of those that hold sizes.
+
+    What the shape rules leave open is seen in a run of the model, if it can be run.
+    """
+    inferred = Specs()
+    specs = {value: inferred[value] for value in values if is_modelled(value.type)}
+    open_ = [v for v, s in specs.items() if not s.is_static or (_is_sizes(s) and s.ints is None)]
+    if open_:
+        copies: dict[SSAValue, SSAValue] = {}
+        function = entry_function(probe := module.clone(copies))
+        terminator = function.get_return_op()
+        assert terminator is not None
+        terminator.operands = [copies[value] for value in open_]
+        function.res_attrs = None
+        function.update_function_type()
+        DeadCodeElimination().run(probe)
+        with suppress(GeError):
+            arrays = evaluate(probe, sample_inputs(input_specs(function)), random=True)
+            specs.update(zip(open_, map(Spec.of_array, arrays), strict=True))
+    return specs
+
+
+def _is_sizes(spec: Spec) -> bool:
+    """Whether the tensor looks like a shape, or a part of one."""
+    is_short = (
+        spec.is_static and len(spec.static_shape) < 2 and prod(spec.static_shape) <= _MAX_RANK
+    )
+    return is_short and spec.dtype in (DType.I32, DType.I64)
+
+
 def _called(segment: Segment) -> list[FuncOp]:
     found = list(dict.fromkeys(callee for op in segment.ops for callee in callees(op)))
     for function in found:
@@ -114,11 +155,15 @@ def _is_unread(op: Operation) -> bool:
 
 
 def _standalone(
-    segment: Segment, outputs: Sequence[SSAValue], computed: set[Operation], specs: Specs
+    segment: Segment,
+    outputs: Sequence[SSAValue],
+    computed: set[Operation],
+    specs: Mapping[SSAValue, Spec],
 ) -> FuncOp:
     """The segment with its weights. Sizes that earlier ops compute are constants, where known."""
     body = Block()
     copies: dict[SSAValue, SSAValue] = {}
+    held = {value for op in segment.ops if not takes_any_type(op) for value in op.operands}
     pending = segment.reads()[::-1]
     while pending:
         value = pending.pop()
@@ -130,11 +175,13 @@ def _standalone(
                 pending += [value, *missing]
             else:
                 body.add_op(owner.clone(copies))
-        elif constant := _known_sizes(value, specs):
-            body.add_op(constant)
+        elif value not in specs or value in held:
+            copies[value] = body.insert_arg(value.type, len(body.args))
+        elif _is_sizes(spec := specs[value]) and spec.ints is not None:
+            body.add_op(constant := ge.Const(np.reshape(spec.ints, spec.static_shape), spec.dtype))
             copies[value] = constant.y
         else:
-            copies[value] = body.insert_arg(value.type, len(body.args))
+            copies[value] = body.insert_arg(type_of_spec(spec), len(body.args))
     body.add_ops(op.clone(copies) for op in segment.ops)
     body.add_op(ReturnOp(*(copies[value] for value in outputs)))
     _shorten_names(body)
@@ -149,11 +196,3 @@ def _shorten_names(body: Block) -> None:
         op.attributes.pop(NAME, None)
         for result in op.results:
             hint_name(result, op.name.rpartition(".")[2].lower())
-
-
-def _known_sizes(value: SSAValue, specs: Specs) -> ge.Const | None:
-    if not is_modelled(value.type) or not ge.spec_of(value).is_static:
-        return None
-    if (spec := specs[value]).ints is None:
-        return None
-    return ge.Const(np.reshape(spec.ints, spec.static_shape), spec.dtype)

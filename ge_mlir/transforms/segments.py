@@ -32,7 +32,7 @@ def compute_ops(function: FuncOp) -> list[Operation]:
     *ops, _ = function.body.block.ops
     weights: set[Operation | Block] = set()
     for op in ops:
-        if is_removable(op) and all(value.owner in weights for value in op.operands):
+        if is_removable(op) and all(value.owner in weights for value in reads_of(op)):
             weights.add(op)
     return [op for op in ops if op not in weights]
 

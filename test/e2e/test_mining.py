@@ -181,6 +181,16 @@ def test_an_emitted_pattern_runs_alone_and_its_pass_finds_it(block, mined, capsy
             assert status == 0 and errors.count(f"Pattern{pattern['id']} matches") >= least
 
 
+def test_shapes_that_no_rule_infers_are_fixed_by_a_run(mined, capsys):
+    text = """g (float[2,6] x) => (float[4,3] y) <float[2] f = {4, 3}> {
+        zero = Sub(x, x) total = ReduceSum<keepdims=0>(zero) sum = Add(total, f) s = Cast<to=7>(sum)
+        a = Reshape(x, s) b = Tanh(a) c = Reshape(b, s) y = Tanh(c) }"""
+    onnx.save(parse(text), "model.onnx")
+    mined(["model.onnx"], "--emit-subgraphs", "out")
+    status, printed, _ = caller(capsys, run)("out/pattern_1.mlir", "--verify")
+    assert status == 0 and "tensor<4x3xf32>" in printed
+
+
 def test_text_from_a_model_stays_text_in_its_pass(mined, capsys):
     model = parse("g (float[2] x) => (float[2] y) { a = acme.Op(x) y = acme.Op(a) }")
     model.opset_import.add(domain="acme", version=1)
