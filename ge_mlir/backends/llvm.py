@@ -47,21 +47,20 @@ _FMAS = ("math.fma", "vector.fma")
 _LIBM = ("erf", "expm1", "log1p", "asinh", "acosh", "atanh", "cbrt", "atan2")
 
 
-def emit_llvm(function: FuncOp, *, exact_fma: bool = False) -> str:
-    """The module that defines a CPU kernel, with the signature of `runtime.abi`.
-
-    Without `exact_fma`, a processor that has no such instruction rounds twice.
-    """
-    return Emitter(function, exact_fma=exact_fma).module()
+def emit_llvm(function: FuncOp) -> str:
+    """The module that defines a CPU kernel, with the signature of `runtime.abi`."""
+    return Emitter(function).module()
 
 
 class Emitter:
     """Another target overrides the function's ends, its pointers and some of the handlers."""
 
-    def __init__(self, function: FuncOp, *, exact_fma: bool) -> None:
+    fma = "fmuladd"
+    """It rounds twice on a processor that has no such instruction; `fma` never does."""
+
+    def __init__(self, function: FuncOp) -> None:
         self._function = function
-        self._handlers = _HANDLERS
-        self._fma = "fma" if exact_fma else "fmuladd"
+        self._handlers = dict(_HANDLERS)
         is_narrow = INDEX_BITS in function.attributes
         if is_narrow and INT.decode(function.attributes[INDEX_BITS]) != 32:
             raise error_at(function, f"expected '{INDEX_BITS}' to be 32, or absent for 64")
@@ -201,7 +200,7 @@ class Emitter:
         type = op.results[0].type
         arguments = list(map(self._typed, op.operands))
         lanes = f"v{type.element_count()}" if isinstance(type, VectorType) else ""
-        name = self._fma if op.name in _FMAS else _INTRINSICS[op.name]
+        name = self.fma if op.name in _FMAS else _INTRINSICS[op.name]
         arguments += ["i1 false"] * (name == "abs")
         return self._call(f"llvm.{name}.{lanes}{self._scalar(type)}", self._type(type), arguments)
 
@@ -282,19 +281,13 @@ class Emitter:
             f"getelementptr i8, {self._typed(op.source)}, {self._typed(op.byte_shift)}"
         )
 
-    def allocate(self, op: Any) -> str:
-        type = op.memref.type
+    def alloca(self, op: Any) -> str:
+        name, type = self._fresh(), op.memref.type
         if not type.has_static_shape():
             raise GeError(f"expected a static shape, found {type}")
-        if op.name == "memref.alloc":
-            size = type.element_count() * self._scalar(type.element_type).size
-            return self._call("malloc", "ptr", [f"i64 {size}"])
-        name, element = self._fresh(), self._type(type.element_type)
-        self._allocas.append(f"  {name} = alloca {element}, i64 {type.element_count()}, align 16")
+        size = f"{self._type(type.element_type)}, i64 {type.element_count()}"
+        self._allocas.append(f"  {name} = alloca {size}, align 16")
         return name
-
-    def free(self, op: Any) -> None:
-        self._call("free", "void", [self._typed(op.memref)])
 
     # Control flow
 
@@ -361,8 +354,7 @@ _HANDLERS: dict[str, Callable[[Emitter, Any], str | None]] = {
     **{f"math.{name}": Emitter.libm for name in _LIBM},
     **dict.fromkeys(("memref.load", "vector.load"), Emitter.load),
     **dict.fromkeys(("memref.store", "vector.store"), Emitter.store),
-    **dict.fromkeys(("memref.alloc", "memref.alloca"), Emitter.allocate),
-    "memref.dealloc": Emitter.free,
+    "memref.alloca": Emitter.alloca,
     "memref.prefetch": Emitter.prefetch,
     "memref.view": Emitter.view,
     "vector.broadcast": Emitter.broadcast,

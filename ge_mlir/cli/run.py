@@ -109,8 +109,9 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
         from ge_mlir.driver.programs import StoredProgram
 
         plugins.compiler_passes(options.load_pass_plugin)  # for the custom ops that it may hold
-        stored = StoredProgram(options.model, emulate=options.emulate)
-        return stored.program, lambda inputs: _evaluate(inputs, stored.entry, stored.module)
+        stored = StoredProgram(options.model)
+        program = stored.program(emulate=options.emulate)
+        return program, lambda inputs: _evaluate(inputs, stored.entry, stored.module)
     from ge_mlir.backends.targets import find_backend
     from ge_mlir.runtime.machine import require_launcher
 

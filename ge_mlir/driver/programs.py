@@ -30,28 +30,30 @@ def load_program(path: PathArg, *, emulate: bool = False) -> Program:
 
     With `emulate`, a program for the `ptx` target runs on this processor.
     """
-    return StoredProgram(path, emulate=emulate).program
+    return StoredProgram(path).program(emulate=emulate)
 
 
 class StoredProgram:
-    def __init__(self, path: PathArg, *, emulate: bool = False) -> None:
+    def __init__(self, path: PathArg) -> None:
         self._path = path
         self._executable = read_gem(path)
-        with errors_in(path):
+
+    def program(self, *, emulate: bool = False) -> Program:
+        with errors_in(self._path):
             if emulate:
-                self.program = self._emulated()
-                return
+                return self._emulated()
             if self._executable.steps is not None:
                 check_host(self._executable)
-        self.program = Program(self._executable, self)
+        return Program(self._executable, self)
 
     def _emulated(self) -> Program:
         """A file holds only the kernels' code, so its graph must lower to that very code again."""
+        from ge_mlir.backends.targets import find_backend
         from ge_mlir.driver.compiler import compile
 
         stored, context = self._executable, replace(self._context(), entry=self.entry)
         program = compile(self.module, context, emulate=True).require_program()
-        if stored.steps is not None and stored.triple != program.triple:
+        if stored.steps is not None and find_backend(stored.target).is_ahead_of_time:
             again = compile(self.module, context, stage="codegen")
             if {group.object_code for group in again.groups if group.kernel} != {*stored.objects}:
                 raise GeError(

@@ -61,11 +61,6 @@ class Program:
         return tuple(self._executable.outputs)
 
     @property
-    def triple(self) -> str:
-        """What its code is for, in LLVM's words."""
-        return self._executable.triple
-
-    @property
     def defaults(self) -> Mapping[str, Array]:
         """The values of the inputs that may be left out."""
         return dict(self._executable.defaults)

@@ -215,6 +215,18 @@ def test_without_emulation_nothing_runs(tmp_path):
         judge.assert_agree(found, judge.run(model, net.feed))
 
 
+def test_a_stored_program_with_weights_and_numpy_steps_is_emulated(tmp_path):
+    net = Net()
+    product = net.op("MatMul", net.input([9, 70]), net.op("Transpose", net.weight([80, 70])))
+    model = net.model(net.op("Add", net.op("Hardmax", product), net.op("Softmax", product)))
+    for name, emulate in (("gpu.gem", False), ("emulated.gem", True)):
+        result = ge_mlir.compile(ge_mlir.load(model), target="ptx", arch="sm_90", emulate=emulate)
+        result.program.save(tmp_path / name)
+        program = ge_mlir.load_program(tmp_path / name, emulate=True)
+        judge.assert_agree(program.run(net.feed), judge.run(model, net.feed))
+        assert program.fallbacks == result.fallbacks == ["fusion_group_1 (Hardmax)"]
+
+
 def test_a_cached_kernel_keeps_its_launch_and_its_architecture(tmp_path):
     net = Net()
     module = ge_mlir.load(net.model(net.op("Softmax", net.input([300, 300]))))

@@ -19,10 +19,8 @@ from ge_mlir.backends.rules.windows import average_pool, depthwise, max_pool
 from ge_mlir.dialects import ge
 
 SCHEDULES = Schedules(lower_map, lower_rows, lower_attention)
-SCHEDULES.others.add(ge.MaxPoolLike)(lambda e, op, target: lower_window(max_pool(e, op), target))
-SCHEDULES.others.add(ge.AvgPoolLike)(
-    lambda e, op, target: lower_window(average_pool(e, op), target)
-)
+SCHEDULES.others.add(ge.MaxPoolLike)(lambda e, op, cpu: lower_window(max_pool(e, op), cpu))
+SCHEDULES.others.add(ge.AvgPoolLike)(lambda e, op, cpu: lower_window(average_pool(e, op), cpu))
 SCHEDULES.others.add(ge.LRN)(lower_lrn)
 SCHEDULES.others.add(ge.Cumsum, ge.Cumprod)(lower_scan)
 

@@ -11,9 +11,9 @@ from xdsl.dialects.func import FuncOp
 from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.codegen import CodeGenerator
 from ge_mlir.backends.cpu.backend import CpuBackend
-from ge_mlir.backends.llvm import emit_llvm
 from ge_mlir.backends.ptx.emulator import emulated
 from ge_mlir.backends.ptx.grid import Grid
+from ge_mlir.backends.ptx.host import HostEmitter
 from ge_mlir.backends.ptx.lower import SCHEDULES
 from ge_mlir.backends.ptx.nvvm import emit_nvvm
 from ge_mlir.dialects import ge
@@ -91,7 +91,7 @@ class EmulatedPtxBackend(PtxBackend):
         loops = emulated(kernel)
         if listings is not None:
             listings["emulated_function.mlir"] = loops
-        return self.host.generator.object_code(emit_llvm(loops, exact_fma=True))
+        return self.host.generator.object_code(HostEmitter(loops).module())
 
     def support_code(self) -> Sequence[bytes]:
         return self.host.support_code()

@@ -78,15 +78,16 @@ class Matrices:
 
 def _left_runs_along_depth(image: Image) -> bool:
     batch, corner = delinearize(0, image.batch), delinearize(0, image.lengths)
-    here, next_channel, next_pixel = (
-        image.place(batch, corner, ZERO),
-        image.place(batch, corner, second(image.channels)),
-        image.place(batch, delinearize(second(prod(image.lengths)), image.lengths), ZERO),
-    )
+    seen = image.seen_by(delinearize(second(prod(image.steps)), image.steps), corner)
+    beside = tuple(at.clamp(0, length - 1) for at, length in zip(seen, image.lengths, strict=True))
     along, across = (
-        scatter(image.elements, image.value, here, there) for there in (next_channel, next_pixel)
+        scatter(image.elements, image.value, image.place(batch, corner, ZERO), there)
+        for there in (
+            image.place(batch, corner, second(image.channels)),
+            image.place(batch, beside, ZERO),
+        )
     )
-    return along <= across or next_pixel == here
+    return along <= across or beside == corner
 
 
 def _right_runs_along_depth(image: Image, weights: Weights) -> bool:

@@ -14,8 +14,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ge_mlir.backends.builder import INDEX
-from ge_mlir.backends.cpu.frame import RangeFrame
 from ge_mlir.backends.interface import INDEX_BITS, KernelInterface
+from ge_mlir.backends.ptx.host import HeapFrame
 from ge_mlir.backends.ptx.nvvm import constant_number
 from ge_mlir.backends.ptx.sanitizer import Sanitizer
 from ge_mlir.dialects import gpu
@@ -47,28 +47,11 @@ def _synchronises(op: Operation) -> bool:
     return any(isinstance(inner, gpu.Barrier | gpu.Shuffle) for inner in op.walk())
 
 
-class _HeapFrame(RangeFrame):
-    """It allocates its own scratch memory, so that a launch is the same as for the GPU."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._allocations: list[SSAValue] = []
-
-    def reserve(self, element: Attribute, count: int) -> SSAValue:
-        self._allocations.append(self._allocate("memref.alloc", MemRefType(element, [count])))
-        return self._allocations[-1]
-
-    def finish(self, name: str) -> FuncOp:
-        for memref in self._allocations:
-            self.builder.emit("memref.dealloc", [memref])
-        return super().finish(name)
-
-
 class _Emulator:
     def __init__(self, kernel: FuncOp) -> None:
         self._kernel = kernel
         self._interface = KernelInterface.of(kernel)
-        self._frame = _HeapFrame()
+        self._frame = HeapFrame()
         self._builder = self._frame.builder
         self._common: dict[SSAValue, SSAValue] = {}
         """The copies of the values that are the same for all threads of a block."""

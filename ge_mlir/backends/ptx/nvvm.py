@@ -42,8 +42,10 @@ def constant_number(value: SSAValue) -> int | None:
 
 
 class _NvvmEmitter(Emitter):
+    fma = "fma"
+
     def __init__(self, kernel: FuncOp) -> None:
-        super().__init__(kernel, exact_fma=True)
+        super().__init__(kernel)
         self._interface = KernelInterface.of(kernel)
         ours: dict[str, Any] = {
             **dict.fromkeys(_REGISTERS, _NvvmEmitter.coordinate),
@@ -53,9 +55,8 @@ class _NvvmEmitter(Emitter):
             "gpu.dynamic_shared_memory": _NvvmEmitter.shared_memory,
             "memref.view": _NvvmEmitter.shared_view,
         }
-        self._handlers = self._handlers | ours
-        for name in ("alloc", "alloca", "dealloc", "prefetch"):
-            del self._handlers[f"memref.{name}"]
+        self._handlers |= ours
+        del self._handlers["memref.alloca"], self._handlers["memref.prefetch"]
 
     def _signature(self) -> str:
         kernel, interface = self._function, self._interface

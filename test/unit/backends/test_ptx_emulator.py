@@ -177,3 +177,41 @@ def test_a_kernel_for_the_other_target_is_refused(compile_kernel, tmp_path):
     (tmp_path / "cpu.mlir").write_text(ge_mlir.compile(module).groups[0].lowered_function)
     result = ge_mlir.compile(module, target="ptx", kernels={0: tmp_path / "cpu.mlir"})
     assert "is a CPU kernel; compile it with --target cpu" in result.message
+
+
+def test_a_buffer_of_unknown_size_cannot_be_checked(compile_kernel):
+    assert "expected a memref of static size" in compile_kernel(PLAIN, "<128x", "<?x").message
+
+
+def test_every_symbol_is_one_that_ptx_can_spell(tmp_path):
+    module = ge_mlir.parse("""
+        func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+          %y = ge.fusion_group(%x) ({
+          ^bb0(%a: tensor<4xf32>):
+            ge.yield %a : tensor<4xf32>
+          }) : (tensor<4xf32>) -> tensor<4xf32>
+          func.return %y : tensor<4xf32>
+        }""")
+    (group,) = ge_mlir.compile(module, target="ptx", dump_dir=tmp_path).groups
+    assert f".entry {group.kernel}(" in group.assembly and group.kernel.startswith("copy_")
+    renamed = (tmp_path / "program.mlir").read_text().replace(group.kernel, "a.b")
+    result = ge_mlir.compile(ge_mlir.parse(renamed), target="ptx")
+    assert "expected a name that PTX can spell, found 'a.b'" in result.message
+
+
+def test_two_files_with_one_kernel_are_one_task(tmp_path):
+    module = ge_mlir.parse("""
+        func.func @main(%a: tensor<128xf32>, %b: tensor<128xf32>)
+            -> (tensor<128xf32>, tensor<128xf32>) {
+          %x = ge.Neg(%a) : (tensor<128xf32>) -> tensor<128xf32>
+          %y = ge.Neg(%b) : (tensor<128xf32>) -> tensor<128xf32>
+          func.return %x, %y : tensor<128xf32>, tensor<128xf32>
+        }""")
+    files, totals = {n: tmp_path / f"{n}.mlir" for n in range(2)}, []
+    for file in files.values():
+        file.write_text(KERNEL.replace("BODY", PLAIN))
+    result = ge_mlir.compile(
+        module, target="ptx:emulate", kernels=files, progress=lambda _, total: totals.append(total)
+    )
+    np.testing.assert_array_equal(result.require_program().run([X, -X]), [-X, X])
+    assert totals == [1]
