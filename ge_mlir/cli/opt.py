@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _SEPARATOR = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _MOST_ERRORS = 20
+_Saver = Callable[[ModuleOp, str], None]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -69,11 +70,12 @@ class _Tool:
 
     def run(self) -> int:
         options = self.options
+        save = self._saver()
         modules = [self._process(read, text) for read, text in self._inputs()]
         with self.timing.measure("Output"):
             # A failed run leaves an existing file as it was.
-            if options.output == "-" or not self.has_failed:
-                self._write([module for module in modules if module is not None])
+            if options.writes and (options.output == "-" or not self.has_failed):
+                self._write([module for module in modules if module is not None], save)
         if self.before and not self.has_failed and len(modules) == 1 and modules[0] is not None:
             after = self._census(modules[0], options.output)
             print(summary_table(self.before, after), file=sys.stderr)
@@ -110,13 +112,15 @@ class _Tool:
         found: list[Diagnostic] = []
         wants_remarks = self.options.remarks or (is_checking and expects_remarks(text))
         reporter = Reporter(found.append if is_checking else self._show, wants_remarks)
-        module = None
+        module = failure = None
         with reporter.active():
             try:
                 with errors_in(self.name):
                     module = self._transform(read, reporter)
             except GeError as error:
-                reporter.report(error.diagnostic)
+                reporter.report(failure := error.diagnostic)
+        if self.dumps:
+            self.dumps.report(module, error=failure)
         for diagnostic in unmet_expectations(text, self.name, found) if is_checking else ():
             self._show(diagnostic)
         return module
@@ -145,7 +149,19 @@ class _Tool:
         run_pipeline(module, self.passes, [*checkers, *self._instruments(module)], self.context)
         for checker in () if options.quiet else checkers:
             print(checker.report, file=sys.stderr)
+        for target in options.check_target:
+            self._check(module, target, reporter)
         return module
+
+    def _check(self, module: ModuleOp, target: str, reporter: Reporter) -> None:
+        from ge_mlir.driver.target_check import check_target
+
+        with self.timing.measure(f"Check of {target}"), Reporter(reporter.report).active():
+            verdict = check_target(module, target)
+        for problem in verdict.problems:
+            reporter.handler(problem)  # even if an earlier target had the same
+        is_taken = self.options.writes and self.options.output == "-"
+        print(verdict, file=sys.stderr if is_taken else sys.stdout, flush=True)
 
     def _census(self, module: ModuleOp, path: str) -> Census:
         """From one ONNX file to another, what counts is the files' own nodes."""
@@ -177,12 +193,23 @@ class _Tool:
         self.has_failed |= diagnostic.severity == "error"
         show(diagnostic, "ge-opt", self.sources)
 
-    def _write(self, modules: list[ModuleOp]) -> None:
+    def _saver(self) -> _Saver | None:
+        """What writes the output, unless it is MLIR."""
+        if (path := self.options.output) == "-":
+            return None
+        from ge_mlir.driver import dot
+
+        if dot.is_picture(path):
+            dot.graphviz_for(path)  # its absence should not wait for the passes
+            return dot.save_picture
+        return None if formats.is_mlir(path) else formats.write_model
+
+    def _write(self, modules: list[ModuleOp], save: _Saver | None) -> None:
         path = self.options.output
-        if not formats.is_mlir(path):
+        if save is not None:
             if len(modules) != 1:
                 raise GeError(f"expected one module to write to '{path}', found {len(modules)}")
-            formats.write_model(modules[0], path)
+            save(modules[0], path)
         elif path != "-" and len(modules) == 1:
             save_mlir(modules[0], path, **self.style)
         else:

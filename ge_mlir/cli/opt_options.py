@@ -41,7 +41,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("file", nargs="?", default="-", help="a model; by default, MLIR on stdin")
     parser.add_argument(
-        "-o", dest="output", default="-", metavar="FILE", help="its extension gives the format"
+        "-o",
+        dest="output",
+        metavar="FILE",
+        help="its extension gives the format; .dot and .svg are pictures",
     )
     parser.add_argument(
         "-p", "--pass-pipeline", metavar="TEXT", help="passes as 'builtin.module(a,b{key=value})'"
@@ -49,13 +52,34 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--entry", metavar="NAME", help="keep only this function, and those that it calls"
     )
+    parser.add_argument(
+        "--check-target",
+        action="append",
+        default=[],
+        type=_target,
+        metavar="cpu|ptx|onnx",
+        help="list the ops that would fall back or fail there, in place of the IR; may be repeated",
+    )
     add_input_shape_option(parser)
     add_input_option(parser)
     plugins.add_plugin_option(parser)
-    parser.add_argument("--dump-dir", type=Path, metavar="DIR", help="save the IR after each pass")
+    parser.add_argument(
+        "--dump-dir", type=Path, metavar="DIR", help="save the IR after each pass, and a report"
+    )
     for flag, description in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=description)
     return parser
+
+
+def _target(name: str) -> str:
+    from ge_mlir.backends.targets import find_backend
+
+    try:
+        if name != "onnx":
+            find_backend(name)
+    except GeError as error:
+        raise argparse.ArgumentTypeError(f"{error.message}; 'onnx' checks an export") from None
+    return name
 
 
 def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModulePass]]:
@@ -88,6 +112,8 @@ def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModuleP
     options = parser.parse_args(rest)
     if options.inputs and not options.verify_numerics:
         parser.error("argument --input: only --verify-numerics reads inputs")
+    options.writes = options.output is not None or not options.check_target
+    options.output = "-" if options.output is None else options.output
     return options, plugins.scheduled(passes)
 
 

@@ -1,71 +1,104 @@
-"""A picture of a fused function, in Graphviz's DOT: one cluster per group, and no constants."""
+"""Pictures in Graphviz's DOT, and in SVG by way of its `dot`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import count
+import html
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
 
-from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.location import node_name
-from ge_mlir.dialects.ge.signature import input_names, output_names, returned
+from ge_mlir.driver.picture import COLOURS, PORT, Box, drawn_functions, picture_of
+from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support.files import PathArg, file_errors, write_text
 
-_ESCAPES = {ord("\\"): "\\\\", ord('"'): '\\"', ord("&"): "&amp;"} | dict.fromkeys(range(32), " ")
+_LONGEST_LINE = 80
+_MANY_BOXES = 1000
+_STYLE = (
+    'graph [fontname="Helvetica", fontsize=10, fontcolor="#475569", ranksep=0.28, nodesep=0.3,'
+    ' style="rounded,filled", color="#cbd5e1", fillcolor="#f8fafc", labeljust=l]',
+    'node [fontname="Helvetica", fontsize=9, fontcolor="#0f172a", shape=box,'
+    ' style="rounded,filled", margin="0.14,0.05", height=0.3]',
+    'edge [fontname="Helvetica", fontsize=8, color="#64748b", arrowsize=0.6]',
+)
 
 
-def quoted(*lines: str) -> str:
-    """Any text as a DOT label that shows just that text."""
-    return '"' + "\\n".join(line.translate(_ESCAPES) for line in lines if line) + '"'
+def is_picture(path: PathArg) -> bool:
+    return Path(path).suffix.lower() in (".dot", ".svg")
 
 
-def grouped_graph(function: FuncOp, groups: Sequence[ge.FusionGroup]) -> str:
-    numbers: dict[Operation, int] = {group: number for number, group in enumerate(groups)}
-    nodes = ["node [shape=box, fontname=Helvetica]", "edge [fontname=Helvetica, fontsize=9]"]
-    edges: list[str] = []
-    sources: dict[SSAValue, str] = {}
-    ids = count()
+def graphviz_for(path: PathArg) -> str | None:
+    """The program that writing `path` needs, if it needs one."""
+    if Path(path).suffix.lower() != ".svg":
+        return None
+    if (program := shutil.which("dot")) is None:
+        message = "an .svg needs Graphviz's 'dot' on PATH; install Graphviz, or write a .dot file"
+        raise GeError(message, Location.of_file(path))
+    return program
 
-    def add(label: str, operands: Sequence[SSAValue], style: str = "") -> str:
-        name = f"n{next(ids)}"
-        nodes.append(f"{name} [label={label}{style}]")
-        for value in operands:
-            if value in sources:
-                type = str(value.type).removeprefix("tensor<").removesuffix(">")
-                edges.append(f"{sources[value]} -> {name} [label={quoted(type)}]")
-        return name
 
-    def pass_on(values: Sequence[SSAValue], origins: Sequence[SSAValue]) -> None:
-        pairs = zip(values[::-1], origins[::-1], strict=False)
-        sources.update({value: sources[origin] for value, origin in pairs if origin in sources})
+def save_picture(module: ModuleOp, path: PathArg) -> None:
+    with errors_in(path):
+        if not (graphs := drawn_functions(module)):
+            raise GeError("expected a graph to draw, found none")
+        text, program = to_dot(graphs), graphviz_for(path)
+        write_text(path, text if program is None else _to_svg(text, program))
 
-    def draw(block: Block) -> Sequence[SSAValue]:
-        *ops, terminator = block.ops
-        for op in ops:
-            if not isinstance(op, ge.Const):
-                draw_op(op)
-        return terminator.operands
 
-    def draw_op(op: Operation) -> None:
-        results: list[SSAValue] = []
-        title = f"fusion_group_{numbers[op]}" if op in numbers else op.name
-        for region in op.regions:
-            nodes.append(f"subgraph cluster_{next(ids)} {{ label={quoted(title)}")
-            pass_on(region.block.args, op.operands)
-            results += draw(region.block)
-            nodes.append("}")
-        if isinstance(op, ge.FusionGroup):
-            pass_on(op.results, results)
-        else:
-            name = add(
-                quoted(op.name.removeprefix("ge."), node_name(op) or ""), [*op.operands, *results]
-            )
-            sources.update(dict.fromkeys(op.results, name))
+def _to_svg(text: str, program: str) -> str:
+    with file_errors(program, "run Graphviz"):
+        done = subprocess.run([program, "-Tsvg"], input=text.encode(), capture_output=True)
+    if done.returncode or not done.stdout:
+        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise GeError(f"Graphviz failed: {reason or f'exit status {done.returncode}'}")
+    return done.stdout.decode(errors="replace")
 
-    for argument, name in zip(function.args, input_names(function), strict=True):
-        sources[argument] = add(quoted(name), (), ", shape=ellipse")
-    draw(function.body.block)
-    for value, name in zip(returned(function), output_names(function), strict=True):
-        add(quoted(name), [value], ", shape=ellipse")
-    return "\n  ".join([f"digraph {quoted(function.sym_name.data)} {{", *nodes, *edges]) + "\n}\n"
+
+def to_dot(graphs: Sequence[FuncOp]) -> str:
+    """Ops with their shapes, constants folded into their readers, and groups as clusters."""
+    picture = picture_of(graphs)
+    lines = list(_STYLE)
+    if len(picture.boxes) > _MANY_BOXES:
+        lines.append("graph [nslimit=2, mclimit=0.2]")  # or `dot` would polish for minutes
+    opened: tuple[int, ...] = ()
+    for number, box in enumerate(picture.boxes):
+        lines += _change_frames(opened, box.frames, picture.frames)
+        opened = box.frames
+        fill, outline = COLOURS[box.kind]
+        shape = ', style="rounded,filled,dashed"' if box.kind == PORT else ""
+        style = f'fillcolor="{fill}", color="{outline}"{shape}'
+        lines.append(f"{'  ' * len(opened)}n{number} [label=<{_label(box)}>, {style}]")
+    lines += _change_frames(opened, (), picture.frames)
+    for source, target, label in picture.arrows:
+        lines.append(f"n{source} -> n{target}" + (f' [label=" {label}"]' if label else ""))
+    name = graphs[0].sym_name.data if len(graphs) == 1 else "module"
+    plain = name if name.isascii() and name.isidentifier() else "graph"
+    return "\n  ".join([f'digraph "{plain[:_LONGEST_LINE]}" {{', *lines]) + "\n}\n"
+
+
+def _change_frames(old: Sequence[int], new: Sequence[int], titles: list[str]) -> Iterator[str]:
+    shared = len({*old} & {*new})
+    for depth in reversed(range(shared, len(old))):
+        yield f"{'  ' * depth}}}"
+    for depth, frame in enumerate(new[shared:], shared):
+        yield f"{'  ' * depth}subgraph cluster_{frame} {{ label=<{_text(titles[frame])}>"
+
+
+def _label(box: Box) -> str:
+    lines = [f'<font point-size="11"><b>{_text(box.title)}</b></font>']
+    lines += [
+        f'<font color="#64748b">{_text(line)}</font>' for line in (box.name, *box.constants) if line
+    ]
+    return "<br/>".join([*lines, *map(_text, box.types)])
+
+
+def _text(text: str) -> str:
+    """Any text as part of an HTML-like label that shows just that text, or its two ends."""
+    if len(text) > _LONGEST_LINE:
+        text = f"{text[: _LONGEST_LINE // 4]}…{text[-_LONGEST_LINE * 3 // 4 + 1 :]}"
+    shown = "".join(c if c.isprintable() else " " for c in text)
+    # Graphviz expands \N and its like even here, and refuses an element with no text.
+    return html.escape(shown.replace("\\", "\\\\")) or " "

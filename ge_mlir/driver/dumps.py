@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +16,7 @@ from ge_mlir.analysis.groups import flops, members
 from ge_mlir.analysis.storage import place_values
 from ge_mlir.dialects import ge
 from ge_mlir.driver.compilation import CompilationResult, GroupResult
-from ge_mlir.driver.dot import grouped_graph
+from ge_mlir.driver.dot import to_dot
 from ge_mlir.driver.instruments import DumpIR
 from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
 from ge_mlir.support.errors import counted
@@ -24,8 +24,8 @@ from ge_mlir.support.files import PathArg, make_folder, remove_files, write_text
 
 _TOP_FILES = re.compile(r"grouped_graph\.dot|summary\.txt|program\.mlir|program\.weights")
 _GROUP_FILES = re.compile(
-    r"(group|lowered_function|instruction)\.mlir|group\.weights|source_code\.ll|assembly\.s"
-    r"|source_ptx\.ptx"
+    r"(group|lowered_function|emulated_function|instruction)\.mlir|group\.weights"
+    r"|source_code\.ll|assembly\.s|source_ptx\.ptx"
 )
 
 
@@ -34,6 +34,7 @@ class StageDumps:
         """Removes what an earlier compilation wrote here. `edited` files are never touched."""
         self._folder = folder
         self._edited = {Path(path).resolve() for path in edited}
+        self._stages: dict[int, dict[str, str]] = defaultdict(dict)
         make_folder(folder)
         remove_files(folder, _TOP_FILES)
         for group in folder.glob("fusion_group_*/"):
@@ -44,7 +45,7 @@ class StageDumps:
     def fusion(
         self, function: FuncOp, groups: Sequence[ge.FusionGroup], results: Sequence[GroupResult]
     ) -> None:
-        write_text(self._folder / "grouped_graph.dot", grouped_graph(function, groups))
+        write_text(self._folder / "grouped_graph.dot", to_dot([function]))
         write_text(self._folder / "summary.txt", _summary(groups, results))
         places = place_values(function.body.block)
         for group, result in zip(groups, results, strict=True):
@@ -53,14 +54,16 @@ class StageDumps:
             weights = {
                 i: ge.constant_of(places[group.operands[i]].root) for i in group.constants or ()
             }
-            DumpWriter(folder / "group.weights").write(
-                _alone(group, weights), folder / "group.mlir"
-            )
+            place = DumpWriter(folder / "group.weights").place
+            text = print_mlir(_alone(group, weights), place_weight=place)
+            self.texts(result, {"group.mlir": text})
 
     def finish(self, result: CompilationResult, passes: DumpIR) -> None:
         """Called once, when the compilation has ended."""
+        passes.report(result.module, result, self._stages)
 
     def texts(self, result: GroupResult, texts: Mapping[str, str]) -> None:
+        self._stages[result.index].update(texts)
         for name, text in texts.items():
             path = self._folder / result.name / name
             if path.resolve() not in self._edited:

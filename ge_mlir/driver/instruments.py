@@ -6,17 +6,22 @@ import re
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.driver.pipeline import Instrument, PassRun
-from ge_mlir.formats.mlir.printer import DumpWriter
+from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
 from ge_mlir.support import reporting
-from ge_mlir.support.files import make_folder, remove_files
+from ge_mlir.support.errors import Diagnostic, GeError
+from ge_mlir.support.files import make_folder, remove_files, write_text
+
+if TYPE_CHECKING:
+    from ge_mlir.driver.compilation import CompilationResult
 
 
 @dataclass
@@ -41,24 +46,49 @@ class PrintIR(Instrument):
 
 
 class DumpIR(Instrument):
-    """Writes `passes/00_input.mlir`, then `passes/NN_<pass>.mlir` after each pass."""
+    """Writes `passes/00_input.mlir`, `passes/NN_<pass>.mlir` after each pass, and `index.html`."""
 
     def __init__(self, dump_dir: Path) -> None:
+        from ge_mlir.driver.report.content import Content
+        from ge_mlir.driver.report.page import Page
+
         self._folder = dump_dir / "passes"
         self._number = 0
         make_folder(self._folder)
         remove_files(self._folder, re.compile(r"\d\d+_.*\.mlir"))
         self._writer = DumpWriter(self._folder / "weights.bin")
+        self._content = Content()
+        self._page = Page(dump_dir / "index.html")
 
-    def dump(self, module: ModuleOp, name: str) -> None:
-        name = re.sub(r"[^\w.-]", "_", name)
-        self._writer.write(module, self._folder / f"{self._number:02}_{name}.mlir")
+    def dump(self, module: ModuleOp, name: str, seconds: float = 0) -> None:
+        stem = re.sub(r"[^\w.-]", "_", name)
+        file = f"{self._number:02}_{stem}.mlir"
+        text = print_mlir(module, place_weight=self._writer.place)
+        write_text(self._folder / file, text)
+        self._content.add_pass(name, file, text, module, seconds)
         self._number += 1
 
     @contextmanager
     def around(self, run: PassRun) -> Iterator[None]:
-        yield
-        self.dump(run.module, run.pass_.name)
+        start = time.perf_counter()
+        try:
+            yield
+        except GeError as error:
+            with suppress(GeError):  # the pass's error is the one to tell
+                self.report(None, error=error.diagnostic)
+            raise
+        self.dump(run.module, run.pass_.name, time.perf_counter() - start)
+
+    def report(
+        self,
+        module: ModuleOp | None,
+        result: CompilationResult | None = None,
+        stages: Mapping[int, Mapping[str, str]] | None = None,
+        error: Diagnostic | None = None,
+    ) -> None:
+        """Write the page. `stages` gives the dumped files of each of the result's groups."""
+        data = self._content.data(module, result, stages or {}, error)
+        self._page.write(data, self._content.times)
 
 
 @dataclass

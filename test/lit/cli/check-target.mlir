@@ -1,0 +1,102 @@
+// RUN: ge-opt %s --split-input-file --verify-diagnostics --check-target=cpu | filecheck %s -DT=cpu
+// RUN: ge-opt %s --split-input-file --verify-diagnostics --check-target=ptx | filecheck %s -DT=ptx
+
+// What the passes remove, fold or spell with other ops is no concern. No IR is printed.
+// CHECK-NOT: func
+// CHECK:     [[T]]: every op would be native
+func.func @main(%x: tensor<2x4xf32>) -> (tensor<2x2xf32>, tensor<3xf32>) {
+  %dead = ge.Hardmax(%x) : (tensor<2x4xf32>) -> tensor<2x4xf32>
+  %c = ge.Const dense<[1.0, 3.0, 2.0]> : tensor<3xf32>
+  %folded = ge.Hardmax(%c) : (tensor<3xf32>) -> tensor<3xf32>
+  %a, %b = ge.SplitD(%x) {split_dim = 1, num_split = 2} : (tensor<2x4xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>)
+  func.return %b, %folded : tensor<2x2xf32>, tensor<3xf32>
+}
+
+// -----
+
+// CHECK-NEXT: [[T]]: 2 ops would fail, and 1 op would run by NumPy
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{'ge.Opaque' op cannot be compiled: 'vendor.First' is not modelled}}
+  %a = ge.Opaque(%x) {type = "First", domain = "vendor"} : (tensor<4xf32>) -> tensor<4xf32>
+  %b = ge.Relu(%a) : (tensor<4xf32>) -> tensor<4xf32>
+  // expected-warning @+1 {{'ge.Hardmax' op would run by NumPy: it has no lowering in this form}}
+  %c = ge.Hardmax(%b) : (tensor<4xf32>) -> tensor<4xf32>
+  // expected-error @+1 {{'arith.addf' op cannot be compiled: it is not an op of the ge dialect}}
+  %d = arith.addf %c, %x : tensor<4xf32>
+  func.return %d : tensor<4xf32>
+}
+
+// -----
+
+// CHECK-NEXT: [[T]]: 4 ops would run by NumPy
+func.func @main(%x: tensor<2x3xf32>, %axes: tensor<1xi64>) -> (tensor<2xf32>, tensor<i64>) {
+  // expected-warning @+1 {{would run by NumPy: its operand 'axes' is not a constant}}
+  %sum = ge.ReduceSum(%x, %axes) : (tensor<2x3xf32>, tensor<1xi64>) -> tensor<2xf32>
+  // expected-warning @+1 {{would run by NumPy: a shape is known only at run time}}
+  %places = ge.NonZero(%x) : (tensor<2x3xf32>) -> tensor<2x?xi64>
+  %all = ge.Const dense<[0, 1]> : tensor<2xi64>
+  // expected-warning @+1 {{would run by NumPy: a shape is known only at run time}}
+  %total = ge.ReduceSum(%places, %all) : (tensor<2x?xi64>, tensor<2xi64>) -> tensor<i64>
+  // expected-warning @+1 {{would run by NumPy: it shares a step with an op that has no kernel}}
+  %negated = ge.Neg(%total) : (tensor<i64>) -> tensor<i64>
+  func.return %sum, %negated : tensor<2xf32>, tensor<i64>
+}
+
+// -----
+
+// CHECK-NEXT: [[T]]: 2 ops would run by NumPy
+func.func @main(%index: tensor<i32>, %x: tensor<3xf32>) -> tensor<3xf32> {
+  // expected-warning @+1 {{'ge.Case' op would run by NumPy}}
+  %y = ge.Case(%index, %x) ({
+  ^bb0(%a: tensor<3xf32>):
+    // expected-warning @+1 {{would run by NumPy: it is inside a 'ge.Case' that does}}
+    %n = ge.Neg(%a) : (tensor<3xf32>) -> tensor<3xf32>
+    ge.yield %n : tensor<3xf32>
+  }, {
+  ^bb0(%a: tensor<3xf32>):
+    ge.yield %a : tensor<3xf32>
+  }) : (tensor<i32>, tensor<3xf32>) -> tensor<3xf32>
+  func.return %y : tensor<3xf32>
+}
+
+// -----
+
+// A group that was written by hand.
+// CHECK-NEXT: [[T]]: 2 ops would run by NumPy
+func.func @main(%x: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>) {
+  %y, %z = ge.fusion_group(%x) ({
+  ^bb0(%a: tensor<3xf32>):
+    // expected-warning @+1 {{would run by NumPy: its group has no schedule}}
+    %n = ge.Neg(%a) : (tensor<3xf32>) -> tensor<3xf32>
+    // expected-warning @+1 {{would run by NumPy: its group has no schedule}}
+    %e = ge.Exp(%a) : (tensor<3xf32>) -> tensor<3xf32>
+    ge.yield %n, %e : tensor<3xf32>, tensor<3xf32>
+  }) : (tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>)
+  func.return %y, %z : tensor<3xf32>, tensor<3xf32>
+}
+
+// -----
+
+// CHECK-NEXT: [[T]]: every op would be native; checked for x=32x4, as no --input-shape was given
+func.func @main(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
+  %y = ge.Relu(%x) : (tensor<?x4xf32>) -> tensor<?x4xf32>
+  func.return %y : tensor<?x4xf32>
+}
+
+// -----
+
+// A size that the graph refuses is not the graph's fault.
+// CHECK-NEXT: [[T]]: every op would be native; checked for x=1, as
+func.func @main(%x: tensor<?xf32>, %w: tensor<5xf32>) -> tensor<5xf32> {
+  %y = ge.Add(%x, %w) : (tensor<?xf32>, tensor<5xf32>) -> tensor<5xf32>
+  func.return %y : tensor<5xf32>
+}
+
+// -----
+
+// CHECK-NEXT: [[T]]: 1 op would fail; which would run by NumPy is unknown until --input-shape
+func.func @main(%x: tensor<*xf32>) -> tensor<*xf32> {
+  // expected-error @+1 {{'Odd' is not modelled}}
+  %y = ge.Opaque(%x) {type = "Odd"} : (tensor<*xf32>) -> tensor<*xf32>
+  func.return %y : tensor<*xf32>
+}
