@@ -8,6 +8,7 @@ import judge
 import numpy as np
 import onnx
 import pytest
+from op_cases import EXAMPLES, FIRST_OPSET
 from xdsl.dialects.builtin import IntegerAttr
 
 import ge_mlir
@@ -20,14 +21,11 @@ from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.support.shapes import Spec, unknown_shape
 
-EXAMPLES = generate_op_reference.examples()
-
 # Lower-case ops belong to the compiler's stages, and have their examples with its tests.
 GRAPH_OPS = [op for op in ge.GE.operations if not op.name.islower()]
 WITHOUT_EXPORT_RULE = {ge.Const: "an initializer", ge.Constant: "an initializer"}
 RANDOM = {op.name.removeprefix("ge.") for op in GRAPH_OPS if issubclass(op, ge.Random)}
 WITHOUT_REFERENCE = {"Opaque", *RANDOM}
-FIRST_OPSET = {"Cumprod": 26}
 
 
 def seeded_inputs(module, seed):
