@@ -75,13 +75,11 @@ class Content:
         groups = [self._group(number, group) for number, group in found]
         if result is not None:
             self.times["stages"] = {name: round(s, 6) for name, s in result.seconds.items()}
-            for group, outcome in zip(groups, result.groups, strict=False):
-                files = stages.get(outcome.index, {})
-                group |= _outcome(outcome)
-                group["files"] = {name: self._text(text) for name, text in files.items()}
-        else:
-            for entry, (_, op) in zip(groups, found, strict=True):
-                entry["files"] = {"IR": self._text(print_mlir(op, place_weight=lambda _: None))}
+        for entry, (number, group) in zip(groups, found, strict=True):
+            files = stages.get(number) or {"IR": print_mlir(group, place_weight=lambda _: None)}
+            entry["files"] = {name: self._text(text) for name, text in files.items()}
+            if result is not None and result.groups:
+                entry |= _outcome(result.groups[number])
         positions = {group: position for position, (_, group) in enumerate(found)}
         return {
             "model": self._model,

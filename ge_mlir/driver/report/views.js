@@ -25,7 +25,7 @@ function verdict() {
   if (report.error) return pill("failed", "bad");
   if (failed.length) return pill(`${counted(failed.length, "group")} failed`, "bad");
   if (!compilation) return pill(counted(ranPasses.length, "pass", "passes"), "good");
-  if (!groups.length && passes.at(-1).name !== "fuse-groups") return pill("dynamic shapes", "slow");
+  if (passes.at(-1).name !== "fuse-groups") return pill("dynamic shapes", "slow");
   if (byNumpy.length) return pill(`${counted(byNumpy.length, "group")} by NumPy`, "slow");
   const stage = compilation.stoppedAfter;
   return pill(stage ? `stopped after ${stage}` : "compiled", "good");
@@ -185,7 +185,7 @@ function groupList() {
 function groupDetail(index) {
   const group = groups[index];
   const panes = Object.entries(group.files).map(([name, text]) =>
-    codePane(name, linesOf(text), compilation && `${group.name}/${name}`),
+    codePane(name, linesOf(text), name !== "IR" && `${group.name}/${name}`),
   );
   const toggles = panes.map((pane) => {
     const name = pane.dataset.name;
