@@ -12,7 +12,16 @@ from ge_mlir.support.version import VERSION as __version__
 if TYPE_CHECKING:
     from ge_mlir.analysis.interpreter import evaluate
     from ge_mlir.analysis.verifier import verify
-    from ge_mlir.driver.api import load, optimize, parse, run_passes, save, to_mlir, to_onnx
+    from ge_mlir.driver.api import (
+        from_torch,
+        load,
+        optimize,
+        parse,
+        run_passes,
+        save,
+        to_mlir,
+        to_onnx,
+    )
     from ge_mlir.driver.compilation import (
         CompilationContext,
         CompilationResult,
@@ -37,6 +46,7 @@ __all__ = [
     "__version__",
     "compile",
     "evaluate",
+    "from_torch",
     "load",
     "load_program",
     "optimize",
@@ -51,7 +61,16 @@ __all__ = [
 _HOMES = {
     "analysis.interpreter": ["evaluate"],
     "analysis.verifier": ["verify"],
-    "driver.api": ["load", "optimize", "parse", "run_passes", "save", "to_mlir", "to_onnx"],
+    "driver.api": [
+        "from_torch",
+        "load",
+        "optimize",
+        "parse",
+        "run_passes",
+        "save",
+        "to_mlir",
+        "to_onnx",
+    ],
     "driver.compilation": [
         "CompilationContext",
         "CompilationResult",

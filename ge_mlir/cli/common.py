@@ -12,8 +12,10 @@ from contextlib import suppress
 from typing import Any
 
 from ge_mlir.support.collector import rare_collections
+from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import Diagnostic, GeError
 from ge_mlir.support.files import read_text
+from ge_mlir.support.inputs import TypedShape
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.support.version import VERSION
 
@@ -90,16 +92,23 @@ def add_input_shape_option(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_named_shape,
         metavar="NAME=1x3x224x224",
-        help="fix the shape of an input; may be repeated",
+        help="fix the shape of an input, and for a torch model its type, as in 1x128xi64; "
+        "may be repeated",
     )
 
 
 def _named_shape(text: str) -> tuple[str, Sequence[int]]:
     name, equals, shape = text.rpartition("=")
     sizes = shape.replace(",", "x").split("x") if shape else []
+    dtype = DType.named(sizes[-1]) if sizes else None
+    sizes = sizes[:-1] if dtype else sizes
     if not equals or not name or not all(size.strip().isdecimal() for size in sizes):
         raise argparse.ArgumentTypeError(f"expected NAME=1x3x224x224, found '{text}'")
-    return name, tuple(map(int, sizes))
+    if dtype is None:
+        return name, tuple(map(int, sizes))
+    typed = TypedShape(map(int, sizes))
+    typed.dtype = dtype
+    return name, typed
 
 
 def add_input_option(parser: argparse.ArgumentParser) -> None:

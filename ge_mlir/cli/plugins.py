@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+from ge_mlir.support.files import plugin_paths
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
@@ -23,12 +24,6 @@ def add_plugin_option(parser: argparse.ArgumentParser) -> None:
         help="a Python file or a folder of passes, besides those of ASCEND_GE_PY_PASS_PATH; "
         "may be repeated",
     )
-
-
-def plugin_paths(given: Sequence[str]) -> list[str]:
-    listed = os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep)
-    # A blank, as from an unset shell variable, must not stand for the working directory.
-    return [path for path in (*map(str.strip, listed), *given) if path]
 
 
 def compiler_passes(given: Sequence[str]) -> list[ModulePass] | None:

@@ -12,11 +12,13 @@ from xdsl.passes import ModulePass
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verify
+from ge_mlir.driver.dot import is_picture, save_picture
 from ge_mlir.driver.numerics import NumericsReport, VerifyNumerics
 from ge_mlir.driver.pipeline import run_pipeline
 from ge_mlir.driver.registry import parse_pipeline
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
+from ge_mlir.formats.torch import require_torch
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import errors_in, require
 from ge_mlir.support.files import PathArg
@@ -49,6 +51,22 @@ def load(
             keep_entry(module, entry)
         if input_shapes:
             set_input_shapes(module, input_shapes)
+    return module
+
+
+def from_torch(source: Any, example_inputs: Any = None, *, entry: str | None = None) -> ModuleOp:
+    """Import a traced or scripted module or function, or a `torch.export.ExportedProgram`.
+
+    The examples give the inputs' shapes and types: a tensor, a tuple in order, a dict by name, or a
+    dict of those by method. A trace has its own, and so has an exported program. Each method
+    becomes a function; with `entry`, only that one does, and the examples are for it.
+    """
+    require_torch()
+    from ge_mlir.formats.torch.reading import from_object
+
+    with rare_collections():
+        module = from_object(source, example_inputs, entry)
+        verify(module)
     return module
 
 
@@ -103,7 +121,7 @@ def save(module: ModuleOp, path: PathArg) -> None:
     """Write a model in the format that the extension names, whole or not at all."""
     _check_module(module)
     with rare_collections():
-        formats.write_model(module, path)
+        (save_picture if is_picture(path) else formats.write_model)(module, path)
 
 
 def to_mlir(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:

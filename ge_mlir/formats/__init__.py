@@ -14,6 +14,7 @@ from ge_mlir.formats.air import is_air, is_dump
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.formats.nodes.custom import adopt_custom_ops, without_custom_ops
+from ge_mlir.formats.torch import require_torch
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg, read_text
 
@@ -59,6 +60,11 @@ def read_model(
             from ge_mlir.formats.onnx.reading import read_onnx
 
             return adopt_custom_ops(read_onnx(path, concat_d=concat_d))
+        if is_torch(path):
+            require_torch()
+            from ge_mlir.formats.torch.reading import read_torch
+
+            return read_torch(path, input_shapes or {}, entry)
         if is_air(path):
             from ge_mlir.formats.air.reading import read_air
 
@@ -78,8 +84,11 @@ def write_model(module: ModuleOp, path: PathArg) -> None:
             return write_onnx(without_custom_ops(module), path)
         if is_air(path):
             from ge_mlir.formats.air.writing import write_air
+            from ge_mlir.transforms.flatten_control import without_calls
 
-            return write_air(module, path, as_text=is_dump(path))
+            return write_air(without_calls(module), path, as_text=is_dump(path))
+        if is_torch(path):
+            raise GeError("torch's formats are only read; write .mlir, .onnx or .air")
         raise GeError("a .gem holds a compiled program; use ge-compile", Location.of_file(path))
 
 

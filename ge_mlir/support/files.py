@@ -6,12 +6,12 @@ import codecs
 import os
 import re
 import stat
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.errors import GeError, Location, require
 
 PathArg: TypeAlias = str | os.PathLike[str]
 
@@ -26,6 +26,12 @@ def file_errors(path: PathArg, action: str) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or str(error)
         raise GeError(f"cannot {action}: {reason}", Location.of_file(path)) from None
+
+
+def refuse_lfs_pointer(head: bytes, expected: str) -> None:
+    """`head` is the start of a file: 64 bytes, or all that it has."""
+    is_pointer = head.startswith(b"version https://git-lfs")
+    require(not is_pointer, expected, "a Git LFS pointer; fetch it with 'git lfs pull'")
 
 
 def read_text(path: PathArg) -> str:
@@ -86,6 +92,13 @@ def remove_files(folder: Path, names: re.Pattern[str], spared: Container[Path] =
         for path in folder.iterdir():
             if names.fullmatch(path.name) and path.is_file() and path.resolve() not in spared:
                 path.unlink()
+
+
+def plugin_paths(given: Sequence[str] = ()) -> list[str]:
+    """Where pass plug-ins are: at those of `ASCEND_GE_PY_PASS_PATH`, and at the `given` paths."""
+    listed = os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep)
+    # A blank, as from an unset shell variable, must not stand for the working directory.
+    return [path for path in (*map(str.strip, listed), *given) if path]
 
 
 def path_inside(folder: Path, name: str) -> Path:

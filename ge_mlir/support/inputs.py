@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, counted, suggestion
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import Spec
@@ -12,6 +13,16 @@ from ge_mlir.support.symbolic import Dim
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
 """Arrays by input name, or in order."""
+
+
+class TypedShape(tuple[int, ...]):
+    """A shape that was given with an element type, as `1x128xi64` is."""
+
+    dtype: DType
+
+
+def dtype_given(shape: Sequence[int]) -> DType | None:
+    return shape.dtype if isinstance(shape, TypedShape) else None
 
 
 def bind_inputs(
@@ -53,7 +64,7 @@ def check_input_names(given: Mapping[str, object], names: Sequence[str]) -> None
 
 def check_input_shape(name: str, spec: Spec, shape: Sequence[int], sizes: dict[Dim, int]) -> None:
     """`sizes` gathers what each named dimension stands for, across the inputs."""
-    found = spec.with_shape(shape)
+    found = Spec(dtype_given(shape) or spec.dtype, tuple(shape))
     if not spec.agrees_with(found):
         raise GeError(f"expected the input '{name}' to be {spec}, found {found}")
     for axis, (dim, size) in enumerate(zip(spec.shape or (), shape, strict=False)):

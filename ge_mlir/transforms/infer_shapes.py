@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, BlockArgument, SSAValue
 
 from ge_mlir.analysis.shapes import infer_specs
-from ge_mlir.dialects.ge import GeOp
+from ge_mlir.dialects.ge import GeOp, Identity
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.signature import (
     DIMS,
@@ -23,7 +23,7 @@ from ge_mlir.dialects.ge.signature import (
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import require
-from ge_mlir.support.inputs import check_input_names, check_input_shape
+from ge_mlir.support.inputs import check_input_names, check_input_shape, dtype_given
 from ge_mlir.support.symbolic import Dim
 from ge_mlir.transforms.editing import takes_any_type
 from ge_mlir.transforms.passes import GePass
@@ -62,6 +62,18 @@ def _may_retype(value: SSAValue, is_called: bool) -> bool:
     )
 
 
+def _retype_input(argument: BlockArgument, type: Attribute) -> None:
+    """A call insists on its callee's types, so it goes on reading the old one."""
+    calls = [use for use in argument.uses if isinstance(use.operation, CallOp)]
+    if calls and type != argument.type:
+        adapter = Identity.typed([argument.type], argument)
+        assert argument.block.first_op is not None
+        argument.block.insert_op_before(adapter, argument.block.first_op)
+        for use in calls:
+            use.operation.operands[use.index] = adapter.y
+    set_type(argument, type)
+
+
 def set_input_shapes(
     module: ModuleOp, shapes: Mapping[str, Sequence[int]], entry: str | None = None
 ) -> None:
@@ -75,12 +87,14 @@ def set_input_shapes(
         if name in shapes:
             spec, shape = declared_spec(argument.type, attrs), tuple(map(int, shapes[name]))
             require(min(shape, default=0) >= 0, f"sizes of 0 or more for '{name}'", list(shape))
-            check_input_shape(name, spec, shape, sizes)
-            set_type(argument, type_of_spec(spec.with_shape(shape)))
+            check_input_shape(
+                name, spec, shapes[name] if dtype_given(shapes[name]) else shape, sizes
+            )
+            _retype_input(argument, type_of_spec(spec.with_shape(shape)))
     for name, argument, attrs in inputs:
         if name not in shapes and DIMS in attrs:
             spec = declared_spec(argument.type, attrs)
             dims = spec.shape and [sizes.get(dim, dim) for dim in spec.shape]
-            set_type(argument, type_of_spec(spec.with_shape(dims)))
+            _retype_input(argument, type_of_spec(spec.with_shape(dims)))
     function.update_function_type()
     InferShapes().run(module)

@@ -15,7 +15,7 @@ from types import CodeType, ModuleType
 from ge_mlir.cann.alias import as_ge
 from ge_mlir.cann.errors import user_code
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.support.files import PathArg, file_errors
+from ge_mlir.support.files import PathArg, file_errors, plugin_paths
 
 __all__ = ["ENV_PY_PASS_PATH", "load_pass_plugins"]
 
@@ -41,8 +41,7 @@ class _Loader(SourceFileLoader):
 
 
 def environment_paths() -> list[str]:
-    entries = os.environ.get(ENV_PY_PASS_PATH, "").split(os.pathsep)
-    return [entry.strip() for entry in entries if entry.strip()]
+    return plugin_paths()
 
 
 def load_pass_plugins(paths: Iterable[PathArg] | None = None) -> list[ModuleType]:

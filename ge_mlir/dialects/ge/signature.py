@@ -37,14 +37,15 @@ def functions(module: ModuleOp) -> list[FuncOp]:
 
 
 def entry_function(module: ModuleOp, entry: str | None = None) -> FuncOp:
-    """The function called `entry`; by default `main`, or else the only public one."""
+    """The function called `entry`; by default `main`, `forward`, or else the only public one."""
     by_name = {function.sym_name.data: function for function in functions(module)}
     public = [
         f for f in by_name.values() if not f.sym_visibility or f.sym_visibility.data == "public"
     ]
     function = by_name.get(entry or "main")
-    if function is None and entry is None and len(public or by_name) == 1:
-        function = (public or [*by_name.values()])[0]
+    if function is None and entry is None:
+        is_clear = len(public or by_name) == 1
+        function = (public or [*by_name.values()])[0] if is_clear else by_name.get("forward")
     if function is None:
         found = ", ".join(f"@{name}" for name in by_name) or "none"
         hint = suggestion(entry, by_name) if entry else ""

@@ -1,0 +1,50 @@
+"""The `options` of `torch.compile`, and compiling as they say."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ge_mlir.driver.compilation import CompilationContext, CompilationResult
+from ge_mlir.driver.compiler import compile
+from ge_mlir.runtime.program import Program
+from ge_mlir.support.errors import GeError, suggestion
+from ge_mlir.support.files import plugin_paths
+
+_OPTIONS = ("target", "jobs", "executor", "cache", "dump_dir", "passes", "on_compile")
+_dump_numbers = count()
+
+
+@dataclass(frozen=True)
+class Settings:
+    context: CompilationContext
+    on_compile: Callable[[CompilationResult], object] | None
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> Settings:
+        for name in options.keys() - set(_OPTIONS):
+            hint = suggestion(name, _OPTIONS) or f"; it has {', '.join(_OPTIONS)}"
+            raise GeError(f"the ge_mlir backend has no option '{name}'{hint}")
+        others = {name: value for name, value in options.items() if name != "on_compile"}
+        return Settings(CompilationContext(**others), options.get("on_compile"))
+
+    def compile(self, module: ModuleOp) -> Program:
+        context = self.context
+        if context.passes is None and (paths := plugin_paths()):
+            from ge_mlir.cann import RunGePasses, load_plugins
+
+            load_plugins(paths)
+            context = replace(context, passes=[RunGePasses.for_compiler()])
+        if context.dump_dir is not None:
+            context = replace(
+                context, dump_dir=Path(context.dump_dir, f"graph_{next(_dump_numbers)}")
+            )
+        result = compile(module, context)
+        if self.on_compile is not None:
+            self.on_compile(result)
+        return result.require_program()

@@ -1,0 +1,101 @@
+"""Importing a `torch.export.ExportedProgram`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.utils._pytree import tree_unflatten
+from xdsl.dialects.func import FuncOp
+
+from ge_mlir.formats.torch.calls import find_rule, leaves
+from ge_mlir.formats.torch.function import Function
+from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders
+from ge_mlir.formats.torch.memory import keeps_no_state
+from ge_mlir.formats.torch.schemas import schema_of
+from ge_mlir.formats.torch.weights import Weights
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.shapes import Spec
+
+
+def import_program(program: Any, weights: Weights) -> FuncOp:
+    program = _with_known_ops(program)
+    function = Function("main", weights)
+    tensors = {**program.state_dict, **program.constants}
+    arguments: list[Any] = []
+    nodes = placeholders(program.graph_module)
+    for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
+        example = node.meta.get("val")
+        if spec.kind in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
+            arguments.append(function.weight(tensors[spec.target], spec.target))
+        elif spec.kind is not InputKind.USER_INPUT:
+            raise GeError(
+                f"expected tensors and numbers as inputs, found a {spec.kind.name.lower()}"
+            )
+        elif isinstance(spec.arg, ConstantArgument):
+            arguments.append(spec.arg.value)
+        elif isinstance(example, torch.Tensor):
+            arguments.append(declare_input(function, spec.arg.name, example))
+        else:
+            dtype = DType.F64 if isinstance(example, torch.SymFloat) else DType.I64
+            arguments.append(function.number_input(spec.arg.name, Spec(dtype, ())))
+    _warn_of_ranges(program, function)
+    with function.importing():
+        results = FxInterpreter(function).run(program.graph_module, arguments)
+        finished = function.finish(_user_outputs(program, results))
+    function.report_warnings()
+    return finished
+
+
+def _with_known_ops(program: Any) -> Any:
+    """Decomposing one op at a time needs static shapes, so torch does it for a dynamic program."""
+    if not program.range_constraints:
+        return program
+    nodes = (
+        n for m in program.graph_module.modules() if hasattr(m, "graph") for n in m.graph.nodes
+    )
+    ops = {node.target for node in nodes if isinstance(node.target, torch._ops.OpOverload)}
+    if all(find_rule(schema_of(op)) for op in ops):
+        return program
+    table = torch.export.default_decompositions().materialize()
+    return program.run_decompositions(
+        {op: f for op, f in table.items() if not find_rule(schema_of(op))}
+    )
+
+
+def _warn_of_ranges(program: Any, function: Function) -> None:
+    for symbol, bounds in program.range_constraints.items():
+        is_bounded = bounds.is_int and (bounds.lower > 2 or bounds.upper < 2**31)
+        if str(symbol).startswith("s") and is_bounded:
+            function.builder.warn(
+                f"the program was exported for sizes '{symbol}' from {bounds.lower} to "
+                f"{bounds.upper}; the graph does not check that"
+            )
+
+
+def _user_outputs(program: Any, results: Sequence[Any]) -> Any:
+    outputs = []
+    for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
+        if spec.kind is not OutputKind.USER_OUTPUT:
+            raise GeError("the program " + keeps_no_state(f"'{spec.target}'"))
+        outputs.append(result)
+    structure = program.call_spec.out_spec
+    if (
+        structure is None
+        or structure.num_leaves != len(outputs)
+        or structure.type in (None, tuple, list)
+    ):
+        return outputs
+    try:
+        nest = tree_unflatten(outputs, structure)
+    except (TypeError, ValueError, KeyError, AttributeError):  # a class that insists on tensors
+        return outputs
+    named = nest._asdict() if hasattr(nest, "_asdict") else nest
+    return (
+        dict(named)
+        if isinstance(named, Mapping) and len([*leaves(dict(named))]) == len(outputs)
+        else outputs
+    )

@@ -1,0 +1,155 @@
+"""The function that an import builds: its inputs, its weights and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Region
+
+from ge_mlir.dialects.ge import signature
+from ge_mlir.dialects.ge.fields import STRINGS
+from ge_mlir.dialects.ge.location import NAME, hint_name, set_node_name
+from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.calls import Calls
+from ge_mlir.formats.torch.memory import Memory, Tensor, keeps_no_state
+from ge_mlir.formats.torch.rules.activations import TRAINING
+from ge_mlir.formats.torch.table import Absent
+from ge_mlir.formats.torch.values import Number, Val, lifted
+from ge_mlir.formats.torch.weights import Weights, identity
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.shapes import Spec
+
+
+def named_leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """What is inside nested lists, tuples and dicts, under names such as `state.0`."""
+    if isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from named_leaves(f"{name}.{key}", item)
+    else:
+        yield name, value
+
+
+class Function:
+    def __init__(self, name: str, weights: Weights) -> None:
+        self.name = name
+        self.builder = Builder()
+        self.memory = Memory(self.builder)
+        self.calls = Calls(self.memory)
+        self._weights = weights
+        self._constants: dict[Hashable, Tensor] = {}
+        self._input_attrs: list[dict[str, Attribute]] = []
+        self._tensor_inputs: dict[str, tuple[Tensor, Val]] = {}
+
+    def input(self, name: str, spec: Spec, dim_names: Sequence[str] = ()) -> Tensor:
+        tensor = self.memory.new(self._argument(name, spec, dim_names), is_dense=True)
+        self._tensor_inputs[name] = tensor, tensor.storage.value
+        self.memory.start = self.memory.now()
+        return tensor
+
+    def number_input(self, name: str, spec: Spec) -> Val:
+        return Val(self.builder, self._argument(name, spec).ssa, is_number=True)
+
+    def _argument(self, name: str, spec: Spec, dim_names: Sequence[str] = ()) -> Val:
+        value = self.builder.argument(None, spec)
+        hint_name(value, name)
+        self.builder.input_names[value] = name
+        dims = {signature.DIMS: STRINGS.encode(tuple(dim_names))} if any(dim_names) else {}
+        self._input_attrs.append({NAME: StringAttr(name), **dims})
+        return Val(self.builder, value)
+
+    def weight(self, tensor: Any, name: str = "", *, is_number: bool = False) -> Tensor:
+        """`name` is the path of a parameter or a buffer; a constant of the graph has none."""
+        constant = self._weights.constant(tensor)
+        if (key := identity(tensor)) not in self._constants:
+            set_node_name(constant, name)
+            hint_name(constant.y, name)
+            value = Val(
+                self.builder, self.builder.add_constant(constant, self.builder.root), is_number
+            )
+            self._constants[key] = weight = self.memory.new(value)
+            weight.strides = tuple(tensor.stride())
+            what = f"the module's tensor '{name}'" if name else "a constant tensor"
+            is_counter = name.endswith("num_batches_tracked")
+            self.memory.freeze(weight, TRAINING if is_counter else keeps_no_state(what))
+        return self._constants[key]
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        """After an unsupported op, any other error may only follow from it, and gives way."""
+        try:
+            yield
+        except GeError:
+            self.calls.refuse_unsupported()
+            raise
+
+    def report_warnings(self) -> None:
+        for warning in self.builder.warnings:
+            reporting.reporter().report(warning)
+
+    def finish(self, results: Any) -> FuncOp:
+        """The function that gives the tensors and numbers in `results`, in order."""
+        is_named = isinstance(results, dict)
+        parts = results.items() if is_named else [("output", results)]
+        outputs = [
+            x for key, part in parts for x in named_leaves(str(key), part) if x[1] is not None
+        ]
+        for _, absent in outputs:
+            if isinstance(absent, Absent) and not self.calls.has_unsupported:
+                self.calls.unsupported(absent.what)
+        self.calls.refuse_unsupported()
+        with self.calls.blaming(""):
+            self._check_inputs([x for _, x in outputs])
+            values = [self._output(name, x) for name, x in outputs]
+            if not values:
+                raise GeError(f"expected '{self.name}' to return a tensor, found none")
+        block = self.builder.root
+        self.builder.add(ReturnOp(*(value.ssa for value in values)))
+        _remove_unread(block)
+        names = [{NAME: StringAttr(name)} if is_named else {} for name, _ in outputs]
+        function = FuncOp(
+            self.name,
+            (block.arg_types, [value.ssa.type for value in values]),
+            Region(block),
+            arg_attrs=signature.packed_attrs(self._input_attrs),
+            res_attrs=signature.packed_attrs(names),
+        )
+        if block.last_op is not None:
+            function.location = block.last_op.location
+        return function
+
+    def _output(self, name: str, value: Any) -> Val:
+        if not isinstance(value, Tensor | Val | Number):
+            raise GeError(f"expected '{name}' to be a tensor or a number, found {value!r}")
+        return self.memory.read(value) if isinstance(value, Tensor) else lifted(self.builder, value)
+
+    def _check_inputs(self, outputs: Sequence[Any]) -> None:
+        """A graph cannot write to its caller's arrays. It can give their new contents."""
+        for name, (tensor, original) in self._tensor_inputs.items():
+            place = self.memory.foreign_write(tensor.storage)
+            if place is None and tensor.storage.value is original:
+                continue
+            if place is None and any(x is tensor for x in outputs):
+                self.builder.warn(
+                    f"the input '{name}' is changed in place; the graph returns its new contents, "
+                    "and leaves the caller's array as it was"
+                )
+                continue
+            raise GeError(
+                f"the input '{name}' {'may be' if place else 'is'} changed in place, which a graph "
+                "cannot do to its caller's array; clone() it first, or return it",
+                self.memory.last_write(tensor.storage),
+            )
+
+
+def _remove_unread(block: Block) -> None:
+    for op in reversed(list(block.ops)[:-1]):
+        if not any(result.first_use for result in op.results):
+            block.erase_op(op)
+        else:
+            for region in op.regions:
+                _remove_unread(region.block)

@@ -1,0 +1,179 @@
+"""Importing an FX graph of ATen ops, as `torch.export` and AOTAutograd make them."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import torch
+
+from ge_mlir.formats.torch import control
+from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
+from ge_mlir.formats.torch.dtypes import dtype_of
+from ge_mlir.formats.torch.function import Function
+from ge_mlir.formats.torch.memory import Tensor
+from ge_mlir.formats.torch.schemas import schema_of
+from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
+from ge_mlir.formats.torch.sources import of_stack_trace
+from ge_mlir.formats.torch.values import Val, settled
+from ge_mlir.support.shapes import Spec
+from ge_mlir.support.symbolic import named_size
+
+_PLAIN = "add sub mul floordiv neg lt le gt ge eq ne"
+_ON_SIZES: dict[Any, Callable[..., Any]] = {
+    **{getattr(operator, name): ON_NUMBERS[name] for name in _PLAIN.split()},
+    operator.truediv: operator.truediv,
+    operator.mod: operator.mod,
+    operator.pow: operator.pow,
+    operator.and_: operator.and_,
+    operator.or_: operator.or_,
+    operator.not_: ON_NUMBERS["__not__"],
+    operator.abs: ON_NUMBERS["prim::abs"],
+    math.floor: ON_NUMBERS["floor"],
+    math.ceil: ON_NUMBERS["ceil"],
+    math.trunc: ON_NUMBERS["Int"],
+    math.sqrt: ON_NUMBERS["sqrt"],
+    torch._sym_sqrt: ON_NUMBERS["sqrt"],
+    torch.sym_not: ON_NUMBERS["__not__"],
+    torch.sym_int: ON_NUMBERS["Int"],
+    torch.sym_float: ON_NUMBERS["Float"],
+    torch.sym_min: ON_NUMBERS["prim::min"],
+    torch.sym_max: ON_NUMBERS["prim::max"],
+    torch.sym_sum: lambda *terms: sum(terms[0] if isinstance(terms[0], Sequence) else terms),
+}
+
+
+def declare_input(function: Function, name: str, example: Any) -> Tensor:
+    """An input like a fake tensor, whose symbolic sizes become named dimensions."""
+    sizes = [size if isinstance(size, int) else size.node.expr for size in example.shape]
+    names = ["" if isinstance(size, int) or size.is_number else str(size) for size in sizes]
+    dims = [
+        named_size(name) if name else int(size) for name, size in zip(names, sizes, strict=True)
+    ]
+    return function.input(name, Spec(dtype_of(example.dtype), tuple(dims)), names)
+
+
+class FxInterpreter:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.calls, self.builder, self.memory = function.calls, function.builder, function.memory
+
+    def run(self, module: Any, arguments: Sequence[Any]) -> Any:
+        """What the graph returns."""
+        return self.values(module, arguments)[module.graph.output_node()]
+
+    def values(self, module: Any, arguments: Sequence[Any]) -> dict[Any, Any]:
+        """The value of each node."""
+        values: dict[Any, Any] = dict(zip(placeholders(module), arguments, strict=True))
+
+        def ours(given: Any) -> Any:
+            return torch.fx.node.map_arg(given, values.__getitem__)
+
+        for node in module.graph.nodes:
+            if (place := of_stack_trace(node.meta.get("stack_trace") or "")).line:
+                self.builder.place = place
+            self.calls.node = node
+            with self.calls.blaming(""):
+                if node.op == "output":
+                    values[node] = ours(node.args[0])
+                elif node.op == "get_attr":
+                    found = reduce(getattr, node.target.split("."), module)
+                    is_tensor = isinstance(found, torch.Tensor)
+                    values[node] = self.function.weight(found) if is_tensor else found
+                elif node.op != "placeholder":
+                    values[node] = self._call(node, list(ours(node.args)), dict(ours(node.kwargs)))
+        return values
+
+    def _call(self, node: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        target = node.target
+        if isinstance(target, torch._ops.OpOverload):
+            if _only_restates_strides(node):
+                return args[0]
+            return self.calls.call(schema_of(target), args, kwargs)
+        name = getattr(target, "__name__", str(target))
+        is_higher_order = isinstance(target, torch._ops.HigherOrderOperator)
+        handler = _HIGHER_ORDER.get(name) if is_higher_order else None
+        if target is not operator.getitem and target not in _ON_SIZES and handler is None:
+            return name.startswith(_WITHOUT_EFFECT) or self.calls.unsupported(name)
+        if target is operator.getitem:
+            return UNKNOWN if args[0] is UNKNOWN else args[0][args[1]]
+        if handler is not None:
+            return handler(self, *args)
+        if is_unknown(args):
+            return UNKNOWN
+        if any(isinstance(argument, Tensor) for argument in args):
+            return self.calls.unsupported(f"{name}, which is no ATen op")
+        return settled(_ON_SIZES[target](*args))
+
+    def _truth(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return self.calls.call(schema_of(torch.ops.aten.is_nonzero.default), [value], {})
+        return value
+
+    def _cond(self, condition: Any, then: Any, otherwise: Any, operands: Sequence[Any]) -> Any:
+        condition = self._truth(condition)
+        if condition is UNKNOWN:
+            for arm in (then, otherwise):
+                self.run(arm, operands)
+            return UNKNOWN
+        if not isinstance(condition, Val):
+            return self.run(then if condition else otherwise, operands)
+        return control.branch(
+            self.memory,
+            condition,
+            lambda: self.run(then, operands),
+            lambda: self.run(otherwise, operands),
+        )
+
+    def _while(self, test: Any, body: Any, carried: Sequence[Any], fixed: Sequence[Any]) -> Any:
+        def goes_on(state: Sequence[Any]) -> Any:
+            return self._truth(self.run(test, [*state, *fixed]))
+
+        def step(state: list[Any]) -> tuple[Any, list[Any]]:
+            following = list(self.run(body, [*state, *fixed]))
+            return goes_on(following), following
+
+        if is_unknown([first := goes_on(carried), carried]):
+            return UNKNOWN
+        return control.loop(self.memory, first, list(carried), step)
+
+    def _with_grad(self, _: bool, body: Any, *operands: Any) -> Any:
+        return self.run(body, operands)
+
+    def _with_autocast(
+        self, _: Any, __: Any, is_enabled: bool, ___: Any, body: Any, *operands: Any
+    ) -> Any:
+        return self.calls.unsupported("torch.autocast") if is_enabled else self.run(body, operands)
+
+
+def placeholders(module: Any) -> list[Any]:
+    return [node for node in module.graph.nodes if node.op == "placeholder"]
+
+
+def _only_restates_strides(node: Any) -> bool:
+    """Whether this is an `as_strided` that changes only the strides of axes of size 1."""
+    if node.target is not torch.ops.aten.as_strided.default:
+        return False
+    x, y = node.args[0].meta.get("val"), node.meta.get("val")
+    if x is None or y is None:
+        return False
+    layouts = [
+        [
+            str(t.storage_offset()),
+            *((str(n), str(n) != "1" and str(s)) for n, s in zip(t.shape, t.stride(), strict=True)),
+        ]
+        for t in (x, y)
+    ]
+    return layouts[0] == layouts[1]
+
+
+_WITHOUT_EFFECT = ("_set_grad_enabled", "_log_api_usage_once")
+_HIGHER_ORDER: dict[str, Callable[..., Any]] = {
+    "cond": FxInterpreter._cond,
+    "while_loop": FxInterpreter._while,
+    "wrap_with_set_grad_enabled": FxInterpreter._with_grad,
+    "wrap_with_autocast": FxInterpreter._with_autocast,
+}

@@ -1,0 +1,198 @@
+"""torch's mutable tensors, on values that never change.
+
+A tensor is a storage, or a view of another tensor. A write gives the storage a new value, by
+undoing each view in turn, and the other views are computed again when they are next read. Where it
+cannot be known whether two storages share memory, they share an *origin*: after a write to either,
+reading the other is refused.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import count
+
+from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.values import Val
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.shapes import dense_strides
+
+Strides = tuple[int, ...] | None
+"""Those that torch's own tensor would have, if known. They decide whether a reshape copies."""
+
+
+@dataclass(frozen=True)
+class View:
+    """What a rule gives for a result that shares its operand's memory."""
+
+    read: Callable[[Val], Val]
+    write: Callable[[Val, Val], Val] | None
+    """From the operand and the view's new contents, the operand's; None if that cannot be told."""
+    may_copy: bool = False
+    """Whether torch copies for some strides, as in `reshape`."""
+
+
+SAME = View(lambda x: x, lambda _, new: new)
+
+
+@dataclass(eq=False)
+class Storage:
+    value: Val
+    born: int
+    origins: frozenset[int]
+
+
+class Tensor:
+    def __init__(
+        self, storage: Storage, strides: Strides, source: tuple[Tensor, View] | None = None
+    ) -> None:
+        self.storage = storage
+        self.strides = strides
+        self.source = source
+        self.views: list[Tensor] = []
+        self.cached: tuple[Val, Val] | None = None
+        """For a view: a value of the storage, and its own contents then."""
+
+
+class Memory:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self._clock = count()
+        self._frozen: dict[int, str] = {}
+        self._writes: dict[int, list[tuple[int, Storage, Location]]] = defaultdict(list)
+        """By origin: when, to which storage and where, in order."""
+        self._trials: list[tuple[int, dict[Storage, Val]]] = []
+        self.start = -1
+        """The time at which the function's inputs were all made."""
+
+    def now(self) -> int:
+        return next(self._clock)
+
+    def new(self, value: Val, *, is_dense: bool = False, origins: Iterable[int] = ()) -> Tensor:
+        born, spec = self.now(), value.spec
+        strides = dense_strides(spec.static_shape) if is_dense and spec.is_static else None
+        return Tensor(Storage(value, born, frozenset([born, *origins])), strides)
+
+    def freeze(self, tensor: Tensor, reason: str) -> None:
+        """Refuse every write to a tensor that outlives a call."""
+        self._frozen[tensor.storage.born] = reason
+
+    def view(self, base: Tensor, view: View, strides: Strides) -> Tensor:
+        tensor = Tensor(base.storage, strides, (base, view))
+        base.views.append(tensor)
+        self.read(tensor)
+        return tensor
+
+    def is_local(self, tensor: Tensor) -> bool:
+        """Whether it was made in the current region, and so lives no longer than that."""
+        born = tensor.storage.born
+        return born not in self._frozen and born > (
+            self._trials[-1][0] if self._trials else self.start
+        )
+
+    def reshape_in_place(self, tensor: Tensor, view: Tensor) -> None:
+        """Make `tensor` what its `view` is. Its other views keep what it was."""
+        before = copy(tensor)
+        for each in tensor.views:
+            each.source = each.source and (before, each.source[1])
+        tensor.source, tensor.strides, tensor.cached = view.source, view.strides, view.cached
+        tensor.views = []
+        before.views.append(tensor)
+
+    def read(self, tensor: Tensor) -> Val:
+        self.check(tensor.storage)
+        unread, current = [], tensor.storage.value
+        while tensor.source is not None and not self._is_current(tensor):
+            unread.append((tensor, tensor.source[1]))
+            tensor = tensor.source[0]
+        value = current if tensor.cached is None else tensor.cached[1]
+        for tensor, view in reversed(unread):
+            value = view.read(value)
+            tensor.cached = current, value
+        return value
+
+    def _is_current(self, view: Tensor) -> bool:
+        if view.cached is None or view.cached[0] is not view.storage.value:
+            return False
+        return self.builder.is_visible(view.cached[1].ssa)
+
+    def foreign_write(self, storage: Storage) -> Location | None:
+        """Where a tensor that may share memory with `storage` was written, if one was."""
+        for origin in storage.origins:
+            for time, writer, place in reversed(self._writes.get(origin, ())):
+                if time < storage.born:
+                    break
+                if writer is not storage:
+                    return place
+        return None
+
+    def last_write(self, storage: Storage) -> Location:
+        return self._writes[storage.born][-1][2]
+
+    def check(self, storage: Storage) -> None:
+        if place := self.foreign_write(storage):
+            raise GeError(
+                f"cannot tell whether the in-place op{_at(place)} changed this tensor: "
+                "sharing memory with it depends on strides or on the path taken; clone() before that op"
+            )
+
+    def write(self, tensor: Tensor, value: Val) -> None:
+        storage, written, new = tensor.storage, tensor, replace(value, is_number=False)
+        for origin in sorted(storage.origins & self._frozen.keys()):
+            raise GeError(self._frozen[origin])
+        value = new
+        while tensor.source is not None:
+            tensor, view = tensor.source
+            if view.write is None:
+                raise GeError(
+                    "writes through a view whose elements may overlap, such as that of expand() or "
+                    "unfold(); clone() it first"
+                )
+            value = view.write(self.read(tensor), value)
+        self.assign(storage, value)
+        if written.source is not None:
+            written.cached = value, new
+        for origin in storage.origins:
+            self._writes[origin].append((self.now(), storage, self.builder.place))
+
+    def written_since(self, time: int) -> Iterator[int]:
+        return (
+            origin for origin, writes in self._writes.items() if writes and writes[-1][0] > time
+        )
+
+    def forget_writes(self, time: int) -> None:
+        """Forget those after `time`, since the ops that made them are discarded."""
+        for writes in self._writes.values():
+            writes[:] = [write for write in writes if write[0] < time]
+
+    def assign(self, storage: Storage, value: Val) -> None:
+        if self._trials and storage.born < self._trials[-1][0]:
+            self._trials[-1][1].setdefault(storage, storage.value)
+        storage.value = value
+
+    @contextmanager
+    def trial(self) -> Iterator[dict[Storage, Val]]:
+        """Undoes the block's writes to older storages, and then gives what they were set to."""
+        before: dict[Storage, Val] = {}
+        after: dict[Storage, Val] = {}
+        self._trials.append((self.now(), before))
+        try:
+            yield after
+        finally:
+            self._trials.pop()
+            for storage, value in before.items():
+                after[storage], storage.value = storage.value, value
+
+
+def keeps_no_state(what: str) -> str:
+    return (
+        f"changes {what} in place, and a graph keeps no state between calls; clone() it first, or "
+        "make it an input and an output"
+    )
+
+
+def _at(place: Location) -> str:
+    return f" at {place.file}:{place.line}" if place.line else ""

@@ -1,0 +1,199 @@
+"""From torch's objects and files to a module."""
+
+from __future__ import annotations
+
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from ge_mlir.formats.torch import script_methods
+from ge_mlir.formats.torch.rules.indexing import FloatIndices
+from ge_mlir.formats.torch.script_graph import Method, method_of
+from ge_mlir.formats.torch.script_methods import Arguments, import_method
+from ge_mlir.formats.torch.script_text import read_method
+from ge_mlir.formats.torch.weights import Weights
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError, Location, require, suggestion
+from ge_mlir.support.files import PathArg, file_errors, read_text, refuse_lfs_pointer
+
+Shapes = Mapping[str, Sequence[int]]
+
+_HOW_TO_SAVE = (
+    "build the model, load its weights, call .eval(), and save "
+    "torch.jit.trace(model, inputs) by torch.jit.save, or torch.export.export(model, inputs) by "
+    "torch.export.save"
+)
+
+
+@contextmanager
+def _without_deprecations() -> Iterator[None]:
+    """That TorchScript is deprecated is not ours to repeat."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", r"`?torch\.jit\.|.*LeafSpec|The given buffer is not writable"
+        )
+        yield
+
+
+def from_object(source: Any, examples: Any = None, entry: str | None = None) -> ModuleOp:
+    weights = Weights(copies=True)
+    if isinstance(source, torch.export.ExportedProgram):
+        return _from_program(source, weights)
+    methods = _methods(source)
+    by_method = _by_method(methods, examples, entry)
+    given = {name: script_methods.from_examples(methods[name], x) for name, x in by_method.items()}
+    if not given:
+        first = _default(methods, entry)
+        if any(
+            p.type == "Tensor" and p.spec is None and p.default is ... for p in first.parameters
+        ):
+            raise GeError(f"expected example inputs for '{first.name}', which was not traced")
+        given = {first.name: script_methods.from_shapes(first, {})}
+    return _module(source, methods, given, weights, entry)
+
+
+def _from_program(program: Any, weights: Weights) -> ModuleOp:
+    from ge_mlir.formats.torch.exported import import_program
+
+    with _without_deprecations():
+        return ModuleOp([import_program(program, weights)])
+
+
+def _methods(source: Any) -> dict[str, Method]:
+    if isinstance(source, torch.jit.ScriptFunction):
+        name = source.name if source.name.isidentifier() else "main"
+        return {name: method_of(name, source)}
+    if isinstance(source, torch._C.ScriptMethod):
+        return {source.name: method_of(source.name, source, source.owner)}
+    if not isinstance(source, torch.jit.ScriptModule):
+        raise GeError(
+            f"expected a traced or scripted module or function, or an ExportedProgram, found "
+            f"{type(source).__name__}; pass it through torch.jit.trace, torch.jit.script or "
+            "torch.export.export"
+        )
+    module = source._c
+    names = [name for name in module._method_names() if not name.startswith("__")]
+    require(names, "a module with a traced or scripted method", "none")
+    return {name: method_of(name, module._get_method(name), module) for name in names}
+
+
+def _default(methods: Mapping[str, Method], entry: str | None) -> Method:
+    if entry is not None and entry not in methods:
+        known = ", ".join(f"'{name}'" for name in methods)
+        raise GeError(
+            f"there is no method '{entry}': the methods are {known}{suggestion(entry, methods)}"
+        )
+    return methods[entry or ("forward" if "forward" in methods else next(iter(methods)))]
+
+
+def _by_method(
+    methods: Mapping[str, Method], examples: Any, entry: str | None
+) -> Mapping[str, Any]:
+    """A dict's keys are names of methods, as for `trace_module`, or else of the inputs."""
+    first = _default(methods, entry)
+    if examples is None:
+        return {}
+    inputs = {parameter.name for parameter in first.parameters}
+    if isinstance(examples, Mapping) and examples.keys() & (methods.keys() - inputs):
+        return {_default(methods, name).name: given for name, given in examples.items()}
+    return {first.name: examples}
+
+
+def _module(
+    source: Any,
+    methods: Mapping[str, Method],
+    given: Mapping[str, Arguments],
+    weights: Weights,
+    entry: str | None,
+) -> ModuleOp:
+    """A method that nobody asked for is left out, with a warning, if it cannot be imported."""
+    functions: dict[str, FuncOp] = {}
+    model = next(iter(given.values()))
+    for name in [entry] if entry else dict.fromkeys([*given, *methods]):
+        try:
+            arguments = given[name] if name in given else script_methods.like(methods[name], model)
+            functions[name] = import_method(methods[name], arguments, weights)
+        except GeError as error:
+            if name in given or entry:
+                raise
+            advice = f"to import it, select it as the entry and give its inputs: {error.message}"
+            reporting.warn(f"the method '{name}' is left out; {advice}", error.location)
+    is_function = getattr(source, "original_name", "") == "PlaceholderModule"
+    if getattr(source, "training", False) and not is_function:
+        message = (
+            "the module is in training mode, which changes none of its ops; call .eval() on it"
+        )
+        reporting.warn(message, Location())
+    return ModuleOp(list(functions.values()))
+
+
+def read_torch(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
+    """A `.pt`, `.pt2` or `.tsir` file. Nothing else holds its weights, so they are not copied."""
+    weights = Weights(copies=False)
+    if Path(path).suffix.lower() == ".tsir":
+        source, methods = None, {"main": read_method(read_text(path), str(path))}
+    elif isinstance(source := _load(path), torch.export.ExportedProgram):
+        return _from_program(source, weights)
+    else:
+        methods = _methods(source)
+    method = _default(methods, entry)
+
+    def with_indices(names: Sequence[str]) -> ModuleOp:
+        given = {method.name: script_methods.from_shapes(method, shapes, indices=names)}
+        with _without_deprecations():
+            return _module(source, methods, given, weights, entry)
+
+    indices: list[str] = []
+    while True:
+        try:
+            return with_indices(indices)
+        except FloatIndices as error:
+            # An input whose type was not given is taken for floats, until it is used as indices.
+            if error.input is None or error.input in indices:
+                raise
+            indices.append(error.input)
+
+
+def _load(path: PathArg) -> Any:
+    expected = "a TorchScript or an exported program"
+    with file_errors(path, "read the file"), Path(path).open("rb") as file:
+        head = file.read(64)
+        require(head, expected, "an empty file")
+        refuse_lfs_pointer(head, expected)
+        names = _names_in(file) if head.startswith(b"PK") else []
+        if "constants.pkl" in names:
+            return _loaded(lambda: torch.jit.load(file, "cpu", _restore_shapes=True), file)
+        if "archive_format" in names or "serialized_exported_program.json" in names:
+            return _loaded(lambda: torch.export.load(file), file)
+    if "data.pkl" in names or head.startswith(b"\x80"):
+        raise GeError(
+            f"the file holds a state dict or a pickled model, and no graph; {_HOW_TO_SAVE}"
+        )
+    raise GeError(f"expected {expected}, found a file that is damaged or of another kind")
+
+
+def _names_in(file: Any) -> list[str]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return [name.split("/", 1)[-1] for name in archive.namelist()]
+    except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError):
+        return []
+
+
+def _loaded(load: Callable[[], Any], file: Any) -> Any:
+    file.seek(0)
+    try:
+        with _without_deprecations():
+            return load()
+    except MemoryError:
+        raise
+    except Exception as error:  # torch's readers raise whatever a damaged file leads them to
+        reason = str(error).strip().partition("\n")[0]
+        raise GeError(f"torch cannot load the file: {reason or type(error).__name__}") from None

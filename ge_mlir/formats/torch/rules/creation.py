@@ -1,0 +1,129 @@
+"""Ops that make a tensor from numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ge_mlir.dialects import ge
+from ge_mlir.formats.torch import dtypes
+from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.memory import SAME
+from ge_mlir.formats.torch.moves import filled, positions
+from ge_mlir.formats.torch.table import Layout, rule
+from ge_mlir.formats.torch.values import (
+    Operand,
+    Size,
+    Val,
+    from_array,
+    lifted,
+    op,
+    result_type,
+    where,
+)
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.lazy import np
+
+
+@rule("full", Layout.DENSE)
+def _full(
+    builder: Builder, size: Sequence[Size], fill_value: Val, dtype: DType | None = None
+) -> Val:
+    return filled(fill_value.to(dtype or dtypes.tensor_type(fill_value.dtype)), size)
+
+
+@rule("new_full", Layout.DENSE)
+def _new_full(x: Val, size: Sequence[Size], fill_value: Val, dtype: DType | None = None) -> Val:
+    return filled(fill_value.to(dtype or x.dtype), size)
+
+
+@rule("full_like")
+def _full_like(x: Val, fill_value: Val, dtype: DType | None = None) -> Val:
+    return _new_full(x, x.shape, fill_value, dtype)
+
+
+@rule("fill")
+def _fill(x: Val, value: Val) -> Val:
+    return _full_like(x, value)
+
+
+@rule("zero")
+def _zero(x: Val) -> Val:
+    return _full_like(x, x.constant(0))
+
+
+def _constants(name: str, number: float) -> None:
+    @rule(name, Layout.DENSE)
+    def sized(builder: Builder, size: Sequence[Size], dtype: DType | None = None) -> Val:
+        return _full(builder, size, lifted(builder, number), dtype)
+
+    @rule(f"new_{name}", Layout.DENSE)
+    def new(x: Val, size: Sequence[Size], dtype: DType | None = None) -> Val:
+        return sized(x.builder, size, dtype or x.dtype)
+
+    @rule(f"{name}_like")
+    def _(x: Val, dtype: DType | None = None) -> Val:
+        return new(x, x.shape, dtype)
+
+
+_constants("zeros", 0.0)
+_constants("ones", 1.0)
+_constants("empty", 0.0)
+
+
+@rule("scalar_tensor", Layout.DENSE)
+def _scalar_tensor(s: Val, dtype: DType | None = None) -> Val:
+    return s.to(dtype or dtypes.default_float())
+
+
+@rule("prim::NumToTensor", Layout.DENSE)
+def _number_to_tensor(a: Val) -> Val:
+    return a
+
+
+def _leaves(data: Any) -> list[Operand]:
+    return [x for item in data for x in _leaves(item)] if isinstance(data, list) else [data]
+
+
+@rule("tensor as_tensor", Layout.DENSE)
+def _tensor(builder: Builder, t: Any = None, data: Any = None, dtype: DType | None = None) -> Any:
+    given = data if t is None else t
+    if isinstance(given, Val) and not given.is_number:
+        return SAME if dtype in (None, given.dtype) else given.to(dtype)
+    leaves = _leaves(given)
+    dtype = dtype or dtypes.tensor_type(result_type(*leaves or [0.0]))
+
+    def stacked(item: Any) -> Val:
+        if not any(isinstance(x, Val) for x in _leaves(item)):
+            return from_array(builder, np.array(item).astype(dtype.numpy))
+        if isinstance(item, Val):
+            return item.to(dtype)
+        return op(ge.Pack, tuple(map(stacked, item)), N=len(item))
+
+    return stacked(given)
+
+
+@rule("arange", Layout.DENSE)
+def _arange(
+    builder: Builder,
+    end: Operand,
+    start: Operand = 0,
+    step: Operand = 1,
+    dtype: DType | None = None,
+) -> Val:
+    bounds = [lifted(builder, each) for each in (start, end, step)]
+    is_float = any(bound.dtype.is_float for bound in bounds)
+    dtype = dtype or (dtypes.default_float() if is_float else DType.I64)
+    exact = DType.F64 if is_float and dtype is not DType.I64 else DType.I64
+    return op(ge.Range, *(bound.to(exact) for bound in bounds)).to(dtype)
+
+
+@rule("linspace", Layout.DENSE)
+def _linspace(start: Val, end: Val, steps: int, dtype: DType | None = None) -> Val:
+    dtype = dtype or dtypes.default_float()
+    first, last = (bound.to(dtype).to(DType.F64) for bound in (start, end))
+    index = positions(start, steps).to(DType.F64)
+    step = (last - first) / max(steps - 1, 1)
+    # From both ends, so that each is met exactly.
+    rising, falling = first + step * index, last - step * (steps - 1 - index)
+    return where(index < max(steps // 2, 1), rising, falling).to(dtype)

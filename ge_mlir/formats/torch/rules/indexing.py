@@ -1,0 +1,298 @@
+"""Gathering, scattering, joining and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+from operator import attrgetter
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.slicing import END
+from ge_mlir.formats.torch.dtypes import joined as joined_type
+from ge_mlir.formats.torch.moves import (
+    broadcast_together,
+    expanded,
+    filled,
+    joined,
+    permuted,
+    positions,
+    reshaped,
+    sliced,
+    squeezed,
+    taken,
+    unsqueezed,
+)
+from ge_mlir.formats.torch.rules.reductions import nonzero
+from ge_mlir.formats.torch.table import Layout, Unsupported, rule, unsupported_if
+from ge_mlir.formats.torch.values import Operand, Size, Val, equal, greatest, lifted, op, where
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.lazy import np
+from ge_mlir.support.shapes import normal_axes, normal_axis
+
+_REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+class FloatIndices(GeError):
+    """Indices that are floats, perhaps only because an input's type had to be guessed."""
+
+    input: str | None = None
+    """The input whose elements they are."""
+
+
+def _indices(x: Val) -> Val:
+    if not x.dtype.is_integer:
+        error, source = FloatIndices(f"expected indices that are integers, found {x.spec}"), x.ssa
+        while isinstance(move := source.owner, ge.View | ge.Movement | ge.GatherLike):
+            source = move.operands[0]
+        error.input = x.builder.input_names.get(source)
+        raise error
+    return x if x.dtype is DType.I32 else x.to(DType.I64)
+
+
+@rule("embedding", Layout.DENSE)
+def _embedding(
+    weight: Val,
+    indices: Val,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Val:
+    return taken(weight, 0, _indices(indices))
+
+
+@rule("index_select", Layout.DENSE)
+def _index_select(x: Val, dim: int, index: Val) -> Val:
+    index = _indices(index if index.rank else unsqueezed(index, 0))
+    return taken(x, x.axis(dim), index) if x.rank else x
+
+
+def _as_vector(x: Val) -> Val:
+    return x if x.rank else unsqueezed(x, 0)
+
+
+@rule("gather", Layout.DENSE)
+def _gather(x: Val, dim: int, index: Val, sparse_grad: bool = False) -> Val:
+    if index.spec.size == 0:
+        return filled(x.constant(0), index.shape)
+    y = op(ge.GatherElements, _as_vector(x), _as_vector(_indices(index)), dim=x.axis(dim))
+    return y if index.rank else squeezed(y, 0)
+
+
+@rule("scatter")
+def _scatter(
+    x: Val,
+    dim: int,
+    index: Val,
+    src: Val | None = None,
+    value: Val | None = None,
+    reduce: str | None = None,
+) -> Val:
+    if index.spec.size == 0:
+        return x
+    index = _as_vector(_indices(index))
+    if src is None:
+        assert value is not None
+        updates = filled(value.to(x.dtype), index.shape)
+    else:
+        updates = _as_vector(src)
+        for axis, size in enumerate(index.shape):
+            if index.dims[axis] != updates.dims[axis]:
+                updates = sliced(updates, axis, 0, size)
+    reduction = {None: "none", "multiply": "mul"}.get(reduce, reduce)
+    y = op(ge.ScatterElements, _as_vector(x), index, updates, axis=x.axis(dim), reduction=reduction)
+    return y if x.rank else squeezed(y, 0)
+
+
+@rule("scatter_add")
+def _scatter_add(x: Val, dim: int, index: Val, src: Val) -> Val:
+    return _scatter(x, dim, index, src, reduce="add")
+
+
+@rule("scatter_reduce")
+def _scatter_reduce(
+    x: Val, dim: int, index: Val, src: Val, reduce: str, include_self: bool = True
+) -> Val:
+    unsupported_if(x.dtype is DType.BOOL, "of booleans")
+    require(reduce in _REDUCTIONS, f"one of the reductions {', '.join(_REDUCTIONS)}", repr(reduce))
+    start = x
+    if not include_self:
+        limits = (
+            (-inf, inf) if x.dtype.is_float else attrgetter("min", "max")(np.iinfo(x.dtype.numpy))
+        )
+        neutral = {"prod": 1, "amax": limits[0], "amin": limits[1]}.get(reduce, 0)
+        start = _scatter(x, dim, index, value=x.constant(neutral))
+    y = _scatter(start, dim, index, src, reduce=_REDUCTIONS[reduce])
+    if reduce != "mean":
+        return y
+    counts = filled(x.constant(include_self), x.shape)
+    counts = greatest(_scatter(counts, dim, index, value=x.constant(1), reduce="add"), 1)
+    return y / counts if x.dtype.is_float else y // counts
+
+
+def _is_mask(index: Val) -> bool:
+    return index.dtype in (DType.BOOL, DType.U8)
+
+
+class _Picks:
+    """The tensors in an advanced index, such as `x[:, i, mask]`, and the axes that they pick on."""
+
+    def __init__(self, x: Val, indices: Sequence[Val | None]) -> None:
+        spelt: list[Val | None] = []
+        for index in indices:
+            if index is None or not _is_mask(index):
+                spelt.append(None if index is None else _indices(index))
+                continue
+            unsupported_if(index.rank == 0, "by a mask of rank 0")
+            covered = x.spec.with_shape(x.dims[len(spelt) :][: index.rank])
+            require(
+                covered.agrees_with(x.spec.with_shape(index.dims)),
+                f"a mask for {covered}",
+                index.spec,
+            )
+            places = nonzero(index)
+            spelt += [taken(places, 1, axis) for axis in range(index.rank)]
+        require(len(spelt) <= x.rank, f"at most {x.rank} indices", len(spelt))
+        self.axes = [axis for axis, index in enumerate(spelt) if index is not None]
+        self.indices = [index for index in spelt if index is not None]
+        unsupported_if(not self.axes, "without any index")
+        self.order = self.axes + [axis for axis in range(x.rank) if axis not in self.axes]
+        """The axes of x with the picked ones first."""
+
+    def coordinates(self) -> Val:
+        together = broadcast_together([index.to(DType.I64) for index in self.indices])
+        return op(ge.Pack, tuple(together), axis=together[0].rank, N=len(together))
+
+    def placement(self, rank: int) -> list[int]:
+        """How a result with the picks first is permuted: adjacent ones stay in place."""
+        picks = rank - len(self.order) + len(self.axes)
+        before = self.axes[0] if self.axes[-1] - self.axes[0] < len(self.axes) else 0
+        return [*range(picks, picks + before), *range(picks), *range(picks + before, rank)]
+
+
+@rule("index _unsafe_index", Layout.UNKNOWN)
+def _index(x: Val, indices: Sequence[Val | None]) -> Val:
+    picks = _Picks(x, indices)
+    if len(picks.axes) == 1:
+        return taken(x, picks.axes[0], picks.indices[0])
+    y = op(ge.GatherNd, permuted(x, picks.order), picks.coordinates())
+    return permuted(y, picks.placement(y.rank))
+
+
+@rule("masked_select", Layout.DENSE)
+def _masked_select(x: Val, mask: Val) -> Val:
+    x, mask = broadcast_together([_as_vector(x), mask])
+    return _index(x, [mask])
+
+
+@rule("index_put _index_put_impl _unsafe_index_put")
+def _index_put(
+    x: Val,
+    indices: Sequence[Val | None],
+    values: Val,
+    accumulate: bool = False,
+    unsafe: bool = False,
+) -> Val:
+    values = values.to(x.dtype)
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    if len(given) == 1 and _is_mask(given[0][1]) and values.spec.size == 1:
+        (axis, mask), value = given[0], reshaped(values, [])
+        mask = unsqueezed(mask, *range(mask.rank, x.rank - axis))
+        return where(mask, x + value if accumulate else value, x)
+    picks = _Picks(x, indices)
+    data, coordinates = permuted(x, picks.order), picks.coordinates()
+    shape = [*coordinates.shape[:-1], *data.shape[len(picks.axes) :]]
+    placement = picks.placement(len(shape))
+    values = squeezed(values, *range(values.rank - len(shape)))
+    updates = permuted(expanded(values, [shape[axis] for axis in placement]), _inverse(placement))
+    reduction = "add" if accumulate else "none"
+    y = op(ge.TensorScatterUpdate, data, coordinates, updates, reduction=reduction)
+    return permuted(y, _inverse(picks.order))
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    return np.argsort(order).tolist()
+
+
+@rule("one_hot", Layout.DENSE)
+def _one_hot(x: Val, num_classes: Size = -1) -> Val:
+    if num_classes == -1:
+        num_classes = op(ge.ReduceMax, x, list(range(x.rank))) + 1
+    classes = positions(x, num_classes)
+    # Reading the classes makes one that is out of range an error.
+    return equal(unsqueezed(taken(classes, 0, _indices(x)), -1), classes).to(DType.I64)
+
+
+def _in_one_type(tensors: Sequence[Val]) -> list[Val]:
+    require(tensors, "at least 1 tensor", 0)
+    dtype = joined_type(x.dtype for x in tensors)
+    return [x.to(dtype) for x in tensors]
+
+
+@rule("cat concat concatenate")
+def _cat(tensors: Sequence[Val], dim: int = 0) -> Val:
+    tensors = _in_one_type(tensors)
+    parts = [x for x in tensors if x.dims != (0,)]  # an empty vector joins any rank
+    return joined(parts, normal_axis(dim, parts[0].rank)) if parts else tensors[0]
+
+
+@rule("stack")
+def _stack(tensors: Sequence[Val], dim: int = 0) -> Val:
+    parts = _in_one_type(tensors)
+    return op(ge.Pack, tuple(parts), axis=normal_axis(dim, parts[0].rank + 1), N=len(parts))
+
+
+@rule("repeat", Layout.DENSE)
+def _repeat(x: Val, repeats: Sequence[Size]) -> Val:
+    require(len(repeats) >= x.rank, f"at least {x.rank} repeats", len(repeats))
+    x = unsqueezed(x, *range(len(repeats) - x.rank))
+    return op(ge.Tile, x, list(repeats)) if repeats else x
+
+
+@rule("flip")
+def _flip(x: Val, dims: Sequence[int]) -> Val:
+    for axis in normal_axes(dims, x.rank) if x.rank else ():
+        x = sliced(x, axis, -1, -END, -1)
+    return x
+
+
+@rule("tril")
+def _tril(x: Val, diagonal: Size = 0) -> Val:
+    return op(ge.Trilu, x, diagonal, upper=0)
+
+
+@rule("triu")
+def _triu(x: Val, diagonal: Size = 0) -> Val:
+    return op(ge.Trilu, x, diagonal, upper=1)
+
+
+@rule("pad constant_pad_nd")
+def _pad(x: Val, pad: Sequence[Size], mode: str = "constant", value: Operand | None = None) -> Val:
+    require(len(pad) % 2 == 0 and len(pad) <= 2 * x.rank, f"up to {x.rank} pairs of pads", len(pad))
+    require(mode in _PAD_MODES, f"one of the modes {', '.join(_PAD_MODES)}", repr(mode))
+    pairs = [(0, 0)] * (x.rank - len(pad) // 2) + [*zip(pad[::2], pad[1::2], strict=True)][::-1]
+    cuts = [[min(n, 0) if isinstance(n, int) else 0 for n in pair] for pair in pairs]
+    amounts = [max(n, 0) if isinstance(n, int) else n for pair in pairs for n in pair]
+
+    def cropped(x: Val) -> Val:
+        for axis, (before, after) in enumerate(cuts):
+            x = sliced(x, axis, -before, after or END)
+        return x
+
+    if mode != "constant":
+        if any(map(any, cuts)) and mode == "circular":
+            raise Unsupported("circular, with a negative amount")
+        return cropped(op(ge.PadV3, x, amounts, mode=_PAD_MODES[mode]))
+    fill = None if value is None else lifted(x.builder, value).to(x.dtype)
+    return cropped(op(ge.PadV3, x, amounts, fill)) if x.rank else x
+
+
+@rule("reflection_pad1d reflection_pad2d reflection_pad3d")
+def _reflection_pad(x: Val, padding: Sequence[Size]) -> Val:
+    return _pad(x, padding, "reflect")
+
+
+@rule("replication_pad1d replication_pad2d replication_pad3d")
+def _replication_pad(x: Val, padding: Sequence[Size]) -> Val:
+    return _pad(x, padding, "replicate")

@@ -1,0 +1,147 @@
+"""Batch, layer, group, instance and RMS normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ge_mlir.dialects import ge
+from ge_mlir.formats.torch.moves import filled
+from ge_mlir.formats.torch.rules.activations import refuse_training
+from ge_mlir.formats.torch.table import Absent, Layout, rule
+from ge_mlir.formats.torch.values import Size, Val, op
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import require
+
+_STATISTICS = [Absent("the statistics of a native normalisation")] * 2
+
+
+def _affine(x: Val, shape: Sequence[Size], weight: Val | None, bias: Val | None) -> list[Val]:
+    return [
+        filled(x.constant(neutral), shape) if given is None else given.to(x.dtype)
+        for given, neutral in ((weight, 1), (bias, 0))
+    ]
+
+
+def _in_type_of(x: Val, parameter: Val | None) -> Val:
+    """16-bit tensors may come with 32-bit parameters."""
+    return x.widened() if parameter is not None and parameter.dtype is not x.dtype else x
+
+
+@rule("batch_norm")
+def _batch_norm(
+    x: Val,
+    weight: Val | None,
+    bias: Val | None,
+    running_mean: Val | None = None,
+    running_var: Val | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Val:
+    refuse_training(training and running_mean is not None)
+    wide = _in_type_of(x, weight if running_mean is None else running_mean)
+    operands = *_affine(wide, [x.size(1)], weight, bias), running_mean, running_var
+    y = op(ge.BatchNorm, wide, *operands, epsilon=eps, data_format="NCHW", is_training=training)
+    return y.to(x.dtype)
+
+
+@rule("native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training")
+def _native_batch_norm(
+    x: Val,
+    weight: Val | None,
+    bias: Val | None,
+    running_mean: Val | None = None,
+    running_var: Val | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> list[Any]:
+    y = _batch_norm(x, weight, bias, running_mean, running_var, training, momentum, eps)
+    return [y, *_STATISTICS]
+
+
+rule("_native_batch_norm_legit_functional")(_native_batch_norm)
+
+
+@rule("instance_norm", Layout.UNKNOWN)
+def _instance_norm(
+    x: Val,
+    weight: Val | None,
+    bias: Val | None,
+    running_mean: Val | None,
+    running_var: Val | None,
+    use_input_stats: bool,
+    momentum: float,
+    eps: float,
+) -> Val:
+    if not use_input_stats:
+        return _batch_norm(x, weight, bias, running_mean, running_var, eps=eps)
+    refuse_training(running_mean is not None)
+    affine = _affine(x, [x.size(1)], weight, bias)
+    return op(ge.InstanceNorm, x, *affine, epsilon=eps, data_format="NCHW")
+
+
+@rule("group_norm")
+def _group_norm(
+    x: Val, num_groups: int, weight: Val | None = None, bias: Val | None = None, eps: float = 1e-5
+) -> Val:
+    wide = _in_type_of(x, weight)
+    affine = _affine(wide, [x.size(1)], weight, bias)
+    y = op(ge.GroupNorm, wide, *affine, num_groups=num_groups, eps=eps, is_training=False)
+    return y.to(x.dtype)
+
+
+@rule("native_group_norm")
+def _native_group_norm(
+    x: Val,
+    weight: Val | None,
+    bias: Val | None,
+    N: Size,
+    C: Size,
+    HxW: Size,
+    group: int,
+    eps: float,
+) -> list[Any]:
+    return [_group_norm(x, group, weight, bias, eps), *_STATISTICS]
+
+
+def _trailing(x: Val, normalized_shape: Sequence[Size]) -> list[Size]:
+    shape = [x.size(axis) for axis in range(x.rank)[-len(normalized_shape) :]]
+    pairs = zip(shape, normalized_shape, strict=False)
+    fits = len(shape) == len(normalized_shape) and all(
+        a == b or isinstance(a, Val) or isinstance(b, Val) for a, b in pairs
+    )
+    require(fits, f"a tensor that ends in the sizes {list(normalized_shape)}", x.spec)
+    return shape
+
+
+@rule("layer_norm", Layout.DENSE)
+def layer_norm(
+    x: Val,
+    normalized_shape: Sequence[Size],
+    weight: Val | None = None,
+    bias: Val | None = None,
+    eps: float = 1e-5,
+) -> Val:
+    wide, axis = _in_type_of(x, weight), x.rank - len(normalized_shape)
+    affine = _affine(wide, _trailing(x, normalized_shape), weight, bias)
+    y = op(ge.LayerNorm, wide, *affine, begin_norm_axis=axis, begin_params_axis=axis, epsilon=eps)
+    return y.to(x.dtype)
+
+
+@rule("native_layer_norm", Layout.DENSE)
+def _native_layer_norm(
+    x: Val, normalized_shape: Sequence[Size], weight: Val | None, bias: Val | None, eps: float
+) -> list[Any]:
+    return [layer_norm(x, normalized_shape, weight, bias, eps), *_STATISTICS]
+
+
+@rule("rms_norm", Layout.UNKNOWN)
+def _rms_norm(
+    x: Val, normalized_shape: Sequence[Size], weight: Val | None = None, eps: float | None = None
+) -> Val:
+    wide = _in_type_of(x, weight)
+    gamma, _ = _affine(wide, _trailing(x, normalized_shape), weight, None)
+    least = 2.0**-52 if x.dtype is DType.F64 else 2.0**-23
+    return op(ge.RmsNorm, wide, gamma, epsilon=least if eps is None else eps).to(x.dtype)

@@ -1,0 +1,134 @@
+"""Ops that give Python values: sizes, types, and the number in a tensor."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ge_mlir.dialects import ge
+from ge_mlir.formats.torch import dtypes
+from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.moves import count_of, reshaped, taken
+from ge_mlir.formats.torch.table import Unsupported, rule
+from ge_mlir.formats.torch.values import Operand, Size, Val, equal, op, settled
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.symbolic import differ
+
+_FACTS = {
+    "prim::device": "cpu",
+    "prim::is_cpu": True,
+    "prim::layout": 0,
+    "prim::requires_grad prim::is_cuda prim::is_xpu prim::is_mps prim::is_meta": False,
+    "prim::is_nested prim::is_sparse prim::is_quantized prim::is_mkldnn is_complex": False,
+}
+
+
+def _fact(names: str, answer: object) -> None:
+    @rule(names)
+    def _(x: Val) -> object:
+        return answer
+
+
+for _names, _answer in _FACTS.items():
+    _fact(_names, _answer)
+
+
+@rule("size sym_size prim::shape")
+def _size(x: Val, dim: int | None = None) -> Any:
+    return x.shape if dim is None else x.size(dim)
+
+
+@rule("len")
+def _len(x: Val) -> Size:
+    return x.size(0)
+
+
+@rule("dim")
+def _dim(x: Val) -> int:
+    return x.rank
+
+
+@rule("numel sym_numel")
+def _numel(x: Val) -> Size:
+    return count_of(x.shape)
+
+
+@rule("prim::dtype")
+def _dtype(x: Val) -> int:
+    return dtypes.CODES[x.dtype]
+
+
+@rule("is_floating_point")
+def _is_floating_point(x: Val) -> bool:
+    return x.dtype.is_float
+
+
+def _number(x: Val, dtype: DType) -> Val:
+    require(not differ(x.spec.size, 1), "a tensor of one element", x.spec)
+    return replace(reshaped(x, []).to(dtype), is_number=True)
+
+
+@rule("item _local_scalar_dense ScalarImplicit")
+def _item(x: Val) -> Val:
+    return _number(x, (DType.BOOL, DType.I64, DType.F64)[dtypes.category(x.dtype)])
+
+
+@rule("Int IntImplicit")
+def _int(x: Val) -> Val:
+    return _number(x, DType.I64)
+
+
+@rule("Float FloatImplicit")
+def _float(x: Val) -> Val:
+    return _number(x, DType.F64)
+
+
+@rule("Bool is_nonzero")
+def _bool(x: Val) -> Val:
+    return _number(x, DType.BOOL)
+
+
+def to_list(x: Val) -> Any:
+    if x.rank == 0:
+        return settled(_item(x))
+    if not isinstance(length := x.dims[0], int):
+        raise Unsupported("of a dynamic axis")
+    return [to_list(taken(x, 0, index)) for index in range(length)]
+
+
+@rule("equal")
+def _equal(x: Val, other: Val) -> Operand:
+    if x.rank != other.rank or any(map(differ, x.dims, other.dims)):
+        return False
+    if x.dims != other.dims:
+        raise Unsupported("of dynamic shapes")
+    return _bool(op(ge.ReduceMin, equal(x, other), list(range(x.rank))))
+
+
+def check(builder: Builder, condition: Operand, message: str) -> None:
+    """An `assert` of the model's. A graph has no way to raise."""
+    condition = settled(condition)
+    if isinstance(condition, Val) and builder.checks is not None and builder.block is builder.root:
+        builder.checks.append((_bool(condition).ssa, message))
+    elif isinstance(condition, Val):
+        builder.warn(f"the graph leaves out a check on run-time values: {message}")
+    elif not condition:
+        raise GeError(f"a check fails: {message}")
+
+
+@rule("_assert_async _assert_scalar")
+def _assert(x: Val, assert_msg: str = "assertion") -> None:
+    check(x.builder, x, assert_msg)
+
+
+@rule("_assert_tensor_metadata")
+def _assert_metadata(
+    x: Val, size: Any = None, stride: Any = None, dtype: DType | None = None
+) -> None:
+    require(dtype in (None, x.dtype), f"the type {dtype}", x.dtype)
+
+
+@rule("sym_constrain_range sym_constrain_range_for_size")
+def _hint(size: Any, min: Any = None, max: Any = None) -> None:
+    """Only helps torch to reason about sizes."""

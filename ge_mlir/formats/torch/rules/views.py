@@ -1,0 +1,325 @@
+"""Ops whose result shares its operand's memory, and the copies and casts beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+from ge_mlir.dialects.ge.slicing import END
+from ge_mlir.formats.torch.memory import SAME, View
+from ge_mlir.formats.torch.moves import (
+    along,
+    count_of,
+    expanded,
+    joined,
+    permuted,
+    positions,
+    reshaped,
+    sliced,
+    squeezed,
+    swapped,
+    taken,
+    unsqueezed,
+)
+from ge_mlir.formats.torch.table import Unsupported, rule, unsupported_if
+from ge_mlir.formats.torch.values import (
+    Size,
+    Val,
+    equal,
+    greatest,
+    least,
+    settled,
+    where,
+)
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import require
+from ge_mlir.support.lazy import np
+from ge_mlir.support.shapes import ceil_div, normal_axes, normal_axis
+
+
+def _reshaping(read: Callable[[Val], Val], *, may_copy: bool = False) -> View:
+    return View(read, lambda old, new: reshaped(new, old.shape), may_copy)
+
+
+@rule("view _unsafe_view")
+def _view(x: Val, size: Sequence[Size]) -> View:
+    return _reshaping(lambda x: reshaped(x, size))
+
+
+@rule("view_as")
+def _view_as(x: Val, other: Val) -> View:
+    return _view(x, other.shape)
+
+
+@rule("reshape")
+def _reshape(x: Val, shape: Sequence[Size]) -> View:
+    return replace(_view(x, shape), may_copy=True)
+
+
+@rule("reshape_as")
+def _reshape_as(x: Val, other: Val) -> View:
+    return _reshape(x, other.shape)
+
+
+@rule("flatten")
+def _flatten(x: Val, start_dim: int = 0, end_dim: int = -1) -> View:
+    shape, start, end = x.shape, x.axis(start_dim), x.axis(end_dim) + 1
+    require(start < end, "'start_dim' to come before 'end_dim'", f"{start_dim} and {end_dim}")
+    return _reshape(x, [*shape[:start], count_of(shape[start:end]), *shape[end:]])
+
+
+@rule("unflatten")
+def _unflatten(x: Val, dim: int, sizes: Sequence[Size]) -> View:
+    shape, axis = x.shape, x.axis(dim)
+    rest = count_of([size for size in sizes if size != -1])
+    parts = [shape[axis] // rest if size == -1 else size for size in sizes]
+    return _view(x, [*shape[:axis], *parts, *shape[axis + 1 :]])
+
+
+@rule("unsqueeze")
+def _unsqueeze(x: Val, dim: int) -> View:
+    return _reshaping(lambda x: unsqueezed(x, dim))
+
+
+@rule("squeeze")
+def _squeeze(x: Val, dim: Sequence[int] | int | None = None) -> View:
+    if x.rank == 0:
+        return SAME
+    axes = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
+    if any(not isinstance(x.dims[x.axis(axis)], int) for axis in axes):
+        x.builder.warn("squeeze() is taken to keep a dynamic axis, even if its size is 1")
+    return _reshaping(lambda y: squeezed(y, *(axis for axis in axes if x.dims[axis] == 1)))
+
+
+@rule("permute")
+def _permute(x: Val, dims: Sequence[int]) -> View:
+    inverse = np.argsort(normal_axes(dims, x.rank)).tolist()
+    return View(lambda x: permuted(x, dims), lambda _, new: permuted(new, inverse))
+
+
+@rule("transpose")
+def _transpose(x: Val, dim0: int, dim1: int) -> View:
+    return View(lambda x: swapped(x, dim0, dim1), lambda _, new: swapped(new, dim0, dim1))
+
+
+@rule("t numpy_T")
+def _reverse_axes(x: Val) -> View:
+    return _permute(x, range(x.rank)[::-1])
+
+
+@rule("mT")
+def _matrix_transpose(x: Val) -> View:
+    return _transpose(x, -2, -1)
+
+
+@rule("expand broadcast_to")
+def _expand(x: Val, size: Sequence[Size], implicit: bool = False) -> View:
+    require(len(size) >= x.rank, f"at least {x.rank} sizes", len(size))
+    shape = [x.size(axis) if n == -1 else n for axis, n in enumerate(size, -len(size))]
+    if not any(isinstance(n, Val) for n in shape) and count_of(shape) == x.spec.size:
+        return _reshaping(lambda x: expanded(x, shape))
+    return View(lambda x: expanded(x, shape), None)
+
+
+@rule("expand_as")
+def _expand_as(x: Val, other: Val) -> View:
+    return _expand(x, other.shape)
+
+
+def _clamped(bound: Size, length: Size) -> Size:
+    if isinstance(bound, Val):
+        bound = where(bound < 0, bound + length, bound)
+    elif bound < 0:
+        bound = bound + length
+    return settled(least(greatest(bound, 0), length))  # type: ignore[return-value]
+
+
+@rule("slice_scatter")
+def _with_slice(
+    x: Val,
+    src: Val,
+    dim: int = 0,
+    start: Size | None = None,
+    end: Size | None = None,
+    step: int = 1,
+) -> Val:
+    axis, src = x.axis(dim), src.to(x.dtype)
+    length = x.size(axis)
+    first = _clamped(0 if start is None else start, length)
+    last = greatest(first, _clamped(END if end is None else end, length))
+    if src.dims[axis] == 0:
+        return x
+    if step == 1:
+        before = [] if first == 0 else [sliced(x, axis, 0, first)]
+        after = [] if last == x.dims[axis] else [sliced(x, axis, last)]
+        return joined([*before, src, *after], axis) if before or after else src
+    offsets = positions(x, length) - first
+    is_inside = (offsets >= 0) & (offsets < last - first) & equal(offsets % step, 0)
+    spread = taken(src, axis, where(is_inside, offsets // step, 0))
+    return where(along(is_inside, axis, x.rank), spread, x)
+
+
+@rule("slice")
+def _slice(
+    x: Val, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
+) -> View:
+    require(step > 0, "a positive step", step)
+    axis, bounds = (
+        normal_axis(dim, x.rank),
+        (0 if start is None else start, END if end is None else end),
+    )
+    return View(
+        lambda x: sliced(x, axis, *bounds, step),
+        lambda old, new: _with_slice(old, new, axis, start, end, step),
+    )
+
+
+@rule("narrow")
+def _narrow(x: Val, dim: int, start: Size, length: Size) -> View:
+    first = _clamped(start, x.size(dim))
+    if isinstance(size := x.dims[dim], int) and isinstance(first + length, int):
+        require(0 <= length <= size - first, f"a length of at most {size - first}", length)
+    if isinstance(first, Val) and isinstance(length, int):  # its size stays static
+        axis, view = x.axis(dim), _slice(x, dim, first, first + length)
+        return replace(view, read=lambda x: taken(x, axis, positions(x, length) + first))
+    return _slice(x, dim, first, first + length)
+
+
+@rule("select_scatter")
+def _with_element(x: Val, src: Val, dim: int, index: Size) -> Val:
+    axis = x.axis(dim)
+    src = unsqueezed(src, axis)
+    if isinstance(index, int):
+        return _with_slice(x, src, axis, index, index + 1 or None)
+    # Reading the position makes an index that is out of range an error.
+    places = positions(x, x.size(axis))
+    return where(along(equal(places, taken(places, 0, index)), axis, x.rank), src.to(x.dtype), x)
+
+
+@rule("select")
+def _select(x: Val, dim: int, index: Size) -> View:
+    axis = normal_axis(dim, x.rank)
+    if isinstance(index, int) and isinstance(length := x.dims[axis], int):
+        require(-length <= index < length, f"an index in [{-length}, {length - 1}]", index)
+    return View(
+        lambda x: taken(x, axis, index), lambda old, new: _with_element(old, new, axis, index)
+    )
+
+
+def _static_size(x: Val, dim: int) -> int:
+    if not isinstance(size := x.size(dim), int):
+        raise Unsupported("along a dynamic axis")
+    return size
+
+
+@rule("unbind")
+def _unbind(x: Val, dim: int = 0) -> list[View]:
+    return [_select(x, dim, index) for index in range(_static_size(x, dim))]
+
+
+@rule("split_with_sizes unsafe_split_with_sizes")
+def _split_with_sizes(x: Val, split_sizes: Sequence[Size], dim: int = 0) -> list[View]:
+    ends, length = [0, *accumulate(split_sizes)], x.size(dim)
+    if isinstance(ends[-1], int) and isinstance(length, int):
+        require(ends[-1] == length, f"sizes that add up to {length}", list(split_sizes))
+    return [_slice(x, dim, start, end) for start, end in pairwise(ends)]
+
+
+@rule("split unsafe_split")
+def _split(
+    x: Val,
+    split_size: Sequence[Size] | Size = (),
+    dim: int = 0,
+    split_sizes: Sequence[Size] | None = None,
+) -> list[View]:
+    if not isinstance(split_size, Val | int):
+        return _split_with_sizes(x, split_size if split_sizes is None else split_sizes, dim)
+    if isinstance(split_size, Val):
+        raise Unsupported("into a number of pieces that is known only at run time")
+    if not (length := _static_size(x, dim)):
+        return [SAME]
+    require(split_size > 0, "a positive size", split_size)
+    return [_slice(x, dim, start, start + split_size) for start in range(0, length, split_size)]
+
+
+@rule("chunk unsafe_chunk")
+def _chunk(x: Val, chunks: int, dim: int = 0) -> list[View]:
+    require(chunks > 0, "a positive number of chunks", chunks)
+    length = _static_size(x, dim)
+    return _split(x, ceil_div(length, chunks), dim) if length else [SAME] * chunks
+
+
+@rule("unfold")
+def _unfold(x: Val, dimension: int, size: int, step: int) -> View:
+    unsupported_if(x.rank == 0, "of a tensor of rank 0")
+    axis = x.axis(dimension)
+    order = [each for each in range(x.rank + 1) if each != axis + 1] + [axis + 1]
+
+    def read(x: Val) -> Val:
+        starts = positions(x, (x.size(axis) - size) // step + 1) * step
+        return permuted(taken(x, axis, unsqueezed(starts, 1) + positions(x, size)), order)
+
+    return View(read, None)
+
+
+@rule("diagonal")
+def _diagonal(x: Val, offset: int = 0, dim1: int = 0, dim2: int = 1) -> View:
+    pair = normal_axes([dim1, dim2], x.rank)
+    square = _permute(x, [*(axis for axis in range(x.rank) if axis not in pair), *pair])
+    rows, columns = (_static_size(x, axis) for axis in pair)
+    length = len(range(max(-offset, 0), min(rows, columns - offset)))
+    start = offset if offset >= 0 else -offset * columns
+    bounds = -1, start, start + length * (columns + 1), columns + 1
+
+    def flat(x: Val) -> Val:
+        y = square.read(x)
+        return reshaped(y, [*y.shape[:-2], rows * columns])
+
+    def write(old: Val, new: Val) -> Val:
+        assert square.write is not None
+        whole = _with_slice(flat(old), new, *bounds)
+        return square.write(old, reshaped(whole, [*whole.shape[:-1], rows, columns]))
+
+    return View(lambda x: sliced(flat(x), x.rank - 2, *bounds[1:]), write)
+
+
+@rule("diagonal_scatter")
+def _with_diagonal(x: Val, src: Val, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Val:
+    write = _diagonal(x, offset, dim1, dim2).write
+    assert write is not None
+    return write(x, src)
+
+
+@rule("alias detach lift_fresh resolve_conj resolve_neg cpu prim::data")
+def _alias(x: Val) -> View:
+    return replace(SAME)  # another tensor, on the same memory
+
+
+@rule("contiguous")
+def _contiguous(x: Val) -> View:
+    return replace(SAME, may_copy=True)
+
+
+@rule("clone lift_fresh_copy")
+def _clone(x: Val) -> Val:
+    return x
+
+
+@rule("to type_as")
+def _to(
+    x: Val, dtype: DType | None = None, other: Val | None = None, copy: bool = False
+) -> Val | View:
+    dtype = dtype if other is None else other.dtype
+    return SAME if dtype in (None, x.dtype) and not copy else x.to(dtype)
+
+
+@rule("_to_copy")
+def _to_copy(x: Val, dtype: DType | None = None) -> Val:
+    return x.to(dtype)
+
+
+@rule("copy")
+def _copy(x: Val, src: Val) -> Val:
+    surplus = range(max(src.rank - x.rank, 0))
+    return expanded(squeezed(src, *surplus).to(x.dtype), x.shape)

@@ -1,0 +1,248 @@
+"""`torch.compile(backend="ge_mlir")`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch_cases import assert_same, eager, tensors
+
+import ge_mlir
+from ge_mlir.dynamo import watching
+
+(X,) = tensors("3x80")
+
+
+@pytest.fixture(autouse=True)
+def fresh_start():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+def compiled(model, dynamic=None, **options):
+    """The compiled model, and a list that gains each compilation's result."""
+    results = []
+    options |= {"on_compile": results.append, "jobs": 1}
+    return torch.compile(model, backend="ge_mlir", dynamic=dynamic, options=options), results
+
+
+def agree(ours, theirs, *inputs):
+    assert_same(eager(ours, inputs), eager(theirs, inputs))
+
+
+def network():
+    return nn.Sequential(nn.Linear(80, 80), nn.BatchNorm1d(80), nn.ReLU()).eval()
+
+
+def mapped(model, folder):
+    torch.save(model.state_dict(), folder / "weights.pt")
+    model.load_state_dict(torch.load(folder / "weights.pt", mmap=True), assign=True)
+
+
+def foreign(model, folder):
+    model[0].weight.data = torch.from_numpy(model[0].weight.detach().numpy().copy())
+
+
+CHANGES = {
+    "in place": lambda m: m[0].weight.mul_(2),
+    "one element through data": lambda m: m[0].weight.data[7, 9].add_(50),
+    "through numpy": lambda m: m[0].weight.detach().numpy().__setitem__((7, 9), 50),
+    "new data": lambda m: setattr(m[0].weight, "data", torch.randn(80, 80)),
+    "new parameter": lambda m: setattr(m[0], "weight", nn.Parameter(torch.randn(80, 80))),
+    "state dict": lambda m: m.load_state_dict(network().state_dict()),
+    "buffer": lambda m: m[1].running_mean.data.add_(1),
+}
+
+
+@pytest.mark.parametrize(
+    "house", [lambda *_: None, mapped, foreign], ids=["own", "mapped", "foreign"]
+)
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_weights_are_packed_once_and_a_change_is_seen(change, house, tmp_path):
+    house(model := network(), tmp_path)
+    ours, results = compiled(model)
+    for _ in range(3):
+        agree(ours, model, X)
+    assert len(results) == 1 and len(results[0].program.inputs) == 1
+    before = eager(model, [X])
+    with torch.no_grad():
+        change(model)
+    assert not np.allclose(before, eager(model, [X]))
+    for _ in range(2):
+        agree(ours, model, X)
+    assert len(results) == 2
+
+
+@pytest.mark.parametrize("house", [lambda *_: None, mapped], ids=["own", "mapped"])
+def test_unchanged_weights_are_not_read(house, tmp_path, monkeypatch):
+    if house is mapped and not watching._shows_written_pages():
+        pytest.skip("this system does not show which pages were written")
+    house(model := network(), tmp_path)
+    watch = watching.Watch([model[0].weight])
+    monkeypatch.delattr(watching.zlib, "crc32")
+    assert watch.changed() == []
+
+
+def test_two_watchers_both_see_a_change():
+    weight = torch.zeros(100, 100)
+    watches = [watching.Watch([weight]), watching.Watch([weight])]
+    weight.data[3, 3] = 1
+    assert [watch.changed() for watch in watches] == [[0], [0]]
+
+
+def test_a_dense_write_through_an_earlier_array_is_seen():
+    weight = torch.zeros(100, 100)
+    array, watch = weight.numpy(), watching.Watch([weight])
+    array += 0.1
+    assert watch.changed() == [0]
+
+
+def test_a_weight_that_keeps_changing_becomes_an_input():
+    ours, results = compiled(model := network())
+    for _ in range(6):
+        agree(ours, model, X)
+        model[0].weight.data.mul_(1.1)
+    assert [len(result.program.inputs) for result in results] == [1, 1, 2]
+
+
+def test_modules_of_one_class_keep_their_own_weights():
+    models, results = [network(), network()], []
+    options = {"on_compile": results.append}
+    for model in models * 2:
+        agree(torch.compile(model, backend="ge_mlir", options=options), model, X)
+    assert len(results) == 2
+
+
+def test_dynamic_shapes_share_one_import():
+    ours, results = compiled(model := network(), dynamic=True)
+    for rows in (2, 5, 7):
+        agree(ours, model, torch.randn(rows, 80))
+    assert len(results) == 1 and results[0].fallbacks == []
+
+
+def test_an_op_that_needs_static_shapes_gets_them():
+    def function(x, n):
+        return x.chunk(2)[0] * n + torch.roll(x, 1, 0).diagonal().sum(), x.shape[0] + n
+
+    ours, _ = compiled(function, dynamic=True)
+    for rows, n in ((4, 3), (6, 3), (6, 5)):
+        agree(ours, function, torch.randn(rows, 3), n)
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x):
+        self.calls += 1
+        x[0].mul_(2)
+        return x.sum() + self.calls
+
+
+def test_changed_inputs_and_buffers_are_written_back():
+    (ours, results), x = compiled(model := Counting()), torch.ones(2, 2)
+    assert [ours(x).item(), ours(x).item()] == [7, 12]
+    assert x.tolist() == [[4, 4], [1, 1]] and model.calls == 2 and len(results) == 1
+
+
+def test_results_have_torchs_strides_and_aliases():
+    def function(x):
+        y = x.t() + 1
+        return y, y[2:, 1], x[1:], x.view(3, 4, 4, 5).contiguous(memory_format=torch.channels_last)
+
+    found, expected = compiled(function)[0](X), function(X)
+    assert [y.stride() for y in found] == [y.stride() for y in expected]
+    assert all(map(torch.equal, found, expected))
+    assert torch._C._is_alias_of(found[0], found[1]) and torch._C._is_alias_of(found[2], X)
+
+
+def test_tensors_cross_without_copies(monkeypatch):
+    seen, run = [], ge_mlir.Program.run
+
+    def spy(program, inputs, threads):
+        seen.extend([*inputs, *(outputs := run(program, inputs, threads))])
+        return outputs
+
+    monkeypatch.setattr(ge_mlir.Program, "run", spy)
+    y = compiled(lambda x: x * 2)[0](X)
+    assert [array.ctypes.data for array in seen] == [X.data_ptr(), y.data_ptr()]
+
+
+def test_graph_breaks_and_strided_inputs():
+    def function(x):
+        y = x.sin()
+        return (y * 2 if y.sum().item() > 0 else y - 1).t().reshape(-1)
+
+    ours, _ = compiled(function)
+    for x in (X.abs(), -X.abs(), X.t()[::2], X[:1].expand(3, 80), X[:0]):
+        agree(ours, function, x)
+
+
+def test_inference_mode():
+    with torch.inference_mode():
+        ours, _ = compiled(model := network())
+        agree(ours, model, X)
+        model[0].weight[1, 2] = 9
+        agree(ours, model, X)
+
+
+def test_forward_works_with_gradients_on_and_backward_says_why_not():
+    ours, _ = compiled(model := network())
+    y = ours(X)
+    assert torch.allclose(y, model(X), atol=1e-5)
+    with pytest.raises(ge_mlir.GeError, match="for inference, and computes no gradients"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(80)])
+def test_training_mode_is_refused(layer):
+    with pytest.raises(ge_mlir.GeError, match=r"training mode; call \.eval\(\)"):
+        compiled(nn.Sequential(layer))[0](X)
+
+
+def test_an_assertion_is_kept():
+    def function(x):
+        torch._assert_async(x.sum() > 0, "not positive")
+        return x + 1
+
+    ours, _ = compiled(function)
+    agree(ours, function, X.abs())
+    with pytest.raises(RuntimeError, match="not positive"):
+        ours(-X.abs())
+
+
+def test_unsupported_ops_are_listed():
+    with pytest.raises(
+        ge_mlir.GeError, match=r"(?s)2 unsupported ops.*lgamma: 1 call, at .*py:\d+"
+    ):
+        compiled(lambda x: x.lgamma() + x.digamma())[0](X)
+
+
+def test_steps_by_numpy_are_reported():
+    with pytest.warns(UserWarning, match="run by NumPy: .*TopK"):
+        compiled(lambda x: x.topk(2)[0])[0](X)
+
+
+def test_an_unknown_option():
+    with pytest.raises(Exception, match="no option 'dumpdir'; did you mean 'dump_dir'"):
+        compiled(lambda x: x + 1, dumpdir="x")[0](X)
+
+
+def test_ge_passes_run_and_cat_arrives_as_concat_v2(monkeypatch, tmp_path):
+    from ge_mlir.cann import load_plugins
+
+    example = Path(__file__).parents[3] / "examples" / "move_relu_before_concat.py"
+    monkeypatch.setenv("ASCEND_GE_PY_PASS_PATH", str(example))
+
+    def function(x, y):
+        return torch.cat([x, y]).relu()
+
+    try:
+        agree(compiled(function, dump_dir=tmp_path)[0], function, X, -X)
+    finally:
+        load_plugins([])
+    first, second, *_ = sorted(tmp_path.glob("graph_*/passes/*.mlir"))
+    assert "ge.ConcatV2" in first.read_text() and "Relu" in second.name
+    assert [path.read_text().count("ge.Relu") for path in (first, second)] == [1, 2]

@@ -1,0 +1,407 @@
+"""What `from_torch` and the commands take: objects, methods, files and printed graphs."""
+
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch_cases import arrays, assert_same, eager, quietly, script, tensors, trace
+
+import ge_mlir
+from ge_mlir.cli import compile as ge_compile
+from ge_mlir.cli import opt as ge_opt
+from ge_mlir.cli import run as ge_run
+from ge_mlir.dialects.ge import signature
+from ge_mlir.dialects.ge.location import location_of, node_name
+
+X, Y, IDS = tensors("2x4 5x4 2x3l")
+HEAD = "graph(%x : Float(2, 4)):"
+
+
+def names(module):
+    return [function.sym_name.data for function in signature.functions(module)]
+
+
+def agree(module, function, *inputs, entry=None):
+    assert_same(ge_mlir.evaluate(module, arrays(inputs), entry=entry), eager(function, inputs))
+
+
+class Coder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 50)
+        self.eval()
+
+    def forward(self, x):
+        return F.relu(self.layer(x))
+
+    @torch.jit.export
+    def encode(self, rows):
+        return self.layer(rows).mean(0)
+
+    @torch.jit.ignore
+    def describe(self, x):
+        return x
+
+
+def test_each_exported_method_is_a_function():
+    module = ge_mlir.from_torch(script(model := Coder()), X)
+    assert names(module) == ["forward", "encode"]
+    agree(module, model, X)
+    program = ge_mlir.compile(module, entry="encode").require_program()
+    assert_same(program.run({"rows": Y.numpy()}), eager(model.encode, [Y]))
+
+
+def test_examples_by_method_and_by_entry():
+    scripted = script(model := Coder())
+    agree(
+        ge_mlir.from_torch(scripted, {"forward": X, "encode": (Y[0],)}),
+        model.encode,
+        Y[0],
+        entry="encode",
+    )
+    alone = ge_mlir.from_torch(scripted, {"rows": Y}, entry="encode")
+    assert names(alone) == ["encode"]
+    agree(alone, model.encode, Y)
+
+
+def test_trace_module():
+    class Plain(nn.Linear):
+        def encode(self, rows):
+            return self(rows).mean(0)
+
+    model = Plain(4, 3).eval()
+    traced = quietly(torch.jit.trace_module, model, {"forward": X, "encode": Y})
+    module = ge_mlir.from_torch(traced)
+    assert names(module) == ["forward", "encode"]
+    agree(module, model.encode, Y, entry="encode")
+
+
+def test_weights_are_named_shared_and_copied():
+    module = ge_mlir.from_torch(script(model := Coder()), X)
+    weights = [op for op in module.walk() if node_name(op) == "layer.weight"]
+    assert len(weights) == 2 and weights[0].blob is weights[1].blob
+    expected = eager(model, [X])
+    model.layer.weight.data.zero_()
+    assert_same(ge_mlir.evaluate(module, arrays(X)), expected)
+
+
+@pytest.mark.parametrize(
+    "capture", [script, lambda m: trace(m, X), lambda m: torch.export.export(m, (X,))]
+)
+def test_locations_are_the_users_lines(capture):
+    module = ge_mlir.from_torch(capture(Coder()), (X,))
+    places = {op.name: location_of(op) for op in signature.entry_function(module).walk()}
+    for name in ("ge.Relu", "ge.MatMulV2"):
+        assert (places[name].file, places[name].line) == (
+            __file__,
+            Coder.forward.__code__.co_firstlineno + 1,
+        )
+
+
+class CallsIgnored(Coder):
+    def forward(self, x):
+        return self.describe(x)
+
+
+class CallsUnused(Coder):
+    @torch.jit.unused
+    def draw(self, x):
+        return x
+
+    def forward(self, x):
+        return self.draw(x)
+
+
+class HasBadMethod(Coder):
+    @torch.jit.export
+    def report(self, x):
+        return self.describe(x)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (CallsIgnored, "calls 'describe', which is not TorchScript"),
+        (CallsUnused, "@torch.jit.unused"),
+    ],
+)
+def test_a_call_to_a_method_without_a_graph(model, message):
+    with pytest.raises(ge_mlir.GeError, match=message):
+        ge_mlir.from_torch(script(model()), X)
+
+
+def test_a_method_that_cannot_be_imported_is_left_out_aloud():
+    with pytest.warns(UserWarning, match="the method 'report' is left out.*'describe'"):
+        assert names(ge_mlir.from_torch(script(HasBadMethod()), X)) == ["forward", "encode"]
+
+
+class Pair(NamedTuple):
+    low: torch.Tensor
+    high: torch.Tensor
+
+
+@script
+class Scale:
+    def __init__(self, factor: float):
+        self.factor = factor
+
+    def apply(self, x):
+        return x * self.factor
+
+
+def test_lists_tuples_dicts_and_classes():
+    def function(
+        xs: list[torch.Tensor],
+        named: dict[str, torch.Tensor],
+        bias: torch.Tensor | None,
+        mode: str,
+    ):
+        sizes = [x.size(-1) for x in xs]
+        with torch.no_grad():
+            total = torch.cat(xs[::-1]).sum(0) * max(sizes) / len(xs) ** 0.5
+        for key, value in named.items():
+            total = total + value * len(key)
+        if bias is not None or mode == "other":
+            total = -total
+        return Pair(Scale(0.5).apply(total), total.view(sizes[:1] + [1]))  # noqa: RUF005
+
+    inputs = [X, Y], {"shift": X[0]}, None, "plain"
+    module = ge_mlir.from_torch(script(function), inputs)
+    entry = signature.entry_function(module)
+    assert signature.input_names(entry) == ["xs.0", "xs.1", "named.shift"]
+    assert signature.output_names(entry) == ["low", "high"]
+    assert_same(ge_mlir.evaluate(module, arrays(inputs[:2])), arrays(function(*inputs)))
+
+
+def test_unsupported_ops_come_in_one_error():
+    def function(x):
+        y = x.lgamma()
+        if y.sum() > 0:
+            y = (y + 1).lgamma().digamma()
+        return torch.stack([y, torch.rand_like(x)]), F.max_pool1d(x, 2, return_indices=True)[1] + 1
+
+    with pytest.raises(ge_mlir.GeError) as caught:
+        ge_mlir.from_torch(script(function), X)
+    line = function.__code__.co_firstlineno
+    assert caught.value.message.splitlines() == [
+        "the model uses 4 unsupported ops:",
+        f"  aten::lgamma: 2 calls, at {__file__}:{line + 1}, {__file__}:{line + 3}",
+        f"  aten::digamma: 1 call, at {__file__}:{line + 3}",
+        f"  aten::rand_like: 1 call, at {__file__}:{line + 4}",
+        f"  aten::add on the indices of max pooling: 1 call, at {__file__}:{line + 4}",
+    ]
+
+
+@pytest.mark.parametrize(
+    "capture", [script, lambda m: trace(m, X), lambda m: torch.export.export(m, (X,))]
+)
+@pytest.mark.parametrize("layer", [nn.Dropout, lambda: nn.BatchNorm1d(4)])
+def test_training_mode(layer, capture):
+    with pytest.raises(ge_mlir.GeError, match=r"training mode; call \.eval\(\)"):
+        ge_mlir.from_torch(capture(nn.Sequential(layer())), (X,))
+
+
+def test_training_mode_that_changes_nothing_is_a_warning():
+    with pytest.warns(UserWarning, match=r"training mode.*call \.eval\(\)"):
+        agree(ge_mlir.from_torch(script(model := Coder().train()), X), model, X)
+
+
+@pytest.mark.parametrize(
+    ("examples", "options", "message"),
+    [
+        (None, {}, "expected example inputs for 'forward'"),
+        ((X, X), {}, r"at most 1 example input \(x\) for 'forward', found 2"),
+        ((), {}, "expected an example of the input 'x'"),
+        ({"y": X}, {}, "there is no input 'y'"),
+        (("text",), {}, "example of 'x' to be a Tensor, found str"),
+        (X.to(torch.complex64), {}, "found torch.complex64"),
+        (X.to_sparse(), {}, "expected a dense tensor"),
+        (X[:, :3], {}, r"aten::linear: expected"),
+        (X, {"entry": "encod"}, "there is no method 'encod'.*did you mean 'encode'"),
+    ],
+)
+def test_bad_examples(examples, options, message):
+    with pytest.raises(ge_mlir.GeError, match=message):
+        ge_mlir.from_torch(script(Coder()), examples, **options)
+
+
+def test_a_plain_module_is_refused():
+    with pytest.raises(ge_mlir.GeError, match=r"found Coder; pass it through torch\.jit\.trace"):
+        ge_mlir.from_torch(Coder(), X)
+
+
+def saved(path, source):
+    save = torch.export.save if path.suffix == ".pt2" else torch.jit.save
+    with path.open("wb") as file:
+        quietly(save, source, file)
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "capture", "flags"),
+    [
+        ("模型 1.PT", lambda m: trace(m, X), []),
+        ("scripted.pt", script, ["--input-shape", "x=2x4"]),
+        ("exported.pt2", lambda m: torch.export.export(m, (X,)), []),
+    ],
+)
+def test_files_in_the_commands(name, capture, flags, tmp_path):
+    path = saved(tmp_path / name, capture(model := Coder()))
+    np.save(tmp_path / "x.npy", X.numpy())
+    gem, onnx, out = (str(tmp_path / each) for each in ("m.gem", "m.onnx", "y.npy"))
+    assert ge_compile.main([path, "-o", gem, "-j1", *flags]) == 0
+    assert ge_opt.main([path, "--optimize", "--verify-numerics", "-o", onnx, *flags]) == 0
+    for source in ([gem], [onnx], [path, *flags]):
+        assert ge_run.main([*source, "--input", f"x={tmp_path}/x.npy", "-o", out, "--verify"]) == 0
+        assert_same([np.load(out)], eager(model, [X]))
+
+
+def test_entry_in_the_commands(tmp_path, capsys):
+    path = saved(tmp_path / "m.pt", script(Coder()))
+    flags = ["--entry", "encode", "--input-shape", "rows=5x4"]
+    assert ge_opt.main([path, *flags]) == ge_run.main([path, *flags]) == 0
+    out = capsys.readouterr().out
+    assert "@encode" in out and "@forward" not in out and "output0: tensor<50xf32>" in out
+
+
+def test_the_types_of_inputs(tmp_path, capsys):
+    path = saved(tmp_path / "m.pt", script(model := nn.Embedding(5, 2).eval()))
+    agree(ge_mlir.load(path, {"input": (2, 3)}), model, IDS)
+    assert ge_opt.main([path, "--input-shape", "input=7xi32"]) == 0
+    assert "tensor<7xi32>" in capsys.readouterr().out
+    assert ge_opt.main([path, "--input-shape", "input=7xf16"]) == 1
+    assert "expected indices that are integers" in capsys.readouterr().err
+
+
+def cut_short(path):
+    saved(path, trace(Coder(), X))
+    path.write_bytes(path.read_bytes()[:900])
+
+
+def spoilt(path):
+    saved(path, trace(Coder(), X))
+    path.write_bytes(path.read_bytes().replace(b"data.pkl", b"data.pkx"))
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (
+            lambda path: torch.save(Coder().state_dict(), path),
+            "holds a state dict.*torch.jit.trace",
+        ),
+        (
+            lambda path: torch.save({}, path, _use_new_zipfile_serialization=False),
+            "holds a state dict",
+        ),
+        (lambda path: saved(path, script(Coder())), "no shape for its input 'x'.*--input-shape x="),
+        (lambda path: path.write_bytes(b""), "found an empty file"),
+        (lambda path: path.write_text("version https://git-lfs.example/v1"), "Git LFS pointer"),
+        (cut_short, "damaged or of another kind"),
+        (spoilt, "torch cannot load the file"),
+        (lambda path: None, "cannot read the file"),
+    ],
+)
+def test_bad_files(write, message, tmp_path):
+    write(path := tmp_path / "m.pt")
+    with pytest.raises(ge_mlir.GeError, match=message) as caught:
+        ge_mlir.load(path)
+    assert caught.value.location.file == str(path)
+
+
+def test_torch_files_are_not_written(tmp_path):
+    with pytest.raises(ge_mlir.GeError, match="only read"):
+        ge_mlir.save(ge_mlir.from_torch(trace(Coder(), X)), tmp_path / "m.pt")
+
+
+def loops(x, n: int):
+    for i in range(n):
+        x = F.softmax(x, -1) * 1e-3 if x.sum() > i else x.view([4, 2]).t() + float("inf")
+    print("done, (really) # no comment")
+    return x, [x.size(0), 2]
+
+
+class Weightless(nn.Module):
+    def forward(self, x):
+        return torch.cat([x, x * 0.25 + 3], 1).relu()
+
+
+@pytest.mark.filterwarnings("ignore:.*(is taken to be|print)")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_printed_graphs(encoding, tmp_path):
+    def read(graph, shapes=None):
+        (path := tmp_path / "g.tsir").write_text(f"\n{graph}\n", encoding, newline="\r\n")
+        return ge_mlir.load(path, shapes)
+
+    for graph in (script(loops).graph, script(loops).inlined_graph):
+        agree(read(graph, {"x": (2, 4)}), loops, X, 3)
+    agree(read(trace(Weightless(), X).graph), Weightless(), X)
+    agree(read(trace(nn.Sequential(Weightless()), X).inlined_graph), Weightless(), X)
+
+
+def test_a_printed_graph_with_weights(tmp_path):
+    for source in (trace(Coder(), X), trace(lambda x: x + Y[0], X)):
+        (path := tmp_path / "g.tsir").write_text(str(source.graph))
+        with pytest.raises(ge_mlir.GeError, match=r"save the module by torch\.jit\.save"):
+            ge_mlir.load(path)
+
+
+def test_a_rounded_constant_is_reported(tmp_path):
+    (path := tmp_path / "g.tsir").write_text(str(trace(lambda x: x * (1 / 3), X).graph))
+    with pytest.warns(UserWarning, match=r"g\.tsir:2:1: warning: .* 0\.333333 to 6 digits"):
+        agree(ge_mlir.load(path), lambda x: x * 0.333333, X)
+
+
+def test_without_torch(tmp_path):
+    code = (
+        "import sys; import ge_mlir.cli.opt as opt; assert 'torch' not in sys.modules; "
+        "sys.modules['torch'] = None; sys.exit(opt.main(['m.pt']))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (
+        done.returncode == 1
+        and "m.pt: error: " in done.stderr
+        and "pip install torch" in done.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([], r"1:1: error: expected 'graph\(\.\.\.\):', found the end of the file"),
+        (["def f(x):"], r"1:1: error: expected 'graph\(\.\.\.\):', found 'def f"),
+        (["graph(%x : Tensor,"], "1:1: error: expected a closing bracket"),
+        (["graph(x):"], "expected '%name : type', found 'x'"),
+        ([HEAD], "expected the graph's results, found the end"),
+        ([HEAD, "return (%y)"], "2:1: error: the value '%y' is not defined"),
+        ([HEAD, "y = relu x"], "2:1: error: expected a node such as"),
+        ([HEAD, "return (%x)", "more"], "3:1: error: expected the end of the file, found 'more'"),
+        ([HEAD, "%y : Tensor = prim::If(%x)", "return (%y)"], "of this prim::If do not agree"),
+        (
+            [HEAD, "%y : int = prim::Constant[value=z]()", "return (%y)"],
+            "cannot read the attributes 'value=z'",
+        ),
+        (
+            [HEAD, "%y : Tensor = aten::relu(%x, %x, %x)", "return (%y)"],
+            "aten::relu: 1 call, at .*g.tsir:2",
+        ),
+        (
+            [
+                HEAD,
+                '%f : Function = prim::Constant[name="own"]()',
+                "%y : Tensor = prim::CallFunction(%f, %x)",
+                "return (%y)",
+            ],
+            "does not hold the function 'own'; print the graph's inlined_graph",
+        ),
+    ],
+)
+def test_bad_text(lines, message, tmp_path):
+    (path := tmp_path / "g.tsir").write_text("\n".join(lines))
+    with pytest.raises(ge_mlir.GeError, match=message):
+        ge_mlir.load(path)
