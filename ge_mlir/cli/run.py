@@ -66,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.seed < 0:
         parser.error(f"argument --seed: expected 0 or more, found {options.seed}")
     if _is_program(options.model):
+        if options.emulate and options.target == "ptx":
+            options.target = parser.get_default("target")  # it says no more than --emulate does
         for name in ("jobs", "target", "arch", "entry", "dump_dir", "disable", "kernel"):
             if getattr(options, name) != parser.get_default(name):
                 parser.error(
