@@ -78,9 +78,7 @@ def main():
     torch.set_grad_enabled(False)
     if options.time_first_call:
         return print(time_first_call(options.names[0], options.time_first_call))
-    print(
-        "| Model | threads | eager, ms | traced | ratio | torch.compile | ratio | error | NumPy steps |"
-    )
+    print("| Model | threads | eager, ms | traced | ratio | compiled | ratio | error | by NumPy |")
     print("|---" * 9 + "|")
     ratios = []
     for name in options.names:

@@ -15,6 +15,12 @@ Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
 """Arrays by input name, or in order."""
 
 
+class UnknownInput(GeError):
+    """`known` holds the names that there are."""
+
+    known: Sequence[str] = ()
+
+
 class TypedShape(tuple[int, ...]):
     """A shape that was given with an element type, as `1x128xi64` is."""
 
@@ -59,7 +65,9 @@ def check_input_names(given: Mapping[str, object], names: Sequence[str]) -> None
         if name not in names:
             known = ", ".join(f"'{known}'" for known in names) or "none"
             hint = suggestion(str(name), names)
-            raise GeError(f"there is no input '{name}': the inputs are {known}{hint}")
+            error = UnknownInput(f"there is no input '{name}': the inputs are {known}{hint}")
+            error.known = names
+            raise error
 
 
 def check_input_shape(name: str, spec: Spec, shape: Sequence[int], sizes: dict[Dim, int]) -> None:

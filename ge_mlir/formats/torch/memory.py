@@ -136,7 +136,7 @@ class Memory:
         if place := self.foreign_write(storage):
             raise GeError(
                 f"cannot tell whether the in-place op{_at(place)} changed this tensor: "
-                "sharing memory with it depends on strides or on the path taken; clone() before that op"
+                "that depends on strides or on the path taken; clone() before that op"
             )
 
     def write(self, tensor: Tensor, value: Val) -> None:

@@ -14,8 +14,10 @@ from ge_mlir.formats.torch.values import Val, equal, op, where
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 
-TRAINING = "the model is in training mode; call .eval() on it before you trace, script, export or "
+TRAINING = (
+    "the model is in training mode; call .eval() on it before you trace, script, export or "
     "compile it"
+)
 
 _PLAIN: dict[str, type[ge.GeOp]] = {
     "relu": ge.Relu,
