@@ -10,21 +10,30 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from xdsl.dialects.builtin import ModuleOp
+
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import show
 from ge_mlir.cli.compile_options import compile_source, read_source
 from ge_mlir.cli.many_options import warn_of_unused_shapes
+from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.batch import Receipt, SharedJobs, output_names, stamps
 from ge_mlir.driver.compilation import CompilationResult
 from ge_mlir.driver.executors import open_executor
-from ge_mlir.driver.listed_modules import own_shapes
-from ge_mlir.driver.model_lists import ListedModel, attempt, only_model_in, read_model_list
+from ge_mlir.driver.model_lists import (
+    ListedModel,
+    Shapes,
+    attempt,
+    only_model_in,
+    read_model_list,
+    with_own_shapes,
+)
 from ge_mlir.driver.tasks import warm_up
 from ge_mlir.mining import samples
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted
-from ge_mlir.support.files import make_folder
+from ge_mlir.support.files import make_folder, plugin_paths
 from ge_mlir.support.weights import weight_files_opened
 
 _COMMAND = "ge-compile"
@@ -99,11 +108,9 @@ class _Batch:
             return _Row("skipped", str(output))
         jobs, sources = self._jobs, stamps([options.model])
         with weight_files_opened() as weight_files:
-            module = read_source(options)
+            module = with_own_shapes(partial(_read, options), dict(options.input_shape))
         sources = stamps(weight_files) | sources
-        shapes = own_shapes(module, dict(options.input_shape), options.entry)
-        options.input_shape = list(shapes.items())
-        self.used_shapes.update(shapes)
+        self.used_shapes.update(dict(options.input_shape))
         before = jobs.submitted
         result = compile_source(module, options, _COMMAND, options.stage, jobs)
         counts = len({g.kernel for g in result.groups if g.kernel}), jobs.submitted - before
@@ -114,6 +121,15 @@ class _Batch:
         result.program.save(output)
         receipt.write(sources)
         return _Row("compiled", f"{output}{_caveat(result)}", *counts)
+
+
+def _read(options: argparse.Namespace, shapes: Shapes) -> ModuleOp:
+    """The model. `options` are left with the shapes of its own inputs."""
+    options.input_shape = list(shapes.items())
+    module = read_source(options)
+    names = input_names(entry_function(module, options.entry)) if shapes else []
+    options.input_shape = [(name, shape) for name, shape in shapes.items() if name in names]
+    return module
 
 
 def _model_file(path: str) -> str:
@@ -129,7 +145,7 @@ def _model_file(path: str) -> str:
 
 
 def _plugin_stamps(options: argparse.Namespace) -> object:
-    paths = map(Path, plugins.plugin_paths(options.load_pass_plugin))
+    paths = map(Path, plugin_paths(options.load_pass_plugin))
     return stamps(file for path in paths for file in sorted(path.rglob("*.py")) or [path])
 
 

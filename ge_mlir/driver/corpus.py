@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge_mlir.driver.executors import open_executor, why_lost
-from ge_mlir.driver.model_lists import attempt, only_model_in
+from ge_mlir.driver.model_lists import Shapes, attempt, only_model_in, with_own_shapes
 from ge_mlir.mining import samples
 from ge_mlir.mining.trace import Match, Trace
 from ge_mlir.support.errors import Diagnostic, GeError, Location
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ReadOptions:
     match: Match = Match.OPS
-    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    input_shapes: Shapes = field(default_factory=dict)
     entry: str | None = None
 
     def load(self, file: Path) -> ModuleOp:
-        from ge_mlir.driver.listed_modules import load_listed
+        from ge_mlir.driver.api import load
 
-        return load_listed(file, self.input_shapes, self.entry)
+        return with_own_shapes(partial(load, file, entry=self.entry), self.input_shapes)
 
 
 @dataclass(frozen=True)

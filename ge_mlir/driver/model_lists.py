@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import file_errors, read_text
+from ge_mlir.support.inputs import UnknownInput
 
 T = TypeVar("T")
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
 _MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".mlir", ".air", ".pt", ".pth", ".pt2", ".tsir")
 
@@ -57,6 +59,14 @@ def only_model_in(folder: Path, alternatives: str = "") -> Path:
         message = f"expected a folder with {alternatives}one model file, found {names}"
         raise GeError(message, Location.of_file(folder))
     return found[0]
+
+
+def with_own_shapes(load: Callable[[Shapes], T], shapes: Shapes) -> T:
+    """Load a model with those shapes that name its inputs. The rest are for other models."""
+    try:
+        return load(shapes)
+    except UnknownInput as error:
+        return load({name: shape for name, shape in shapes.items() if name in error.known})
 
 
 def attempt(path: str, work: Callable[[], T]) -> T | GeError:

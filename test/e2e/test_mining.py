@@ -16,7 +16,7 @@ from onnx_models import feeds, parse
 from random_graphs import GraphMaker
 
 import ge_mlir
-from ge_mlir.cli import mine, opt, run
+from ge_mlir.cli import compile, mine, opt, run
 from ge_mlir.dialects.ge.signature import entry_function, functions
 from ge_mlir.mining.samples import read_sample
 from ge_mlir.mining.trace import Match
@@ -83,6 +83,20 @@ def test_a_sample_has_the_ops_and_edges_of_its_fx_graph(tmp_path):
     for step, node in zip(steps, calls, strict=True):
         expected = [source for source in node.all_input_nodes if source in calls]
         assert [producers[tensor] for tensor in step.operands if tensor in producers] == expected
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_torchs_files_are_mined_and_compiled_with_the_others(mined, capsys):
+    model, x = make_resnets.resnet("resnet18", width=4, side=64)
+    torch.jit.save(torch.jit.script(model), "scripted.pt")
+    onnx.save(parse("g (float[n] v) => (float[n] y) { y = Exp(v) }"), "other.onnx")
+    shapes = "--input-shape=x=1x3x64x64", "--input-shape=v=5"
+    scripted, _ = mined(["scripted.pt", "other.onnx"], *shapes)
+    assert sorted(len(pattern["ranges"]) for pattern in scripted["patterns"]) == [3, 5]
+    Path("list").write_text("scripted.pt\nother.onnx")
+    assert caller(capsys, compile)("--model-dirs-file", "list", "-j1", *shapes)[::2] == (0, "")
+    found = ge_mlir.load_program("scripted.gem").run([x.numpy()])
+    judge.assert_agree(found, [model(x).detach().numpy()])
 
 
 @pytest.mark.parametrize("flag", ["--outline-repeats", "--split-at=3,8,13,15,24"])
