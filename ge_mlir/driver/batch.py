@@ -62,7 +62,7 @@ def _names_for(path: str) -> list[str]:
     whole = Path(os.path.abspath(path))  # noqa: PTH100
     _, *folders = whole.parent.parts
     stem = model_name(path) or "model"
-    names = [stem, f"{whole.parent.name}-{stem}"]
+    names = [stem, "-".join([*folders[-1:], stem]), whole.name]
     return names + ["-".join([*folders[start:], whole.name]) for start in range(len(folders))[::-1]]
 
 

@@ -150,13 +150,13 @@ def test_models_of_one_name_get_as_much_of_their_paths_as_tells_them_apart():
     names = {
         "/r/a/model.onnx": "a-model",
         "/r/b/Model.onnx": "b-Model",
-        "/r/net.onnx": "r-net.onnx",
-        "/r/net.mlir": "r-net.mlir",
+        "/r/net.onnx": "net.onnx",
+        "/r/net.mlir": "net.mlir",
         "/r/p/v1/m.onnx": "p-v1-m.onnx",
         "/r/q/v1/m.onnx": "q-v1-m.onnx",
         "/r/alone.v2.onnx": "alone.v2",
-        "/x.onnx": "-x",
-        "/X.onnx": "-X_",
+        "/x.onnx": "x.onnx",
+        "/X.onnx": "X.onnx_",
     }
     assert output_names(list(names)) == list(names.values())
 
