@@ -5,18 +5,21 @@ from __future__ import annotations
 import html
 import shutil
 import subprocess
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from ge_mlir.driver.picture import COLOURS, PORT, Box, drawn_functions, picture_of
+from ge_mlir.driver.picture import COLOURS, PORT, Box, Picture, drawn_functions, picture_of
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg, file_errors, write_text
 
 _LONGEST_LINE = 80
-_MANY_BOXES = 1000
+_LONG_ARROWS = 6000
+_EFFORT = 2e7
+_LONGEST_ARROWS = 500_000
 _STYLE = (
     'graph [fontname="Helvetica", fontsize=10, fontcolor="#475569", ranksep=0.28, nodesep=0.3,'
     ' style="rounded,filled", color="#cbd5e1", fillcolor="#f8fafc", labeljust=l]',
@@ -45,7 +48,28 @@ def save_picture(module: ModuleOp, path: PathArg) -> None:
         if not (graphs := drawn_functions(module)):
             raise GeError("expected a graph to draw, found none")
         text, program = to_dot(graphs), graphviz_for(path)
-        write_text(path, text if program is None else _to_svg(text, program))
+        if program and (length := _arrow_length(picture_of(graphs))) > _LONGEST_ARROWS:
+            raise GeError(
+                f"too large for Graphviz: the arrows pass {length} layers in all, and the limit is "
+                f"{_LONGEST_ARROWS}; write a .dot file"
+            )
+        write_text(path, _to_svg(text, program) if program else text)
+
+
+def _arrow_length(picture: Picture) -> int:
+    """`dot` makes a node wherever an arrow passes a layer, so this decides its time and memory."""
+    layers = [0] * len(picture.boxes)
+    for source, target, _ in picture.arrows:
+        layers[target] = max(layers[target], layers[source] + 1)
+    # A box goes down to its first reader, unless that lengthens more arrows than it shortens.
+    readers: dict[int, list[int]] = defaultdict(list)
+    for source, target, _ in picture.arrows:
+        readers[source].append(target)
+    sources = Counter(target for _, target, _ in picture.arrows)
+    for box in sorted(readers, reverse=True):
+        if sources[box] <= len(readers[box]):
+            layers[box] = min(layers[reader] for reader in readers[box]) - 1
+    return sum(abs(layers[target] - layers[source]) for source, target, _ in picture.arrows)
 
 
 def _to_svg(text: str, program: str) -> str:
@@ -61,8 +85,10 @@ def to_dot(graphs: Sequence[FuncOp]) -> str:
     """Ops with their shapes, constants folded into their readers, and groups as clusters."""
     picture = picture_of(graphs)
     lines = list(_STYLE)
-    if len(picture.boxes) > _MANY_BOXES:
-        lines.append("graph [nslimit=2, mclimit=0.2]")  # or `dot` would polish for minutes
+    if (length := _arrow_length(picture)) > _LONG_ARROWS:
+        # `dot` would polish the places for minutes, and may not finish curves between rough ones.
+        rounds = min(2, _EFFORT / length / len(picture.boxes))
+        lines.append(f"graph [nslimit={rounds:.4f}, mclimit=0.2, splines=line]")
     opened: tuple[int, ...] = ()
     for number, box in enumerate(picture.boxes):
         lines += _change_frames(opened, box.frames, picture.frames)

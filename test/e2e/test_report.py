@@ -183,6 +183,20 @@ def test_a_failed_pass_and_a_dynamic_shape_are_told(page, tmp_path):
     assert page.texts("header .slow") == ["dynamic shapes"]
 
 
+def test_a_tangled_graph_is_drawn_when_asked(page, tmp_path):
+    net = Net()
+    chain = [net.input([1])]
+    for _ in range(210):
+        chain.append(net.op("Neg", chain[-1]))
+    model = net.model(net.op("Concat", *chain, axis=0))
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    assert opt.main([str(tmp_path / "m.onnx"), "--dump-dir", str(tmp_path), "-o", "/dev/null"]) == 0
+    page.open(tmp_path)
+    assert (page.texts(".ask"), page.texts(".box")) == (["Draw 213 boxes"], [])
+    page.run("document.querySelector('.ask').click()")
+    assert len(page.texts(".box")) == 213
+
+
 def test_a_change_in_a_long_constant_shows(page, tmp_path):
     def model(last):
         values = ", ".join(map(str, [*range(1000, 1059), last]))

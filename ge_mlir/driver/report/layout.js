@@ -6,7 +6,7 @@ const GAP = { across: 22, down: 26, lane: 12 };
  *  and the strokes: each a list of points, with its arrow's label if it ends at a box. */
 function layOut(boxes, arrows) {
   const cells = boxes.map((box) => Object.assign(box, { above: [], below: [], rank: 0 }));
-  const forward = arrows.filter(([from, to]) => from < to).sort((p, q) => p[1] - q[1]);
+  const forward = forwardArrows(arrows);
   assignRanks(cells, forward);
   const layers = [];
   const place = (cell) => (layers[cell.rank] ??= []).push(cell);
@@ -16,6 +16,18 @@ function layOut(boxes, arrows) {
   order(filled);
   const size = position(filled);
   return { ...size, strokes: links.map(stroke) };
+}
+
+const forwardArrows = (arrows) => arrows.filter((a) => a[0] < a[1]).sort((p, q) => p[1] - q[1]);
+
+/** How many layers the lanes pass in all, which can be the square of the number of boxes. */
+function laneLength(boxes, arrows) {
+  const cells = boxes.map(() => ({ rank: 0, lane: 0 }));
+  assignRanks(cells, forwardArrows(arrows));
+  for (const [from, to] of arrows) {
+    cells[from].lane = Math.max(cells[from].lane, cells[to].rank - cells[from].rank - 1);
+  }
+  return sum(cells.map((cell) => cell.lane));
 }
 
 /** As high as its sources allow; then a box sinks to its readers if that shortens more arrows. */

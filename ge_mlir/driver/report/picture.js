@@ -1,9 +1,9 @@
 // Drawing a laid-out graph as SVG, in a pane that scrolls and zooms.
 
-const MOST_BOXES_UNASKED = 2500;
+const MOST_UNASKED = { boxes: 2500, laneLength: 20000 };
 const LONGEST_LINE = 32;
 const MARGIN = 16;
-const SMALLEST_LEGIBLE = 0.55;
+const SMALLEST_LEGIBLE = 0.5;
 const FONTS = { title: [12.5, 600], note: [10.5, 400], type: [10.5, 400] };
 const ruler = document.createElement("canvas").getContext("2d");
 
@@ -73,6 +73,10 @@ function drawStrokes(strokes) {
   return [...paths, ...labels];
 }
 
+function isQuick({ boxes, arrows }) {
+  return boxes.length <= MOST_UNASKED.boxes && laneLength(boxes, arrows) <= MOST_UNASKED.laneLength;
+}
+
 function picturePane(title, picture, report) {
   const canvas = html("div.canvas");
   let zoom = () => {};
@@ -107,9 +111,9 @@ function picturePane(title, picture, report) {
   };
   const count = picture.boxes.length;
   if (!count) canvas.append(html("p.empty", {}, "There is no graph to draw."));
-  else if (count <= MOST_BOXES_UNASKED) draw();
-  else canvas.append(html("button.ask", { onclick: draw }, `Draw ${counted(count, "box", "boxes")}`));
-  const button = (text, title, factor) => html("button", { title, onclick: () => zoom(factor) }, text);
+  else if (isQuick(picture)) draw();
+  else canvas.append(html("button.ask", { onclick: draw }, `Draw ${count} boxes`));
+  const button = (text, title, by) => html("button", { title, onclick: () => zoom(by) }, text);
   const tools = html("span.tools", {}, button("−", "Zoom out", 0.8), button("+", "Zoom in", 1.25));
   return html("section.pane.picture", {}, html("h3", {}, title, tools), canvas);
 }

@@ -41,6 +41,7 @@ function card(label, value, note) {
 function cards() {
   const [first, last] = [passes[0], passes.at(-1)];
   const kernels = [...sharers.keys()].filter((key) => typeof key === "string").length;
+  const native = groups.filter((group) => group.kernel).length;
   const changing = ranPasses.filter(hasChanged).length;
   const work = flops(sum(groups.map((group) => group.flops)));
   return html(
@@ -50,7 +51,7 @@ function cards() {
     card("Constants", bytes(last.constantBytes), `from ${bytes(first.constantBytes)}`),
     card("Passes", `${ranPasses.length}`, `${changing} changed the IR`),
     groups.length && card("Fusion groups", `${groups.length}`, `${work} in all`),
-    kernels && card("Kernels", `${kernels}`, `for ${counted(groups.length - byNumpy.length, "group")}`),
+    kernels && card("Kernels", `${kernels}`, `for ${counted(native, "group")}`),
   );
 }
 
@@ -66,7 +67,8 @@ function ranking(title, rows, format) {
       html("span.figure", {}, format(value)),
     ),
   );
-  return rows.length && html("section.pane", {}, html("h3", {}, title), html("div.ranks", {}, drawn));
+  if (!rows.length) return null;
+  return html("section.pane", {}, html("h3", {}, title), html("div.ranks", {}, drawn));
 }
 
 function timeRankings() {

@@ -76,6 +76,20 @@ def test_every_op_has_a_box_and_no_constant_has(path, tmp_path):
     assert len(boxes) == sum(op.name not in hidden for op in module.walk())
 
 
+@needs_graphviz
+def test_a_tangle_is_not_given_to_graphviz(tmp_path):
+    net = Net()
+    chain = [net.input([1])]
+    for _ in range(1100):
+        chain.append(net.op("Neg", chain[-1]))
+    module = ge_mlir.load(net.model(net.op("Concat", *chain, axis=0)))
+    with pytest.raises(ge_mlir.GeError, match=r"too large for Graphviz.*write a \.dot"):
+        save_picture(module, tmp_path / "g.svg")
+    save_picture(module, tmp_path / "g.dot")
+    assert (tmp_path / "g.dot").read_text().count(" -> ") == 2202
+    assert "splines=line" in (tmp_path / "g.dot").read_text()
+
+
 def test_only_svg_needs_graphviz(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(tmp_path))
     model = named("x", tmp_path)
