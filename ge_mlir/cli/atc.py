@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--model", required=True, metavar="FILE")
-    add("--framework", required=True, metavar="1|5", help="1 for AIR, 5 for ONNX")
+    add("--framework", metavar="1|5", help="1 for AIR, 5 for ONNX; a PyTorch model needs none")
     add("--output", required=True, metavar="NAME", help="writes NAME.gem")
     add("--input_shape", default="", metavar="'a:1,3,8,8;b:4'")
     add("--soc_version", help="passes can read it; the code is for the host whatever it says")
@@ -74,7 +74,13 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for flag, (harmless, reason) in _LIMITED.items():
         if (value := getattr(options, flag)) not in (None, *harmless):
             parser.error(f"cannot honour --{flag}={value}: {reason}")
-    if options.framework not in ("1", "5"):
+    from ge_mlir.formats import is_torch
+
+    if is_torch(options.model):
+        options.framework = "torch"
+    elif options.framework is None:
+        parser.error("the following arguments are required: --framework")
+    elif options.framework not in ("1", "5"):
         name = _FRAMEWORKS.get(options.framework, "unknown")
         parser.error(
             f"cannot honour --framework={options.framework} ({name}): use 1 (AIR) or 5 (ONNX)"
@@ -120,7 +126,7 @@ def _compile(options: argparse.Namespace) -> None:
 
 
 def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
-    """The flag decides the format, whatever the extension."""
+    """The flag decides between AIR and ONNX, whatever the extension."""
     from ge_mlir.analysis.verifier import verify
     from ge_mlir.cann.building import set_named_shapes
     from ge_mlir.dialects.ge.signature import entry_function
@@ -131,7 +137,11 @@ def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
     wanted = {".air": "1", ".onnx": "5"}.get(Path(path).suffix.lower(), framework)
     if wanted != framework:
         raise GeError(f"expected --framework={wanted} for an {_FRAMEWORKS[wanted]} model")
-    if framework == "1":
+    if framework == "torch":
+        from ge_mlir.formats import read_model
+
+        module = read_model(path, input_shapes=shapes)
+    elif framework == "1":
         from ge_mlir.formats.air.reading import read_air
 
         module = read_air(path)

@@ -104,11 +104,7 @@ def _named_shape(text: str) -> tuple[str, Sequence[int]]:
     sizes = sizes[:-1] if dtype else sizes
     if not equals or not name or not all(size.strip().isdecimal() for size in sizes):
         raise argparse.ArgumentTypeError(f"expected NAME=1x3x224x224, found '{text}'")
-    if dtype is None:
-        return name, tuple(map(int, sizes))
-    typed = TypedShape(map(int, sizes))
-    typed.dtype = dtype
-    return name, typed
+    return name, TypedShape.of(map(int, sizes), dtype) if dtype else tuple(map(int, sizes))
 
 
 def add_input_option(parser: argparse.ArgumentParser) -> None:

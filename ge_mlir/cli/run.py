@@ -17,7 +17,7 @@ from ge_mlir.support import reporting
 from ge_mlir.support.compare import compare
 from ge_mlir.support.errors import GeError, Location, counted, errors_in
 from ge_mlir.support.files import atomic_write
-from ge_mlir.support.inputs import check_input_names, check_input_shape
+from ge_mlir.support.inputs import TypedShape, check_input_names, check_input_shape
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.samples import read_input_files, sample_inputs
 from ge_mlir.support.shapes import Spec
@@ -115,12 +115,24 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
         program = stored.program(emulate=options.emulate)
         return program, lambda inputs: _evaluate(inputs, stored.entry, stored.module)
     from ge_mlir.backends.targets import find_backend
+    from ge_mlir.formats import is_torch
     from ge_mlir.runtime.machine import require_launcher
 
     require_launcher(find_backend(options.target, options.arch, emulate=options.emulate).triple)
+    if is_torch(options.model):
+        options.input_shape = [*_shapes_of_files(options.inputs), *options.input_shape]
     module = read_source(options)
     result = compile_source(module, options, "ge-run")
     return result.program, lambda inputs: _evaluate(inputs, options.entry, module)
+
+
+def _shapes_of_files(arguments: Sequence[str]) -> list[tuple[str, Sequence[int]]]:
+    """A scripted model has no shapes of its own, and takes those of the inputs that are named."""
+    named = [each for each in arguments if "=" in each or each.lower().endswith(".npz")]
+    return [
+        (name, TypedShape.of(array.shape, Spec.of_array(array).dtype))
+        for name, array in read_input_files(named, []).items()
+    ]
 
 
 def _evaluate(inputs: dict[str, Array], entry: str | None, module: ModuleOp) -> list[Array]:

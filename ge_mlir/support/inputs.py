@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ge_mlir.support.dtypes import DType
@@ -25,6 +25,12 @@ class TypedShape(tuple[int, ...]):
     """A shape that was given with an element type, as `1x128xi64` is."""
 
     dtype: DType
+
+    @staticmethod
+    def of(sizes: Iterable[int], dtype: DType) -> TypedShape:
+        shape = TypedShape(sizes)
+        shape.dtype = dtype
+        return shape
 
 
 def dtype_given(shape: Sequence[int]) -> DType | None:

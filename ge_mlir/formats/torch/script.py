@@ -260,7 +260,7 @@ class Interpreter:
         owner[node.detail] = value
 
     def _call(self, node: Node, *arguments: Any) -> Any:
-        owner = arguments[0]
+        owner = arguments[0] if arguments else None
         if callable(node.detail):
             graph = node.detail()
         elif owner is UNKNOWN:
@@ -278,7 +278,9 @@ class Interpreter:
             self._callers.pop()
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def _python_call(self, node: Node, *_: Any) -> Any:
+    def _python_call(self, node: Node, *arguments: Any) -> Any:
+        if callable(node.detail):
+            return self._call(node, *arguments)
         raise GeError(
             f"calls '{node.detail}', which is not TorchScript: it is under @torch.jit.ignore, or "
             "is an autograd.Function; remove the call, or let it be scripted"

@@ -140,7 +140,7 @@ def _detail(node: Any, kind: str) -> Any:
     if kind == "prim::Constant":
         return _constant(node)
     if kind == "prim::PythonOp":
-        return node.pyname()
+        return _traced_forward(node) or node.pyname()
     if kind == "prim::CallFunction" or (kind == "prim::CallMethod" and not _is_on_module(node)):
         return cache(partial(_inlined, node))
     if kind == "prim::isinstance":
@@ -151,6 +151,15 @@ def _detail(node: Any, kind: str) -> Any:
     if kind == "prim::ConstantChunk":
         return node.i("chunks"), node.i("dim")
     return node.s("name") if node.hasAttribute("name") else None
+
+
+def _traced_forward(call: Any) -> Callee | None:
+    """What an `autograd.Function` did in a trace, unless it read a tensor that it was not given."""
+    if not call.hasAttribute("Subgraph"):
+        return None
+    graph = graph_of(call.g("Subgraph"))
+    is_closed = not any(isinstance(node.detail, torch.Tensor) for node in graph.walk())
+    return (lambda: graph) if is_closed and len(graph.inputs) == call.inputsSize() else None
 
 
 def _is_on_module(call: Any) -> bool:

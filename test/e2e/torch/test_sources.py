@@ -12,6 +12,7 @@ from torch import nn
 from torch_cases import arrays, assert_same, eager, quietly, script, tensors, trace
 
 import ge_mlir
+from ge_mlir.cli import atc
 from ge_mlir.cli import compile as ge_compile
 from ge_mlir.cli import opt as ge_opt
 from ge_mlir.cli import run as ge_run
@@ -259,6 +260,32 @@ def test_files_in_the_commands(name, capture, flags, tmp_path):
     for source in ([gem], [onnx], [path, *flags]):
         assert ge_run.main([*source, "--input", f"x={tmp_path}/x.npy", "-o", out, "--verify"]) == 0
         assert_same([np.load(out)], eager(model, [X]))
+
+
+def test_ge_run_takes_shapes_from_its_inputs(tmp_path, capsys):
+    np.savez(tmp_path / "in.npz", x=Y.double().numpy())
+    path = saved(tmp_path / "m.pt", script(Coder().double()))
+    assert ge_run.main([path, "--input", f"{tmp_path}/in.npz"]) == 0
+    assert "tensor<5x50xf64>" in capsys.readouterr().out
+
+
+def test_ge_atc(tmp_path):
+    path = saved(tmp_path / "m.pt", script(model := Coder()))
+    flags = ["--input_shape=x:-1,4", "--export_compile_stat=0"]
+    assert atc.main([f"--model={path}", f"--output={tmp_path}/m", *flags]) == 0
+    assert_same(ge_mlir.load_program(tmp_path / "m.gem").run(arrays(Y)), eager(model, [Y]))
+
+
+def test_a_traced_autograd_function():
+    class Scaled(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, factor, y):
+            return x * factor - y, x.sin()
+
+    def function(x):
+        return Scaled.apply(x + 1, 3, x)
+
+    agree(ge_mlir.from_torch(trace(function, X)), function, -X)
 
 
 def test_entry_in_the_commands(tmp_path, capsys):
