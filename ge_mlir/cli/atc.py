@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge_mlir.cli.common import new_parser, run_command, show
-from ge_mlir.cli.plugins import add_plugin_option, plugin_paths
+from ge_mlir.cli.plugins import add_plugin_option
 from ge_mlir.support.errors import GeError, errors_in, suggestion
-from ge_mlir.support.files import make_folder
+from ge_mlir.support.files import make_folder, plugin_paths
 from ge_mlir.support.reporting import Reporter
 
 if TYPE_CHECKING:
