@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 MODELS ?= build/models
 
-.PHONY: demo test lint lit pytest benchmark clean
+.PHONY: demo test lint lit pytest check-install benchmark clean
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
@@ -27,10 +27,14 @@ lit: $(READY)
 pytest: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
+check-install:
+	$(PYTHON) tools/check_install.py
+
 benchmark: $(READY)
 	$(BIN)/pip install -q -e '.[benchmark]'
 	$(BIN)/python tools/make_models.py $(MODELS)
 	$(BIN)/python tools/benchmark_runtime.py $(MODELS)
+	$(BIN)/python tools/benchmark_torch.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

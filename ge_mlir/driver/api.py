@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
 from ge_mlir import formats
@@ -16,7 +18,7 @@ from ge_mlir.driver.dot import is_picture, save_picture
 from ge_mlir.driver.numerics import NumericsReport, VerifyNumerics
 from ge_mlir.driver.pipeline import run_pipeline
 from ge_mlir.driver.registry import parse_pipeline
-from ge_mlir.formats.mlir.parser import parse_mlir
+from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.formats.torch import require_torch
 from ge_mlir.support.collector import rare_collections
@@ -37,15 +39,18 @@ def load(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     *,
     entry: str | None = None,
+    dialects: Iterable[Dialect] = (),
 ) -> ModuleOp:
     """Read and verify a model: a file, a `ModelProto` or a `torch.onnx.ONNXProgram`.
 
     The weights of a file stay there until something needs them. With `entry`, only that function
-    is kept, and those that it calls.
+    is kept, and those that it calls. `dialects` are your own, for an MLIR file.
     """
     is_file = isinstance(path, str | PathLike)
     with errors_in(path) if is_file else nullcontext(), rare_collections():
-        module = formats.read_model(path, input_shapes=input_shapes, entry=entry)
+        module = formats.read_model(
+            path, _context(dialects), input_shapes=input_shapes, entry=entry
+        )
         verify(module)
         if entry:
             keep_entry(module, entry)
@@ -70,10 +75,22 @@ def from_torch(source: Any, example_inputs: Any = None, *, entry: str | None = N
     return module
 
 
-def parse(text: str, name: str = "<string>") -> ModuleOp:
+def _context(dialects: Iterable[Dialect]) -> Context:
+    context = new_context()
+    for dialect in dialects:
+        require(
+            dialect.name not in context.registered_dialect_names,
+            "a dialect of a new name",
+            repr(dialect.name),
+        )
+        context.load_dialect(dialect)
+    return context
+
+
+def parse(text: str, name: str = "<string>", *, dialects: Iterable[Dialect] = ()) -> ModuleOp:
     """Read and verify MLIR text; `name` stands for the file in messages."""
     with rare_collections():
-        module = parse_mlir(text.removeprefix("\ufeff"), name)
+        module = parse_mlir(text.removeprefix("\ufeff"), name, context=_context(dialects))
         verify(module)
     return module
 

@@ -1,0 +1,213 @@
+"""The manual is true: each page's commands and snippets run, in order, in a folder of sample files."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import ge_mlir
+from ge_mlir import transforms
+from ge_mlir.cli import opt_options
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "dialects/ge/spec.md"]
+BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+# These install, download, measure, wait for a person, or need other machines.
+NOT_RUN = re.compile(r"^(pip|make|dask|\$EDITOR) |--scheduler|tools/(?!make_resnets)")
+OTHER_PROGRAMS = {"ptxas": "ptxas ", "dot": ".svg"}
+# Parts of files in the source, which do not run alone: what they need around them.
+CONTEXTS = {
+    "class Softsign": "from ge_mlir.dialects.ge.elementwise import Array, FloatUnary, np",
+    "@rule(": "from ge_mlir.formats.torch.rules.activations import Val, ge, op, rule, where",
+}
+
+MODEL = """<ir_version: 9, opset_import: ["": 20]>
+sample (float[n, 3, 224, 224] x) => (float[n, 2] y) {
+    a = Conv <strides = [8, 8]> (x, w)
+    b = MaxPool <kernel_shape = [2, 2]> (a)
+    c = Concat <axis = 1> (b, b)
+    d = Relu (c)
+    e = GlobalAveragePool (d)
+    f = Flatten (e)
+    g = MatMul (f, v)
+    y = Softmax (g)
+}"""
+
+TORCH_FILES = """
+import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words = torch.nn.Embedding(9, 4)
+    def forward(self, x):
+        return x.relu().mean()
+    @torch.jit.export
+    def encode(self, ids):
+        return self.words(ids)
+torch.jit.script(Model().eval()).save("model.pt")
+torch.export.save(torch.export.export(Model().eval(), (torch.ones(2),)), "model.pt2")
+"""
+
+
+def blocks(page):
+    return [(kind, textwrap.dedent(text)) for _, kind, text in BLOCK.findall(page.read_text())]
+
+
+class Folder:
+    def __init__(self, path):
+        self.path = path
+        search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+        self.environment = os.environ | {"PATH": search, "LIT_OUTPUT": str(path)}
+        for name in ("examples", "tools"):
+            (path / name).symlink_to(ROOT / name)
+        model, generator = onnx.parser.parse_model(MODEL), np.random.default_rng(0)
+        for name, shape in {"w": (4, 3, 8, 8), "v": (8, 2)}.items():
+            weight = generator.standard_normal(shape, np.float32) / 9
+            model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+        module = ge_mlir.load(model, {"x": (1, 3, 224, 224)})
+        for name in (
+            "model.onnx",
+            "in.mlir",
+            "graph.mlir",
+            "ge_proto_00000000_graph_0_PreRunBegin.txt",
+        ):
+            ge_mlir.save(module, path / name)
+        np.save(path / "x.npy", generator.standard_normal((1, 3, 224, 224), np.float32))
+        (path / "more_passes").mkdir()
+        shutil.copy(ROOT / "examples/move_relu_before_concat.py", path / "my_pass.py")
+        self.write("script.py", "from ge.es import GraphBuilder")
+
+    def write(self, name, text):
+        (self.path / name).write_text(text)
+
+    def start(self, command):
+        options = {"cwd": self.path, "env": self.environment, "text": True}
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+        assert "Traceback" not in done.stdout, done.stdout
+        return done
+
+    def python(self, source):
+        self.write("snippet.py", source)
+        done = self.start([sys.executable, "snippet.py"])
+        assert done.returncode == 0, done.stdout
+
+    def shell(self, line, shown=""):
+        """`shown` is what the page says that it prints, where `...` stands for anything."""
+        if NOT_RUN.search(line):
+            assert all((ROOT / tool).exists() for tool in re.findall(r"tools/[\w.]+", line))
+        elif export := re.match(r"export (\w+)=(\S+)", line):
+            self.environment[export[1]] = export[2]
+        elif all(shutil.which(name) for name, sign in OTHER_PROGRAMS.items() if sign in line):
+            done = self.start(["bash", "-c", line])
+            assert done.returncode == ("error:" in shown), f"{line}\n{done.stdout}"
+            pattern = ".*".join(map(re.escape, " ".join(shown.split()).split("...")))
+            assert re.search(pattern, " ".join(done.stdout.split())), f"{line}\n{done.stdout}"
+
+    def follow(self, kind, text):
+        if kind == "sh":
+            for line in text.replace("\\\n", "").splitlines():
+                self.shell(line)
+        elif kind == "console":
+            for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+                self.shell(*step.split("\n", 1))
+        elif kind == "python":
+            context = next((code for start, code in CONTEXTS.items() if text.startswith(start)), "")
+            self.python(f"import numpy; x = numpy.load('x.npy')\n{context}\n{text}")
+        elif kind == "mlir" and text.startswith("func.func @main"):
+            ge_mlir.parse(text)
+
+
+def prepare_pytorch(folder):
+    folder.python(TORCH_FILES)
+
+
+def prepare_pictures(folder):
+    for name in ("dump1", "dump2"):
+        folder.shell(f"ge-compile model.onnx --dump-dir {name}")
+
+
+def prepare_many_models(folder):
+    folder.shell("python tools/make_resnets.py models")
+    folder.write("models.txt", "models/resnet18.onnx\nmodels/resnet34.onnx\nmodels/lost.onnx\n")
+
+
+def prepare_ge_opt(folder):
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 20, "com.microsoft": 1]>
+        vendor (float[4] x) => (float[4] y) { a = Hardmax (x) y = com.microsoft.QuickGelu (a) }""")
+    model.graph.node[0].name, model.graph.node[1].name = "/head/best", "act"
+    onnx.save(model, folder.path / "vendor.onnx")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p) and p.stem != "writing-a-pass"], ids=lambda p: p.stem
+)
+def test_page(page, tmp_path):
+    folder = Folder(tmp_path)
+    globals().get(f"prepare_{page.stem.replace('-', '_')}", lambda _: None)(folder)
+    for block in blocks(page):
+        folder.follow(*block)
+
+
+def test_the_tutorial(tmp_path):
+    folder = Folder(tmp_path)
+    steps = blocks(ROOT / "docs/writing-a-pass.md")
+    (_, graph), (_, plugin), removes, differs, (_, guard), declines, *rest = steps
+    (_, checks), (_, configuration), on_a_model = rest
+    folder.write("zero.mlir", graph)
+    folder.write("remove_add_zero.py", plugin)
+    folder.follow(*removes)
+    folder.write("one.mlir", graph.replace("0.0", "1.0"))
+    folder.follow(*differs)
+    folder.write(
+        "remove_add_zero.py", f"import numpy as np\n{plugin}\n{textwrap.indent(guard, '    ')}"
+    )
+    folder.shell("ge-opt one.mlir --run-ge-passes --verify-numerics", "ge.Add")
+    swapped = "ge.Add(%zero, %x) : (tensor<f32>, tensor<2xf32>)"
+    folder.write("swapped.mlir", re.sub(r"ge.Add\(.*\) ->", f"{swapped} ->", graph))
+    folder.follow(*declines)
+    folder.write("zero.mlir", checks + graph)
+    folder.write("lit.cfg", configuration)
+    folder.shell("lit zero.mlir", "Passed: 1")
+    folder.follow(*on_a_model)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text()))
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"/{page.name})" not in readme] == []
+
+
+def test_every_pass_is_described():
+    page = (ROOT / "docs/optimizing.md").read_text()
+    assert [name for name in transforms.PASSES if not re.search(f"`(--)?{name}`", page)] == []
+
+
+def test_every_switch_is_described():
+    page = (ROOT / "docs/ge-opt.md").read_text()
+    assert [flag for flag in opt_options._SWITCHES if f"`{flag}`" not in page] == []
+
+
+def test_every_public_name_is_described():
+    from ge_mlir import passes
+
+    for module, name in ((ge_mlir, "python-api"), (passes, "embedding")):
+        page = (ROOT / f"docs/{name}.md").read_text()
+        assert [each for each in module.__all__ if not re.search(rf"`{each}\b", page)] == []
