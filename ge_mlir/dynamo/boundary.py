@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ge_mlir.formats.torch.fx import hint_of
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.support.lazy import Array, np
 
@@ -28,7 +29,7 @@ def _order(node: Any) -> list[int] | None:
     example = node.meta["val"]
     if not isinstance(example, torch.Tensor):
         return None
-    strides = [n if isinstance(n, int) else n.node.hint for n in example.stride()]
+    strides = list(map(hint_of, example.stride()))
     axes = range(example.ndim)
     return list(axes) if None in strides else sorted(axes, key=lambda axis: -strides[axis])
 

@@ -59,7 +59,8 @@ def _mark_alarm(tensor: Any) -> Alarm:
             last = state()
         except RuntimeError:  # it has moved to shared memory
             return True
-        return last != before
+        # NumPy may hold an array on a storage that cannot be resized, and writes unseen.
+        return last != before or not tensor.untyped_storage().resizable()
 
     return has_rung
 

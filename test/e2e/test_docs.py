@@ -1,4 +1,4 @@
-"""The manual is true: each page's commands and snippets run, in order, in a folder of sample files."""
+"""Each page's commands and snippets run, in order, in a folder of sample files."""
 
 import os
 import re

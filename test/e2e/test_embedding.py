@@ -135,7 +135,8 @@ for home in sys.argv[1:]:
     for name in module.__all__:
         getattr(module, name)
 after = state()
-print(*(key for key in before if before[key] != after[key]), *{"torch", "onnxruntime"} & sys.modules.keys())
+print(*(key for key in before if before[key] != after[key]))
+print(*{"torch", "onnxruntime"} & sys.modules.keys())
 """
 
 

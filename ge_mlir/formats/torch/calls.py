@@ -221,8 +221,9 @@ class Calls:
         self, views: Sequence[View], schema: Schema, arguments: Mapping[str, Any]
     ) -> list[Any]:
         memory, base = self.memory, next(iter(arguments.values()))
-        if not isinstance(base, Tensor):  # a trace may give a number for a tensor
-            base = memory.new(lifted(self.builder, base), is_dense=True)
+        contents = memory.read(base) if isinstance(base, Tensor) else lifted(self.builder, base)
+        if contents.is_number:  # a trace gives numbers as tensors, and a view of one is no number
+            base = memory.new(replace(contents, is_number=False), is_dense=True)
         if schema.pure_name not in RULES:  # such as `slice_copy`
             return [memory.new(view.read(memory.read(base)), is_dense=True) for view in views]
         asks_layout = arguments.get("memory_format") is not None

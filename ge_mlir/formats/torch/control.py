@@ -39,9 +39,18 @@ def _is_same(a: Any, b: Any) -> bool:
 def _describe(memory: Memory, value: Any) -> str:
     if isinstance(value, Tensor):
         return str(memory.read(value).spec)
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, dict):
+        return f"a dict of the keys {list(value)}"
+    if isinstance(value, list | tuple):
         return f"a {type(value).__name__} of {len(value)}"
     return "a number" if isinstance(value, Val | Number) else repr(value)
+
+
+def _like(nest: Any, items: list[Any]) -> Any:
+    """A container of the same kind, and with the same keys."""
+    if isinstance(nest, dict):
+        return type(nest)(zip(nest, items, strict=True))
+    return getattr(nest, "_make", type(nest))(items)
 
 
 def _zipped(memory: Memory, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
@@ -53,12 +62,9 @@ def _zipped(memory: Memory, a: Any, b: Any, merge: Callable[[Any, Any], Any]) ->
         keys = list(model) if isinstance(model, dict) else range(len(model))
         a, b = (dict.fromkeys(keys, UNSET) if each is UNSET else each for each in (a, b))
         if all(isinstance(x, list | tuple | dict) and len(x) == len(keys) for x in (a, b)) and (
-            not isinstance(model, dict) or a.keys() == b.keys()
+            not isinstance(model, dict) or list(a) == list(b)
         ):
-            merged = [_zipped(memory, a[key], b[key], merge) for key in keys]
-            return (
-                dict(zip(keys, merged, strict=True)) if isinstance(model, dict) else tuple(merged)
-            )
+            return _like(model, [_zipped(memory, a[key], b[key], merge) for key in keys])
     elif UNSET in (a, b):
         return (
             merge(a, b) if isinstance(model if b is UNSET else b, Tensor | Val | Number) else model
@@ -189,7 +195,7 @@ def _mapped(function: Callable[[Any], Any], nest: Any) -> Any:
     new = [_mapped(function, item) for item in items]
     if all(a is b for a, b in zip(items, new, strict=True)):
         return nest
-    return dict(zip(nest, new, strict=True)) if isinstance(nest, dict) else tuple(new)
+    return _like(nest, new)
 
 
 @dataclass

@@ -73,6 +73,7 @@ class Function:
             )
             self._constants[key] = weight = self.memory.new(value)
             weight.strides = tuple(tensor.stride())
+            self.builder.parameters.update([value.ssa] * tensor.requires_grad)
             what = f"the module's tensor '{name}'" if name else "a constant tensor"
             is_counter = name.endswith("num_batches_tracked")
             self.memory.freeze(weight, TRAINING if is_counter else keeps_no_state(what))

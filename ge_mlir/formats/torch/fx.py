@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -19,7 +20,7 @@ from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
 from ge_mlir.formats.torch.sources import of_stack_trace
 from ge_mlir.formats.torch.values import Val, settled
-from ge_mlir.support.shapes import Spec
+from ge_mlir.support.shapes import Spec, is_dense
 from ge_mlir.support.symbolic import named_size
 
 _PLAIN = "add sub mul floordiv neg lt le gt ge eq ne"
@@ -92,7 +93,10 @@ class FxInterpreter:
         if isinstance(target, torch._ops.OpOverload):
             if _only_restates_strides(node):
                 return args[0]
-            return self.calls.call(schema_of(target), args, kwargs)
+            schema = schema_of(target)
+            if schema.name in ("as_strided", "as_strided_scatter") and _is_row_major(node.args[0]):
+                schema = replace(schema, qualified=f"row_major::{schema.name}")
+            return self.calls.call(schema, args, kwargs)
         name = getattr(target, "__name__", str(target))
         is_higher_order = isinstance(target, torch._ops.HigherOrderOperator)
         handler = _HIGHER_ORDER.get(name) if is_higher_order else None
@@ -151,6 +155,21 @@ class FxInterpreter:
 
 def placeholders(module: Any) -> list[Any]:
     return [node for node in module.graph.nodes if node.op == "placeholder"]
+
+
+def _is_row_major(node: Any) -> bool:
+    """AOTAutograd makes inputs that share memory from their base, by their strides."""
+    if (x := node.meta.get("val")) is None:
+        return False
+    shape, strides, start = (
+        list(map(hint_of, each)) for each in (x.shape, x.stride(), [x.storage_offset()])
+    )
+    return None not in (*shape, *strides) and start == [0] and is_dense(shape, strides)
+
+
+def hint_of(size: Any) -> Any:
+    """What a size was when the graph was captured; None if it depends on the data."""
+    return size if isinstance(size, int) else size.node.hint
 
 
 def _only_restates_strides(node: Any) -> bool:

@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ def _without_deprecations() -> Iterator[None]:
 def from_object(source: Any, examples: Any = None, entry: str | None = None) -> ModuleOp:
     weights = Weights(copies=True)
     if isinstance(source, torch.export.ExportedProgram):
+        require(entry in (None, "main"), "no entry but 'main' for an exported program", repr(entry))
         return _from_program(source, weights)
     methods = _methods(source)
     by_method = _by_method(methods, examples, entry)
@@ -142,7 +144,7 @@ def read_torch(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
     elif isinstance(source := _load(path), torch.export.ExportedProgram):
         return _from_program(source, weights)
     else:
-        methods = _methods(source)
+        methods = {name: replace(each, is_stored=True) for name, each in _methods(source).items()}
     method = _default(methods, entry)
 
     def with_indices(names: Sequence[str]) -> ModuleOp:
@@ -169,7 +171,8 @@ def _load(path: PathArg) -> Any:
         refuse_lfs_pointer(head, expected)
         names = _names_in(file) if head.startswith(b"PK") else []
         if "constants.pkl" in names:
-            return _loaded(lambda: torch.jit.load(file, "cpu", _restore_shapes=True), file)
+            is_traced = "traced_inputs.pkl" in names
+            return _loaded(lambda: torch.jit.load(file, "cpu", _restore_shapes=is_traced), file)
         if "archive_format" in names or "serialized_exported_program.json" in names:
             return _loaded(lambda: torch.export.load(file), file)
     if "data.pkl" in names or head.startswith(b"\x80"):

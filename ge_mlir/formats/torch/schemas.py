@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -43,7 +44,9 @@ class Schema:
     @property
     def op(self) -> Any:
         """torch's own overload; None if Python cannot call it."""
-        return getattr(self.packet(), self.overload or "default", None)
+        with suppress(RuntimeError):
+            return getattr(self.packet(), self.overload or "default", None)
+        return None
 
     def has_tag(self, name: str) -> bool:
         return getattr(torch.Tag, name) in getattr(self.op, "tags", ())

@@ -6,9 +6,11 @@ then, and only the branches that are taken are imported.
 
 from __future__ import annotations
 
+from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import torch
@@ -21,7 +23,7 @@ from ge_mlir.formats.torch.rules.queries import to_list
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.script_graph import Graph, Node, Variable, WrappedNumber, graph_of
 from ge_mlir.formats.torch.sources import is_in_torch
-from ge_mlir.formats.torch.table import Unsupported
+from ge_mlir.formats.torch.table import Unsupported, unsupported_if
 from ge_mlir.formats.torch.values import Val, settled
 from ge_mlir.support.errors import GeError, Location
 
@@ -39,20 +41,22 @@ class Module:
     path: str
 
 
+@dataclass(frozen=True)
+class _Instance:
+    """An object that a module holds."""
+
+    value: Any
+    path: str
+
+
 class _Object(dict[str, Any]):
-    """An instance of a TorchScript class."""
-
-
-class _Named(tuple[Any, ...]):
-    """A named tuple."""
-
-    names: Sequence[str] = ()
+    """An object that the graph has made."""
 
 
 class Interpreter:
-    def __init__(self, function: Function, *, unrolls: bool) -> None:
+    def __init__(self, function: Function, *, unrolls: bool, is_stored: bool) -> None:
         """With `unrolls`, a loop whose course is known at import is no `ge.While`."""
-        self.function, self.unrolls = function, unrolls
+        self.function, self.unrolls, self.is_stored = function, unrolls, is_stored
         self.calls, self.builder, self.memory = function.calls, function.builder, function.memory
         self.could_unroll = False
         self._graphs: dict[tuple[Any, str], Graph] = {}
@@ -63,9 +67,7 @@ class Interpreter:
     def results(self, graph: Graph, arguments: Sequence[Any]) -> Any:
         outputs = self.run(graph, arguments, {})
         result = outputs[0] if len(outputs) == 1 else outputs
-        return (
-            dict(zip(result.names, result, strict=True)) if isinstance(result, _Named) else result
-        )
+        return result._asdict() if hasattr(result, "_asdict") else result
 
     def run(self, graph: Graph, arguments: Sequence[Any], variables: Variables) -> list[Any]:
         variables.update(zip(graph.inputs, arguments, strict=True))
@@ -73,7 +75,10 @@ class Interpreter:
             self._enter(node)
             inputs = [variables[variable] for variable in node.inputs]
             with self.calls.blaming(""):
-                result = self._node(node, inputs, variables)
+                try:
+                    result = self._node(node, inputs, variables)
+                except Unsupported as form:
+                    result = self.calls.unsupported(f"{node.kind} {form}")
             if len(node.outputs) == 1 and node.kind not in _GIVE_LISTS:
                 result = [result]
             elif result is UNKNOWN or not node.outputs:
@@ -105,7 +110,8 @@ class Interpreter:
             return handler(self, node, *inputs)
         if builtin := self._builtin(node, inputs):
             return self._call_builtin(node, builtin, inputs)
-        if node.schema is None:
+        has_tensor = node.gives_tensor or any(isinstance(x, Tensor) for x in leaves(inputs))
+        if node.schema is None or not (has_tensor or is_unknown(inputs)):
             return self.calls.unsupported(node.kind)
         return self.calls.call(node.schema, inputs, {})
 
@@ -130,6 +136,7 @@ class Interpreter:
         holds_any = node.kind in ("prim::ListConstruct", "aten::append") and inputs[:1] != [UNKNOWN]
         if is_unknown(inputs) and not holds_any:
             return UNKNOWN
+        script_builtins.check_known(node.kind.removeprefix("aten::"), inputs)
         try:
             return settled(builtin(*inputs))
         except _PYTHON_ERRORS as error:
@@ -141,10 +148,10 @@ class Interpreter:
         return control.ModelRaises(f"the model raises {text}", self.builder.place)
 
     def _check_changeable(self, container: Any) -> None:
-        if isinstance(container, tuple) or any(id(container) in ids for ids in self._fixed):
+        if any(id(container) in ids for ids in self._fixed):
             raise GeError(
-                "changes a list, a dict or an object that belongs to the module, or whose contents "
-                "would then depend on the data; carry a tensor instead, and extend it by torch.cat"
+                "changes a list, a dict or an object that belongs to the module, or whose length "
+                "or identity depends on the data; carry a tensor, and extend it by torch.cat"
             )
 
     @contextmanager
@@ -155,21 +162,31 @@ class Interpreter:
         finally:
             self._fixed.pop()
 
-    def _if(self, node: Node, condition: Any, variables: Variables) -> Any:
-        def arm(index: int) -> list[Any]:
-            return self.run(node.blocks[index], (), variables)
+    def _fix_merged(self, sources: list[Any], results: Any, variables: Variables) -> None:
+        """A container that control flow gives may be one that goes by another name too."""
+        outer = {id(x) for x in _containers(list(variables.values()))}
+        merged = [x for x in _containers(results) if id(x) not in outer and x is not results]
+        given = [x for source in sources for each in source for x in _containers(each)]
+        shared = [x for x in given if id(x) in outer]
+        if merged and (shared or len({*map(id, given)}) < len(given)):
+            self._fixed[0].update((id(x), x) for x in (*merged, *shared))
 
+    def _if(self, node: Node, condition: Any, variables: Variables) -> Any:
         def isolated(index: int) -> list[Any]:
             with self._region(variables):
-                return arm(index)
+                given[index] = self.run(node.blocks[index], (), dict(variables))
+            return given[index]
 
+        given: dict[int, list[Any]] = {}
         if condition is UNKNOWN:
             for block in node.blocks:
                 self._survey(block, variables)
             return UNKNOWN
         if not isinstance(condition, Val):
-            return arm(not condition)
-        return control.branch(self.memory, condition, lambda: isolated(0), lambda: isolated(1))
+            return self.run(node.blocks[not condition], (), variables)
+        results = control.branch(self.memory, condition, lambda: isolated(0), lambda: isolated(1))
+        self._fix_merged(list(given.values()), results, variables)
+        return results
 
     def _survey(self, block: Graph, variables: Variables) -> None:
         """Look for more unsupported ops, in a block of which it is not known whether it runs."""
@@ -186,13 +203,14 @@ class Interpreter:
             return UNKNOWN
 
         def step(values: list[Any]) -> tuple[Any, list[Any]]:
-            goes_on, *following = self.run(body, values, variables)
+            goes_on, *following = self.run(body, values, inner)
             self.builder.place = place
             if goes_on is UNKNOWN or (limit == _ENDLESS and not is_counted):
                 return goes_on, [values[0], *following]
             index = values[0] + 1
             return settled(both(goes_on, index < limit)), [index, *following]
 
+        inner, ends = dict(variables), []
         both = script_builtins.ON_NUMBERS["__and__"]
         is_counted = any(body.inputs[0] in each.inputs for each in body.walk())
         is_counted = is_counted or any(body.inputs[0] in g.outputs for g in _blocks(body))
@@ -208,9 +226,12 @@ class Interpreter:
 
         def isolated(values: list[Any]) -> tuple[Any, list[Any]]:
             with self._region({**variables, node: values}):
-                return step(values)
+                goes_on, following = step(values)
+            ends.append(following)
+            return goes_on, following
 
         results = control.loop(self.memory, goes_on, state, isolated)
+        self._fix_merged([state, *ends[-1:]], results, {**variables, node: list(state)})
         return results if results is UNKNOWN else results[1:]
 
     def _constant(self, node: Node) -> Any:
@@ -219,7 +240,7 @@ class Interpreter:
     def imported(self, value: Any, path: str, *, is_fixed: bool = True) -> Any:
         """A value of torch's, as ours."""
         if isinstance(value, WrappedNumber):
-            return self.function.weight(value.tensor, is_number=True)
+            return self.function.weight(value.tensor, is_number=value.is_marked or self.is_stored)
         if isinstance(value, torch.Tensor):
             return self.function.weight(value, path)
         if isinstance(value, torch._C.ScriptModule):
@@ -235,11 +256,17 @@ class Interpreter:
             if is_fixed:
                 self._fixed[0][id(nest)] = nest
             return nest
+        if isinstance(value, torch._C.ScriptObject) or (
+            hasattr(value, "__dict__") and not isinstance(value, Enum)
+        ):
+            return _Instance(value, f"{path}.")
         return str(value) if isinstance(value, torch.device) else value
 
     def _get_attribute(self, node: Node, owner: Any) -> Any:
         if isinstance(owner, _Object):
             return owner[node.detail]
+        if isinstance(owner, _Instance):
+            return self.imported(getattr(owner.value, node.detail), owner.path + node.detail)
         if not isinstance(owner, Module):
             return self.calls.unsupported(f"prim::GetAttr of '{node.detail}', on no module")
         if owner.module is None:
@@ -263,6 +290,8 @@ class Interpreter:
         owner = arguments[0] if arguments else None
         if callable(node.detail):
             graph = node.detail()
+        elif node.method is not None and isinstance(owner, _Object | _Instance):
+            graph = node.method()
         elif owner is UNKNOWN:
             return UNKNOWN
         elif isinstance(owner, Module) and owner.module is not None:
@@ -292,27 +321,19 @@ class Interpreter:
         raise self._raised(f"{kind.rpartition('.')[2]}: {text}" if kind else text)
 
     def _tuple(self, node: Node, *items: Any) -> Any:
-        if not node.detail:
-            return items
-        named = _Named(items)
-        named.names = node.detail
-        return named
+        return namedtuple("Named", node.detail, rename=True)(*items) if node.detail else items
 
     def _is_instance(self, node: Node, value: Any) -> bool:
-        kinds = {Tensor: "Tensor", type(None): "NoneType", list: "[]", dict: "Dict(", tuple: "("}
-        if isinstance(value, Val):
-            name = "float" if value.dtype.is_float else "int" if value.dtype.is_integer else "bool"
-        else:
-            name = kinds.get(type(value), type(value).__name__)
-        return any(
-            each.endswith(name) or (each.startswith(name) and "(" in name) for each in node.detail
+        return any(script_builtins.is_instance(value, type) for type in node.detail)
+
+    def _with(self, node: Node, *_: Any) -> None:
+        """torch's own managers of gradients and of the profiler change no value."""
+        unsupported_if(
+            not str(node.detail).startswith("__torch__.torch.autograd."), f"of {node.detail}"
         )
 
     def _to_list(self, node: Node, tensor: Tensor, *_: Any) -> Any:
-        try:
-            return to_list(self.memory.read(tensor))
-        except Unsupported as form:
-            return self.calls.unsupported(f"{node.kind} {form}")
+        return to_list(self.memory.read(tensor))
 
     def _chunks(self, node: Node, tensor: Tensor) -> Any:
         return self.calls.call(schema_of(torch.ops.aten.chunk.default), [tensor, *node.detail], {})
@@ -366,7 +387,7 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
     "prim::isinstance": Interpreter._is_instance,
     "prim::tolist": Interpreter._to_list,
     "prim::ConstantChunk": Interpreter._chunks,
-    "prim::Enter": lambda *_: None,
+    "prim::Enter": Interpreter._with,
     "prim::Exit": lambda *_: None,
     "prim::Print": Interpreter._print,
 }

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.table import RULES
-from ge_mlir.formats.torch.values import Val, equal, greatest, least, unary
+from ge_mlir.formats.torch.calls import leaves
+from ge_mlir.formats.torch.memory import Tensor
+from ge_mlir.formats.torch.table import RULES, unsupported_if
+from ge_mlir.formats.torch.values import Number, Val, equal, greatest, least, unary
 from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError
 
 
 def _not(x: Any) -> Any:
@@ -29,7 +32,33 @@ def _and(a: Any, b: Any) -> Any:
 
 
 def _is(a: Any, b: Any) -> Any:
-    return _equal(a, b) if isinstance(a, Val | bool) and isinstance(b, Val | bool) else a is b
+    if isinstance(a, Val | bool) and isinstance(b, Val | bool):
+        return _equal(a, b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        may_be = a.storage is not b.storage and bool(a.storage.origins & b.storage.origins)
+    else:
+        may_be = isinstance(a, list | dict) and isinstance(b, list | dict) and a is not b
+    unsupported_if(may_be, "on two objects that may be one")
+    return a is b
+
+
+def is_instance(value: Any, type: str) -> bool:
+    """`type` is spelt as in a schema."""
+    if type.endswith("?"):
+        return value is None or is_instance(value, type[:-1])
+    if isinstance(value, list) and type.endswith("[]"):
+        unsupported_if(not value, "of an empty list")
+        return is_instance(value[0], type[:-2])
+    if isinstance(value, list | tuple | dict):
+        unsupported_if(
+            not isinstance(value, list) and not type.isalpha(), "of a tuple, a dict or an object"
+        )
+        return False
+    if isinstance(value, Val):
+        return type == (
+            "float" if value.dtype.is_float else "int" if value.dtype.is_integer else "bool"
+        )
+    return type == value.__class__.__name__ or (type == "Scalar" and isinstance(value, Number))
 
 
 def _cast(python: Callable[[Any], Any], dtype: DType) -> Callable[[Any], Any]:
@@ -61,10 +90,38 @@ def _range_length(start: Any, stop: Any, step: Any) -> Any:
     return greatest(-((start - stop) // step), 0)
 
 
+class _Vague(str):
+    """Text of which a part is not known. It will do for a message, and for nothing else."""
+
+
 def _format(template: str, *values: Any) -> str:
     first, *pieces = template.split("{}")
-    texts = ("?" if isinstance(value, Val) else str(value) for value in values)
-    return first + "".join(text + piece for text, piece in zip(texts, pieces, strict=False))
+    texts = ("?" if isinstance(value, Val | Tensor) else str(value) for value in values)
+    text = first + "".join(text + piece for text, piece in zip(texts, pieces, strict=False))
+    return text if all(type(x) in (str, int, bool) for x in (template, *values)) else _Vague(text)
+
+
+def _join(a: Any, b: Any) -> Any:
+    return _format("{}{}", a, b) if isinstance(a, str) else [*a, *b]
+
+
+def check_known(name: str, inputs: Sequence[Any]) -> None:
+    """Python would compare a run-time value by identity, and answer without knowing."""
+    if name == "prim::DictConstruct":
+        keys = inputs[::2]
+    elif name == "dict":
+        keys = [key for pairs in inputs if isinstance(pairs, list) for key, _ in pairs]
+    else:
+        keys = inputs[1:2] if inputs and isinstance(inputs[0], dict | str) else ()
+    is_message = name in ("format", "add", "str", "warn", "prim::ListConstruct", "append")
+    has_text = any(isinstance(leaf, _Vague) for leaf in leaves(inputs))
+    if not is_message and (has_text or any(isinstance(key, Val) for key in keys)):
+        raise GeError("expected a key or a text that is known at import, found a run-time value")
+
+
+def _index(items: list[Any], item: Any) -> int:
+    unsupported_if(isinstance(items, str), "of a string")
+    return [bool(_equal(each, item)) for each in items].index(True)
 
 
 def _contains(items: Any, item: Any) -> Any:
@@ -113,7 +170,9 @@ ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "__contains__": _contains,
     "list_with_default": _with_defaults,
     "sorted": sorted,
-    "str": str,
+    "str": lambda value: _format("{}", value),
+    "index": _index,
+    "count": lambda items, item: sum(_equal(each, item) * 1 for each in list.copy(items)),
     "lower": str.lower,
     "upper": str.upper,
     "startswith": lambda text, prefix, *_: text.startswith(prefix),
@@ -127,7 +186,7 @@ ON_CONTAINERS: dict[str, Callable[..., Any]] = {
     "__getitem__": operator.getitem,
     "prim::TupleIndex": operator.getitem,
     "slice": _slice,
-    "add": lambda a, b: a + b if isinstance(a, str) else [*a, *b],
+    "add": _join,
     "mul": lambda items, count: list(items) * count,
     "list": list,
     "copy": lambda items: dict(items) if isinstance(items, dict) else list(items),
@@ -150,6 +209,7 @@ def _changing(change: Callable[..., Any]) -> Callable[..., Any]:
 
 CHANGING_CONTAINERS: dict[str, Callable[..., Any]] = {
     **{name: _changing(getattr(list, name)) for name in ("append", "extend", "insert", "reverse")},
+    "sort": lambda items, reverse=False: items.sort(reverse=reverse),
     "add_": _changing(list.extend),
     "_set_item": _changing(operator.setitem),
     "Delete": operator.delitem,

@@ -30,6 +30,8 @@ class Node:
     """A constant's value, the name of an attribute or a method, or a `Callee`."""
     blocks: list[Graph] = field(default_factory=list)
     gives_tensor: bool = False
+    method: Callee | None = None
+    """What a `prim::CallMethod` calls."""
 
 
 @dataclass(eq=False)
@@ -55,6 +57,8 @@ class WrappedNumber:
     """A Python number that a trace has recorded as a tensor."""
 
     tensor: Any
+    is_marked: bool = True
+    """Whether torch says so. Saving drops the mark, and then every such tensor is taken for one."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,9 @@ class Method:
     owner: Any = None
     has_self: bool = False
     """Whether the graph's first input is its module, `owner`, which a text does not hold."""
+    is_well_typed: bool = False
+    """Whether torch made it. A text may have been edited."""
+    is_stored: bool = False
 
 
 def method_of(name: str, callable: Any, owner: Any = None) -> Method:
@@ -90,7 +97,7 @@ def method_of(name: str, callable: Any, owner: Any = None) -> Method:
         for argument, value in pairs[owner is not None :]
     ]
     return Method(
-        name, distinctly_named(parameters), graph_of(callable.graph), owner, owner is not None
+        name, distinctly_named(parameters), graph_of(callable.graph), owner, owner is not None, True
     )
 
 
@@ -133,6 +140,7 @@ def _node(node: Any) -> Node:
         _detail(node, kind),
         list(map(graph_of, node.blocks())),
         any("Tensor" in str(value.type()) for value in outputs),
+        cache(partial(_inlined, node)) if kind == "prim::CallMethod" else None,
     )
 
 
@@ -141,7 +149,9 @@ def _detail(node: Any, kind: str) -> Any:
         return _constant(node)
     if kind == "prim::PythonOp":
         return _traced_forward(node) or node.pyname()
-    if kind == "prim::CallFunction" or (kind == "prim::CallMethod" and not _is_on_module(node)):
+    if kind == "prim::Enter":
+        return node.input().type().str()
+    if kind == "prim::CallFunction":
         return cache(partial(_inlined, node))
     if kind == "prim::isinstance":
         return [type.str() for type in node.tys("types")]
@@ -162,13 +172,6 @@ def _traced_forward(call: Any) -> Callee | None:
     return (lambda: graph) if is_closed and len(graph.inputs) == call.inputsSize() else None
 
 
-def _is_on_module(call: Any) -> bool:
-    source = call.inputsAt(0)
-    while source.node().kind() in ("prim::GetAttr", "prim::ModuleContainerIndex"):
-        source = source.node().inputsAt(0)
-    return source.node().kind() == "prim::Param"
-
-
 def _constant(node: Any) -> Any:
     if not node.hasAttribute("value"):
         return None
@@ -177,8 +180,10 @@ def _constant(node: Any) -> Any:
         return str(value) if isinstance(value, torch.device) else value
     if value.ndim == 0 and value.dtype in (torch.float64, torch.int64):
         narrower = torch.empty((), dtype=torch.float16 if value.is_floating_point() else torch.int8)
-        if torch.result_type(value, narrower) is narrower.dtype:
-            return WrappedNumber(value)
+        is_untyped = node.output().type().sizes() is None  # as after torch.jit.load
+        return WrappedNumber(
+            value, is_untyped or torch.result_type(value, narrower) is narrower.dtype
+        )
     return value
 
 

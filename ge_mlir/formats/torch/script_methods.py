@@ -142,7 +142,7 @@ class _Attempt:
         self, method: Method, arguments: Arguments, weights: Weights, *, unrolls: bool
     ) -> None:
         self.function = function = Function(method.name, weights)
-        interpreter = Interpreter(function, unrolls=unrolls)
+        interpreter = Interpreter(function, unrolls=unrolls, is_stored=method.is_stored)
         values = [self._value(interpreter, name, given) for name, given in arguments.items()]
         owner = [Module(method.owner, "")] if method.has_self else []
         self.outcome: FuncOp | GeError
@@ -151,6 +151,11 @@ class _Attempt:
                 self.outcome = function.finish(interpreter.results(method.graph, [*owner, *values]))
         except GeError as error:
             self.outcome = error
+        except (TypeError, ValueError, LookupError, AttributeError):
+            if method.is_well_typed:
+                raise
+            message = "a node of the graph has operands or results that its kind cannot have"
+            self.outcome = GeError(message, function.builder.place)
         self.could_unroll = interpreter.could_unroll
 
     def _value(self, interpreter: Interpreter, name: str, given: Any) -> Any:

@@ -1,5 +1,6 @@
 """`torch.compile(backend="ge_mlir")`."""
 
+import ctypes
 from pathlib import Path
 
 import numpy as np
@@ -91,10 +92,18 @@ def test_two_watchers_both_see_a_change():
     assert [watch.changed() for watch in watches] == [[0], [0]]
 
 
-def test_a_dense_write_through_an_earlier_array_is_seen():
+def test_a_write_through_an_earlier_array_is_seen():
     weight = torch.zeros(100, 100)
     array, watch = weight.numpy(), watching.Watch([weight])
-    array += 0.1
+    assert watch.changed() == []
+    array[3, 5] = 1
+    assert watch.changed() == [0]
+
+
+def test_a_dense_write_through_an_earlier_pointer_is_seen():
+    weight = torch.zeros(100, 100)
+    address, watch = weight.data_ptr(), watching.Watch([weight])
+    ctypes.memset(address, 1, weight.nbytes)
     assert watch.changed() == [0]
 
 
@@ -246,3 +255,41 @@ def test_ge_passes_run_and_cat_arrives_as_concat_v2(monkeypatch, tmp_path):
     first, second, *_ = sorted(tmp_path.glob("graph_*/passes/*.mlir"))
     assert "ge.ConcatV2" in first.read_text() and "Relu" in second.name
     assert [path.read_text().count("ge.Relu") for path in (first, second)] == [1, 2]
+
+
+def test_floats_that_change_between_calls():
+    def function(x, factor):
+        return x * factor / x.shape[1] ** 0.5
+
+    ours, _ = compiled(function)
+    for columns, factor in ((3, 0.5), (4, 0.25), (5, 3.0)):
+        agree(ours, function, torch.randn(2, columns), factor)
+
+
+def test_inputs_that_share_memory():
+    def function(a, b):
+        a.add_(1)
+        return a + b
+
+    x, y = torch.ones(2, 4), torch.ones(2, 4)
+    found, expected = compiled(function)[0](x[:, :3], x[:, 1:]), function(y[:, :3], y[:, 1:])
+    assert torch.equal(found, expected) and torch.equal(x, y)
+
+
+def test_a_gradient_inside_the_graph():
+    function = torch.func.grad(lambda x: (x.sin() * x).sum())
+    assert torch.allclose(compiled(function)[0](X), function(X), atol=1e-5)
+
+
+def test_no_gradient_passes_a_changed_input():
+    weight = torch.ones(3, requires_grad=True)
+    compiled(lambda x: x.mul_(3))[0](y := weight * 2)
+    assert y.tolist() == [6, 6, 6]
+    with pytest.raises(ge_mlir.GeError, match="computes no gradients"):
+        y.sum().backward()
+
+
+def test_gradients_being_on_stores_no_activations():
+    ours, results = compiled(nn.Sequential(network(), nn.LayerNorm(80), nn.Linear(80, 2)))
+    assert ours(X).requires_grad
+    assert (len(results[0].program.inputs), len(results[0].program.outputs)) == (1, 1)

@@ -1,5 +1,7 @@
 """Scripted branches and loops, against eager torch, from one compile."""
 
+from typing import Any
+
 import judge
 import pytest
 import torch
@@ -313,3 +315,90 @@ def test_cond_and_while_loop_of_fx():
     module = ge_mlir.from_torch(torch.export.export(Structured(), (X,)))
     assert (count(module, "ge.If"), count(module, "ge.While")) == (1, 1)
     check(module, Structured(), *SCALED[1:3])
+
+
+def looks_up(x):
+    scales, skipped = {0: 2.0, 2: 5.0}, {"layer1": True}
+    for i in range(3):
+        x = x * scales.get(i, 1.0)
+        if i in scales and i > 0:
+            x = x + scales[i]
+        if f"layer{i}" in skipped or str(i) == "2":
+            x = -x
+    return x
+
+
+def extends_a_chosen_list(x):
+    rows = [x + 1] if x.sum() > 0 else [x - 1]
+    rows.append(x)
+    sizes = [3, 1, 1]
+    sizes.sort()
+    return torch.stack(rows) * sizes[0] + sizes.count(1) + sizes.index(3)
+
+
+def asks_for_types(x):
+    either: list[torch.Tensor] | list[int] = [x]
+    return x + 1 if torch.jit.isinstance(either, list[int]) else x - 1
+
+
+@pytest.mark.parametrize("function", [looks_up, extends_a_chosen_list, asks_for_types])
+def test_containers(function):
+    check(ge_mlir.from_torch(script(function), X), function, *SCALED[1:3])
+
+
+def key_by_data(x):
+    return x * {0: 2.0}.get(int(x.sum()), 1.0)
+
+
+def text_by_data(x):
+    return x if str(int(x.sum())) == "3" else -x
+
+
+def changes_a_chosen_list(x):
+    first = [x]
+    chosen = first if x.sum() > 0 else [-x]
+    first[0] = x * 5
+    return chosen[0]
+
+
+def orders_keys_by_data(x):
+    return ({"a": x, "b": -x} if x.sum() > 0 else {"b": x, "a": -x}).values()[0]
+
+
+def compares_identities(x):
+    y = x * 2 if x.sum() > 0 else x
+    return x if y is x else -x
+
+
+@script
+class Doubling:
+    def __init__(self, x: torch.Tensor):
+        self.x = x
+
+    def __enter__(self):
+        self.x.mul_(2)
+
+    def __exit__(self, kind: Any, error: Any, trace: Any):
+        pass
+
+
+def enters(x):
+    y = x + 1
+    with Doubling(y):
+        return y + 1
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (key_by_data, "expected a key or a text that is known at import"),
+        (text_by_data, "expected a key or a text that is known at import"),
+        (changes_a_chosen_list, "whose length or identity depends on the data"),
+        (orders_keys_by_data, r"a dict of the keys \['a', 'b'\] or"),
+        (compares_identities, "aten::__is__ on two objects that may be one"),
+        (enters, "prim::Enter of .*Doubling"),
+    ],
+)
+def test_what_import_cannot_know_is_refused(function, message):
+    with pytest.raises(ge_mlir.GeError, match=message):
+        ge_mlir.from_torch(script(function), X)

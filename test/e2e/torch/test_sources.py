@@ -405,6 +405,10 @@ def test_without_torch(tmp_path):
         (["graph(%x : Tensor,"], "1:1: error: expected a closing bracket"),
         (["graph(x):"], "expected '%name : type', found 'x'"),
         ([HEAD], "expected the graph's results, found the end"),
+        (
+            [HEAD, "%a : Tensor, %b : Tensor = prim::TupleUnpack(%x)", "return (%a)"],
+            "2:1: error: .*(kind cannot have|do not agree)",
+        ),
         ([HEAD, "return (%y)"], "2:1: error: the value '%y' is not defined"),
         ([HEAD, "y = relu x"], "2:1: error: expected a node such as"),
         ([HEAD, "return (%x)", "more"], "3:1: error: expected the end of the file, found 'more'"),
@@ -432,3 +436,42 @@ def test_bad_text(lines, message, tmp_path):
     (path := tmp_path / "g.tsir").write_text("\n".join(lines))
     with pytest.raises(ge_mlir.GeError, match=message):
         ge_mlir.load(path)
+
+
+class Configured(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.weight = Scale(3.0), nn.Parameter(torch.ones(4))
+        self.eval()
+
+    def forward(self, x):
+        y = self.scale.apply(x) + self.scale.factor
+        return Pair(y, x) if self.weight.requires_grad and x.sum() > 0 else Pair(x, y)
+
+
+def test_an_object_that_a_module_holds(tmp_path):
+    scripted = script(model := Configured())
+    for module in (
+        ge_mlir.from_torch(scripted, X),
+        ge_mlir.load(saved(tmp_path / "m.pt", scripted), {"x": (2, 4)}),
+    ):
+        agree(module, model, X.abs())
+        assert signature.output_names(signature.entry_function(module)) == ["low", "high"]
+
+
+class Scaling(nn.Module):
+    def forward(self, x):
+        return x / 255.0, x * torch.tensor(2.5, dtype=torch.float64), x[0, 0].int() * 3
+
+
+@pytest.mark.filterwarnings("ignore:.*6 digits")
+def test_stored_traces_promote_as_eager_torch(tmp_path):
+    traced = trace(model := Scaling().eval(), pixels := IDS.to(torch.uint8))
+    (tmp_path / "g.tsir").write_text(str(traced.graph))
+    for path in (saved(tmp_path / "m.pt", traced), tmp_path / "g.tsir"):
+        agree(ge_mlir.load(path), model, pixels)
+
+
+def test_an_exported_program_has_one_entry():
+    with pytest.raises(ge_mlir.GeError, match="no entry but 'main'"):
+        ge_mlir.from_torch(torch.export.export(Coder(), (X,)), entry="encode")

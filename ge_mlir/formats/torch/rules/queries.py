@@ -19,7 +19,7 @@ _FACTS = {
     "prim::device": "cpu",
     "prim::is_cpu": True,
     "prim::layout": 0,
-    "prim::requires_grad prim::is_cuda prim::is_xpu prim::is_mps prim::is_meta": False,
+    "prim::is_cuda prim::is_xpu prim::is_mps prim::is_meta": False,
     "prim::is_nested prim::is_sparse prim::is_quantized prim::is_mkldnn is_complex": False,
 }
 
@@ -37,6 +37,12 @@ for _names, _answer in _FACTS.items():
 @rule("size sym_size prim::shape")
 def _size(x: Val, dim: int | None = None) -> Any:
     return x.shape if dim is None else x.size(dim)
+
+
+@rule("prim::requires_grad")
+def _requires_grad(x: Val) -> bool:
+    """As under `torch.no_grad`, where only a parameter does."""
+    return x.ssa in x.builder.parameters
 
 
 @rule("len")

@@ -34,7 +34,7 @@ from ge_mlir.formats.torch.values import (
 )
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
-from ge_mlir.support.lazy import np
+from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import ceil_div, normal_axes, normal_axis
 
 
@@ -284,6 +284,34 @@ def _diagonal(x: Val, offset: int = 0, dim1: int = 0, dim2: int = 1) -> View:
     return View(lambda x: sliced(flat(x), x.rank - 2, *bounds[1:]), write)
 
 
+def _offsets(x: Val, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Array:
+    steps = np.ix_(*(np.arange(n) * step for n, step in zip(size, stride, strict=True)))
+    offsets = np.asarray(sum(steps, offset or 0), np.int64)
+    count = count_of([_static_size(x, axis) for axis in range(x.rank)])
+    unsupported_if(offsets.max(initial=-1) >= count, "beyond its operand")
+    return offsets
+
+
+@rule("row_major::as_strided")
+def _as_strided(
+    x: Val, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> View:
+    """Only for an operand that is known to be row-major from the start of its storage."""
+    offsets = x.constant(_offsets(x, size, stride, storage_offset), DType.I64)
+    return View(lambda x: taken(reshaped(x, [-1]), 0, offsets), None)
+
+
+@rule("row_major::as_strided_scatter")
+def _with_strided(
+    x: Val, src: Val, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Val:
+    offsets = _offsets(x, size, stride, storage_offset).ravel()
+    sources = np.full(x.spec.static_shape, -1)
+    sources.flat[offsets] = np.arange(offsets.size)
+    new = taken(reshaped(src, [-1]), 0, x.constant(sources, DType.I64)) if offsets.size else x
+    return where(x.constant(sources >= 0, DType.BOOL), new.to(x.dtype), x)
+
+
 @rule("diagonal_scatter")
 def _with_diagonal(x: Val, src: Val, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Val:
     write = _diagonal(x, offset, dim1, dim2).write
@@ -314,7 +342,7 @@ def _to(
     return SAME if dtype in (None, x.dtype) and not copy else x.to(dtype)
 
 
-@rule("_to_copy")
+@rule("_to_copy prims::convert_element_type")
 def _to_copy(x: Val, dtype: DType | None = None) -> Val:
     return x.to(dtype)
 
