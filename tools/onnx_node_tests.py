@@ -81,11 +81,15 @@ def node_count(graph):
     return len(graph.node) + sum(map(node_count, inner))
 
 
-def evaluation(case):
+def natively(module, feeds):
+    return ge_mlir.compile(module, jobs=1, cache=False).require_program().run(feeds)
+
+
+def evaluation(case, run=ge_mlir.evaluate):
     """One of passed, refused, wrong and crashed, and the reason."""
     try:
         module = formats.read_model(case.model)
-        is_right = _matches(case, lambda feeds: ge_mlir.evaluate(module, feeds))
+        is_right = _matches(case, lambda feeds: run(module, feeds))
     except ge_mlir.GeError as error:
         return "refused", str(error)
     except Exception as error:
@@ -117,16 +121,18 @@ def main():
     parser.add_argument("-k", default="", help="only the cases whose names contain this")
     parser.add_argument("--no-optimize", action="store_true", help="only load and save")
     parser.add_argument("--refusals", action="store_true", help="also list each refusal")
+    parser.add_argument("--compile", action="store_true", help="run native code, not evaluate")
     arguments = parser.parse_args()
+    run = natively if arguments.compile else ge_mlir.evaluate
     evaluated, saved = Counter(), Counter()
     for case in (case for case in cases() if arguments.k in case.name):
-        outcomes = evaluation(case), round_trip(case, not arguments.no_optimize)
+        outcomes = evaluation(case, run), round_trip(case, not arguments.no_optimize)
         for counts, (outcome, reason) in zip((evaluated, saved), outcomes, strict=True):
             counts[outcome] += 1
             if outcome in FAULTS or (outcome == "refused" and arguments.refusals):
                 print(f"{case.name}: {outcome} {reason}")
     print(f"{evaluated.total()} cases")
-    print("evaluate:", ", ".join(f"{n} {outcome}" for outcome, n in evaluated.most_common()))
+    print(f"{run.__name__}:", ", ".join(f"{n} {outcome}" for outcome, n in evaluated.most_common()))
     print("round trip:", ", ".join(f"{n} {outcome}" for outcome, n in saved.most_common()))
     return any(evaluated[fault] or saved[fault] for fault in FAULTS)
 

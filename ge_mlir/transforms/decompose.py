@@ -139,9 +139,17 @@ def _small_power(op: ge.Pow) -> SSAValue | None:
     return square if count == 2 else ge.Mul(square, op.x1 if count == 3 else square).y
 
 
+def _log_of_sum(op: ge.Log) -> SSAValue | None:
+    """As one op, which keeps the digits that rounding a sum near 1 would lose."""
+    total = op.x.owner
+    if not (isinstance(total, ge.ReduceSum) and op.is_plain and op.x.has_one_use()):
+        return None
+    return ge.ReduceLogSum(*total.operands, **total.properties).y
+
+
 def _prelu(op: ge.PRelu) -> SSAValue | None:
-    shape = op.aligned(ge.spec_of(op.x), ge.spec_of(op.weight)).static_shape
-    return None if shape == ge.shape_of(op.weight) else ge.PRelu(op.x, reshaped(op.weight, shape)).y
+    shape = op.aligned_weight.static_shape
+    return None if op.is_aligned else ge.PRelu(op.x, reshaped(op.weight, shape)).y
 
 
 def _select(op: ge.Select) -> SSAValue:
@@ -162,6 +170,7 @@ _SPELLINGS: dict[type, Spelling] = {
     ge.Resize: _resize,
     ge.ResizeNearestNeighborV2: _resize,
     ge.Pow: _small_power,
+    ge.Log: _log_of_sum,
     ge.PRelu: _prelu,
     ge.Select: _select,
     ge.GEMM: gemm,

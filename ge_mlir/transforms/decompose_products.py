@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import groupby
 from math import prod
 from typing import Any, NamedTuple
 
@@ -86,10 +87,29 @@ def _labels(term: str, rank: int) -> list[Hashable]:
     return [*before, *(range(len(term) - 1 - rank, 0) if dots else ()), *after]
 
 
-def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
-    """One convolution computes, as extra channels, all the outputs that lie within a stride.
+class _Phases(NamedTuple):
+    """Neighbouring offsets within a stride, whose outputs read the same inputs."""
 
-    So nothing is multiplied by the zeros that a transposed convolution puts between its inputs.
+    offsets: range
+    taps: range
+    """How many steps back those inputs lie."""
+
+
+def _phases(size: int, stride: int, dilation: int) -> list[_Phases]:
+    def taps(offset: int) -> range:
+        places = range(0, size * dilation, dilation)
+        found = [place // stride for place in places if place % stride == offset]
+        step = found[1] - found[0] if found[1:] else 1
+        return range(found[0], found[-1] + 1, step) if found else range(0)
+
+    runs = [(list(offsets), key) for key, offsets in groupby(range(stride), taps)]
+    return [_Phases(range(offsets[0], offsets[-1] + 1), key) for offsets, key in runs]
+
+
+def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
+    """A convolution computes, as extra channels, the outputs in a stride that read the same inputs.
+
+    So no zeros lie between the inputs, and none in the filters, where they would spread a NaN.
     """
     layout, axes, groups = op.layout, spatial_axes(op.layout), op.groups
     inner, count = channels_last(layout), len(axes)
@@ -110,25 +130,38 @@ def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
     weights = padded(reshaped(weights, [*spans, *rest]), [*map(int.__mul__, taps, strides), *rest])
     rest = [groups, channels // groups, width]
     weights = reshaped(weights, [*_pairs(taps, strides), *rest])
-    weights = sliced(
-        weights, [*_pairs([range(n)[::-1] for n in taps], map(range, strides)), *map(range, rest)]
-    )
-    end = 2 * count
-    weights = transposed(weights, [*range(0, end, 2), end + 1, end, *range(1, end, 2), end + 2])
-
+    phases = list(map(_phases, window, strides, dilations))
     steps = [
-        max(ceil_div(start + size, stride), length)
-        for start, size, stride, length in zip(starts, sizes, strides, lengths, strict=True)
+        max(ceil_div(start + size, stride), length + max(run.taps.start for run in runs))
+        for start, size, stride, length, runs in zip(
+            starts, sizes, strides, lengths, phases, strict=True
+        )
     ]
-    y = (ge.Conv1D, ge.Conv2D, ge.Conv3D)[count - 1](
-        transposed(op.x, permutation(layout, inner)),
-        reshaped(weights, [*taps, channels // groups, outputs * prod(strides)]),
-        strides=[1] * len(layout),
-        pads=_pairs([n - 1 for n in taps], map(int.__sub__, steps, lengths)),
-        groups=groups,
-        data_format=inner,
-    ).y
-    y = reshaped(y, [batch, *steps, groups, *strides, width])
+    x, end = transposed(op.x, permutation(layout, inner)), 2 * count
+
+    def convolved(*runs: _Phases) -> SSAValue:
+        if len(runs) < count:
+            parts = [convolved(*runs, run) for run in phases[len(runs)]]
+            return ge.ConcatD(parts, concat_dim=count + 2 + len(runs)).y if parts[1:] else parts[0]
+        shape = [batch, *steps, groups, *(len(run.offsets) for run in runs), width]
+        if not all(run.taps for run in runs):
+            return ge.Expand(ge.Const(0, ge.spec_of(x).dtype), ints(shape)).y
+        cuts = _pairs([run.taps[::-1] for run in runs], [run.offsets for run in runs])
+        part = sliced(weights, [*cuts, *map(range, rest)])
+        part = transposed(part, [*range(0, end, 2), end + 1, end, *range(1, end, 2), end + 2])
+        ends = zip(steps, lengths, runs, strict=True)
+        y = (ge.Conv1D, ge.Conv2D, ge.Conv3D)[count - 1](
+            x,
+            reshaped(part, [*ge.shape_of(part)[: count + 1], prod(shape[count + 1 :])]),
+            strides=[1] * len(layout),
+            dilations=[1, *(run.taps.step for run in runs), 1],
+            pads=_pairs([run.taps[-1] for run in runs], (a - b - r.taps[0] for a, b, r in ends)),
+            groups=groups,
+            data_format=inner,
+        ).y
+        return reshaped(y, shape)
+
+    y = convolved()
     y = transposed(
         y, [0, *_pairs(range(1, count + 1), range(count + 2, end + 2)), count + 1, end + 2]
     )

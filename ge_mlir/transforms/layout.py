@@ -155,8 +155,7 @@ def _is_plain(op: Operation) -> bool:
 def _broadcasts_plainly(op: ge.GeOp) -> bool:
     """Whether NumPy's broadcasting is all that relates the axes of its operands."""
     if isinstance(op, ge.PRelu):
-        weight = ge.spec_of(op.weight)
-        return op.aligned(ge.spec_of(op.x), weight) == weight
+        return op.is_aligned
     if not type(op).__module__.startswith(ge.__name__):
         return False  # a user's op may say it is element-wise and still care about positions
     return not isinstance(op, ge.Select) and "data_format" not in op.prototype.attrs

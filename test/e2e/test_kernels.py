@@ -97,6 +97,37 @@ def test_transposed_convolution(seed, target):
     )
 
 
+@on_both
+@pytest.mark.parametrize(
+    ("size", "stride", "dilation"),
+    [(3, 2, 1), (4, 2, 1), (2, 3, 1), (3, 1, 2), (3, 3, 2), (2, 2, 4)],
+)
+def test_a_transposed_convolution_spreads_no_nan(size, stride, dilation, target):
+    net = Net()
+    x = net.random([1, 2, 5, 6])
+    x[0, 0, 1, 1], x[0, 1, 4, 5] = np.nan, np.inf
+    steps = {"strides": [stride, 2], "dilations": [dilation, 1]}
+    y = net.op("ConvTranspose", net.input(value=x), net.weight([2, 3, size, 3]), **steps)
+    net.check(y, target=target)
+
+
+@on_both
+@pytest.mark.parametrize(("dtype", "low"), [("f2", -10), ("f4", -18), ("f8", -40)])
+def test_the_logarithm_of_a_sum_near_one_keeps_its_digits(dtype, low, target):
+    net, inf, nan = Net(), np.inf, np.nan
+    rows = [[0, low, low], [0, 0, low], [-inf, 0, -inf], [-inf] * 3, [inf, 0, 0], [nan, 0, 0]]
+    x, axes = net.input(value=np.array(rows, dtype)), np.array([1])
+    total = net.op("Log", net.op("ReduceSum", net.op("Exp", x), axes))
+    model = net.model(net.op("LogSoftmax", x), net.op("ReduceLogSumExp", x, axes), total)
+    result = ge_mlir.compile(ge_mlir.load(model), target=target, jobs=1, cache=False)
+    softmax, *sums = result.require_program().run(net.feed)
+    expected = np.array([np.log1p(2 * np.exp(low)), np.log(2 + np.exp(low)), 0, -inf, inf, nan])
+    for found in sums:
+        np.testing.assert_allclose(found.ravel(), expected, rtol=1e-3)
+    np.testing.assert_allclose(softmax[:3], rows[:3] - expected[:3, None], rtol=1e-3)
+    assert np.isnan(softmax[3:]).all() and result.fallbacks == []
+
+
 @seeded(24)
 def test_pooling(seed, target):
     net = Net(seed)

@@ -121,12 +121,7 @@ for _op, _formula in _WITH_ATTRIBUTES.items():
     FORMULAS.add(_op)(_formula)
 
 
-def _is_aligned(op: ge.PRelu) -> bool:
-    weight = ge.spec_of(op.weight)
-    return op.aligned(ge.spec_of(op.x), weight) == weight
-
-
-@FORMULAS.add(ge.PRelu, when=_is_aligned)
+@FORMULAS.add(ge.PRelu, when=lambda op: op.is_aligned)
 def _prelu(op: ge.PRelu, x: Val, weight: Val) -> Val:
     return select(x < 0, x * weight, x)
 

@@ -119,10 +119,32 @@ def softmax_of(row: Row) -> Term:
     return lambda spot: power(spot) * scale
 
 
+def _peaks_and_rest(row: Row, x: Term, largest: Val, term: Term) -> tuple[Val, Val]:
+    """How many elements equal `largest`, and the sum of the others' terms.
+
+    The logarithm of a sum near 1 would lose the digits that adding them to the largest rounds away.
+    """
+    peaks = total(row, lambda spot: x(spot).eq(largest).to(row.dtype))
+    rest = total(row, lambda spot: select(x(spot).eq(largest), 0, term(spot)))
+    return peaks.to(row.dtype), rest.to(row.dtype)
+
+
+def _log_sum(row: Row) -> Val:
+    largest, x = _largest_number(row)
+    peaks, rest = _peaks_and_rest(row, x, largest, x)
+    excess = peaks * largest - 1 + rest
+    return select(abs(excess) < 0.5, mathlib.log1p(excess), mathlib.log(peaks * largest + rest))
+
+
+def _log_of_powers(row: Row, x: Term, largest: Val) -> Val:
+    """log(sum(exp(x - largest))), where an element that equals `largest` counts as 1."""
+    peaks, rest = _peaks_and_rest(row, x, largest, lambda spot: mathlib.decay(x(spot) - largest))
+    return mathlib.log1p(peaks - 1 + rest)
+
+
 def _log_softmax_of(row: Row) -> Term:
     largest, x = _largest_number(row)
-    powers = total(row, lambda spot: mathlib.decay(x(spot) - largest))
-    logarithm = mathlib.log(powers.to(row.dtype))
+    logarithm = select(largest < math.inf, _log_of_powers(row, x, largest), math.nan)
     return lambda spot: x(spot) - largest - logarithm
 
 
@@ -135,8 +157,7 @@ def _extreme(row: Row, *, is_largest: bool) -> Val:
 
 def _log_sum_exp(row: Row) -> Val:
     largest, x = _largest_number(row)
-    shift = select(abs(largest) < math.inf, largest, 0)
-    return mathlib.log(total(row, lambda spot: mathlib.exp(x(spot) - shift)).to(row.dtype)) + shift
+    return _log_of_powers(row, x, largest) + largest
 
 
 def _sum_of(row: Row, function: Callable[[Val], Val]) -> Val:
@@ -154,7 +175,7 @@ _COMBINERS: dict[str, Callable[[Row], Val]] = {
     "L1": lambda row: _sum_of(row, abs),
     "SumSquare": lambda row: _sum_of(row, lambda x: x * x),
     "L2": lambda row: _sum_of(row, lambda x: x * x).to(DType.F64).apply("math.sqrt"),
-    "LogSum": lambda row: mathlib.log(total(row, elements_of(row))),
+    "LogSum": _log_sum,
     "LogSumExp": _log_sum_exp,
 }
 

@@ -227,6 +227,15 @@ class PRelu(GeOp):
         is_per_channel = size != 1 and differ(size, x.shape[-1])
         return weight.reshaped((size, *[1] * (len(x.shape) - 2))) if is_per_channel else weight
 
+    @property
+    def aligned_weight(self) -> Spec:
+        return self.aligned(spec_of(self.x), spec_of(self.weight))
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether NumPy's broadcasting applies to the weight as it is."""
+        return self.aligned_weight.rank == spec_of(self.weight).rank
+
     def infer(self, x: Spec, weight: Spec) -> Spec:
         spec = Spec(same_dtype(x, weight), broadcast(x.shape, self.aligned(x, weight).shape))
         require(spec.agrees_with(x), f"a weight that broadcasts to {x}", weight)

@@ -17,6 +17,7 @@ from ge_mlir.dialects.ge.fields import (
     optional_result,
     result,
 )
+from ge_mlir.dialects.ge.reduction import mean_of
 from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
@@ -89,8 +90,8 @@ class LayerNormLike(GeOp):
         x = reduce(np.add, addends)
         first = self._first_axis(*(None if a is None else Spec.of_array(a) for a in arrays)) or 0
         axes = tuple(range(first % x.ndim, x.ndim))
-        mean = x.mean(axes, keepdims=True) if self.centres else 0
-        variance = np.square(x - mean).mean(axes, keepdims=True)
+        mean = mean_of(x, axes) if self.centres else 0
+        variance = mean_of(np.square(x - mean), axes)
         rstd = 1 / np.sqrt(variance + self.variance_epsilon)
         y = (x - mean) * rstd * (1 if gamma is None else gamma)
         named = {"x": x, "y": y if beta is None else y + beta}

@@ -17,6 +17,7 @@ from ge_mlir.dialects.ge.fields import (
     optional_result,
     result,
 )
+from ge_mlir.dialects.ge.reduction import moments_of
 from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
@@ -82,7 +83,7 @@ class BatchNormLike(GeOp):
         x = np.moveaxis(x, axis, -1)
         if self.trains:
             others = tuple(range(x.ndim - 1))
-            mean, variance = x.mean(others), x.var(others)
+            mean, variance = (moment.ravel() for moment in moments_of(x, others))
         y = (x - mean) * (scale / np.sqrt(variance + self.epsilon)) + offset
         return [np.moveaxis(y, -1, axis), mean, variance, mean, variance, np.zeros_like(mean)]
 
@@ -146,7 +147,7 @@ class GroupNormLike(GeOp):
         axis = channel_axis(self.layout, x.ndim)
         x = np.moveaxis(x, axis, 1)
         rows = x.reshape(len(x), groups, prod(x.shape[1:]) // (groups or 1))
-        mean, variance = rows.mean(-1, keepdims=True), rows.var(-1, keepdims=True)
+        mean, variance = moments_of(rows, (-1,))
         unit = ((rows - mean) / np.sqrt(variance + epsilon)).reshape(x.shape)
         y = np.moveaxis(np.moveaxis(unit, 1, -1) * gamma + beta, -1, axis)
         return [y, mean[..., 0], variance[..., 0]]

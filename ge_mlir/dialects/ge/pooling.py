@@ -7,7 +7,7 @@ from typing import cast
 
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import BOOL, INT, INTS, STRING, attr, operand, result
-from ge_mlir.dialects.ge.reduction import lowest
+from ge_mlir.dialects.ge.reduction import lowest, mean_of
 from ge_mlir.dialects.ge.window import (
     Slide,
     Windowed,
@@ -235,5 +235,5 @@ class AdaptiveAvgPool2d(GeOp):
     def evaluate(self, x: Array) -> Array:
         for size in self.output_size[::-1]:
             rows = adaptive_weights(x.shape[-1], size)
-            x = np.stack([x[..., row > 0].mean(-1) for row in rows], -2)
+            x = np.stack([mean_of(x[..., row > 0], (-1,))[..., 0] for row in rows], -2)
         return x

@@ -28,6 +28,17 @@ def _total(x: Array, axes: tuple[int, ...]) -> Array:
     return x.sum(axes, np.float64 if x.dtype.kind == "f" else None, keepdims=True)
 
 
+def mean_of(x: Array, axes: tuple[int, ...]) -> Array:
+    """With the axes kept. The mean of nothing is NaN, of which NumPy's own would warn."""
+    return (_total(x, axes) / prod(x.shape[axis] for axis in axes)).astype(x.dtype)
+
+
+def moments_of(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """The mean and the variance, with the axes kept."""
+    mean = mean_of(x, axes)
+    return mean, mean_of(np.square(x - mean), axes)
+
+
 def log_of_sum(x: Array, axes: tuple[int, ...]) -> Array:
     """Accurate also for a sum close to 1, as that of a confident softmax is."""
     total, is_one = _total(x, axes), x == 1

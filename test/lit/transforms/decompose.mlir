@@ -25,3 +25,18 @@ func.func @dynamic_shapes_are_left(%x: tensor<?xf32>) -> tensor<2x?xf32> {
   %0 = ge.Pack(%x, %x) : (tensor<?xf32>, tensor<?xf32>) -> tensor<2x?xf32>
   func.return %0 : tensor<2x?xf32>
 }
+
+// CHECK-LABEL: @log_of_sum
+// CHECK-NEXT: ge.Const
+// CHECK-NEXT: ge.ReduceLogSum
+// The sum is wanted too, so it stays.
+// CHECK-NEXT: ge.ReduceSum
+// CHECK-NEXT: ge.Log
+func.func @log_of_sum(%x: !t, %y: !t) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+  %axes = ge.Const dense<1> : tensor<1xi32>
+  %0 = ge.ReduceSum(%x, %axes) : (!t, tensor<1xi32>) -> tensor<4xf32>
+  %1 = ge.Log(%0) : (tensor<4xf32>) -> tensor<4xf32>
+  %2 = ge.ReduceSum(%y, %axes) : (!t, tensor<1xi32>) -> tensor<4xf32>
+  %3 = ge.Log(%2) : (tensor<4xf32>) -> tensor<4xf32>
+  func.return %1, %2, %3 : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+}
