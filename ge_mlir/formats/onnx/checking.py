@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,11 +13,10 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.dialects.ge.types import is_modelled
-from ge_mlir.formats.onnx import metadata
-from ge_mlir.formats.onnx.exporter import export_model
+from ge_mlir.formats.onnx.exporter import at_needed_opset, export_model
 from ge_mlir.formats.onnx.proto import pb, subgraphs
+from ge_mlir.formats.onnx.rules import Rules
 from ge_mlir.formats.onnx.schemas import output_types, schema_of
-from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import Diagnostic, GeError
@@ -27,8 +27,11 @@ _STAND_IN = "Unwritten"
 def export_problems(module: ModuleOp) -> list[Diagnostic]:
     """An error for each op that an export refuses, and a warning for each that it writes with an
     element type which ONNX's op does not take. No weight is read."""
+    return at_needed_opset(module, _TrialWriter, partial(_problems, module))
+
+
+def _problems(module: ModuleOp, writer: _TrialWriter) -> list[Diagnostic]:
     function = entry_function(module)
-    writer = _TrialWriter(ge.onnx_opset(module) or metadata.DEFAULT_OPSET)
     names = [writer.value_names.fresh("input") for _ in function.args]
     writer.declare(names, function.args)
     writer.inline(function.body.block, names)
@@ -45,8 +48,8 @@ def export_problems(module: ModuleOp) -> list[Diagnostic]:
 class _TrialWriter(Writer):
     """Goes on past an op that it cannot write, and remembers which op each node came from."""
 
-    def __init__(self, opset: int) -> None:
-        super().__init__(RULES, opset)
+    def __init__(self, rules: Rules, opset: int, *, may_choose: bool) -> None:
+        super().__init__(rules, opset, may_choose=may_choose)
         self.errors: list[Diagnostic] = []
         self.types: dict[str, int] = {}
         self._origins: dict[str, Operation] = {}

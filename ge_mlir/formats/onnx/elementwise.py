@@ -9,12 +9,14 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import FLOAT
+from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Tensor, Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
+from ge_mlir.support.symbolic import differ
 
 rules = Rules()
 
@@ -358,9 +360,16 @@ def _export_gelu(w: Writer, op: ge.GeluLike) -> Tensor:
 
 @rules.exports(ge.PRelu)
 def _export_prelu(w: Writer, op: ge.PRelu) -> str:
-    weight = w.spec(op.weight)
-    aligned = op.aligned(w.spec(op.x), weight)
-    is_same = aligned.rank == weight.rank
-    return w.node(
-        "PRelu", op.x, op.weight if is_same else w.reshape(op.weight, aligned.static_shape)
-    )
+    x, weight = w.spec(op.x).shape or (), w.spec(op.weight).shape or ()
+    is_open = len(x) > 2 and len(weight) == 1 and weight != (1,) and not differ(weight[0], x[1])
+    is_open = is_open and not (isinstance(x[-1], int) and isinstance(weight[0], int))
+    if op.is_aligned and (not is_open or came_from_onnx(op)):
+        return w.node("PRelu", op.x, op.weight)
+    ones = [1] * (len(x) - 2)
+    if not op.is_aligned:
+        return w.node("PRelu", op.x, w.reshape(op.weight, [-1, *ones]))
+    # Only the sizes at run time tell whether the vector lies along the last axis or the channels.
+    last = w.node("Gather", w.node("Shape", op.x), w.ints([len(x) - 1]))
+    is_last = w.node("Equal", last, w.node("Shape", op.weight))
+    shape = w.node("Where", is_last, w.ints([*ones, -1]), w.ints([-1, *ones]))
+    return w.node("PRelu", op.x, w.node("Reshape", op.weight, shape))

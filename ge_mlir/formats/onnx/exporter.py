@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -19,11 +21,14 @@ from ge_mlir.formats.onnx.notes import restore_notes
 from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
-from ge_mlir.formats.onnx.writer import Writer
+from ge_mlir.formats.onnx.writer import NeedsOpset, Writer
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.shapes import Spec
 from ge_mlir.support.symbolic import unknown_size
 from ge_mlir.support.weights import Blob
+
+T = TypeVar("T")
+W = TypeVar("W", bound=Writer)
 
 
 @dataclass
@@ -33,9 +38,23 @@ class Exported:
     initializers: list[tuple[pb.TensorProto, Blob | None]]
 
 
+def at_needed_opset(module: ModuleOp, cls: type[W], write: Callable[[W], T]) -> T:
+    """Write at the module's own opset. Without one, at the default or the first that suffices."""
+    declared = ge.onnx_opset(module)
+    opset = declared or metadata.DEFAULT_OPSET
+    while True:
+        try:
+            return write(cls(RULES, opset, may_choose=not declared))
+        except NeedsOpset as need:
+            opset = need.opset
+
+
 def export_model(module: ModuleOp) -> Exported:
+    return at_needed_opset(module, Writer, partial(_export, module))
+
+
+def _export(module: ModuleOp, writer: Writer) -> Exported:
     function, model = signature.entry_function(module), metadata.stored_header(module)
-    writer = Writer(RULES, ge.onnx_opset(module) or metadata.DEFAULT_OPSET)
     graph = model.graph
     graph.name = graph.name or function.sym_name.data
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.formats.onnx.proto import from_text, pb
@@ -42,6 +43,11 @@ def header_of(
         for attribute in node.attribute:
             tensors.embed(attribute.t)
     return header
+
+
+def came_from_onnx(op: Operation) -> bool:
+    outermost = op.get_toplevel_object()
+    return isinstance(outermost, ModuleOp) and HEADER in outermost.attributes
 
 
 def stored_header(module: ModuleOp) -> pb.ModelProto:

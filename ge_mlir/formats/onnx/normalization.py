@@ -57,17 +57,20 @@ def _export_batch_norm(w: Writer, op: ge.BatchNormLike) -> list[Tensor | None]:
     dtype = w.spec(op.x).dtype
     keeps_types = w.opset >= 15 and not op.trains
     given = [v if keeps_types else w.cast(v, dtype) for v in op.operands[1 : 3 if op.trains else 5]]
+    statistics = list[Tensor](op.operands[3:5])
     if op.trains:
-        rank = w.rank(op.x)
+        rank, wide = w.rank(op.x), DType.F32 if dtype.size == 2 else dtype
         channel = 1 if op.data_format == "NCHW" else rank - 1
-        given += _moments(w, op.x, [axis for axis in range(rank) if axis != channel], keepdims=0)
+        others = [axis for axis in range(rank) if axis != channel]
+        statistics = [*_moments(w, w.cast(op.x, wide), others, keepdims=0)]
+        given += [s if wide is dtype else w.node("Cast", s, to=CODES[dtype]) for s in statistics]
 
     def normalise(x: Tensor) -> str:
         return w.node("BatchNormalization", x, *given, epsilon=op.epsilon)
 
     results: list[Tensor | None] = [_channels_second(w, op.x, op.data_format, normalise)]
     for index, result in enumerate(op.results[1:]):
-        statistic = given[2 + index % 2] if w.wants(result) else None
+        statistic = statistics[index % 2] if w.wants(result) else None
         if statistic is not None and index == 4:
             statistic = w.node("Sub", op.scale, op.scale)
         results.append(statistic and w.node("Cast", statistic, to=CODES[w.spec(result).dtype]))

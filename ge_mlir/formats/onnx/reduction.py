@@ -137,6 +137,7 @@ def _import_top_k(node: Node, x: SSAValue, k: SSAValue | None = None) -> Sequenc
 def _export_top_k(w: Writer, op: ge.TopKV2) -> list[str]:
     w.needs(0 if op.largest else 11, "the smallest elements")
     k, count = (w.vector(op.k), None) if w.opset >= 10 else (None, w.known(op.k, "k")[0])
+    w.needs(10 if count == 0 else 0, "a 'k' of 0")
     axis, largest = w.axis(op.dim, op.x), None if op.largest else 0
     values, indices = w.nodes("TopK", 2, op.x, k, k=count, axis=axis, largest=largest)
     return [values, _as_index(w, indices, op.indices) if w.wants(op.indices) else indices]

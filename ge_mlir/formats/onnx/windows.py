@@ -19,6 +19,7 @@ from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Tensor, Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.lazy import np
 
 rules = Rules()
 
@@ -167,7 +168,10 @@ def _export_pool(w: Writer, op: ge.Pool) -> Tensor:
     if dtype.is_float or (dtype.size == 1 and w.opset >= 12 and not op.is_global):
         return _pooled(w, op, op.x)
     require(dtype.size < 8, "integers that f64 holds exactly, as ONNX pools floats", dtype)
-    return w.node("Cast", _pooled(w, op, w.cast(op.x, DType.F64)), to=CODES[dtype])
+    # A window that holds only padding gives -inf, which no integer is.
+    least = w.constant(np.iinfo(dtype.numpy).min, DType.F64)
+    y = w.node("Max", _pooled(w, op, w.cast(op.x, DType.F64)), least)
+    return w.node("Cast", y, to=CODES[dtype])
 
 
 def _pooled(w: Writer, op: ge.Pool, source: Tensor) -> Tensor:
@@ -257,6 +261,8 @@ def _export_resize(w: Writer, op: ge.Resize) -> str:
         if w.opset < 9:
             return w.node("Upsample", op.x, mode=op.mode, scales=floats_of(op.scales))
         return w.node("Resize" if w.opset == 10 else "Upsample", op.x, op.scales, mode=op.mode)
+    mode = op.coordinate_transformation_mode
+    w.needs(19 if mode == "half_pixel_symmetric" else 0, f"the mode '{mode}'")
     absent = w.constant([], DType.F32) if w.opset < 13 and not (op.roi and op.scales) else None
     scales = w.cast(op.scales, DType.F32) if op.scales else absent
     return _export_new_resize(

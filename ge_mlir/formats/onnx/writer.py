@@ -41,6 +41,20 @@ _NEW_IN_OPSET = {
     26: "CumProd",
 }
 _SINCE = {type: opset for opset, types in _NEW_IN_OPSET.items() for type in types.split()}
+_ATTRIBUTE_SINCE = {
+    ("DepthToSpace", "mode"): 11,
+    ("GatherND", "batch_dims"): 12,
+    ("Resize", "antialias"): 18,
+    ("Resize", "axes"): 18,
+    ("Resize", "keep_aspect_ratio_policy"): 18,
+}
+
+
+class NeedsOpset(Exception):
+    """A writer that may choose its opset has met an op that needs this later one."""
+
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
 
 
 class Names:
@@ -59,8 +73,9 @@ class Names:
 
 
 class Writer:
-    def __init__(self, rules: Rules, opset: int) -> None:
+    def __init__(self, rules: Rules, opset: int, *, may_choose: bool = False) -> None:
         self.opset = opset
+        self._may_choose = may_choose
         self.value_names = Names()
         self.names: dict[SSAValue, str] = {}
         self.initializers: list[tuple[pb.TensorProto, Blob | None]] = []
@@ -88,12 +103,16 @@ class Writer:
             names.pop()
         outputs = [self.value_names.fresh(f"{self._stem}_{type}") for _ in range(count)]
         given = [attributes.make(key, value) for key, value in attrs.items() if value is not None]
+        for attribute in given:
+            self.needs(_ATTRIBUTE_SINCE.get((type, attribute.name), 0), f"'{attribute.name}'")
         self.written.append(
             pb.NodeProto(op_type=type, input=names, output=outputs, attribute=given)
         )
         return outputs
 
     def needs(self, opset: int, what: str) -> None:
+        if self._may_choose and self.opset < opset:
+            raise NeedsOpset(opset)
         require(self.opset >= opset, f"opset {opset} or later for {what}", self.opset)
 
     def name(self, tensor: Tensor) -> str:
@@ -159,7 +178,7 @@ class Writer:
 
     def _constant_name(self, constant: ge.Const) -> str:
         value, spec = constant.value, constant.spec
-        key = (spec, value.data if isinstance(value, ge.WeightAttr) else value.data.data)
+        key = (spec, value.data)
         if key not in self._constants:
             stem = node_name(constant) or constant.y.name_hint or "constant"
             self._constants[key] = self.value_names.fresh(stem)
