@@ -6,6 +6,7 @@ the growth of the peak resident size over that of a process which has handled a 
 """
 
 import argparse
+import ctypes
 import gc
 import json
 import subprocess
@@ -89,6 +90,18 @@ def measure_large(source, target):
     return status_mib("VmHWM")
 
 
+def allocated_kib():
+    """What malloc has handed out. The resident size also holds what it keeps for later."""
+
+    class Counts(ctypes.Structure):
+        _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Counts
+    fields = mallinfo().fields
+    return (fields[4] + fields[7]) // 1024
+
+
 def measure_cycles(path, count):
     """What the process holds after a tenth of the cycles, after half, and after all."""
     held, count = [], int(count)
@@ -105,7 +118,8 @@ def measure_cycles(path, count):
                 [
                     cycle,
                     round(status_mib("VmRSS"), 1),
-                    len(gc.get_objects()),
+                    allocated_kib(),
+                    sys.getallocatedblocks(),
                     maps,
                     files,
                     threading.active_count(),
@@ -178,7 +192,8 @@ def report_large(_, folder):
 
 def report_cycles(options, folder):
     write_network(folder / "small.onnx", 64, 2)
-    print("| Cycles | MiB | Python objects | mappings | files | threads |\n" + "|---" * 6 + "|")
+    print("| Cycles | resident MiB | malloc KiB | Python blocks | mappings | files | threads |")
+    print("|---" * 7 + "|")
     for row in in_new_process(measure_cycles, folder / "small.onnx", options.cycles):
         print("|", *(f"{x:,} |" for x in row))
 
