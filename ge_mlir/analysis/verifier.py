@@ -87,6 +87,10 @@ def _own_fault(op: Operation) -> str | None:
         return error.message
     except DiagnosticException as error:
         return " ".join(str(error).split())
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        if isinstance(op, GeOp):
+            raise
+        return f"is not valid ({error!r})"  # xDSL's verifiers trust their ops in places
     return None
 
 

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from ge_mlir.support import reporting
-from ge_mlir.support.errors import GeError, Location, require
+from ge_mlir.support.errors import GeError, Location, errors_in, require, suggestion
 from ge_mlir.support.files import PathArg, read_text
+
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|(?://|#).*|(?s:/\*.*?\*/)')
+_OLD_LINE = re.compile(r'[^][{}":]+:[^][{}"]+')
 
 
 @dataclass(frozen=True)
@@ -28,19 +32,29 @@ class Switches:
             settings[name.strip()] = setting.strip()
         return Switches(settings)
 
+    def warn_of_typos(self, names: Collection[str]) -> None:
+        """A name that is near none of `names` is taken for one of GE's built-in passes."""
+        for name in self.settings:
+            if name not in names and (hint := suggestion(name, names, likeness=0.9)):
+                reporting.warn(f"the switch '{name}' names no pass{hint}", Location())
+
     def allow(self, name: str) -> bool:
         return self.settings.get(name, self.settings.get("ALL", "on")) == "on"
 
 
 def _read_file(path: PathArg) -> dict[str, str]:
-    text = read_text(path)
-    if not text.lstrip().startswith(("{", "[")):
+    # Comments become spaces, so that an error keeps its line and column.
+    text = _STRING_OR_COMMENT.sub(
+        lambda match: match[1] or re.sub(".", " ", match[0]), read_text(path, "a switch file")
+    )
+    if all(_OLD_LINE.fullmatch(line) for line in text.split("\n") if line.strip()):
         if text.strip():
             message = "the 'Name:off' form has no effect on Python passes, here as in GE; use JSON"
             reporting.warn(message, Location.of_file(path))
         return {}
     try:
-        table = json.loads(text)
+        with errors_in(path):
+            table = json.loads(text, parse_int=float)  # Python refuses very long integers
     except json.JSONDecodeError as error:
         place = Location(os.fspath(path), error.lineno, error.colno)
         raise GeError(f"cannot read the JSON: {error.msg.lower()}", place) from None

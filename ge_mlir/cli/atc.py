@@ -74,6 +74,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for flag, (harmless, reason) in _LIMITED.items():
         if (value := getattr(options, flag)) not in (None, *harmless):
             parser.error(f"cannot honour --{flag}={value}: {reason}")
+    if not options.output.rpartition("/")[2]:
+        parser.error(f"argument --output: expected a name, found '{options.output}'")
     from ge_mlir.formats import is_torch
 
     if is_torch(options.model):
@@ -105,6 +107,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _compile(options: argparse.Namespace) -> None:
     from ge_mlir.cann import building, load_plugins
+    from ge_mlir.cann.passes import get_registered_passes
+    from ge_mlir.cann.plugins import xdsl_plugins
 
     load_plugins(plugin_paths(options.load_pass_plugin))
     settings = {
@@ -114,14 +118,17 @@ def _compile(options: argparse.Namespace) -> None:
         building.SWITCHES: options.optimization_switch,
     }
     stages = building.stages_for({key: value for key, value in settings.items() if value})
+    registered = [each.pass_name for each in get_registered_passes()]
+    stages.switches.warn_of_typos([*registered, *xdsl_plugins()])
     shapes = building.parse_input_shapes(options.input_shape)
     with errors_in(options.model):
         program = building.build(_read(options.model, options.framework, shapes), stages)
-    output = Path(f"{options.output.removesuffix('.gem')}.gem")
+    output = Path(options.output + ("" if options.output.lower().endswith(".gem") else ".gem"))
     make_folder(output.parent)
-    program.save(output)
     if options.export_compile_stat != "0":
         building.write_fusion_result({(0, 0): stages.counts})
+    with errors_in(options.model):
+        program.save(output)  # last, so that no failure follows it
     print(f"ATC run success: wrote {output}, which ge-run runs on this machine")
 
 

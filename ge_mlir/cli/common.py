@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import errno
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from ge_mlir.cli.signals import Interrupted, interruptible
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.dtypes import DType
-from ge_mlir.support.errors import Diagnostic, GeError
+from ge_mlir.support.errors import Diagnostic, GeError, Location, exhaustion, suggestion
+from ge_mlir.support.file_kinds import MODEL_SUFFIXES
 from ge_mlir.support.files import read_text
 from ge_mlir.support.inputs import TypedShape
 from ge_mlir.support.reporting import Reporter
@@ -22,10 +27,17 @@ from ge_mlir.support.version import VERSION
 _WIDEST_QUOTE = 240
 
 
+class _Parser(argparse.ArgumentParser):
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        options, unknown = self.parse_known_args(args, namespace)
+        if unknown:
+            hint = suggestion(unknown[0].partition("=")[0], self._option_string_actions)
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return options
+
+
 def new_parser(command: str, description: str, **options: Any) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        command, description=description, allow_abbrev=False, **options
-    )
+    parser = _Parser(command, description=description, allow_abbrev=False, **options)
     parser.add_argument("--version", action="version", version=f"{command} (ge-mlir) {VERSION}")
     return parser
 
@@ -33,26 +45,59 @@ def new_parser(command: str, description: str, **options: Any) -> argparse.Argum
 def run_command(command: str, body: Callable[[], int]) -> int:
     """The exit status of `body`, or of the error that stops it."""
     atexit.register(gc.freeze)  # or the interpreter would walk all the IR as it exits
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not hold every name
+    reporter = Reporter(lambda diagnostic: show(diagnostic, command))
     try:
-        with Reporter(lambda diagnostic: show(diagnostic, command)).active(), rare_collections():
+        with interruptible(), reporter.active(), rare_collections():
             status = body()
-        sys.stdout.flush()
+            sys.stdout.flush()
         return status
-    except GeError as error:
-        show(error.diagnostic, command)
-    except RecursionError:
-        show(Diagnostic("error", "the graph is nested too deeply"), command)
-    except MemoryError:
-        show(Diagnostic("error", "out of memory"), command)
-    except KeyboardInterrupt:
-        return 130
-    except OSError as error:
-        # Python would try to flush the rest at exit, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return 141
-        show(Diagnostic("error", str(error)), command)
+    except KeyboardInterrupt as interrupt:
+        return interrupt.args[0] if isinstance(interrupt, Interrupted) else 130
+    except BrokenPipeError:
+        _flush_or_drop_output()
+        return 141
+    except Exception as error:
+        if os.environ.get("GE_MLIR_TRACEBACK") and not isinstance(error, GeError | OSError):
+            raise
+        failure = _diagnostic_of(error)
+    _flush_or_drop_output()
+    with suppress(OSError):
+        show(failure, command)
     return 1
+
+
+def _diagnostic_of(error: Exception) -> Diagnostic:
+    if isinstance(error, GeError):
+        return error.diagnostic
+    if isinstance(error, MemoryError | RecursionError):
+        return Diagnostic("error", exhaustion(error))
+    if isinstance(error, OSError) and error.filename is not None:
+        return Diagnostic("error", str(error.strerror), Location(str(error.filename)))
+    if isinstance(error, OSError):
+        # Our own reads and writes of files say which; printing is what is left.
+        is_output = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+        message = f"cannot write: {error.strerror}" if is_output else str(error)
+        return Diagnostic("error", message, Location("<stdout>" * is_output))
+    advice = "this is a fault in ge-mlir; GE_MLIR_TRACEBACK=1 shows where"
+    return Diagnostic("error", f"internal error: {error!r}; {advice}")
+
+
+def _flush_or_drop_output() -> None:
+    """Or Python would try to flush the rest at exit, and complain."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def refuse_model_as_output(parser: argparse.ArgumentParser, output: str, wanted: str) -> None:
+    """A slip in the arguments must not replace a model by something else."""
+    suffix = Path(output).suffix.lower()
+    if suffix != wanted and suffix in (*MODEL_SUFFIXES, ".gem"):
+        parser.error(f"the output '{output}' would not be a {suffix} file; name it {wanted}")
 
 
 def show(diagnostic: Diagnostic, command: str, sources: Mapping[str, str] | None = None) -> None:

@@ -26,7 +26,7 @@ from ge_mlir.driver.summary import Census, summary_table
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
 from ge_mlir.support.errors import Diagnostic, GeError, errors_in
-from ge_mlir.support.files import decode_text, read_text, write_text
+from ge_mlir.support.files import read_text, read_text_stream, write_text
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.transforms.entry import keep_entry
 from ge_mlir.transforms.infer_shapes import set_input_shapes
@@ -72,7 +72,8 @@ class _Tool:
         options = self.options
         save = self._saver()
         modules = [self._process(read, text) for read, text in self._inputs()]
-        with self.timing.measure("Output"):
+        blamed = self.name if options.output == "-" else options.output
+        with self.timing.measure("Output"), errors_in(blamed):
             # A failed run leaves an existing file as it was.
             if options.writes and (options.output == "-" or not self.has_failed):
                 self._write([module for module in modules if module is not None], save)
@@ -97,13 +98,18 @@ class _Tool:
                 entry=self.options.entry,
             )
             return [(read, "")]
-        text = decode_text(sys.stdin.buffer.read(), self.name) if path == "-" else read_text(path)
+        is_piped = path == "-"
+        text = (
+            read_text_stream(sys.stdin.buffer, self.name, "MLIR")
+            if is_piped
+            else read_text(path, "MLIR")
+        )
         self.sources[self.name] = text
         parts, lines = [], 0
         for part in _SEPARATOR.split(text) if self.options.split_input_file else [text]:
             parts.append("\n" * lines + part)  # so that lines count from the top of the file
             lines += part.count("\n")
-        folder = None if path == "-" else Path(path).parent
+        folder = None if is_piped else Path(path).parent
         parse = partial(parse_mlir, name=self.name, folder=folder, context=self.context)
         return [(partial(parse, part), part) for part in parts]
 

@@ -107,6 +107,8 @@ def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModuleP
                 rest.append(flag + equals + value)
             else:
                 passes.append(_pass_flag(name, value, list(flags)))
+    except registry.UnknownPass:
+        raise
     except GeError as error:
         parser.error(error.message)
     options = parser.parse_args(rest)
@@ -122,10 +124,10 @@ def _pass_flag(name: str, options: str, flags: list[str]) -> ModulePass:
         registry.find_pass(name)
     except GeError:
         passes = ("run-ge-passes", *_our_passes(), *registry.other_passes())
-        known = [*flags, *(f"--{each}" for each in passes)]
-        raise GeError(
-            f"unknown pass or option '--{name}'{suggestion(f'--{name}', known)}"
-        ) from None
+        hint = suggestion(f"--{name}", [*flags, *(f"--{each}" for each in passes)])
+        is_pass = hint != suggestion(f"--{name}", flags)
+        kind = registry.UnknownPass if is_pass else GeError
+        raise kind(f"unknown pass or option '--{name}'{hint}") from None
     return registry.make_pass(name, options)
 
 

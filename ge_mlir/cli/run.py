@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge_mlir.cli import plugins
-from ge_mlir.cli.common import add_input_option, new_parser, positive_int, run_command
+from ge_mlir.cli.common import (
+    add_input_option,
+    new_parser,
+    positive_int,
+    refuse_model_as_output,
+    run_command,
+)
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
 from ge_mlir.support import reporting
 from ge_mlir.support.compare import compare
@@ -65,6 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(argv)
     if options.seed < 0:
         parser.error(f"argument --seed: expected 0 or more, found {options.seed}")
+    refuse_model_as_output(parser, options.output or "", ".npz")
     if _is_program(options.model):
         if options.emulate and options.target == "ptx":
             options.target = parser.get_default("target")  # it says no more than --emulate does
@@ -159,7 +166,7 @@ def _describe(array: Array) -> str:
     spec = Spec.of_array(array)
     values = array.astype(np.float64) if spec.dtype.is_float else array
     if array.size <= 8:
-        texts = (f"{value:.6g}" if spec.dtype.is_float else str(value) for value in values.flat)
+        texts = (f"{value:.6g}" if spec.dtype.is_float else str(value) for value in values.ravel())
         return f"{spec} [{', '.join(texts)}]"
     with np.errstate(all="ignore"):
         return f"{spec} min {values.min():.6g}, max {values.max():.6g}, mean {values.mean():.6g}"

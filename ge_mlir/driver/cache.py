@@ -17,7 +17,8 @@ from ge_mlir.backends.interface import KernelArgument, KernelInterface
 from ge_mlir.driver.compilation import CompilationStage, CompilationStatus
 from ge_mlir.driver.fingerprint import source_digest
 from ge_mlir.driver.tasks import Outcome, Task
-from ge_mlir.support.errors import GeError
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import PathArg, atomic_write
 from ge_mlir.support.packing import Packing
 
@@ -52,6 +53,8 @@ class KernelCache:
             return None
         body = data[_DIGEST_BYTES:]
         if _digest(path, body) != data[:_DIGEST_BYTES]:
+            message = "this cache entry is damaged, so its kernel is compiled again"
+            reporting.warn(message, Location.of_file(path))
             return None
         with suppress(OSError):
             os.utime(path)

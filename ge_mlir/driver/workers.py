@@ -19,7 +19,7 @@ from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pkgutil import resolve_name
 from queue import SimpleQueue
-from typing import Any
+from typing import IO, Any
 
 _Job = tuple[Future[Any], bytes]
 
@@ -63,7 +63,7 @@ class _Worker:
         self._is_aborted = False
 
     def serve(self, jobs: SimpleQueue[_Job | None]) -> None:
-        with tempfile.TemporaryFile() as self._errors:
+        with _scratch_file() as self._errors:
             with suppress(OSError):  # the first job will try again, and report it
                 self._start()
             while (job := jobs.get()) is not None:
@@ -84,7 +84,8 @@ class _Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         self._errors.seek(0)
-        self._errors.truncate()
+        with suppress(OSError):  # it may be the null device
+            self._errors.truncate()
         code = (
             f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; "
             "serve(sys.argv[1])"
@@ -126,6 +127,14 @@ class _Worker:
             process.kill()
             with suppress(OSError):
                 process.communicate()
+
+
+def _scratch_file() -> IO[bytes]:
+    """On a full disk, a worker's last words are lost, but it still works."""
+    try:
+        return tempfile.TemporaryFile()
+    except OSError:
+        return open(os.devnull, "w+b")  # noqa: PTH123
 
 
 def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> None:

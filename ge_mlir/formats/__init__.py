@@ -16,26 +16,28 @@ from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.formats.nodes.custom import adopt_custom_ops, without_custom_ops
 from ge_mlir.formats.torch import require_torch
 from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support.file_kinds import ONNX_SUFFIXES, TORCH_SUFFIXES
 from ge_mlir.support.files import PathArg, read_text
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_ONNX = (".onnx", ".onnxtxt")
-_TORCH = (".pt", ".pth", ".pt2", ".tsir")
-
 
 def is_onnx(path: PathArg) -> bool:
-    return Path(path).suffix.lower() in _ONNX
+    return Path(path).suffix.lower() in ONNX_SUFFIXES
 
 
 def is_torch(path: PathArg) -> bool:
-    return Path(path).suffix.lower() in _TORCH
+    return Path(path).suffix.lower() in TORCH_SUFFIXES
 
 
 def is_mlir(path: PathArg) -> bool:
     """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
-    return Path(path).suffix.lower() not in (*_ONNX, *_TORCH, ".gem") and not is_air(path)
+    return Path(path).suffix.lower() not in (
+        *ONNX_SUFFIXES,
+        *TORCH_SUFFIXES,
+        ".gem",
+    ) and not is_air(path)
 
 
 def read_model(
@@ -70,7 +72,8 @@ def read_model(
 
             return read_air(path)
         if is_mlir(path):
-            return parse_mlir(read_text(path), str(path), folder=Path(path).parent, context=context)
+            text = read_text(path, "MLIR")
+            return parse_mlir(text, str(path), folder=Path(path).parent, context=context)
         raise GeError("expected a model, found a compiled program", Location.of_file(path))
 
 

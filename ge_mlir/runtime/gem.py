@@ -20,6 +20,7 @@ from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import Executable, Graph, Layout, PackedWeight, Pointer, Port, Step
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, errors_in
+from ge_mlir.support.file_kinds import check_binary_head
 from ge_mlir.support.files import PathArg, atomic_write, file_errors
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.packing import Packing
@@ -33,6 +34,7 @@ FORMAT_VERSION = 1
 _MAGIC = b"\x89GEM\r\n\x1a\n"
 _HEADER = struct.Struct("<8sIIQQ32x")
 _CHUNK_BYTES = 1 << 20
+_EXPECTED = "a program written by ge-compile"
 
 
 class _Sections:
@@ -114,7 +116,14 @@ def read_gem(path: PathArg) -> Executable:
         mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
         try:
             return _executable(json.loads(mapped[offset : offset + size].tobytes()), mapped)
-        except (ValueError, KeyError, TypeError, IndexError) as error:
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            IndexError,
+            AttributeError,
+            OverflowError,
+        ) as error:
             raise GeError(
                 f"the program is damaged: its manifest is not valid ({error!r})"
             ) from None
@@ -123,15 +132,11 @@ def read_gem(path: PathArg) -> Executable:
 def _check(file: BinaryIO) -> tuple[int, int]:
     """The place of the manifest. Reading, unlike touching the map, leaves nothing resident."""
     header = file.read(_HEADER.size)
+    check_binary_head(header, _EXPECTED)
     if not header.startswith(_MAGIC):
-        found = (
-            "an empty file"
-            if not header
-            else "a Git LFS pointer"
-            if header.startswith(b"version https")
-            else "other data"
-        )
-        raise GeError(f"expected a program written by ge-compile, found {found}")
+        was_converted = header.startswith(_MAGIC[:4]) and len(header) >= len(_MAGIC)
+        found = "one whose line ends were converted" if was_converted else "other data"
+        raise GeError(f"expected {_EXPECTED}, found {found}")
     _, version, expected, offset, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
     if len(header) == _HEADER.size and version != FORMAT_VERSION:
         raise GeError(

@@ -62,6 +62,15 @@ def errors_in(path: str | PathLike[str]) -> Iterator[None]:
         if not error.location.file:
             error.location = Location(fspath(path), node=error.location.node)
         raise
+    except (MemoryError, RecursionError) as error:
+        raise GeError(exhaustion(error), Location.of_file(path)) from None
+
+
+def exhaustion(error: MemoryError | RecursionError) -> str:
+    """What to say when the input needs more memory, or more stack, than there is."""
+    if isinstance(error, RecursionError):
+        return "the input is nested too deeply"
+    return ": ".join(filter(None, ("out of memory", str(error).replace("Unable", "unable"))))
 
 
 def require(condition: object, expected: object, found: object) -> None:
@@ -70,12 +79,12 @@ def require(condition: object, expected: object, found: object) -> None:
         raise GeError(f"expected {expected}, found {found}")
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.7) -> str:
     """The tail of a message about an unknown `name`: the nearest known one, if any is near."""
     from difflib import get_close_matches
 
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=likeness)
     return f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 

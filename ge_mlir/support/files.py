@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import errno
 import os
 import re
 import stat
@@ -11,9 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from ge_mlir.support.errors import GeError, Location, require
+from ge_mlir.support.errors import GeError, Location, errors_in, require
+from ge_mlir.support.file_kinds import HEAD_BYTES, KINDS, LFS_POINTER, refuse_other_kinds
 
 PathArg: TypeAlias = str | os.PathLike[str]
+
+_partial_files: set[Path] = set()
 
 
 @contextmanager
@@ -30,29 +33,56 @@ def file_errors(path: PathArg, action: str) -> Iterator[None]:
 
 def refuse_lfs_pointer(head: bytes, expected: str) -> None:
     """`head` is the start of a file: 64 bytes, or all that it has."""
-    is_pointer = head.startswith(b"version https://git-lfs")
-    require(not is_pointer, expected, "a Git LFS pointer; fetch it with 'git lfs pull'")
+    require(not head.startswith(LFS_POINTER), expected, KINDS[LFS_POINTER])
 
 
-def read_text(path: PathArg) -> str:
-    with file_errors(path, "read the file"):
-        return decode_text(Path(path).read_bytes(), os.fspath(path))
+def read_text(path: PathArg, expected: str = "") -> str:
+    """`expected` says what the file should hold, if it is an error for it to be blank."""
+    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
+        return read_text_stream(file, os.fspath(path), expected)
+
+
+def read_text_stream(stream: BinaryIO, name: str, expected: str = "") -> str:
+    head = stream.read(HEAD_BYTES)
+    with errors_in(name):
+        refuse_other_kinds(head, expected or "text")
+        require(not head or any(head), expected or "text", "zero bytes")
+        text = decode_text(head + stream.read(), name)
+        require(not expected or (text and not text.isspace()), expected, "an empty file")
+    return text
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """Decode UTF-8, or UTF-16 with a byte order mark, and turn every line end into LF."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    data = data.removeprefix(codecs.BOM_UTF8)
+    """Decode UTF-8, UTF-16 or UTF-32, and turn every line end into LF."""
+    encoding = encoding_of(data)
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8")
+        text, fault = data.decode(encoding), ""
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        column = error.start - data.rfind(b"\n", 0, error.start)
-        raise GeError(
-            f"expected UTF-8 text, found the byte 0x{data[error.start]:02X}",
-            Location(name, line, column),
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        text = data[: error.start].decode(encoding)
+        found = f"the byte 0x{data[error.start]:02X}"
+        fault = f"expected {encoding[:6].upper()} text, found {found}"
+        if "truncated" in error.reason or "end of data" in error.reason:
+            fault += "; the file is cut short"
+        elif encoding == "utf-8":
+            fault += "; if it is text in another encoding, such as GBK, save it as UTF-8"
+    # Files that were joined bring their marks along.
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
+    if "\0" in text:
+        text, fault = text.partition("\0")[0], "expected text, found a NUL character"
+    if fault:
+        raise GeError(fault, Location(name, text.count("\n") + 1, len(text) - text.rfind("\n")))
+    return text
+
+
+def encoding_of(head: bytes) -> str:
+    """By the byte order mark; without one, by the zeros in two ASCII characters of UTF-16."""
+    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        if head.startswith("\ufeff".encode(encoding)):
+            return encoding
+    zeros = [byte == 0 for byte in head[:4]]
+    if zeros in ([False, True] * 2, [True, False] * 2):
+        return "utf-16-be" if zeros[0] else "utf-16-le"
+    return "utf-8"
 
 
 @contextmanager
@@ -64,8 +94,11 @@ def atomic_write(path: PathArg) -> Iterator[BinaryIO]:
             with target.open("wb") as file:
                 yield file
             return
-        target = target.resolve()
+        if target.exists() and not os.access(target, os.W_OK):  # a rename would not ask
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        target = Path(os.path.realpath(target))
         temporary = target.with_name(f".{os.urandom(8).hex()}.part")
+        _partial_files.add(temporary)
         try:
             with temporary.open("xb") as file:
                 yield file
@@ -73,7 +106,15 @@ def atomic_write(path: PathArg) -> Iterator[BinaryIO]:
                 temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             temporary.replace(target)
         finally:
+            _partial_files.remove(temporary)
             temporary.unlink(missing_ok=True)
+
+
+def remove_partial_files() -> None:
+    """For a process that must end without unwinding its `atomic_write` blocks."""
+    for path in _partial_files.copy():
+        with suppress(OSError):
+            path.unlink()
 
 
 def write_text(path: PathArg, text: str) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from zipfile import BadZipFile
 
-from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
 from ge_mlir.support.files import file_errors
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import Spec
@@ -34,8 +34,8 @@ def sample_inputs(
         if spec.dtype.is_float:
             array = generator.standard_normal(shape, np.float32)
         else:
-            array = generator.integers(0, 2, shape)
-            array.flat[:1] = 1  # a mask of all zeros would hide everything behind it
+            array = np.asarray(generator.integers(0, 2, shape))
+            array.reshape(-1)[:1] = 1  # a mask of all zeros would hide everything behind it
         arrays.append(np.asarray(array).astype(spec.dtype.numpy))
     return arrays
 
@@ -64,13 +64,17 @@ def read_input_files(arguments: Iterable[str], names: Sequence[str]) -> dict[str
 
 
 def _read_arrays(path: str) -> Array | dict[str, Array]:
-    with file_errors(path, "read the file"):
+    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
+        check_binary_head(file.read(HEAD_BYTES), "a .npy or .npz file")
+        file.seek(0)
         try:
-            loaded = np.load(path, allow_pickle=False)
+            loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded
             with loaded:
                 return {name: np.asarray(loaded[name]) for name in loaded.files}
-        except (ValueError, EOFError, BadZipFile):
+        except MemoryError:
+            raise
+        except Exception:  # the readers of ZIP, zlib and the header each have errors of their own
             message = "expected a whole .npy or .npz file of numbers, as numpy.save writes it"
             raise GeError(message, Location.of_file(path)) from None

@@ -25,6 +25,9 @@ Shape: TypeAlias = tuple[Dim, ...]
 MAX_RANK = 64
 """NumPy's own limit."""
 
+MAX_ELEMENTS = 1 << 40
+"""In one tensor: more than any memory holds, and few enough that no byte offset overflows."""
+
 MAX_TRACKED_VALUES = 2 * MAX_RANK
 """Integer tensors up to this size are tracked by value: enough for the paddings of any rank."""
 
@@ -42,7 +45,7 @@ class Spec:
     def of_array(array: Array) -> Spec:
         dtype = DType.from_numpy(array.dtype)
         tracked = not dtype.is_float and array.size <= MAX_TRACKED_VALUES
-        return Spec(dtype, array.shape, tuple(map(int, array.flat)) if tracked else None)
+        return Spec(dtype, array.shape, tuple(map(int, array.ravel())) if tracked else None)
 
     def __str__(self) -> str:
         dims = ["*"] if self.shape is None else map(_dim_text, self.shape)
@@ -263,3 +266,11 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
+
+
+def check_limits(shape: Sequence[Dim]) -> None:
+    """Refuse a shape that no tensor may have. Only its positive, known sizes count."""
+    require(len(shape) <= MAX_RANK, f"a rank of at most {MAX_RANK}", len(shape))
+    sizes = [dim for dim in shape if isinstance(dim, int) and dim > 0]
+    if prod(sizes) > MAX_ELEMENTS:
+        raise GeError(f"expected a tensor of at most 2^40 elements, found {shape_text(sizes)}")

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.file_kinds import HEAD_BYTES
 from ge_mlir.support.files import file_errors
 from ge_mlir.support.lazy import Array, np
 
@@ -69,6 +70,12 @@ class WeightFile:
             )
         return FileBlob(self, offset, size)
 
+    def head(self) -> bytes:
+        """Enough of its start to tell what kind of file it is."""
+        head = bytearray(min(self.size, HEAD_BYTES))
+        self.read_into(0, memoryview(head))
+        return bytes(head)
+
     def read_into(self, offset: int, buffer: memoryview) -> None:
         with self._lock, file_errors(self.path, "read the weights file"):
             self._file.seek(offset)
@@ -118,6 +125,23 @@ class ComputedBlob(Blob):
         data = np.ascontiguousarray(self.compute()).reshape(-1).view(np.uint8)
         assert data.size == self.size, f"computed {data.size} bytes of weights, not {self.size}"
         return data
+
+
+@dataclass(frozen=True)
+class RepeatedBlob(Blob):
+    """One element, over and over."""
+
+    element: bytes
+    size: int
+
+    def read(self) -> Array:
+        word = np.frombuffer(self.element, f"u{len(self.element)}")
+        return np.full(self.size // word.itemsize, word[0]).view(np.uint8)
+
+    def chunks(self) -> Iterator[memoryview]:
+        chunk = memoryview(self.element * (_CHUNK_BYTES // len(self.element)))
+        for start in range(0, self.size, _CHUNK_BYTES):
+            yield chunk[: self.size - start]
 
 
 @dataclass(frozen=True, eq=False)

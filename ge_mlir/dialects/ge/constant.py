@@ -16,7 +16,16 @@ from xdsl.printer import Printer
 
 from ge_mlir.dialects.ge import syntax
 from ge_mlir.dialects.ge.base import GeOp
-from ge_mlir.dialects.ge.dense import Dense, exact_dense, is_dense, literal, parse_dense
+from ge_mlir.dialects.ge.dense import (
+    Dense,
+    dense_blob,
+    exact_dense,
+    is_dense,
+    is_large_splat,
+    literal,
+    made_exact,
+    parse_dense,
+)
 from ge_mlir.dialects.ge.fields import AttrKind, attr, result
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
@@ -91,10 +100,7 @@ TENSOR: AttrKind[Dense | WeightAttr] = AttrKind(
 
 
 def blob_of(value: Dense | WeightAttr) -> Blob:
-    if isinstance(value, WeightAttr):
-        return value.data
-    data = value.data.data
-    return ComputedBlob(lambda: np.frombuffer(data, np.uint8), len(data))
+    return value.data if isinstance(value, WeightAttr) else dense_blob(value)
 
 
 class Const(GeOp):
@@ -136,7 +142,7 @@ class Const(GeOp):
     def __post_init__(self) -> None:
         value = self.properties.get("value")
         if is_dense(value):
-            self.properties["value"] = exact_dense(value.type, value.data.data)
+            self.properties["value"] = made_exact(value)
 
     @property
     def spec(self) -> Spec:
@@ -144,7 +150,7 @@ class Const(GeOp):
 
     @property
     def is_inline(self) -> bool:
-        return is_dense(self.value)
+        return is_dense(self.value) and not is_large_splat(self.value)
 
     @property
     def blob(self) -> Blob:
@@ -164,7 +170,7 @@ class Const(GeOp):
 
     def known_values(self) -> tuple[int, ...] | None:
         spec, value = self.spec, self.properties.get("value")
-        if spec.dtype.is_float or not is_dense(value):
+        if spec.dtype.is_float or not is_dense(value) or is_large_splat(value):
             return None
         count = len(value.data.data) // spec.dtype.size
         if count > MAX_TRACKED_VALUES:

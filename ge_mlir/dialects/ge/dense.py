@@ -9,10 +9,11 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import MethodType
 from typing import Any, TypeAlias, TypeGuard
 
-from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, ShapedType
+from xdsl.dialects.builtin import BytesAttr, DenseArrayBase, DenseIntOrFPElementsAttr, ShapedType
 from xdsl.ir import Attribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -20,25 +21,78 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ge_mlir.dialects.ge.types import dtype_of, is_modelled
 from ge_mlir.support.dtypes import DType
+from ge_mlir.support.lazy import np
 from ge_mlir.support.shapes import ceil_div, shape_text
+from ge_mlir.support.weights import Blob, ComputedBlob, RepeatedBlob
 
 _MAX_LISTED_ELEMENTS = 100
-_MAX_LITERAL_BYTES = 1 << 30
+_MAX_EXPANDED_BYTES = 1 << 20
+_MAX_FOREIGN_ELEMENTS = 1 << 24
+"""xDSL reads the literals of types that we do not model, and expands their splats."""
 _TO_ZERO_OR_ONE = bytes([0] + [1] * 255)
 
 
 Dense: TypeAlias = DenseIntOrFPElementsAttr[Any]
 
 
+@dataclass(frozen=True)
+class _LargeSplat:
+    """Stands in for the `BytesAttr` of a splat, whose bytes exist only while someone reads them."""
+
+    blob: RepeatedBlob
+
+    @property
+    def data(self) -> bytes:
+        return self.blob.element * (self.blob.size // len(self.blob.element))
+
+    def verify(self) -> None:
+        """As for any attribute, xDSL may ask."""
+
+
 def exact_dense(type: Any, data: bytes) -> Dense:
     """The builtin dense attribute, with a printer that loses nothing under any xDSL driver."""
-    if dtype_of(type.get_element_type()) is DType.BOOL:
+    dtype = dtype_of(type.get_element_type())
+    if dtype is DType.BOOL:
         data = data.translate(_TO_ZERO_OR_ONE)
+    if dtype and len(data) > _MAX_EXPANDED_BYTES and _is_splat(data, dtype):
+        return _holding(type, _LargeSplat(RepeatedBlob(data[: dtype.size], len(data))))
+    return _holding(type, BytesAttr(data))
+
+
+def _splat(type: ShapedType, element: bytes) -> Dense:
+    count = type.element_count()
+    if count * len(element) <= _MAX_EXPANDED_BYTES:
+        return exact_dense(type, element * count)
+    element = exact_dense(type, element).data.data
+    return _holding(type, _LargeSplat(RepeatedBlob(element, count * len(element))))
+
+
+def _holding(type: Any, data: BytesAttr | _LargeSplat) -> Dense:
     dense: Dense = object.__new__(DenseIntOrFPElementsAttr)
     # xDSL's class is final, so the instance carries the printer.
     printer = MethodType(_print_literal, dense)
-    vars(dense).update(type=type, data=BytesAttr(data), print_without_type=printer)
+    vars(dense).update(type=type, data=data, print_without_type=printer)
     return dense
+
+
+def _is_splat(data: bytes, dtype: DType) -> bool:
+    return data.startswith(memoryview(data)[dtype.size :])
+
+
+def is_large_splat(dense: Dense) -> bool:
+    """If so, `dense.data.data` expands it at each use; `dense_blob` does not."""
+    return isinstance(vars(dense)["data"], _LargeSplat)
+
+
+def made_exact(dense: Dense) -> Dense:
+    return dense if is_large_splat(dense) else exact_dense(dense.type, dense.data.data)
+
+
+def dense_blob(dense: Dense) -> Blob:
+    if is_large_splat(dense):
+        return vars(dense)["data"].blob
+    data = dense.data.data
+    return ComputedBlob(lambda: np.frombuffer(data, np.uint8), len(data))
 
 
 def is_dense(attribute: Attribute | None) -> TypeGuard[Dense]:
@@ -52,13 +106,13 @@ def _print_literal(dense: Dense, printer: Printer) -> None:
 
 def literal(dense: Dense, *, bit_patterns: bool) -> str:
     """With `bit_patterns`, -inf is 0xFF800000; without, in a form that xDSL's parser reads."""
-    dtype, data = dtype_of(dense.get_element_type()), dense.data.data
+    dtype = dtype_of(dense.get_element_type())
     assert dtype is not None
+    data = vars(dense)["data"].blob.element if is_large_splat(dense) else dense.data.data
     if not data:
         return "dense<>"
     size = dtype.size
-    is_splat = memoryview(data)[size:] == memoryview(data)[:-size]
-    if is_splat:
+    if is_splat := _is_splat(data, dtype):
         data = data[:size]
     # Upstream packs the hexadecimal form of booleans into bits, and xDSL does not.
     if len(data) <= _MAX_LISTED_ELEMENTS * size or dtype is DType.BOOL:
@@ -114,18 +168,35 @@ def parse_dense(parser: AttrParser) -> Attribute:
     parser._resume_from(start)
     dtype = dtype_of(type.get_element_type())
     if dtype is None:
+        if type.element_count() > _MAX_FOREIGN_ELEMENTS:
+            parser.raise_error(f"expected at most 2^24 elements of this type, found {type}", start)
         return parser.parse_dense_int_or_fp_elements_attr(None)
     parser.parse_punctuation("<")
     data = _parse_contents(parser, type, dtype)
     parser.parse_punctuation(">", " to close the dense literal")
     parser._resume_from(end)
-    return exact_dense(type, data)
+    return _splat(type, data) if len(data) == dtype.size else exact_dense(type, data)
+
+
+def parse_dense_array(parser: AttrParser) -> DenseArrayBase[Any] | None:
+    """`<f32: 0xFF800000, 1.0>`, whose bit patterns xDSL cannot read. None for integers."""
+    start = parser.pos
+    parser.parse_punctuation("<", " in dense array")
+    type: Any = parser.parse_optional_type()
+    dtype = dtype_of(type)
+    if dtype is None or not dtype.is_float or not parser.parse_optional_punctuation(":"):
+        parser._resume_from(start)
+        return None
+    items = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, lambda: _parse_element(parser, dtype)
+    )
+    parser.parse_punctuation(">", " in dense array")
+    return DenseArrayBase(type, BytesAttr(b"".join(items)))
 
 
 def _parse_contents(parser: AttrParser, type: ShapedType, dtype: DType) -> bytes:
+    """The bytes of all the elements, or of one that stands for them all."""
     start, count = parser.pos, type.element_count()
-    if count * dtype.size > _MAX_LITERAL_BYTES:
-        parser.raise_error(f"expected a dense literal of at most 1 GiB, found {type}", start)
     if parser._current_token.kind is MLIRTokenKind.GREATER:
         data = b""
     elif (digits := parser.parse_optional_str_literal()) is not None:
@@ -135,16 +206,12 @@ def _parse_contents(parser: AttrParser, type: ShapedType, dtype: DType) -> bytes
             parser.raise_error("expected '0x' and pairs of hexadecimal digits", start)
         if dtype is DType.BOOL and count > 1 and len(data) == ceil_div(count, 8):
             data = bytes(data[i // 8] >> i % 8 & 1 for i in range(count))
-        if len(data) == dtype.size:
-            data *= count
     else:
         data, shape = _parse_nested(parser, dtype)
-        if not shape:
-            data *= count
-        elif shape != type.get_shape() and (data or count):
+        if shape and shape != type.get_shape() and (data or count):
             expected = shape_text(type.get_shape())
             parser.raise_error(f"expected a literal of shape {expected}, found {[*shape]}", start)
-    if len(data) != count * dtype.size:
+    if len(data) not in (dtype.size, count * dtype.size):
         parser.raise_error(f"expected {count * dtype.size} bytes of data, found {len(data)}", start)
     return data
 

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute
 
 from ge_mlir.support.dtypes import DType
-from ge_mlir.support.errors import GeError, require
-from ge_mlir.support.shapes import MAX_RANK, Spec
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.shapes import Spec, check_limits
 from ge_mlir.support.symbolic import unknown_size
 
 UNTYPED = UnrankedTensorType(builtin.NoneType())
@@ -72,5 +72,5 @@ def type_of_spec(spec: Spec) -> Attribute:
 def _tensor_type(dtype: DType, shape: tuple[int, ...] | None) -> Attribute:
     if shape is None:
         return UnrankedTensorType(ELEMENT_TYPES[dtype])
-    require(len(shape) <= MAX_RANK, f"a rank of at most {MAX_RANK}", len(shape))
+    check_limits(shape)
     return TensorType(ELEMENT_TYPES[dtype], shape)

@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ge_mlir.support.files import PathArg
+from ge_mlir.support.files import PathArg, encoding_of
 
-_TEXT_START = re.compile(rb"(\xef\xbb\xbf)?(\s|#.*\n)*((name|version)\s*:|(graph|attr)\s*:?\s*\{)")
+_TEXT_START = re.compile(r"(?:[\s\ufeff]|#[^\r\n]*+)*+((name|version)\s*:|(graph|attr)\s*:?\s*\{)")
 
 
 def is_air(path: PathArg) -> bool:
@@ -24,5 +24,6 @@ def is_dump(path: PathArg) -> bool:
     with suppress(OSError):
         if file.is_file():
             with file.open("rb") as stream:
-                return _TEXT_START.match(stream.read(4096)) is not None
+                head = stream.read(4096)
+            return _TEXT_START.match(head.decode(encoding_of(head), "replace")) is not None
     return False

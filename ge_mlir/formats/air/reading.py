@@ -19,7 +19,8 @@ from ge_mlir.formats.nodes.layouts import warn_of_contradictions
 from ge_mlir.formats.nodes.net import Net
 from ge_mlir.formats.nodes.ports import INPUT_TYPES
 from ge_mlir.formats.nodes.settling import module_of, settle
-from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
 from ge_mlir.support.files import PathArg, file_errors, read_text
 
 
@@ -60,6 +61,8 @@ def _scalar_inputs(graph: Message) -> Iterator[bool]:
 def _parse_binary(path: PathArg) -> Message:
     with file_errors(path, "read the file"):
         data = Path(path).read_bytes()
+    with errors_in(path):
+        check_binary_head(data[:HEAD_BYTES], "an AIR model")
     try:
         return ModelDef.FromString(data)
     except (DecodeError, UnicodeDecodeError):
@@ -68,8 +71,11 @@ def _parse_binary(path: PathArg) -> Message:
 
 
 def _parse_text(path: PathArg) -> Message:
+    text = read_text(path, "a dump of a graph")
     try:
-        return text_format.Merge(read_text(path), ModelDef(), allow_unknown_field=True)
+        return text_format.Merge(text, ModelDef(), allow_unknown_field=True)
+    except ValueError as error:
+        raise GeError(f"cannot read the dump: {error}", Location.of_file(path)) from None
     except text_format.ParseError as error:
         reason = re.sub(r"^\d+(:\d+)? : ('.*': )?", "", str(error)).rstrip(".")
         place = Location(os.fspath(path), error.GetLine() or 0, error.GetColumn() or 1)

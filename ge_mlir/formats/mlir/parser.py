@@ -18,22 +18,30 @@ from xdsl.dialects.builtin import (
     FileLineColLoc,
     FusedLoc,
     IntAttr,
+    IntegerType,
     ModuleOp,
     NoneAttr,
+    ShapedType,
     StringAttr,
     UnknownLoc,
 )
 from xdsl.ir import Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.lexer import Span
+from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from ge_mlir.dialects.ge import GE
-from ge_mlir.dialects.ge.dense import parse_dense
+from ge_mlir.dialects.ge.dense import parse_dense, parse_dense_array
+from ge_mlir.formats.mlir.lexer import Lexer, reworded
+from ge_mlir.formats.mlir.resources import Resources, mark_elided
 from ge_mlir.formats.mlir.side_file import WeightFinder
 from ge_mlir.support.errors import GeError, Location, suggestion
-from ge_mlir.support.shapes import MAX_RANK
+from ge_mlir.support.shapes import check_limits
 
+MAX_NESTING = 64
+"""Regions in regions. Every walk over the IR recurses, and must fit Python's stack."""
+
+_MAX_INTEGER_BITS = (1 << 24) - 1  # upstream's limit
 _SIMPLE_TYPE = re.compile(r"(?:tensor|memref|vector)<[0-9a-z?*]+>")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\()", re.MULTILINE)
 
@@ -101,21 +109,26 @@ def parse_with(
     ) as error:
         # What attributes and ops raise while they are being built has no position of its own.
         message, position = str(error), parser.pos if parser else 0
+    except MemoryError:
+        raise
+    except Exception as error:  # the parsers of xDSL's dialects trust their input in places
+        message, position = f"cannot read this ({error!r})", parser.pos if parser else 0
+    message, position = reworded(message, text, position)
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-    message = " ".join(message.split()).rstrip("!.")
-    if message[:1].isupper() and message[1:2].islower():
-        message = message[0].lower() + message[1:]
     raise GeError(message, Location(name, line, column))
 
 
 class _Parser(xdsl_parser.Parser):
     def __init__(self, context: Context, text: str, name: str, find_weight: Callable[..., Any]):
-        super().__init__(context, text, name)
+        super().__init__(context, "", name)
+        self._parser_state = xdsl_parser.ParserState(Lexer(Input(text, name)))
         self.find_weight = find_weight
         self._text = text
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._types: dict[str, TypeAttribute | None] = {}
+        self._resources = Resources(self, text)
+        self._depth = 0
         self._first_uses: dict[str, Span[str]] = {}
         # Upstream defines location aliases after their uses.
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
@@ -126,7 +139,7 @@ class _Parser(xdsl_parser.Parser):
             if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
                 self._parse_alias_def()
             elif kind is MLIRTokenKind.FILE_METADATA_BEGIN:
-                self._parse_file_metadata_dictionary()
+                self._resources.parse_section()
             else:
                 ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
         for name in self.forward_ssa_references:
@@ -142,6 +155,7 @@ class _Parser(xdsl_parser.Parser):
     def parse_operation(self) -> Operation:
         start = self.pos
         op = super().parse_operation()
+        mark_elided(op)
         if isinstance(op.location, UnknownLoc):
             line = bisect_right(self._line_starts, start)
             column = start - self._line_starts[line - 1] + 1
@@ -164,11 +178,15 @@ class _Parser(xdsl_parser.Parser):
         return super()._parse_block()
 
     def parse_optional_region(self, arguments: Any = None) -> Region | None:
+        if self._depth == MAX_NESTING and self._current_token.text == "{":
+            self.raise_error(f"the text is nested too deeply: the limit is {MAX_NESTING} regions")
+        self._depth += 1
         # xDSL copies the table of values at each region, which is quadratic in a fused graph.
         outer = self.ssa_values
         self.ssa_values = ChainMap({}, outer) if outer else {}  # type: ignore[assignment]
         region = super().parse_optional_region(arguments)
         self.ssa_values = outer
+        self._depth -= 1
         return region
 
     def resolve_operand(self, operand: Any, type: Any) -> Any:
@@ -185,17 +203,33 @@ class _Parser(xdsl_parser.Parser):
     def parse_optional_type(self) -> TypeAttribute | None:
         match = _SIMPLE_TYPE.match(self._text, self.pos)
         if match is None:
-            return super().parse_optional_type()
+            return self._parse_type_within_limits()
         if (type := self._types.get(match[0])) is not None:
             self._resume_from(match.end())
             return type
-        if (rank := match[0].count("x")) > MAX_RANK + 1:
-            self.raise_error(f"expected a rank of at most {MAX_RANK}, found {rank}")
-        type = self._types[match[0]] = super().parse_optional_type()
+        type = self._types[match[0]] = self._parse_type_within_limits()
+        return type
+
+    def _parse_type_within_limits(self) -> TypeAttribute | None:
+        start, type = self.pos, super().parse_optional_type()
+        if isinstance(type, IntegerType) and type.bitwidth > _MAX_INTEGER_BITS:
+            self.raise_error(f"expected at most {_MAX_INTEGER_BITS} bits, found {type}", start)
+        if isinstance(type, ShapedType):
+            try:
+                check_limits(type.get_shape())
+            except GeError as error:
+                self.raise_error(error.message, start)
         return type
 
     def _parse_builtin_dense_attr(self) -> Any:
         return parse_dense(self)
+
+    def _parse_builtin_dense_resource_attr(self) -> Any:
+        return self._resources.parse_reference()
+
+    def _parse_builtin_densearray_attr(self) -> Any:
+        floats = parse_dense_array(self)
+        return super()._parse_builtin_densearray_attr() if floats is None else floats
 
     def parse_optional_str_literal(self) -> str | None:
         token = self._current_token

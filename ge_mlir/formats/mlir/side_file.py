@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.dialects.ge.fields import INT, STRING
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.support.files import path_inside
+from ge_mlir.support.files import path_inside, refuse_lfs_pointer
 from ge_mlir.support.shapes import round_up
 from ge_mlir.support.weights import Blob, WeightFile
 
@@ -62,6 +62,7 @@ class WeightFinder:
                 self._files[name] = WeightFile(path)
             except GeError as error:
                 raise GeError(f"'{name}': {error.message}") from None
+            refuse_lfs_pointer(self._files[name].head(), f"weights in '{name}'")
         return self._files[name].blob(offset, size)
 
     def check_against(self, module: ModuleOp, name: str) -> None:
@@ -72,9 +73,7 @@ class WeightFinder:
         if stored is None:
             return
         for file in self._files.values():
-            header = bytearray(_HEADER.size)
-            file.read_into(0, memoryview(header)[: file.size])
-            magic, version, digest = _HEADER.unpack(header)
+            magic, version, digest = _HEADER.unpack(file.head().ljust(_HEADER.size, b"\0"))
             if magic == _MAGIC:
                 _check_version(version, str(file.path))
             if magic != _MAGIC or digest.hex() != STRING.decode(stored):

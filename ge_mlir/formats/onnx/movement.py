@@ -173,7 +173,7 @@ def _pieces(
     else:
         length = node.spec(x).dims(node.rank(x), "input")[normal_axis(axis, node.rank(x))]
         size = 1 if split is None else node.known(split)[0]
-        if not isinstance(length, int) or min(length, size) <= 0:
+        if not isinstance(length, int) or min(length, size) <= 0 or length > size << 16:
             raise Unmodelled
         sizes = [min(size, length - start) for start in range(0, length, size)]
     count = len(sizes)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import zlib
 from base64 import b64decode, b64encode
 from collections import Counter
+from collections.abc import Callable
+from typing import TypeVar
 
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -16,6 +18,8 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
 from ge_mlir.support.errors import GeError
+
+T = TypeVar("T")
 
 NODE_NOTES = "onnx.node_notes"
 """On the module: a GraphProto of nodes with only their notes, compressed, in base 64."""
@@ -28,21 +32,27 @@ def store_notes(graph: pb.GraphProto, module: ModuleOp) -> None:
         if _has_notes(node) and uses[_key(node)] == 1:
             _copy_notes(node, notes.node.add(name=_key(node)))
     if notes.node:
-        packed = zlib.compress(notes.SerializeToString(deterministic=True))
-        module.attributes[NODE_NOTES] = StringAttr(b64encode(packed).decode())
+        module.attributes[NODE_NOTES] = packed(notes.SerializeToString(deterministic=True))
 
 
 def restore_notes(module: ModuleOp, graph: pb.GraphProto) -> None:
     if NODE_NOTES not in module.attributes:
         return
-    try:
-        packed = b64decode(STRING.decode(module.attributes[NODE_NOTES]) or "")
-        notes = {note.name: note for note in pb.GraphProto.FromString(zlib.decompress(packed)).node}
-    except (ValueError, zlib.error, DecodeError):
-        raise GeError(f"expected '{NODE_NOTES}' as it was imported, found it damaged") from None
+    notes = {n.name: n for n in unpacked(module, NODE_NOTES, pb.GraphProto.FromString).node}
     for node in nested_nodes(graph.node):
         if _key(node) in notes and not _has_notes(node):
             _copy_notes(notes[_key(node)], node)
+
+
+def packed(data: bytes) -> StringAttr:
+    return StringAttr(b64encode(zlib.compress(data)).decode())
+
+
+def unpacked(module: ModuleOp, name: str, read: Callable[[bytes], T]) -> T:
+    try:
+        return read(zlib.decompress(b64decode(STRING.decode(module.attributes[name]) or "")))
+    except (ValueError, TypeError, zlib.error, DecodeError):
+        raise GeError(f"expected '{name}' as it was imported, found it damaged") from None
 
 
 def _key(node: pb.NodeProto) -> str:

@@ -11,11 +11,15 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.formats.onnx.importer import import_model
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
-from ge_mlir.formats.onnx.tensors import TensorReader, refuse_lfs_pointer
+from ge_mlir.formats.onnx.tensors import TensorReader
 from ge_mlir.formats.onnx.wire import without_weights
 from ge_mlir.support.errors import GeError, Location, require
+from ge_mlir.support.file_kinds import check_binary_head
 from ge_mlir.support.files import PathArg, file_errors, read_text
 from ge_mlir.support.weights import WeightFile
+
+_EXPECTED = "an ONNX model"
+_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|(\w+)')
 
 
 def read_onnx(path: PathArg, *, concat_d: bool = False) -> ModuleOp:
@@ -32,19 +36,24 @@ def node_types(path: PathArg) -> list[str]:
 def _read_proto(path: PathArg) -> tuple[pb.ModelProto, WeightFile | None]:
     source, file = Path(path), None
     if source.suffix.lower() == ".onnxtxt":
-        model = _parse_text(read_text(path), str(path))
+        model = _parse_text(read_text(path, _EXPECTED), str(path))
     else:
         with file_errors(path, "read the file"):
             source.open("rb").close()
         file = WeightFile(source)
-        require(file.size, "an ONNX model", "an empty file")
-        refuse_lfs_pointer(file, "an ONNX model")
+        check_binary_head(file.head(), _EXPECTED)
         try:
             model = pb.ModelProto.FromString(without_weights(file))
-        except DecodeError:
-            raise GeError("expected an ONNX model, found a file that does not parse") from None
+        except DecodeError as error:
+            raise _undecodable(error) from None
         _repair_names(model)
     return model, file
+
+
+def _undecodable(error: DecodeError) -> GeError:
+    if "depth" in str(error).lower():
+        return GeError("its graphs are nested too deeply: protobuf reads about 30 levels")
+    return GeError(f"expected {_EXPECTED}, found a file that does not parse")
 
 
 def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
@@ -72,12 +81,20 @@ def _repair_names(message: Any) -> None:
             value[:] = list(map(text, value))
 
 
+def _quoted_if_foreign(word: re.Match[str]) -> str:
+    """ONNX's grammar takes a name in Chinese, say, only between quotes."""
+    return f'"{word[1]}"' if word[1] and not word[1].isascii() else word[0]
+
+
 def _parse_text(text: str, name: str) -> pb.ModelProto:
     from onnx import parser
 
-    require(text.strip(), "an ONNX model", "an empty file")
     try:
-        return parser.parse_model(text)
+        return parser.parse_model(
+            _WORD.sub(_quoted_if_foreign, text) if not text.isascii() else text
+        )
+    except DecodeError as error:
+        raise _undecodable(error) from None
     except (parser.ParseError, ValueError, IndexError, RuntimeError) as error:
         report = error.args[0] if error.args else ""
         report = report.decode(errors="replace") if isinstance(report, bytes) else str(report)

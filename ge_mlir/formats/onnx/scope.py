@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import NameLoc, StringAttr
 from xdsl.ir import Block, Region, SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.location import file_location, hint_name, set_node_name
+from ge_mlir.dialects.ge.location import file_location, set_node_name
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx import functions, passthrough
 from ge_mlir.formats.onnx.node import Node
@@ -20,6 +20,8 @@ from ge_mlir.formats.onnx.ordering import in_order, label, read_names
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import ImportRule, Rules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import DTYPES, TensorReader
+from ge_mlir.formats.onnx.value_names import ValueNames
+from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted, require, suggestion
 from ge_mlir.support.shapes import Spec
 
@@ -41,6 +43,7 @@ class Model:
     """Of every value but the opaque ones, with symbols for sizes and small integers."""
     sequences: dict[SSAValue, tuple[Any, ...]] = field(default_factory=dict)
     """What each result of a SplitToSequence was made from."""
+    value_names: ValueNames = field(default_factory=ValueNames)
     keeps_functions: bool = False
     """Whether a graph that passes through unread may still call them."""
 
@@ -94,7 +97,7 @@ class Scope:
     def define(self, name: str, value: SSAValue) -> None:
         self.values[name] = value
         if value.name_hint is None:
-            hint_name(value, name)
+            self.model.value_names.give(value, name)
 
     def add_argument(self, name: str, spec: Spec) -> SSAValue:
         argument = self.block.insert_arg(type_of_spec(spec), len(self.block.args))
@@ -139,11 +142,22 @@ class Scope:
             node = Node(proto, self)
             results = self._by_rule(node, inputs) or passthrough.import_node(node, inputs)
             self._place(node.ops, name, proto.name and name)
+            self._warn_of_typo(proto, name)
         for output, value in zip(proto.output, results, strict=False):
             if output and value is not None:
                 is_new = output not in self.values and output not in self.initializers
                 require(is_new or self.depth, f"one definition of '{output}'", "a second")
                 self.define(output, value)
+
+    def _warn_of_typo(self, proto: pb.NodeProto, name: str) -> None:
+        """Vendors put ops of their own in ONNX's domain, so an unknown one is no error."""
+        type, known = proto.op_type, self.model.rules.importers
+        if proto.domain not in ("", "ai.onnx") or type in known:
+            return
+        from onnx import defs
+
+        if not defs.has(type) and (hint := suggestion(type, known, likeness=0.8)):
+            reporting.warn(f"ONNX has no op '{type}'{hint}", Location(self.model.file, node=name))
 
     def _by_rule(self, node: Node, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
         """The node's outputs as ops of ours, or nothing."""

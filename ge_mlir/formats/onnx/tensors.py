@@ -13,7 +13,7 @@ from ge_mlir.formats.onnx.proto import from_text, pb, to_text
 from ge_mlir.formats.onnx.wire import OWN_FILE
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
-from ge_mlir.support.files import path_inside
+from ge_mlir.support.files import path_inside, refuse_lfs_pointer
 from ge_mlir.support.lazy import np
 from ge_mlir.support.shapes import Spec
 from ge_mlir.support.symbolic import Dim, named_size, unknown_size
@@ -43,13 +43,6 @@ _FIELDS = {
     DType.U32: "uint64_data",
     DType.U64: "uint64_data",
 }
-_LFS_POINTER = b"version https://git-lfs"
-
-
-def refuse_lfs_pointer(file: WeightFile, expected: str) -> None:
-    head = bytearray(min(file.size, len(_LFS_POINTER)))
-    file.read_into(0, memoryview(head))
-    require(head != _LFS_POINTER, expected, "a Git LFS pointer; fetch it with 'git lfs pull'")
 
 
 class TensorReader:
@@ -115,7 +108,7 @@ class TensorReader:
             if not path.is_file():
                 raise GeError(f"the weights file '{name}' is missing: expected it at '{path}'")
             self._files[name] = WeightFile(path)
-            refuse_lfs_pointer(self._files[name], f"weights in '{name}'")
+            refuse_lfs_pointer(self._files[name].head(), f"weights in '{name}'")
         return self._files[name]
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.formats.onnx import metadata, wire
 from ge_mlir.formats.onnx.exporter import Exported, export_model
 from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.formats.onnx.value_names import restore_value_names
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import PathArg, atomic_write, write_text
 from ge_mlir.support.shapes import round_up
@@ -23,7 +25,7 @@ _ALIGNMENT = 64
 
 def to_onnx(module: ModuleOp) -> pb.ModelProto:
     """The model with all its weights in memory."""
-    exported = export_model(module)
+    exported = _export(module)
     for header, blob in exported.initializers:
         _embed(exported.model, header, blob)
     return exported.model
@@ -34,7 +36,7 @@ def write_onnx(module: ModuleOp, path: PathArg) -> None:
     target = Path(path)
     if target.suffix.lower() == ".onnxtxt":
         return write_text(path, _text(to_onnx(module)))
-    exported = export_model(module)
+    exported = _export(module)
     sizes = [blob.size for _, blob in exported.initializers if blob is not None]
     was_external = metadata.EXTERNAL_DATA in module.attributes
     has_large = max(sizes, default=0) >= _MIN_EXTERNAL_BYTES
@@ -42,6 +44,13 @@ def write_onnx(module: ModuleOp, path: PathArg) -> None:
         _write_with_side_file(exported, target)
     else:
         _write_embedded(exported, target)
+
+
+def _export(module: ModuleOp) -> Exported:
+    exported = export_model(module)
+    weights = {header.name for header, _ in exported.initializers}
+    restore_value_names(module, exported.model.graph, weights)
+    return exported
 
 
 def _embed(model: pb.ModelProto, header: pb.TensorProto, blob: Blob | None) -> None:
@@ -95,6 +104,6 @@ def _text(model: pb.ModelProto) -> str:
     text = printer.to_text(model)
     try:
         parser.parse_model(text)
-    except parser.ParseError:
+    except (parser.ParseError, DecodeError):
         raise GeError("ONNX's text form cannot hold this model; write a .onnx file") from None
     return text + "\n"

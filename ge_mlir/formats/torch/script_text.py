@@ -120,7 +120,7 @@ def _find_schema(kind: str, types: tuple[str, ...]) -> Schema | None:
     try:
         graph = torch._C.parse_ir(f"graph({arguments}):\n  return ()")
         text = graph.insertNode(graph.create(kind, list(graph.inputs()), 1)).schema()
-    except RuntimeError:
+    except (RuntimeError, ValueError, IndexError):
         return None
     return None if text == "(no schema)" else parse_schema(text)
 

@@ -88,8 +88,12 @@ def test_files_as_people_save_them(call, encode):
 @pytest.mark.parametrize(
     ("command", "arguments", "status", "message"),
     [
-        (opt, ["--move-relu-before-concats"], 2, "did you mean '--move-relu-before-concat'?"),
-        (opt, ["-p", "cse,dcee"], 2, "unknown pass 'dcee'; did you mean 'dce'?"),
+        (opt, ["--move-relu-before-concats"], 1, "did you mean '--move-relu-before-concat'?"),
+        (opt, ["-p", "cse,dcee"], 1, "unknown pass 'dcee'; did you mean 'dce'?"),
+        (opt, ["--mlir-timeing"], 2, "did you mean '--mlir-timing'?"),
+        (compile, [EXAMPLE, "--no-cach"], 2, "did you mean '--no-cache'?"),
+        (compile, [EXAMPLE, "-o", "other.onnx"], 2, "would not be a .onnx file; name it .gem"),
+        (run, ["p.gem", "-o", "p.gem"], 2, "would not be a .gem file; name it .npz"),
         (opt, ["-p", "builtin.module(cse"], 2, "expected ')'"),
         (opt, ["-p", "cse dce"], 2, "cannot read the pass pipeline from 'dce'"),
         (opt, ["-p", "gpu.module(cse)"], 2, "expected passes under builtin.module or func.func"),

@@ -1,0 +1,99 @@
+"""The `{-# ... #-}` section, in which upstream keeps the bytes of each `dense_resource`.
+
+xDSL's own table of resources is global to the process: it never frees one, and gives a second
+module's bytes to the first. Here a resource becomes a dense literal as soon as it is read.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, DenseResourceAttr
+from xdsl.ir import Attribute, Operation
+from xdsl.parser import Parser
+
+from ge_mlir.dialects.ge import Const, WeightAttr
+from ge_mlir.dialects.ge.dense import exact_dense
+from ge_mlir.dialects.ge.types import dtype_of
+from ge_mlir.support.weights import UnavailableBlob
+
+_SECTION = re.compile(r"^[ \t]*(?=\{-#)", re.MULTILINE)
+_ELIDED = "__elided__"
+_DATA_START = len('"0x') + 8
+"""The digits of a 32-bit alignment come first."""
+
+
+class Resources:
+    def __init__(self, parser: Parser, text: str) -> None:
+        self._parser = parser
+        self._text = text
+        self._spans: dict[str, Any] = {}
+        self._has_section = False
+
+    def parse_section(self) -> None:
+        """Whatever is not the builtin dialect's, such as a crash reproducer, is passed over."""
+        self._has_section = True
+        self._parser.parse_comma_separated_list(
+            self._parser.Delimiter.METADATA_TOKEN, lambda: self._parse_entry(())
+        )
+
+    def _parse_entry(self, path: tuple[str, ...]) -> None:
+        parser = self._parser
+        key = parser.parse_identifier_or_str_literal(" as the key of a resource")
+        parser.parse_punctuation(":")
+        if parser._current_token.text == "{":
+            parser.parse_comma_separated_list(
+                parser.Delimiter.BRACES, lambda: self._parse_entry((*path, key))
+            )
+        elif path == ("dialect_resources", "builtin"):
+            self._spans[key] = parser._consume_token().span
+        else:
+            parser._consume_token()
+
+    def parse_reference(self) -> Attribute:
+        """Parse `<key> : type`, which follows the keyword `dense_resource`."""
+        parser, start = self._parser, self._parser.pos
+        with parser.in_angle_brackets():
+            key = parser.parse_identifier_or_str_literal(" as the key of a resource")
+        parser.parse_punctuation(":", " and a type after the resource")
+        type: Any = parser._parse_dense_literal_type()
+        if key == _ELIDED or (data := self._bytes_of(key, start)) is None:
+            return DenseResourceAttr.from_params(key, type)
+        if len(data) != (size := _byte_size(type)):
+            message = f"expected {size} bytes in the resource '{key}', found {len(data)}"
+            parser.raise_error(message, start)
+        if dtype_of(type.get_element_type()) is None:
+            return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+        return exact_dense(type, data)
+
+    def _bytes_of(self, key: str, use: int) -> bytes | None:
+        """None if the section leaves it out, as upstream does to long ones when it is asked to."""
+        parser, here = self._parser, self._parser.pos
+        if not self._has_section:
+            for section in _SECTION.finditer(self._text):
+                parser._resume_from(section.end())
+                self.parse_section()
+            parser._resume_from(here)
+        if not self._has_section:
+            parser.raise_error(f"the resource '{key}' is missing; the file may be cut short", use)
+        if (span := self._spans.get(key)) is None:
+            return None
+        try:
+            if self._text.startswith('"0x', span.start):
+                return bytes.fromhex(self._text[span.start + _DATA_START : span.end - 1])
+        except ValueError:
+            pass
+        parser.raise_error("expected '0x' and pairs of hexadecimal digits", span.start)
+
+
+def mark_elided(op: Operation) -> None:
+    """A constant whose bytes upstream has left out can still be rewritten, but not run."""
+    value = op.properties.get("value")
+    if isinstance(value, DenseResourceAttr) and isinstance(op, Const):
+        reason = f"the IR was printed without the bytes of '{value.resource_handle.data}'"
+        op.properties["value"] = WeightAttr(UnavailableBlob(_byte_size(value.type), reason))
+
+
+def _byte_size(type: Any) -> int:
+    return type.element_count() * type.get_element_type().compile_time_size

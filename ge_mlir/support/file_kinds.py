@@ -1,0 +1,35 @@
+"""Telling, from its first bytes, what a file holds in place of what was expected."""
+
+from __future__ import annotations
+
+from ge_mlir.support.errors import GeError
+
+ONNX_SUFFIXES = (".onnx", ".onnxtxt")
+TORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".tsir")
+MODEL_SUFFIXES = (*ONNX_SUFFIXES, ".mlir", ".air", *TORCH_SUFFIXES)
+
+HEAD_BYTES = 64
+LFS_POINTER = b"version https://git-lfs"
+KINDS = {
+    LFS_POINTER: "a Git LFS pointer; fetch it with 'git lfs pull'",
+    b"<!doctype html": "a web page; download the file itself",
+    b"ml\xefr": "MLIR bytecode; print it as text with mlir-opt",
+    b"\x1f\x8b\x08": "a gzip archive; unpack it",
+}
+
+
+def refuse_other_kinds(head: bytes, expected: str) -> None:
+    """`head` is the start of a file: `HEAD_BYTES`, or all that it has."""
+    for start, kind in KINDS.items():
+        if head.lower().startswith(start):
+            raise GeError(f"expected {expected}, found {kind}")
+
+
+def check_binary_head(head: bytes, expected: str) -> None:
+    """For the formats that are not text, and so are never empty and have no byte order mark."""
+    refuse_other_kinds(head, expected)
+    if not head:
+        raise GeError(f"expected {expected}, found an empty file")
+    if head.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")):
+        advice = "PowerShell's '>' and text editors damage binary files"
+        raise GeError(f"expected {expected}, found text with a byte order mark; {advice}")
