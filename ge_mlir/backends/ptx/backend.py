@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.codegen import CodeGenerator
@@ -47,6 +48,12 @@ class PtxBackend(Backend):
     @property
     def triple(self) -> str:
         return PTX_TRIPLE
+
+    def why_no_kernel(self, op: Operation) -> str | None:
+        reason, group = super().why_no_kernel(op), op.parent_op()
+        if isinstance(group, ge.FusionGroup) and (count := len(group.operands)) > _MOST_OPERANDS:
+            return reason or f"its group has {count} operands, and the limit is {_MOST_OPERANDS}"
+        return reason
 
     def can_lower(self, group: ge.FusionGroup) -> bool:
         return len(group.operands) <= _MOST_OPERANDS and super().can_lower(group)

@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import MemRefType, VectorType, i1, i8
+from xdsl.dialects.builtin import IndexType, MemRefType, VectorType, i1, i8
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ge_mlir.backends.builder import INDEX
 from ge_mlir.backends.interface import INDEX_BITS, KernelInterface
+from ge_mlir.backends.ptx.divergence import controls
 from ge_mlir.backends.ptx.host import HeapFrame
 from ge_mlir.backends.ptx.nvvm import constant_number
 from ge_mlir.backends.ptx.sanitizer import Sanitizer
@@ -23,6 +24,10 @@ from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.support.errors import GeError
 
 _LOADS, _STORES = ("memref.load", "vector.load"), ("memref.store", "vector.store")
+_CHOICE = (
+    "may not choose a memref: only an 'arith.select' that all threads reach, on a condition that "
+    "depends on no thread id and no load, can be emulated"
+)
 
 
 def emulated(kernel: FuncOp) -> FuncOp:
@@ -67,12 +72,23 @@ class _Emulator:
         self._common[status] = frame.status.memref
         self._shared = frame.reserve(i8, interface.scratch_bytes)
         for (self._block_id,) in frame.work([interface.work_items]):
-            self._sanitizer = Sanitizer(frame)
+            self._sanitizer = Sanitizer(frame, self._shared, self._cell(), self._element_size)
             self._split(kernel.body.block, [])
         function = frame.finish(interface.name)
         if INDEX_BITS in kernel.attributes:
             function.attributes[INDEX_BITS] = kernel.attributes[INDEX_BITS]
         return function
+
+    def _cell(self) -> int:
+        """The bytes of the smallest element of shared memory that is read or written."""
+        accesses = (op for op in self._kernel.walk() if op.name in (*_LOADS, *_STORES))
+        types = {op.operands[op.name in _STORES].type for op in accesses}
+        return min(map(self._element_size, filter(gpu.is_shared, types)), default=1)
+
+    def _element_size(self, memref: Any) -> int:
+        if isinstance(memref.element_type, IndexType):
+            return 4 if INDEX_BITS in self._kernel.attributes else 8
+        return memref.element_type.size
 
     # What the block does as one
 
@@ -96,12 +112,18 @@ class _Emulator:
         if op.name.startswith("gpu."):
             return self._special(op)
         operands, (type,) = [self._common[operand] for operand in op.operands], op.result_types
-        if op.name != "memref.view":
+        if not isinstance(type, MemRefType):
             return self._builder.emit(op.name, operands, [type], op.properties).results[0]
-        plain = MemRefType(type.element_type, type.get_shape())
-        (view,) = self._builder.emit(op.name, operands, [plain]).results
-        self._sanitizer.watch(view)
-        return view
+        if op.name == "memref.view":
+            plain = MemRefType(type.element_type, type.get_shape())
+            (memref,) = self._builder.emit(op.name, operands, [plain]).results
+            self._sanitizer.watch(memref, constant_number(op.byte_shift) or 0)
+        elif op.name == "arith.select":
+            (memref,) = self._builder.emit(op.name, operands, [operands[1].type]).results
+            self._sanitizer.watch_choice(memref, *operands)
+        else:
+            raise error_at(op, _CHOICE)
+        return memref
 
     def _special(self, op: Any) -> SSAValue:
         """What a GPU has in a special register."""
@@ -131,7 +153,9 @@ class _Emulator:
 
     def _control_flow(self, op: Operation) -> None:
         """A loop or a branch that holds a barrier stays outside the loops over the threads."""
-        count = 3 if op.name == "scf.for" else 1
+        count = len(controls(op))
+        if any(isinstance(type, MemRefType) for type in op.result_types):
+            raise error_at(op, _CHOICE)
         if not all(operand in self._common for operand in op.operands[:count]):
             raise error_at(
                 op, "holds a barrier or a shuffle, so it may depend on no thread id and no load"
@@ -185,7 +209,7 @@ class _Emulator:
             return
         operands = list(map(self._value, op.operands))
         if any(isinstance(type, MemRefType) for type in op.result_types):
-            raise error_at(op, "may not choose a memref by a thread's own values")
+            raise error_at(op, _CHOICE)
         if op.name in (*_LOADS, *_STORES):
             is_write = op.name in _STORES
             lanes = _lanes((op.operands if is_write else op.results)[0].type)

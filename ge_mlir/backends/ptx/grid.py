@@ -30,6 +30,8 @@ THREADS = 256
 """In every block."""
 BUSY_BLOCKS = 128
 """About how many it takes to give each multiprocessor of a large GPU one."""
+_MOST_BLOCKS = (1 << 31) - 1
+"""That a grid may have along x."""
 _MOST_STRIDING_BLOCKS = 16 * BUSY_BLOCKS
 _LARGEST_NARROW_INDEX = 1 << 30
 """Half of what 32 bits hold, which leaves room for a loop's last step."""
@@ -67,8 +69,15 @@ class Grid(Frame):
         return Index.of(Variable(value, 0, count - 1))
 
     def work(self, shape: Sequence[int]) -> Iterator[Indices]:
-        self._blocks = prod(shape)
-        yield delinearize(self._coordinate("block", self._blocks), shape)
+        items = prod(shape)
+        self._blocks = min(items, _MOST_BLOCKS)
+        first = self._coordinate("block", self._blocks)
+        if items == self._blocks:
+            yield delinearize(first, shape)
+            return
+        for item in self.builder.loop(items, "item", first, self._blocks):
+            yield delinearize(item, shape)
+            self.barrier()  # the next item uses the same shared memory
 
     def each(self, shape: Sequence[int]) -> Iterator[Indices]:
         """A grid-stride loop over `shape`: neighbouring threads take neighbouring positions."""

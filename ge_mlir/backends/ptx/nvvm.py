@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ge_mlir.backends.interface import KernelInterface, is_gpu_kernel
 from ge_mlir.backends.llvm import Emitter
+from ge_mlir.backends.ptx.divergence import refuse_divergent_barriers
 from ge_mlir.backends.ptx.grid import WARP
 from ge_mlir.backends.ptx.library import LIBRARY
 from ge_mlir.dialects import gpu
@@ -33,7 +34,9 @@ _CALLS = (*LIBRARY, *(f"math.{name}" for name in ("exp2", "log2", "log10", "cbrt
 def emit_nvvm(kernel: FuncOp) -> str:
     if not is_gpu_kernel(kernel):
         raise error_at(kernel, "is a CPU kernel; compile it with --target cpu")
-    return _NvvmEmitter(kernel).module()
+    source = _NvvmEmitter(kernel).module()
+    refuse_divergent_barriers(kernel)
+    return source
 
 
 def constant_number(value: SSAValue) -> int | None:

@@ -1,23 +1,23 @@
 """The emulator's checks on memory, for the faults that a GPU would hide or show only at times.
 
-Threads that run one after another can be right by luck of their order. So each element of shared
+Threads that run one after another can be right by luck of their order. So each cell of shared
 memory has two stamps, which say who wrote it last and who read it last, and since which barrier.
+A cell is as large as the smallest element that the kernel touches, whatever the view.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
 
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.builder import INDEX
 from ge_mlir.backends.frame import Frame
 from ge_mlir.backends.indexing import Index, Variable, lane_index
 from ge_mlir.backends.mathlib import at_least
-from ge_mlir.backends.memory import Memory
 from ge_mlir.backends.values import Val, constant, index_value, select
 from ge_mlir.runtime.abi import KernelFault
 from ge_mlir.support.dtypes import DType
@@ -32,20 +32,31 @@ _SEVERAL = _STAMPS_PER_PHASE - 1
 class Sanitizer:
     """For one block. A phase lasts from one barrier to the next."""
 
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
-        self._builder = frame.builder
-        self._stamps: dict[SSAValue, tuple[Memory, Memory]] = {}
-        self._phases = frame.scratch(DType.I64, [1]).memory
-        self._phases.store(0, constant(self._builder, _STAMPS_PER_PHASE, DType.I64))
+    def __init__(
+        self, frame: Frame, shared: SSAValue, cell: int, size_of: Callable[[Attribute], int]
+    ) -> None:
+        """`cell` is in bytes, and `size_of` gives those of one element of a memref."""
+        self._frame, self._cell, self._size_of = frame, cell, size_of
+        self._builder = builder = frame.builder
+        self._cells = _size(shared) // cell
+        self._starts = {shared: Index.of(0)}
+        """The first cell of each memref that is in shared memory."""
+        self._phases, self._writers, self._readers = (
+            frame.scratch(DType.I64, [size]).memory for size in (1, self._cells, self._cells)
+        )
+        self._phases.store(0, constant(builder, _STAMPS_PER_PHASE, DType.I64))
+        for place in builder.loop(self._cells):
+            for stamps in (self._writers, self._readers):
+                stamps.store(place, constant(builder, 0, DType.I64))
 
-    def watch(self, view: SSAValue) -> None:
-        size = _size(view)
-        writers, readers = (self._frame.scratch(DType.I64, [size]).memory for _ in range(2))
-        for place in self._builder.loop(size):
-            for stamps in (writers, readers):
-                stamps.store(place, constant(self._builder, 0, DType.I64))
-        self._stamps[view] = writers, readers
+    def watch(self, view: SSAValue, first_byte: int) -> None:
+        self._starts[view] = Index.of(first_byte // self._cell)
+
+    def watch_choice(self, chosen: SSAValue, condition: SSAValue, *memrefs: SSAValue) -> None:
+        if memrefs[0] in self._starts:
+            starts = (self._builder.index(self._starts[memref]) for memref in memrefs)
+            start = self._builder.pure("arith.select", [condition, *starts], INDEX)
+            self._starts[chosen] = Index.of(Variable(start, 0, self._cells))
 
     def barrier(self) -> None:
         self._phases.store(0, self._phases.load(0) + _STAMPS_PER_PHASE)
@@ -62,17 +73,18 @@ class Sanitizer:
         is_outside = Val(builder, builder.compare_indices("ugt", given, last), DType.BOOL)
         safe = builder.pure("arith.select", [is_outside.ssa, builder.constant(0), index], INDEX)
         faults = [(is_outside, KernelFault.OUT_OF_BOUNDS)]
-        if memref in self._stamps:
+        if memref in self._starts:
             first = Index.of(Variable(safe, 0, last))
             if lanes > 1:
                 faults.append((index_value(builder, first % lanes).ne(0), KernelFault.MISALIGNED))
-            faults += self._stamp(*self._stamps[memref], first + lane_index(lanes), is_write)
+            width = self._size_of(memref.type) // self._cell
+            span = self._starts[memref] + first * width + lane_index(lanes * width)
+            faults += self._stamp(span, is_write)
         self._report(faults)
         return safe
 
-    def _stamp(
-        self, writers: Memory, readers: Memory, span: Index, is_write: bool
-    ) -> list[tuple[Val, KernelFault]]:
+    def _stamp(self, span: Index, is_write: bool) -> list[tuple[Val, KernelFault]]:
+        writers, readers = self._writers, self._readers
         writer, reader = writers.load(span), readers.load(span)
         other_wrote, other_read = ((x >= self._phase) & x.ne(self._own) for x in (writer, reader))
         if is_write:

@@ -68,6 +68,18 @@ SIZES = """
   %number = arith.index_cast %sum : index to i32
   %y = arith.sitofp %number : i32 to f32"""
 
+VIEWS = """
+  %same = memref.view %bytes[%c0][] : !bytes to !tile
+  %c128 = arith.constant 128 : index
+  %upper = memref.view %bytes[%c128][] : !bytes to memref<32xf32, #gpu.address_space<workgroup>>
+  %octets = memref.view %bytes[%c0][] : !bytes to memref<256xi8, #gpu.address_space<workgroup>>
+  %is_first = arith.cmpi eq, %block, %c0 : index
+  %chosen = arith.select %is_first, %tile, %same : !tile
+"""
+READ_UPPER = "%y = memref.load %upper[%c0] : memref<32xf32, #gpu.address_space<workgroup>>\n"
+READ_OCTET = "%o = memref.load %octets[%c3] : memref<256xi8, #gpu.address_space<workgroup>>\n"
+PLAIN = "%y = arith.negf %x : f32"
+
 
 @pytest.fixture
 def compile_kernel(tmp_path):
@@ -89,8 +101,13 @@ def compile_kernel(tmp_path):
         (ONLY_THE_FIRST_BLOCK, [np.roll(BLOCKS[0], -1), BLOCKS[1]]),
         (SHUFFLE, X.reshape(-1, 2)[:, ::-1]),
         (SIZES, np.full(128, 3)),
+        (f"{VIEWS} {WRITE} gpu.barrier\n {READ_UPPER}", np.repeat(BLOCKS[:, 32], 64)),
+        (
+            f"{VIEWS} {WRITE} gpu.barrier\n {READ_OCTET} {READ_NEXT.replace('%tile', '%chosen')}",
+            np.roll(BLOCKS, -1, 1),
+        ),
     ],
-    ids=["barrier", "loop", "loop's second value", "branch", "shuffle", "sizes"],
+    ids=["barrier", "loop", "loop's second value", "branch", "shuffle", "sizes", "view", "choice"],
 )
 def test_threads_see_each_other_as_on_a_gpu(compile_kernel, body, expected):
     (found,) = compile_kernel(body).require_program().run([X])
@@ -124,7 +141,53 @@ def test_a_fault_that_a_gpu_might_hide_is_caught(compile_kernel, body, fault):
         program.run([X])
 
 
-PLAIN = "%y = arith.negf %x : f32"
+@pytest.mark.parametrize(
+    "read",
+    [READ_NEXT.replace("%tile", view) for view in ("%same", "%chosen")]
+    + [READ_UPPER, READ_OCTET + PLAIN],
+    ids=["second view", "choice", "offset", "other type"],
+)
+def test_a_race_is_caught_through_any_view(compile_kernel, read):
+    body = f"{VIEWS} {WRITE} gpu.barrier\n {read}\n BARRIER {WRITE}"
+    compile_kernel(body.replace("BARRIER", "gpu.barrier\n")).require_program().run([X])
+    with pytest.raises(ge_mlir.GeError, match="race for shared memory"):
+        compile_kernel(body.replace("BARRIER", "")).require_program().run([X])
+
+
+def test_a_chosen_view_keeps_its_own_place(compile_kernel):
+    body = f"""
+      %c256 = arith.constant 256 : index
+      %second = memref.view %bytes[%c256][] : !bytes to !tile
+      %is_any = arith.cmpi ult, %block, %c3 : index
+      %chosen = arith.select %is_any, FIRST, OTHER : !tile
+      {WRITE} gpu.barrier
+      {READ_NEXT.replace("%tile", "%chosen")}"""
+
+    def run(first, other):
+        text = body.replace("FIRST", first).replace("OTHER", other)
+        return compile_kernel(text, "bytes = 256", "bytes = 512").require_program().run([X])[0]
+
+    np.testing.assert_array_equal(run("%tile", "%second"), np.roll(BLOCKS, -1, 1).ravel())
+    with pytest.raises(ge_mlir.GeError, match="none has written"):
+        run("%second", "%tile")
+
+
+IF_LOADED = ONLY_THE_FIRST_BLOCK.replace(
+    "%is_first = arith.cmpi eq, %block, %c0 : index",
+    "%head = memref.load %in[%c0] : !global\n %is_first = arith.cmpf oeq, %head, %head : f32",
+)
+CARRIED = """
+  %last = scf.for %i = %c0 to %c3 step %c1 iter_args(%n = %c1) -> (index) {
+    scf.for %j = %c0 to %n step %c1 { gpu.barrier }
+    scf.yield %thread : index
+  }
+"""
+CARRIED_MEMREF = """
+  %last = scf.for %i = %c0 to %c3 step %c1 iter_args(%m = %tile) -> (!tile) {
+    gpu.barrier
+    scf.yield %m : !tile
+  }
+"""
 CHOICE = """
   %is_first = arith.cmpi eq, %thread, %c0 : index
   %either = arith.select %is_first, %in, %out : !global"""
@@ -133,8 +196,8 @@ CHOICE = """
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (ONLY_THE_FIRST_BLOCK.replace("%block", "%thread"), "'scf.if' op holds a barrier"),
-        (ROTATE_THRICE.replace("to %c3", "to %thread"), "may depend on no thread id"),
+        (IF_LOADED, "'scf.if' op holds a barrier or a shuffle, so it may depend on no thread id"),
+        (CARRIED_MEMREF + PLAIN, "'scf.for' op may not choose a memref"),
         (f"{CHOICE}\n {PLAIN}", "may not choose a memref"),
         (f"%v = vector.load %status[%c0] : memref<1xi32>, vector<2xi32>\n {PLAIN}", "2 or more"),
     ],
@@ -150,6 +213,10 @@ def test_what_only_the_emulator_refuses(compile_kernel, body, message):
     [
         ("%y = math.sin %x : f32", "", "", "'math.sin' op has no instruction in PTX"),
         (SHUFFLE.replace("xor", "up"), "", "", "expected an xor of an i32 or f32"),
+        (ONLY_THE_FIRST_BLOCK.replace("%block", "%thread"), "", "", "'scf.if' op holds a barrier"),
+        (IF_LOADED.replace("%in[%c0]", "%in[%at]"), "", "", "may depend on no thread id"),
+        (ROTATE_THRICE.replace("to %c3", "to %thread"), "", "", "may depend on no thread id"),
+        (CARRIED + PLAIN, "", "", "'scf.for' op holds a barrier, so"),
         (SHUFFLE, "i32: 64", "i32: 48", "in whole warps of 32"),
         (f"%m = memref.alloca() : memref<2xf32>\n {PLAIN}", "", "", "cannot be part of a kernel"),
         (VECTOR.replace("4x", "3x"), "", "", "expected 1, 2 or 4 lanes in shared memory"),
