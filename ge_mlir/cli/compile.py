@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -10,11 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ge_mlir.cli.common import new_parser, run_command
-from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
+from ge_mlir.cli.common import new_parser, refuse_model_as_output, run_command
+from ge_mlir.cli.compile_options import (
+    add_compile_options,
+    compile_source,
+    dynamic_note,
+    read_source,
+)
 from ge_mlir.cli.many_options import add_many_options
 from ge_mlir.driver.executors import open_executor
-from ge_mlir.support.errors import counted
+from ge_mlir.support.errors import GeError, Location, counted, errors_in
+from ge_mlir.support.weights import weight_files_opened
 
 if TYPE_CHECKING:
     from ge_mlir.driver.compilation import CompilationResult
@@ -53,8 +60,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             parser.error("--kernel and --timing are for one model, not for a list")
         return run_command("ge-compile", partial(_compile_list, options))
     output = options.output or f"{Path(options.model).absolute().stem}.gem"
-    if Path(output).resolve() == Path(options.model).resolve():
+    if os.path.realpath(output) == os.path.realpath(options.model):
         parser.error(f"the output '{output}' is the model itself")
+    if options.stage is None:
+        refuse_model_as_output(parser, output, ".gem")
     return run_command("ge-compile", partial(_compile_one, options, output))
 
 
@@ -65,29 +74,29 @@ def _compile_list(options: argparse.Namespace) -> int:
 
 
 def _compile_one(options: argparse.Namespace, output: str) -> int:
-    module = read_source(options)
+    with weight_files_opened() as weight_files:
+        module = read_source(options)
+    if options.stage is None and os.path.realpath(output) in map(os.path.realpath, weight_files):
+        raise GeError("this output holds the model's weights", Location(output))
     with open_executor(options.scheduler, 1) if options.scheduler else nullcontext() as executor:
         result = compile_source(module, options, "ge-compile", options.stage, executor)
     if result.program is not None:
-        result.program.save(output)
+        with errors_in(options.model):
+            result.program.save(output)
     if options.timing:
         for name, seconds in result.seconds.items():
             print(f"{seconds:8.3f} s  {name}", file=sys.stderr)
     if result.ok and not options.quiet:
         ending = f"stopped after {options.stage}" if options.stage else f"wrote {output}"
-        print(_summary(result, ending), file=sys.stderr)
+        note = dynamic_note(options, result)
+        summary = (
+            f"{ending}; its inputs are dynamic, so {note}" if note else _summary(result, ending)
+        )
+        print(summary, file=sys.stderr)
     return 0 if result.ok else 1
 
 
 def _summary(result: CompilationResult, ending: str) -> str:
-    if (
-        not result.groups
-        and result.program
-        and not all(port.spec.is_static for port in result.program.inputs)
-    ):
-        return (
-            f"{ending}; its inputs are dynamic, so it compiles for the shapes that it is run with"
-        )
     kernels = {group.kernel: group.is_cached for group in result.groups if group.kernel}
     cached = f" ({sum(kernels.values())} cached)" if any(kernels.values()) else ""
     lines = [

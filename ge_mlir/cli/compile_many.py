@@ -15,22 +15,23 @@ from xdsl.dialects.builtin import ModuleOp
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import show
-from ge_mlir.cli.compile_options import compile_source, read_source
+from ge_mlir.cli.compile_options import compile_source, dynamic_note, optimizer, read_source
 from ge_mlir.cli.many_options import warn_of_unused_shapes
 from ge_mlir.dialects.ge.signature import entry_function, input_names
-from ge_mlir.driver.batch import Receipt, SharedJobs, output_names, stamps
+from ge_mlir.driver.batch import Receipt, SharedJobs, Stamps, imported_files, output_names, stamps
 from ge_mlir.driver.compilation import CompilationResult
 from ge_mlir.driver.executors import open_executor
 from ge_mlir.driver.model_lists import (
     ListedModel,
     Shapes,
     attempt,
-    only_model_in,
+    distinct_models,
+    is_model_file,
     read_model_list,
+    source_file,
     with_own_shapes,
 )
 from ge_mlir.driver.tasks import warm_up
-from ge_mlir.mining import samples
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.files import make_folder, plugin_paths
@@ -52,11 +53,7 @@ class _Row:
 
 
 def compile_many(options: argparse.Namespace) -> int:
-    listed = read_model_list(options.model_dirs_file)
-    distinct: dict[Path, ListedModel] = {}
-    for model in listed:
-        distinct.setdefault(Path(model.path).resolve(), model)
-    models = list(distinct.values())
+    models = distinct_models(read_model_list(options.model_dirs_file))
     with ExitStack() as stack:
         batch = _Batch(options, stack)
         names = output_names([model.path for model in models])
@@ -75,7 +72,10 @@ class _Batch:
         self.used_shapes: set[str] = set()
         # What would fail every model fails here, once.
         backend = find_backend(options.target, options.arch)
+        optimizer(options)
         plugins.compiler_passes(options.load_pass_plugin)
+        self._imports: Stamps = {}
+        self._stamp_imports()
         given = sorted(item for item in vars(options).items() if item[0] not in _WITHOUT_EFFECT)
         self._settings = repr((backend, given, _plugin_stamps(options)))
         if options.scheduler is not None:
@@ -89,6 +89,11 @@ class _Batch:
         options = self._options
         opened = open_executor(options.scheduler, options.jobs or usable_cores(), warm_up)
         return SharedJobs(self._stack.enter_context(opened))
+
+    def _stamp_imports(self) -> None:
+        """A pass may import as it runs. A module is read once, so its first stamp holds."""
+        if plugin_paths(self._options.load_pass_plugin):
+            self._imports = stamps(imported_files()) | self._imports
 
     def build(self, model: ListedModel, name: str) -> _Row:
         row = attempt(model.path, partial(self._build, model, name))
@@ -104,8 +109,9 @@ class _Batch:
         options.model = _model_file(model.path)
         options.dump_dir = options.dump_dir and options.dump_dir / name
         receipt = Receipt(output, options.model, self._settings)
-        if options.stage is None and options.dump_dir is None and receipt.is_current():
-            return _Row("skipped", str(output))
+        may_skip = options.stage is None and options.dump_dir is None
+        if may_skip and (note := receipt.current_note()) is not None:
+            return _Row("skipped", f"{output}{note}")
         jobs, sources = self._jobs, stamps([options.model])
         with weight_files_opened() as weight_files:
             module = with_own_shapes(partial(_read, options), dict(options.input_shape))
@@ -119,8 +125,9 @@ class _Batch:
         if result.program is None:
             return _Row("stopped", f"after {options.stage}", *counts)
         result.program.save(output)
-        receipt.write(sources)
-        return _Row("compiled", f"{output}{_caveat(result)}", *counts)
+        self._stamp_imports()
+        receipt.write(self._imports | sources, note := _caveat(options, result))
+        return _Row("compiled", f"{output}{note}", *counts)
 
 
 def _read(options: argparse.Namespace, shapes: Shapes) -> ModuleOp:
@@ -133,15 +140,10 @@ def _read(options: argparse.Namespace, shapes: Shapes) -> ModuleOp:
 
 
 def _model_file(path: str) -> str:
-    if not (folder := Path(path)).is_dir():
-        return path
-    try:
-        return str(only_model_in(folder))
-    except GeError:
-        if any((folder / name).exists() for name in (samples.MODEL_FILE, samples.NAMES_FILE)):
-            message = "a sample folder can be mined but not compiled: its code is never executed"
-            raise GeError(message, Location(path)) from None
-        raise
+    if not is_model_file(file := source_file(path)):
+        message = "a sample folder can be mined but not compiled: its code is never executed"
+        raise GeError(message, Location(path))
+    return str(file)
 
 
 def _plugin_stamps(options: argparse.Namespace) -> object:
@@ -149,9 +151,9 @@ def _plugin_stamps(options: argparse.Namespace) -> object:
     return stamps(file for path in paths for file in sorted(path.rglob("*.py")) or [path])
 
 
-def _caveat(result: CompilationResult) -> str:
-    if result.program and not all(port.spec.is_static for port in result.program.inputs):
-        return " (dynamic inputs: it compiles when it is run)"
+def _caveat(options: argparse.Namespace, result: CompilationResult) -> str:
+    if note := dynamic_note(options, result):
+        return f" (dynamic inputs: {note})"
     return f" ({counted(len(result.fallbacks), 'step')} by NumPy)" if result.fallbacks else ""
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from ge_mlir.driver.compilation import CompilationResult
+    from ge_mlir.transforms.optimize import Optimize
 
 
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
@@ -80,17 +81,48 @@ def read_source(options: argparse.Namespace) -> ModuleOp:
     options.plugged_in = plugins.compiler_passes(options.load_pass_plugin)
     path = Path(options.model)
     if path.is_dir():
-        fused = sorted(path.glob("passes/*_fuse-groups.mlir"))
-        if not fused:
-            raise GeError(
-                "expected a model, or a folder written by --dump-dir", Location.of_file(path)
-            )
-        kernels = path.glob("fusion_group_*/lowered_function.mlir")
-        options.kernel = [*map(_numbered_kernel, map(str, kernels)), *options.kernel]
-        path = fused[-1]
+        return _read_dump(path, options)
     if is_torch(path):
         return load(path, dict(options.input_shape), entry=options.entry)
     return load(path)
+
+
+def _read_dump(folder: Path, options: argparse.Namespace) -> ModuleOp:
+    from ge_mlir.dialects.ge.signature import functions
+    from ge_mlir.driver.api import load
+
+    if fused := sorted(folder.glob("passes/*_fuse-groups.mlir")):
+        kernels = folder.glob("fusion_group_*/lowered_function.mlir")
+        options.kernel = [*map(_numbered_kernel, map(str, kernels)), *options.kernel]
+        return load(fused[-1])
+    # With dynamic inputs, a compilation ends on this pass, and keeps every function.
+    last = len(list(folder.glob("passes/[0-9]*_*.mlir"))) - 1
+    where = Location.of_file(folder)
+    if not (path := folder / f"passes/{last:02}_flatten-control-flow.mlir").is_file():
+        raise GeError("expected a model, or a folder written by --dump-dir", where)
+    options.plugged_in = None  # their passes have run
+    module = load(path)
+    if options.entry is None and len(functions(module)) > 1:
+        raise GeError("this dump holds several functions; name one with --entry", where)
+    return module
+
+
+def optimizer(options: argparse.Namespace) -> Optimize:
+    from ge_mlir.transforms.optimize import Optimize
+
+    disabled = tuple(name for names in options.disable for name in names.split(","))
+    return Optimize(goal="compile", disable=disabled)
+
+
+def dynamic_note(options: argparse.Namespace, result: CompilationResult) -> str | None:
+    """What becomes of a program whose inputs are dynamic; None for any other."""
+    from ge_mlir.backends.targets import find_backend
+
+    if not result.program or all(port.spec.is_static for port in result.program.inputs):
+        return None
+    if find_backend(options.target, options.arch).is_ahead_of_time:
+        return "it holds no kernels"
+    return "it compiles when it is run"
 
 
 def compile_source(
@@ -102,10 +134,8 @@ def compile_source(
 ) -> CompilationResult:
     """Compile as the options say, and report each group that fails."""
     from ge_mlir.driver.compiler import compile
-    from ge_mlir.transforms.optimize import Optimize
 
-    disabled = tuple(name for names in options.disable for name in names.split(","))
-    optimize = Optimize(goal="compile", disable=disabled)
+    optimize = optimizer(options)
     passes = [replace(stages, builtin=optimize) for stages in options.plugged_in or ()] or [
         optimize
     ]

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from ge_mlir.cli.common import add_input_shape_option, new_parser, positive_int, run_command, show
 from ge_mlir.cli.many_options import add_many_options, warn_of_unused_shapes
 from ge_mlir.cli.progress import progress_bar
-from ge_mlir.driver.corpus import ReadOptions, is_model_file, read_models, source_file
-from ge_mlir.driver.model_lists import ListedModel, read_model_list
-from ge_mlir.mining import report
+from ge_mlir.driver.corpus import Reading, ReadOptions, read_models
+from ge_mlir.driver.model_lists import (
+    ListedModel,
+    distinct_models,
+    is_model_file,
+    read_model_list,
+    source_file,
+)
+from ge_mlir.mining import report, samples
 from ge_mlir.mining.miner import MIN_OPS, WINDOW, Mined, mine
 from ge_mlir.mining.trace import Match, Trace
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted
-from ge_mlir.support.files import atomic_write, write_text
+from ge_mlir.support.files import atomic_write, file_errors
 
 _COMMAND = "ge-mine"
 
@@ -83,21 +91,33 @@ def _run(options: argparse.Namespace) -> int:
     listed = [ListedModel(path) for path in options.models]
     if options.model_dirs_file is not None:
         listed += read_model_list(options.model_dirs_file)
-    _check_outputs(options, listed)
+    listed = distinct_models(listed)
+    inputs = _input_files(options, listed)
+    _refuse_to_replace(inputs, options)
+    _try_folders(options)
     how = ReadOptions(Match(options.match), dict(options.input_shape), options.entry)
-    traces = _read(listed, how, options)
+    readings = _read(listed, how, options)
+    inputs += [file for reading in readings for file in reading.weight_files]
+    _refuse_to_replace(inputs, options)
+    traces = {m: r.trace for m, r in zip(listed, readings, strict=True) if r.trace is not None}
     if not traces:
         raise GeError("no model could be read")
     paths = [model.given for model in traces]
     files = [source_file(model.path) for model in traces]
     _warn_of_unknowns(how.match, list(traces.values()), files)
     mined = mine(list(traces.values()), options.window, options.min_ops)
-    if options.output_split_points is not None:
-        with atomic_write(options.output_split_points) as file:  # a path need not be UTF-8
-            file.write(report.split_points_text(mined, paths).encode(errors="surrogateescape"))
-    if options.output_json is not None:
-        write_text(options.output_json, report.json_text(mined, paths))
-    is_whole = options.emit_subgraphs is None or _emit(mined, files, how, options.emit_subgraphs)
+    with ExitStack() as unfinished:  # no file takes its place until all are written
+        for path, text_of in (
+            (options.output_split_points, report.split_points_text),
+            (options.output_json, report.json_text),
+        ):
+            if path is not None:
+                file = unfinished.enter_context(atomic_write(path))
+                # A path need not be UTF-8.
+                file.write(text_of(mined, paths).encode(errors="surrogateescape"))
+                file.flush()
+        folder = options.emit_subgraphs
+        is_whole = folder is None or _emit(mined, files, how, folder, inputs)
     if not options.quiet:
         print(report.table(mined, paths, options.top))
     if skipped := len(listed) - len(traces):
@@ -105,23 +125,41 @@ def _run(options: argparse.Namespace) -> int:
     return 0 if is_whole else 1
 
 
-def _check_outputs(options: argparse.Namespace, listed: Sequence[ListedModel]) -> None:
-    read = [options.model_dirs_file] if options.model_dirs_file else []
+def _input_files(options: argparse.Namespace, listed: Sequence[ListedModel]) -> list[Path]:
+    files = [Path(options.model_dirs_file)] if options.model_dirs_file else []
     for model in listed:
         with suppress(GeError):  # reading the model will report it
-            read.append(source_file(model.path))
-    taken = {Path(path).resolve(): "an input" for path in read}
+            files.append(file := source_file(model.path))
+            if file.name == samples.MODEL_FILE:
+                files += map(file.with_name, samples.META_FILES)
+    return files
+
+
+def _refuse_to_replace(inputs: Iterable[Path], options: argparse.Namespace) -> None:
+    taken = {os.path.realpath(path): "an input" for path in inputs}
     for output in filter(None, (options.output_split_points, options.output_json)):
-        path = Path(output).resolve()
-        if path in taken and (path.is_file() or not path.exists()):
+        path = os.path.realpath(output)
+        if path in taken and (Path(path).is_file() or not Path(path).exists()):
             raise GeError(f"this output is also {taken[path]}", Location(output))
         taken[path] = "the other output"
 
 
+def _try_folders(options: argparse.Namespace) -> None:
+    """Find an output that cannot be written before the models are read, which takes long."""
+    for output in filter(None, (options.output_split_points, options.output_json)):
+        with file_errors(output, "write the file"):
+            if (path := Path(output)).is_file() or not path.exists():
+                TemporaryFile(dir=Path(os.path.realpath(path)).parent).close()
+    if (folder := options.emit_subgraphs) is not None:
+        with file_errors(folder, "write in the folder"):
+            nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
+            TemporaryFile(dir=nearest).close()
+
+
 def _read(
     listed: Sequence[ListedModel], how: ReadOptions, options: argparse.Namespace
-) -> dict[ListedModel, Trace]:
-    """The models that can be read. What is wrong with the others is shown, in their order."""
+) -> list[Reading]:
+    """What is wrong with the models is shown, in their order."""
     paths, draw = [model.path for model in listed], progress_bar("reading", "models")
     readings = {}
     for index, reading in read_models(
@@ -130,15 +168,13 @@ def _read(
         readings[index] = reading
         if draw:
             draw(len(readings), len(paths))
-    traces = {}
-    for index, model in enumerate(listed):
-        for diagnostic in readings[index].diagnostics:
+    ordered = [readings[index] for index in range(len(listed))]
+    for reading in ordered:
+        for diagnostic in reading.diagnostics:
             show(diagnostic, _COMMAND)
-        if (trace := readings[index].trace) is not None:
-            traces[model] = trace
-    names = {name for reading in readings.values() for name in reading.input_names}
+    names = {name for reading in ordered for name in reading.input_names}
     warn_of_unused_shapes(how.input_shapes, names)
-    return traces
+    return ordered
 
 
 def _warn_of_unknowns(match: Match, traces: Sequence[Trace], files: Sequence[Path]) -> None:
@@ -151,7 +187,9 @@ def _warn_of_unknowns(match: Match, traces: Sequence[Trace], files: Sequence[Pat
         reporting.warn(f"--match {match}: {what}, so only those are compared", Location())
 
 
-def _emit(mined: Mined, files: Sequence[Path], how: ReadOptions, folder: Path) -> bool:
+def _emit(
+    mined: Mined, files: Sequence[Path], how: ReadOptions, folder: Path, inputs: Sequence[Path]
+) -> bool:
     loadable = {model: file for model, file in enumerate(files) if is_model_file(file)}
     if left := sum(loadable.keys().isdisjoint(pattern.models) for pattern in mined.patterns):
         reporting.warn(
@@ -159,11 +197,11 @@ def _emit(mined: Mined, files: Sequence[Path], how: ReadOptions, folder: Path) -
             "op names and sample folders have no IR",
             Location(),
         )
-    if not loadable:
-        return True
+    if not loadable and not any(folder.glob("pattern_*")):
+        return True  # with nothing to write or remove, xDSL is not needed
     from ge_mlir.driver.subgraphs import emit_subgraphs
 
-    errors = list(emit_subgraphs(mined.patterns, loadable, how, folder))
+    errors = list(emit_subgraphs(mined.patterns, loadable, how, folder, inputs))
     for error in errors:
         show(error.diagnostic, _COMMAND)
     return not errors

@@ -28,7 +28,7 @@ from ge_mlir.driver.kernels import GroupKernels, program_kernels, refuse_opaque_
 from ge_mlir.driver.linking import Constants, flatten_steps, stored_graph
 from ge_mlir.driver.pipeline import run_pipeline
 from ge_mlir.driver.scheduling import Scheduler
-from ge_mlir.driver.stage_passes import FuseGroups
+from ge_mlir.driver.stage_passes import FuseGroups, input_errors
 from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
@@ -160,8 +160,15 @@ class _Compilation:
     def defer(self, function: FuncOp) -> None:
         """With dynamic shapes, the program is the graph, which is compiled when it is called."""
         refuse_opaque_ops(function)
-        wants_stages = self.dumps or self.edited or self.backend.is_ahead_of_time
-        if self.context.last_stage is not CompilationStage.PROGRAM or wants_stages:
+        for error in input_errors(function):
+            raise error
+        if self.backend.is_ahead_of_time:
+            message = (
+                "an input has a dynamic shape, so this target makes no kernels; "
+                "give a shape with --input-shape"
+            )
+            reporting.warn(message, location_of(function))
+        elif self.context.last_stage is not CompilationStage.PROGRAM or self.dumps or self.edited:
             message = (
                 "an input has a dynamic shape, so the stages after the passes wait for the first "
                 "run; --input-shape runs them now"

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge_mlir.driver.executors import open_executor, why_lost
-from ge_mlir.driver.model_lists import Shapes, attempt, only_model_in, with_own_shapes
+from ge_mlir.driver.model_lists import Shapes, attempt, source_file, with_own_shapes
 from ge_mlir.mining import samples
 from ge_mlir.mining.trace import Match, Trace
 from ge_mlir.support.errors import Diagnostic, GeError, Location
 from ge_mlir.support.reporting import Reporter
+from ge_mlir.support.weights import weight_files_opened
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -39,24 +40,11 @@ class Reading:
     trace: Trace | None
     diagnostics: tuple[Diagnostic, ...] = ()
     input_names: tuple[str, ...] = ()
+    weight_files: tuple[Path, ...] = ()
 
     @staticmethod
     def of_error(error: GeError) -> Reading:
         return Reading(None, (error.diagnostic,))
-
-
-def source_file(path: str) -> Path:
-    """The file that holds the ops of the model at `path`."""
-    if not (folder := Path(path)).is_dir():
-        return Path(path)
-    for name in (samples.MODEL_FILE, samples.NAMES_FILE):
-        if (folder / name).exists():
-            return folder / name
-    return only_model_in(folder, f"{samples.MODEL_FILE}, {samples.NAMES_FILE} or ")
-
-
-def is_model_file(file: Path) -> bool:
-    return file.name not in (samples.MODEL_FILE, samples.NAMES_FILE)
 
 
 def read_models(
@@ -124,10 +112,11 @@ def _as_given(reading: Reading, file: Path) -> Reading:
 
 def _read(file: Path, options: ReadOptions) -> Reading:
     diagnostics: list[Diagnostic] = []
-    with Reporter(diagnostics.append).active():
+    with Reporter(diagnostics.append).active(), weight_files_opened() as weight_files:
         reading = attempt(str(file), lambda: _traced(file, options))
     reading = Reading.of_error(reading) if isinstance(reading, GeError) else reading
-    return replace(reading, diagnostics=(*diagnostics, *reading.diagnostics))
+    diagnostics += reading.diagnostics
+    return replace(reading, diagnostics=tuple(diagnostics), weight_files=(*weight_files,))
 
 
 def _traced(file: Path, options: ReadOptions) -> Reading:

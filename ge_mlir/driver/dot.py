@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from ge_mlir.driver.picture import COLOURS, PORT, Box, Picture, drawn_functions, picture_of
+from ge_mlir.support.characters import UNSHOWABLE
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg, file_errors, write_text
 
@@ -125,6 +126,6 @@ def _text(text: str) -> str:
     """Any text as part of an HTML-like label that shows just that text, or its two ends."""
     if len(text) > _LONGEST_LINE:
         text = f"{text[: _LONGEST_LINE // 4]}…{text[-_LONGEST_LINE * 3 // 4 + 1 :]}"
-    shown = "".join(c if c.isprintable() else " " for c in text)
+    shown = UNSHOWABLE.sub(" ", text)
     # Graphviz expands \N and its like even here, and refuses an element with no text.
     return html.escape(shown.replace("\\", "\\\\")) or " "

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
+from ge_mlir.mining import samples
 from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support.file_kinds import MODEL_SUFFIXES
 from ge_mlir.support.files import file_errors, read_text
 from ge_mlir.support.inputs import UnknownInput
 
 T = TypeVar("T")
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
-_MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".mlir", ".air", ".pt", ".pth", ".pt2", ".tsir")
+_SAMPLE_FILES = (samples.MODEL_FILE, samples.NAMES_FILE)
 
 
 class ListedModel:
@@ -36,9 +39,7 @@ class ListedModel:
 def read_model_list(path: str) -> list[ListedModel]:
     """One path a line, from the current folder or else from the list's own."""
     models, folder = [], Path(path).parent
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if "\0" in line:
-            raise GeError("expected a path, found a NUL character", Location(path, number, 1))
+    for line in read_text(path).split("\n"):
         if (line := line.strip()) and not line.startswith("#"):
             # A `#` or a quote may be part of a name, so the line itself has the first claim.
             if not (model := ListedModel(line, folder)).exists:
@@ -50,15 +51,41 @@ def read_model_list(path: str) -> list[ListedModel]:
     return models
 
 
-def only_model_in(folder: Path, alternatives: str = "") -> Path:
-    """The model that a folder stands for. `alternatives` is what else the caller would take."""
+def source_file(path: str) -> Path:
+    """The file that holds the ops of the model at `path`. In a folder, a model file comes first."""
+    if not (folder := Path(path)).is_dir():
+        return Path(path)
     with file_errors(folder, "read the folder"):
-        found = sorted(p for p in folder.iterdir() if p.suffix.lower() in _MODEL_SUFFIXES)
+        found = sorted(p for p in folder.iterdir() if p.suffix.lower() in MODEL_SUFFIXES)
+        found = found or [folder / name for name in _SAMPLE_FILES if (folder / name).exists()][:1]
     if len(found) != 1:
         names = ", ".join(path.name for path in found) or "none"
-        message = f"expected a folder with {alternatives}one model file, found {names}"
+        others = "" if found else f"{', '.join(_SAMPLE_FILES)} or "
+        message = f"expected a folder with {others}one model file, found {names}"
         raise GeError(message, Location.of_file(folder))
     return found[0]
+
+
+def is_model_file(file: Path) -> bool:
+    return file.name not in _SAMPLE_FILES
+
+
+def identity(file: Path) -> Path:
+    """Equal for two paths to one model.
+
+    A link to the file is not followed: a model's weights lie beside the link, and a model cache
+    links many revisions to one graph.
+    """
+    return Path(os.path.realpath(file.parent), file.name)
+
+
+def distinct_models(listed: Iterable[ListedModel]) -> list[ListedModel]:
+    """Each model once, as it was first listed."""
+    found: dict[Path, ListedModel] = {}
+    for model in listed:
+        file = attempt(model.path, partial(source_file, model.path))
+        found.setdefault(identity(Path(model.path) if isinstance(file, GeError) else file), model)
+    return list(found.values())
 
 
 def with_own_shapes(load: Callable[[Shapes], T], shapes: Shapes) -> T:

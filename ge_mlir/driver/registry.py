@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
+from typing import Any, get_args, get_origin, get_type_hints
 
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec
+from xdsl.utils.hints import isa
 
 from ge_mlir import transforms
 from ge_mlir.support.errors import GeError, suggestion
@@ -32,10 +34,20 @@ _FUNCTION_PASSES = {
     "outline-repeats": "outline.OutlineRepeats",
     "inline-calls": "flatten_control.InlineCalls",
 }
+_TYPE_WORDS = {
+    bool: "true or false",
+    int: "an integer",
+    float: "a number with a point",
+    str: "a word",
+}
 _ANCHORS = ("builtin.module", "func.func", "any")
 _OPTION = re.compile(r'([\w-]+)(?:=((?:"[^"]*"|[^\s"])+))?')
 _ITEM = re.compile(r'"[^"]*"|[^,]+')
 _PIPELINE_TOKEN = re.compile(r'\s*(?:([\w.-]+)\s*(?:(\()|\{((?:"[^"]*"|[^}"])*)\})?|([,)]))\s*')
+
+
+class UnknownPass(GeError):
+    pass
 
 
 def _load(package: str, place: str) -> type[ModulePass]:
@@ -75,7 +87,7 @@ def find_pass(name: str) -> type[ModulePass]:
     factory = factory or other_passes().get(name) or other_passes().get(name.removeprefix("xdsl-"))
     if factory is None:
         known = [*OUR_PASSES, *PLUGIN_PASSES, *other_passes()]
-        raise GeError(f"unknown pass '{name}'{suggestion(name, known)}")
+        raise UnknownPass(f"unknown pass '{name}'{suggestion(name, known)}")
     return factory()
 
 
@@ -110,7 +122,26 @@ def make_pass(name: str, options: str = "") -> ModulePass:
     try:
         return cls.from_spec(ArgSpec(cls.name, parameters))
     except ValueError as error:
-        raise GeError(f"bad options '{options}' for the pass '{name}': {error}") from None
+        reason = _mistyped(cls, parameters) or error
+        raise GeError(f"bad options '{options}' for the pass '{name}': {reason}") from None
+
+
+def _mistyped(cls: type[ModulePass], parameters: Mapping[str, tuple[object, ...]]) -> str | None:
+    """What xDSL would say in Python's terms, if a value is not of its option's type."""
+    hints = get_type_hints(cls)
+    for key, values in parameters.items():
+        hint = hints[key.replace("-", "_")]
+        if values and not (isa(values, hint) or (len(values) == 1 and isa(values[0], hint))):
+            found = ",".join(str(x).lower() if isinstance(x, bool) else str(x) for x in values)
+            return f"expected '{key}' to be {_in_words(hint)}, found '{found}'"
+    return None
+
+
+def _in_words(hint: Any) -> str:
+    parts = [part for part in get_args(hint) if part not in (..., type(None))]
+    if get_origin(hint) is tuple:
+        return f"a list in which each item is {_in_words(parts[0])}"
+    return " or ".join(map(_in_words, parts)) or _TYPE_WORDS.get(hint, repr(hint))
 
 
 def _option_value(text: str) -> bool | int | float | str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,7 @@ from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.signature import functions, input_names
+from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.driver.instructions import ProgramBuilder, check_interface
 from ge_mlir.driver.tasks import kernel_symbol, task_text
 from ge_mlir.support import reporting
@@ -36,7 +38,20 @@ def graphs(module: ModuleOp) -> list[FuncOp]:
     return found
 
 
+def input_errors(function: FuncOp) -> Iterator[GeError]:
+    """One for each input that no program can take, whatever its shape."""
+    for name, argument in zip(input_names(function), function.args, strict=True):
+        if not is_modelled(argument.type):
+            yield error_at(
+                function,
+                f"expected the input '{name}' to be a tensor of booleans, integers or floats, "
+                f"found {argument.type}",
+            )
+
+
 def require_static_inputs(function: FuncOp) -> None:
+    for error in input_errors(function):
+        raise error
     for name, argument in zip(input_names(function), function.args, strict=True):
         if not is_static(argument):
             raise error_at(
@@ -44,6 +59,17 @@ def require_static_inputs(function: FuncOp) -> None:
                 f"expected the input '{name}' to have a static shape, found {argument.type}; give "
                 "one with --input-shape",
             )
+
+
+def _forget_discarded_readers(function: FuncOp) -> None:
+    """An op that a pass built and never inserted still counts as a reader of its operands.
+
+    It would keep dead ops alive here, but not in a dump, whose groups would get other numbers.
+    """
+    ops = set(function.walk())
+    results = (result for op in ops for result in op.results)
+    for reader in {use.operation for result in results for use in result.uses} - ops:
+        reader.operands = []
 
 
 @dataclass(frozen=True)
@@ -58,6 +84,7 @@ class FuseGroups(GePass):
         has_kernel = find_backend(self.target).has_kernel
         for function in graphs(module):
             require_static_inputs(function)
+            _forget_discarded_readers(function)
             group_function(function, has_kernel)
         return True
 

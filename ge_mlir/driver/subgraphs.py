@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -46,25 +47,34 @@ _MAX_RANK = 8
 
 
 def emit_subgraphs(
-    patterns: Sequence[Pattern], files: Mapping[int, Path], options: ReadOptions, folder: Path
+    patterns: Sequence[Pattern],
+    files: Mapping[int, Path],
+    options: ReadOptions,
+    folder: Path,
+    inputs: Iterable[Path],
 ) -> Iterator[GeError]:
-    """Write each pattern as it first occurs in `files`, which are by model; give the faults."""
+    """Write each pattern as it first occurs in `files`, which are by model; give the faults.
+
+    None of `inputs` is replaced.
+    """
     wanted: dict[int, dict[int, Occurrence]] = {}
     for rank, pattern in enumerate(patterns, 1):
         if place := next((each for each in pattern.occurrences if each.model in files), None):
             wanted.setdefault(place.model, {})[rank] = place
-    _clear(folder, files.values())
+    _clear(folder, inputs)
     for model, places in sorted(wanted.items()):
         file = files[model]
         if error := attempt(str(file), partial(_emit_from, file, places, options, folder)):
             yield error
 
 
-def _clear(folder: Path, models: Iterable[Path]) -> None:
-    """Remove the files of an earlier run, but no model of this one, and nobody's work."""
-    for model in models:
-        if _OUR_FILES.fullmatch(model.name) and model.parent.resolve() == folder.resolve():
-            raise GeError("--emit-subgraphs would replace this model", Location.of_file(model))
+def _clear(folder: Path, inputs: Iterable[Path]) -> None:
+    """Remove the files of an earlier run, but no input of this one, and nobody's work."""
+    ours = {os.path.realpath(p) for p in folder.glob("pattern_*") if _OUR_FILES.fullmatch(p.name)}
+    for file in inputs:
+        if os.path.realpath(file) in ours:
+            message = "--emit-subgraphs would replace this model, or its weights"
+            raise GeError(message, Location.of_file(file))
     make_folder(folder)
     for path in sorted(folder.glob("pattern_*.py")):
         with file_errors(path, "keep the edited pass"):

@@ -18,10 +18,10 @@ from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
-from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.driver.compiler import compile
 from ge_mlir.driver.kernels import opaque_errors
 from ge_mlir.driver.pipeline import run_pipeline
+from ge_mlir.driver.stage_passes import input_errors
 from ge_mlir.formats.nodes.custom import without_custom_ops
 from ge_mlir.support.errors import Diagnostic, GeError, counted
 from ge_mlir.transforms.editing import clone_module
@@ -69,6 +69,9 @@ def check_target(module: ModuleOp, target: str) -> Verdict:
     function = entry_function(module)
     if all(map(is_static, function.args)):
         return Verdict(target, _problems(module, target, {}))
+    refusals = _refusals(module)
+    if unusable := [error.diagnostic for error in input_errors(function)]:
+        return Verdict(target, refusals or unusable)
     for shapes in _trial_shapes(function):
         with suppress(GeError):  # the graph does not take these sizes
             listed = ", ".join(
@@ -77,17 +80,19 @@ def check_target(module: ModuleOp, target: str) -> Verdict:
             caveat = f"checked for {listed}, as no --input-shape was given"
             if find_backend(target).is_ahead_of_time:
                 caveat += "; this target makes no kernels without one"
-            return Verdict(target, _problems(module, target, shapes), caveat)
-    # As far as a compile goes before the first run.
-    run_pipeline(copy := clone_module(module), [Optimize(goal="compile"), FlattenControlFlow()])
-    errors = _distinct(error.diagnostic for error in opaque_errors(entry_function(copy)))
+            problems = _distinct([*refusals, *_problems(module, target, shapes)])
+            return Verdict(target, problems, caveat)
     caveat = "which would run by NumPy is unknown until --input-shape fixes the inputs"
-    return Verdict(target, errors, caveat, is_whole=False)
+    return Verdict(target, refusals, caveat, is_whole=False)
+
+
+def _refusals(module: ModuleOp) -> list[Diagnostic]:
+    """Those of a compile with dynamic inputs. A trial size may fold the failing op away."""
+    run_pipeline(copy := clone_module(module), [Optimize(goal="compile"), FlattenControlFlow()])
+    return _distinct(error.diagnostic for error in opaque_errors(entry_function(copy)))
 
 
 def _trial_shapes(function: FuncOp) -> Iterator[dict[str, list[int]]]:
-    if not all(is_modelled(argument.type) for argument in function.args):
-        return
     specs = dict(zip(input_names(function), input_specs(function), strict=True))
     for size in _TRIAL_SIZES if all(spec.shape is not None for spec in specs.values()) else ():
         yield {

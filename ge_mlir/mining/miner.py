@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 from ge_mlir.mining.repeats import Corpus, find_repeats
 from ge_mlir.mining.selection import choose_runs
 from ge_mlir.mining.trace import Trace
+from ge_mlir.mining.wiring import segment_keys
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import require
 
@@ -48,10 +49,20 @@ class Mined:
     lengths: list[int]
     split_points: list[list[int]]
     """For each model, the edges of its occurrences, without 0 and its length."""
+    traces: Sequence[Trace] = field(repr=False, compare=False)
 
     def segments(self, model: int) -> list[tuple[int, int]]:
         length = self.lengths[model]
         return list(pairwise([0, *self.split_points[model], length])) if length else []
+
+    def distinct_ops(self) -> int:
+        """The ops of all segments, those between the patterns too, with equal ones counted once."""
+        sizes: dict[Hashable, int] = {}
+        for model, trace in enumerate(self.traces):
+            segments = self.segments(model)
+            lengths = (end - start for start, end in segments)
+            sizes.update(zip(segment_keys(trace, segments), lengths, strict=True))
+        return sum(sizes.values())
 
 
 def check_lengths(window: int, min_ops: int) -> None:
@@ -79,7 +90,7 @@ def mine(traces: Sequence[Trace], window: int = WINDOW, min_ops: int = MIN_OPS) 
     patterns = [Pattern(_names(traces, places[0]), tuple(places)) for places in found.values()]
     patterns.sort(key=lambda pattern: -pattern.covered_ops)
     points = [sorted(cuts - {0, length}) for cuts, length in zip(edges, lengths, strict=True)]
-    return Mined(patterns, lengths, points)
+    return Mined(patterns, lengths, points, traces)
 
 
 def _names(traces: Sequence[Trace], where: Occurrence) -> tuple[str, ...]:

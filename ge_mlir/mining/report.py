@@ -9,6 +9,7 @@ from textwrap import wrap
 from typing import Any
 
 from ge_mlir.mining.miner import Mined
+from ge_mlir.support.characters import UNSHOWABLE
 from ge_mlir.support.errors import counted
 
 _NAMES_SHOWN = 3
@@ -71,14 +72,13 @@ def table(mined: Mined, paths: Sequence[str], rows: int) -> str:
     if len(mined.patterns) > rows:
         lines.append(f"and {len(mined.patterns) - rows} more; --top N shows them")
     covered = sum(pattern.covered_ops for pattern in mined.patterns)
-    left = total - covered + sum(len(pattern.ops) for pattern in mined.patterns)
     lines.append(
         f"{covered / total:.1%} of the {corpus} are in {counted(len(mined.patterns), 'pattern')}; "
-        f"with each pattern once, {left} remain"
+        f"with each distinct segment once, {mined.distinct_ops()} remain"
     )
     return "\n".join(lines)
 
 
 def _wrapped(text: str) -> list[str]:
-    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    printable = UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], text)
     return wrap(printable, _TEXT_WIDTH, break_long_words=False, break_on_hyphens=False) or [""]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ge_mlir.mining.trace import Match, Trace, TraceBuilder
@@ -15,10 +16,15 @@ from ge_mlir.support.files import read_text
 
 MODEL_FILE = "model.py"
 NAMES_FILE = "op_names.txt"
-_META_FILES = ("weight_meta.py", "input_meta.py")
+META_FILES = ("weight_meta.py", "input_meta.py")
 
 _WEIGHT_NAME = re.compile("_(parameters|buffers)_")
 """How Dynamo names the arguments that it makes of a module's state."""
+_GLOBALS = {*vars(builtins), "self", "device", "inf", "infj", "nan", "nanj", "NoneType"}
+_GLOBALS |= {"math", "operator", "_operator", "pytree", "fx_pytree"}
+"""What the code of torch.fx may name without importing it, besides torch's own packages."""
+_MODULE_PREFIX = re.compile("^(_operator|math)_(?=.)")
+"""torch.fx calls `operator.abs` as `_operator_abs`."""
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -61,11 +67,13 @@ def read_op_names(path: Path) -> Trace:
 def read_sample(folder: Path, match: Match) -> Trace:
     path = folder / MODEL_FILE
     shapes: dict[str, str] = {}
-    for name in _META_FILES if match is Match.SHAPES else ():
+    for name in META_FILES if match is Match.SHAPES else ():
         if (folder / name).is_file():
             shapes |= _declared_shapes(_parse(folder / name))
     try:
-        return _Reader(str(path), match, shapes).read(_forward(_parse(path), path))
+        module = _parse(path)
+        reader = _Reader(str(path), match, shapes, _defined_names(module.body))
+        return reader.read(_forward(module, path))
     except RecursionError:
         raise GeError("an expression is nested too deeply", Location.of_file(path)) from None
 
@@ -84,10 +92,9 @@ def _parse(path: Path) -> ast.Module:
 
 
 def _forward(module: ast.Module, path: Path) -> ast.FunctionDef:
-    """That of the class GraphModule, or else the only one: a bare `GraphModule.code` will do."""
-    classes = [node for node in module.body if isinstance(node, ast.ClassDef)]
-    named = [node for node in classes if node.name == "GraphModule"]
-    scopes: list[ast.Module | ast.ClassDef] = [*named] or [module, *classes]
+    """That of the class GraphModule, or a bare `GraphModule.code`. Other classes are no graphs."""
+    named = [n for n in module.body if isinstance(n, ast.ClassDef) and n.name == "GraphModule"]
+    scopes: list[ast.Module | ast.ClassDef] = [*named] or [module]
     found = [
         node
         for scope in scopes
@@ -98,6 +105,17 @@ def _forward(module: ast.Module, path: Path) -> ast.FunctionDef:
         message = f"expected one 'forward' of a class GraphModule, found {len(found)}"
         raise GeError(message, Location.of_file(path))
     return found[0]
+
+
+def _defined_names(statements: Iterable[ast.stmt]) -> Iterator[str]:
+    for statement in statements:
+        match statement:
+            case ast.Import(names=names) | ast.ImportFrom(names=names):
+                yield from (each.asname or each.name.partition(".")[0] for each in names)
+            case ast.ClassDef(name=name) | ast.FunctionDef(name=name):
+                yield name
+            case ast.Assign(targets=targets):
+                yield from (target.id for target in targets if isinstance(target, ast.Name))
 
 
 def _declared_shapes(module: ast.Module) -> dict[str, str]:
@@ -138,28 +156,43 @@ class _Term:
 
     text: str
     values: list[_Value]
+    places: tuple[str, ...] = ()
+    """Where each value stands, by the positions and keywords that lead to it."""
+    keyword: str | None = None
 
     @staticmethod
     def of(value: _Value) -> _Term:
-        return _Term("_", [value])
+        return _Term("_", [value], ("",))
 
     @staticmethod
     def joined(terms: list[_Term], prefix: str = "") -> _Term:
         text = f"{prefix}({','.join(term.text for term in terms)})"
-        return _Term(text, [value for term in terms for value in term.values])
+        places = (f".{t.keyword or n}{place}" for n, t in enumerate(terms) for place in t.places)
+        return _Term(text, [value for term in terms for value in term.values], tuple(places))
+
+    @property
+    def tensor_places(self) -> str:
+        """It tells `1 - x` from `x - 1`, whatever the literals are."""
+        pairs = zip(self.places, self.values, strict=True)
+        return " ".join(place for place, value in pairs if value.is_tensor)
 
 
 class _Reader:
     """Follows the straight-line code that torch.fx prints. Ops are named as GraphNet names them."""
 
-    def __init__(self, file: str, match: Match, shapes: Mapping[str, str]) -> None:
+    def __init__(
+        self, file: str, match: Match, shapes: Mapping[str, str], defined: Iterable[str]
+    ) -> None:
         self._file, self._match, self._shapes = file, match, shapes
         self._builder = TraceBuilder()
+        self._globals = {*_GLOBALS, *defined}
         self._bound: dict[str, _Term] = {}
+        self._released: set[str] = set()
 
     def read(self, forward: ast.FunctionDef) -> Trace:
         arguments = forward.args
-        for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs):
+        starred = filter(None, (arguments.vararg, arguments.kwarg))
+        for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *starred):
             name, type = argument.arg, argument.annotation
             is_size = type is not None and "Sym" in ast.unparse(type)
             if name != "self":
@@ -185,15 +218,23 @@ class _Reader:
                 self._assign(target, self._op(name, [*map(self._term, (target, value))], True))
             case ast.Expr(value=value):
                 self._term(value, is_statement=True)
-            case ast.Pass() | ast.Delete() | ast.Import() | ast.ImportFrom():
+            case ast.Delete(targets=targets):
+                for name in (target.id for target in targets if isinstance(target, ast.Name)):
+                    self._released.add(name)
+            case ast.Import() | ast.ImportFrom():
+                self._globals.update(_defined_names([statement]))
+            case ast.Pass():
                 pass
             case _:
                 raise self._refusal(statement)
 
     def _assign(self, target: ast.expr, term: _Term) -> None:
         match target:
+            case ast.Name(id=name) if term.text == "None" and name in self._bound:
+                self._released.add(name)
             case ast.Name(id=name):
                 self._bound[name] = term
+                self._released.discard(name)
             case ast.Subscript(value=tensor, slice=index):
                 self._op("setitem", [self._term(tensor), self._term(index), term], True)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
@@ -205,14 +246,18 @@ class _Reader:
     def _term(self, node: ast.expr, is_statement: bool = False) -> _Term:
         """A call that reads no value, such as `device("cpu")`, is an op only as a statement."""
         match node:
-            case ast.Name(id=name):
-                return self._bound.get(name) or _Term(name, [])
+            case ast.Name():
+                return self._named(node)
             case ast.Constant(value=constant):
                 return _Term(repr(constant), [])
             case ast.Call():
                 return self._call(node, is_statement)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 return _Term.joined([*map(self._term, parts)])
+            case ast.Attribute(value=ast.Name(id=root), attr=name) if (
+                name.isupper() and len(name) > 1 and root not in self._bound and root != "self"
+            ):
+                return _Term(f"{root}.{name}", [])  # of an enum, which torch.fx does not import
             case ast.Attribute(value=owner, attr=name):
                 if _root(node) == "self":
                     return _Term.of(_Value(is_tensor=False))
@@ -224,6 +269,12 @@ class _Reader:
                 return self._operator("getitem", tensor, index)
             case ast.BinOp(left=left, op=binary, right=right):
                 return self._operator(_OPERATORS[type(binary)], left, right)
+            case ast.UnaryOp(
+                op=ast.USub(),
+                operand=ast.BinOp(left=ast.Constant() | ast.Name(id="inf"), op=ast.Pow()) as power,
+            ):
+                # torch.fx nests no ops, and prints a negative base without its brackets.
+                return self._operator("pow", ast.UnaryOp(ast.USub(), power.left), power.right)
             case ast.UnaryOp(op=unary, operand=operand):
                 return self._operator(_OPERATORS[type(unary)], operand)
             case ast.Compare(left=left, ops=[comparison], comparators=[right]):
@@ -237,6 +288,17 @@ class _Reader:
                 return self._term(value)
         raise self._refusal(node)
 
+    def _named(self, node: ast.Name) -> _Term:
+        """To take an unknown name for a literal would drop ops, and shift all later indices."""
+        name = node.id
+        if name in self._released:
+            raise GeError(f"'{name}' is read after it was released", self._location(node))
+        if name in self._bound:
+            return self._bound[name]
+        if name in self._globals or name.startswith("torch"):
+            return _Term(name, [])
+        raise GeError(f"'{name}' is not defined", self._location(node))
+
     def _operator(self, name: str, *operands: ast.expr) -> _Term:
         terms = [*map(self._term, operands)]
         return self._op(name, terms) if any(t.values for t in terms) else _Term.joined(terms, name)
@@ -249,19 +311,22 @@ class _Reader:
                 name, terms = f"Tensor.{name}", [owner]
             elif owner.text.startswith("torch.ops.") and owner.text.count(".") == 3:
                 name = owner.text.rpartition(".")[2]  # and not the name of its overload
+        elif isinstance(callee, ast.Attribute):
+            name = callee.attr
         else:
-            name = callee.attr if isinstance(callee, ast.Attribute) else ast.unparse(callee)
+            name = _MODULE_PREFIX.sub("", ast.unparse(callee))
         terms += map(self._term, call.args)
         for keyword in sorted(call.keywords, key=lambda keyword: keyword.arg or ""):
-            terms.append(_Term.joined([self._term(keyword.value)], f"{keyword.arg}="))
+            term = _Term.joined([self._term(keyword.value)], f"{keyword.arg}=")
+            terms.append(replace(term, keyword=keyword.arg))
         if name == "slice" or not (is_statement or any(term.values for term in terms)):
             return _Term.joined(terms, name)
-        is_in_place = name.endswith("_") and not name.endswith("__")
+        is_in_place = name[-1:] == "_" and name[-2:] != "__" and name not in _OPERATORS.values()
         return self._op(name, terms, is_in_place or any(t.text == "inplace=(True)" for t in terms))
 
     def _op(self, name: str, terms: list[_Term], is_in_place: bool = False) -> _Term:
         arguments, result = _Term.joined(terms), _Value()
-        detail = "" if self._match is Match.OPS else arguments.text
+        detail = arguments.tensor_places if self._match is Match.OPS else arguments.text
         if self._match is Match.SHAPES:
             detail += ";".join(value.current().shape for value in arguments.values)
         self._builder.add(name, detail, _tensors(arguments.values), [result])
@@ -274,8 +339,11 @@ class _Reader:
         kind = type(node).__name__.lower()
         return GeError(
             f"expected straight-line code, as torch.fx prints it, found '{kind}'",
-            Location(self._file, node.lineno, node.col_offset + 1),
+            self._location(node),
         )
+
+    def _location(self, node: ast.stmt | ast.expr) -> Location:
+        return Location(self._file, node.lineno, node.col_offset + 1)
 
 
 def _tensors(values: list[_Value]) -> Iterator[_Value | None]:

@@ -6,7 +6,7 @@ Place `k` lies before op `k`, so a model of `n` ops has the places 0 to `n`.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -59,6 +59,24 @@ def live_results(trace: Trace, window: int) -> list[tuple[Link, ...]]:
             for place in range(index + 1, min(last.get(tensor, index), index + window) + 1):
                 live[place].append((place - index, port))
     return list(map(tuple, live))
+
+
+def segment_keys(trace: Trace, segments: Iterable[tuple[int, int]]) -> Iterator[Hashable]:
+    """Keys that are equal for segments with equal ops, wiring and outputs, of any length."""
+    if not trace.has_edges:
+        yield from (trace.steps[start:end] for start, end in segments)
+        return
+    links, last = operand_links(trace), _last_readers(trace)
+    for start, end in segments:
+        yield tuple(
+            (
+                step.name,
+                step.detail,
+                tuple(link if link[0] <= before else OUTSIDE for link in links[start + before]),
+                tuple(last.get(tensor, 0) >= end for tensor in step.results),
+            )
+            for before, step in enumerate(trace.steps[start:end])
+        )
 
 
 def side_inputs(trace: Trace) -> set[int]:

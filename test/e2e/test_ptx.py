@@ -15,7 +15,9 @@ import pytest
 from native import EMULATED, Net, titles
 
 import ge_mlir
+from ge_mlir.backends.ptx import grid
 from ge_mlir.backends.ptx.backend import ARCHITECTURES
+from ge_mlir.cli import run
 
 MLIR_OPT = shutil.which("mlir-opt-22") or shutil.which("mlir-opt")
 needs_ptxas = pytest.mark.skipif(check_ptx.PTXAS is None, reason="needs NVIDIA's ptxas")
@@ -237,3 +239,35 @@ def test_a_cached_kernel_keeps_its_launch_and_its_architecture(tmp_path):
     assert [group.is_cached for group in (first, second, other)] == [False, True, False]
     assert first.instruction == second.instruction and "block = 256" in first.instruction
     assert first.assembly == second.object_code.decode() != other.assembly
+
+
+@pytest.mark.parametrize("network", [residual_network, encoder])
+def test_blocks_take_turns_where_the_grid_is_too_small(network, monkeypatch):
+    monkeypatch.setattr(grid, "_MOST_BLOCKS", 2)
+    net = Net()
+    result = net.check(network(net), target=EMULATED)
+    assert "scf.for %item" in "".join(group.lowered_function for group in result.groups)
+
+
+def test_no_grid_has_more_blocks_than_a_gpu_takes():
+    module = ge_mlir.parse("""
+        !x = tensor<180000x180000x32xf32>
+        func.func @main(%x: !x) -> !x {
+          %y = ge.SoftmaxV2(%x) : (!x) -> !x
+          func.return %y : !x
+        }""")
+    (group,) = ge_mlir.compile(module, target="ptx", stage="codegen").groups
+    assert f"grid_size = array<i32: {2**31 - 1}, 1, 1>" in group.lowered_function
+    assert f"{180000**2 // 8} : index" in group.lowered_function and ".entry" in group.assembly
+
+
+def test_a_concat_of_one_value_twice_resumes_and_is_emulated(tmp_path):
+    net = Net()
+    pooled = net.op("MaxPool", net.input([1, 4, 6, 6]), kernel_shape=[2, 2])
+    model = net.model(net.op("Relu", net.op("Concat", pooled, pooled, axis=1)))
+    result = ge_mlir.compile(ge_mlir.load(model), target="ptx", dump_dir=tmp_path / "dump")
+    assert sum("MaxPool" in title for title in titles(result)) == 1
+    result.program.save(tmp_path / "m.gem")
+    found = ge_mlir.load_program(tmp_path / "m.gem", emulate=True).run(net.feed)
+    judge.assert_agree(found, judge.run(model, net.feed))
+    assert run.main([str(tmp_path / "dump"), "--target=ptx", "--emulate", "--verify", "-j1"]) == 0

@@ -4,7 +4,7 @@
 // RUN: not ge-opt %s --split-at=a 2>&1 | filecheck %s --check-prefix=WORD
 
 // ZERO: cannot split at 0: a split point lies between two of the 5 compute ops
-// WORD: bad options 'a' for the pass 'split-at'
+// WORD: bad options 'a' for the pass 'split-at': expected 'points' to be a list in which each item is an integer, found 'a'
 
 // Equal segments share a function. A constant that differs is passed, and one that does not is not.
 // CHECK-LABEL: @main

@@ -1,4 +1,6 @@
+import os
 import re
+import sys
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -6,7 +8,7 @@ import judge
 import numpy as np
 import onnx
 import pytest
-from chains import write_chain
+from chains import write_adder, write_chain
 from commands import caller
 from onnx_models import parse
 
@@ -57,7 +59,7 @@ def test_a_failure_stops_no_other_model(build):
     status, rows, errors = build(models)
     assert status == 1 and [row.split()[0] for row in rows] == ["failed"] * 4 + ["compiled"]
     assert "a sample folder can be mined but not compiled" in rows[1]
-    assert "empty: error: expected a folder with one model file, found none" in errors
+    assert "empty: error: expected a folder with model.py, op_names.txt or one model file" in errors
     assert "'acme.Op' is not modelled" in rows[3] and "'acme.Op' is not modelled" in errors
     assert [path.name for path in Path("out").glob("*.gem")] == ["a.gem"]
     assert [row.split()[0] for row in build(models)[1]] == ["failed"] * 4 + ["skipped"]
@@ -92,9 +94,7 @@ def test_a_rerun_does_just_what_is_out_of_date(build, change, flags):
 
 
 def test_a_rerun_notices_new_weights_and_a_changed_plugin(build):
-    model = parse("g (float[2] x) => (float[2] y) { y = Add(x, w) }")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
-    onnx.save(model, "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+    write_adder("m.onnx", [1, 2])
     build(["m.onnx"])
     Path("w.bin").write_bytes(np.float32([3, 4]).tobytes())
     assert build(["m.onnx"])[1] == ["compiled 1 1 out/m.gem"]
@@ -105,6 +105,49 @@ def test_a_rerun_notices_new_weights_and_a_changed_plugin(build):
         if text is not None:
             Path("passes/p.py").write_text(text)
         assert build(["m.onnx"], "--load-pass-plugin", "passes")[1][0].startswith(status)
+
+
+def test_revisions_that_link_to_one_graph_are_different_models(build):
+    for number in (1, 2):
+        model = write_adder(f"v{number}/m.onnx", [number, number])
+        model.replace("blob")
+        model.symlink_to("../blob")
+    Path("latest").symlink_to("v2")
+
+    def adds(name):
+        return ge_mlir.load_program(f"out/{name}.gem").run([np.float32([0, 0])])[0][0]
+
+    assert len(build(["v1/m.onnx", "v2/m.onnx", "latest/m.onnx", "v1"])[1]) == 2
+    assert (adds("v1-m"), adds("v2-m")) == (1, 2)
+    for number in (1, 2):
+        build([f"v{number}/m.onnx"])
+        assert adds("m") == number
+
+
+def test_a_rerun_notices_a_link_that_leads_elsewhere(build):
+    for op in ("Exp", "Neg"):
+        os.utime(write_chain(op, op), (0, 0))
+        Path("m.mlir").unlink(missing_ok=True)
+        Path("m.mlir").symlink_to(op)
+        assert build(["m.mlir"])[1] == ["compiled 1 1 out/m.gem"]
+
+
+def test_a_rerun_notices_a_module_that_a_plugin_imports(build, monkeypatch, request):
+    Path("library").mkdir()
+    Path("plugin.py").write_text("import plugin_settings")
+    monkeypatch.syspath_prepend("library")
+    request.addfinalizer(lambda: sys.modules.pop("plugin_settings"))
+    model = write_chain("a.mlir", "Exp")
+    for text, status in (("", "compiled"), (None, "skipped"), ("x = 1", "compiled")):
+        if text is not None:
+            Path("library/plugin_settings.py").write_text(text)
+        assert build([model], "--load-pass-plugin", "plugin.py")[1][0].startswith(status)
+
+
+def test_a_program_does_not_replace_its_weights(command):
+    status, _, errors = command(write_adder("m.onnx", [1, 2]), "-o", "w.bin")
+    assert (status, errors) == (1, "w.bin: error: this output holds the model's weights\n")
+    assert np.fromfile("w.bin", np.float32).tolist() == [1, 2]
 
 
 def test_a_shape_is_for_the_models_that_have_that_input(build):
@@ -119,6 +162,19 @@ def test_a_shape_is_for_the_models_that_have_that_input(build):
     assert rows == [
         "compiled 1 1 out/x.gem",
         "compiled 0 0 out/y.gem (dynamic inputs: it compiles when it is run)",
+    ]
+    _, rows, _ = build(["y.onnx"], "--input-shape=x=4", "--input-shape=q=1")
+    assert rows == ["skipped - - out/y.gem (dynamic inputs: it compiles when it is run)"]
+
+
+def test_a_dynamic_model_for_ptx_is_promised_no_first_run(build, command):
+    onnx.save(parse("g (float[n] x) => (float[n] z) { z = Exp(x) }"), "m.onnx")
+    _, rows, _ = build(["m.onnx"], "--target=ptx")
+    assert rows == ["compiled 0 0 out/m.gem (dynamic inputs: it holds no kernels)"]
+    assert command("m.onnx", "--target=ptx")[2].splitlines() == [
+        "m.onnx: warning: an input has a dynamic shape, so this target makes no kernels; "
+        "give a shape with --input-shape",
+        "wrote m.gem; its inputs are dynamic, so it holds no kernels",
     ]
 
 
@@ -137,6 +193,7 @@ def test_a_stage_and_dumps_for_each_model(build):
         ("a.mlir --model-dirs-file list", 2, "expected either a model or --model-dirs-file"),
         ("--model-dirs-file list --timing", 2, "--kernel and --timing are for one model"),
         ("--model-dirs-file list --target z80", 1, "unknown target 'z80'"),
+        ("--model-dirs-file list --disable nope", 1, "ge-compile: error: cannot disable 'nope'"),
         ("--model-dirs-file list -o list", 1, "list: error: cannot make the folder"),
     ],
 )
@@ -170,3 +227,14 @@ def test_a_job_whose_worker_died_is_tried_again_for_the_next_model():
     jobs.submit(print, 1).set_exception(RuntimeError("died"))
     jobs.submit(print, 1).set_result("done")
     assert (jobs.submit(print, 1).result(), jobs.submitted) == ("done", 2)
+
+
+def test_the_dump_of_a_dynamic_model_can_be_resumed(command):
+    text = write_chain("a.mlir", "Neg", size="?").read_text()
+    Path("b.mlir").write_text(text.replace("Neg", "Abs") + text.replace("@main", "@other"))
+    for model, flags in (("a.mlir", []), ("b.mlir", ["--entry=other"])):
+        assert command(model, "--dump-dir=dump", *flags)[0] == 0
+        assert command("dump", "-o", "m.gem", *flags)[0] == 0
+        (found,) = ge_mlir.load_program("m.gem").run([np.ones((4, 3), np.float32)])
+        assert (found == -1).all()
+    assert "this dump holds several functions; name one with --entry" in command("dump")[2]

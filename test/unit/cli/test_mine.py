@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from chains import write_chain
+from chains import write_adder, write_chain
 from commands import caller
 
 from ge_mlir.cli import mine
@@ -35,7 +35,8 @@ def test_the_outputs(call):
         "   #  ops  times models  share  pattern\n"
         "   1    3      3      2  75.0%  a b c\n"
         "                                in a, b\n"
-        "75.0% of the 12 ops of 3 models are in 1 pattern; with each pattern once, 6 remain\n",
+        "75.0% of the 12 ops of 3 models are in 1 pattern; "
+        "with each distinct segment once, 6 remain\n",
         "",
     )
     assert Path("points.txt").read_text() == "a 1,4\nb/ 3\nc \n"
@@ -50,6 +51,60 @@ def test_the_outputs(call):
             {"id": 1, "ops": ["a", "b", "c"], "occurrences": 3, "models": 2, "ranges": [[0, 3]]}
         ],
     }
+
+
+def test_equal_segments_between_patterns_remain_once(call):
+    _, table, _ = call("--models", folder("a", "xabcx"), folder("b", "abcy"), "--min-ops=3")
+    assert table.endswith("once, 5 remain\n")
+    head = "def forward(self, x):\n  a = exp(x)\n  b = -a\n  c = abs(b)\n"
+    ends = {"p": "c - 1", "q": "c - 2", "r": "1 - c"}
+    models = [folder(name, f"{head}  return {end}", "model.py") for name, end in ends.items()]
+    _, table, _ = call("--models", *models, "--min-ops=3", "--window=3", "-j1")
+    assert table.endswith("once, 5 remain\n")
+
+
+def test_a_model_that_is_listed_twice_counts_once(call):
+    Path("link").symlink_to(folder("a", "abc"))
+    models = "a", "a", "./a/", "link", "a/op_names.txt"
+    _, table, _ = call("--models", *models, "--output-split-points", "p")
+    assert (table, Path("p").read_text()) == ("nothing repeats in the 3 ops of 1 model\n", "a \n")
+
+
+def test_a_model_file_comes_before_the_python_beside_it(call):
+    write_chain(Path(folder("a", SAMPLE, "model.py"), "model.mlir"), "Abs Tanh Abs Tanh")
+    assert "Abs Tanh" in call("--models", "a")[1]
+    assert "exp neg" in call("--models", "a/model.py")[1]
+
+
+@pytest.mark.parametrize("jobs", "12")
+def test_no_output_replaces_weights(call, jobs):
+    models = write_adder("m/m.onnx", [1, 2]), write_chain("a.mlir", "Exp")
+    before = Path("m/w.bin").read_bytes()
+    status, _, errors = call("--models", *models, "-j", jobs, "--output-json", "m/w.bin")
+    assert (status, errors) == (1, "m/w.bin: error: this output is also an input\n")
+    assert Path("m/w.bin").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--output-json=no/j",
+        "--output-json=out",
+        "--emit-subgraphs=a.mlir/x",
+        "--emit-subgraphs=out",
+    ],
+)
+def test_a_run_that_fails_writes_nothing(call, flag):
+    models = write_chain("a.mlir", "Exp Neg"), write_chain("out/pattern_1.mlir", "Exp Neg")
+    before = sorted(Path().rglob("*"))
+    assert call("--models", *models, "-j1", "--output-split-points=p", flag)[0] == 1
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_patterns_of_an_earlier_run_go_even_if_none_can_be_emitted(call):
+    write_chain("out/pattern_1.mlir", "Exp")
+    assert call("--models", folder("a", "abab"), "--emit-subgraphs", "out")[0] == 0
+    assert list(Path("out").iterdir()) == []
 
 
 def test_no_repeats_is_a_success(call):
@@ -120,7 +175,7 @@ def test_each_level_of_matching_on_ir(call):
         calls = (call("--models", "plain.mlir", other, "-j1", "--match", m) for m in mine.Match)
         return ["nothing" not in table for _, table, _ in calls]
 
-    assert repeats("plain.mlir") == [True, True, True]
+    assert repeats(write_chain("copy.mlir", "Exp LeakyRelu")) == [True, True, True]
     assert repeats("wide.mlir") == [True, True, False]
     assert repeats("sloped.mlir") == [True, False, False]
 
@@ -169,7 +224,7 @@ def test_what_an_input_cannot_give_is_a_warning(call):
         ("--models nothing.mlir", 1, "error: no model could be read"),
         ("--model-dirs-file nothing", 1, "nothing: error: cannot read the file"),
         ("--model-dirs-file blank", 1, "blank: error: expected one path a line, found none"),
-        ("--model-dirs-file binary", 1, "binary:2:1: error: expected a path, found a NUL"),
+        ("--model-dirs-file binary", 1, "binary:2:2: error: expected text, found a NUL"),
         ("--model-dirs-file list --output-json list", 1, "this output is also an input"),
         ("--models a --output-json a/op_names.txt", 1, "this output is also an input"),
         ("--models a --output-json x --output-split-points x", 1, "is also the other output"),

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from native import Net, titles
+from xdsl.passes import ModulePass
 
 import ge_mlir
 from ge_mlir import CompilationContext, CompilationStage, CompilationStatus, GeError
+from ge_mlir.dialects import ge
 from ge_mlir.driver.workers import WorkerDiedError, WorkerPool
 
 CNN = Path(__file__).parents[2] / "lit/driver/Inputs/cnn.mlir"
@@ -238,3 +240,21 @@ def test_an_edited_kernel_is_used(adder):
 def test_a_wrongly_edited_kernel_is_refused(adder, old, new, message):
     with pytest.raises(GeError, match=message):
         adder(old, new).require_program()
+
+
+def test_an_op_that_a_pass_builds_and_discards_keeps_nothing_alive():
+    class Careless(ModulePass):
+        name = "careless"
+
+        def apply(self, context, module):
+            (exp,) = [op for op in module.walk() if isinstance(op, ge.Exp)]
+            ge.Relu(exp.y)
+
+    module = ge_mlir.parse("""
+        func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+          %unused = ge.Exp(%x) : (tensor<4xf32>) -> tensor<4xf32>
+          %y = ge.Neg(%x) : (tensor<4xf32>) -> tensor<4xf32>
+          func.return %y : tensor<4xf32>
+        }""")
+    result = ge_mlir.compile(module, passes=[Careless()], stage="fusion")
+    assert [group.title for group in result.groups] == ["Neg"]

@@ -54,9 +54,10 @@ def test_a_name_stays_text(name, tmp_path):
     ("name", "shown"),
     [
         ("a\x01b\nc\uffffd", "a b c d"),
+        ("a\u200cb\u200dc\u3000d", "a\u200cb\u200dc\u3000d"),
         ("a" * 20 + "b" * 50_000 + "c" * 59, f"{'a' * 20}…{'c' * 59}"),
     ],
-    ids=["controls", "long"],
+    ids=["controls", "joiners", "long"],
 )
 def test_a_name_that_cannot_be_shown_whole(name, shown, tmp_path):
     assert opt.main([named(name, tmp_path), "-o", str(tmp_path / "g.svg")]) == 0

@@ -7,6 +7,7 @@ import onnx
 import op_cases
 import pytest
 from native import Net
+from onnx_models import parse
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.rewriter import Rewriter
 
@@ -69,6 +70,42 @@ def test_an_op_that_nothing_can_run_fails():
     assert problem.message == "'ge.Bare' op would fail to run: it has no kernel and no reference"
     with pytest.raises(ge_mlir.GeError):
         ge_mlir.compile(module).program.run([np.zeros((2, 3), np.float32)])
+
+
+def test_a_trial_size_hides_no_refusal():
+    module = ge_mlir.load(
+        parse("""g (float[n, 3, 3] x) => (float[] y) <int64[1] one = {1}> {
+            batch = Shape <end = 1> (x)
+            is_single = Equal (batch, one)
+            y = If (is_single) <then_branch = a () => (float[] t) { t = Det (x) },
+                                else_branch = b () => (float[] e) { e = Relu (x) }>
+        }""")
+    )
+    with pytest.raises(ge_mlir.GeError) as raised:
+        ge_mlir.compile(module)
+    assert check_target(module, "cpu").problems == [raised.value.diagnostic]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("t = Identity(s) y = Size(t)", "is not modelled"),
+        ("y = Size(x)", "expected the input 's' to be a tensor of booleans, integers or floats"),
+    ],
+)
+def test_no_shape_is_asked_for_an_input_of_another_type(body, message):
+    module = ge_mlir.load(parse(f"g (string[2] s, float[2] x) => (int64 y) {{ {body} }}"))
+    with pytest.raises(ge_mlir.GeError, match=message) as raised:
+        ge_mlir.compile(module)
+    verdict = check_target(module, "cpu")
+    assert verdict.problems[0] == raised.value.diagnostic and str(verdict).endswith("would fail")
+
+
+def test_too_many_operands_for_ptx_are_named():
+    net = Net()
+    module = ge_mlir.load(net.model(net.op("Sum", *(net.input([3]) for _ in range(501)))))
+    (problem,) = check_target(module, "ptx").problems
+    assert problem.message.endswith("its group has 501 operands, and the limit is 500")
 
 
 def test_the_command(tmp_path, capsys, monkeypatch):

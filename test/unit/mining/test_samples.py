@@ -64,6 +64,36 @@ def test_each_level_of_matching(read, stride, shape, repeats):
     assert [bool(mine(pair).patterns) for pair in pairs] == repeats
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        ("1 - a", "2 - a", True),
+        ("1 - a", "a - 1", False),
+        ("2 / a", "a / 2", False),
+        ("where(x, 0, a)", "where(x, a, 0)", False),
+        ("clamp(x, min=a)", "clamp(x, max=a)", False),
+        ("clamp(x, min=a)", "clamp(x, max=6, min=a)", True),
+        ("x[:, a]", "x[a, :]", False),
+    ],
+)
+def test_where_a_tensor_stands_among_literals_is_wiring(read, first, second, is_same):
+    pair = [read(f"a = exp(x)\nreturn {text}") for text in (first, second)]
+    assert bool(mine(pair).patterns) == is_same
+
+
+def test_what_fx_prints_oddly(read):
+    trace = read("""
+        a = _operator_abs(x)
+        b = -2 ** a
+        c = math_sqrt(s0)
+        d = _operator_is_(b, None)
+        e = torchvision.ops.roi_align(b, mode=Mode.NEAREST, dtype=float)
+        return -e ** 2
+    """)
+    assert " ".join(step.name for step in trace.steps) == "abs pow sqrt is_ roi_align pow neg"
+    assert trace.steps[4].operands == trace.steps[1].results
+
+
 def test_nothing_is_executed(tmp_path):
     effect = f"open({str(tmp_path / 'ran')!r}, 'w')"
     (tmp_path / "model.py").write_text(f"{effect}\ndef forward(self, x):\n  {effect}\n  return x")
@@ -76,15 +106,20 @@ def test_nothing_is_executed(tmp_path):
     ("text", "message"),
     [
         ("def forward(x):\n  y = = 1", "model.py:2:7: error: expected Python: invalid syntax"),
-        ("x = 1\0", "expected Python: source code string cannot contain null bytes"),
+        ("x = 1\0", "model.py:1:6: error: expected text, found a NUL character"),
         ("", "expected one 'forward' of a class GraphModule, found 0"),
         ("def forward(x):\n  if x: pass", "model.py:2:3: error: expected straight-line code"),
         ("def forward(x):\n  y = x if x else x", "as torch.fx prints it, found 'ifexp'"),
+        ("class Net:\n  def forward(self, x): pass", "of a class GraphModule, found 0"),
+        ("def forward(x):\n  y = z + 1", "model.py:2:7: error: 'z' is not defined"),
+        ("def forward(x):\n  y = z.relu()", "'z' is not defined"),
+        ("def forward(x):\n  y = -x; x = None\n  z = -x", "3:8: error: 'x' is read after it was"),
+        ("def forward(x):\n  del x\n  return x", "'x' is read after it was released"),
         ("def forward(x):\n  x.y = 1", "found 'attribute'"),
         (f"def forward(x):\n  y = x{'+x' * 900}", "an expression is nested too deeply"),
         (f"def forward(x):\n  y = {'-' * 20_000}x", "expected Python: it is nested too deeply"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_what_is_no_sample_is_refused(tmp_path, text, message):
     (tmp_path / "model.py").write_text(text)
