@@ -93,7 +93,7 @@ class _Workspace:
             otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
             rows.append(
                 (
-                    self._address(step, library),
+                    self._address(step),
                     len(pointers),
                     step.work_items,
                     step.next,
@@ -111,13 +111,13 @@ class _Workspace:
             if pointer.space in ("arena", "constant"):
                 self._table[slot] = self._memory.address(pointer)
 
-    def _address(self, step: Step, library: Library) -> int:
+    def _address(self, step: Step) -> int:
         if step.kind == "numpy":
             self._callbacks.append(launcher.KERNEL(partial(self._memory.run_numpy, step)))
             return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
         if step.kind == "kernel":
-            return library.address(step.symbol)
-        return library.address("ge_copy" if step.kind == "copy" else "ge_is_false")
+            return self._library.address(step.symbol)
+        return self._library.address("ge_copy" if step.kind == "copy" else "ge_is_false")
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None) -> list[Array]:
         if len(self._scratch) < threads:
