@@ -121,10 +121,9 @@ class CompiledGraph:
 
     def _drop_outdated(self) -> None:
         for key, packed in list(self._programs.items()):
-            if (moved := packed.moved()) or any(
-                ref() is None for ref, _ in packed.weights.values()
-            ):
-                del self._programs[key]
+            is_orphan = any(ref() is None for ref, _ in packed.weights.values())
+            if (moved := packed.moved()) or is_orphan:
+                self._programs.pop(key, None)  # retiring an earlier one may have dropped all
                 self._retire(packed, moved)
 
     def _retire(self, packed: _Packed, changed: Sequence[int]) -> None:

@@ -123,6 +123,16 @@ def test_modules_of_one_class_keep_their_own_weights():
     assert len(results) == 2
 
 
+def test_modules_of_one_class_may_all_get_new_weights_at_once():
+    models = [nn.Sequential(nn.Linear(80, 4)) for _ in range(3)]
+    pairs = [(torch.compile(model, backend="ge_mlir"), model) for model in models]
+    for _ in range(2):
+        for ours, model in pairs:
+            agree(ours, model, X)
+        for model in models:
+            model[0].weight.data = torch.randn(4, 80)
+
+
 def test_dynamic_shapes_share_one_import():
     ours, results = compiled(model := network(), dynamic=True)
     for rows in (2, 5, 7):
