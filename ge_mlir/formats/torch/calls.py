@@ -12,6 +12,7 @@ import torch
 
 from ge_mlir.formats.torch import dtypes, meta, rules
 from ge_mlir.formats.torch.memory import SAME, Memory, Tensor, View
+from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import Schema
 from ge_mlir.formats.torch.table import RULES, Absent, Layout, Need, Rule, Unsupported
 from ge_mlir.formats.torch.values import Number, Val, lifted, settled
@@ -39,15 +40,6 @@ _WITHOUT_EFFECT_ON_VALUES = frozenset(
 _MOST_LINES = 5
 
 assert rules  # importing them fills the table
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """What is inside nested lists, tuples and dicts."""
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def is_unknown(value: Any) -> bool:

@@ -11,9 +11,10 @@ from xdsl.ir import Block, Region
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.builder import Frame
-from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown, leaves
+from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
 from ge_mlir.formats.torch.memory import Memory, Storage, Tensor
 from ge_mlir.formats.torch.moves import filled
+from ge_mlir.formats.torch.nests import leaves, map_leaves, refilled
 from ge_mlir.formats.torch.table import Absent
 from ge_mlir.formats.torch.values import Number, Operand, Val, lifted, settled
 from ge_mlir.support.dtypes import DType
@@ -46,13 +47,6 @@ def _describe(memory: Memory, value: Any) -> str:
     return "a number" if isinstance(value, Val | Number) else repr(value)
 
 
-def _like(nest: Any, items: list[Any]) -> Any:
-    """A container of the same kind, and with the same keys."""
-    if isinstance(nest, dict):
-        return type(nest)(zip(nest, items, strict=True))
-    return getattr(nest, "_make", type(nest))(items)
-
-
 def _zipped(memory: Memory, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
     """Two nests of one form as one, with `merge` applied to each pair of leaves that differ."""
     if _is_same(a, b):
@@ -64,11 +58,9 @@ def _zipped(memory: Memory, a: Any, b: Any, merge: Callable[[Any, Any], Any]) ->
         if all(isinstance(x, list | tuple | dict) and len(x) == len(keys) for x in (a, b)) and (
             not isinstance(model, dict) or list(a) == list(b)
         ):
-            return _like(model, [_zipped(memory, a[key], b[key], merge) for key in keys])
+            return refilled(model, [_zipped(memory, a[key], b[key], merge) for key in keys])
     elif UNSET in (a, b):
-        return (
-            merge(a, b) if isinstance(model if b is UNSET else b, Tensor | Val | Number) else model
-        )
+        return merge(a, b) if isinstance(model, Tensor | Val | Number) else model
     elif any(isinstance(a, kind) and isinstance(b, kind) for kind in (Tensor, Val | Number)):
         return merge(a, b)
     raise GeError(
@@ -179,23 +171,12 @@ def branch(
         result.strides = result.strides if value.spec.is_static else None
         return result
 
-    return _mapped(filled_in, nest)
+    return map_leaves(filled_in, nest)
 
 
 @dataclass(frozen=True)
 class _Slot:
     number: int
-
-
-def _mapped(function: Callable[[Any], Any], nest: Any) -> Any:
-    """A part that `function` leaves alone stays the same object, since lists can be changed."""
-    if not isinstance(nest, list | tuple | dict):
-        return function(nest)
-    items = list(nest.values() if isinstance(nest, dict) else nest)
-    new = [_mapped(function, item) for item in items]
-    if all(a is b for a, b in zip(items, new, strict=True)):
-        return nest
-    return _like(nest, new)
 
 
 @dataclass
@@ -251,7 +232,7 @@ class _Loop:
         ]
 
     def _filled(self, bound: Sequence[Any]) -> list[Any]:
-        return list(_mapped(lambda x: bound[x.number] if isinstance(x, _Slot) else x, self.nest))
+        return list(map_leaves(lambda x: bound[x.number] if isinstance(x, _Slot) else x, self.nest))
 
     def _try_body(self) -> Any:
         """The finished regions, or None if this pass has learnt something new."""
@@ -316,7 +297,7 @@ class _Loop:
             return _Slot(len(self.variables) - 1)
 
         slots = {id(x): _Slot(number) for number, x in enumerate(bound)}
-        self.nest = _mapped(
+        self.nest = map_leaves(
             lambda x: slots.get(id(x), x), _zipped(self.memory, before, after, slot)
         )
         # What this pass wrote to such a variable, it wrote to the tensor that the loop starts with.

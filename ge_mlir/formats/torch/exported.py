@@ -10,10 +10,11 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils._pytree import tree_unflatten
 from xdsl.dialects.func import FuncOp
 
-from ge_mlir.formats.torch.calls import find_rule, leaves
+from ge_mlir.formats.torch.calls import find_rule
 from ge_mlir.formats.torch.function import Function
 from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders
 from ge_mlir.formats.torch.memory import keeps_no_state
+from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.weights import Weights
 from ge_mlir.support.dtypes import DType

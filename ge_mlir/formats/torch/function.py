@@ -16,6 +16,7 @@ from ge_mlir.dialects.ge.location import NAME, hint_name, set_node_name
 from ge_mlir.formats.torch.builder import Builder
 from ge_mlir.formats.torch.calls import Calls
 from ge_mlir.formats.torch.memory import Memory, Tensor, keeps_no_state
+from ge_mlir.formats.torch.nests import named_leaves
 from ge_mlir.formats.torch.rules.activations import TRAINING
 from ge_mlir.formats.torch.table import Absent
 from ge_mlir.formats.torch.values import Number, Val, lifted
@@ -23,15 +24,6 @@ from ge_mlir.formats.torch.weights import Weights, identity
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.shapes import Spec
-
-
-def named_leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """What is inside nested lists, tuples and dicts, under names such as `state.0`."""
-    if isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from named_leaves(f"{name}.{key}", item)
-    else:
-        yield name, value
 
 
 class Function:

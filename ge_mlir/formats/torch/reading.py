@@ -22,7 +22,8 @@ from ge_mlir.formats.torch.script_text import read_method
 from ge_mlir.formats.torch.weights import Weights
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, require, suggestion
-from ge_mlir.support.files import PathArg, file_errors, read_text, refuse_lfs_pointer
+from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
+from ge_mlir.support.files import PathArg, file_errors, read_text
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -166,9 +167,8 @@ def read_torch(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
 def _load(path: PathArg) -> Any:
     expected = "a TorchScript or an exported program"
     with file_errors(path, "read the file"), Path(path).open("rb") as file:
-        head = file.read(64)
-        require(head, expected, "an empty file")
-        refuse_lfs_pointer(head, expected)
+        head = file.read(HEAD_BYTES)
+        check_binary_head(head, expected)
         names = _names_in(file) if head.startswith(b"PK") else []
         if "constants.pkl" in names:
             is_traced = "traced_inputs.pkl" in names

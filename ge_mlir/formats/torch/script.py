@@ -16,9 +16,10 @@ from typing import Any
 import torch
 
 from ge_mlir.formats.torch import control, script_builtins
-from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown, leaves
+from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
 from ge_mlir.formats.torch.function import Function
 from ge_mlir.formats.torch.memory import Tensor
+from ge_mlir.formats.torch.nests import containers, leaves
 from ge_mlir.formats.torch.rules.queries import to_list
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.script_graph import Graph, Node, Variable, WrappedNumber, graph_of
@@ -156,7 +157,7 @@ class Interpreter:
 
     @contextmanager
     def _region(self, variables: Variables) -> Iterator[None]:
-        self._fixed.append({id(x): x for x in _containers(list(variables.values()))})
+        self._fixed.append({id(x): x for x in containers(list(variables.values()))})
         try:
             yield
         finally:
@@ -164,9 +165,9 @@ class Interpreter:
 
     def _fix_merged(self, sources: list[Any], results: Any, variables: Variables) -> None:
         """A container that control flow gives may be one that goes by another name too."""
-        outer = {id(x) for x in _containers(list(variables.values()))}
-        merged = [x for x in _containers(results) if id(x) not in outer and x is not results]
-        given = [x for source in sources for each in source for x in _containers(each)]
+        outer = {id(x) for x in containers(list(variables.values()))}
+        merged = [x for x in containers(results) if id(x) not in outer and x is not results]
+        given = [x for source in sources for each in source for x in containers(each)]
         shared = [x for x in given if id(x) in outer]
         if merged and (shared or len({*map(id, given)}) < len(given)):
             self._fixed[0].update((id(x), x) for x in (*merged, *shared))
@@ -344,13 +345,6 @@ class Interpreter:
 
 def _on_tensor(node: Node) -> bool:
     return node.schema is not None and node.schema.takes_tensor
-
-
-def _containers(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple | dict):
-        yield value
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _containers(item)
 
 
 def _blocks(graph: Graph) -> list[Graph]:

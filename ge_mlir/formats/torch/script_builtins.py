@@ -9,8 +9,8 @@ from functools import reduce
 from typing import Any
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.calls import leaves
 from ge_mlir.formats.torch.memory import Tensor
+from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.table import RULES, unsupported_if
 from ge_mlir.formats.torch.values import Number, Val, equal, greatest, least, unary
 from ge_mlir.support.dtypes import DType
@@ -124,6 +124,11 @@ def _index(items: list[Any], item: Any) -> int:
     return [bool(_equal(each, item)) for each in items].index(True)
 
 
+def _starts_with(text: str, prefix: str, *bounds: int) -> bool:
+    unsupported_if(bounds != (0, -1), "with a start or an end")  # torch's are not Python's
+    return text.startswith(prefix)
+
+
 def _contains(items: Any, item: Any) -> Any:
     if isinstance(items, str | dict):
         return item in items
@@ -175,7 +180,7 @@ ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "count": lambda items, item: sum(_equal(each, item) * 1 for each in list.copy(items)),
     "lower": str.lower,
     "upper": str.upper,
-    "startswith": lambda text, prefix, *_: text.startswith(prefix),
+    "startswith": _starts_with,
     "device": str,
     "prim::type": lambda device: device.partition(":")[0],
 }

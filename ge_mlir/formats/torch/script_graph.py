@@ -27,7 +27,7 @@ class Node:
     place: Location
     schema: Schema | None = None
     detail: Any = None
-    """A constant's value, the name of an attribute or a method, or a `Callee`."""
+    """What its attributes say, such as a constant's value, a method's name or a `Callee`."""
     blocks: list[Graph] = field(default_factory=list)
     gives_tensor: bool = False
     method: Callee | None = None

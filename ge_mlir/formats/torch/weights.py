@@ -72,11 +72,9 @@ class Weights:
         spec = tensor_spec(tensor)
         if (key := identity(tensor)) not in self._blobs:
             array_of(tensor[:0] if tensor.ndim else tensor)  # refuses one without data now
-            blob = ComputedBlob(partial(array_of, tensor.detach()), spec.nbytes)
-            copied = (
-                ComputedBlob.holding(np.array(array_of(tensor), order="C"))
-                if self._copies
-                else blob
-            )
-            self._blobs[key] = tensor, copied
+            if self._copies:
+                blob = ComputedBlob.holding(np.array(array_of(tensor), order="C"))
+            else:
+                blob = ComputedBlob(partial(array_of, tensor.detach()), spec.nbytes)
+            self._blobs[key] = tensor, blob
         return ge.Const.of_blob(spec, self._blobs[key][1])

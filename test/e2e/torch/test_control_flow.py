@@ -402,3 +402,18 @@ def enters(x):
 def test_what_import_cannot_know_is_refused(function, message):
     with pytest.raises(ge_mlir.GeError, match=message):
         ge_mlir.from_torch(script(function), X)
+
+
+class Named(torch.nn.Module):
+    def __init__(self, start):
+        super().__init__()
+        self.mode, self.start = "no_relu", start
+
+    def forward(self, x):
+        return x.relu() if self.mode.startswith("no", self.start) else x
+
+
+def test_the_start_of_a_prefix_is_not_ignored():
+    assert count(ge_mlir.from_torch(script(Named(0).eval()), (X,)), "ge.Relu") == 1
+    with pytest.raises(ge_mlir.GeError, match="aten::startswith with a start or an end"):
+        ge_mlir.from_torch(script(Named(3).eval()), (X,))

@@ -329,6 +329,7 @@ def spoilt(path):
         (lambda path: saved(path, script(Coder())), "no shape for its input 'x'.*--input-shape x="),
         (lambda path: path.write_bytes(b""), "found an empty file"),
         (lambda path: path.write_text("version https://git-lfs.example/v1"), "Git LFS pointer"),
+        (lambda path: path.write_text("<!DOCTYPE html><title>404</title>"), "found a web page"),
         (cut_short, "damaged or of another kind"),
         (spoilt, "torch cannot load the file"),
         (lambda path: None, "cannot read the file"),

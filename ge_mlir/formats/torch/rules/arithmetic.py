@@ -244,7 +244,7 @@ def _pow(x: Val, exponent: Val) -> Val:
     return binary(ge.Pow, x, exponent)
 
 
-@rule("clamp clip")
+@rule("clamp clip clamp_min clamp_max")
 def clamp(x: Val, min: Val | None = None, max: Val | None = None) -> Val:
     bounds = [bound for bound in (min, max) if bound is not None]
     require(bounds, "a minimum or a maximum", "neither")
@@ -253,9 +253,6 @@ def clamp(x: Val, min: Val | None = None, max: Val | None = None) -> Val:
         return op(ge.ClipByValue, x, *bounds)
     x = x if min is None else binary(ge.Maximum, x, bounds[0])
     return x if max is None else binary(ge.Minimum, x, bounds[-1])
-
-
-rule("clamp_min clamp_max")(clamp)
 
 
 @rule("where")

@@ -10,6 +10,7 @@ from ge_mlir.formats.torch import dtypes
 from ge_mlir.formats.torch.builder import Builder
 from ge_mlir.formats.torch.memory import SAME
 from ge_mlir.formats.torch.moves import filled, positions
+from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.table import Layout, rule
 from ge_mlir.formats.torch.values import (
     Operand,
@@ -81,20 +82,16 @@ def _number_to_tensor(a: Val) -> Val:
     return a
 
 
-def _leaves(data: Any) -> list[Operand]:
-    return [x for item in data for x in _leaves(item)] if isinstance(data, list) else [data]
-
-
 @rule("tensor as_tensor", Layout.DENSE)
 def _tensor(builder: Builder, t: Any = None, data: Any = None, dtype: DType | None = None) -> Any:
     given = data if t is None else t
     if isinstance(given, Val) and not given.is_number:
         return SAME if dtype in (None, given.dtype) else given.to(dtype)
-    leaves = _leaves(given)
-    dtype = dtype or dtypes.tensor_type(result_type(*leaves or [0.0]))
+    numbers = list(leaves(given))
+    dtype = dtype or dtypes.tensor_type(result_type(*numbers or [0.0]))
 
     def stacked(item: Any) -> Val:
-        if not any(isinstance(x, Val) for x in _leaves(item)):
+        if not any(isinstance(x, Val) for x in leaves(item)):
             return from_array(builder, np.array(item).astype(dtype.numpy))
         if isinstance(item, Val):
             return item.to(dtype)

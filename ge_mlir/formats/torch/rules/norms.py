@@ -46,7 +46,8 @@ def _batch_norm(
     return y.to(x.dtype)
 
 
-@rule("native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training")
+@rule("native_batch_norm _native_batch_norm_legit")
+@rule("_native_batch_norm_legit_no_training _native_batch_norm_legit_functional")
 def _native_batch_norm(
     x: Val,
     weight: Val | None,
@@ -59,9 +60,6 @@ def _native_batch_norm(
 ) -> list[Any]:
     y = _batch_norm(x, weight, bias, running_mean, running_var, training, momentum, eps)
     return [y, *_STATISTICS]
-
-
-rule("_native_batch_norm_legit_functional")(_native_batch_norm)
 
 
 @rule("instance_norm", Layout.UNKNOWN)

@@ -165,10 +165,8 @@ def _slice(
     x: Val, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
 ) -> View:
     require(step > 0, "a positive step", step)
-    axis, bounds = (
-        normal_axis(dim, x.rank),
-        (0 if start is None else start, END if end is None else end),
-    )
+    axis = normal_axis(dim, x.rank)
+    bounds = 0 if start is None else start, END if end is None else end
     return View(
         lambda x: sliced(x, axis, *bounds, step),
         lambda old, new: _with_slice(old, new, axis, start, end, step),
