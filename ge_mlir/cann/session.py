@@ -12,7 +12,7 @@ from ge_mlir.cann.errors import GraphError, as_runtime_error, expect, expect_lis
 from ge_mlir.cann.ge_global import GeApi
 from ge_mlir.cann.graph import Graph, Tensor
 from ge_mlir.cann.graph.graph import graph_of
-from ge_mlir.cann.graph.tensor import array_of, holding, tensor_of
+from ge_mlir.cann.graph.tensor import array_of, holding
 from ge_mlir.cann.graphs import to_module
 from ge_mlir.cann.passes.bootstrap import load_pass_plugins
 from ge_mlir.dialects.ge.types import spec_of_type
@@ -75,7 +75,7 @@ class Session:
                 stages = stages_for(added.options)
                 added.programs[shapes] = build(to_module(graph_of(added.net), shapes), stages)
                 GeApi._counts[self._id, graph_id] = stages.counts
-            return [tensor_of(holding(array)) for array in added.programs[shapes].run(arrays)]
+            return [holding(array) for array in added.programs[shapes].run(arrays)]
 
     def _added(self, graph_id: int) -> _Added:
         expect(graph_id, int, "graph_id")

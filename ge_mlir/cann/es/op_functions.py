@@ -153,7 +153,8 @@ def _builder_of(cls: type[GeOp], given: list[Any], arguments: dict[str, Any]) ->
         for item in argument if port.arity is Arity.MANY else [argument]:
             if isinstance(item, TensorHolder):
                 return item.get_owner_builder()
-    raise TypeError(f"expected a TensorHolder among the inputs of {cls.name[3:]}, found none")
+    type_name = cls.name.removeprefix("ge.")
+    raise TypeError(f"expected a TensorHolder among the inputs of {type_name}, found none")
 
 
 def _build_constant(cls: type[Const], builder: GraphBuilder, value: Any) -> list[TensorHolder]:

@@ -22,7 +22,7 @@ class DumpFormat(IntEnum):
     kReadable = 2
 
 
-FILE_KINDS = {
+_FILE_KINDS = {
     DumpFormat.kOnnx: ("onnx", "pbtxt"),
     DumpFormat.kTxt: ("proto", "txt"),
     DumpFormat.kReadable: ("readable", "txt"),
@@ -69,7 +69,7 @@ def write_dumps(
     make_folder(folder)
     name = re.sub(r"[^\w.-]", "_", f"{number:08}_graph_0_{suffix}".rstrip("_"))
     for format in formats:
-        kind, extension = FILE_KINDS[format]
+        kind, extension = _FILE_KINDS[format]
         write_text(
             folder / f"ge_{kind}_{name}.{extension}", dump_text(net, format, weights=weights)
         )

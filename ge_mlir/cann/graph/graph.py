@@ -76,11 +76,8 @@ class Graph(Handle):
     def add_data_edge(
         self, src_node: Node, src_port_index: int, dst_node: Node, dst_port_index: int
     ) -> None:
-        net, source, target = (
-            self._net,
-            self._own(src_node, "src_node"),
-            self._own(dst_node, "dst_node"),
-        )
+        net = self._net
+        source, target = self._own(src_node, "src_node"), self._own(dst_node, "dst_node")
         checked_port(net, source, False, src_port_index)
         checked_port(net, target, True, dst_port_index)
         if net.source(target, dst_port_index) is not None:
@@ -103,11 +100,8 @@ class Graph(Handle):
         self, src_node: Node, src_port_index: int, dst_node: Node, dst_port_index: int
     ) -> None:
         """The ports -1 and -1 mean a control edge."""
-        net, source, target = (
-            self._net,
-            self._own(src_node, "src_node"),
-            self._own(dst_node, "dst_node"),
-        )
+        net = self._net
+        source, target = self._own(src_node, "src_node"), self._own(dst_node, "dst_node")
         expect(src_port_index, int, "src_port_index")
         expect(dst_port_index, int, "dst_port_index")
         value = net.source(target, dst_port_index)

@@ -152,7 +152,6 @@ def tensor_of(value: TensorValue) -> Tensor:
     return tensor
 
 
-def holding(array: Array) -> TensorValue:
-    return TensorValue(
-        Spec(DType.from_numpy(array.dtype), array.shape), ComputedBlob.holding(array)
-    )
+def holding(array: Array) -> Tensor:
+    spec = Spec(DType.from_numpy(array.dtype), array.shape)
+    return tensor_of(TensorValue(spec, ComputedBlob.holding(array)))

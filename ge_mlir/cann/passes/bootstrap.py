@@ -40,17 +40,13 @@ class _Loader(SourceFileLoader):
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
 
-def environment_paths() -> list[str]:
-    return plugin_paths()
-
-
 def load_pass_plugins(paths: Iterable[PathArg] | None = None) -> list[ModuleType]:
     """Import files and folders of passes, by default those of `ASCEND_GE_PY_PASS_PATH`.
 
     A file is imported only once.
     """
     modules = []
-    for path in map(Path, environment_paths() if paths is None else paths):
+    for path in map(Path, plugin_paths() if paths is None else paths):
         with file_errors(path, "read the pass plug-in"):
             exists, entries = path.exists(), sorted(path.iterdir()) if path.is_dir() else None
         if not exists:
