@@ -57,6 +57,10 @@ _SWAPS = (
     (rb"tensor<[^>]*>", [b"tensor<*xf32>", b"tensor<f32>", b"tensor<0xi1>", b"f32", b"none"]),
     (rb"float|int64", b"bool int8 uint64 float16 double string complex64".split()),
 )
+_USES = (
+    *("", "--mlir-print-op-generic --mlir-print-debuginfo", "--optimize", "--check-target=cpu"),
+    *(f"-o out.{suffix}" for suffix in ("onnx", "air", "dot")),
+)
 _GEM_HEADER = struct.Struct("<8sIIQQ32x")
 
 Mutator = Callable[[bytes, random.Random, Sequence[bytes]], bytes]
@@ -209,11 +213,8 @@ def _read(*patterns: str) -> list[bytes]:
 
 
 def _convert(path: Path, rng: random.Random, *given: str) -> int:
-    """What is read must also print, optimise and export, or be refused."""
-    flags = rng.choice(
-        [[], [], ["--mlir-print-op-generic"], ["--optimize"], ["-o", "out.onnx"], ["-o", "out.air"]]
-    )
-    return opt.main([str(path), "--quiet", *given, *flags])
+    """What is read must also print, optimise, fuse and export, or be refused."""
+    return opt.main([str(path), "--quiet", *given, *rng.choice(_USES).split()])
 
 
 def _script(path: Path, rng: random.Random) -> int:

@@ -122,6 +122,12 @@ def write_text(path: PathArg, text: str) -> None:
         file.write(text.encode())
 
 
+def side_file_of(path: Path, suffix: str) -> Path:
+    """The file for the weights of `path`. Its name is written in the model, so it must be text."""
+    name = re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:X}", path.name)
+    return path.with_name(name + suffix)
+
+
 def make_folder(path: Path) -> None:
     with file_errors(path, "make the folder"):
         path.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, counted, suggestion
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
+from ge_mlir.support.shapes import Spec, check_limits
 from ge_mlir.support.symbolic import Dim
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
@@ -78,6 +78,7 @@ def check_input_names(given: Mapping[str, object], names: Sequence[str]) -> None
 
 def check_input_shape(name: str, spec: Spec, shape: Sequence[int], sizes: dict[Dim, int]) -> None:
     """`sizes` gathers what each named dimension stands for, across the inputs."""
+    check_limits(shape)
     found = Spec(dtype_given(shape) or spec.dtype, tuple(shape))
     if not spec.agrees_with(found):
         raise GeError(f"expected the input '{name}' to be {spec}, found {found}")

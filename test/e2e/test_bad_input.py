@@ -170,7 +170,7 @@ BAD_FILES = [
     ("m.onnx", graph(f"g (float[{'1,' * 64}1] x) => (float[] x) {{}}"), "a rank of at most 64"),
     ("m.mlir", function("tensor<2000000x1000000xf32>", RELU), "at most 2^40 elements"),
     ("m.onnx", graph("g (float[0,4294967296,4294967296] x) => (float[] x) {}"), "at most 2^40"),
-    ("m.mlir", write("m.mlir", "module {" * 65 + "}" * 65), "the limit is 64 regions"),
+    ("m.mlir", write("m.mlir", "module {" * 49 + "}" * 49), "the limit is 48 regions"),
     ("m.mlir", write("m.mlir", "#a = " + "[" * 9999), "nested too deeply"),
     ("m.mlir", write("m.mlir", "#a = 1 : i99999999999"), "at most 16777215 bits"),
     ("m.mlir", write("m.mlir", "#a = dense<1> : tensor<99999999xindex>"), "at most 2^24"),
@@ -204,9 +204,43 @@ def test_a_misspelt_onnx_op_passes_through_with_a_warning_and_does_not_compile(c
 
 def test_the_deepest_nesting_that_is_allowed_runs(capsys):
     Path("m.onnxtxt").write_text(nested_ifs(30))
-    Path("m.mlir").write_text("module {" * 62 + Path("m.mlir").read_text() + "}" * 62)
+    body = "%y0 = ge.Relu(%x0) : (T) -> T"
+    for n in range(46):  # the module and the function are regions too
+        then = f"{{ ^bb0(%x{n}: T): {body} ge.yield %y{n} : T }}"
+        other = "{ ^bb0(%z: T): ge.yield %z : T }"
+        body = f"%y{n + 1} = ge.If(%x{n + 1}, %x{n + 1}) ({then}, {other}) : (T, T) -> T"
+    function("tensor<i32>", body.replace("%x46", "%x").replace("%y46", "%y"))()
     for model in ("m.onnxtxt", "m.mlir"):
-        assert caller(capsys, run)(model, "--verify", "-j1")[0] == 0
+        assert call(capsys, "compile", model)[0] == 0
+        assert caller(capsys, run)("out.gem", "--verify")[0] == 0
+    status, _, errors = caller(capsys, opt)("m.mlir", "-o", "deep.onnx")
+    assert status == 1 and "nested too deeply" in errors and not Path("deep.onnx").exists()
+
+
+def test_calls_that_would_make_a_vast_onnx_file(capsys):
+    calls = "%a = func.call @f{0}(%x) : (T) -> T\n%y = func.call @f{0}(%a) : (T) -> T"
+    text = ""
+    for n, body in enumerate([*map(calls.format, range(1, 29)), RELU]):
+        function("tensor<f32>", body)()
+        text += Path("m.mlir").read_text().replace("@main", f"private @f{n}" if n else "@main")
+    Path("m.mlir").write_text(text)
+    status, _, errors = caller(capsys, opt)("m.mlir", "-o", "vast.onnx")
+    assert status == 1 and "expand to at most 1,000,000 nodes" in errors
+
+
+def test_a_vast_shape_for_a_dynamic_program(capsys):
+    graph("g (float[N] x) => (float[N] y) { y = Relu(x) }")()
+    assert call(capsys, "compile", "m.onnx")[0] == 0
+    status, _, errors = caller(capsys, run)("out.gem", "--input-shape", f"x={10**20}")
+    assert status == 1 and errors.startswith("out.gem: error: expected a tensor of at most 2^40")
+
+
+def test_a_pipe_is_no_onnx_file(capsys):
+    reader, writer = os.pipe()
+    with os.fdopen(reader), os.fdopen(writer, "w"):
+        Path("pipe.onnx").symlink_to(f"/dev/fd/{reader}")
+        status, _, errors = call(capsys, "opt", "pipe.onnx")
+    assert status == 1 and "found a pipe" in errors
 
 
 def test_the_highest_rank_runs(capsys):
@@ -488,6 +522,15 @@ def test_a_switch_file_as_people_save_it(switched, encode):
 def test_a_bad_switch_file(switched, text, status, words):
     found, _, errors = switched(text.encode())
     assert found == status and words in errors and ("it ran" in errors) == (status == 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, names of files are Unicode")
+@pytest.mark.parametrize("suffix", [".mlir", ".onnx"])
+def test_a_file_that_is_named_in_gbk(capsys, suffix):
+    name = os.fsdecode("模型".encode("gbk")) + suffix
+    assert caller(capsys, opt)("split.onnx", "-o", name)[0] == 0
+    assert caller(capsys, opt)(name, "--mlir-print-debuginfo")[0] == 0
+    assert caller(capsys, run)(name) == caller(capsys, run)("m.gem")
 
 
 def names_in(path):

@@ -38,9 +38,11 @@ from ge_mlir.formats.mlir.side_file import WeightFinder
 from ge_mlir.support.errors import GeError, Location, suggestion
 from ge_mlir.support.shapes import check_limits
 
-MAX_NESTING = 64
+MAX_NESTING = 48
 """Regions in regions. Every walk over the IR recurses, and must fit Python's stack."""
 
+_COMPILERS_REGIONS = 2
+"""What compiling may add, in the text that a program keeps."""
 _MAX_INTEGER_BITS = (1 << 24) - 1  # upstream's limit
 _SIMPLE_TYPE = re.compile(r"(?:tensor|memref|vector)<[0-9a-z?*]+>")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\()", re.MULTILINE)
@@ -84,18 +86,22 @@ def parse_mlir(
 ) -> ModuleOp:
     """The module in `text`, unverified. With a `folder`, its weights must be inside that."""
     weights = WeightFinder(folder)
-    module = parse_with(text, name, weights.find, context)
+    module = parse_with(text, name, weights.find, context, MAX_NESTING)
     weights.check_against(module, name)
     return module
 
 
 def parse_with(
-    text: str, name: str, find_weight: Callable[..., Any], context: Context | None = None
+    text: str,
+    name: str,
+    find_weight: Callable[..., Any],
+    context: Context | None = None,
+    max_nesting: int = MAX_NESTING + _COMPILERS_REGIONS,
 ) -> ModuleOp:
     parser = None
     try:
         parser = _Parser(context or new_context(), text, name, find_weight)
-        return parser.parse_whole()
+        return parser.parse_whole(max_nesting)
     except ParseError as error:
         message, position = error.msg, error.span.start
     except RecursionError:
@@ -128,13 +134,13 @@ class _Parser(xdsl_parser.Parser):
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._types: dict[str, TypeAttribute | None] = {}
         self._resources = Resources(self, text)
-        self._depth = 0
+        self._regions_left = 0
         self._first_uses: dict[str, Span[str]] = {}
         # Upstream defines location aliases after their uses.
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
 
-    def parse_whole(self) -> ModuleOp:
-        ops = []
+    def parse_whole(self, max_nesting: int) -> ModuleOp:
+        self._regions_left, ops = max_nesting, []
         while (kind := self._current_token.kind) is not MLIRTokenKind.EOF:
             if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
                 self._parse_alias_def()
@@ -178,15 +184,15 @@ class _Parser(xdsl_parser.Parser):
         return super()._parse_block()
 
     def parse_optional_region(self, arguments: Any = None) -> Region | None:
-        if self._depth == MAX_NESTING and self._current_token.text == "{":
+        if not self._regions_left and self._current_token.text == "{":
             self.raise_error(f"the text is nested too deeply: the limit is {MAX_NESTING} regions")
-        self._depth += 1
+        self._regions_left -= 1
         # xDSL copies the table of values at each region, which is quadratic in a fused graph.
         outer = self.ssa_values
         self.ssa_values = ChainMap({}, outer) if outer else {}  # type: ignore[assignment]
         region = super().parse_optional_region(arguments)
         self.ssa_values = outer
-        self._depth -= 1
+        self._regions_left += 1
         return region
 
     def resolve_operand(self, operand: Any, type: Any) -> Any:

@@ -15,7 +15,7 @@ from ge_mlir.dialects.ge.constant import place_of
 from ge_mlir.dialects.ge.dense import is_dense, literal
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.formats.mlir import side_file
-from ge_mlir.support.files import PathArg, atomic_write, file_errors, write_text
+from ge_mlir.support.files import PathArg, atomic_write, file_errors, side_file_of, write_text
 from ge_mlir.support.weights import Blob, UnavailableBlob
 
 PlaceWeight = Callable[[Blob], tuple[str, int] | None]
@@ -46,7 +46,7 @@ def save_mlir(
     if not blobs or (target.exists() and not target.is_file()):
         write_text(path, print_mlir(module, generic=generic, debuginfo=debuginfo))
         return
-    side = target.with_name(f"{target.name}.weights")
+    side = side_file_of(target, ".weights")
     with atomic_write(target) as text_file, atomic_write(side) as weights_file:
         offsets, digest = side_file.write_weights(weights_file, blobs)
         attributes = module.attributes
@@ -141,6 +141,10 @@ class _Printer(xdsl_printer.Printer):
         for name, hint, suffix in reversed(self._scopes.pop()):
             self._taken.remove(name)
             self._next_suffix[hint] = suffix
+
+    def print_string_literal(self, string: str) -> None:
+        # The name of a file need not be valid Unicode.
+        super().print_string_literal(string.encode(errors="backslashreplace").decode())
 
     def print_attribute(self, attribute: Attribute) -> None:
         if is_dense(attribute):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
@@ -15,6 +13,7 @@ from ge_mlir.dialects.ge.opaque import OPSET
 from ge_mlir.dialects.ge.signature import DEFAULT, DIMS, default_attr, packed_attrs
 from ge_mlir.formats.onnx import attributes, metadata
 from ge_mlir.formats.onnx.functions import opsets_of
+from ge_mlir.formats.onnx.inlined_size import check_inlined_size
 from ge_mlir.formats.onnx.notes import store_notes
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, to_text
 from ge_mlir.formats.onnx.scope import Model, Scope
@@ -29,10 +28,6 @@ from ge_mlir.formats.onnx.tensors import (
 from ge_mlir.support.errors import require
 from ge_mlir.support.shapes import Spec
 
-MAX_INLINED_NODES = 1_000_000
-
-_Key = tuple[str, str, str]
-
 
 def import_model(
     proto: pb.ModelProto, file: str, tensors: TensorReader, concat_d: bool = False
@@ -44,7 +39,8 @@ def import_model(
         for domain, version in opsets_of(owner).items():
             require(0 <= version < 1 << 31, f"an opset version for '{domain}'", version)
     functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
-    _check_inlined_size(graph, functions)
+    if functions:
+        check_inlined_size(_callees(graph), {key: _callees(f) for key, f in functions.items()})
     model = Model(file, tensors, RULES, opsets, functions, concat_d)
     scope = Scope(model, Block(), opsets.get("", metadata.DEFAULT_OPSET))
     initializers = {tensor.name: tensor for tensor in graph.initializer}
@@ -77,21 +73,8 @@ def import_model(
     return module
 
 
-def _check_inlined_size(graph: pb.GraphProto, functions: Mapping[_Key, pb.FunctionProto]) -> None:
-    """Functions that each call the next twice make a vast graph from a small file."""
-    sizes: dict[_Key, int] = {}
-
-    def size_of(node: pb.NodeProto) -> int:
-        if (key := (node.domain, node.op_type, node.overload)) not in functions:
-            return 0
-        if key not in sizes:
-            sizes[key] = 0  # the import reports a function that calls itself
-            sizes[key] = sum(size_of(inner) or 1 for inner in nested_nodes(functions[key].node))
-        return sizes[key]
-
-    total = sum(map(size_of, nested_nodes(graph.node))) if functions else 0
-    expected = f"functions that expand to at most {MAX_INLINED_NODES:,} nodes"
-    require(total <= MAX_INLINED_NODES, expected, f"{total:,}")
+def _callees(owner: pb.GraphProto | pb.FunctionProto) -> list[tuple[str, str, str]]:
+    return [(node.domain, node.op_type, node.overload) for node in nested_nodes(owner.node)]
 
 
 def _add_input(

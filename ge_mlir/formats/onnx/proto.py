@@ -16,9 +16,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ge_mlir.support.errors import GeError
 
-__all__ = ["from_text", "nested_nodes", "pb", "subgraphs", "to_text"]
+__all__ = ["TOO_DEEP", "from_text", "nested_nodes", "pb", "subgraphs", "to_text"]
 
 M = TypeVar("M")
+
+TOO_DEEP = "its graphs are nested too deeply: protobuf reads about 30 levels"
 
 
 def _load() -> ModuleType:

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.formats.onnx.importer import import_model
-from ge_mlir.formats.onnx.proto import nested_nodes, pb
+from ge_mlir.formats.onnx.proto import TOO_DEEP, nested_nodes, pb
 from ge_mlir.formats.onnx.tensors import TensorReader
 from ge_mlir.formats.onnx.wire import without_weights
 from ge_mlir.support.errors import GeError, Location, require
@@ -38,8 +38,8 @@ def _read_proto(path: PathArg) -> tuple[pb.ModelProto, WeightFile | None]:
     if source.suffix.lower() == ".onnxtxt":
         model = _parse_text(read_text(path, _EXPECTED), str(path))
     else:
-        with file_errors(path, "read the file"):
-            source.open("rb").close()
+        with file_errors(path, "read the file"), source.open("rb") as stream:
+            require(stream.seekable(), "a file, since its weights are read later", "a pipe")
         file = WeightFile(source)
         check_binary_head(file.head(), _EXPECTED)
         try:
@@ -52,7 +52,7 @@ def _read_proto(path: PathArg) -> tuple[pb.ModelProto, WeightFile | None]:
 
 def _undecodable(error: DecodeError) -> GeError:
     if "depth" in str(error).lower():
-        return GeError("its graphs are nested too deeply: protobuf reads about 30 levels")
+        return GeError(TOO_DEEP)
     return GeError(f"expected {_EXPECTED}, found a file that does not parse")
 
 

@@ -6,13 +6,16 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
 
+from ge_mlir.dialects.ge.signature import entry_function, functions
 from ge_mlir.formats.onnx import metadata, wire
 from ge_mlir.formats.onnx.exporter import Exported, export_model
-from ge_mlir.formats.onnx.proto import pb
+from ge_mlir.formats.onnx.inlined_size import check_inlined_size
+from ge_mlir.formats.onnx.proto import TOO_DEEP, pb, subgraphs
 from ge_mlir.formats.onnx.value_names import restore_value_names
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.files import PathArg, atomic_write, write_text
+from ge_mlir.support.files import PathArg, atomic_write, side_file_of, write_text
 from ge_mlir.support.shapes import round_up
 from ge_mlir.support.weights import Blob
 
@@ -47,10 +50,22 @@ def write_onnx(module: ModuleOp, path: PathArg) -> None:
 
 
 def _export(module: ModuleOp) -> Exported:
-    exported = export_model(module)
+    if len(defined := functions(module)) > 1:
+        bodies = {function.sym_name.data: _callees(function) for function in defined}
+        check_inlined_size(_callees(entry_function(module)), bodies)
+    try:
+        exported = export_model(module)
+        if any(any(subgraphs(node)) for node in exported.model.graph.node):
+            pb.ModelProto.FromString(exported.model.SerializeToString())  # or nobody could read it
+    except DecodeError:
+        raise GeError(TOO_DEEP) from None
     weights = {header.name for header, _ in exported.initializers}
     restore_value_names(module, exported.model.graph, weights)
     return exported
+
+
+def _callees(function: FuncOp) -> list[str]:
+    return [op.callee.string_value() if isinstance(op, CallOp) else "" for op in function.walk()]
 
 
 def _embed(model: pb.ModelProto, header: pb.TensorProto, blob: Blob | None) -> None:
@@ -61,7 +76,7 @@ def _embed(model: pb.ModelProto, header: pb.TensorProto, blob: Blob | None) -> N
 
 
 def _write_with_side_file(exported: Exported, target: Path) -> None:
-    model, side = exported.model, target.with_name(f"{target.name}.data")
+    model, side = exported.model, side_file_of(target, ".data")
     with atomic_write(target) as model_file, atomic_write(side) as weights_file:
         end = 0
         for header, blob in exported.initializers:

@@ -55,7 +55,7 @@ _NODE = re.compile(
 )
 _HEADER = re.compile(r"(graph|block\d+)\((.*)\):", re.S)
 _ENDING = re.compile(r"(?:return|->) \((.*)\)", re.S)
-_SOURCE = re.compile(r"(.+):(\d+):(\d+)")
+_SOURCE = re.compile(r"(.+):(\d{1,9}):(\d{1,9})")
 _SAVE = "save the module by torch.jit.save, and give the .pt file"
 
 
@@ -104,7 +104,7 @@ def _spec(type: str) -> Spec | None:
     if match is None or match[1] not in _TENSOR_TYPES:
         return None
     sizes = [item for item in _items(match[2]) if "=" not in item]
-    is_whole = all(size.isdecimal() for size in sizes)
+    is_whole = all(size.isdecimal() and len(size) < 20 for size in sizes)
     return Spec(_TENSOR_TYPES[match[1]], tuple(map(int, sizes))) if is_whole else None
 
 
