@@ -30,7 +30,8 @@ class MoveReluBeforeConcat(RewritePattern):
                 f"its result is also read without a Relu, by '{other.name}'{where}",
             )
         first, *repeats = relus
-        hoisted = {x: _relu_of(x) for x in concat.inputs if not isinstance(x.owner, ge.Relu)}
+        distinct = dict.fromkeys(concat.inputs)
+        hoisted = {x: _relu_of(x) for x in distinct if not isinstance(x.owner, ge.Relu)}
         joined = concat.clone()
         joined.set_inputs([hoisted[x].y if x in hoisted else x for x in concat.inputs])
         value = first.y

@@ -264,10 +264,10 @@ class PadLike(Movement):
             value = np.zeros((), x.dtype) if fill is None else fill.reshape(())
             padded = np.pad(x, np.maximum(pairs, 0), constant_values=value)
             return _cropped(padded, pairs)
-        kept = _cropped(x, pairs)
-        require(
-            kept.size or not x.size, f"elements to repeat in the mode '{self.pad_mode}'", "none"
-        )
+        kept, shape = _cropped(x, pairs), np.sum(pairs, 1) + x.shape
+        if not shape.all():
+            return np.empty(shape, x.dtype)
+        require(kept.size, f"elements to repeat in the mode '{self.pad_mode}'", "none")
         mode: Any = self.pad_mode
         return np.pad(kept, np.maximum(pairs, 0), mode)
 

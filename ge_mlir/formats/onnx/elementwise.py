@@ -121,9 +121,13 @@ def _export_floor_mod(w: Writer, op: ge.FloorMod) -> str:
 
 @rules.exports(ge.FloorDiv)
 def _export_floor_div(w: Writer, op: ge.FloorDiv) -> str:
-    if w.spec(op.y).dtype.is_float:
-        return w.node("Floor", w.node("Div", op.x1, op.x2))
-    return w.node("Div", w.node("Sub", op.x1, w.node("Mod", op.x1, op.x2)), op.x2)
+    dtype, quotient = w.spec(op.y).dtype, w.node("Div", op.x1, op.x2)
+    if dtype.is_float or dtype.is_unsigned:
+        return w.node("Floor", quotient) if dtype.is_float else quotient
+    # The two remainders differ where Div rounded up. Subtracting one from x first could overflow.
+    rest = w.node("Sub", op.x1, w.node("Mul", quotient, op.x2))
+    excess = w.node("Div", w.node("Sub", w.node("Mod", op.x1, op.x2), rest), op.x2)
+    return w.node("Sub", quotient, excess)
 
 
 @rules.exports(ge.Adds, ge.Muls)

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
 from ge_mlir.formats.onnx import passthrough
+from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
@@ -113,6 +114,12 @@ def _import_split(node: Node, x: SSAValue, sizes: SSAValue | None = None) -> Seq
     return node.build_all(ge.Split, count, axis, x, num_split=count, uneven=not is_even)
 
 
+def _may_have_a_rest(w: Writer, op: ge.SplitV) -> bool:
+    """Whether a size may be -1, which ONNX does not have."""
+    sizes = w.spec(op.size_splits).ints
+    return not came_from_onnx(op) if sizes is None else -1 in sizes
+
+
 @rules.exports(ge.SplitLike)
 def _export_split(w: Writer, op: ge.SplitLike) -> Sequence[Tensor | None]:
     x, count, sizes = op.source, op.count, op.sizes
@@ -124,18 +131,18 @@ def _export_split(w: Writer, op: ge.SplitLike) -> Sequence[Tensor | None]:
         pieces = w.nodes("Split", count, x, axis=axis, split=sizes)
     elif sizes is not None:
         pieces = w.nodes("Split", count, x, w.ints(sizes), axis=axis)
-    elif isinstance(op, ge.SplitV) and -1 not in (w.spec(op.size_splits).ints or ()):
+    elif isinstance(op, ge.SplitV) and not _may_have_a_rest(w, op):
         w.needs(13, "sizes that are computed")
         pieces = w.nodes("Split", count, x, w.vector(op.size_splits), axis=axis)
     else:
         require(not is_uneven, "opset 18 or later for uneven pieces of an unknown size", w.opset)
-        given = op.size_splits if isinstance(op, ge.SplitVD) else w.known(op.operands[1], "")
         w.needs(13, "a piece of unknown size")
+        given = w.ints(op.size_splits) if isinstance(op, ge.SplitVD) else w.vector(op.operands[1])
         length = w.node("Gather", w.node("Shape", x), w.ints(axis))
-        rest = w.node(
-            "Mul", w.node("Sub", length, w.ints(sum(given))), w.ints([n == -1 for n in given])
-        )
-        pieces = w.nodes("Split", count, x, w.node("Add", w.ints(given), rest), axis=axis)
+        others = w.node("Add", w.node("ReduceSum", given), w.ints(1))
+        rest = w.node("Sub", length, others)
+        filled = w.node("Where", w.node("Equal", given, w.ints(-1)), rest, given)
+        pieces = w.nodes("Split", count, x, filled, axis=axis)
     if not op.drops_axis:
         return pieces
     pairs = zip(pieces, op.y, strict=True)

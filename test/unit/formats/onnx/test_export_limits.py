@@ -100,3 +100,21 @@ def test_a_slope_finds_its_axis_when_the_width_is_dynamic(width, slopes):
     model = ge_mlir.to_onnx(module_of(type, type, body))
     (found,) = judge.run(model, {"x": -np.ones((1, 2, width), np.float32)})
     assert (-found[0]).tolist() == slopes
+
+
+def test_floor_division_does_not_overflow_on_the_way():
+    body = f"""%k = ge.Const dense<[3, -2, -2]> : {T} %y = ge.FloorDiv(%x, %k) : ({T}, {T})"""
+    x = np.array([-(2**31), 2**31 - 1, -4], np.int32)
+    (found,) = judge.run(ge_mlir.to_onnx(module_of(T, T, body)), {"x": x})
+    assert found.tolist() == [-(2**31) // 3, (2**31 - 1) // -2, 2]
+
+
+@pytest.mark.parametrize(("sizes", "last"), [([1, 0, -1], [2, 3, 4]), ([-1, 2, 1], [4])])
+def test_a_computed_size_of_a_piece_may_stand_for_the_rest(sizes, last):
+    piece = "tensor<?xi32>"
+    body = f"""{AXIS} %v = ge.Const dense<[1, 2, 3, 4]> : tensor<4xi32>
+        %a, %b, %c = ge.SplitV(%v, %x, %k) {{num_split = 3}}
+          : (tensor<4xi32>, {T}, tensor<i32>) -> ({piece}, {piece}, {piece})
+        %y = ge.Identity(%c) : ({piece})"""
+    model = ge_mlir.to_onnx(module_of(T, piece, body))
+    assert judge.run(model, {"x": np.array(sizes, np.int32)})[0].tolist() == last
