@@ -25,10 +25,10 @@ class GraphMaker:
         self.input = Tensor("x", shape)
         self.pool = [self.input]
 
-    def model(self):
+    def model(self, length=14):
         motifs = [getattr(self, name) for name in dir(self) if name.startswith("motif_")]
         favourites = [self.pick(motifs) for _ in range(5)]
-        for _ in range(14):
+        for _ in range(length):
             x = self.pool[-1] if self.chance(0.8) else self.pick(self.pool)
             y = self.pick(favourites if self.chance(0.6) else motifs)(x)
             if y is not None and prod(y.shape) < 5000:

@@ -1,0 +1,149 @@
+"""The graph fuzzer: a quick run, what it reaches, and that it would notice a fault."""
+
+import os
+from collections import Counter
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from fuzz_graphs import campaign
+from fuzz_graphs.case import Case
+from fuzz_graphs.generate import generate
+from fuzz_graphs.judges import AGREED, EXCUSED, FAULT, Verdict, verdict_of
+from fuzz_graphs.rounding import rounding_explains
+
+import ge_mlir
+from ge_mlir.analysis.groups import anchors
+from ge_mlir.backends.cpu import lower
+from ge_mlir.backends.elements import FORMULAS
+from ge_mlir.backends.rules.reductions import REDUCTIONS
+from ge_mlir.dialects import ge
+from ge_mlir.driver.pipeline import Instrument, run_pipeline
+from ge_mlir.driver.stage_passes import FuseGroups
+from ge_mlir.support.dtypes import DType
+from ge_mlir.transforms.optimize import Optimize
+from ge_mlir.transforms.prepare import PrepareForKernels
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+# No one result is right for a random op, an Opaque has no definition, and a Composite is its
+# definition in the other ops, which ONNX's node tests run. Lower-case ops are the compiler's own.
+EXEMPT = (ge.Random, ge.ForeignNode)
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return [generate(seed) for seed in range(420)]
+
+
+@pytest.mark.parametrize("first", range(0, 90, 30))
+def test_a_quick_run_finds_no_fault(first):
+    counts = Counter()
+    for seed in range(first, first + 30):
+        for name, verdict in campaign.judge_seed(seed * 7).items():
+            assert verdict.kind != FAULT, (seed * 7, name, verdict.reason)
+            counts[name] += verdict.kind == AGREED
+    assert min(counts["onnxruntime"], counts["optimized"]) > 15
+    assert min(counts["native"], counts["text"]) > 27
+
+
+def test_every_op_and_type_is_drawn(cases):
+    modelled = {op for op in ge.GE.operations if not op.name.islower()}
+    drawn = {type(op) for case in cases for op in case.module.walk()}
+    assert {op for op in modelled if not issubclass(op, EXEMPT)} - drawn == set()
+    inputs = [x for case in cases for x in case.inputs]
+    assert {DType.from_numpy(x.dtype) for x in inputs} == set(DType)
+    assert {x.ndim for x in inputs if x.size == 0} >= {1, 2, 3}
+    floats = np.concatenate([x.ravel() for x in inputs if x.dtype == np.float32])
+    assert np.isnan(floats).any() and np.isposinf(floats).any() and np.isneginf(floats).any()
+
+
+def test_a_seed_always_gives_the_same_graph(cases):
+    for seed in range(0, 60, 3):
+        again = generate(seed)
+        assert ge_mlir.to_mlir(again.module) == ge_mlir.to_mlir(cases[seed].module)
+        assert [x.tobytes() for x in again.inputs] == [x.tobytes() for x in cases[seed].inputs]
+
+
+class Firings(Instrument):
+    def __init__(self):
+        self.ran, self.fired, self.leaking = set(), set(), set()
+
+    @contextmanager
+    def around(self, run):
+        yield
+        self.ran.add(run.pass_.name)
+        if run.changed:
+            self.fired.add(run.pass_.name)
+            # A reader that was built and dropped would keep dead ops alive.
+            ops = set(run.module.walk())
+            if any(use.operation not in ops for op in ops for x in op.results for use in x.uses):
+                self.leaking.add(run.pass_.name)
+
+
+def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
+    firings, groups = Firings(), []
+    for case in cases:
+        run_pipeline(case.module.clone(), [Optimize()], [firings])
+        if all(ge.spec_of(argument).is_static for argument in case.block.args):
+            passes = [Optimize(goal="compile"), PrepareForKernels(), FuseGroups()]
+            run_pipeline(module := case.module.clone(), passes, [firings])
+            groups += [anchors(op) for op in module.walk() if isinstance(op, ge.FusionGroup)]
+    assert firings.ran - firings.fired == {"inline-calls"}
+    assert firings.leaking == set()
+    assert {len(group) for group in groups} >= {0, 1, 3}  # a map, an anchor, and attention
+    scheduled = {*lower.SCHEDULES.others._rules, *REDUCTIONS._rules}
+    reached = {cls for group in groups for anchor in group for cls in type(anchor).__mro__}
+    assert scheduled - reached == {ge.GlobalAveragePool}  # it is spelt as a ReduceMean first
+
+    waiting = {"depthwise", "lower_winograd", "lower_product"}
+    for name in waiting:
+        monkeypatch.setattr(lower, name, noting(waiting, name, getattr(lower, name)))
+    for case in cases:
+        if waiting and any(isinstance(op, ge.Conv2D) for op in case.module.walk()):
+            verdict_of("generic", case)
+    assert waiting == set()
+
+
+def noting(waiting, name, function):
+    return lambda *arguments: waiting.discard(name) or function(*arguments)
+
+
+def case_of(body, x):
+    type = f"tensor<{x.size}xf32>"
+    lines = [f"%{line} : ({', '.join([type] * (line.count('%')))}) -> {type}" for line in body]
+    text = f"func.func @main(%x: {type}) -> {type} {{ {' '.join(lines)} func.return %y : {type} }}"
+    return Case(ge_mlir.parse(f"module attributes {{onnx.opset = 21}} {{ {text} }}"), [x])
+
+
+def test_a_wrong_kernel_is_found_shrunk_and_saved(monkeypatch, tmp_path):
+    body = ["a = ge.Tanh(%x)", "b = ge.Abs(%a)", "c = ge.Add(%b, %x)", "y = ge.Sin(%c)"]
+    case = case_of(body, np.array([-1, 2, np.nan], np.float32))
+    monkeypatch.setattr(campaign, "generate", lambda _: case)
+    monkeypatch.setitem(FORMULAS._rules, ge.Abs, (lambda _, x: x, None))
+    verdicts = campaign.judge_seed(0, tmp_path)
+    assert [name for name, verdict in verdicts.items() if verdict.kind != AGREED] == ["native"]
+    saved = Case.load(tmp_path / "0-native.mlir")
+    assert [op.name for op, *_ in saved.steps] == ["ge.Abs"]
+    assert verdict_of("native", saved).kind == FAULT
+
+
+def test_rounding_excuses_only_the_elements_that_it_can_move():
+    case = case_of(["a = ge.Sqrt(%x)", "y = ge.Floor(%a)"], np.array([9, 11], np.float32))
+    assert rounding_explains(case, [np.array([2, 3], np.float32)])
+    assert not rounding_explains(case, [np.array([3, 2], np.float32)])
+
+
+def test_onnxruntime_is_excused_only_for_the_op_that_departs(monkeypatch):
+    body, x = ["a = ge.Hardmax(%x)", "y = ge.Abs(%a)"], np.array([np.nan], np.float32)
+    assert verdict_of("onnxruntime", case_of(body, x)).kind == EXCUSED
+    monkeypatch.setattr(ge.Abs, "evaluate", lambda _, x: x + 1)
+    assert verdict_of("onnxruntime", case_of(body, x)).kind == FAULT
+
+
+def test_a_dead_worker_is_a_fault_and_the_run_goes_on(monkeypatch, tmp_path, capsys):
+    agreed = {"text": Verdict(AGREED)}
+    monkeypatch.setattr(campaign, "judge_seed", lambda seed, *_: agreed if seed else os._exit(1))
+    assert campaign.run(range(3), tmp_path) == 1
+    printed = capsys.readouterr().out
+    assert "seed 0, worker: it died or hung" in printed and "2 agreed" in printed

@@ -1,0 +1,38 @@
+"""Run random graphs in every way that ge-mlir has, and save those that go wrong, shrunk."""
+
+import argparse
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path[:1] = [str(ROOT / "tools"), str(ROOT / "test")]
+
+from fuzz_graphs import campaign  # noqa: E402
+from fuzz_graphs.case import Case  # noqa: E402
+from fuzz_graphs.judges import FAULT, JUDGES, verdict_of  # noqa: E402
+
+
+def replay(path):
+    case = Case.load(path)
+    verdicts = {name: verdict_of(name, case) for name in JUDGES}
+    for name, (kind, reason) in verdicts.items():
+        print(f"{name:12}{kind} {reason}")
+    return any(verdict.kind == FAULT for verdict in verdicts.values())
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="fuzz_graphs", description=__doc__)
+    parser.add_argument("--count", type=int, default=1000, help="how many graphs")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first graph")
+    parser.add_argument("-o", type=Path, default=Path("build/fuzz"), help="where faults are saved")
+    parser.add_argument("--judges", nargs="+", choices=JUDGES, help="ask these about every graph")
+    parser.add_argument("--replay", type=Path, metavar="FILE.mlir", help="judge a saved graph")
+    arguments = parser.parse_args()
+    if arguments.replay:
+        return replay(arguments.replay)
+    seeds = range(arguments.seed, arguments.seed + arguments.count)
+    return campaign.run(seeds, arguments.o, arguments.judges) > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,103 @@
+"""Telling a wrong result from one that rounding explains.
+
+Floor, a cancelling sum or a division by almost nothing can turn the last bit of one value into any
+difference at all. So the graph is evaluated again with noise in the last bits of what is inexact,
+and an element may be as far off as that moves it. Every other element keeps the usual tolerance.
+"""
+
+import ml_dtypes
+import numpy as np
+
+from ge_mlir import GeError
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import FusionKind
+from ge_mlir.dialects.ge.regions import run_block
+from ge_mlir.support.compare import TOLERANCES
+from ge_mlir.support.dtypes import DType
+
+TRIALS = 24
+ULPS = 2
+_MOVES = (FusionKind.VIEW, FusionKind.INJECTIVE)
+SUMS = (FusionKind.REDUCTION, FusionKind.CONTRACTION)
+_CHOOSING = (ge.Maximum, ge.Minimum, ge.ClipByValue, ge.Relu, ge.Relu6, ge.MaxPoolLike)
+_CHOOSING += (ge.ReduceMax, ge.ReduceMin, ge.TopKV2, ge.Sign)
+_WITH_TAILS = (ge.Sigmoid, ge.GeluLike, ge.FastGelu, ge.Swish, ge.Mish, ge.Softplus)
+_EXACT = (ge.Const, ge.Neg, ge.Abs, ge.Cast, ge.Select, ge.SelectV2, ge.MaskedFill, ge.FillLike)
+_EXACT += (ge.Fill, ge.OneHot, ge.ArgExtreme, ge.ConcatLike, ge.SplitLike, ge.Pack, ge.NonZero)
+
+
+def is_float(array):
+    return DType.from_numpy(array.dtype).is_float
+
+
+def _shaken(rng, array):
+    if not is_float(array):
+        return array
+    noise = rng.uniform(-ULPS, ULPS, array.shape) * float(ml_dtypes.finfo(array.dtype).eps)
+    return np.asarray(np.asarray(array, np.float64) * (1 + noise)).astype(array.dtype)
+
+
+def _tail_shaken(rng, x, y):
+    """Runtimes compute 1 + tanh(x) and the like, whose error is relative to the 1."""
+    wide, eps = np.asarray(y, np.float64), np.finfo("d" if y.itemsize == 8 else "f").eps
+    error = ULPS * eps * np.nan_to_num(abs(np.asarray(x, np.float64)), posinf=0)
+    noise = rng.uniform(-1, 1, y.shape) * error
+    return np.where((abs(wide) < error) & rng.choice([False, True]), 0, wide + noise).astype(
+        y.dtype
+    )
+
+
+def _either_zero(rng, array):
+    """ONNX does not say whether max(0, -0), or a sum of -0, is 0 or -0."""
+    if not is_float(array):
+        return array
+    return np.where((array == 0) & (rng.random(array.shape) < 0.5), -array, array)
+
+
+def _noisy_outputs(case, rng):
+    def run(op, operands):
+        if isinstance(op, _CHOOSING):
+            return [_either_zero(rng, y) for y in op.run(operands)]
+        if isinstance(op, _EXACT) or op.kind in _MOVES:
+            return op.run(operands)
+        if isinstance(op, ge.FloorDiv):
+            return op.run([_shaken(rng, operands[0]), operands[1]])
+        if op.is_stepped:
+            return op.run(operands)
+        if isinstance(op, _WITH_TAILS):
+            return [_shaken(rng, _tail_shaken(rng, *operands, *op.run(operands)))]
+        if op.kind in SUMS or op.regions or isinstance(op, ge.Variadic | ge.Cumulative | ge.Einsum):
+            results = op.run([_shaken(rng, x) for x in operands])
+            return [_either_zero(rng, _shaken(rng, y)) for y in results]
+        return [_shaken(rng, y) for y in op.run(operands)]
+
+    return run_block(case.block, case.inputs, run)
+
+
+def _gaps(found, expected):
+    ours, theirs = np.asarray(found, np.float64), np.asarray(expected, np.float64)
+    is_same = (found == expected) | (np.isnan(ours) & np.isnan(theirs))
+    if not is_float(expected):
+        return np.where(is_same, 0, np.inf)
+    return np.where(is_same, 0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf))
+
+
+def rounding_explains(case, outputs):
+    rng, spreads = np.random.default_rng(0), [np.zeros(y.shape) for y in case.expected]
+    for _ in range(TRIALS):
+        try:
+            noisy = _noisy_outputs(case, rng)
+        except GeError:  # the noise made a divisor 0, or an index too large
+            continue
+        for index, (y, expected) in enumerate(zip(noisy, case.expected, strict=True)):
+            gaps = _gaps(y, expected) if y.shape == expected.shape else np.inf
+            spreads[index] = np.maximum(spreads[index], gaps)
+    for found, expected, spread in zip(outputs, case.expected, spreads, strict=True):
+        if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+            return False
+        wide = np.asarray(expected, np.float64)
+        largest = abs(wide[np.isfinite(wide)]).max(initial=0)
+        allowed = TOLERANCES.get(DType.from_numpy(expected.dtype), 0) * largest + 2 * spread
+        if (_gaps(found, expected) > allowed).any():
+            return False
+    return True
