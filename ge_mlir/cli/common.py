@@ -45,8 +45,7 @@ def new_parser(command: str, description: str, **options: Any) -> argparse.Argum
 def run_command(command: str, body: Callable[[], int]) -> int:
     """The exit status of `body`, or of the error that stops it."""
     atexit.register(gc.freeze)  # or the interpreter would walk all the IR as it exits
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not hold every name
+    _prepare_streams()
     reporter = Reporter(lambda diagnostic: show(diagnostic, command))
     try:
         with interruptible(), reporter.active(), rare_collections():
@@ -66,6 +65,21 @@ def run_command(command: str, body: Callable[[], int]) -> int:
     with suppress(OSError):
         show(failure, command)
     return 1
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # the caller has closed it
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not hold every name
+
+
+def print_bytes(data: bytes) -> None:
+    """Under PYTHONUNBUFFERED, one write may take only a part, and raise nothing."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]
 
 
 def _diagnostic_of(error: Exception) -> Diagnostic:

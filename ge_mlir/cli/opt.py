@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verification_errors
-from ge_mlir.cli.common import run_command, show
+from ge_mlir.cli.common import print_bytes, run_command, show
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
@@ -221,7 +221,7 @@ class _Tool:
         else:
             text = "\n// -----\n".join(print_mlir(module, **self.style) for module in modules)
             if path == "-":
-                sys.stdout.buffer.write(text.encode())
+                print_bytes(text.encode())
             else:
                 write_text(path, text)
 

@@ -1,6 +1,7 @@
 """Every command against every kind of bad file, and against files as people have them."""
 
 import codecs
+import io
 import os
 import resource
 import shutil
@@ -326,6 +327,16 @@ def test_a_stdout_that_is_full_closed_or_ascii(capsys, command, arguments):
     os.close(reader)
     assert printing_to(writer) == (141, "")
     assert printing_to("printed", encoding="ascii") == (0, "")
+
+
+def test_an_unbuffered_stdout_on_a_disk_that_fills_midway(capsys):
+    with (
+        Path("printed").open("wb", 0) as raw,
+        redirect_stdout(io.TextIOWrapper(raw)),
+        full_disk(99),
+    ):
+        status, _, errors = caller(capsys, opt)("m.mlir")
+    assert (status, errors) == (1, "<stdout>: error: cannot write: File too large\n")
 
 
 def test_a_fault_of_ours_has_a_traceback_only_on_request(capsys, monkeypatch):

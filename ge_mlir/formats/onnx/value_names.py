@@ -36,7 +36,9 @@ class ValueNames:
 
     def store(self, graph: pb.GraphProto, module: ModuleOp) -> None:
         inner = _intermediates(graph)
-        table = {hint: name for hint, name in self._by_hint.items() if hint != name in inner}
+        table = {
+            hint: name for hint, name in self._by_hint.items() if name in inner and name != hint
+        }
         if table:
             module.attributes[VALUE_NAMES] = packed(json.dumps(table).encode())
 
