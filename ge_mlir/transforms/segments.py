@@ -126,7 +126,7 @@ class _Details:
 
 def _text(attribute: Attribute) -> Hashable:
     if is_dense(attribute):
-        return str(attribute.type), attribute.data.data
+        return str(attribute.type), attribute.data  # a large splat stays unexpanded
     if isinstance(attribute, ge.WeightAttr):
         return attribute.data.size
     if isinstance(attribute, ArrayAttr):
