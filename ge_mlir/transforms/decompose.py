@@ -144,7 +144,8 @@ def _log_of_sum(op: ge.Log) -> SSAValue | None:
     total = op.x.owner
     if not (isinstance(total, ge.ReduceSum) and op.is_plain and op.x.has_one_use()):
         return None
-    return ge.ReduceLogSum(*total.operands, **total.properties).y
+    flags = {"keep_dims": total.keep_dims, "noop_with_empty_axes": total.noop_with_empty_axes}
+    return ge.ReduceLogSum(total.x, total.axes, **flags).y
 
 
 def _prelu(op: ge.PRelu) -> SSAValue | None:

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
+from ge_mlir.analysis.constants import readable_constant
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import channels_last, pad_pairs, permutation, reorder, spatial_axes
+from ge_mlir.support.lazy import np
 from ge_mlir.support.shapes import ceil_div
 from ge_mlir.transforms.shaping import cast_like, ints, padded, reshaped, sliced, transposed
 
@@ -106,11 +108,14 @@ def _phases(size: int, stride: int, dilation: int) -> list[_Phases]:
     return [_Phases(range(offsets[0], offsets[-1] + 1), key) for offsets, key in runs]
 
 
-def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
+def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue | None:
     """A convolution computes, as extra channels, the outputs in a stride that read the same inputs.
 
     So no zeros lie between the inputs, and none in the filters, where they would spread a NaN.
+    A filter that is known not to be finite would meet the zeros around x, and is left to NumPy.
     """
+    if (known := readable_constant(op.filter)) and not np.isfinite(known.array()).all():
+        return None
     layout, axes, groups = op.layout, spatial_axes(op.layout), op.groups
     inner, count = channels_last(layout), len(axes)
     batch, *lengths, channels = reorder(ge.shape_of(op.x), layout, inner)

@@ -111,6 +111,11 @@ def test_a_transposed_convolution_spreads_no_nan(size, stride, dilation, target)
     net.check(y, target=target)
 
 
+def test_an_infinite_filter_of_a_transposed_convolution_meets_no_padding():
+    net, filter = Net(), np.array([[[1, np.inf, 2]]], np.float32)
+    net.check(net.op("ConvTranspose", net.input([1, 1, 4]), filter), is_native=False)
+
+
 @on_both
 @pytest.mark.parametrize(("dtype", "low"), [("f2", -10), ("f4", -18), ("f8", -40)])
 def test_the_logarithm_of_a_sum_near_one_keeps_its_digits(dtype, low, target):
