@@ -18,9 +18,8 @@ from ge_mlir.cli.common import show
 from ge_mlir.cli.compile_options import compile_source, dynamic_note, optimizer, read_source
 from ge_mlir.cli.many_options import warn_of_unused_shapes
 from ge_mlir.dialects.ge.signature import entry_function, input_names
-from ge_mlir.driver.batch import Receipt, SharedJobs, Stamps, imported_files, output_names, stamps
 from ge_mlir.driver.compilation import CompilationResult
-from ge_mlir.driver.executors import open_executor
+from ge_mlir.driver.executors import SharedJobs, open_executor
 from ge_mlir.driver.model_lists import (
     ListedModel,
     Shapes,
@@ -31,6 +30,8 @@ from ge_mlir.driver.model_lists import (
     source_file,
     with_own_shapes,
 )
+from ge_mlir.driver.output_names import output_names
+from ge_mlir.driver.receipts import Receipt, Stamps, imported_files, stamps
 from ge_mlir.driver.tasks import warm_up
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted

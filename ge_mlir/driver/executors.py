@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +20,24 @@ class InProcess(Executor):
         except Exception as error:
             future.set_exception(error)
         return future
+
+
+class SharedJobs(Executor):
+    """Runs a job once however often it is submitted, unless its worker gave no answer."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._futures: dict[Hashable, Future[Any]] = {}
+        self.submitted = 0
+        """How many jobs have gone to the executor."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        key = fn, args, *kwargs.items()
+        known = self._futures.get(key)
+        if known is None or known.cancelled() or (known.done() and known.exception()):
+            self._futures[key] = self._executor.submit(fn, *args, **kwargs)
+            self.submitted += 1
+        return self._futures[key]
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from onnx_models import parse
 
 import ge_mlir
 from ge_mlir.cli import compile
-from ge_mlir.driver.batch import SharedJobs, output_names
+from ge_mlir.driver.executors import SharedJobs
+from ge_mlir.driver.output_names import output_names
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What compiling many models needs beyond compiling one: shared kernels, names and receipts."""
+"""Telling whether a program is up to date, so that compiling many models can be resumed."""
 
 from __future__ import annotations
 
@@ -6,16 +6,13 @@ import json
 import os
 import sys
 import sysconfig
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ge_mlir.driver.fingerprint import source_digest
 from ge_mlir.driver.model_lists import identity
-from ge_mlir.mining.report import model_name
 from ge_mlir.runtime.gem import read_gem
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import file_errors, make_folder, write_text
@@ -24,51 +21,6 @@ Stamps: TypeAlias = dict[str, list[int | str] | None]
 
 _RECEIPTS = ".receipts"
 _GEM_HEADER_BYTES = 64
-
-
-class SharedJobs(Executor):
-    """Runs a job once however often it is submitted, unless its worker gave no answer."""
-
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-        self._futures: dict[Hashable, Future[Any]] = {}
-        self.submitted = 0
-        """How many jobs have gone to the executor."""
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        key = fn, args, *kwargs.items()
-        known = self._futures.get(key)
-        if known is None or known.cancelled() or (known.done() and known.exception()):
-            self._futures[key] = self._executor.submit(fn, *args, **kwargs)
-            self.submitted += 1
-        return self._futures[key]
-
-
-def output_names(paths: Sequence[str]) -> list[str]:
-    """A name for each model's files: its own, with as much more of its path as tells it apart."""
-    choices = [_names_for(path) for path in paths]
-    levels = [0] * len(paths)
-    for _ in range(max(map(len, choices), default=0)):
-        names = [each[level] for each, level in zip(choices, levels, strict=True)]
-        takers = Counter(name.casefold() for name in names)
-        for index, name in enumerate(names):
-            if takers[name.casefold()] > 1:
-                levels[index] = min(levels[index] + 1, len(choices[index]) - 1)
-    taken: dict[str, str] = {}
-    for each, level in zip(choices, levels, strict=True):
-        name = each[level]
-        while name.casefold() in taken:
-            name += "_"
-        taken[name.casefold()] = name
-    return list(taken.values())
-
-
-def _names_for(path: str) -> list[str]:
-    whole = Path(os.path.abspath(path))  # noqa: PTH100
-    _, *folders = whole.parent.parts
-    stem = model_name(path) or "model"
-    names = [stem, "-".join([*folders[-1:], stem]), whole.name]
-    return names + ["-".join([*folders[start:], whole.name]) for start in range(len(folders))[::-1]]
 
 
 class Receipt:
