@@ -9,6 +9,7 @@ from enum import Enum
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+from ge_mlir.runtime.executable import group_name
 from ge_mlir.support.errors import GeError, Location, require
 from ge_mlir.support.files import PathArg
 
@@ -17,14 +18,6 @@ if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
     from ge_mlir.runtime.program import Program
-
-__all__ = [
-    "CompilationContext",
-    "CompilationResult",
-    "CompilationStage",
-    "CompilationStatus",
-    "GroupResult",
-]
 
 
 class CompilationStage(str, Enum):  # noqa: UP042
@@ -112,7 +105,7 @@ class GroupResult:
 
     @property
     def name(self) -> str:
-        return f"fusion_group_{self.index}"
+        return group_name(self.index)
 
     # Printing costs as much as compiling, so these are made when they are first asked for.
 

@@ -42,8 +42,6 @@ from ge_mlir.transforms.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize import Optimize
 from ge_mlir.transforms.prepare import PrepareForKernels
 
-__all__ = ["compile"]
-
 
 def compile(
     module: ModuleOp, context: CompilationContext | None = None, **options: Any

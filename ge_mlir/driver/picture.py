@@ -16,6 +16,7 @@ from ge_mlir.backends.interface import is_kernel
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import node_name
 from ge_mlir.dialects.ge.signature import functions, input_names, output_names, returned
+from ge_mlir.runtime.executable import group_name
 
 PORT = "port"
 """The kind of an input, an output or a loop's argument. An op's kind is its fusion kind."""
@@ -158,7 +159,7 @@ class _Painter:
         return value
 
     def _group(self, group: ge.FusionGroup, frames: tuple[int, ...]) -> None:
-        name = f"fusion_group_{self.numbers[group]}" if group in self.numbers else group.name
+        name = group_name(self.numbers[group]) if group in self.numbers else group.name
         if self._opens_groups:
             self.aliases.update(zip(group.body.block.args, group.operands, strict=True))
             results = self.block(group.body.block, self.frame(frames, name))

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from ge_mlir.driver.compilation import CompilationContext
     from ge_mlir.driver.compiler import GraphRunner
 
-__all__ = ["load_program"]
-
 
 def load_program(path: PathArg, *, emulate: bool = False) -> Program:
     """Open a `.gem` file. It holds machine code, so open only those that you trust.

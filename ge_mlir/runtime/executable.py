@@ -14,6 +14,11 @@ from ge_mlir.support.shapes import Spec
 from ge_mlir.support.weights import Blob
 
 
+def group_name(number: int) -> str:
+    """In messages and pictures, and for its folder in a dump."""
+    return f"fusion_group_{number}"
+
+
 class Port(NamedTuple):
     """An input or an output."""
 
@@ -58,7 +63,7 @@ class Step:
 
     @property
     def label(self) -> str:
-        return f"fusion_group_{self.group} ({self.title})"
+        return f"{group_name(self.group)} ({self.title})"
 
 
 class PackedWeight(NamedTuple):

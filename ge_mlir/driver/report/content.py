@@ -19,6 +19,7 @@ from ge_mlir.driver import picture
 from ge_mlir.driver.compilation import CompilationResult, CompilationStage, GroupResult
 from ge_mlir.driver.summary import Census
 from ge_mlir.formats.mlir.printer import print_mlir
+from ge_mlir.runtime.executable import group_name
 from ge_mlir.support.errors import Diagnostic
 
 _LONG = 400
@@ -103,7 +104,7 @@ class Content:
     @staticmethod
     def _group(number: int, group: ge.FusionGroup) -> dict[str, Any]:
         return {
-            "name": f"fusion_group_{number}",
+            "name": group_name(number),
             "title": group_title(group),
             "kind": picture.group_kind(group),
             "nodes": list(filter(None, map(node_name, members(group)))),
