@@ -22,6 +22,7 @@ config.test_exec_root = (
 upstream = ["/usr/lib/llvm-22/bin"]
 search_path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"], *upstream])
 config.environment["PATH"] = search_path
+config.environment["GE_MLIR_TRACEBACK"] = "1"
 config.environment["ORT_DISABLE_TELEMETRY"] = "1"
 config.environment["GE_MLIR_CACHE_DIR"] = f"{config.test_exec_root}/cache"
 
