@@ -13,14 +13,13 @@ from typing import Any, TypeAlias
 
 from ge_mlir.driver.fingerprint import source_digest
 from ge_mlir.driver.model_lists import identity
-from ge_mlir.runtime.gem import read_gem
+from ge_mlir.runtime.gem import HEADER_BYTES, read_gem
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import file_errors, make_folder, write_text
 
 Stamps: TypeAlias = dict[str, list[int | str] | None]
 
 _RECEIPTS = ".receipts"
-_GEM_HEADER_BYTES = 64
 
 
 class Receipt:
@@ -53,7 +52,7 @@ class Receipt:
 
     def _contents(self, sources: Stamps, note: str) -> dict[str, Any]:
         with self._program.open("rb") as file:
-            header = file.read(_GEM_HEADER_BYTES)
+            header = file.read(HEADER_BYTES)
         return self._request | {"sources": sources, "program": header.hex(), "note": note}
 
 

@@ -33,6 +33,7 @@ FORMAT_VERSION = 1
 
 _MAGIC = b"\x89GEM\r\n\x1a\n"
 _HEADER = struct.Struct("<8sIIQQ32x")
+HEADER_BYTES = _HEADER.size
 _CHUNK_BYTES = 1 << 20
 _EXPECTED = "a program written by ge-compile"
 
