@@ -17,6 +17,7 @@ from onnx import numpy_helper
 
 import ge_mlir
 from ge_mlir import formats
+from ge_mlir.dialects import ge
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -82,6 +83,8 @@ def node_count(graph):
 
 
 def natively(module, feeds):
+    if any(isinstance(op, ge.Random) for op in module.walk()):
+        raise ge_mlir.GeError("a random op has no one right result")
     return ge_mlir.compile(module, jobs=1, cache=False).require_program().run(feeds)
 
 

@@ -134,17 +134,35 @@ def _crops_at_scale_one(op, x, *others):
     return is_kept and op.coordinate_transformation_mode == "tf_crop_and_resize"
 
 
+def _antialiases_nans(op, x, *_):
+    return op.antialias and _is_not_finite(op, x)
+
+
+def _has_sizes_of_unknown_length(op, *_):
+    return op.sizes is not None and not ge.spec_of(op.sizes).is_static
+
+
 _RANKING = ge.Hardmax | ge.ArgExtreme | ge.TopKV2 | ge.ReduceMax | ge.ReduceMin | ge.MaxPoolLike
+_PRODUCTS = ge.MatMulLike | ge.GEMM
 _MEANS = ge.Reduce | ge.GlobalAveragePool | ge.AdaptiveAvgPool2d | ge.Pool
 _CHANNEL_NORMS = ge.GroupNormLike | ge.BatchNormLike
 _NORMS = _CHANNEL_NORMS | ge.LayerNormLike
 
 DEPARTURES = [
     ("ranks a NaN by where it lies", _RANKING, _has_nan),
-    ("fails on an empty product of unsigned integers", ge.MatMulLike, _is_empty_and_unsigned),
+    ("fails on an empty product of unsigned integers", _PRODUCTS, _is_empty_and_unsigned),
     ("gives no empty transposed convolution", ge.ConvTransposeLike, _is_or_gives_empty),
     ("pools -inf to the lowest finite float", ge.MaxPoolLike, lambda op, x: (x == -np.inf).any()),
     ("skips a NaN in a LogSoftmax of float64", ge.LogSoftmaxV2, _is_float64_and_not_finite),
+    ("spreads a NaN along the channels, by a running sum", ge.LRN, _is_not_finite),
+    (
+        "gives a NaN of 16 bits the sign 0",
+        ge.Sign,
+        lambda op, x: x.itemsize == 2 and _has_nan(op, x),
+    ),
+    ("skips neighbours that weigh 0, NaN or not", ge.Resize, _antialiases_nans),
+    ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
+    ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
     ("ignores a bound that is NaN", ge.ClipByValue, lambda op, x, *bounds: _has_nan(op, *bounds)),
     ("fails on no elements, or gives 0", _MEANS | _NORMS, _is_empty),
     ("pads to SAME without dilation, or by less than 0", ge.Windowed, _pads_to_the_same_oddly),
@@ -179,6 +197,8 @@ def departure_in_readers(op, operands, results):
     """The same for an op that onnxruntime gets right alone, but not for the ops after it."""
     if _leaves_float16(op, operands, results):
         return "keeps 32 bits of a float16 that overflows or vanishes"
+    if isinstance(op, ge.NonZero) and operands[0].ndim == 0:
+        return "infers no row for the NonZero of a scalar, and computes one"
     if isinstance(op, ge.Pool) and any(
         slide.ceil_mode and slide.reach(n) < slide.before + n + slide.after
         for slide, n in _slides(op, *operands)

@@ -184,7 +184,8 @@ def _export_clip(w: Writer, op: ge.ClipByValue) -> str:
             return w.node("Clip", x, *(w.scalar(v) if w.constant_of(v) else v for v in (low, high)))
         if (a := w.constant_of(low)) and (b := w.constant_of(high)):
             bounds = float(a.array().item()), float(b.array().item())
-            if all(FLOAT.decode(FLOAT.encode(bound)) == bound for bound in bounds):
+            is_exact = all(FLOAT.decode(FLOAT.encode(bound)) == bound for bound in bounds)
+            if is_exact and bounds[0] <= bounds[1]:  # runtimes refuse crossed bounds here
                 return w.node("Clip", x, min=bounds[0], max=bounds[1])
     return w.node("Min", w.node("Max", x, low), high)
 

@@ -118,3 +118,11 @@ def test_a_computed_size_of_a_piece_may_stand_for_the_rest(sizes, last):
         %y = ge.Identity(%c) : ({piece})"""
     model = ge_mlir.to_onnx(module_of(T, piece, body))
     assert judge.run(model, {"x": np.array(sizes, np.int32)})[0].tolist() == last
+
+
+def test_crossed_bounds_give_the_upper_one_at_an_old_opset():
+    type = "tensor<f32>"
+    body = f"""%a = ge.Const dense<2.0> : {type} %b = ge.Const dense<1.0> : {type}
+        %y = ge.ClipByValue(%x, %a, %b) : ({type}, {type}, {type})"""
+    model = ge_mlir.to_onnx(module_of(type, type, body, 9))
+    assert judge.run(model, {"x": np.array(0, np.float32)})[0] == 1
