@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         default="null",
         help="debug and info say why a pattern did not match; error hides warnings",
     )
-    add("--export_compile_stat", choices="012", default="1", help="0: no fusion_result.json")
+    add("--export_compile_stat", choices=[*"012"], default="1", help="0: no fusion_result.json")
     add_plugin_option(parser)
     for flag in _LIMITED:
         add(f"--{flag}", help=argparse.SUPPRESS)

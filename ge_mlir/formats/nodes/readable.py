@@ -11,7 +11,9 @@ from ge_mlir.formats.nodes.attributes import TensorValue, attributes_of
 from ge_mlir.formats.nodes.enums import DataType
 from ge_mlir.formats.nodes.net import Net
 from ge_mlir.formats.nodes.ports import input_names, input_slots, is_cut, node_type
-from ge_mlir.support.shapes import MAX_RANK
+from ge_mlir.support.weights import UnavailableBlob
+
+_MOST_SHOWN_BYTES = 64
 
 
 def readable(net: Net) -> str:
@@ -50,7 +52,7 @@ def _tensor(net: Net, value: SSAValue) -> str:
 
 def value_text(value: Any) -> str:
     if isinstance(value, TensorValue):
-        if value.blob.size > MAX_RANK:
+        if value.blob.size > _MOST_SHOWN_BYTES or isinstance(value.blob, UnavailableBlob):
             return str(value.spec)
         return f"{value.blob.read().view(value.spec.dtype.numpy).tolist()} : {value.spec}"
     if isinstance(value, str):

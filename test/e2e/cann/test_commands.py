@@ -127,6 +127,7 @@ def test_atc_dumps_and_logs(model, monkeypatch, capsys):
         ("--precision_mode=force_fp16", 2, "cannot honour --precision_mode=force_fp16: "),
         ("--dynamic_batch_size=1,2", 2, "leave the size as -1"),
         ("--input-shape=a:1", 2, "did you mean '--input_shape'?"),
+        ("--export_compile_stat=01", 2, "invalid choice: '01'"),
         ("--framework=1", 1, "expected --framework=5 for an ONNX model"),
         ("--input_shape=a", 1, "expected input shapes such as"),
         ("--input_shape=z:1", 1, "there is no input 'z'"),

@@ -159,6 +159,11 @@ graph {
 """
 
 
+def test_a_dump_without_weights_prints_even_its_small_constants():
+    Path("ge_proto_1.txt").write_bytes(DUMP.replace("200", "2").encode())
+    assert "value: tensor<2xf16>" in str(cann.from_module(ge_mlir.load("ge_proto_1.txt")))
+
+
 def test_a_dump_with_unknown_fields_and_without_weights():
     Path("any name.txt").write_bytes(DUMP.encode())
     module = ge_mlir.load("any name.txt")
