@@ -1,1 +1,1 @@
-"""The commands. Each module's `main` is an entry point."""
+"""The commands. Each has a module with a `main`, which `entry` starts."""

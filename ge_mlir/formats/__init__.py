@@ -33,11 +33,8 @@ def is_torch(path: PathArg) -> bool:
 
 def is_mlir(path: PathArg) -> bool:
     """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
-    return Path(path).suffix.lower() not in (
-        *ONNX_SUFFIXES,
-        *TORCH_SUFFIXES,
-        ".gem",
-    ) and not is_air(path)
+    is_program = Path(path).suffix.lower() == ".gem"
+    return not (is_program or is_onnx(path) or is_torch(path) or is_air(path))
 
 
 def read_model(

@@ -102,11 +102,8 @@ class Spec:
     def reshaped(self, shape: Iterable[Dim] | None) -> Spec:
         """The same elements in another shape."""
         spec = self.with_shape(shape)
-        return (
-            Spec(self.dtype, spec.shape, self.values)
-            if self.values is not None and spec.is_static
-            else spec
-        )
+        keeps_values = self.values is not None and spec.is_static
+        return Spec(self.dtype, spec.shape, self.values) if keeps_values else spec
 
     def dims(self, rank: int, name: str) -> Shape:
         """The dimensions of port `name`, which must have this rank."""
@@ -178,6 +175,16 @@ def sizes_in(spec: Spec, name: str) -> Shape | None:
 
 def unknown_shape(rank: int) -> Shape:
     return tuple(unknown_size() for _ in range(rank))
+
+
+def shape_of_sizes(sizes: Iterable[int]) -> Shape:
+    """From the form that files and users give, where a negative size is an unknown one."""
+    return tuple(unknown_size() if size < 0 else int(size) for size in sizes)
+
+
+def sizes_of_shape(shape: Iterable[Dim]) -> list[int]:
+    """With -1 for each size that is not known."""
+    return [dim if isinstance(dim, int) else -1 for dim in shape]
 
 
 def better_dim(a: Dim, b: Dim) -> Dim:

@@ -11,13 +11,9 @@ from xdsl.ir import Attribute
 from ge_mlir.cann.errors import GraphError, Handle, expect
 from ge_mlir.cann.graph.types import DataType, Format
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
-from ge_mlir.formats.nodes.enums import DATA_TYPES, DTYPES
+from ge_mlir.formats.nodes.enums import DATA_TYPES, DTYPES, UNKNOWN_DIM, UNKNOWN_RANK
 from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import unknown_size
-
-UNKNOWN_DIM = -1
-UNKNOWN_RANK = -2
+from ge_mlir.support.shapes import Spec, shape_of_sizes, sizes_of_shape
 
 
 class Shape(list[int]):
@@ -115,7 +111,7 @@ def type_for(data_type: DataType, shape: Sequence[int] | None) -> Attribute:
         return type_of_spec(Spec(dtype, None))
     if min(shape, default=0) < UNKNOWN_DIM:
         raise GraphError(f"expected sizes of -1 or more, found {list(shape)}")
-    return type_of_spec(Spec(dtype, tuple(unknown_size() if n < 0 else n for n in shape)))
+    return type_of_spec(Spec(dtype, shape_of_sizes(shape)))
 
 
 def describe_type(type: Attribute) -> TensorDesc:
@@ -125,6 +121,5 @@ def describe_type(type: Attribute) -> TensorDesc:
     if not is_modelled(type):
         return TensorDesc([UNKNOWN_RANK], data_type=DataType.DT_UNDEFINED)
     spec = spec_of_type(type)
-    dims = [dim if isinstance(dim, int) else UNKNOWN_DIM for dim in spec.shape or ()]
-    shape = [UNKNOWN_RANK] if spec.shape is None else dims
+    shape = [UNKNOWN_RANK] if spec.shape is None else sizes_of_shape(spec.shape)
     return TensorDesc(shape, data_type=DATA_TYPES[spec.dtype])

@@ -19,8 +19,10 @@ def is_air(path: PathArg) -> bool:
 def is_dump(path: PathArg) -> bool:
     """A `.txt` that is named as GE names its dumps, or that starts as they do."""
     file = Path(path)
-    if file.suffix.lower() != ".txt" or file.name.startswith("ge_proto"):
-        return file.suffix.lower() == ".txt"
+    if file.suffix.lower() != ".txt":
+        return False
+    if file.name.startswith("ge_proto"):
+        return True
     with suppress(OSError):
         if file.is_file():
             with file.open("rb") as stream:

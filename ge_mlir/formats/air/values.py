@@ -10,17 +10,15 @@ from ge_mlir.dialects.ge.opaque import OpaqueType
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
 from ge_mlir.formats.air.schema import FILE_TYPES, LIST_FIELDS, Message
 from ge_mlir.formats.nodes.attributes import TensorValue
-from ge_mlir.formats.nodes.enums import DATA_TYPES, DTYPES, DataType
+from ge_mlir.formats.nodes.enums import DATA_TYPES, DTYPES, UNKNOWN_RANK, DataType
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import unknown_size
+from ge_mlir.support.shapes import Spec, shape_of_sizes, sizes_of_shape
 from ge_mlir.support.weights import ComputedBlob, UnavailableBlob
 
 RESIDUE = "ge.air_residue"
 """On an opaque node: its subgraphs, and the attributes that the IR has no form for, in hex."""
 
-_UNKNOWN_RANK = -2
 _FIELDS = {DataType: "dt", bool: "b", int: "i", float: "f", str: "s", TensorValue: "t"}
 
 
@@ -34,22 +32,20 @@ def read_type(desc: Message, *, scalars: bool) -> Attribute:
     data_type, dims = data_type_of(desc.dtype), list(desc.shape.dim)
     if data_type not in DTYPES:
         return OpaqueType("" if data_type is DataType.DT_UNDEFINED else data_type.name)
-    if _UNKNOWN_RANK in dims or not (dims or scalars):
+    if UNKNOWN_RANK in dims or not (dims or scalars):
         return type_of_spec(Spec(DTYPES[data_type], None))
-    return type_of_spec(
-        Spec(DTYPES[data_type], tuple(unknown_size() if n < 0 else n for n in dims))
-    )
+    return type_of_spec(Spec(DTYPES[data_type], shape_of_sizes(dims)))
 
 
 def write_type(desc: Message, type: Attribute) -> None:
     data_type, dims = DataType.DT_FLOAT, []
     if is_modelled(type):
         spec = spec_of_type(type)
-        sizes = [dim if isinstance(dim, int) else -1 for dim in spec.shape or ()]
-        data_type, dims = DATA_TYPES[spec.dtype], [_UNKNOWN_RANK] if spec.shape is None else sizes
+        data_type = DATA_TYPES[spec.dtype]
+        dims = [UNKNOWN_RANK] if spec.shape is None else sizes_of_shape(spec.shape)
     elif type != UNTYPED:
         name = type.data if isinstance(type, OpaqueType) else ""
-        data_type, dims = DataType.__members__.get(name, DataType.DT_UNDEFINED), [_UNKNOWN_RANK]
+        data_type, dims = DataType.__members__.get(name, DataType.DT_UNDEFINED), [UNKNOWN_RANK]
     desc.dtype = FILE_TYPES.index(data_type)
     desc.shape.SetInParent()
     desc.shape.dim.extend(dims)

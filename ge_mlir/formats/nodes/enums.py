@@ -1,10 +1,13 @@
-"""GE's numbering of element types and formats."""
+"""GE's numbering of element types, formats and unknown sizes."""
 
 from __future__ import annotations
 
 from enum import IntEnum
 
 from ge_mlir.support.dtypes import DType
+
+UNKNOWN_DIM, UNKNOWN_RANK = -1, -2
+"""Among the sizes of a descriptor."""
 
 
 class DataType(IntEnum):

@@ -51,7 +51,7 @@ def arrange(net: Net) -> None:
     for op in net.stale:
         if op in net and any(map(is_cut, op.operands)):
             _drop_cut_edges(net, op)
-    order = sorted_ops(net)
+    order = _sorted_ops(net)
     if order != list(net.block.ops):
         for op in order:
             op.detach()
@@ -108,7 +108,7 @@ def _drop_cut_edges(net: Net, op: Operation) -> None:
         set_slot(op, port, None)
 
 
-def sorted_ops(net: Net) -> list[Operation]:
+def _sorted_ops(net: Net) -> list[Operation]:
     """The ops of the block, each after its sources and otherwise in the order that they have."""
     order: dict[Operation, None] = {}
     for root in net.block.ops:

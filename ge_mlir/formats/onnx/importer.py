@@ -26,7 +26,7 @@ from ge_mlir.formats.onnx.tensors import (
     spec_of_proto,
 )
 from ge_mlir.support.errors import require
-from ge_mlir.support.shapes import Spec
+from ge_mlir.support.shapes import Spec, sizes_of_shape
 
 
 def import_model(
@@ -115,7 +115,7 @@ def _output_attrs(info: pb.ValueInfoProto, value: SSAValue, model: Model) -> dic
 
 
 def _sizes(spec: Spec) -> list[int] | None:
-    return None if spec.shape is None else [d if isinstance(d, int) else -1 for d in spec.shape]
+    return None if spec.shape is None else sizes_of_shape(spec.shape)
 
 
 def _common_attrs(info: pb.ValueInfoProto) -> dict[str, Attribute]:

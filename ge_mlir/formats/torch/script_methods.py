@@ -19,8 +19,7 @@ from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.support.inputs import check_input_names, dtype_given
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import Spec, unknown_shape
-from ge_mlir.support.symbolic import unknown_size
+from ge_mlir.support.shapes import Spec, shape_of_sizes, unknown_shape
 
 _NUMBERS = {"int": DType.I64, "float": DType.F64, "bool": DType.BOOL}
 
@@ -89,9 +88,7 @@ def from_shapes(
         if type == "Tensor" and name in shapes:
             guess = DType.I64 if name in indices else DType.F32
             dtype = dtype_given(shapes[name]) or (spec.dtype if spec else guess)
-            arguments[name] = Spec(
-                dtype, tuple(unknown_size() if n < 0 else int(n) for n in shapes[name])
-            )
+            arguments[name] = Spec(dtype, shape_of_sizes(shapes[name]))
         elif spec is not None:
             arguments[name] = spec
         elif parameter.default is not ...:
