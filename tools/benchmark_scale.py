@@ -2,7 +2,7 @@
 """How time and memory grow with a model's size, and whether anything leaks.
 
 Each size runs in a process of its own. Times are CPU seconds, the least of the repeats; memory is
-the growth of the peak resident size over that of a process which has handled a tiny graph.
+the peak resident size, less what the process held before. A missed bound gives exit status 1.
 """
 
 import argparse
@@ -72,21 +72,26 @@ def steps(text):
     marks.append(time.process_time())
     ge_mlir.run_passes(module, "fuse-groups")
     marks.append(time.process_time())
-    ge_mlir.to_mlir(module)
-    return np.diff([*marks, time.process_time()]).tolist()
+    printed = ge_mlir.to_mlir(module)
+    seconds = np.diff([*marks, time.process_time()]).tolist()
+    # A pass that gave up on a large graph would look linear.
+    assert "ge.Identity" not in printed and printed.count("ge.Relu") != 1
+    assert printed.count("ge.fusion_group") >= printed.count("ge.Tanh") > 0
+    return seconds
 
 
 def measure_growth(kind, count):
     make = {"layers": layers, "concat": concat}[kind]
     steps(make(10))
-    before = status_mib("VmHWM")
-    return [*steps(make(int(count))), status_mib("VmHWM") - before]
+    text, before = make(int(count)), status_mib("VmRSS")
+    return [*steps(text), status_mib("VmHWM") - before]
 
 
 def measure_large(source, target):
     from ge_mlir.cli.opt import main
 
     assert main([source, "--optimize", "--quiet", "-o", target]) == 0
+    assert "ge.Mul" not in ge_mlir.to_mlir(ge_mlir.load(target))
     return status_mib("VmHWM")
 
 
@@ -107,8 +112,12 @@ def measure_cycles(path, count):
     held, count = [], int(count)
     for cycle in range(1, count + 1):
         rows = 1 + cycle % 5
-        result = ge_mlir.compile(ge_mlir.load(path, {"x": (rows, 64)}), jobs=1, cache=False)
-        result.require_program().run([np.ones((rows, 64), np.float32)])
+        folder, feed = Path(path).parent, [np.ones((rows, 64), np.float32)]
+        cache = cycle % 2 == 0 and folder / "cache"
+        result = ge_mlir.compile(ge_mlir.load(path, {"x": (rows, 64)}), cache=cache)
+        result.require_program().run(feed)
+        result.program.save(folder / "small.gem")
+        ge_mlir.load_program(folder / "small.gem").run(feed)
         if cycle in (count // 10, count // 2, count):
             del result
             gc.collect()
@@ -169,6 +178,7 @@ def write_network(path, width, depth):
 
 
 def report_growth(options, _):
+    ratios = []
     print(
         "| Graph | size |",
         *(f"{step}, s |" for step in STEPS),
@@ -182,20 +192,26 @@ def report_growth(options, _):
             rows.append(np.array([*seconds, sum(seconds), memory]))
             print(f"| {kind} | {count:,} |", *(f"{x:.2f} |" for x in rows[-1]), flush=True)
         print(f"| {kind} | ratio |", *(f"{x:.1f} |" for x in rows[1] / rows[0]))
+        ratios += [*(rows[1] / rows[0])]
+    return max(ratios) <= 13
 
 
 def report_large(_, folder):
     size = write_network(folder / "large.onnx", 4096, 36)
     peak = in_new_process(measure_large, folder / "large.onnx", folder / "out.onnx")
     print(f"Optimising {size:.0f} MiB takes {peak:.0f} MiB, which is {peak / size:.2f} of it.")
+    return peak < size / 4
 
 
 def report_cycles(options, folder):
     write_network(folder / "small.onnx", 64, 2)
     print("| Cycles | resident MiB | malloc KiB | Python blocks | mappings | files | threads |")
     print("|---" * 7 + "|")
-    for row in in_new_process(measure_cycles, folder / "small.onnx", options.cycles):
+    rows = in_new_process(measure_cycles, folder / "small.onnx", options.cycles)
+    for row in rows:
         print("|", *(f"{x:,} |" for x in row))
+    cycles, _, kib, blocks, *handles = np.subtract(rows[-1], rows[-2])
+    return kib * 1024 < 32 * cycles and blocks < cycles / 2 and not any(handles)
 
 
 def main():
@@ -207,12 +223,13 @@ def main():
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--cycles", type=int, default=1000)
     options = parser.parse_args()
+    missed = []
     for part in options.parts:
         with tempfile.TemporaryDirectory() as folder:
-            reports[part](options, Path(folder))
+            missed += [] if reports[part](options, Path(folder)) else [part]
         print()
-    return None
+    return f"missed: {', '.join(missed)}" if missed else None
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -27,6 +27,7 @@ from ge_mlir.mining.trace import Match, Trace
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted
+from ge_mlir.support.file_kinds import MODEL_SUFFIXES
 from ge_mlir.support.files import atomic_write, file_errors
 
 _COMMAND = "ge-mine"
@@ -141,6 +142,8 @@ def _refuse_to_replace(inputs: Iterable[Path], options: argparse.Namespace) -> N
         path = os.path.realpath(output)
         if path in taken and (Path(path).is_file() or not Path(path).exists()):
             raise GeError(f"this output is also {taken[path]}", Location(output))
+        if Path(output).suffix.lower() in (*MODEL_SUFFIXES, ".gem"):
+            raise GeError("this output is named like a model, and would be text", Location(output))
         taken[path] = "the other output"
 
 

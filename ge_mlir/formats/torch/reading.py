@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from ge_mlir.formats.torch import script_methods
+from ge_mlir.formats.torch.archives import Archive
 from ge_mlir.formats.torch.rules.indexing import FloatIndices
 from ge_mlir.formats.torch.script_graph import Method, method_of
 from ge_mlir.formats.torch.script_methods import Arguments, import_method
@@ -138,8 +139,17 @@ def _module(
 
 
 def read_torch(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
-    """A `.pt`, `.pt2` or `.tsir` file. Nothing else holds its weights, so they are not copied."""
-    weights = Weights(copies=False)
+    """A `.pt`, `.pt2` or `.tsir` file."""
+    try:
+        return _read(path, shapes, entry)
+    except GeError as error:
+        if error.location.file not in ("", str(path)):  # a line of the Python that it came from
+            error.message = f"in '{path}': {error.message}"
+        raise
+
+
+def _read(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
+    weights = Weights(copies=False)  # nothing else holds them
     if Path(path).suffix.lower() == ".tsir":
         source, methods = None, {"main": read_method(read_text(path), str(path))}
     elif isinstance(source := _load(path), torch.export.ExportedProgram):
@@ -169,11 +179,14 @@ def _load(path: PathArg) -> Any:
     with file_errors(path, "read the file"), Path(path).open("rb") as file:
         head = file.read(HEAD_BYTES)
         check_binary_head(head, expected)
-        names = _names_in(file) if head.startswith(b"PK") else []
+        names = (archive := Archive(file)).records
         if "constants.pkl" in names:
+            archive.check_sums()
+            archive.check_storages()
             is_traced = "traced_inputs.pkl" in names
             return _loaded(lambda: torch.jit.load(file, "cpu", _restore_shapes=is_traced), file)
         if "archive_format" in names or "serialized_exported_program.json" in names:
+            archive.check_sums()
             return _loaded(lambda: torch.export.load(file), file)
     if "data.pkl" in names or head.startswith(b"\x80"):
         raise GeError(
@@ -182,21 +195,25 @@ def _load(path: PathArg) -> Any:
     raise GeError(f"expected {expected}, found a file that is damaged or of another kind")
 
 
-def _names_in(file: Any) -> list[str]:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return [name.split("/", 1)[-1] for name in archive.namelist()]
-    except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError):
-        return []
-
-
 def _loaded(load: Callable[[], Any], file: Any) -> Any:
+    causes: list[BaseException] = []
+
+    def keep_cause(record: logging.LogRecord) -> bool:
+        """`torch.export.load` logs the real error with its traceback, and raises another."""
+        cause = record.exc_info and record.exc_info[1]
+        causes.extend([cause] if cause else [])
+        return not cause
+
     file.seek(0)
+    (log := logging.getLogger("torch.export")).addFilter(keep_cause)
     try:
         with _without_deprecations():
             return load()
     except MemoryError:
         raise
     except Exception as error:  # torch's readers raise whatever a damaged file leads them to
-        reason = str(error).strip().partition("\n")[0]
-        raise GeError(f"torch cannot load the file: {reason or type(error).__name__}") from None
+        cause = causes[0] if causes else error
+        reason = str(cause).strip().partition("\n")[0]
+        raise GeError(f"torch cannot load the file: {reason or type(cause).__name__}") from None
+    finally:
+        log.removeFilter(keep_cause)

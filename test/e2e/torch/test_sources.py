@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 from typing import NamedTuple
 
 import numpy as np
@@ -340,6 +341,56 @@ def test_bad_files(write, message, tmp_path):
     with pytest.raises(ge_mlir.GeError, match=message) as caught:
         ge_mlir.load(path)
     assert caught.value.location.file == str(path)
+
+
+def rewritten(path, change):
+    """The same zip file, with its largest record of weights changed and a checksum to match."""
+    with zipfile.ZipFile(path) as archive:
+        records = {name: archive.read(name) for name in archive.namelist()}
+    weights = next(name for name, data in records.items() if len(data) == 800)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in records.items():
+            if (data := change(data) if name == weights else data) is not None:
+                archive.writestr(name, data)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda data: data[:100], lambda _: None], ids=["short", "missing"]
+)
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("m.pt", "are short: expected 800 bytes"),
+        ("m.pt2", "torch cannot load the file: (?!We ran)"),
+    ],
+)
+def test_short_weights(name, message, change, tmp_path, capfd):
+    source = trace(Coder(), X) if name == "m.pt" else torch.export.export(Coder(), (X,))
+    rewritten(path := saved(tmp_path / name, source), change)
+    with pytest.raises(ge_mlir.GeError, match=message):
+        ge_mlir.load(path)
+    assert "Traceback" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["m.pt", "m.pt2"])
+def test_one_damaged_byte_of_a_weight(name, tmp_path):
+    model = Coder()
+    saved(
+        path := tmp_path / name,
+        trace(model, X) if name == "m.pt" else torch.export.export(model, (X,)),
+    )
+    data = bytearray(path.read_bytes())
+    data[data.index(model.layer.weight.detach().numpy().tobytes()) + 3] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(ge_mlir.GeError, match="fails its checksum"):
+        ge_mlir.load(path)
+
+
+def test_an_error_at_a_line_of_python_names_the_file(tmp_path):
+    with pytest.raises(
+        ge_mlir.GeError, match=r"test_sources\.py:\d+:1: error: in '.*m\.pt': aten::linear"
+    ):
+        ge_mlir.load(saved(tmp_path / "m.pt", trace(Coder(), X)), {"x": (2, 3)})
 
 
 def test_torch_files_are_not_written(tmp_path):

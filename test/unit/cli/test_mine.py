@@ -253,3 +253,12 @@ def test_names_and_samples_need_no_heavy_import(call):
         "assert not {'torch', 'xdsl', 'onnx', 'numpy', 'distributed'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_no_output_replaces_another_model(tmp_path, capsys):
+    from ge_mlir.cli.mine import main
+
+    (tmp_path / "op_names.txt").write_text("relu\n")
+    (other := tmp_path / "other.onnx").write_text("kept")
+    assert main(["--models", str(tmp_path), "--output-json", str(other)]) == 1
+    assert "is named like a model" in capsys.readouterr().err and other.read_text() == "kept"
