@@ -134,6 +134,10 @@ def _crops_at_scale_one(op, x, *others):
     return is_kept and op.coordinate_transformation_mode == "tf_crop_and_resize"
 
 
+def _scatters_nan_by_rank(op, *operands):
+    return op.reduction in ("max", "min") and _has_nan(op, *operands)
+
+
 def _antialiases_nans(op, x, *_):
     return op.antialias and _is_not_finite(op, x)
 
@@ -163,6 +167,7 @@ DEPARTURES = [
     ("skips neighbours that weigh 0, NaN or not", ge.Resize, _antialiases_nans),
     ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
     ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
+    ("drops a NaN that it scatters by max or min", ge.ScatterLike, _scatters_nan_by_rank),
     ("ignores a bound that is NaN", ge.ClipByValue, lambda op, x, *bounds: _has_nan(op, *bounds)),
     ("fails on no elements, or gives 0", _MEANS | _NORMS, _is_empty),
     ("pads to SAME without dilation, or by less than 0", ge.Windowed, _pads_to_the_same_oddly),
