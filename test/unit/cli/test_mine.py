@@ -258,7 +258,8 @@ def test_names_and_samples_need_no_heavy_import(call):
 def test_no_output_replaces_another_model(tmp_path, capsys):
     from ge_mlir.cli.mine import main
 
-    (tmp_path / "op_names.txt").write_text("relu\n")
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/op_names.txt").write_text("relu\n")
     (other := tmp_path / "other.onnx").write_text("kept")
-    assert main(["--models", str(tmp_path), "--output-json", str(other)]) == 1
+    assert main(["--models", str(tmp_path / "a"), "--output-json", str(other)]) == 1
     assert "is named like a model" in capsys.readouterr().err and other.read_text() == "kept"
