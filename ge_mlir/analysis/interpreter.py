@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
-from xdsl.traits import SymbolTable
 
+from ge_mlir.analysis.calls import require_callee
 from ge_mlir.analysis.verifier import verify
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
@@ -48,9 +48,7 @@ def run_function(function: FuncOp, arguments: Sequence[Array], depth: int = 0) -
             logarithms[log] = _log_sum(op, operands)
         if not isinstance(op, CallOp):
             return run_op(op, operands)
-        callee = SymbolTable.lookup_symbol(op, op.callee)
-        if not isinstance(callee, FuncOp) or len(callee.body.blocks) != 1:
-            raise error_at(op, f"expected {op.callee} to have a body of one block")
+        callee = require_callee(op)
         if depth >= _MAX_CALL_DEPTH:
             raise error_at(op, f"nests calls more than {_MAX_CALL_DEPTH} deep")
         return run_function(callee, operands, depth + 1)

@@ -13,8 +13,7 @@ from itertools import count
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ge_mlir.analysis.groups import is_static as is_static
-from ge_mlir.analysis.groups import kind_of
+from ge_mlir.analysis.groups import is_static, kind_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.runtime.abi import ALIGNMENT

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.traits import IsTerminator, SymbolTable
+from xdsl.traits import IsTerminator
 
+from ge_mlir.analysis.calls import callee_of
 from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.dialects import ge
@@ -115,7 +116,7 @@ def _results(
         return [unknown] * len(op.results)
     arrays = [operand for operand in operands if not isinstance(operand, Unknown)]
     try:
-        if callee := _callee(op):
+        if callee := callee_of(op):
             return run_function(callee, arrays)
         assert isinstance(op, ge.GeOp)
         if isinstance(op, ge.If):
@@ -125,17 +126,12 @@ def _results(
         return [Unknown(error.message, error.location, is_failure=True)] * len(op.results)
 
 
-def _callee(op: Operation) -> FuncOp | None:
-    callee = SymbolTable.lookup_symbol(op, op.callee) if isinstance(op, CallOp) else None
-    return callee if isinstance(callee, FuncOp) and len(callee.body.blocks) == 1 else None
-
-
 def _obstacle(root: Operation, seen: set[FuncOp]) -> Unknown | None:
     """Why `root` cannot be evaluated on any operands, if it cannot."""
     for op in root.walk():
         if isinstance(op, FuncOp) or op.has_trait(IsTerminator, value_if_unregistered=False):
             continue
-        if callee := _callee(op):
+        if callee := callee_of(op):
             if callee not in seen:
                 seen.add(callee)
                 if inner := _obstacle(callee, seen):

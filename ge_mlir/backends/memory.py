@@ -12,19 +12,19 @@ from xdsl.ir import Attribute, SSAValue
 from ge_mlir.backends.builder import Builder, value_type
 from ge_mlir.backends.indexing import Index, IndexLike, dot
 from ge_mlir.backends.values import Val, from_lanes, select
+from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.dialects.upstream import Prefetch
 from ge_mlir.support.dtypes import DType
 
-_HALVES = (DType.F16, DType.BF16)
 _prefetch_hints = cache(Prefetch.hints)
 
 
 def computed_as(dtype: DType) -> DType:
-    return DType.F32 if dtype in _HALVES else dtype
+    return DType.F32 if dtype in HALVES else dtype
 
 
 def stored_as(dtype: DType) -> DType:
-    return DType.U16 if dtype in _HALVES else DType.U8 if dtype is DType.BOOL else dtype
+    return DType.U16 if dtype in HALVES else DType.U8 if dtype is DType.BOOL else dtype
 
 
 def memref_type(dtype: DType, elements: int) -> Attribute:
@@ -34,14 +34,14 @@ def memref_type(dtype: DType, elements: int) -> Attribute:
 def rounded_to(value: Val, dtype: DType) -> Val:
     """`value` as a tensor of `dtype` would hold it."""
     value = value.to(computed_as(dtype))
-    return _decode(_encode(value, dtype), dtype) if dtype in _HALVES else value
+    return _decode(_encode(value, dtype), dtype) if dtype in HALVES else value
 
 
 # By integer arithmetic, because LLVM would call library functions that a JIT cannot find.
 
 
 def _decode(stored: Val, dtype: DType) -> Val:
-    if dtype not in _HALVES:
+    if dtype not in HALVES:
         return stored.to(dtype)
     bits = stored.to(DType.U32)
     if dtype is DType.BF16:
@@ -53,7 +53,7 @@ def _decode(stored: Val, dtype: DType) -> Val:
 
 
 def _encode(value: Val, dtype: DType) -> Val:
-    if dtype not in _HALVES:
+    if dtype not in HALVES:
         return value.to(stored_as(dtype))
     bits = value.bits_as(DType.U32)
     if dtype is DType.BF16:

@@ -34,8 +34,7 @@ def opaque_errors(root: Operation) -> Iterator[GeError]:
     """One for each op under `root` that has neither a kernel nor a NumPy reference."""
     for op in root.walk():
         if isinstance(op, ge.Opaque):
-            type = ".".join(filter(None, (op.domain, op.type)))
-            yield error_at(op, f"cannot be compiled: '{type}' is not modelled in this form")
+            yield error_at(op, f"cannot be compiled: '{op.full_type}' is not modelled in this form")
         if not isinstance(op, ge.GeOp | ge.Yield) and op is not root and op.name != "func.return":
             yield error_at(op, "cannot be compiled: it is not an op of the ge dialect")
 

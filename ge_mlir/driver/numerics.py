@@ -18,6 +18,7 @@ from ge_mlir.dialects.ge.signature import (
     entry_function,
     functions,
     input_names,
+    is_public,
     output_names,
     returned,
 )
@@ -84,7 +85,7 @@ class VerifyNumerics(Instrument):
         entry = entry_function(module) if len(inputs) else None
         candidates = _by_name(module)
         for name, function in candidates.items():
-            if _is_public(function) or function is entry:
+            if _is_graph(function) or function is entry:
                 trials = choose_trials(function, inputs if function is entry else ())
                 suffix = f" of @{name}" if len(candidates) > 1 else ""
                 outputs = [f"output '{output}'{suffix}" for output in output_names(function)]
@@ -175,9 +176,9 @@ def _by_name(module: ModuleOp) -> dict[str, FuncOp]:
     return {function.sym_name.data: function for function in runnable}
 
 
-def _is_public(function: FuncOp) -> bool:
+def _is_graph(function: FuncOp) -> bool:
     is_alone = function.prev_op is None and function.next_op is None
-    return is_alone or not function.sym_visibility or function.sym_visibility.data == "public"
+    return is_alone or is_public(function)
 
 
 def _state_of(module: ModuleOp) -> list[Hashable]:

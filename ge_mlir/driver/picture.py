@@ -201,8 +201,8 @@ def group_kind(group: ge.FusionGroup) -> str:
 
 
 def _title(op: Operation) -> str:
-    if isinstance(op, ge.Opaque | ge.Composite):
-        return ".".join(filter(None, (op.domain, op.type)))
+    if isinstance(op, ge.ForeignNode):
+        return op.full_type
     if isinstance(op, CallOp):
         return f"call @{op.callee.string_value()}"
     unregistered = getattr(op, "op_name", None)

@@ -19,7 +19,11 @@ from ge_mlir.support.errors import GeError, suggestion
 
 PassFactory = Callable[[], type[ModulePass]]
 
-_STAGE_PASSES = {
+_PLACES = {
+    **{name: f"transforms.{place}" for name, place in transforms.PASSES.items()},
+    "split-at": "transforms.outline.SplitAt",
+    "outline-repeats": "transforms.outline.OutlineRepeats",
+    "inline-calls": "transforms.inline.InlineCalls",
     "flatten-control-flow": "transforms.flatten_control.FlattenControlFlow",
     "decompose": "transforms.decompose.Decompose",
     "merge-matmuls": "transforms.merge_matmuls.MergeMatMuls",
@@ -28,11 +32,6 @@ _STAGE_PASSES = {
     "fuse-groups": "driver.stage_passes.FuseGroups",
     "lower-groups": "driver.stage_passes.LowerGroups",
     "build-instructions": "driver.stage_passes.BuildInstructions",
-}
-_FUNCTION_PASSES = {
-    "split-at": "outline.SplitAt",
-    "outline-repeats": "outline.OutlineRepeats",
-    "inline-calls": "flatten_control.InlineCalls",
 }
 _TYPE_WORDS = {
     bool: "true or false",
@@ -50,18 +49,13 @@ class UnknownPass(GeError):
     pass
 
 
-def _load(package: str, place: str) -> type[ModulePass]:
+def _load(place: str) -> type[ModulePass]:
     module, _, name = place.rpartition(".")
-    return getattr(import_module(f"{package}.{module}"), name)
+    return getattr(import_module(f"ge_mlir.{module}"), name)
 
 
 OUR_PASSES: dict[str, PassFactory] = {
-    name: partial(_load, package, place)
-    for package, table in (
-        ("ge_mlir.transforms", transforms.PASSES | _FUNCTION_PASSES),
-        ("ge_mlir", _STAGE_PASSES),
-    )
-    for name, place in table.items()
+    name: partial(_load, place) for name, place in _PLACES.items()
 }
 
 

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from ge_mlir.analysis.calls import callees
 from ge_mlir.analysis.interpreter import evaluate
 from ge_mlir.analysis.shapes import Specs
 from ge_mlir.dialects import ge
@@ -36,7 +37,6 @@ from ge_mlir.support.samples import sample_inputs
 from ge_mlir.support.shapes import Spec
 from ge_mlir.transforms.cleanup import DeadCodeElimination
 from ge_mlir.transforms.editing import clone_module, takes_any_type
-from ge_mlir.transforms.flatten_control import callees
 from ge_mlir.transforms.infer_shapes import set_input_shapes
 from ge_mlir.transforms.outline import Segment
 from ge_mlir.transforms.segments import compute_ops

@@ -84,7 +84,7 @@ def write_model(module: ModuleOp, path: PathArg) -> None:
             return write_onnx(without_custom_ops(module), path)
         if is_air(path):
             from ge_mlir.formats.air.writing import write_air
-            from ge_mlir.transforms.flatten_control import without_calls
+            from ge_mlir.transforms.inline import without_calls
 
             return write_air(without_calls(module), path, as_text=is_dump(path))
         if is_torch(path):

@@ -23,4 +23,4 @@ PASSES = {
     "recognize-norms": "recognize_norms.RecognizeNorms",
     "remove-no-ops": "no_ops.RemoveNoOps",
 }
-"""Where each pass is defined, so that a command imports only those that it runs."""
+"""Where each optimising pass is defined, so that a command imports only those that it runs."""

@@ -10,13 +10,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.location import NAME
 from ge_mlir.support import reporting
-from ge_mlir.transforms.editing import erase, is_dead, is_removable, replace_uses
+from ge_mlir.transforms.editing import attributes_of, erase, is_dead, is_removable, replace_uses
 from ge_mlir.transforms.passes import GePass
-
-_LABELS = (NAME, "pass_name")
-"""Attributes that say what a node is called, and which GE pass made it."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +82,8 @@ def _find_repeats(
 
 def _signature(op: Operation) -> Hashable:
     """All that decides an op's results but its operands. Attributes compare bit for bit."""
-    entries = op.attributes | op.properties
-    for label in _LABELS:
-        entries.pop(label, None)
+    entries = attributes_of(op)
+    entries.pop("pass_name", None)  # it says which GE pass made the node
     if isinstance(op, ge.GeOp):
         entries.pop("N", None)  # it only repeats the number of operands
-        for name, field in op.prototype.attrs.items():
-            if name in entries and field.is_default(entries[name]):
-                del entries[name]
     return type(op), frozenset(entries.items()), tuple(op.result_types)

@@ -11,8 +11,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ge_mlir.analysis.groups import data_operands
-from ge_mlir.analysis.storage import is_static
+from ge_mlir.analysis.groups import data_operands, is_static
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.normalization import channel_axis
 from ge_mlir.support.dtypes import DType
@@ -102,12 +101,13 @@ def _space_to_depth(op: ge.SpaceToDepth) -> SSAValue:
 
 
 def _resize(op: Any) -> SSAValue | None:
-    samplings, x = op.samplings(), _widened(op.x)
-    dtype, rank = ge.spec_of(x).dtype, len(ge.shape_of(x))
+    samplings, is_float = op.samplings(), ge.spec_of(op.x).dtype.is_float
     if samplings is None or (
-        not dtype.is_float and any(weights is not None for *_, weights in samplings)
+        not is_float and any(weights is not None for *_, weights in samplings)
     ):
         return None
+    x = _widened(op.x)
+    dtype, rank = ge.spec_of(x).dtype, len(ge.shape_of(x))
     for axis, positions, weights in samplings:
         taps = [
             ge.GatherV2(x, ge.Const(row, DType.I64), ge.Const.of_ints(axis)).y for row in positions

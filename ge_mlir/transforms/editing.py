@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator, Pure, SymbolOpInterface
 
 from ge_mlir.dialects.ge import Const, FusionGroup, GeOp, Yield
-from ge_mlir.dialects.ge.location import node_name, set_node_name
+from ge_mlir.dialects.ge.location import NAME, node_name, set_node_name
 
 
 def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> list[Operation]:
@@ -101,3 +101,23 @@ def clone_module(module: ModuleOp) -> ModuleOp:
     for original, copy in copies.items():
         copy._name = original.name_hint
     return clone
+
+
+def copied_body(
+    block: Block, arguments: Sequence[SSAValue]
+) -> tuple[list[Operation], list[SSAValue]]:
+    """The block's ops on other arguments, and what it then gives."""
+    copies: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
+    *ops, terminator = block.ops
+    return [op.clone(copies) for op in ops], [copies[value] for value in terminator.operands]
+
+
+def attributes_of(op: Operation) -> dict[str, Attribute]:
+    """All but the op's name, and those that only spell out a default."""
+    entries = op.attributes | op.properties
+    fields = op.prototype.attrs if isinstance(op, GeOp) else {}
+    return {
+        name: value
+        for name, value in sorted(entries.items())
+        if name != NAME and not (name in fields and fields[name].is_default(value))
+    }

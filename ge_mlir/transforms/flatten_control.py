@@ -5,85 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import SymbolTable
 
-from ge_mlir.analysis.storage import is_static, region_inputs
+from ge_mlir.analysis.groups import is_static
+from ge_mlir.analysis.storage import is_invariant, region_inputs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
-from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.ge.regions import infer_region, yielded
+from ge_mlir.dialects.ge.regions import infer_region
 from ge_mlir.support.dtypes import DType
-from ge_mlir.transforms.editing import clone_module, erase
-from ge_mlir.transforms.passes import GePass, PatternPass
-from ge_mlir.transforms.rewriting import apply_patterns, loose_ops, replace
-
-
-def _copied(block: Block, arguments: Sequence[SSAValue]) -> tuple[list[Operation], list[SSAValue]]:
-    """The block's ops on other arguments, and what it then gives."""
-    copies: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
-    *ops, terminator = block.ops
-    return [op.clone(copies) for op in ops], [copies[value] for value in terminator.operands]
-
-
-class InlineCall(RewritePattern):
-    """A call -> a copy of the function's body."""
-
-    def __init__(self) -> None:
-        self._recurses: dict[FuncOp, bool] = {}
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: CallOp | ge.PartitionedCall, rewriter: PatternRewriter) -> None:
-        if isinstance(op, CallOp):
-            callee = SymbolTable.lookup_symbol(op, op.callee)
-            if not isinstance(callee, FuncOp) or len(callee.body.blocks) != 1:
-                raise error_at(op, f"expected {op.callee} to have a body of one block")
-            if self._leads_to_recursion(callee):
-                raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
-        body = callee.body if isinstance(op, CallOp) else op.f  # type: ignore[union-attr]
-        replace(rewriter, op, *_copied(body.block, op.operands))
-
-    def _leads_to_recursion(self, function: FuncOp) -> bool:
-        if function not in self._recurses:
-            self._recurses[function] = True  # the answer, if the search comes back here
-            self._recurses[function] = any(map(self._leads_to_recursion, callees(function)))
-        return self._recurses[function]
-
-
-def callees(root: Operation) -> list[FuncOp]:
-    """The functions that ops under `root` call directly."""
-    calls = (op for op in root.walk() if isinstance(op, CallOp))
-    found = dict.fromkeys(SymbolTable.lookup_symbol(op, op.callee) for op in calls)
-    return [function for function in found if isinstance(function, FuncOp)]
-
-
-@dataclass(frozen=True)
-class InlineCalls(GePass):
-    """Replace each call by the function's body, and erase the private functions so called."""
-
-    name = "inline-calls"
-
-    keep_callees: bool = False
-
-    def run(self, module: ModuleOp) -> bool:
-        if not (called := callees(module)):
-            return False
-        apply_patterns(module, [InlineCall()])
-        for callee in () if self.keep_callees else called:
-            if callee.sym_visibility == StringAttr("private"):
-                erase(callee)
-        return True
-
-
-def without_calls(module: ModuleOp) -> ModuleOp:
-    """The module, or a copy with its calls inlined."""
-    if callees(module):
-        InlineCalls().run(module := clone_module(module))
-    return module
+from ge_mlir.transforms.editing import copied_body
+from ge_mlir.transforms.inline import InlineCall
+from ge_mlir.transforms.passes import PatternPass
+from ge_mlir.transforms.rewriting import loose_ops, replace
 
 
 class CountedLoopToWhile(RewritePattern):
@@ -104,6 +39,8 @@ class CountedLoopToWhile(RewritePattern):
                 len(op.input),
             )
         else:
+            if len(op.results) > op.carried:
+                return
             delta, counter, carried = 1, ge.Const(0, DType.I64).y, op.carried
             limit = (
                 ge.Const(2**63 - 1).y
@@ -111,8 +48,6 @@ class CountedLoopToWhile(RewritePattern):
                 else ge.Cast(_scalar(op.trip_count), dst_type=DType.I64).y
             )
             flag = ge.Const(True).y if op.cond is None else op.cond
-            if len(op.results) > carried:
-                return
         state = [counter, limit, *([] if flag is None else [flag]), *op.input]
         # The original's argument types are what holds in every iteration.
         kept = op.body.block.arg_types[len(op.body.block.args) - len(op.input) :]
@@ -122,7 +57,7 @@ class CountedLoopToWhile(RewritePattern):
         goes_on = (ge.Less if delta > 0 else ge.Greater)(*test.args[:2]).y
         _end_with(test, [goes_on if flag is None else ge.LogicalAnd(goes_on, test.args[2]).y])
 
-        ops, results = _copied(op.body.block, [body.args[0], *body.args[2:]])
+        ops, results = copied_body(op.body.block, [body.args[0], *body.args[2:]])
         body.add_ops(ops)
         if flag is not None:
             results[0] = ge.Reshape(results[0], ge.Const.of_ints(ge.shape_of(flag))).y
@@ -168,7 +103,7 @@ class PassConstantsInside(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.If | ge.While, rewriter: PatternRewriter) -> None:
         for index, value in enumerate(region_inputs(op)):
-            is_kept = isinstance(op, ge.If) or yielded(op.body)[index] is op.body.block.args[index]
+            is_kept = isinstance(op, ge.If) or is_invariant(op, index)
             if (constant := ge.constant_of(value)) is None or not is_kept:
                 continue
             for block in (region.block for region in op.regions):

@@ -65,9 +65,7 @@ def _tracked_result(op: ge.GeOp, specs: Specs) -> Spec | None:
 
 def _in_range(spec: Spec) -> bool:
     """Shape rules compute with Python's integers, which do not wrap around."""
-    bits = 8 * spec.dtype.size if spec.dtype.is_integer else 1
-    low = -(1 << bits - 1) if spec.dtype.is_integer and not spec.dtype.is_unsigned else 0
-    return all(low <= n < low + (1 << bits) for n in spec.values or () if isinstance(n, int))
+    return all(spec.dtype.holds(n) for n in spec.values or () if isinstance(n, int))
 
 
 def _equal_sizes(block: Block, specs: Specs) -> dict[SSAValue, SSAValue]:

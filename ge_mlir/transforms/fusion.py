@@ -48,7 +48,7 @@ class _Group:
 
 def fuse_block(
     block: Block, has_kernel: Callable[[Operation], bool], stays: Callable[[Operation], bool]
-) -> bool:
+) -> None:
     """Group the ops of `block` but those that `stays` names, and views that nothing absorbs.
 
     An op for which `has_kernel` is false gets a group to itself.
@@ -58,7 +58,6 @@ def fuse_block(
     for members in groups:
         wrap_in_group(members)
     reporting.count("groups", len(groups))
-    return bool(groups)
 
 
 class _Fusion:
@@ -176,7 +175,7 @@ def _readers(op: Operation) -> Iterator[Operation]:
     return (use.operation for use in op.results[0].uses)
 
 
-def wrap_in_group(members: list[Operation]) -> ge.FusionGroup:
+def wrap_in_group(members: list[Operation]) -> None:
     """Move the ops into a group in the last one's place, before which no other op may read them.
 
     Constants that shape an op are copied in. All others are operands, so that groups which differ
@@ -229,4 +228,3 @@ def wrap_in_group(members: list[Operation]) -> ge.FusionGroup:
     for value in copies:
         if isinstance(source := value.owner, Operation) and is_dead(source):
             erase(source)
-    return group

@@ -1,18 +1,22 @@
-"""Replacing an op by the region that it is known to run."""
+"""Replacing an op by the region, or the function, that it is known to run."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from ge_mlir.analysis.calls import callees, require_callee
 from ge_mlir.analysis.constants import scalar_of
 from ge_mlir.dialects import ge
-from ge_mlir.transforms.editing import erase, replace_uses
-from ge_mlir.transforms.passes import PatternPass
-from ge_mlir.transforms.rewriting import missed, replace
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.transforms.editing import clone_module, copied_body, erase, replace_uses
+from ge_mlir.transforms.passes import GePass, PatternPass
+from ge_mlir.transforms.rewriting import apply_patterns, missed, replace
 
 
 class InlineKnownBranch(RewritePattern):
@@ -33,6 +37,30 @@ class InlineDefinition(RewritePattern):
         self, op: ge.Composite | ge.PartitionedCall, rewriter: PatternRewriter
     ) -> None:
         _inline(rewriter, op, op.regions[0], op.operands)
+
+
+class InlineCall(RewritePattern):
+    """A call -> a copy of the function's body."""
+
+    def __init__(self) -> None:
+        self._recurses: dict[FuncOp, bool] = {}
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: CallOp | ge.PartitionedCall, rewriter: PatternRewriter) -> None:
+        if isinstance(op, CallOp):
+            callee = require_callee(op)
+            if self._leads_to_recursion(callee):
+                raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
+            body = callee.body
+        else:
+            body = op.f
+        replace(rewriter, op, *copied_body(body.block, op.operands))
+
+    def _leads_to_recursion(self, function: FuncOp) -> bool:
+        if function not in self._recurses:
+            self._recurses[function] = True  # the answer, if the search comes back here
+            self._recurses[function] = any(map(self._leads_to_recursion, callees(function)))
+        return self._recurses[function]
 
 
 def _inline(
@@ -66,3 +94,28 @@ class InlineComposites(PatternPass):
 
     def patterns(self) -> list[RewritePattern]:
         return [InlineDefinition()]
+
+
+@dataclass(frozen=True)
+class InlineCalls(GePass):
+    """Replace each call by the function's body, and erase the private functions so called."""
+
+    name = "inline-calls"
+
+    keep_callees: bool = False
+
+    def run(self, module: ModuleOp) -> bool:
+        if not (called := callees(module)):
+            return False
+        apply_patterns(module, [InlineCall()])
+        for callee in () if self.keep_callees else called:
+            if callee.sym_visibility == StringAttr("private"):
+                erase(callee)
+        return True
+
+
+def without_calls(module: ModuleOp) -> ModuleOp:
+    """The module, or a copy with its calls inlined."""
+    if callees(module):
+        InlineCalls().run(module := clone_module(module))
+    return module

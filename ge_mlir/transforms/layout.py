@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ge_mlir.analysis.groups import data_operands, is_pointwise
-from ge_mlir.analysis.storage import is_static
+from ge_mlir.analysis.groups import data_operands, is_pointwise, is_static
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.views import View
 from ge_mlir.dialects.ge.window import Windowed, channels_last, permutation, reorder

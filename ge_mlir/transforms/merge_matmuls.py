@@ -8,7 +8,7 @@ from typing import Any
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from ge_mlir.analysis.storage import is_static
+from ge_mlir.analysis.groups import is_static
 from ge_mlir.dialects import ge
 from ge_mlir.support.lazy import np
 from ge_mlir.transforms.derived import derive

@@ -14,7 +14,6 @@ from ge_mlir.transforms.collapse_clips import CollapseClips
 from ge_mlir.transforms.collapse_moves import CollapseMoves
 from ge_mlir.transforms.collapse_slices import CollapseSlices
 from ge_mlir.transforms.derived import MAX_GROWTH, NO_LIMIT
-from ge_mlir.transforms.flatten_control import InlineCalls
 from ge_mlir.transforms.fold_constants import FoldConstants
 from ge_mlir.transforms.fold_pads import FoldPads
 from ge_mlir.transforms.fold_scales import FoldScales
@@ -23,7 +22,7 @@ from ge_mlir.transforms.form_gemm import FormGemm
 from ge_mlir.transforms.hoist import HoistBeforeConcat
 from ge_mlir.transforms.hoist_relu import MoveReluBeforeConcatPass
 from ge_mlir.transforms.infer_shapes import InferShapes
-from ge_mlir.transforms.inline import InlineBranches, InlineComposites
+from ge_mlir.transforms.inline import InlineBranches, InlineCalls, InlineComposites
 from ge_mlir.transforms.merge_weights import MergeWeights
 from ge_mlir.transforms.no_ops import RemoveNoOps
 from ge_mlir.transforms.passes import PassGroup, Schedule

@@ -17,15 +17,9 @@ from ge_mlir.mining.miner import MIN_OPS, WINDOW, check_lengths, mine
 from ge_mlir.mining.trace import Match
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, counted, require
-from ge_mlir.transforms.editing import erase, erase_unused, replace_uses
+from ge_mlir.transforms.editing import attributes_of, erase, erase_unused, replace_uses
 from ge_mlir.transforms.passes import GePass
-from ge_mlir.transforms.segments import (
-    attributes_of,
-    compute_ops,
-    reads_of,
-    structural_operands,
-    trace_of,
-)
+from ge_mlir.transforms.segments import compute_ops, reads_of, structural_operands, trace_of
 
 
 @dataclass(frozen=True)

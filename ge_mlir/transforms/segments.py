@@ -14,13 +14,12 @@ from ge_mlir.analysis.constants import small_array
 from ge_mlir.analysis.shapes import Specs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.dense import is_dense
-from ge_mlir.dialects.ge.location import NAME
 from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.prototype import SEGMENTS
 from ge_mlir.dialects.ge.signature import returned
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.mining.trace import Match, Trace, TraceBuilder
-from ge_mlir.transforms.editing import is_removable
+from ge_mlir.transforms.editing import attributes_of, is_removable
 
 
 def compute_ops(function: FuncOp) -> list[Operation]:
@@ -43,17 +42,6 @@ def structural_operands(op: Operation) -> list[SSAValue]:
         return []
     ports = zip(op.operand_ports(), op.operands, strict=True)
     return [value for port, value in ports if port.structural]
-
-
-def attributes_of(op: Operation) -> dict[str, Attribute]:
-    """All but the op's name, and those that only spell out a default."""
-    entries = op.attributes | op.properties
-    fields = op.prototype.attrs if isinstance(op, ge.GeOp) else {}
-    return {
-        name: value
-        for name, value in sorted(entries.items())
-        if name != NAME and not (name in fields and fields[name].is_default(value))
-    }
 
 
 def trace_of(function: FuncOp, match: Match) -> Trace:

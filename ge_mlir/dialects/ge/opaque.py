@@ -80,6 +80,11 @@ class ForeignNode(GeOp):
     absent_inputs = attr(INTS, ())
     absent_outputs = attr(INTS, ())
 
+    @property
+    def full_type(self) -> str:
+        """Such as `com.microsoft.Attention`; just the type if there is no domain."""
+        return f"{self.domain}.{self.type}" if self.domain else self.type
+
 
 class Opaque(ForeignNode):
     """A node that the dialect does not model. It takes any types, and cannot be evaluated.
@@ -107,8 +112,8 @@ class Opaque(ForeignNode):
         require(len(self.operands) >= len(self.captures), expected, len(self.operands))
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
-        type = ".".join(filter(None, (self.domain, self.type)))
-        raise error_at(self, f"has no NumPy reference: '{type}' is not modelled in this form")
+        reason = f"'{self.full_type}' is not modelled in this form"
+        raise error_at(self, f"has no NumPy reference: {reason}")
 
 
 class Composite(ForeignNode):

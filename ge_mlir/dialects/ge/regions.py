@@ -12,7 +12,7 @@ from xdsl.traits import IsTerminator, Pure
 from ge_mlir.dialects.ge.base import GeOp, spec_of
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
-from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array
 from ge_mlir.support.shapes import Spec
 
@@ -47,7 +47,7 @@ def check_specs(expected: Sequence[Spec], found: Sequence[Spec], what: str) -> N
     fits = len(expected) == len(found) and all(map(Spec.agrees_with, expected, found))
     if not fits:
         texts = [f"({', '.join(map(str, specs))})" for specs in (expected, found)]
-        require(False, f"{what} of the types {texts[0]}", texts[1])
+        raise GeError(f"expected {what} of the types {texts[0]}, found {texts[1]}")
 
 
 def infer_region(region: Region, arguments: Sequence[Spec]) -> list[Spec]:

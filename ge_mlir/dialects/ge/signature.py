@@ -36,12 +36,14 @@ def functions(module: ModuleOp) -> list[FuncOp]:
     return found
 
 
+def is_public(function: FuncOp) -> bool:
+    return not function.sym_visibility or function.sym_visibility.data == "public"
+
+
 def entry_function(module: ModuleOp, entry: str | None = None) -> FuncOp:
     """The function called `entry`; by default `main`, `forward`, or else the only public one."""
     by_name = {function.sym_name.data: function for function in functions(module)}
-    public = [
-        f for f in by_name.values() if not f.sym_visibility or f.sym_visibility.data == "public"
-    ]
+    public = list(filter(is_public, by_name.values()))
     function = by_name.get(entry or "main")
     if function is None and entry is None:
         is_clear = len(public or by_name) == 1

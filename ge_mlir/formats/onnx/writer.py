@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import CallOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import SymbolTable
 
+from ge_mlir.analysis.calls import callee_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, node_name
 from ge_mlir.formats.onnx import attributes
@@ -315,8 +315,7 @@ class Writer:
             node.output[:] = [renamed.get(name, name) for name in node.output]
 
     def _call(self, op: CallOp) -> list[str]:
-        callee = SymbolTable.lookup_symbol(op, op.callee)
-        if not isinstance(callee, FuncOp) or len(callee.body.blocks) != 1:
+        if (callee := callee_of(op)) is None:
             raise GeError(f"expected {op.callee} to have a body of one block")
         require(self._call_depth < _MAX_CALL_DEPTH, "calls that end", "a recursion")
         self._call_depth += 1
