@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from ge_mlir.support.errors import GeError
+from ge_mlir.support.errors import GeError, require
 
 ONNX_SUFFIXES = (".onnx", ".onnxtxt")
 TORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".tsir")
 MODEL_SUFFIXES = (*ONNX_SUFFIXES, ".mlir", ".air", *TORCH_SUFFIXES)
 
 HEAD_BYTES = 64
-LFS_POINTER = b"version https://git-lfs"
-KINDS = {
-    LFS_POINTER: "a Git LFS pointer; fetch it with 'git lfs pull'",
+_LFS_POINTER = b"version https://git-lfs"
+_KINDS = {
+    _LFS_POINTER: "a Git LFS pointer; fetch it with 'git lfs pull'",
     b"<!doctype html": "a web page; download the file itself",
     b"ml\xefr": "MLIR bytecode; print it as text with mlir-opt",
     b"\x1f\x8b\x08": "a gzip archive; unpack it",
@@ -20,9 +20,14 @@ KINDS = {
 
 def refuse_other_kinds(head: bytes, expected: str) -> None:
     """`head` is the start of a file: `HEAD_BYTES`, or all that it has."""
-    for start, kind in KINDS.items():
+    for start, kind in _KINDS.items():
         if head.lower().startswith(start):
             raise GeError(f"expected {expected}, found {kind}")
+
+
+def refuse_lfs_pointer(head: bytes, expected: str) -> None:
+    """For raw weights, which may start like any other kind of file."""
+    require(not head.startswith(_LFS_POINTER), expected, _KINDS[_LFS_POINTER])
 
 
 def check_binary_head(head: bytes, expected: str) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from ge_mlir.support.errors import GeError, Location, errors_in, require
-from ge_mlir.support.file_kinds import HEAD_BYTES, KINDS, LFS_POINTER, refuse_other_kinds
+from ge_mlir.support.file_kinds import HEAD_BYTES, refuse_other_kinds
 
 PathArg: TypeAlias = str | os.PathLike[str]
 
@@ -29,11 +29,6 @@ def file_errors(path: PathArg, action: str) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or str(error)
         raise GeError(f"cannot {action}: {reason}", Location.of_file(path)) from None
-
-
-def refuse_lfs_pointer(head: bytes, expected: str) -> None:
-    """`head` is the start of a file: 64 bytes, or all that it has."""
-    require(not head.startswith(LFS_POINTER), expected, KINDS[LFS_POINTER])
 
 
 def read_text(path: PathArg, expected: str = "") -> str:

@@ -15,7 +15,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.dialects.ge.fields import INT, STRING
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.support.files import path_inside, refuse_lfs_pointer
+from ge_mlir.support.file_kinds import refuse_lfs_pointer
+from ge_mlir.support.files import path_inside
 from ge_mlir.support.shapes import round_up
 from ge_mlir.support.weights import Blob, WeightFile
 

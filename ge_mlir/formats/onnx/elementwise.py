@@ -20,7 +20,6 @@ from ge_mlir.support.symbolic import differ
 
 rules = Rules()
 
-_FLOAT_MAX = 3.4028234663852886e38
 
 for _type in (
     *("Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "BitwiseAnd", "BitwiseOr"),
@@ -115,8 +114,8 @@ def _export_floor_mod(w: Writer, op: ge.FloorMod) -> str:
         return w.node("Mod", op.x1, op.x2)
     rest = w.node("Mod", op.x1, op.x2, fmod=1)
     signs = w.node("Mul", w.node("Sign", rest), w.node("Sign", op.x2))
-    differ = w.node("Less", signs, w.number(0, op.y))
-    return w.node("Where", differ, w.node("Add", rest, op.x2), rest)
+    is_opposite = w.node("Less", signs, w.number(0, op.y))
+    return w.node("Where", is_opposite, w.node("Add", rest, op.x2), rest)
 
 
 @rules.exports(ge.FloorDiv)
@@ -152,7 +151,7 @@ def _import_clip(
     node: Node, x: SSAValue, low: SSAValue | None = None, high: SSAValue | None = None
 ) -> SSAValue:
     if node.opset < 11:
-        bounds = node.attr("min", -_FLOAT_MAX), node.attr("max", _FLOAT_MAX)
+        bounds = node.attr("min", -_LARGEST[DType.F32]), node.attr("max", _LARGEST[DType.F32])
         low, high = (node.constant(bound, node.spec(x).dtype) for bound in bounds)
     dtype = node.spec(x).dtype
     if largest := _LARGEST.get(dtype):  # an absent bound is finite, so it clips an infinity
@@ -167,12 +166,6 @@ def _import_clip(
     if low is None and high is None:
         return node.build(ge.Identity, x)
     return node.build(ge.Minimum, x, high) if low is None else node.build(ge.Maximum, x, low)
-
-
-def _clip(w: Writer, x: SSAValue, low: float, high: float) -> str:
-    if w.opset < 11:
-        return w.node("Clip", x, min=max(low, -_FLOAT_MAX), max=min(high, _FLOAT_MAX))
-    return w.node("Clip", x, w.number(low, x), w.number(high, x))
 
 
 @rules.exports(ge.ClipByValue)
@@ -192,7 +185,9 @@ def _export_clip(w: Writer, op: ge.ClipByValue) -> str:
 
 @rules.exports(ge.Relu6)
 def _export_relu6(w: Writer, op: ge.Relu6) -> str:
-    return _clip(w, op.x, 0.0, 6.0)
+    if w.opset < 11:
+        return w.node("Clip", op.x, min=0.0, max=6.0)
+    return w.node("Clip", op.x, w.number(0.0, op.x), w.number(6.0, op.x))
 
 
 @rules.exports(ge.BiasAdd)

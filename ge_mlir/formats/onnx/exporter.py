@@ -23,8 +23,7 @@ from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import NeedsOpset, Writer
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import unknown_size
+from ge_mlir.support.shapes import Spec, shape_of_sizes
 from ge_mlir.support.weights import Blob
 
 T = TypeVar("T")
@@ -140,7 +139,7 @@ def _value_info(
     spec, names = spec_of_type(value.type), signature.dim_names(attrs)
     sizes = INTS.decode(attrs[metadata.SIZES]) if metadata.SIZES in attrs else None
     if sizes is not None:
-        declared = Spec(spec.dtype, tuple(unknown_size() if size < 0 else size for size in sizes))
+        declared = Spec(spec.dtype, shape_of_sizes(sizes))
         spec = spec.refined_by(declared) if spec.agrees_with(declared) else spec
     type, notes = proto_of_spec(spec), info.type.tensor_type.shape.dim
     dims = type.tensor_type.shape.dim

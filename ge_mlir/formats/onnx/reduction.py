@@ -119,9 +119,8 @@ def _export_arg_extreme(w: Writer, op: ge.ArgExtreme) -> str:
 
 @rules.imports("TopK")
 def _import_top_k(node: Node, x: SSAValue, k: SSAValue | None = None) -> Sequence[SSAValue]:
-    modelled(
-        node.attr("sorted", 1)
-    )  # else the order is the runtime's own, and folding would set it
+    # Unsorted, the order is the runtime's own, and folding would set it.
+    modelled(node.attr("sorted", 1))
     return node.build_all(
         ge.TopK,
         2,

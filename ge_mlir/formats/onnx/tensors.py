@@ -13,7 +13,8 @@ from ge_mlir.formats.onnx.proto import from_text, pb, to_text
 from ge_mlir.formats.onnx.wire import OWN_FILE
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
-from ge_mlir.support.files import path_inside, refuse_lfs_pointer
+from ge_mlir.support.file_kinds import refuse_lfs_pointer
+from ge_mlir.support.files import path_inside
 from ge_mlir.support.lazy import np
 from ge_mlir.support.shapes import Spec
 from ge_mlir.support.symbolic import Dim, named_size, unknown_size
