@@ -28,3 +28,12 @@ def test_an_absent_bound_of_clip_is_the_largest_finite_float(type, dtype, operan
 def test_the_logarithm_of_any_sum_is_accurate(x):
     (found,) = ge_mlir.evaluate(load("double", "s = ReduceSum(x) y = Log(s)"), [np.array(x, "d")])
     np.testing.assert_allclose(found, [np.log1p(x[0] - 1 + x[1] + x[2])], rtol=1e-14)
+
+
+def test_a_type_that_onnx_lacks_is_exported_with_a_warning():
+    module = ge_mlir.parse("""func.func @main(%x: tensor<2xui8>) -> tensor<2xui8> {
+      %y = ge.Relu(%x) : (tensor<2xui8>) -> tensor<2xui8>
+      func.return %y : tensor<2xui8>
+    }""")
+    with pytest.warns(UserWarning, match="a Relu node on ui8, which opset 21 does not allow"):
+        assert ge_mlir.to_onnx(module).graph.node[0].op_type == "Relu"
