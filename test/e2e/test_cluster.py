@@ -70,6 +70,12 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture
+def own_cluster(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
+
+
+@pytest.fixture
 def models(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ops = "Exp SoftmaxV2 Tanh SoftmaxV2 Abs SoftmaxV2 Neg LogSoftmaxV2 " * 2
@@ -92,7 +98,10 @@ def files(folder):
     ],
     ids=["compile", "mine"],
 )
-def test_local_workers_and_a_cluster_that_loses_one_agree(cluster, models, capsys, command, flags):
+def test_local_workers_and_a_cluster_that_loses_one_agree(
+    own_cluster, models, capsys, command, flags
+):
+    cluster = own_cluster  # whose only worker is the victim, so that it is sure to get jobs
     for folder in ("local", "remote"):
         Path(folder).mkdir()
     local = caller(capsys, command)(*models, *flags.format("local").split(), "-j2")
@@ -103,6 +112,7 @@ def test_local_workers_and_a_cluster_that_loses_one_agree(cluster, models, capsy
     with process(command.__name__, *arguments, **pipes) as running:
         wait_until(lambda: cluster.client.processing()[address])
         assert running.poll() is None
+        cluster.add_worker()
         victim.kill()
         table, errors = running.communicate(timeout=120)
     assert (running.returncode, table.replace("remote", "local"), errors) == local

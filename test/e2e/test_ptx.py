@@ -206,7 +206,7 @@ def test_without_emulation_nothing_runs(tmp_path):
     program = ge_mlir.compile(ge_mlir.load(model), target="ptx").require_program()
     program.save(tmp_path / "static.gem")
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
-    with pytest.warns(UserWarning, match="--input-shape runs them now"):
+    with pytest.warns(UserWarning, match="makes no kernels; give a shape with --input-shape"):
         dynamic = ge_mlir.compile(ge_mlir.load(model), target="ptx").require_program()
     dynamic.save(tmp_path / "dynamic.gem")
     for each in (program, dynamic):

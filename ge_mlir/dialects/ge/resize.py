@@ -189,11 +189,11 @@ class Resize(ResizeLike):
                     f"expected a size and elements to resample on axis {axis}, found none"
                 )
             scale = factors[index] if factors else size / length if length else 1
-            if scale == 1 and not self._crops:
+            region = (roi or ())[index :: len(axes)]
+            if scale == 1 and (not self._crops or list(region) == [0, 1]):
                 continue
             # Which element is nearest depends on rounding, and runtimes compute in 32 bits.
             precise = np.float32(scale) if self.mode == "nearest" else np.float64(scale)
-            region = (roi or ())[index :: len(axes)]
             sources = _sources(self.coordinate_transformation_mode, length, size, precise, region)
             if self.mode == "nearest":
                 yield _nearest(axis, length, sources, self.nearest_mode), sources

@@ -37,3 +37,15 @@ def test_a_type_that_onnx_lacks_is_exported_with_a_warning():
     }""")
     with pytest.warns(UserWarning, match="a Relu node on ui8, which opset 21 does not allow"):
         assert ge_mlir.to_onnx(module).graph.node[0].op_type == "Relu"
+
+
+def test_a_crop_keeps_a_nan_in_its_channel():
+    model = parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float[1, 2, 1, 2] x) => (float[1, 2, 1, 3] y) {
+            roi = Constant <value_floats = [0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 0.5]> ()
+            sizes = Constant <value_ints = [1, 2, 1, 3]> ()
+            y = Resize <mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize">
+                (x, roi, , sizes)
+        }""")
+    x = np.float32([[[[0, 4]], [[np.nan, np.nan]]]])
+    assert ge_mlir.evaluate(ge_mlir.load(model), [x])[0][0, 0, 0].tolist() == [0, 1, 2]
