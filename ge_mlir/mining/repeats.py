@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from operator import sub
+from itertools import compress, count
+from operator import itemgetter, sub
 
 from ge_mlir.mining import wiring
 from ge_mlir.mining.trace import Trace
@@ -80,19 +81,22 @@ def find_repeats(corpus: Corpus, min_ops: int) -> Repeats:
     tokens, live = corpus.tokens, corpus.live
     can_cut = [weight is not None for weight in corpus.cut_weights]
     repeats = Repeats([[] for _ in tokens])
-    # Each run is the place where it ends, and a number that equal runs of this length share.
-    runs = [(place, 0) for place, is_allowed in enumerate(can_cut) if is_allowed]
+    # Equal runs of one length share a number. `map` and `compress` keep these loops out of Python.
+    starts = list(compress(count(), can_cut))
+    runs = [0] * len(starts)
     for before in range(corpus.window):
         numbers: dict[tuple[int, int], int] = {}
-        grown = [numbers.setdefault((run, tokens[at][before]), len(numbers)) for at, run in runs]
-        counts = Counter(grown)
-        runs = [(at + 1, run) for (at, _), run in zip(runs, grown, strict=True) if counts[run] > 1]
+        following = map(itemgetter(before), map(tokens[before:].__getitem__, starts))
+        grown = list(map(numbers.setdefault, zip(runs, following, strict=True), count()))
+        repeated = {run for run, times in Counter(grown).items() if times > 1}
+        is_kept = list(map(repeated.__contains__, grown))
+        starts, runs = list(compress(starts, is_kept)), list(compress(grown, is_kept))
         if (length := before + 1) >= min_ops:
-            ends: dict[Hashable, list[int]] = {}
-            for end, run in runs:
-                if can_cut[end]:
+            ends: dict[Hashable, list[int]] = defaultdict(list)
+            for start, run in zip(starts, runs, strict=True):
+                if can_cut[end := start + length]:
                     key = (run, *[x for x in live[end] if x[0] <= length]) if live[end] else run
-                    ends.setdefault(key, []).append(end)
+                    ends[key].append(end)
             for places in ends.values():
                 if _is_candidate(repeats, length, places, min_ops):
                     _add(repeats, length, places)

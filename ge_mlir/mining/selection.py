@@ -79,6 +79,7 @@ def _cheapest_tiling(
     """A shortest path through each model's places. An op in no run costs 1."""
     lengths = repeats.lengths
     prices = [length / n if n > 1 else inf for length, n in zip(lengths, uses, strict=True)]
+    backs, ending_at = [-length for length in lengths], repeats.ending_at
     tiling: Tiling = {}
     for first, last in corpus.spans:
         costs = [0.0]
@@ -88,8 +89,8 @@ def _cheapest_tiling(
         for place in range(first + 1, last + 1):
             gap_cost += 1
             cheapest, chosen = gap_cost, None
-            for run in repeats.ending_at[place]:
-                if (cost := costs[-lengths[run]] + prices[run]) < cheapest:
+            for run in ending_at[place]:
+                if (cost := costs[backs[run]] + prices[run]) < cheapest:
                     cheapest, chosen = cost, run
             arrivals.append((gap_start if chosen is None else len(costs) - lengths[chosen], chosen))
             costs.append(cheapest + cut_costs[place])
