@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Write dialects/ge/ops.md from the op classes and the examples. With --check, only compare."""
 
-import argparse
 import inspect
 import re
 import sys
 from itertools import groupby
 from pathlib import Path
+
+from generated import write_or_check
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import REQUIRED, Bodies
@@ -85,14 +86,5 @@ def reference():
     return "\n".join([INTRODUCTION, "| Family | Ops |", "|---|---|", *index, "", *sections])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="fail if the page is stale")
-    if not parser.parse_args().check:
-        REFERENCE.write_text(reference(), encoding="utf-8")
-    elif REFERENCE.read_text(encoding="utf-8") != reference():
-        sys.exit(f"{REFERENCE} is stale; run tools/generate_op_reference.py")
-
-
 if __name__ == "__main__":
-    main()
+    write_or_check(__doc__, REFERENCE, reference)

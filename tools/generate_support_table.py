@@ -2,11 +2,12 @@
 """Write docs/support.md from the dialect, the formats' rules and the back ends. It needs the `test`
 extra. With --check, only compare."""
 
-import argparse
 import sys
 import textwrap
 from collections import defaultdict
 from pathlib import Path
+
+from generated import write_or_check
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "test"))
@@ -201,14 +202,5 @@ def page():
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="fail if the page is stale")
-    if not parser.parse_args().check:
-        PAGE.write_text(page(), encoding="utf-8")
-    elif PAGE.read_text(encoding="utf-8") != page():
-        sys.exit(f"{PAGE} is stale; run tools/generate_support_table.py")
-
-
 if __name__ == "__main__":
-    main()
+    write_or_check(__doc__, PAGE, page)

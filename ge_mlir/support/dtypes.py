@@ -64,11 +64,16 @@ class DType(Enum):
     def of_ge_code(code: int) -> DType:
         return _BY_GE_CODE[code]
 
-    def holds(self, value: int) -> bool:
-        """Whether an integer or boolean type has this value."""
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer or boolean type."""
         bits = 1 if self is DType.BOOL else 8 * self.size
         least = 0 if self.is_unsigned or self is DType.BOOL else -(1 << bits - 1)
-        return least <= value < least + (1 << bits)
+        return least, least + (1 << bits) - 1
+
+    def holds(self, value: int) -> bool:
+        least, greatest = self.bounds
+        return least <= value <= greatest
 
     @staticmethod
     def named(mlir_name: str) -> DType | None:

@@ -142,6 +142,11 @@ def _antialiases_nans(op, x, *_):
     return op.antialias and _is_not_finite(op, x)
 
 
+def _has_a_nan_beside_the_border(op, x, *_):
+    beside = x[..., 1:2, :], x[..., -2:-1, :], x[..., 1:2], x[..., -2:-1]
+    return op.mode == "linear" and _is_not_finite(op, *beside)
+
+
 def _has_sizes_of_unknown_length(op, *_):
     return op.sizes is not None and not ge.spec_of(op.sizes).is_static
 
@@ -165,6 +170,7 @@ DEPARTURES = [
         lambda op, x: x.itemsize == 2 and _has_nan(op, x),
     ),
     ("skips neighbours that weigh 0, NaN or not", ge.Resize, _antialiases_nans),
+    ("weighs a NaN by 0 beyond the border", ge.Resize, _has_a_nan_beside_the_border),
     ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
     ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
     ("drops a NaN that it scatters by max or min", ge.ScatterLike, _scatters_nan_by_rank),
@@ -190,10 +196,10 @@ def departure(op, operands):
 
 
 def crashes_onnxruntime(case):
-    """Normalising empty groups can kill its process."""
-    has_groups = any(isinstance(op, ge.GroupNormLike) for op in case.block.ops)
-    return has_groups and any(
-        isinstance(op, ge.GroupNormLike) and _is_empty(op, *operands)
+    """An empty operand of one of these ops can kill its process."""
+    classes = ge.GroupNormLike | ge.ConvTransposeLike
+    return any(isinstance(op, classes) for op in case.block.ops) and any(
+        isinstance(op, classes) and _is_empty(op, operands[isinstance(op, ge.ConvTransposeLike)])
         for op, operands, _ in case.steps
     )
 

@@ -21,7 +21,7 @@ from ge_mlir.formats.onnx.checking import export_problems
 from ge_mlir.support.compare import compare
 
 AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
-LACKS_TYPE = "ONNX's op lacks the type, as --check-target warns"
+LACKS_TYPE = "ONNX's op lacks the type, as the export warns"
 _NO_KERNEL = ("NOT_IMPLEMENTED", "data type is not supported", "Type Error")
 
 judge.onnxruntime.set_default_logger_severity(4)
@@ -105,7 +105,7 @@ def _onnxruntime_verdict(case):
 def by_onnxruntime(case):
     """A difference is excused only if single ops show one too, and each has a known cause."""
     if crashes_onnxruntime(case):
-        return Verdict(EXCUSED, "onnxruntime crashes on empty groups")
+        return Verdict(EXCUSED, "onnxruntime may crash on an empty operand")
     verdict = _onnxruntime_verdict(case)
     if verdict.kind != FAULT:
         return verdict

@@ -541,8 +541,8 @@ def _resize(g, cls):
     else:
         target = None, [*x.shape[:2], *g.numbers(2, 1, 9)]
     kind = _choice(g, cls, "mode")
-    flags = {"mode": kind, "antialias": int(kind != "nearest" and g.chance(0.2))}
-    flags["exclude_outside"] = int(kind == "cubic" and g.chance(0.3))
+    flags = {"mode": kind, "antialias": int(g.chance(0.2))}
+    flags["exclude_outside"] = int(g.chance(0.3))
     flags |= {"keep_aspect_ratio_policy": "stretch", "cubic_coeff_a": g.pick([-0.75, -0.5])}
     return g.varied(cls, x, roi, *target, coordinate_transformation_mode=mode, **flags)
 

@@ -183,6 +183,14 @@ def _export_clip(w: Writer, op: ge.ClipByValue) -> str:
     return w.node("Min", w.node("Max", x, low), high)
 
 
+@rules.exports(ge.Relu)
+def _export_relu(w: Writer, op: ge.Relu) -> Tensor:
+    dtype = w.spec(op.x).dtype
+    if dtype.is_float or (w.opset >= 14 and not dtype.is_unsigned):
+        return w.node("Relu", op.x)
+    return op.x if dtype.is_unsigned else w.node("Max", op.x, w.number(0, op.x))
+
+
 @rules.exports(ge.Relu6)
 def _export_relu6(w: Writer, op: ge.Relu6) -> str:
     if w.opset < 11:
@@ -235,9 +243,10 @@ def _export_log1p(w: Writer, op: ge.Log1p) -> str:
     if w.opset >= 29:
         return w.node("Log1p", op.x)
     near = w.node("Atanh", w.node("Div", op.x, _shifted(w, op.x, 2, op.x)))
-    is_small = w.node("Less", w.node("Abs", op.x), w.number(0.5, op.x))
+    is_large = w.node("Greater", w.node("Abs", op.x), w.number(0.5, op.x))
     far = w.node("Log", _shifted(w, op.x, 1, op.x))
-    return w.node("Where", is_small, scaled(w, near, 2, op.x), far)
+    # onnxruntime's Where keeps the sign of a zero only in its last operand.
+    return w.node("Where", is_large, far, scaled(w, near, 2, op.x))
 
 
 # Logic

@@ -22,7 +22,7 @@ from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import NeedsOpset, Writer
-from ge_mlir.support.errors import GeError
+from ge_mlir.support.errors import Diagnostic, GeError
 from ge_mlir.support.shapes import Spec, shape_of_sizes
 from ge_mlir.support.weights import Blob
 
@@ -35,6 +35,8 @@ class Exported:
     model: pb.ModelProto
     """Without its initializers."""
     initializers: list[tuple[pb.TensorProto, Blob | None]]
+    warnings: list[Diagnostic]
+    """One for each op that is written with an element type which ONNX's op lacks."""
 
 
 def at_needed_opset(module: ModuleOp, cls: type[W], write: Callable[[W], T]) -> T:
@@ -78,7 +80,7 @@ def _export(module: ModuleOp, writer: Writer) -> Exported:
             type.elem_type = tensor.data_type
             type.shape.SetInParent()
             type.shape.dim.extend(pb.TensorShapeProto.Dimension(dim_value=n) for n in tensor.dims)
-    return Exported(model, writer.initializers)
+    return Exported(model, writer.initializers, list(dict.fromkeys(writer.warnings[::-1])))
 
 
 def _declare_inputs(function: FuncOp, writer: Writer, graph: pb.GraphProto) -> None:

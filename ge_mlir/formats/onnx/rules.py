@@ -66,11 +66,13 @@ class Rules:
             ours = {name: node.attr(key, default) for key, (name, default) in attributes.items()}
             return node.build(cls, *inputs, **ours)
 
-        def export_rule(writer: Writer, op: GeOp, inputs: Sequence[Any] = ()) -> str:
+        def export_rule(
+            writer: Writer, op: GeOp, inputs: Sequence[Any] = (), ignored: Sequence[str] = ()
+        ) -> str:
             theirs = {
                 key: value
                 for key, (name, default) in attributes.items()
-                if (value := getattr(op, name)) != default
+                if (value := getattr(op, name)) != default and key not in ignored
             }
             return writer.node(type, *(inputs or op.by_port(op.operands)), **theirs)
 

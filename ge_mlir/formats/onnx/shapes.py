@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Rules, modelled
@@ -135,7 +136,7 @@ def _import_fill(node: Node, dims: SSAValue) -> SSAValue:
 
 
 def _filled(w: Writer, shape: Tensor, value: ge.Const) -> str:
-    if w.opset < 9:
+    if w.opset < (20 if value.spec.dtype is DType.BF16 else 9):
         return w.node("Expand", w.scalar(value.y), shape)
     data, code = value.array().tobytes(), CODES[value.spec.dtype]
     return w.node(
@@ -170,13 +171,16 @@ def _import_range(node: Node, start: SSAValue, limit: SSAValue, delta: SSAValue)
 
 @rules.exports(ge.Range)
 def _export_range(w: Writer, op: ge.Range) -> str:
-    w.needs(27 if w.spec(op.y).dtype in (DType.F16, DType.BF16) else 0, "a Range of 16-bit floats")
+    w.needs(27 if w.spec(op.y).dtype in HALVES else 0, "a Range of 16-bit floats")
     # Runtimes take a computed vector of one element, and reshaping it would add a node.
     start, limit, delta = (w.scalar(v) if w.constant_of(v) else v for v in op.operands)
     if not op.is_closed:
         return w.node("Range", start, limit, delta)
-    if not w.spec(op.y).dtype.is_float:
-        return w.node("Range", start, w.node("Add", limit, w.node("Sign", delta)), delta)
+    if not (dtype := w.spec(op.y).dtype).is_float:
+        # One past the limit may be more than a narrow type holds.
+        start, limit, delta = (w.cast(v, DType.I64) for v in (start, limit, delta))
+        beyond = w.node("Add", limit, w.node("Sign", delta))
+        return w.name(w.cast(w.node("Range", start, beyond, delta), dtype))
     steps = w.node("Floor", w.node("Div", w.node("Sub", limit, start), delta))
     beyond = w.node("Mul", w.node("Add", steps, w.number(0.5, op.y)), delta)
     return w.node("Range", start, w.node("Add", start, beyond), delta)

@@ -208,7 +208,7 @@ def _export_adaptive_pool(w: Writer, op: ge.AdaptiveAvgPool2d) -> str:
     spec = w.spec(op.x)
     lengths = spec.with_shape(spec.dims(w.rank(op.x), "x")[-2:]).static_shape
     kernel, rests = zip(*map(divmod, lengths, op.output_size), strict=True)
-    if spec.rank == 4 and not any(rests):
+    if spec.rank == 4 and all(kernel) and not any(rests):
         return w.node("AveragePool", op.x, kernel_shape=kernel, strides=kernel)
     y: Tensor = op.x
     for axis, length, size in zip((-2, -1), lengths, op.output_size, strict=True):
@@ -265,9 +265,11 @@ def _export_resize(w: Writer, op: ge.Resize) -> str:
     w.needs(19 if mode == "half_pixel_symmetric" else 0, f"the mode '{mode}'")
     absent = w.constant([], DType.F32) if w.opset < 13 and not (op.roi and op.scales) else None
     scales = w.cast(op.scales, DType.F32) if op.scales else absent
-    return _export_new_resize(
-        w, op, [op.x, op.roi or absent, scales, op.sizes and w.vector(op.sizes)]
-    )
+    inputs = [op.x, op.roi or absent, scales, op.sizes and w.vector(op.sizes)]
+    ignored = []  # onnxruntime refuses a flag that changes nothing
+    if op.mode == "nearest" or (op.mode == "linear" and not op.antialias):
+        ignored = ["antialias", "exclude_outside"]
+    return _export_new_resize(w, op, inputs, ignored)
 
 
 @rules.exports(ge.ResizeNearestNeighborV2)

@@ -6,7 +6,7 @@ joins several ops into one node just by reading past them: an op that nothing as
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from xdsl.dialects.func import CallOp
@@ -15,12 +15,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from ge_mlir.analysis.calls import callee_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, node_name
-from ge_mlir.formats.onnx import attributes
+from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.formats.onnx import attributes, port_types
+from ge_mlir.formats.onnx.port_types import Fit, Types
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
 from ge_mlir.formats.onnx.rules import ExportRule, Rules
-from ge_mlir.formats.onnx.tensors import CODES, proto_of_spec
+from ge_mlir.formats.onnx.tensors import CODES, DTYPES, proto_of_spec
 from ge_mlir.support.dtypes import DType
-from ge_mlir.support.errors import GeError, Location, require
+from ge_mlir.support.errors import Diagnostic, GeError, Location, require
 from ge_mlir.support.shapes import Spec
 from ge_mlir.support.weights import Blob, ComputedBlob
 
@@ -72,6 +74,15 @@ class Names:
         return name
 
 
+def _stated_types(attrs: Mapping[str, Any], count: int) -> Types:
+    """What a node's attributes say of the types of its outputs."""
+    if graph := attrs.get("then_branch") or attrs.get("body"):
+        outputs = graph.output[len(graph.output) - count :]
+        return tuple(DTYPES.get(output.type.tensor_type.elem_type) for output in outputs)
+    code = attrs.get("to") or attrs.get("dtype") or getattr(attrs.get("value"), "data_type", 0)
+    return (DTYPES.get(code),) * count
+
+
 class Writer:
     def __init__(self, rules: Rules, opset: int, *, may_choose: bool = False) -> None:
         self.opset = opset
@@ -83,7 +94,10 @@ class Writer:
         self.sparse_initializers: list[pb.SparseTensorProto] = []
         self.written: list[pb.NodeProto] = []
         self.value_info: list[pb.ValueInfoProto] = []
+        self.warnings: list[Diagnostic] = []
         self._rules = rules
+        self._op: Operation | None = None
+        self._dtypes: dict[str, DType | None] = {}
         self._node_names = Names()
         self._arguments: dict[SSAValue, Tensor] = {}
         self._constants: dict[Hashable, str] = {}
@@ -96,19 +110,62 @@ class Writer:
         return self.nodes(type, 1, *inputs, **attrs)[0]
 
     def nodes(self, type: str, count: int, /, *inputs: Tensor | None, **attrs: Any) -> list[str]:
-        """One node with `count` outputs. Inputs and attributes that are None are left out."""
+        """One node with `count` outputs. Inputs and attributes that are None are left out.
+
+        On a type that ONNX's op lacks, it computes in a wider one, between Casts.
+        """
         self.needs(_SINCE.get(type, 0), type)
-        names = ["" if input is None else self.name(input) for input in inputs]
-        while names and not names[-1]:
-            names.pop()
-        outputs = [self.value_names.fresh(f"{self._stem}_{type}") for _ in range(count)]
         given = [attributes.make(key, value) for key, value in attrs.items() if value is not None]
         for attribute in given:
             self.needs(_ATTRIBUTE_SINCE.get((type, attribute.name), 0), f"'{attribute.name}'")
+        fit = self._fit(type, tuple(map(self._dtype, inputs)), _stated_types(attrs, count))
+        names = [
+            "" if input is None else self.name(self.cast(input, carrier) if carrier else input)
+            for input, carrier in zip(inputs, fit.input_carriers, strict=True)
+        ]
+        while names and not names[-1]:
+            names.pop()
+        outputs = [self.value_names.fresh(f"{self._stem}_{type}") for _ in range(count)]
         self.written.append(
             pb.NodeProto(op_type=type, input=names, output=outputs, attribute=given)
         )
+        for index, dtype in enumerate(fit.outputs):
+            carrier = fit.output_carriers[index]
+            self._dtypes[outputs[index]] = carrier or dtype
+            if carrier and dtype:
+                outputs[index] = self._narrowed(type, outputs[index], carrier, dtype)
         return outputs
+
+    def _fit(self, type: str, inputs: Types, stated: Types) -> Fit:
+        fit = port_types.fit(type, self.opset, inputs, stated)
+        if fit.refused:
+            for later in port_types.later_opsets(type, self.opset) if self._may_choose else ():
+                if not port_types.fit(type, later, inputs, stated).refused:
+                    raise NeedsOpset(later)
+            self._warn(type, fit.refused)
+        return fit
+
+    def foreign(self, node: pb.NodeProto) -> None:
+        """A node that leaves as it came, whatever its types."""
+        self.written.append(node)
+        if not node.domain and port_types.is_known(node.op_type):
+            inputs = tuple(map(self._dtype, node.input))
+            if lacking := port_types.fit(node.op_type, self.opset, inputs, ()).lacking:
+                self._warn(node.op_type, lacking)
+
+    def _warn(self, type: str, dtype: DType) -> None:
+        assert self._op is not None
+        message = f"is written as a {type} node on {dtype}, which opset {self.opset} does not allow"
+        error = error_at(self._op, message)
+        self.warnings.append(Diagnostic("warning", error.message, error.location))
+
+    def _narrowed(self, type: str, name: str, carrier: DType, dtype: DType) -> str:
+        if type in ("ReduceMax", "ReduceMin") and not dtype.is_float:
+            # Over no elements they give an end of the carrier's range, which would wrap around.
+            least, greatest = dtype.bounds
+            clamp, end = ("Max", least) if type == "ReduceMax" else ("Min", greatest)
+            name = self.node(clamp, name, self.constant(end, carrier))
+        return self.node("Cast", name, to=CODES[dtype])
 
     def needs(self, opset: int, what: str) -> None:
         if self._may_choose and self.opset < opset:
@@ -116,14 +173,14 @@ class Writer:
         require(self.opset >= opset, f"opset {opset} or later for {what}", self.opset)
 
     def name(self, tensor: Tensor) -> str:
-        tensor = self._source(tensor)
-        if isinstance(tensor, str):
-            return tensor
-        if tensor not in self.names:
-            if constant := ge.constant_of(tensor):
+        source = self._source(tensor)
+        if isinstance(source, SSAValue) and source not in self.names:
+            if constant := ge.constant_of(source):
                 return self._constant_name(constant)
-            self.names[tensor] = self.value_names.fresh(tensor.name_hint or "value")
-        return self.names[tensor]
+            self.names[source] = self.value_names.fresh(source.name_hint or "value")
+        name = source if isinstance(source, str) else self.names[source]
+        self._dtypes[name] = self._dtype(tensor)
+        return name
 
     def _source(self, tensor: Tensor) -> Tensor:
         while isinstance(tensor, SSAValue) and tensor in self._arguments:
@@ -136,7 +193,12 @@ class Writer:
 
     # What is known of values
 
-    def constant_of(self, value: SSAValue | None) -> ge.Const | None:
+    def _dtype(self, tensor: Tensor | None) -> DType | None:
+        if isinstance(tensor, SSAValue):
+            return ge.spec_of(tensor).dtype if is_modelled(tensor.type) else None
+        return self._dtypes.get(tensor or "")
+
+    def constant_of(self, value: Tensor | None) -> ge.Const | None:
         source = None if value is None else self._source(value)
         return ge.constant_of(source) if isinstance(source, SSAValue) else None
 
@@ -189,9 +251,10 @@ class Writer:
         spec = constant.spec
         tensor = pb.TensorProto(name=name, data_type=CODES[spec.dtype], dims=spec.static_shape)
         self.initializers.append((tensor, constant.blob))
+        self._dtypes[name] = spec.dtype
 
-    def cast(self, value: SSAValue, dtype: DType) -> Tensor:
-        if self.spec(value).dtype is dtype:
+    def cast(self, value: Tensor, dtype: DType) -> Tensor:
+        if self._dtype(value) is dtype:
             return value
         if (constant := self.constant_of(value)) and constant.is_inline:
             return self.constant(constant.array(), dtype)
@@ -241,7 +304,7 @@ class Writer:
         *ops, terminator = block.ops
         self._arguments.update(zip(block.args, arguments, strict=True))
         results = [self.name(value) for value in terminator.operands]
-        outer, stem, pieces = self.written, self._stem, []
+        outer, stem, holder, pieces = self.written, self._stem, self._op, []
         for op in reversed(ops):
             is_read = any(result.first_use for result in op.results)
             is_skipped = is_read and not any(map(self.wants, op.results))
@@ -252,7 +315,7 @@ class Writer:
             for result in op.results:
                 self.names.pop(result, None)  # a function or a condition may be written again
         outer += [node for piece in reversed(pieces) for node in piece]
-        self.written, self._stem = outer, stem
+        self.written, self._stem, self._op = outer, stem, holder
         return results
 
     def graph(
@@ -265,6 +328,7 @@ class Writer:
         outer = self.written, self.value_info
         self.written, self.value_info = [], []
         arguments = [self.value_names.fresh(f"{self._stem}_argument") for _ in inputs]
+        self._dtypes.update(zip(arguments, (spec.dtype for spec in inputs), strict=True))
         results = [self.name(tensor) for tensor in write(arguments)]
         own = {*arguments, *(name for node in self.written for name in node.output)}
         graph = pb.GraphProto(name=self._node_names.fresh(f"{self._stem}_graph"))
@@ -280,6 +344,7 @@ class Writer:
         return graph
 
     def _write(self, op: Operation) -> None:
+        self._op = op
         self._stem = next((r.name_hint for r in op.results if r.name_hint), "value")
         rule: ExportRule | None = (
             Writer._call if isinstance(op, CallOp) else self._rules.exporter(type(op))

@@ -8,10 +8,8 @@ from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 
-from ge_mlir.dialects.ge import onnx_opset
 from ge_mlir.dialects.ge.signature import entry_function, functions
 from ge_mlir.formats.onnx import metadata, wire
-from ge_mlir.formats.onnx.checking import export_problems
 from ge_mlir.formats.onnx.exporter import Exported, export_model
 from ge_mlir.formats.onnx.inlined_size import check_inlined_size
 from ge_mlir.formats.onnx.proto import TOO_DEEP, pb, subgraphs
@@ -57,11 +55,13 @@ def _export(module: ModuleOp) -> Exported:
         bodies = {function.sym_name.data: _callees(function) for function in defined}
         check_inlined_size(_callees(entry_function(module)), bodies)
     try:
-        exported = _exported(module)
+        exported = export_model(module)
         if any(any(subgraphs(node)) for node in exported.model.graph.node):
             pb.ModelProto.FromString(exported.model.SerializeToString())  # or nobody could read it
     except DecodeError:
         raise GeError(TOO_DEEP) from None
+    for warning in exported.warnings:
+        reporting.reporter().report(warning)
     weights = {header.name for header, _ in exported.initializers}
     restore_value_names(module, exported.model.graph, weights)
     return exported
@@ -125,11 +125,3 @@ def _text(model: pb.ModelProto) -> str:
     except (parser.ParseError, DecodeError):
         raise GeError("ONNX's text form cannot hold this model; write a .onnx file") from None
     return text + "\n"
-
-
-def _exported(module: ModuleOp) -> Exported:
-    """A graph that did not come from ONNX may use an op on a type that ONNX's lacks."""
-    exported = export_model(module)
-    for problem in export_problems(module) if onnx_opset(module) is None else ():
-        reporting.reporter().report(problem)
-    return exported

@@ -34,11 +34,12 @@ module attributes {onnx.opset = 8} {
 // -----
 
 // CHECK-NEXT: onnx: 1 op would have a type that ONNX does not allow
-func.func @main(%x: tensor<4xui8>) -> tensor<4xui8> {
-  %a = ge.Abs(%x) : (tensor<4xui8>) -> tensor<4xui8>
-  // expected-warning @+1 {{would be written as a Neg node on ui8, which opset 21 does not allow}}
-  %b = ge.Neg(%a) : (tensor<4xui8>) -> tensor<4xui8>
-  func.return %b : tensor<4xui8>
+func.func @main(%x: tensor<4xui64>) -> tensor<4xui64> {
+  // ONNX has neither op on ui64, but a Neg can be computed in i64.
+  %a = ge.Neg(%x) : (tensor<4xui64>) -> tensor<4xui64>
+  // expected-warning @+1 {{is written as a Pow node on ui64, which opset 21 does not allow}}
+  %b = ge.Pow(%a, %x) : (tensor<4xui64>, tensor<4xui64>) -> tensor<4xui64>
+  func.return %b : tensor<4xui64>
 }
 
 // -----

@@ -30,15 +30,6 @@ def test_the_logarithm_of_any_sum_is_accurate(x):
     np.testing.assert_allclose(found, [np.log1p(x[0] - 1 + x[1] + x[2])], rtol=1e-14)
 
 
-def test_a_type_that_onnx_lacks_is_exported_with_a_warning():
-    module = ge_mlir.parse("""func.func @main(%x: tensor<2xui8>) -> tensor<2xui8> {
-      %y = ge.Relu(%x) : (tensor<2xui8>) -> tensor<2xui8>
-      func.return %y : tensor<2xui8>
-    }""")
-    with pytest.warns(UserWarning, match="a Relu node on ui8, which opset 21 does not allow"):
-        assert ge_mlir.to_onnx(module).graph.node[0].op_type == "Relu"
-
-
 def test_a_crop_keeps_a_nan_in_its_channel():
     model = parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
         g (float[1, 2, 1, 2] x) => (float[1, 2, 1, 3] y) {

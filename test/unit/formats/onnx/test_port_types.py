@@ -1,0 +1,132 @@
+"""Ops on element types, or with flags, that ONNX's op or onnxruntime does not take."""
+
+import generate_onnx_types
+import judge
+import numpy as np
+import onnx
+import pytest
+
+import ge_mlir
+from ge_mlir.support.dtypes import DType
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def module_of(body, x, y, opset=None):
+    """`body` computes %y from %x. X and Y stand for their types."""
+    attributes = f"attributes {{onnx.opset = {opset}}}" if opset else ""
+    text = f"""module {attributes} {{
+      func.func @main(%x: X {{ge.name = "x"}}) -> Y {{
+        {body}
+        func.return %y : Y
+      }}
+    }}"""
+    return ge_mlir.parse(text.replace("X", f"tensor<{x}>").replace("Y", f"tensor<{y}>"))
+
+
+def exported_result(body, x, y, opset=None):
+    types = ("x".join([*map(str, a.shape), str(DType.from_numpy(a.dtype))]) for a in (x, y))
+    model = ge_mlir.to_onnx(module_of(body, *types, opset))
+    onnx.checker.check_model(model, full_check=True)
+    return judge.run(model, {"x": x})
+
+
+def reduction(name):
+    return f"""%axes = ge.Const dense<[1]> : tensor<1xi32>
+        %y = ge.{name}(%x, %axes) : (X, tensor<1xi32>) -> Y"""
+
+
+SQUARE = "%y = ge.Mul(%x, %x) : (X, X) -> Y"
+RELU = "%y = ge.Relu(%x) : (X) -> Y"
+NEG = "%y = ge.Neg(%x) : (X) -> Y"
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "y", "opset"),
+    [
+        (RELU, np.uint8([0, 200]), np.uint8([0, 200]), None),
+        (RELU, np.int64([-3, 2**60 + 1]), np.int64([0, 2**60 + 1]), 13),
+        (RELU, np.int32([-3, 2**30 + 1]), np.int32([0, 2**30 + 1]), 9),
+        (NEG, np.uint8([0, 1, 200]), np.uint8([0, 255, 56]), None),
+        (NEG, np.uint64([1, 2**63 + 1]), np.uint64([2**64 - 1, 2**63 - 1]), None),
+        (SQUARE, np.int8([-3, 100]), np.int8([9, 16]), 13),
+        (reduction("ReduceSum"), np.uint8([[200, 100]]), np.uint8([44]), None),
+        (reduction("ReduceMax"), np.zeros((1, 0), np.int16), np.int16([-32768]), None),
+        (reduction("ReduceMin"), np.zeros((1, 0), np.uint16), np.uint16([65535]), None),
+    ],
+)
+def test_another_type_stands_in(body, x, y, opset):
+    judge.assert_agree(exported_result(body, x, y, opset), [y])
+
+
+def test_a_closed_range_may_end_where_its_type_does():
+    body = """%end = ge.Const dense<127> : tensor<i8>
+        %one = ge.Const dense<1> : tensor<i8>
+        %y = ge.Range(%x, %end, %one) {is_closed = true} : (X, X, X) -> Y"""
+    model = ge_mlir.to_onnx(module_of(body, "i8", "?xi8"))
+    judge.assert_agree(judge.run(model, {"x": np.array(125, np.int8)}), [np.int8([125, 126, 127])])
+
+
+def test_bfloat16_is_computed_in_float32():
+    model = ge_mlir.to_onnx(module_of("%y = ge.Sin(%x) : (X) -> Y", "2xbf16", "2xbf16"))
+    onnx.checker.check_model(model, full_check=True)
+    assert [node.op_type for node in model.graph.node] == ["Cast", "Sin", "Cast"]
+
+
+def test_a_type_that_the_op_takes_gets_no_cast():
+    model = ge_mlir.to_onnx(module_of(SQUARE, "2xi8", "2xi8", 14))
+    assert [node.op_type for node in model.graph.node] == ["Mul"]
+
+
+def test_a_later_opset_is_chosen_if_nothing_else_serves():
+    module = module_of("%y = ge.RandomNormalLike(%x) {dtype = 27} : (X) -> Y", "2xbf16", "2xbf16")
+    onnx.checker.check_model(model := ge_mlir.to_onnx(module), full_check=True)
+    assert model.opset_import[0].version == 22
+
+
+@pytest.mark.parametrize(
+    ("body", "type", "opset", "node"),
+    [
+        ("%y = ge.Pow(%x, %x) : (X, X) -> Y", "ui64", None, "Pow"),
+        ("%y = ge.Maximum(%x, %x) : (X, X) -> Y", "i64", 11, "Max"),
+        (RELU, "bf16", 12, "Relu"),
+        ('%y = ge.Opaque(%x) {type = "Det", domain = ""} : (X) -> Y', "i32", 21, "Det"),
+    ],
+)
+def test_otherwise_the_export_warns(body, type, opset, node):
+    module = module_of(body, f"2x{type}", f"2x{type}", opset)
+    with pytest.warns(UserWarning, match=f"a {node} node on {type}, which opset {opset or 21} "):
+        assert [n.op_type for n in ge_mlir.to_onnx(module).graph.node] == [node]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ('mode = "nearest", antialias = 1, exclude_outside = 1', [0, 0, 4, 4]),
+        ('mode = "linear", exclude_outside = 1', [0, 1, 3, 4]),
+    ],
+)
+def test_a_resize_loses_the_flags_that_its_mode_ignores(flags, expected):
+    body = f"""%scales = ge.Const dense<[1.0, 1.0, 1.0, 2.0]> : tensor<4xf32>
+        %y = ge.Resize(%x, %scales) {{operandSegmentSizes = array<i32: 1, 0, 1, 0>, {flags}}}
+            : (X, tensor<4xf32>) -> Y"""
+    x, y = np.float32([[[[0, 4]]]]), np.float32([[[expected]]])
+    judge.assert_agree(exported_result(body, x, y), [y])
+
+
+def test_the_adaptive_pool_of_an_empty_image_reads_back():
+    body = "%y = ge.AdaptiveAvgPool2d(%x) {output_size = [2, 1]} : (X) -> Y"
+    model = ge_mlir.to_onnx(module_of(body, "1x1x0x4xf32", "1x1x2x1xf32"))
+    (y,) = ge_mlir.evaluate(ge_mlir.load(model), [np.zeros((1, 1, 0, 4), np.float32)])
+    np.testing.assert_array_equal(y, np.full((1, 1, 2, 1), np.nan))
+
+
+def test_the_formula_of_log1p_keeps_the_sign_of_a_zero():
+    x = np.float32([-0.0, 0.0, 1e-10, 3])
+    (y,) = exported_result("%y = ge.Log1p(%x) : (X) -> Y", x, x)
+    np.testing.assert_allclose(y, np.log1p(x), rtol=1e-6)
+    assert np.signbit(y).tolist() == [True, False, False, False]
+
+
+def test_the_table_is_what_onnx_says():
+    assert generate_onnx_types.TABLE.read_text("ascii") == generate_onnx_types.table()
