@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, Region
 from xdsl.traits import SymbolTable
 
-from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.location import error_at, location_of
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.inlined_size import check_inlined_size
 
 
 def callee_of(op: Operation) -> FuncOp | None:
@@ -26,3 +28,36 @@ def callees(root: Operation) -> list[FuncOp]:
     calls = (op for op in root.walk() if isinstance(op, CallOp))
     found = dict.fromkeys(SymbolTable.lookup_symbol(op, op.callee) for op in calls)
     return [function for function in found if isinstance(function, FuncOp)]
+
+
+def check_expansion(root: Operation) -> None:
+    """Refuse the calls under `root` if they would make it vast, before any is inlined or run."""
+    if calls := [name for name in _called_names(root) if name]:
+        functions = (op for op in (root.parent_op() or root).walk() if isinstance(op, FuncOp))
+        bodies = {function.sym_name.data: _called_names(function.body) for function in functions}
+        try:
+            check_inlined_size(calls, bodies)
+        except GeError as error:
+            first = next(op for op in root.walk() if isinstance(op, CallOp))
+            raise GeError(error.message, location_of(first)) from None
+
+
+def callees_first(root: Operation) -> list[FuncOp]:
+    """The functions that `root` calls at any depth, each after those that it calls itself."""
+    seen: set[FuncOp] = set()
+    ordered: list[FuncOp] = []
+
+    def visit(caller: Operation) -> None:
+        for function in callees(caller):
+            if function not in seen:
+                seen.add(function)
+                visit(function)
+                ordered.append(function)
+
+    visit(root)
+    return ordered
+
+
+def _called_names(root: Operation | Region) -> list[str]:
+    """One for each op: empty if it is no call."""
+    return [op.callee.string_value() if isinstance(op, CallOp) else "" for op in root.walk()]

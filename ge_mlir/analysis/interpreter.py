@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
-from ge_mlir.analysis.calls import require_callee
+from ge_mlir.analysis.calls import check_expansion, require_callee
 from ge_mlir.analysis.verifier import verify
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
@@ -32,6 +32,7 @@ def evaluate(
         if isinstance(op, ge.Random):
             raise error_at(op, "has no one right result; evaluate(..., random=True) draws one")
     function = entry_function(module, entry)
+    check_expansion(function)
     names, defaults = input_names(function), input_defaults(function)
     arrays = bind_inputs(inputs, names, input_specs(function), defaults)
     # Copies, so that no output shares memory with an input, a weight or another output.

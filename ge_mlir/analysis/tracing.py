@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
-from ge_mlir.analysis.calls import callee_of
+from ge_mlir.analysis.calls import callee_of, check_expansion
 from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.dialects import ge
@@ -69,6 +69,7 @@ def sample_bytes(function: FuncOp) -> int:
 
 def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int) -> Trace:
     """Each array lives from its first use to its last, so only one weight is held at a time."""
+    check_expansion(function)
     block, record = function.body.block, Trace()
     *ops, terminator = block.ops
     last_reader = {value: op for op in block.ops for value in op.operands}

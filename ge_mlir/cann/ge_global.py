@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count
 from typing import ClassVar
 
 from ge_mlir.cann.building import checked_options, write_fusion_result
@@ -15,6 +16,7 @@ __all__ = ["GeApi"]
 class GeApi:
     _options: ClassVar[dict[str, str]] = {}
     _counts: ClassVar[dict[tuple[int, int], FusionCounts]] = {}
+    _offline_counts: ClassVar[list[FusionCounts]] = []
 
     @classmethod
     def ge_initialize(cls, config: dict[str, str]) -> int:
@@ -34,8 +36,11 @@ class GeApi:
     @classmethod
     def ge_finalize(cls) -> int:
         """Write `fusion_result.json`, if any pass has matched."""
-        counts = {key: passes for key, passes in cls._counts.items() if passes}
-        GeApi._options, GeApi._counts = {}, {}
+        # A model that was built offline is listed under session 0, by an id that is free there.
+        free = (key for id in count() if (key := (0, id)) not in cls._counts)
+        every = cls._counts | dict(zip(free, cls._offline_counts, strict=False))
+        counts = {key: passes for key, passes in every.items() if passes}
+        GeApi._options, GeApi._counts, GeApi._offline_counts = {}, {}, []
         if counts:
             with as_runtime_error():
                 write_fusion_result(counts)

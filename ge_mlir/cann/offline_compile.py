@@ -38,7 +38,7 @@ def build_model(graph: Graph, build_options: dict[str, str] | None = None) -> Mo
         net, stages = copy_net(graph._net), building.stages_for(options)
         building.set_named_shapes(net, building.parse_input_shapes(options.get("input_shape", "")))
         program = building.build(to_module(graph_of(net)), stages)
-    GeApi._counts[0, len(GeApi._counts)] = stages.counts
+    GeApi._offline_counts.append(stages.counts)
     return ModelBuffer(program)
 
 

@@ -35,6 +35,18 @@ class _Parser(argparse.ArgumentParser):
             self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
         return options
 
+    def _print_message(self, message: str, file: Any = None) -> None:
+        """argparse would hide that the help could not be written."""
+
+        def body() -> int:
+            print(message, end="")
+            return 0
+
+        if file is not sys.stdout:
+            super()._print_message(message, file)
+        elif status := run_command(self.prog, body):
+            sys.exit(status)
+
 
 def new_parser(command: str, description: str, **options: Any) -> argparse.ArgumentParser:
     parser = _Parser(command, description=description, allow_abbrev=False, **options)

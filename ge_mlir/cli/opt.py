@@ -208,7 +208,10 @@ class _Tool:
         if dot.is_picture(path):
             dot.graphviz_for(path)  # its absence should not wait for the passes
             return dot.save_picture
-        return None if formats.is_mlir(path) else formats.write_model
+        if not formats.is_mlir(path):
+            return formats.write_model
+        formats.warn_of_misspelt_extension(path)
+        return None
 
     def _write(self, modules: list[ModuleOp], save: _Saver | None) -> None:
         path = self.options.output

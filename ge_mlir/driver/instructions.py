@@ -41,8 +41,7 @@ class PackedBlob(Blob):
     size: int
 
     def packed(self) -> Array:
-        array = self.source.read().view(self.spec.dtype.numpy)
-        return self.packing.apply(array.reshape(self.spec.static_shape))
+        return self.packing.apply(self.source.array(self.spec))
 
     def read(self) -> Array:
         return np.ascontiguousarray(self.packed()).reshape(-1).view(np.uint8)

@@ -15,7 +15,8 @@ from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.formats.nodes.custom import adopt_custom_ops, without_custom_ops
 from ge_mlir.formats.torch import require_torch
-from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError, Location, errors_in, suggestion
 from ge_mlir.support.file_kinds import ONNX_SUFFIXES, TORCH_SUFFIXES
 from ge_mlir.support.files import PathArg, read_text
 
@@ -35,6 +36,15 @@ def is_mlir(path: PathArg) -> bool:
     """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
     is_program = Path(path).suffix.lower() == ".gem"
     return not (is_program or is_onnx(path) or is_torch(path) or is_air(path))
+
+
+def warn_of_misspelt_extension(path: PathArg) -> None:
+    """For an output that is MLIR only because its extension names no format."""
+    suffix = Path(path).suffix.lower()
+    hint = suggestion(suffix, (*ONNX_SUFFIXES, ".air"), likeness=0.75)
+    if hint and suffix != ".ir":
+        message = f"'{suffix}' names no format, so this file gets MLIR text{hint}"
+        reporting.warn(message, Location.of_file(path))
 
 
 def read_model(
@@ -77,6 +87,7 @@ def read_model(
 def write_model(module: ModuleOp, path: PathArg) -> None:
     with errors_in(path):
         if is_mlir(path):
+            warn_of_misspelt_extension(path)
             return save_mlir(module, path)
         if is_onnx(path):
             from ge_mlir.formats.onnx.writing import write_onnx

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.file_kinds import HEAD_BYTES
 from ge_mlir.support.files import file_errors
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.shapes import Spec
 
 _CHUNK_BYTES = 4 << 20
 
@@ -43,6 +45,9 @@ class Blob(ABC):
     def read(self) -> Array:
         """All the bytes, as a flat uint8 array that the caller must not change."""
 
+    def array(self, spec: Spec) -> Array:
+        return self.read().view(spec.dtype.numpy).reshape(spec.static_shape)
+
     def chunks(self) -> Iterator[memoryview]:
         """The bytes in order, holding as few in memory as possible."""
         yield self.read().data
@@ -61,6 +66,8 @@ class WeightFile:
         self._lock = threading.Lock()
         self._stamp = self._current_stamp()
         self.size = self._stamp[0]
+        self.checksums: dict[tuple[int, int], int] = {}
+        """The CRC-32 of some ranges, by offset and size. One is compared when it is read whole."""
 
     def blob(self, offset: int, size: int) -> FileBlob:
         if min(offset, size) < 0 or offset + size > self.size:
@@ -101,13 +108,29 @@ class FileBlob(Blob):
     def read(self) -> Array:
         data = np.empty(self.size, np.uint8)
         self.file.read_into(self.offset, data.data)
+        self._check(self._summed(data.data, 0))
         return data
 
     def chunks(self) -> Iterator[memoryview]:
+        checksum = 0
         for start in range(0, self.size, _CHUNK_BYTES):
             chunk = memoryview(bytearray(min(_CHUNK_BYTES, self.size - start)))
             self.file.read_into(self.offset + start, chunk)
+            checksum = self._summed(chunk, checksum)
+            if start + len(chunk) == self.size:  # a reader need not ask for more than there is
+                self._check(checksum)
             yield chunk
+
+    def _summed(self, data: memoryview, checksum: int) -> int:
+        return zlib.crc32(data, checksum) if (self.offset, self.size) in self.file.checksums else 0
+
+    def _check(self, checksum: int) -> None:
+        if self.file.checksums.get((self.offset, self.size), checksum) != checksum:
+            raise GeError(
+                f"the weights file is damaged: the {self.size} bytes at offset {self.offset} "
+                "are not those that were saved",
+                Location.of_file(self.file.path),
+            )
 
 
 @dataclass(frozen=True, eq=False)

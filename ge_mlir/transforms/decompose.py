@@ -15,7 +15,8 @@ from ge_mlir.analysis.groups import data_operands, is_static
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.normalization import channel_axis
 from ge_mlir.support.dtypes import DType
-from ge_mlir.transforms.decompose_products import einsum, gemm, transposed_convolution
+from ge_mlir.transforms.decompose_products import einsum, gemm
+from ge_mlir.transforms.decompose_transposed import transposed_convolution
 from ge_mlir.transforms.passes import PatternPass
 from ge_mlir.transforms.rewriting import replace
 from ge_mlir.transforms.shaping import along, cast_like, ints, reshaped, sliced, transposed

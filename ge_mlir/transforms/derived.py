@@ -79,9 +79,6 @@ def _stays_inline(size: int, sources: Sequence[ge.Const]) -> bool:
 def _run(
     compute: Callable[..., Array], result: Spec, specs: Sequence[Spec], blobs: Sequence[Blob]
 ) -> Array:
-    arrays = [
-        blob.read().view(spec.dtype.numpy).reshape(spec.static_shape)
-        for spec, blob in zip(specs, blobs, strict=True)
-    ]
+    arrays = [blob.array(spec) for spec, blob in zip(specs, blobs, strict=True)]
     with np.errstate(all="ignore"):
         return np.asarray(compute(*arrays)).astype(result.dtype.numpy, copy=False)

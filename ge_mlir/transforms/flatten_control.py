@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
@@ -16,7 +17,7 @@ from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.regions import infer_region
 from ge_mlir.support.dtypes import DType
 from ge_mlir.transforms.editing import copied_body
-from ge_mlir.transforms.inline import InlineCall
+from ge_mlir.transforms.inline import inline_calls
 from ge_mlir.transforms.passes import PatternPass
 from ge_mlir.transforms.rewriting import loose_ops, replace
 
@@ -122,5 +123,8 @@ class FlattenControlFlow(PatternPass):
 
     name = "flatten-control-flow"
 
+    def run(self, module: ModuleOp) -> bool:
+        return inline_calls(module) | super().run(module)
+
     def patterns(self) -> list[RewritePattern]:
-        return [InlineCall(), CountedLoopToWhile(), FixRegionShapes(), PassConstantsInside()]
+        return [CountedLoopToWhile(), FixRegionShapes(), PassConstantsInside()]

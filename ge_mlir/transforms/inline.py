@@ -10,7 +10,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ge_mlir.analysis.calls import callees, require_callee
+from ge_mlir.analysis.calls import callees, callees_first, check_expansion, require_callee
 from ge_mlir.analysis.constants import scalar_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
@@ -63,6 +63,14 @@ class InlineCall(RewritePattern):
         return self._recurses[function]
 
 
+def inline_calls(module: ModuleOp) -> bool:
+    """From the innermost functions outwards, so that each call is rewritten once."""
+    check_expansion(module)
+    patterns = [InlineCall()]
+    changes = [apply_patterns(root, patterns) for root in (*callees_first(module), module)]
+    return any(changes)
+
+
 def _inline(
     rewriter: PatternRewriter, op: ge.GeOp, region: Region, arguments: Sequence[SSAValue]
 ) -> None:
@@ -107,7 +115,7 @@ class InlineCalls(GePass):
     def run(self, module: ModuleOp) -> bool:
         if not (called := callees(module)):
             return False
-        apply_patterns(module, [InlineCall()])
+        inline_calls(module)
         for callee in () if self.keep_callees else called:
             if callee.sym_visibility == StringAttr("private"):
                 erase(callee)

@@ -154,6 +154,7 @@ BAD_FILES = [
     ("m.gem", edit("m.gem", lambda data: data.replace(b"\r\n", b"\n")), "line ends"),
     ("m.mlir", Path("m.mlir.weights").unlink, "'m.mlir.weights': cannot read the weights"),
     ("m.mlir", halve("m.mlir.weights"), "m.mlir.weights' is too short"),
+    ("m.mlir", edit("m.mlir.weights", lambda d: d[:-9] + bytes(9)), "checksums cannot be read"),
     ("m.mlir", write("m.mlir.weights", LFS), "'m.mlir.weights', found a Git LFS pointer"),
     ("m.mlir", edit("m.mlir", lambda d: d.replace(b'"m.m', b'"../m')), "outside the model's"),
     ("split.onnx", Path("split.data").unlink, "'split.data' is missing"),
@@ -218,15 +219,55 @@ def test_the_deepest_nesting_that_is_allowed_runs(capsys):
     assert status == 1 and "nested too deeply" in errors and not Path("deep.onnx").exists()
 
 
-def test_calls_that_would_make_a_vast_onnx_file(capsys):
+def doubling_calls(count, last):
     calls = "%a = func.call @f{0}(%x) : (T) -> T\n%y = func.call @f{0}(%a) : (T) -> T"
     text = ""
-    for n, body in enumerate([*map(calls.format, range(1, 29)), RELU]):
+    for n, body in enumerate([*map(calls.format, range(1, count + 1)), last]):
         function("tensor<f32>", body)()
         text += Path("m.mlir").read_text().replace("@main", f"private @f{n}" if n else "@main")
     Path("m.mlir").write_text(text)
-    status, _, errors = caller(capsys, opt)("m.mlir", "-o", "vast.onnx")
-    assert status == 1 and "expand to at most 1,000,000 nodes" in errors
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        (opt, ["-o", "vast.onnx"]),
+        (opt, ["-o", "vast.air"]),
+        (opt, ["--inline-calls"]),
+        (opt, ["--cse", "--verify-numerics"]),
+        (compile, []),
+    ],
+)
+def test_calls_that_would_make_a_vast_graph(capsys, command, flags):
+    doubling_calls(28, RELU)
+    status, _, errors = caller(capsys, command)("m.mlir", *flags)
+    assert status == 1 and errors.startswith("m.mlir:2:1: error: expected functions that expand")
+    assert "at most 1,000,000 nodes" in errors
+
+
+def test_calls_that_make_a_graph_far_larger_than_its_file(capsys):
+    doubling_calls(11, RELU)
+    status, output, _ = caller(capsys, opt)("m.mlir", "--inline-calls")
+    assert status == 0 and output.count("ge.Relu") == 2**11
+
+
+def test_a_changed_weight_is_noticed_by_whatever_reads_it(capsys):
+    edit("m.mlir.weights", lambda data: data[:999] + b"?" + data[1000:])()
+    assert caller(capsys, opt)("m.mlir")[0] == 0
+    before = contents()
+    runs = [call(capsys, command, "m.mlir") for command in ("opt", "compile", "run")]
+    for status, _, errors in (*runs, caller(capsys, opt)("m.mlir", "-o", "new.onnx")):
+        assert status == 1 and "m.mlir.weights: error: the weights file is damaged" in errors
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("output", "hint"), [("m.onx", ".onnx"), ("m.AIRR", ".air"), ("m.ir", None), ("m.tmp", None)]
+)
+def test_an_output_whose_extension_is_nearly_that_of_a_format(capsys, output, hint):
+    status, _, errors = caller(capsys, opt)("m.onnx", "-o", output)
+    assert status == 0 and "ge.Relu" in Path(output).read_text("utf-8")
+    assert errors.endswith(f"gets MLIR text; did you mean '{hint}'?\n") if hint else not errors
 
 
 def test_a_vast_shape_for_a_dynamic_program(capsys):
@@ -311,6 +352,7 @@ def test_no_output_changes_unless_all_can(capsys):
 
 
 PRINTING = [(opt, ["m.mlir"]), (run, ["m.gem"]), (mine, ["--models", "m.mlir"])]
+PRINTING += [(command, [flag]) for command in (opt, compile) for flag in ("--help", "--version")]
 
 
 @pytest.mark.parametrize(("command", "arguments"), PRINTING)
@@ -372,6 +414,7 @@ def limited(name, value):
     [
         ("opt", ["--optimize"], 0, "dense<1.500000e+00> : tensor<100000x100000xf32>"),
         ("opt", ["--mlir-print-op-generic"], 0, "value = dense<1.500000e+00>"),
+        ("opt", ["-o", "m.onnxtxt"], 0, ""),
         ("compile", [], 1, "m.mlir: error: out of memory"),
     ],
 )

@@ -89,12 +89,11 @@ def test_transposed_convolution(seed, target):
     groups, inputs, outputs = net.pick(1, 1, 3), net.number(1, 9), net.number(1, 9)
     extra = [net.number(0, stride - 1) for stride in attributes["strides"]]
     x = net.input([net.pick(1, 2), groups * inputs, *lengths])
-    filter = net.weight([groups * inputs, outputs, *attributes["kernel_shape"]])
+    shape = [groups * inputs, outputs, *attributes["kernel_shape"]]
     bias = net.weight([groups * outputs])
-    net.check(
-        net.op("ConvTranspose", x, filter, bias, group=groups, output_padding=extra, **attributes),
-        target=target,
-    )
+    attributes |= {"group": groups, "output_padding": extra}
+    filters = net.weight(shape), net.input(shape)
+    net.check(*(net.op("ConvTranspose", x, w, bias, **attributes) for w in filters), target=target)
 
 
 @on_both
@@ -113,7 +112,8 @@ def test_a_transposed_convolution_spreads_no_nan(size, stride, dilation, target)
 
 def test_an_infinite_filter_of_a_transposed_convolution_meets_no_padding():
     net, filter = Net(), np.array([[[1, np.inf, 2]]], np.float32)
-    net.check(net.op("ConvTranspose", net.input([1, 1, 4]), filter), is_native=False)
+    x, filters = net.input([1, 1, 4]), (filter, net.input(value=filter))
+    net.check(*(net.op("ConvTranspose", x, w, strides=[2]) for w in filters))
 
 
 @on_both

@@ -142,9 +142,8 @@ def _antialiases_nans(op, x, *_):
     return op.antialias and _is_not_finite(op, x)
 
 
-def _has_a_nan_beside_the_border(op, x, *_):
-    beside = x[..., 1:2, :], x[..., -2:-1, :], x[..., 1:2], x[..., -2:-1]
-    return op.mode == "linear" and _is_not_finite(op, *beside)
+def _interpolates_nans(op, x, *_):
+    return op.mode == "linear" and _is_not_finite(op, x)
 
 
 def _has_sizes_of_unknown_length(op, *_):
@@ -164,13 +163,14 @@ DEPARTURES = [
     ("pools -inf to the lowest finite float", ge.MaxPoolLike, lambda op, x: (x == -np.inf).any()),
     ("skips a NaN in a LogSoftmax of float64", ge.LogSoftmaxV2, _is_float64_and_not_finite),
     ("spreads a NaN along the channels, by a running sum", ge.LRN, _is_not_finite),
+    ("loses what follows a huge channel, by that sum", ge.LRN, lambda op, x: (abs(x) > 1e4).any()),
     (
         "gives a NaN of 16 bits the sign 0",
         ge.Sign,
         lambda op, x: x.itemsize == 2 and _has_nan(op, x),
     ),
     ("skips neighbours that weigh 0, NaN or not", ge.Resize, _antialiases_nans),
-    ("weighs a NaN by 0 beyond the border", ge.Resize, _has_a_nan_beside_the_border),
+    ("weighs a NaN by 0, at a border or along a kept axis", ge.Resize, _interpolates_nans),
     ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
     ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
     ("drops a NaN that it scatters by max or min", ge.ScatterLike, _scatters_nan_by_rank),
@@ -197,7 +197,7 @@ def departure(op, operands):
 
 def crashes_onnxruntime(case):
     """An empty operand of one of these ops can kill its process."""
-    classes = ge.GroupNormLike | ge.ConvTransposeLike
+    classes = ge.GroupNormLike | ge.LayerNormLike | ge.ConvTransposeLike
     return any(isinstance(op, classes) for op in case.block.ops) and any(
         isinstance(op, classes) and _is_empty(op, operands[isinstance(op, ge.ConvTransposeLike)])
         for op, operands, _ in case.steps
@@ -208,6 +208,8 @@ def departure_in_readers(op, operands, results):
     """The same for an op that onnxruntime gets right alone, but not for the ops after it."""
     if _leaves_float16(op, operands, results):
         return "keeps 32 bits of a float16 that overflows or vanishes"
+    if isinstance(op, ge.Cast) and _wraps_what_was_a_float(op, *operands, *results):
+        return "joins two Casts, and so does not wrap an integer that came from a float"
     if isinstance(op, ge.NonZero) and operands[0].ndim == 0:
         return "infers no row for the NonZero of a scalar, and computes one"
     if isinstance(op, ge.Pool) and any(
@@ -216,6 +218,11 @@ def departure_in_readers(op, operands, results):
     ):
         return "infers a last window that it then drops"
     return None
+
+
+def _wraps_what_was_a_float(op, x, y):
+    is_converted = isinstance(op.x.owner, ge.Cast | ge.Pool | ge.Adds | ge.Muls)
+    return is_converted and x.dtype.kind in "iu" and y.dtype.kind in "iu" and (x != y).any()
 
 
 def _leaves_float16(op, operands, results):

@@ -142,7 +142,7 @@ def value_of(tensor: Tensor) -> TensorValue:
 def array_of(tensor: Tensor) -> Array:
     value = value_of(tensor)
     with as_graph_error():
-        return value.blob.read().view(value.spec.dtype.numpy).reshape(tensor.shape)
+        return value.blob.array(value.spec).reshape(tensor.shape)
 
 
 def tensor_of(value: TensorValue) -> Tensor:

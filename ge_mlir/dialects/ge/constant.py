@@ -158,9 +158,8 @@ class Const(GeOp):
 
     def array(self) -> Array:
         """The value, read-only. Weights are read anew at every call."""
-        spec = self.spec
         try:
-            array = self.blob.read().view(spec.dtype.numpy).reshape(spec.static_shape)
+            array = self.blob.array(self.spec)
         except GeError as error:
             raise (
                 error if error.location.file else GeError(error.message, location_of(self))

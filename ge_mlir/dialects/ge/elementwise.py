@@ -182,7 +182,9 @@ class Pow(Binary):
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
         if "f" in (x1.dtype.kind, x2.dtype.kind):
-            return np.power(x1, x2)
+            # NumPy takes a lone exponent of 0.5 for a square root, which keeps these two signs.
+            is_root = (x2 == 0.5) & ((x1 == 0) | (x1 == -np.inf))
+            return np.power(np.where(is_root, abs(x1), x1) if is_root.any() else x1, x2)
         if ((x1 == 0) & (x2 < 0)).any():
             raise GeError("divides an integer by zero")
         power = np.power(x1.astype(np.uint64), np.abs(x2.astype(np.int64)).astype(np.uint64))

@@ -80,7 +80,10 @@ class Importer:
         sources.sort(
             key=lambda node: node.attr["index"].i if "index" in node.attr else len(graph.op)
         )
-        sink = next((node for node in graph.op if node.type == "NetOutput"), None)
+        sink, *others = [node for node in graph.op if node.type == "NetOutput"] or [None]
+        if others:
+            with self._blame(others[0]):
+                raise GeError(f"expected one NetOutput in a graph, found {len(others) + 1}")
         inner = [n for n in graph.op if n.type not in INPUT_TYPES and n.type != "NetOutput"]
         for node in (*sources, *inner):
             with self._blame(node):

@@ -1,15 +1,16 @@
 """The file of weights beside a saved `.mlir`.
 
-It starts with a header of 64 bytes: the magic, a 32-bit little-endian version and a digest of the
-rest. The `.mlir` repeats the digest, so that weights from another save are noticed.
+The `.mlir` repeats the digest in its header, so that weights from another save are noticed at once.
+Damage is noticed when a weight is read, by a table of checksums at the end. See docs/formats.md.
 """
 
 from __future__ import annotations
 
 import struct
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -25,7 +26,10 @@ VERSION_ATTR = "ge.format_version"
 DIGEST_ATTR = "ge.weights_id"
 
 _MAGIC = b"GEWEIGHT"
-_HEADER = struct.Struct("<8sI16s36x")
+_HEADER = struct.Struct("<8sI16sIQQ16x")
+"""The magic, the version, the digest, and the table's checksum, offset and size."""
+_ENTRY = struct.Struct("<QQI")
+"""A weight's offset, size and checksum."""
 _ALIGNMENT = 64
 
 
@@ -34,18 +38,23 @@ def write_weights(file: BinaryIO, blobs: Iterable[Blob]) -> tuple[dict[Blob, int
     from hashlib import sha256
 
     offsets: dict[Blob, int] = {}
-    digest = sha256()
+    digest, table = sha256(), bytearray()
     end = file.write(bytes(_HEADER.size))
     for blob in dict.fromkeys(blobs):
         offsets[blob] = round_up(end, _ALIGNMENT)
         file.write(bytes(offsets[blob] - end))
         digest.update(struct.pack("<Q", blob.size))
+        checksum = 0
         for chunk in blob.chunks():
             digest.update(chunk)
+            checksum = zlib.crc32(chunk, checksum)
             file.write(chunk)
+        table += _ENTRY.pack(offsets[blob], blob.size, checksum)
         end = offsets[blob] + blob.size
+    file.write(table)
     file.seek(0)
-    file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, digest.digest()))
+    place = zlib.crc32(table), end, len(table)
+    file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, digest.digest(), *place))
     return offsets, digest.hexdigest()[:32]
 
 
@@ -64,6 +73,7 @@ class WeightFinder:
             except GeError as error:
                 raise GeError(f"'{name}': {error.message}") from None
             refuse_lfs_pointer(self._files[name].head(), f"weights in '{name}'")
+            self._files[name].checksums = _checksums(self._files[name])
         return self._files[name].blob(offset, size)
 
     def check_against(self, module: ModuleOp, name: str) -> None:
@@ -74,12 +84,27 @@ class WeightFinder:
         if stored is None:
             return
         for file in self._files.values():
-            magic, version, digest = _HEADER.unpack(file.head().ljust(_HEADER.size, b"\0"))
+            magic, version, digest, *_ = _header(file)
             if magic == _MAGIC:
                 _check_version(version, str(file.path))
             if magic != _MAGIC or digest.hex() != STRING.decode(stored):
                 message = f"the weights file '{file.path}' was not saved with this IR"
                 raise GeError(message, Location(name))
+
+
+def _header(file: WeightFile) -> tuple[Any, ...]:
+    return _HEADER.unpack_from(file.head().ljust(_HEADER.size, b"\0"))
+
+
+def _checksums(file: WeightFile) -> dict[tuple[int, int], int]:
+    """The table is optional, and then its place is all zeros. A dump's weights have no header."""
+    magic, version, _, checksum, offset, size = _header(file)
+    if (magic, version) != (_MAGIC, FORMAT_VERSION):
+        return {}
+    table = b"".join(file.blob(offset, size).chunks())
+    if zlib.crc32(table) != checksum or size % _ENTRY.size:
+        raise GeError(f"the weights file '{file.path}' is damaged: its checksums cannot be read")
+    return {(at, length): crc for at, length, crc in _ENTRY.iter_unpack(table)}
 
 
 def _check_version(version: int | None, name: str) -> None:

@@ -54,7 +54,7 @@ def value_text(value: Any) -> str:
     if isinstance(value, TensorValue):
         if value.blob.size > _MOST_SHOWN_BYTES or isinstance(value.blob, UnavailableBlob):
             return str(value.spec)
-        return f"{value.blob.read().view(value.spec.dtype.numpy).tolist()} : {value.spec}"
+        return f"{value.blob.array(value.spec).ravel().tolist()} : {value.spec}"
     if isinstance(value, str):
         return f'"{value}"'
     if isinstance(value, list):

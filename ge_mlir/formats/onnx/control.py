@@ -11,7 +11,7 @@ from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.formats.onnx import attributes
 from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.ordering import captured_names, defined_names
+from ge_mlir.formats.onnx.ordering import captured_names, defined_names, rename_values
 from ge_mlir.formats.onnx.passthrough import SPARSE_INITIALIZER
 from ge_mlir.formats.onnx.proto import pb, subgraphs
 from ge_mlir.formats.onnx.rules import Rules, modelled
@@ -218,12 +218,7 @@ def _rename(w: Writer, graph: pb.GraphProto, outer: dict[str, str]) -> None:
     names = outer | {
         name: w.value_names.fresh(name) for name in dict.fromkeys(defined_names(graph))
     }
-    sparse = [tensor.values for tensor in graph.sparse_initializer]
-    for group in (graph.input, graph.output, graph.value_info, graph.initializer, sparse):
-        for named in group:
-            named.name = names.get(named.name, named.name)
+    rename_values(graph, names)
     for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
         for inner in subgraphs(node):
             _rename(w, inner, names)

@@ -67,7 +67,7 @@ def _export(module: ModuleOp, writer: Writer) -> Exported:
     for source, name in dict.fromkeys(zip(results, (v.name for v in graph.output), strict=True)):
         if source != name:
             writer.written.append(pb.NodeProto(op_type="Identity", input=[source], output=[name]))
-    graph.node.extend(writer.written)
+    graph.node.extend([*writer.splats, *writer.written])
     restore_notes(module, graph)
     graph.sparse_initializer.extend(writer.sparse_initializers)
     outputs = {value.name for value in graph.output}
@@ -114,7 +114,7 @@ def _declare_outputs(function: FuncOp, writer: Writer, graph: pb.GraphProto) -> 
         if isinstance(value, OpResult) and value not in writer.names:
             writer.names[value] = name
             if constant := ge.constant_of(value):
-                writer.add_initializer(name, constant)
+                writer.add_constant(name, constant)
 
 
 def _is_specialised(function: FuncOp) -> bool:

@@ -13,7 +13,6 @@ from ge_mlir.dialects.ge.opaque import OPSET
 from ge_mlir.dialects.ge.signature import DEFAULT, DIMS, default_attr, packed_attrs
 from ge_mlir.formats.onnx import attributes, metadata
 from ge_mlir.formats.onnx.functions import opsets_of
-from ge_mlir.formats.onnx.inlined_size import check_inlined_size
 from ge_mlir.formats.onnx.notes import store_notes
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, to_text
 from ge_mlir.formats.onnx.scope import Model, Scope
@@ -26,6 +25,7 @@ from ge_mlir.formats.onnx.tensors import (
     spec_of_proto,
 )
 from ge_mlir.support.errors import require
+from ge_mlir.support.inlined_size import check_inlined_size
 from ge_mlir.support.shapes import Spec, sizes_of_shape
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ge_mlir.formats.onnx.proto import pb, subgraphs
 from ge_mlir.support.errors import GeError, Location
@@ -13,6 +13,20 @@ def defined_names(graph: pb.GraphProto) -> Iterator[str]:
     yield from (tensor.name for tensor in graph.initializer)
     yield from (tensor.values.name for tensor in graph.sparse_initializer)
     yield from (name for node in graph.node for name in node.output if name)
+
+
+def rename_values(graph: pb.GraphProto, names: Mapping[str, str]) -> None:
+    """In this graph alone, and not in those of its nodes."""
+    sparse = (tensor.values for tensor in graph.sparse_initializer)
+    for item in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *sparse):
+        item.name = names.get(item.name, item.name)
+    for node in graph.node:
+        rename_ports(node, names)
+
+
+def rename_ports(node: pb.NodeProto, names: Mapping[str, str]) -> None:
+    for ports in (node.input, node.output):
+        ports[:] = [names.get(name, name) for name in ports]
 
 
 def captured_names(node: pb.NodeProto) -> list[str]:

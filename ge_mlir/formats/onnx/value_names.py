@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects.ge.location import hint_name
 from ge_mlir.formats.onnx.notes import packed, unpacked
-from ge_mlir.formats.onnx.ordering import defined_names
+from ge_mlir.formats.onnx.ordering import defined_names, rename_values
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
 
 VALUE_NAMES = "onnx.value_names"
@@ -56,11 +56,7 @@ def restore_value_names(module: ModuleOp, graph: pb.GraphProto, weights: set[str
             renamed[hint] = name
             taken.add(name)
     for each in graphs:
-        sparse = (tensor.values for tensor in each.sparse_initializer)
-        for item in (*each.input, *each.output, *each.value_info, *each.initializer, *sparse):
-            item.name = renamed.get(item.name, item.name)
-        for names in (names for node in each.node for names in (node.input, node.output)):
-            names[:] = [renamed.get(name, name) for name in names]
+        rename_values(each, renamed)
 
 
 def _read_table(data: bytes) -> dict[str, str]:

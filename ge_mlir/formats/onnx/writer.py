@@ -17,6 +17,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, node_name
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.formats.onnx import attributes, port_types
+from ge_mlir.formats.onnx.ordering import rename_ports
 from ge_mlir.formats.onnx.port_types import Fit, Types
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
 from ge_mlir.formats.onnx.rules import ExportRule, Rules
@@ -24,7 +25,7 @@ from ge_mlir.formats.onnx.tensors import CODES, DTYPES, proto_of_spec
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import Diagnostic, GeError, Location, require
 from ge_mlir.support.shapes import Spec
-from ge_mlir.support.weights import Blob, ComputedBlob
+from ge_mlir.support.weights import Blob, ComputedBlob, RepeatedBlob
 
 Tensor: TypeAlias = SSAValue | str
 """A value of the IR, or the name of something that has been written."""
@@ -32,6 +33,7 @@ Tensor: TypeAlias = SSAValue | str
 OpT = TypeVar("OpT", bound=Operation)
 
 _MAX_CALL_DEPTH = 32
+_MAX_SPLAT_BYTES = 64 << 20
 _NEW_IN_OPSET = {
     8: "Expand",
     9: "Acosh Asinh Atanh ConstantOfShape Cosh Erf IsNaN NonZero Sign Sinh Where",
@@ -92,6 +94,8 @@ class Writer:
         self.initializers: list[tuple[pb.TensorProto, Blob | None]] = []
         """All belong to the outermost graph, so that subgraphs share them."""
         self.sparse_initializers: list[pb.SparseTensorProto] = []
+        self.splats: list[pb.NodeProto] = []
+        """The nodes that stand for initializers, which come before all others."""
         self.written: list[pb.NodeProto] = []
         self.value_info: list[pb.ValueInfoProto] = []
         self.warnings: list[Diagnostic] = []
@@ -244,8 +248,18 @@ class Writer:
         if key not in self._constants:
             stem = node_name(constant) or constant.y.name_hint or "constant"
             self._constants[key] = self.value_names.fresh(stem)
-            self.add_initializer(self._constants[key], constant)
+            self.add_constant(self._constants[key], constant)
         return self._constants[key]
+
+    def add_constant(self, name: str, constant: ge.Const) -> None:
+        """An initializer; for a huge splat, a node that repeats its one element."""
+        blob, spec = constant.blob, constant.spec
+        if not isinstance(blob, RepeatedBlob) or blob.size <= _MAX_SPLAT_BYTES or self.opset < 8:
+            return self.add_initializer(name, constant)
+        one = ge.Const.of_blob(spec.with_shape(()), RepeatedBlob(blob.element, len(blob.element)))
+        inputs = self._constant_name(one), self.ints(spec.static_shape)
+        self.splats.append(pb.NodeProto(op_type="Expand", input=inputs, output=[name]))
+        self._dtypes[name] = spec.dtype
 
     def add_initializer(self, name: str, constant: ge.Const) -> None:
         spec = constant.spec
@@ -292,8 +306,9 @@ class Writer:
         constant = self.constant_of(tensor) if isinstance(tensor, SSAValue) else None
         if constant is None:
             return self.node("Transpose", tensor, perm=list(order))
-        spec, read = constant.spec, constant.array
-        blob = ComputedBlob(lambda: read().transpose(order), spec.nbytes)
+        spec, read, blob = constant.spec, constant.array, constant.blob
+        if not isinstance(blob, RepeatedBlob):
+            blob = ComputedBlob(lambda: read().transpose(order), spec.nbytes)
         shape = [spec.static_shape[axis] for axis in order]
         return self._constant_name(ge.Const.of_blob(spec.with_shape(shape), blob))
 
@@ -374,10 +389,9 @@ class Writer:
                 if tensor not in unclaimed:
                     tensor = self.node("Identity", tensor)
                 unclaimed.discard(self.name(tensor))
-                renamed[tensor] = self.names[result]
+                renamed[self.name(tensor)] = self.names[result]
         for node in nested_nodes(self.written):
-            node.input[:] = [renamed.get(name, name) for name in node.input]
-            node.output[:] = [renamed.get(name, name) for name in node.output]
+            rename_ports(node, renamed)
 
     def _call(self, op: CallOp) -> list[str]:
         if (callee := callee_of(op)) is None:

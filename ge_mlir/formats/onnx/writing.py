@@ -6,12 +6,11 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp, FuncOp
 
-from ge_mlir.dialects.ge.signature import entry_function, functions
+from ge_mlir.analysis.calls import check_expansion
+from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.formats.onnx import metadata, wire
 from ge_mlir.formats.onnx.exporter import Exported, export_model
-from ge_mlir.formats.onnx.inlined_size import check_inlined_size
 from ge_mlir.formats.onnx.proto import TOO_DEEP, pb, subgraphs
 from ge_mlir.formats.onnx.value_names import restore_value_names
 from ge_mlir.support import reporting
@@ -51,9 +50,7 @@ def write_onnx(module: ModuleOp, path: PathArg) -> None:
 
 
 def _export(module: ModuleOp) -> Exported:
-    if len(defined := functions(module)) > 1:
-        bodies = {function.sym_name.data: _callees(function) for function in defined}
-        check_inlined_size(_callees(entry_function(module)), bodies)
+    check_expansion(entry_function(module))
     try:
         exported = export_model(module)
         if any(any(subgraphs(node)) for node in exported.model.graph.node):
@@ -65,10 +62,6 @@ def _export(module: ModuleOp) -> Exported:
     weights = {header.name for header, _ in exported.initializers}
     restore_value_names(module, exported.model.graph, weights)
     return exported
-
-
-def _callees(function: FuncOp) -> list[str]:
-    return [op.callee.string_value() if isinstance(op, CallOp) else "" for op in function.walk()]
 
 
 def _embed(model: pb.ModelProto, header: pb.TensorProto, blob: Blob | None) -> None:

@@ -61,3 +61,14 @@ def test_bytes_that_are_not_text(tmp_path):
     (tmp_path / "m.mlir").write_bytes(b"// fine\n  \xff")
     with pytest.raises(GeError, match="mlir:2:3: error: expected UTF-8 text, found the byte 0xFF"):
         ge_mlir.load(tmp_path / "m.mlir")
+
+
+def test_damage_is_found_in_a_weight_that_is_read_in_pieces(tmp_path):
+    net = Net(0)
+    ge_mlir.save(ge_mlir.load(net.model(net.op("Neg", net.random([3 << 20])))), tmp_path / "m.mlir")
+    with (tmp_path / "m.mlir.weights").open("r+b") as file:
+        file.seek(100)
+        file.write(b"damage")
+    with pytest.raises(GeError, match="the 12582912 bytes at offset 64 are not those that were"):
+        ge_mlir.save(ge_mlir.load(tmp_path / "m.mlir"), tmp_path / "m.onnx")
+    assert not (tmp_path / "m.onnx").exists()

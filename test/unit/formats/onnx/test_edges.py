@@ -1,5 +1,8 @@
 """Results at the ends of the floats' range and precision."""
 
+import math
+
+import judge
 import numpy as np
 import pytest
 from onnx import parser
@@ -28,6 +31,25 @@ def test_an_absent_bound_of_clip_is_the_largest_finite_float(type, dtype, operan
 def test_the_logarithm_of_any_sum_is_accurate(x):
     (found,) = ge_mlir.evaluate(load("double", "s = ReduceSum(x) y = Log(s)"), [np.array(x, "d")])
     np.testing.assert_allclose(found, [np.log1p(x[0] - 1 + x[1] + x[2])], rtol=1e-14)
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("float", "f"), ("double", "d")])
+def test_a_power_of_one_half_is_not_a_square_root(type, dtype):
+    module = load(type, f"half = Constant<value = {type} {{0.5}}>() y = Pow(x, half)")
+    (found,) = ge_mlir.evaluate(module, [np.array([-np.inf, -0.0, 9], dtype)])
+    assert found.tolist() == [math.pow(-math.inf, 0.5), 0, 3] and not np.signbit(found).any()
+
+
+def test_a_huge_splat_is_written_as_one_element():
+    module = ge_mlir.parse("""func.func @main() -> (tensor<5000x5000xf32>, tensor<5000x5000xf32>) {
+      %c = ge.Const dense<1.5> : tensor<5000x5000xf32>
+      %y = ge.Neg(%c) : (tensor<5000x5000xf32>) -> tensor<5000x5000xf32>
+      func.return %c, %y : tensor<5000x5000xf32>, tensor<5000x5000xf32>
+    }""")
+    model = ge_mlir.to_onnx(module)
+    assert model.ByteSize() < 1000
+    c, y = judge.run(model, {})
+    assert c.shape == y.shape == (5000, 5000) and (c == 1.5).all() and (y == -1.5).all()
 
 
 def test_a_crop_keeps_a_nan_in_its_channel():
