@@ -597,8 +597,7 @@ def names_in(path):
 def test_names_survive_every_format(capsys, model):
     assert caller(capsys, opt)(model, "--optimize", "-o", "back.onnx")[0] == 0
     onnx.save(good_model(), "original.onnx")
-    kept = 2 if model.endswith((".air", ".txt")) else 3  # AIR names no inner tensor
-    assert names_in("back.onnx")[:kept] == names_in("original.onnx")[:kept]
+    assert names_in("back.onnx") == names_in("original.onnx")
 
 
 def test_names_survive_compiling(capsys):

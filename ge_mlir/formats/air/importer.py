@@ -30,7 +30,8 @@ from ge_mlir.formats.nodes.ports import (
     op_classes,
     with_slots,
 )
-from ge_mlir.formats.nodes.settling import arrange
+from ge_mlir.formats.nodes.settling import arrange, module_of
+from ge_mlir.formats.value_names import ValueNames
 from ge_mlir.support.errors import GeError, Location, require
 from ge_mlir.support.weights import UnavailableBlob
 
@@ -56,6 +57,7 @@ class Importer:
         self._file, self._scalars = file, scalars
         self._location = file_location(file)
         self._classes = op_classes()
+        self._value_names = ValueNames()
         self._open: set[str] = set()
 
     def net(self) -> Net:
@@ -69,6 +71,7 @@ class Importer:
             function.attributes[INPUT_ATTR_PREFIX + key] = encode(value)
         net = Net.of_function(function)
         net.is_draft = True
+        self._value_names.store(module_of(net), lambda hint, name: True)
         return net
 
     def _block(self, graph: Message, terminator: Operation) -> tuple[Block, list[Data], list[str]]:
@@ -188,6 +191,9 @@ class Importer:
         set_node_name(op, node.name)
         for result in op.results:
             hint_name(result, node.name)
+        for result, desc in zip(op.results, node.output_desc if op.operands else (), strict=False):
+            if desc.name:
+                self._value_names.give(result, desc.name)
         own = "index" if isinstance(op, Data) else "value" if isinstance(op, Const) else None
         for key, value in _readable(node.attr):
             if key != own:

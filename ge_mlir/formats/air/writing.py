@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ge_mlir.dialects.ge import Const, GeOp
+from ge_mlir.dialects.ge import Const, GeOp, onnx_opset
 from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.signature import DEFAULT, entry_function, output_names
@@ -29,6 +29,7 @@ from ge_mlir.formats.nodes.layouts import (
 from ge_mlir.formats.nodes.net import INPUT_ATTR_PREFIX, Net
 from ge_mlir.formats.nodes.ports import GE_DOMAIN, Data
 from ge_mlir.formats.nodes.settling import node_error, node_location
+from ge_mlir.formats.value_names import stored_value_names
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import PathArg, atomic_write
@@ -78,13 +79,23 @@ def proto_text(net: Net, *, weights: bool = True) -> str:
 
 def model_of(net: Net, *, weights: bool = True) -> Message:
     model = ModelDef(name=net.name)
-    _Writer(model, weights).add_graph(net)
+    _Writer(model, weights, _tensor_names(net)).add_graph(net)
     return model
 
 
+def _tensor_names(net: Net) -> dict[str, str]:
+    """The real names of inner tensors, by SSA name. In a model from ONNX, the two may be one."""
+    module = net.block.get_toplevel_object()
+    if not isinstance(module, ModuleOp):
+        return {}
+    ops = module.walk() if onnx_opset(module) else ()
+    hints = (result.name_hint for op in ops for result in op.results if result.name_hint)
+    return {hint: hint for hint in hints} | stored_value_names(module)
+
+
 class _Writer:
-    def __init__(self, model: Message, weights: bool) -> None:
-        self._model, self._weights = model, weights
+    def __init__(self, model: Message, weights: bool, tensor_names: dict[str, str]) -> None:
+        self._model, self._weights, self._tensor_names = model, weights, tensor_names
         self._graph_names: set[str] = set()
 
     def add_graph(self, net: Net) -> str:
@@ -128,6 +139,8 @@ class _Writer:
             desc = node.output_desc.add()
             write_type(desc, op.results[number].type if net.is_draft else output_type(op, number))
             self._fill_desc(desc, op, Port(False, number))
+            if op.operands and number < len(op.results):
+                desc.name = self._tensor_names.get(op.results[number].name_hint or "", "")
         if isinstance(op, Data):
             node.input.insert(0, "")
             node.input_desc.append(node.output_desc[0])

@@ -24,6 +24,7 @@ from ge_mlir.formats.onnx.tensors import (
     opaque_type,
     spec_of_proto,
 )
+from ge_mlir.formats.onnx.value_names import store_value_names
 from ge_mlir.support.errors import require
 from ge_mlir.support.inlined_size import check_inlined_size
 from ge_mlir.support.shapes import Spec, sizes_of_shape
@@ -67,7 +68,7 @@ def import_model(
     header = metadata.header_of(proto, model.opsets, model.keeps_functions, tensors)
     module.attributes[metadata.HEADER] = StringAttr(to_text(header))
     store_notes(graph, module)
-    model.value_names.store(graph, module)
+    store_value_names(model.value_names, graph, module)
     if tensors.has_side_files:
         module.attributes[metadata.EXTERNAL_DATA] = UnitAttr()
     return module

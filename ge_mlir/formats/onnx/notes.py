@@ -6,20 +6,12 @@ where they neither crowd the printed ops nor make equal ops differ.
 
 from __future__ import annotations
 
-import zlib
-from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Callable
-from typing import TypeVar
 
-from google.protobuf.message import DecodeError
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 
-from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
-from ge_mlir.support.errors import GeError
-
-T = TypeVar("T")
+from ge_mlir.formats.packed import packed, unpacked
 
 NODE_NOTES = "onnx.node_notes"
 """On the module: a GraphProto of nodes with only their notes, compressed, in base 64."""
@@ -42,17 +34,6 @@ def restore_notes(module: ModuleOp, graph: pb.GraphProto) -> None:
     for node in nested_nodes(graph.node):
         if _key(node) in notes and not _has_notes(node):
             _copy_notes(notes[_key(node)], node)
-
-
-def packed(data: bytes) -> StringAttr:
-    return StringAttr(b64encode(zlib.compress(data)).decode())
-
-
-def unpacked(module: ModuleOp, name: str, read: Callable[[bytes], T]) -> T:
-    try:
-        return read(zlib.decompress(b64decode(STRING.decode(module.attributes[name]) or "")))
-    except (ValueError, TypeError, zlib.error, DecodeError):
-        raise GeError(f"expected '{name}' as it was imported, found it damaged") from None
 
 
 def _key(node: pb.NodeProto) -> str:

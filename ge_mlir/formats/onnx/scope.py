@@ -20,7 +20,7 @@ from ge_mlir.formats.onnx.ordering import in_order, label, read_names
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import ImportRule, Rules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import DTYPES, TensorReader
-from ge_mlir.formats.onnx.value_names import ValueNames
+from ge_mlir.formats.value_names import ValueNames
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted, require, suggestion
 from ge_mlir.support.shapes import Spec

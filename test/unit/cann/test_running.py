@@ -1,5 +1,6 @@
 """Registering, loading and running passes."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -288,3 +289,24 @@ def test_offline_compile():
     offline_compile.build_finalize()
     (y,) = ge_mlir.load_program("model.gem").run([np.float32([-1, 2])])
     assert y.tolist() == [0, 2]
+
+
+def test_an_offline_build_and_a_session_each_keep_their_counts(monkeypatch):
+    @register_fusion_pass(name="Declines", stage=FIRST)
+    class Declines(PatternFusionPass):
+        @passes.pattern
+        def relu(self, inputs):
+            return es.Relu(inputs[0])
+
+        def meet_requirements(self, match_result):
+            return False
+
+    monkeypatch.setattr("ge_mlir.cann.session._session_ids", iter([0]))
+    offline_compile.build_model(build(lambda x: es.Relu(es.Relu(x)), [1]))
+    session = Session()
+    session.add_graph(0, build(es.Relu, [1]))
+    session.run_graph(0, [Tensor([1.0], shape=[1])])
+    offline_compile.build_finalize()
+    report = json.loads(Path("fusion_result.json").read_text())
+    matches = {key[-3:]: x["graph_fusion"]["Declines"]["match_times"] for key, x in report.items()}
+    assert matches == {"0_0": "1", "0_1": "2"}

@@ -190,6 +190,7 @@ def test_a_dump_with_unknown_fields_and_without_weights():
         ([X, node("a", "Relu", ["a:0"])], "has a cycle"),
         ([X, node("a", "Flatten", ["x:0"], attr("axis", field(2, "one")))], "to be an integer"),
         ([X, AXIS, node("a", "Add", ["x:0", "axis:0"])], "node 'a'.*one element type"),
+        ([X, *(node(n, "NetOutput", ["x:0"]) for n in "ab")], "node 'b'.*one NetOutput.*found 2"),
         ([X, node("a", "If", ["x:0"], field(35, "absent"))], "the subgraph 'absent'"),
         (
             [node("c", "Const", (), attr("value", field(12, desc(1, 1, 2), field(2, "a"))))],
