@@ -66,6 +66,9 @@ def _noisy_outputs(case, rng):
             return op.run(operands)
         if isinstance(op, _WITH_TAILS):
             return [_shaken(rng, _tail_shaken(rng, *operands, *op.run(operands)))]
+        if isinstance(op, ge.LogSoftmaxV2):  # likewise the logarithm of 1 and a little
+            (y,) = op.run([_shaken(rng, *operands)])
+            return [_shaken(rng, _tail_shaken(rng, np.ones(y.shape), y))]
         if op.kind in SUMS or op.regions or isinstance(op, ge.Variadic | ge.Cumulative | ge.Einsum):
             results = op.run([_shaken(rng, x) for x in operands])
             return [_either_zero(rng, _shaken(rng, y)) for y in results]
