@@ -13,7 +13,7 @@ from fuzz_graphs.judges import FAULT, Verdict, judges_of, verdict_of
 from fuzz_graphs.shrink import shrink
 
 SEEDS_PER_WORKER = 500
-"""Loaded kernels are not freed, so a worker is replaced now and then."""
+"""A worker is replaced now and then, so that a fault depends little on the graphs before it."""
 PATIENCE_SECONDS = 120
 
 
