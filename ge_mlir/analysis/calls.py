@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, Region
 from xdsl.traits import SymbolTable
 
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.inlined_size import check_inlined_size
+from ge_mlir.support.inlined_size import InlinedSizes
 
 
 def callee_of(op: Operation) -> FuncOp | None:
@@ -31,15 +31,17 @@ def callees(root: Operation) -> list[FuncOp]:
 
 
 def check_expansion(root: Operation) -> None:
-    """Refuse the calls under `root` if they would make it vast, before any is inlined or run."""
-    if calls := [name for name in _called_names(root) if name]:
-        functions = (op for op in (root.parent_op() or root).walk() if isinstance(op, FuncOp))
-        bodies = {function.sym_name.data: _called_names(function.body) for function in functions}
-        try:
-            check_inlined_size(calls, bodies)
-        except GeError as error:
-            first = next(op for op in root.walk() if isinstance(op, CallOp))
-            raise GeError(error.message, location_of(first)) from None
+    """Refuse a function in `root` that its calls would make vast, before any is inlined or run."""
+    if not any(isinstance(op, CallOp) for op in root.walk()):
+        return
+    functions = [op for op in (root.parent_op() or root).walk() if isinstance(op, FuncOp)]
+    sizes = InlinedSizes({each.sym_name.data: _called_names(each.body) for each in functions})
+    for function in (op for op in root.walk() if isinstance(op, FuncOp)):
+        if calls := [op for op in function.walk() if isinstance(op, CallOp)]:
+            try:
+                sizes.check(call.callee.string_value() for call in calls)
+            except GeError as error:
+                raise GeError(error.message, location_of(calls[0])) from None
 
 
 def callees_first(root: Operation) -> list[FuncOp]:
@@ -58,6 +60,7 @@ def callees_first(root: Operation) -> list[FuncOp]:
     return ordered
 
 
-def _called_names(root: Operation | Region) -> list[str]:
-    """One for each op: empty if it is no call."""
-    return [op.callee.string_value() if isinstance(op, CallOp) else "" for op in root.walk()]
+def _called_names(body: Region) -> list[str]:
+    """One for each op that would be inlined: empty if it is no call."""
+    ops = (op for op in body.walk() if not isinstance(op, ReturnOp))
+    return [op.callee.string_value() if isinstance(op, CallOp) else "" for op in ops]

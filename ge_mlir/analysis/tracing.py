@@ -116,6 +116,8 @@ def _results(
     if unknown := unknown or obstacle:
         return [unknown] * len(op.results)
     arrays = [operand for operand in operands if not isinstance(operand, Unknown)]
+    if isinstance(op, ge.Const):  # damaged weights are an error, which no other inputs would avoid
+        return op.run(arrays)
     try:
         if callee := callee_of(op):
             return run_function(callee, arrays)

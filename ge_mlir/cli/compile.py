@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ge_mlir.cli.common import new_parser, refuse_model_as_output, run_command
+from ge_mlir.cli.common import new_parser, refuse_model_as_output, run_command, sparing_weights
 from ge_mlir.cli.compile_options import (
     add_compile_options,
     compile_source,
@@ -20,8 +20,7 @@ from ge_mlir.cli.compile_options import (
 )
 from ge_mlir.cli.many_options import add_many_options
 from ge_mlir.driver.executors import open_executor
-from ge_mlir.support.errors import GeError, Location, counted, errors_in
-from ge_mlir.support.weights import weight_files_opened
+from ge_mlir.support.errors import counted, errors_in
 
 if TYPE_CHECKING:
     from ge_mlir.driver.compilation import CompilationResult
@@ -74,10 +73,8 @@ def _compile_list(options: argparse.Namespace) -> int:
 
 
 def _compile_one(options: argparse.Namespace, output: str) -> int:
-    with weight_files_opened() as weight_files:
+    with sparing_weights(None if options.stage else output, options.model):
         module = read_source(options)
-    if options.stage is None and os.path.realpath(output) in map(os.path.realpath, weight_files):
-        raise GeError("this output holds the model's weights", Location(output))
     with open_executor(options.scheduler, 1) if options.scheduler else nullcontext() as executor:
         result = compile_source(module, options, "ge-compile", options.stage, executor)
     if result.program is not None:

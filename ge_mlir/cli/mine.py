@@ -138,6 +138,8 @@ def _input_files(options: argparse.Namespace, listed: Sequence[ListedModel]) -> 
 
 def _refuse_to_replace(inputs: Iterable[Path], options: argparse.Namespace) -> None:
     taken = {os.path.realpath(path): "an input" for path in inputs}
+    sides = (path + suffix for path in taken for suffix in (".weights", ".data"))
+    taken |= {side: "a model's weights" for side in sides if Path(side).exists()}
     for output in filter(None, (options.output_split_points, options.output_json)):
         path = os.path.realpath(output)
         if path in taken and (Path(path).is_file() or not Path(path).exists()):

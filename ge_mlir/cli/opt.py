@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verification_errors
-from ge_mlir.cli.common import print_bytes, run_command, show
+from ge_mlir.cli.common import print_bytes, run_command, show, sparing_weights
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
@@ -133,7 +133,7 @@ class _Tool:
 
     def _transform(self, read: Callable[[], ModuleOp], reporter: Reporter) -> ModuleOp | None:
         options = self.options
-        with self.timing.measure("Parser"):
+        with self.timing.measure("Parser"), sparing_weights(options.output, options.file):
             module = read()
             errors = list(
                 islice(

@@ -17,6 +17,7 @@ from ge_mlir.cli.common import (
     positive_int,
     refuse_model_as_output,
     run_command,
+    sparing_weights,
 )
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
 from ge_mlir.support import reporting
@@ -128,7 +129,8 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
     require_launcher(find_backend(options.target, options.arch, emulate=options.emulate).triple)
     if is_torch(options.model):
         options.input_shape = [*_shapes_of_files(options.inputs), *options.input_shape]
-    module = read_source(options)
+    with sparing_weights(options.output, options.model):
+        module = read_source(options)
     result = compile_source(module, options, "ge-run")
     return result.program, lambda inputs: _evaluate(inputs, options.entry, module)
 

@@ -41,8 +41,8 @@ def is_mlir(path: PathArg) -> bool:
 def warn_of_misspelt_extension(path: PathArg) -> None:
     """For an output that is MLIR only because its extension names no format."""
     suffix = Path(path).suffix.lower()
-    hint = suggestion(suffix, (*ONNX_SUFFIXES, ".air"), likeness=0.75)
-    if hint and suffix != ".ir":
+    hint = suggestion(suffix, (*ONNX_SUFFIXES, ".air", ".dot", ".svg", ".mlir"), likeness=0.75)
+    if hint and "'.mlir'" not in hint and suffix not in (".ir", ".out", ".dot", ".svg"):
         message = f"'{suffix}' names no format, so this file gets MLIR text{hint}"
         reporting.warn(message, Location.of_file(path))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from ge_mlir.support.errors import require
 
@@ -12,16 +12,20 @@ Key = TypeVar("Key")
 MAX_INLINED_NODES = 1_000_000
 
 
-def check_inlined_size(nodes: Iterable[Key], bodies: Mapping[Key, Iterable[Key]]) -> None:
+class InlinedSizes(Generic[Key]):
     """A node is a call if its key is among those of `bodies`."""
-    sizes: dict[Key, int] = {}
 
-    def size_of(key: Key) -> int:
-        if key in bodies and key not in sizes:
-            sizes[key] = 0  # whoever inlines it will report a function that calls itself
-            sizes[key] = sum(size_of(inner) or 1 for inner in bodies[key])
-        return sizes.get(key, 0)
+    def __init__(self, bodies: Mapping[Key, Iterable[Key]]) -> None:
+        self._bodies = bodies
+        self._sizes: dict[Key, int] = {}
 
-    total = sum(map(size_of, nodes))
-    expected = f"functions that expand to at most {MAX_INLINED_NODES:,} nodes"
-    require(total <= MAX_INLINED_NODES, expected, f"{total:,}")
+    def check(self, nodes: Iterable[Key]) -> None:
+        total = sum(map(self._size_of, nodes))
+        expected = f"functions that expand to at most {MAX_INLINED_NODES:,} nodes"
+        require(total <= MAX_INLINED_NODES, expected, f"{total:,}")
+
+    def _size_of(self, key: Key) -> int:
+        if key in self._bodies and key not in self._sizes:
+            self._sizes[key] = 0  # whoever inlines it will report a function that calls itself
+            self._sizes[key] = sum(self._size_of(inner) or 1 for inner in self._bodies[key])
+        return self._sizes.get(key, 0)

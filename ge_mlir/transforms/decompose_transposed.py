@@ -1,25 +1,25 @@
-"""Transposed convolution, as plain convolutions or as a matrix product.
-
-Neither form multiplies by a zero that it added, which would turn an infinity into a NaN.
-"""
+"""Transposed convolution, as plain convolutions."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
-from math import prod
 from typing import Any, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Region, SSAValue
 
 from ge_mlir.analysis.constants import readable_constant
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.dialects.ge.window import channels_last, pad_pairs, permutation, reorder, spatial_axes
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.lazy import np
 from ge_mlir.support.shapes import ceil_div
+from ge_mlir.transforms.rewriting import end_with
 from ge_mlir.transforms.shaping import cast_like, ints, padded, reshaped, sliced, transposed
+
+_Convolve = Callable[[SSAValue, SSAValue], SSAValue]
 
 
 def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
@@ -31,47 +31,48 @@ def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
     batch, *sizes, outputs = reorder(ge.shape_of(op.y), op.layout, inner)
     kept = [range(a, a + n) for (a, _), n in zip(pad_pairs(op.pads, op.layout), sizes, strict=True)]
     strides, dilations = (reorder(values, op.layout, axes) for values in (op.strides, op.dilations))
-    spell = _by_convolutions if is_finite else _by_overlapping
-    y = spell(x, weights, op.groups, strides, dilations, [each.stop for each in kept])
+    convolve = partial(_by_convolutions, op.groups, strides, dilations, [r.stop for r in kept])
+    y = convolve(x, weights) if is_finite else _with_any_filter(convolve, x, weights)
     y = sliced(y, [range(batch), *kept, range(outputs)])
     return transposed(y if op.bias is None else ge.Add(y, op.bias).y, permutation(inner, op.layout))
 
 
-def _by_overlapping(
-    x: SSAValue,
-    weights: SSAValue,
-    groups: int,
-    strides: Sequence[int],
-    dilations: Sequence[int],
-    ends: Sequence[int],
-) -> SSAValue:
-    """Each input times the whole filter; then these windows are added up, one axis at a time."""
-    batch, *lengths, channels = ge.shape_of(x)
-    *window, _, width = ge.shape_of(weights)
-    count, depth = len(window), channels // groups
-    rows = transposed(reshaped(x, [batch * prod(lengths), groups, depth]), [1, 0, 2])
-    columns = transposed(reshaped(weights, [prod(window), groups, depth, width]), [1, 2, 0, 3])
-    factors = [rows, reshaped(columns, [groups, depth, prod(window) * width])]
-    if ge.spec_of(x).dtype in HALVES:  # or each window would be rounded before the sum
-        factors = [ge.Cast(factor, dst_type=DType.F32).y for factor in factors]
-    y = reshaped(ge.BatchMatMulV2(*factors).y, [groups, batch, *lengths, *window, width])
-    spatial = _pairs(range(2 + count, 2 + 2 * count), range(2, 2 + count))
-    y, done = transposed(y, [1, *spatial, 0, 2 + 2 * count]), [batch]
-    for size, length, stride, dilation, end in zip(
-        window, lengths, strides, dilations, ends, strict=True
-    ):
-        outer, total = prod(done), max(length * stride + (size - 1) * dilation, end)
-        inner = prod(ge.shape_of(y)) // (outer * size * length)
-        y = reshaped(y, [outer, size, length, 1, inner])
-        y = padded(y, [outer, size, length, stride, inner])
-        y = reshaped(y, [outer, size, length * stride, inner])
-        # Read as shorter rows, each row starts one dilation later than the one before it.
-        y = padded(y, [outer, size, total + dilation, inner])
-        y = reshaped(y, [outer, size * (total + dilation), inner])
-        y = sliced(y, [range(outer), range(size * total), range(inner)])
-        y = ge.ReduceSum(reshaped(y, [outer, size, total, inner]), ints([1])).y
-        done.append(total)
-    return cast_like(reshaped(y, [*done, groups * width]), x)
+def _with_any_filter(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSAValue:
+    """An infinity or a NaN in the filter must not meet the zeros around x.
+
+    So its sign stands in for it, and only if there is one, its effect is added afterwards.
+    """
+    y = convolve(x, ge.SelectV2(_is_finite(weights), weights, _sign_or_zero(weights)).results[0])
+    every_axis = ints(range(len(ge.shape_of(weights))))
+    all_finite = ge.ReduceMin(_as_f32(_is_finite(weights)), every_axis)
+    plain, mended = (Block(arg_types=[y.type, x.type, weights.type]) for _ in range(2))
+    end_with(plain, plain.args[:1])
+    end_with(mended, [ge.Add(mended.args[0], _effect_of_non_finite(convolve, *mended.args[1:])).y])
+    is_plain = ge.Cast(all_finite, dst_type=DType.BOOL)
+    return ge.If(is_plain, [y, x, weights], Region(plain), Region(mended), num_results=1).results[0]
+
+
+def _effect_of_non_finite(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSAValue:
+    """0 where no such tap reaches; an infinity where they all give the same one; else NaN."""
+    zero, half, infinity, nan = (ge.Const(n, DType.F32) for n in (0, 0.5, math.inf, math.nan))
+    taps = _as_f32(ge.LogicalNot(_is_finite(weights)).y)
+    reached = convolve(ge.Expand(ge.Const(1, DType.F32), ints(ge.shape_of(x))).y, taps)
+    signed = convolve(_as_f32(_sign_or_zero(x)), ge.Mul(taps, _as_f32(_sign_or_zero(weights))).y)
+    agree = ge.Less(ge.Sub(reached, ge.Abs(signed)), half)
+    effect = ge.SelectV2(agree, ge.Mul(signed, infinity), nan)
+    return cast_like(ge.SelectV2(ge.Less(reached, half), zero, effect).results[0], x)
+
+
+def _is_finite(x: SSAValue) -> SSAValue:
+    return ge.Less(ge.Abs(x), ge.Const(math.inf, ge.spec_of(x).dtype)).y
+
+
+def _sign_or_zero(x: SSAValue) -> SSAValue:
+    return ge.SelectV2(ge.IsNan(x), ge.Const(0, ge.spec_of(x).dtype), ge.Sign(x)).results[0]
+
+
+def _as_f32(x: SSAValue) -> SSAValue:
+    return ge.Cast(x, dst_type=DType.F32).y
 
 
 class _Phases(NamedTuple):
@@ -94,12 +95,12 @@ def _phases(size: int, stride: int, dilation: int) -> list[_Phases]:
 
 
 def _by_convolutions(
-    x: SSAValue,
-    weights: SSAValue,
     groups: int,
     strides: Sequence[int],
     dilations: Sequence[int],
     ends: Sequence[int],
+    x: SSAValue,
+    weights: SSAValue,
 ) -> SSAValue:
     """A convolution computes, as extra channels, the outputs in a stride that read the same inputs.
 
@@ -138,7 +139,7 @@ def _by_convolutions(
         sizes = zip(steps, lengths, runs, strict=True)
         y = (ge.Conv1D, ge.Conv2D, ge.Conv3D)[count - 1](
             x,
-            reshaped(part, [*ge.shape_of(part)[: count + 1], prod(shape[count + 1 :])]),
+            reshaped(part, [*ge.shape_of(part)[: count + 1], math.prod(shape[count + 1 :])]),
             strides=[1] * (count + 2),
             dilations=[1, *(run.taps.step for run in runs), 1],
             pads=_pairs([run.taps[-1] for run in runs], (a - b - r.taps[0] for a, b, r in sizes)),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -19,7 +18,7 @@ from ge_mlir.support.dtypes import DType
 from ge_mlir.transforms.editing import copied_body
 from ge_mlir.transforms.inline import inline_calls
 from ge_mlir.transforms.passes import PatternPass
-from ge_mlir.transforms.rewriting import loose_ops, replace
+from ge_mlir.transforms.rewriting import end_with, replace
 
 
 class CountedLoopToWhile(RewritePattern):
@@ -56,14 +55,14 @@ class CountedLoopToWhile(RewritePattern):
         test, body = Block(arg_types=types), Block(arg_types=types)
 
         goes_on = (ge.Less if delta > 0 else ge.Greater)(*test.args[:2]).y
-        _end_with(test, [goes_on if flag is None else ge.LogicalAnd(goes_on, test.args[2]).y])
+        end_with(test, [goes_on if flag is None else ge.LogicalAnd(goes_on, test.args[2]).y])
 
         ops, results = copied_body(op.body.block, [body.args[0], *body.args[2:]])
         body.add_ops(ops)
         if flag is not None:
             results[0] = ge.Reshape(results[0], ge.Const.of_ints(ge.shape_of(flag))).y
         following = ge.Add(body.args[0], ge.Const(delta, ge.spec_of(counter).dtype)).y
-        _end_with(body, [following, body.args[1], *results, *body.args[2 + len(results) :]])
+        end_with(body, [following, body.args[1], *results, *body.args[2 + len(results) :]])
 
         loop = ge.While(state, Region(test), Region(body))
         first = len(state) - len(op.input)
@@ -72,10 +71,6 @@ class CountedLoopToWhile(RewritePattern):
 
 def _scalar(x: SSAValue) -> SSAValue:
     return ge.Reshape(x, ge.Const.of_ints([])).y
-
-
-def _end_with(block: Block, results: Sequence[SSAValue]) -> None:
-    block.add_ops([*loose_ops(results), ge.Yield(*results)])
 
 
 class FixRegionShapes(RewritePattern):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
-from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
@@ -96,6 +96,11 @@ def loose_ops(
     for op in (*first, *(value.op for value in values if isinstance(value, OpResult))):
         add(op)
     return list(ordered)
+
+
+def end_with(block: Block, results: Sequence[SSAValue]) -> None:
+    """Fill a region's block with the new ops behind `results`, and yield those."""
+    block.add_ops([*loose_ops(results), ge.Yield(*results)])
 
 
 def _can_stand_in(new: SSAValue, old: SSAValue, fresh: set[Operation]) -> bool:

@@ -1,6 +1,7 @@
 """Every command against every kind of bad file."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -152,6 +153,7 @@ def doubling_calls(count, last):
         (opt, ["-o", "vast.onnx"]),
         (opt, ["-o", "vast.air"]),
         (opt, ["--inline-calls"]),
+        (opt, ["--check-target=onnx"]),
         (opt, ["--cse", "--verify-numerics"]),
         (compile, []),
     ],
@@ -160,7 +162,7 @@ def test_calls_that_would_make_a_vast_graph(capsys, command, flags):
     doubling_calls(28, RELU)
     status, _, errors = caller(capsys, command)("m.mlir", *flags)
     assert status == 1 and errors.startswith("m.mlir:2:1: error: expected functions that expand")
-    assert "at most 1,000,000 nodes" in errors
+    assert "at most 1,000,000 nodes, found 268,435,456" in errors
 
 
 def test_calls_that_make_a_graph_far_larger_than_its_file(capsys):
@@ -169,18 +171,41 @@ def test_calls_that_make_a_graph_far_larger_than_its_file(capsys):
     assert status == 0 and output.count("ge.Relu") == 2**11
 
 
+def test_calls_deeper_than_an_export_takes(capsys):
+    doubling_calls(33, RELU)
+    edit("m.mlir", lambda text: re.sub(rb"%a = .*\n(.*)%a", rb"\1%x", text))()
+    status, _, errors = caller(capsys, opt)("m.mlir", "-o", "deep.onnx")
+    assert status == 1 and "expected calls at most 32 deep" in errors
+
+
+@pytest.mark.parametrize("command", ["opt", "compile", "run", "mine"])
+def test_an_output_does_not_replace_the_weights(capsys, command):
+    before = contents()
+    status, _, errors = call(capsys, command, "m.mlir", "m.mlir.weights")
+    assert status == 1 and "m.mlir.weights: error: this output" in errors and "'s weights" in errors
+    assert contents() == before
+
+
 def test_a_changed_weight_is_noticed_by_whatever_reads_it(capsys):
     edit("m.mlir.weights", lambda data: data[:999] + b"?" + data[1000:])()
     assert caller(capsys, opt)("m.mlir")[0] == 0
     before = contents()
     runs = [call(capsys, command, "m.mlir") for command in ("opt", "compile", "run")]
-    for status, _, errors in (*runs, caller(capsys, opt)("m.mlir", "-o", "new.onnx")):
+    for flags in (["-o", "new.onnx"], ["--cse", "--verify-numerics"]):
+        runs.append(caller(capsys, opt)("m.mlir", *flags))
+    for status, _, errors in runs:
         assert status == 1 and "m.mlir.weights: error: the weights file is damaged" in errors
     assert contents() == before
 
 
 @pytest.mark.parametrize(
-    ("output", "hint"), [("m.onx", ".onnx"), ("m.AIRR", ".air"), ("m.ir", None), ("m.tmp", None)]
+    ("output", "hint"),
+    [
+        ("m.onx", ".onnx"),
+        ("m.AIRR", ".air"),
+        ("m.sgv", ".svg"),
+        *((f"m.{x}", None) for x in ("ir", "mir", "out", "tmp", "txt")),
+    ],
 )
 def test_an_output_whose_extension_is_nearly_that_of_a_format(capsys, output, hint):
     status, _, errors = caller(capsys, opt)("m.onnx", "-o", output)

@@ -110,10 +110,12 @@ def test_a_transposed_convolution_spreads_no_nan(size, stride, dilation, target)
     net.check(y, target=target)
 
 
-def test_an_infinite_filter_of_a_transposed_convolution_meets_no_padding():
-    net, filter = Net(), np.array([[[1, np.inf, 2]]], np.float32)
-    x, filters = net.input([1, 1, 4]), (filter, net.input(value=filter))
-    net.check(*(net.op("ConvTranspose", x, w, strides=[2]) for w in filters))
+@on_both
+def test_an_infinite_filter_of_a_transposed_convolution_meets_no_padding(target):
+    net, filter = Net(), np.float32([[[1, np.inf, 2, -np.inf], [np.nan, 1, 1, 1]]])
+    x = net.input(value=np.float32([[[1, 2, -1, 0, 3, np.inf, -1, np.nan, 1]]]))
+    filters = filter, net.input(value=filter)
+    net.check(*(net.op("ConvTranspose", x, w, strides=[2]) for w in filters), target=target)
 
 
 @on_both

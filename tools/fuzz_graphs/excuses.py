@@ -138,12 +138,8 @@ def _scatters_nan_by_rank(op, *operands):
     return op.reduction in ("max", "min") and _has_nan(op, *operands)
 
 
-def _antialiases_nans(op, x, *_):
-    return op.antialias and _is_not_finite(op, x)
-
-
 def _interpolates_nans(op, x, *_):
-    return op.mode == "linear" and _is_not_finite(op, x)
+    return op.mode != "nearest" and _is_not_finite(op, x)
 
 
 def _has_sizes_of_unknown_length(op, *_):
@@ -169,8 +165,7 @@ DEPARTURES = [
         ge.Sign,
         lambda op, x: x.itemsize == 2 and _has_nan(op, x),
     ),
-    ("skips neighbours that weigh 0, NaN or not", ge.Resize, _antialiases_nans),
-    ("weighs a NaN by 0, at a border or along a kept axis", ge.Resize, _interpolates_nans),
+    ("lets other neighbours that weigh 0 spread a NaN", ge.Resize, _interpolates_nans),
     ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
     ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
     ("drops a NaN that it scatters by max or min", ge.ScatterLike, _scatters_nan_by_rank),

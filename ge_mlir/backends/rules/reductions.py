@@ -164,6 +164,14 @@ def _sum_of(row: Row, function: Callable[[Val], Val]) -> Val:
     return total(row, lambda spot: function(row.read(spot.indices)))
 
 
+def _length(row: Row) -> Val:
+    if row.dtype.is_float:
+        return _sum_of(row, lambda x: x * x).to(DType.F64).apply("math.sqrt")
+    # A square may overflow a type that holds the root.
+    squares = _sum_of(row, lambda x: x.to(DType.U64) * x.to(DType.U64)).to(DType.U64)
+    return squares.to(DType.F64).apply("math.sqrt").to(DType.I64)
+
+
 _COMBINERS: dict[str, Callable[[Row], Val]] = {
     "Sum": lambda row: total(row, elements_of(row)),
     "Mean": lambda row: mean(row, elements_of(row)),
@@ -174,7 +182,7 @@ _COMBINERS: dict[str, Callable[[Row], Val]] = {
     ),
     "L1": lambda row: _sum_of(row, abs),
     "SumSquare": lambda row: _sum_of(row, lambda x: x * x),
-    "L2": lambda row: _sum_of(row, lambda x: x * x).to(DType.F64).apply("math.sqrt"),
+    "L2": _length,
     "LogSum": _log_sum,
     "LogSumExp": _log_sum_exp,
 }

@@ -227,7 +227,10 @@ class ReduceL2(ReduceByOperand):
     extension = True
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.sqrt(_total(x * x, axes))
+        if x.dtype.kind == "f":
+            return np.sqrt(_total(x * x, axes))
+        wide = x.astype(np.uint64)  # a square may overflow a type that holds the root
+        return np.sqrt(_total(wide * wide, axes)).astype(np.int64)
 
 
 class ReduceLogSum(ReduceByOperand):

@@ -101,6 +101,9 @@ def _checksums(file: WeightFile) -> dict[tuple[int, int], int]:
     magic, version, _, checksum, offset, size = _header(file)
     if (magic, version) != (_MAGIC, FORMAT_VERSION):
         return {}
+    if offset + size > file.size:
+        found = f"expected {offset + size} bytes, found {file.size}"
+        raise GeError(f"the weights file '{file.path}' is too short: {found}")
     table = b"".join(file.blob(offset, size).chunks())
     if zlib.crc32(table) != checksum or size % _ENTRY.size:
         raise GeError(f"the weights file '{file.path}' is damaged: its checksums cannot be read")

@@ -197,7 +197,7 @@ def _export_foreign(w: Writer, op: ge.ForeignNode) -> list[str]:
         node.attribute.append(attribute)
     for graph in subgraphs(node):
         _rename(w, graph, dict(zip(captures, names[own:], strict=True)))
-    w.foreign(node)
+    w.verbatim(node, op)
     for name, result in zip(outputs, op.results if op.domain else (), strict=False):
         if is_modelled(result.type):  # nothing else could tell a reader
             w.value_info.append(pb.ValueInfoProto(name=name, type=proto_of_spec(w.spec(result))))

@@ -103,6 +103,15 @@ def _import_mod(node: Node, x1: SSAValue, x2: SSAValue) -> SSAValue:
     return node.build(ge.Mod if node.attr("fmod", 0) else ge.FloorMod, x1, x2)
 
 
+@rules.exports(ge.Pow)
+def _export_pow(w: Writer, op: ge.Pow) -> str:
+    base, exponent = w.spec(op.x1).dtype, w.spec(op.x2).dtype
+    # If the base must be widened, so is the exponent: onnxruntime has no kernel for a narrow one.
+    is_widened = w.opset >= 12 and base.is_integer and base.size < 8 and base is not DType.I32
+    is_narrow = exponent.is_integer and exponent.size < 8
+    return w.node("Pow", op.x1, w.cast(op.x2, DType.I64) if is_widened and is_narrow else op.x2)
+
+
 @rules.exports(ge.Mod)
 def _export_mod(w: Writer, op: ge.Mod) -> str:
     return w.node("Mod", op.x1, op.x2, fmod=1)
@@ -186,9 +195,11 @@ def _export_clip(w: Writer, op: ge.ClipByValue) -> str:
 @rules.exports(ge.Relu)
 def _export_relu(w: Writer, op: ge.Relu) -> Tensor:
     dtype = w.spec(op.x).dtype
-    if dtype.is_float or (w.opset >= 14 and not dtype.is_unsigned):
-        return w.node("Relu", op.x)
-    return op.x if dtype.is_unsigned else w.node("Max", op.x, w.number(0, op.x))
+    if dtype.is_unsigned:
+        return op.x
+    if dtype.is_integer and 12 <= w.opset < 14:  # Max took integers first
+        return w.node("Max", op.x, w.number(0, op.x))
+    return w.node("Relu", op.x)
 
 
 @rules.exports(ge.Relu6)

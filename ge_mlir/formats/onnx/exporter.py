@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, OpResult, SSAValue
 
+from ge_mlir.analysis.calls import check_expansion
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.fields import INTS, STRING
@@ -41,6 +42,7 @@ class Exported:
 
 def at_needed_opset(module: ModuleOp, cls: type[W], write: Callable[[W], T]) -> T:
     """Write at the module's own opset. Without one, at the default or the first that suffices."""
+    check_expansion(signature.entry_function(module))
     declared = ge.onnx_opset(module)
     opset = declared or metadata.DEFAULT_OPSET
     while True:
@@ -66,7 +68,8 @@ def _export(module: ModuleOp, writer: Writer) -> Exported:
     results = writer.inline(function.body.block, [value.name for value in graph.input])
     for source, name in dict.fromkeys(zip(results, (v.name for v in graph.output), strict=True)):
         if source != name:
-            writer.written.append(pb.NodeProto(op_type="Identity", input=[source], output=[name]))
+            copy = pb.NodeProto(op_type="Identity", input=[source], output=[name])
+            writer.verbatim(copy, function.body.block.last_op or function)
     graph.node.extend([*writer.splats, *writer.written])
     restore_notes(module, graph)
     graph.sparse_initializer.extend(writer.sparse_initializers)

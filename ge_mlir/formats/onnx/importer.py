@@ -26,7 +26,7 @@ from ge_mlir.formats.onnx.tensors import (
 )
 from ge_mlir.formats.onnx.value_names import store_value_names
 from ge_mlir.support.errors import require
-from ge_mlir.support.inlined_size import check_inlined_size
+from ge_mlir.support.inlined_size import InlinedSizes
 from ge_mlir.support.shapes import Spec, sizes_of_shape
 
 
@@ -41,7 +41,7 @@ def import_model(
             require(0 <= version < 1 << 31, f"an opset version for '{domain}'", version)
     functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
     if functions:
-        check_inlined_size(_callees(graph), {key: _callees(f) for key, f in functions.items()})
+        InlinedSizes({key: _callees(f) for key, f in functions.items()}).check(_callees(graph))
     model = Model(file, tensors, RULES, opsets, functions, concat_d)
     scope = Scope(model, Block(), opsets.get("", metadata.DEFAULT_OPSET))
     initializers = {tensor.name: tensor for tensor in graph.initializer}

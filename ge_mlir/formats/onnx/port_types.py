@@ -22,7 +22,7 @@ Types = tuple[DType | None, ...]
 # These only compare their operands or choose among them, so any type with the same values will do.
 _CHOOSING = {
     *("ArgMax", "ArgMin", "Clip", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
-    *("Max", "Min", "ReduceMax", "ReduceMin", "TopK"),
+    *("Max", "Min", "ReduceMax", "ReduceMin", "Relu", "TopK"),
 }
 # The low bits of their results depend only on the low bits of their operands.
 _WRAPPING = {"Add", "Mul", "Neg", "Sub"}
@@ -97,6 +97,8 @@ def _carrier(type: str, opset: int, dtype: DType, port: _Port) -> DType | None:
     if not dtype.is_float:
         floats = floats if type in _CHOOSING else []
         integers += [DType.I64] if type in _WRAPPING else []
+        if type not in _CHOOSING and type.startswith(("Reduce", "Pow")):
+            integers.reverse()  # the widest first, since onnxruntime saturates these
     (convertible,), _ = _ports("Cast", opset)
     candidates = floats if dtype.is_float else [*integers, *floats]
     found = next((wide for wide in candidates if wide in port.dtypes), None)

@@ -24,6 +24,7 @@ from ge_mlir.formats.onnx.rules import ExportRule, Rules
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES, proto_of_spec
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import Diagnostic, GeError, Location, require
+from ge_mlir.support.lazy import np
 from ge_mlir.support.shapes import Spec
 from ge_mlir.support.weights import Blob, ComputedBlob, RepeatedBlob
 
@@ -146,21 +147,21 @@ class Writer:
             for later in port_types.later_opsets(type, self.opset) if self._may_choose else ():
                 if not port_types.fit(type, later, inputs, stated).refused:
                     raise NeedsOpset(later)
-            self._warn(type, fit.refused)
+            assert self._op is not None
+            self._warn(self._op, type, fit.refused)
         return fit
 
-    def foreign(self, node: pb.NodeProto) -> None:
-        """A node that leaves as it came, whatever its types."""
+    def verbatim(self, node: pb.NodeProto, origin: Operation) -> None:
+        """Write the node as it is, whatever its types."""
         self.written.append(node)
         if not node.domain and port_types.is_known(node.op_type):
             inputs = tuple(map(self._dtype, node.input))
             if lacking := port_types.fit(node.op_type, self.opset, inputs, ()).lacking:
-                self._warn(node.op_type, lacking)
+                self._warn(origin, node.op_type, lacking)
 
-    def _warn(self, type: str, dtype: DType) -> None:
-        assert self._op is not None
+    def _warn(self, op: Operation, type: str, dtype: DType) -> None:
         message = f"is written as a {type} node on {dtype}, which opset {self.opset} does not allow"
-        error = error_at(self._op, message)
+        error = error_at(op, message)
         self.warnings.append(Diagnostic("warning", error.message, error.location))
 
     def _narrowed(self, type: str, name: str, carrier: DType, dtype: DType) -> str:
@@ -252,14 +253,18 @@ class Writer:
         return self._constants[key]
 
     def add_constant(self, name: str, constant: ge.Const) -> None:
-        """An initializer; for a huge splat, a node that repeats its one element."""
+        """An initializer; for a huge splat, nodes that repeat its one element."""
         blob, spec = constant.blob, constant.spec
-        if not isinstance(blob, RepeatedBlob) or blob.size <= _MAX_SPLAT_BYTES or self.opset < 8:
+        # onnxruntime expands no bfloat16, and ONNX converts it only from opset 13.
+        held, since = (DType.F32, 13) if spec.dtype is DType.BF16 else (spec.dtype, 8)
+        is_huge = isinstance(blob, RepeatedBlob) and blob.size > _MAX_SPLAT_BYTES
+        if not is_huge or self.opset < since:
             return self.add_initializer(name, constant)
-        one = ge.Const.of_blob(spec.with_shape(()), RepeatedBlob(blob.element, len(blob.element)))
-        inputs = self._constant_name(one), self.ints(spec.static_shape)
-        self.splats.append(pb.NodeProto(op_type="Expand", input=inputs, output=[name]))
-        self._dtypes[name] = spec.dtype
+        element = np.frombuffer(next(blob.chunks()), spec.dtype.numpy, count=1).reshape(())
+        outer, self.written = self.written, self.splats
+        repeated = self.node("Expand", self.constant(element, held), self.ints(spec.static_shape))
+        self.cast(repeated, spec.dtype)
+        self.splats[-1].output[0], self._dtypes[name], self.written = name, spec.dtype, outer
 
     def add_initializer(self, name: str, constant: ge.Const) -> None:
         spec = constant.spec
@@ -396,7 +401,8 @@ class Writer:
     def _call(self, op: CallOp) -> list[str]:
         if (callee := callee_of(op)) is None:
             raise GeError(f"expected {op.callee} to have a body of one block")
-        require(self._call_depth < _MAX_CALL_DEPTH, "calls that end", "a recursion")
+        expected = f"calls at most {_MAX_CALL_DEPTH} deep"
+        require(self._call_depth < _MAX_CALL_DEPTH, expected, "deeper ones, or a recursion")
         self._call_depth += 1
         results = self.inline(callee.body.block, op.operands)
         self._call_depth -= 1

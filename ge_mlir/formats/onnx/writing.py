@@ -7,8 +7,6 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 
-from ge_mlir.analysis.calls import check_expansion
-from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.formats.onnx import metadata, wire
 from ge_mlir.formats.onnx.exporter import Exported, export_model
 from ge_mlir.formats.onnx.proto import TOO_DEEP, pb, subgraphs
@@ -50,7 +48,6 @@ def write_onnx(module: ModuleOp, path: PathArg) -> None:
 
 
 def _export(module: ModuleOp) -> Exported:
-    check_expansion(entry_function(module))
     try:
         exported = export_model(module)
         if any(any(subgraphs(node)) for node in exported.model.graph.node):

@@ -24,9 +24,13 @@ def module_of(body, x, y, opset=None):
     return ge_mlir.parse(text.replace("X", f"tensor<{x}>").replace("Y", f"tensor<{y}>"))
 
 
-def exported_result(body, x, y, opset=None):
+def module_like(body, x, y, opset=None):
     types = ("x".join([*map(str, a.shape), str(DType.from_numpy(a.dtype))]) for a in (x, y))
-    model = ge_mlir.to_onnx(module_of(body, *types, opset))
+    return module_of(body, *types, opset)
+
+
+def exported_result(body, x, y, opset=None):
+    model = ge_mlir.to_onnx(module_like(body, x, y, opset))
     onnx.checker.check_model(model, full_check=True)
     return judge.run(model, {"x": x})
 
@@ -51,12 +55,27 @@ NEG = "%y = ge.Neg(%x) : (X) -> Y"
         (NEG, np.uint64([1, 2**63 + 1]), np.uint64([2**64 - 1, 2**63 - 1]), None),
         (SQUARE, np.int8([-3, 100]), np.int8([9, 16]), 13),
         (reduction("ReduceSum"), np.uint8([[200, 100]]), np.uint8([44]), None),
+        (
+            reduction("ReduceSum"),
+            np.full((1, 70_000), 40_001, np.uint16),
+            np.uint16([44_400]),
+            None,
+        ),
+        (reduction("ReduceSumSquare"), np.int16([[30_000] * 3]), np.int16([-17_664]), None),
+        (reduction("ReduceL2"), np.uint8([[30, 40], [200, 200]]), np.uint8([50, 282 - 256]), None),
+        (reduction("ReduceL2"), np.int8([[-30, 40]]), np.int8([50]), None),
+        (reduction("ReduceL2"), np.int32([[-60_000, 80_000]]), np.int32([100_000]), None),
+        ("%y = ge.Pow(%x, %x) : (X, X) -> Y", np.uint8([3, 5]), np.uint8([27, 3125 % 256]), None),
+        (RELU, np.int8([-3, 3]), np.int8([0, 3]), 7),
         (reduction("ReduceMax"), np.zeros((1, 0), np.int16), np.int16([-32768]), None),
         (reduction("ReduceMin"), np.zeros((1, 0), np.uint16), np.uint16([65535]), None),
     ],
 )
 def test_another_type_stands_in(body, x, y, opset):
     judge.assert_agree(exported_result(body, x, y, opset), [y])
+    module = module_like(body, x, y, opset)
+    judge.assert_agree(ge_mlir.evaluate(module, [x]), [y])
+    judge.assert_agree(ge_mlir.compile(module, jobs=1).require_program().run([x]), [y])
 
 
 def test_a_closed_range_may_end_where_its_type_does():
@@ -126,6 +145,23 @@ def test_the_formula_of_log1p_keeps_the_sign_of_a_zero():
     (y,) = exported_result("%y = ge.Log1p(%x) : (X) -> Y", x, x)
     np.testing.assert_allclose(y, np.log1p(x), rtol=1e-6)
     assert np.signbit(y).tolist() == [True, False, False, False]
+
+
+def test_an_input_that_is_returned_is_checked_too():
+    module = ge_mlir.parse("""module attributes {onnx.opset = 12} {
+      func.func @main(%x: tensor<2xbf16>) -> tensor<2xbf16> { func.return %x : tensor<2xbf16> }
+    }""")
+    with pytest.warns(UserWarning, match="Identity node on bf16"):
+        ge_mlir.to_onnx(module)
+
+
+@pytest.mark.parametrize(("opset", "nodes"), [(12, []), (13, ["Expand", "Cast"])])
+def test_a_huge_splat_of_bfloat16(opset, nodes):
+    model = ge_mlir.to_onnx(
+        module_of("%y = ge.Const dense<1.5> : Y", "f32", "34000000xbf16", opset)
+    )
+    onnx.checker.check_model(model, full_check=True)
+    assert [node.op_type for node in model.graph.node] == nodes
 
 
 def test_the_table_is_what_onnx_says():
