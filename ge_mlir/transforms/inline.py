@@ -42,33 +42,32 @@ class InlineDefinition(RewritePattern):
 class InlineCall(RewritePattern):
     """A call -> a copy of the function's body."""
 
-    def __init__(self) -> None:
-        self._recurses: dict[FuncOp, bool] = {}
-
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: CallOp | ge.PartitionedCall, rewriter: PatternRewriter) -> None:
-        if isinstance(op, CallOp):
-            callee = require_callee(op)
-            if self._leads_to_recursion(callee):
-                raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
-            body = callee.body
-        else:
-            body = op.f
+        body = require_callee(op).body if isinstance(op, CallOp) else op.f
         replace(rewriter, op, *copied_body(body.block, op.operands))
-
-    def _leads_to_recursion(self, function: FuncOp) -> bool:
-        if function not in self._recurses:
-            self._recurses[function] = True  # the answer, if the search comes back here
-            self._recurses[function] = any(map(self._leads_to_recursion, callees(function)))
-        return self._recurses[function]
 
 
 def inline_calls(module: ModuleOp) -> bool:
     """From the innermost functions outwards, so that each call is rewritten once."""
+    _refuse_recursion(module)
     check_expansion(module)
-    patterns = [InlineCall()]
-    changes = [apply_patterns(root, patterns) for root in (*callees_first(module), module)]
+    changes = [apply_patterns(root, [InlineCall()]) for root in (*callees_first(module), module)]
     return any(changes)
+
+
+def _refuse_recursion(module: ModuleOp) -> None:
+    recurses: dict[FuncOp, bool] = {}
+
+    def leads_to_recursion(function: FuncOp) -> bool:
+        if function not in recurses:
+            recurses[function] = True  # the answer, if the search comes back here
+            recurses[function] = any(map(leads_to_recursion, callees(function)))
+        return recurses[function]
+
+    for op in module.walk():
+        if isinstance(op, CallOp) and leads_to_recursion(require_callee(op)):
+            raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
 
 
 def _inline(

@@ -92,8 +92,8 @@ def test_transposed_convolution(seed, target):
     shape = [groups * inputs, outputs, *attributes["kernel_shape"]]
     bias = net.weight([groups * outputs])
     attributes |= {"group": groups, "output_padding": extra}
-    filters = net.weight(shape), net.input(shape)
-    net.check(*(net.op("ConvTranspose", x, w, bias, **attributes) for w in filters), target=target)
+    filter = net.weight(shape) if seed % 3 else net.input(shape)
+    net.check(net.op("ConvTranspose", x, filter, bias, **attributes), target=target)
 
 
 @on_both

@@ -1,5 +1,6 @@
 """The ways to run a graph. Each must give what the reference evaluator gives."""
 
+import warnings
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -17,11 +18,11 @@ from fuzz_graphs.excuses import crashes_onnxruntime, departure, departure_in_rea
 from fuzz_graphs.rounding import rounding_explains
 from ge_mlir.backends.cpu.target import find_target
 from ge_mlir.dialects import ge
-from ge_mlir.formats.onnx.checking import export_problems
 from ge_mlir.support.compare import compare
 
 AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
 LACKS_TYPE = "ONNX's op lacks the type, as the export warns"
+_LAST_OPSET_OF_ONNXRUNTIME = 26
 _NO_KERNEL = ("NOT_IMPLEMENTED", "data type is not supported", "Type Error")
 
 judge.onnxruntime.set_default_logger_severity(4)
@@ -51,12 +52,23 @@ def _same_bits(firsts, seconds):
 
 
 def _exported(module):
+    """If the graph's own opset lacks something, at the first that has it all."""
     try:
         return ge_mlir.to_onnx(module)
     except ge_mlir.GeError as error:
-        if "cannot be written as ONNX" in error.message:
-            raise Excused("the export is refused with a reason") from None
-        raise
+        if "cannot be written as ONNX" not in error.message:
+            raise
+    if ge.onnx_opset(module):
+        del (module := module.clone()).attributes["onnx.opset"]
+        if (model := _exported(module)).opset_import[0].version <= _LAST_OPSET_OF_ONNXRUNTIME:
+            return model
+    raise Excused("the export is refused with a reason")
+
+
+def _lacks_a_type(module):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        _exported(module)
+    return any("does not allow" in str(warning.message) for warning in caught)
 
 
 def _without_bfloat16_ends(model):
@@ -88,7 +100,7 @@ def _onnxruntime_verdict(case):
         )
     except Exception as error:  # onnxruntime's errors have no base class of their own
         if "Type Error" in str(error):
-            if export_problems(module):
+            if _lacks_a_type(module):
                 return Verdict(EXCUSED, LACKS_TYPE)
             # A valid model gets this too, when onnxruntime spells an op that it lacks with others.
             checker.check_model(_exported(module), full_check=True)
@@ -134,7 +146,7 @@ def by_optimized_export(case):
     if verdict.kind != AGREED:
         return verdict
     verdict = by_onnxruntime(optimized)
-    if verdict.reason == LACKS_TYPE and not export_problems(case.module):
+    if verdict.reason == LACKS_TYPE and not _lacks_a_type(case.module):
         return Verdict(FAULT, "optimising made a valid model invalid")
     return verdict
 
