@@ -119,7 +119,9 @@ def _leaves_exact_integers(op, x, *others):
     if x.dtype.kind not in "iu":
         return False
     sizes = abs(x.astype(np.float64))
-    if isinstance(op, ge.Pow):
+    if isinstance(op, ge.Einsum):
+        bound = np.einsum(op.equation, sizes, *(abs(y.astype(np.float64)) for y in others))
+    elif isinstance(op, ge.Pow):
         bound = sizes ** abs(others[0].astype(np.float64))
     elif op.combiner == "Prod":
         bound = np.maximum(sizes, 1).prod(op.reduced_axes)
@@ -147,6 +149,7 @@ def _has_sizes_of_unknown_length(op, *_):
 
 
 _RANKING = ge.Hardmax | ge.ArgExtreme | ge.TopKV2 | ge.ReduceMax | ge.ReduceMin | ge.MaxPoolLike
+_SATURATING = ge.Reduce | ge.Pow | ge.Einsum
 _PRODUCTS = ge.MatMulLike | ge.GEMM
 _MEANS = ge.Reduce | ge.GlobalAveragePool | ge.AdaptiveAvgPool2d | ge.Pool
 _CHANNEL_NORMS = ge.GroupNormLike | ge.BatchNormLike
@@ -174,7 +177,7 @@ DEPARTURES = [
     ("pads to SAME without dilation, or by less than 0", ge.Windowed, _pads_to_the_same_oddly),
     ("has its own value for a window of only padding", ge.Pool, _has_a_window_of_padding),
     ("does not pad by more than an axis holds", ge.PadLike, _reflects_twice),
-    ("computes integers in float64, and saturates", ge.Reduce | ge.Pow, _leaves_exact_integers),
+    ("computes integers in float64, and saturates", _SATURATING, _leaves_exact_integers),
     ("does not crop an axis that keeps its size", ge.Resize, _crops_at_scale_one),
     ("scales x and its mean apart, and they cancel", ge.GroupNormLike, _has_almost_constant_rows),
     ("scales x and its mean apart, and gets inf - inf", _CHANNEL_NORMS, _is_not_finite),

@@ -18,6 +18,7 @@ from fuzz_graphs.excuses import crashes_onnxruntime, departure, departure_in_rea
 from fuzz_graphs.rounding import rounding_explains
 from ge_mlir.backends.cpu.target import find_target
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.support.compare import compare
 
 AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
@@ -52,17 +53,25 @@ def _same_bits(firsts, seconds):
 
 
 def _exported(module):
-    """If the graph's own opset lacks something, at the first that has it all."""
     try:
         return ge_mlir.to_onnx(module)
     except ge_mlir.GeError as error:
-        if "cannot be written as ONNX" not in error.message:
+        if "cannot be written as ONNX" in error.message:
+            raise Excused("the export is refused with a reason") from None
+        raise
+
+
+def _exportable(case):
+    """If the graph's own opset lacks something, the same graph at the first that has it all."""
+    try:
+        _exported(case.module)
+    except Excused:
+        del (module := case.module.clone()).attributes["onnx.opset"]
+        if (opset := _exported(module).opset_import[0].version) > _LAST_OPSET_OF_ONNXRUNTIME:
             raise
-    if ge.onnx_opset(module):
-        del (module := module.clone()).attributes["onnx.opset"]
-        if (model := _exported(module)).opset_import[0].version <= _LAST_OPSET_OF_ONNXRUNTIME:
-            return model
-    raise Excused("the export is refused with a reason")
+        module.attributes["onnx.opset"] = INT.encode(opset)
+        return Case(module, case.inputs)
+    return case
 
 
 def _lacks_a_type(module):
@@ -118,7 +127,7 @@ def by_onnxruntime(case):
     """A difference is excused only if single ops show one too, and each has a known cause."""
     if crashes_onnxruntime(case):
         return Verdict(EXCUSED, "onnxruntime may crash on an empty operand")
-    verdict = _onnxruntime_verdict(case)
+    verdict = _onnxruntime_verdict(case := _exportable(case))
     if verdict.kind != FAULT:
         return verdict
     reasons = []
@@ -146,13 +155,13 @@ def by_optimized_export(case):
     if verdict.kind != AGREED:
         return verdict
     verdict = by_onnxruntime(optimized)
-    if verdict.reason == LACKS_TYPE and not _lacks_a_type(case.module):
+    if verdict.reason == LACKS_TYPE and not _lacks_a_type(_exportable(case).module):
         return Verdict(FAULT, "optimising made a valid model invalid")
     return verdict
 
 
 def by_reimport(case):
-    module = ge_mlir.load(_exported(case.module))
+    module = ge_mlir.load(_exported(_exportable(case).module))
     if any(op.name == "ge.Opaque" for op in module.walk()):
         raise Excused("a node passes through unmodelled")
     return _verdict(case, ge_mlir.evaluate(module, case.inputs))

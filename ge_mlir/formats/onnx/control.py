@@ -11,12 +11,13 @@ from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.formats.onnx import attributes
 from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.node_writer import Tensor
 from ge_mlir.formats.onnx.ordering import captured_names, defined_names, rename_values
 from ge_mlir.formats.onnx.passthrough import SPARSE_INITIALIZER
 from ge_mlir.formats.onnx.proto import pb, subgraphs
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, proto_of_opaque, proto_of_spec
-from ge_mlir.formats.onnx.writer import Tensor, Writer
+from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import counted, require
 from ge_mlir.support.shapes import Spec, unknown_shape

@@ -18,11 +18,12 @@ from ge_mlir.dialects.ge.fields import INTS, STRING
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.formats.onnx import attributes, metadata
+from ge_mlir.formats.onnx.node_writer import NeedsOpset
 from ge_mlir.formats.onnx.notes import restore_notes
 from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
-from ge_mlir.formats.onnx.writer import NeedsOpset, Writer
+from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import Diagnostic, GeError
 from ge_mlir.support.shapes import Spec, shape_of_sizes
 from ge_mlir.support.weights import Blob

@@ -7,8 +7,9 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx.elementwise import export_with_number
 from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.node_writer import Tensor
 from ge_mlir.formats.onnx.rules import Rules, modelled
-from ge_mlir.formats.onnx.writer import Tensor, Writer
+from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.shapes import Spec
 

@@ -11,10 +11,11 @@ from ge_mlir.dialects.ge.slicing import END
 from ge_mlir.formats.onnx import passthrough
 from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.node_writer import Tensor
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import opaque_type, proto_of_spec
-from ge_mlir.formats.onnx.writer import Tensor, Writer
+from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.shapes import normal_axes, normal_axis

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class _Port:
     dtypes: frozenset[DType]
 
 
-@cache
+@lru_cache(maxsize=1024)
 def fit(type: str, opset: int, inputs: Types, stated: Types) -> Fit:
     """`stated` has the types that the node's attributes give its outputs."""
     input_ports, output_ports = _ports(type, opset)
@@ -97,7 +97,7 @@ def _carrier(type: str, opset: int, dtype: DType, port: _Port) -> DType | None:
     if not dtype.is_float:
         floats = floats if type in _CHOOSING else []
         integers += [DType.I64] if type in _WRAPPING else []
-        if type not in _CHOOSING and type.startswith(("Reduce", "Pow")):
+        if type not in _CHOOSING and type.startswith(("Reduce", "Pow", "Einsum")):
             integers.reverse()  # the widest first, since onnxruntime saturates these
     (convertible,), _ = _ports("Cast", opset)
     candidates = floats if dtype.is_float else [*integers, *floats]

@@ -8,9 +8,10 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.node_writer import Tensor
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES
-from ge_mlir.formats.onnx.writer import Tensor, Writer
+from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
 from ge_mlir.support.shapes import normal_axis

@@ -14,9 +14,10 @@ from ge_mlir.dialects.ge.pooling import adaptive_weights
 from ge_mlir.dialects.ge.window import pad_pairs, permutation, reorder, spatial_axes
 from ge_mlir.formats.onnx.elementwise import scaled
 from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.node_writer import Tensor
 from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import CODES
-from ge_mlir.formats.onnx.writer import Tensor, Writer
+from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import np
