@@ -381,6 +381,10 @@ def _export_gelu(w: Writer, op: ge.GeluLike) -> Tensor:
 
 @rules.exports(ge.PRelu)
 def _export_prelu(w: Writer, op: ge.PRelu) -> str:
+    ranks = w.spec(op.x).rank, w.spec(op.weight).rank
+    may_be_per_channel = ranks[0] not in (0, 1, 2) and ranks[1] in (1, None)
+    if None in ranks and may_be_per_channel and not came_from_onnx(op):
+        return w.node("PRelu", op.x, _weight_at_any_rank(w, op))
     x, weight = w.spec(op.x).shape or (), w.spec(op.weight).shape or ()
     is_open = len(x) > 2 and len(weight) == 1 and weight != (1,) and not differ(weight[0], x[1])
     is_open = is_open and not (isinstance(x[-1], int) and isinstance(weight[0], int))
@@ -394,3 +398,16 @@ def _export_prelu(w: Writer, op: ge.PRelu) -> str:
     is_last = w.node("Equal", last, w.node("Shape", op.weight))
     shape = w.node("Where", is_last, w.ints([*ones, -1]), w.ints([-1, *ones]))
     return w.node("PRelu", op.x, w.node("Reshape", op.weight, shape))
+
+
+def _weight_at_any_rank(w: Writer, op: ge.PRelu) -> str:
+    """`PRelu.aligned`, as nodes: a vector that does not fit the last axis gets axes of size 1."""
+    x, weight, one = w.node("Shape", op.x), w.node("Shape", op.weight), w.ints([1])
+    rank = w.node("Shape", x)
+    last = w.node("Gather", w.node("Concat", one, x, axis=0), rank)
+    is_vector = w.node("Equal", w.node("Shape", weight), one)
+    differs = w.node("Not", w.node("Equal", last, w.node("Size", op.weight)))
+    spatial = w.node("Sub", rank, w.ints([2]))
+    applies = w.node("And", w.node("And", is_vector, differs), w.node("Less", w.ints([0]), spatial))
+    ones = w.node("Expand", one, w.node("Mul", spatial, w.cast(applies, DType.I64)))
+    return w.node("Reshape", op.weight, w.node("Concat", weight, ones, axis=0))

@@ -40,6 +40,29 @@ def test_a_power_of_one_half_is_not_a_square_root(type, dtype):
     assert found.tolist() == [math.pow(-math.inf, 0.5), 0, 3] and not np.signbit(found).any()
 
 
+@pytest.mark.parametrize(
+    ("shape", "given", "aligned"),
+    [
+        ((2, 3, 1), (3,), (3, 1)),
+        ((2, 3, 4, 2), (3,), (3, 1, 1)),
+        ((2, 3, 3), (3,), (3,)),
+        ((2, 3), (3,), (3,)),
+        ((2, 3, 4), (3, 1), (3, 1)),
+        ((), (), ()),
+    ],
+)
+def test_a_prelu_of_unknown_rank_finds_its_channels(shape, given, aligned):
+    module = ge_mlir.parse(
+        """func.func @main(%x: T, %w: T) -> T {
+          %y = ge.PRelu(%x, %w) : (T, T) -> T
+          func.return %y : T
+        }""".replace("T", "tensor<*xf32>")
+    )
+    x, weight = np.full(shape, -1, "f"), np.arange(2, 2 + math.prod(given), dtype="f")
+    (y,) = judge.run(ge_mlir.to_onnx(module), {"x": x, "w": weight.reshape(given)})
+    judge.assert_agree([y], [np.asarray(x * weight.reshape(aligned))])
+
+
 def test_a_huge_splat_is_written_as_one_element():
     module = ge_mlir.parse("""func.func @main() -> (tensor<5000x5000xf32>, tensor<5000x5000xf32>) {
       %c = ge.Const dense<1.5> : tensor<5000x5000xf32>
