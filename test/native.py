@@ -10,13 +10,25 @@ import ge_mlir
 from ge_mlir.backends.cpu.target import find_target
 
 HOST = find_target("cpu")
-# LLVM splits vectors that are too wide, so the schedules of other processors can run on this one.
-TARGETS = [
-    "cpu",
-    "cpu:generic",
-    replace(HOST, name="as for AVX-512", vector_bytes=64, registers=32),
-    replace(HOST, name="as for NEON", vector_bytes=16, registers=32, cache_bytes=32 << 10),
-]
+
+
+def runnable_as(level):
+    """That level's own code if this processor can run it, and otherwise its schedule."""
+    target = find_target(f"cpu:{level}")
+    if target.triple == HOST.triple and {*target.features} <= {*HOST.features}:
+        return target
+    # LLVM splits the vectors that are too wide.
+    widths = {"vector_bytes": target.vector_bytes, "registers": target.registers}
+    return replace(HOST, name=f"as for {level}", **widths)
+
+
+LEVELS = {
+    "avx2": runnable_as("avx2"),
+    "avx512": runnable_as("avx512"),
+    # So small a cache cuts even a test's tensors into bands.
+    "neon": replace(runnable_as("neon"), name="as for neon", cache_bytes=32 << 10),
+}
+TARGETS = ["cpu", "cpu:generic", *(other for other in LEVELS.values() if other.name != HOST.name)]
 EMULATED = "ptx:emulate"
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import judge
 import numpy as np
-from native import EMULATED, TARGETS
+from native import EMULATED, LEVELS
 from onnx import TensorProto, checker, helper
 
 import ge_mlir
@@ -216,17 +216,17 @@ JUDGES = {
     "optimized": by_optimized_export,
     "reimport": by_reimport,
     "text": by_text,
-    **{
-        name: partial(by_native_code, target)
-        for name, target in zip(("native", "generic", "avx512", "neon"), TARGETS, strict=True)
-    },
+    "native": partial(by_native_code, "cpu"),
+    "generic": partial(by_native_code, "cpu:generic"),
+    **{name: partial(by_native_code, target) for name, target in LEVELS.items()},
     "ptx": partial(by_native_code, EMULATED),
 }
 
 
 def judges_of(seed):
     """Some graphs are compiled a second time: for the GPU, or as for another processor."""
-    extra = {1: "ptx", 9: "generic", 17: "ptx", 25: "avx512", 33: "ptx", 41: "neon"}.get(seed % 49)
+    extras = {1: "ptx", 9: "generic", 17: "ptx", 25: "avx512", 33: "ptx", 41: "neon", 45: "avx2"}
+    extra = extras.get(seed % 49)
     reimport = "reimport" if seed % 3 == 0 else None
     return ["onnxruntime", "optimized", "text", "native", *filter(None, [reimport, extra])]
 
