@@ -9,6 +9,7 @@ from xdsl.traits import SymbolTable
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.inlined_size import InlinedSizes
+from ge_mlir.support.post_order import post_order
 
 
 def callee_of(op: Operation) -> FuncOp | None:
@@ -46,18 +47,7 @@ def check_expansion(root: Operation) -> None:
 
 def callees_first(root: Operation) -> list[FuncOp]:
     """The functions that `root` calls at any depth, each after those that it calls itself."""
-    seen: set[FuncOp] = set()
-    ordered: list[FuncOp] = []
-
-    def visit(caller: Operation) -> None:
-        for function in callees(caller):
-            if function not in seen:
-                seen.add(function)
-                visit(function)
-                ordered.append(function)
-
-    visit(root)
-    return ordered
+    return list(post_order(callees(root), callees))
 
 
 def _called_names(body: Region) -> list[str]:

@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
-from ge_mlir.analysis.calls import callee_of, check_expansion
+from ge_mlir.analysis.calls import callee_of, callees_first, check_expansion
 from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.dialects import ge
@@ -109,7 +109,7 @@ def _results(
     op: Operation, operands: Sequence[Array | Unknown], record: Trace, max_bytes: int
 ) -> Sequence[Array | Unknown]:
     unknown = next((operand for operand in operands if isinstance(operand, Unknown)), None)
-    if obstacle := _obstacle(op, set()):
+    if obstacle := _obstacle(op):
         for index, (value, array) in enumerate(zip(op.operands, operands, strict=True)):
             if not isinstance(array, Unknown):
                 record.handovers[op, index] = (value, Sample.of(array, max_bytes))
@@ -129,21 +129,18 @@ def _results(
         return [Unknown(error.message, error.location, is_failure=True)] * len(op.results)
 
 
-def _obstacle(root: Operation, seen: set[FuncOp]) -> Unknown | None:
+def _obstacle(root: Operation) -> Unknown | None:
     """Why `root` cannot be evaluated on any operands, if it cannot."""
-    for op in root.walk():
+    for op in (op for each in (root, *callees_first(root)) for op in each.walk()):
         if isinstance(op, FuncOp) or op.has_trait(IsTerminator, value_if_unregistered=False):
             continue
-        if callee := callee_of(op):
-            if callee not in seen:
-                seen.add(callee)
-                if inner := _obstacle(callee, seen):
-                    return inner
-        elif isinstance(op, ge.Const) and not readable_constant(op.y):
+        if callee_of(op):
+            continue
+        if isinstance(op, ge.Const) and not readable_constant(op.y):
             return Unknown("the weights of a constant are not available", location_of(op))
-        elif isinstance(op, ge.Random):
+        if isinstance(op, ge.Random):
             return Unknown(f"'{op.name}' draws random numbers", location_of(op))
-        elif not has_reference(op) or not (op.regions or op.is_pure):
+        if not has_reference(op) or not (op.regions or op.is_pure):
             what = op.type if isinstance(op, ge.Opaque) else op.name
             return Unknown(f"'{what}' has no NumPy reference", location_of(op))
     return None

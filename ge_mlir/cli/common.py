@@ -128,13 +128,24 @@ def refuse_model_as_output(parser: argparse.ArgumentParser, output: str, wanted:
 
 
 @contextmanager
-def sparing_weights(output: str | None, model: str) -> Iterator[None]:
-    """Around the reading of `model`: the output must not replace a file that holds its weights."""
+def sparing_weights(output: str | None, model: str, side: Path | None = None) -> Iterator[None]:
+    """Around the reading of `model`: the output must not replace a file that holds its weights.
+
+    Nor must `side`, the output's own weights, unless the output replaces the model too.
+    """
     with weight_files_opened() as opened:
         yield
     others = set(map(os.path.realpath, opened)) - {os.path.realpath(model)}
     if output and os.path.realpath(output) in others:
         raise GeError("this output holds the model's weights", Location(output))
+    if output and side and os.path.realpath(side) in others and not _is_same(output, model):
+        cause = f"the weights of this output would replace '{side}', which holds those of '{model}'"
+        raise GeError(f"{cause}; choose another name or folder", Location(output))
+
+
+def _is_same(output: str, model: str) -> bool:
+    """Standard input may be any file."""
+    return model == "-" or os.path.realpath(output) == os.path.realpath(model)
 
 
 def show(diagnostic: Diagnostic, command: str, sources: Mapping[str, str] | None = None) -> None:

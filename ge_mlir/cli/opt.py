@@ -133,7 +133,8 @@ class _Tool:
 
     def _transform(self, read: Callable[[], ModuleOp], reporter: Reporter) -> ModuleOp | None:
         options = self.options
-        with self.timing.measure("Parser"), sparing_weights(options.output, options.file):
+        side = formats.weights_file_of(options.output)
+        with self.timing.measure("Parser"), sparing_weights(options.output, options.file, side):
             module = read()
             errors = list(
                 islice(

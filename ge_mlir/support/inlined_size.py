@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from ge_mlir.support.errors import require
+from ge_mlir.support.post_order import post_order
 
 Key = TypeVar("Key")
 
@@ -15,17 +16,13 @@ MAX_INLINED_NODES = 1_000_000
 class InlinedSizes(Generic[Key]):
     """A node is a call if its key is among those of `bodies`."""
 
-    def __init__(self, bodies: Mapping[Key, Iterable[Key]]) -> None:
-        self._bodies = bodies
+    def __init__(self, bodies: Mapping[Key, Sequence[Key]]) -> None:
         self._sizes: dict[Key, int] = {}
+        for key in post_order(bodies, lambda key: filter(bodies.__contains__, bodies[key])):
+            # A call that closes a cycle counts as one node; whoever inlines it will report it.
+            self._sizes[key] = sum(self._sizes.get(inner) or 1 for inner in bodies[key])
 
     def check(self, nodes: Iterable[Key]) -> None:
-        total = sum(map(self._size_of, nodes))
+        total = sum(self._sizes.get(key, 0) for key in nodes)
         expected = f"functions that expand to at most {MAX_INLINED_NODES:,} nodes"
         require(total <= MAX_INLINED_NODES, expected, f"{total:,}")
-
-    def _size_of(self, key: Key) -> int:
-        if key in self._bodies and key not in self._sizes:
-            self._sizes[key] = 0  # whoever inlines it will report a function that calls itself
-            self._sizes[key] = sum(self._size_of(inner) or 1 for inner in self._bodies[key])
-        return self._sizes.get(key, 0)

@@ -58,15 +58,11 @@ def inline_calls(module: ModuleOp) -> bool:
 
 def _refuse_recursion(module: ModuleOp) -> None:
     recurses: dict[FuncOp, bool] = {}
-
-    def leads_to_recursion(function: FuncOp) -> bool:
-        if function not in recurses:
-            recurses[function] = True  # the answer, if the search comes back here
-            recurses[function] = any(map(leads_to_recursion, callees(function)))
-        return recurses[function]
-
+    for function in callees_first(module):
+        # A callee that has not come yet closes a cycle.
+        recurses[function] = any(recurses.get(callee, True) for callee in callees(function))
     for op in module.walk():
-        if isinstance(op, CallOp) and leads_to_recursion(require_callee(op)):
+        if isinstance(op, CallOp) and recurses[require_callee(op)]:
             raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from commands import caller
 from model_files import (
@@ -23,6 +24,7 @@ from model_files import (
 from model_files import among_good_files as among_good_files
 from model_files import good_files as good_files
 
+import ge_mlir
 from ge_mlir.cli import compile, opt, run
 
 
@@ -171,9 +173,23 @@ def test_calls_that_make_a_graph_far_larger_than_its_file(capsys):
     assert status == 0 and output.count("ge.Relu") == 2**11
 
 
-def test_calls_deeper_than_an_export_takes(capsys):
-    doubling_calls(33, RELU)
+def chain_of_calls(count):
+    doubling_calls(count, RELU)
     edit("m.mlir", lambda text: re.sub(rb"%a = .*\n(.*)%a", rb"\1%x", text))()
+
+
+def test_calls_too_deep_for_a_recursive_walk():
+    chain_of_calls(520)
+    module, x = ge_mlir.load("m.mlir"), np.float32(-1)
+    with pytest.raises(ge_mlir.GeError, match="nests calls more than 100 deep"):
+        ge_mlir.evaluate(module, [x])
+    with pytest.raises(ge_mlir.GeError, match="expected calls at most 32 deep"):
+        ge_mlir.to_onnx(module)
+    assert ge_mlir.compile(module, jobs=1).require_program().run([x]) == [0]
+
+
+def test_calls_deeper_than_an_export_takes(capsys):
+    chain_of_calls(33)
     status, _, errors = caller(capsys, opt)("m.mlir", "-o", "deep.onnx")
     assert status == 1 and "expected calls at most 32 deep" in errors
 
@@ -183,6 +199,18 @@ def test_an_output_does_not_replace_the_weights(capsys, command):
     before = contents()
     status, _, errors = call(capsys, command, "m.mlir", "m.mlir.weights")
     assert status == 1 and "m.mlir.weights: error: this output" in errors and "'s weights" in errors
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", ["m.mlir", "new.onnx"])
+def test_the_weights_of_an_output_do_not_replace_those_of_a_renamed_input(capsys, name):
+    ge_opt, renamed = caller(capsys, opt), f"old.{name}"
+    assert ge_opt("split.onnx", "-o", name)[0] == 0
+    assert ge_opt(name, "--optimize", "-o", name)[0] == 0
+    Path(name).rename(renamed)
+    before = contents()
+    status, _, errors = ge_opt(renamed, "-o", name)
+    assert status == 1 and errors.startswith(f"{name}: error: the weights of this output would")
     assert contents() == before
 
 

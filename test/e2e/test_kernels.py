@@ -389,6 +389,16 @@ def test_integer_arithmetic_wraps_and_rounds_as_onnxruntime_does(dtype, target):
     )
 
 
+@on_both
+def test_an_exponent_beyond_the_signed_integers(target):
+    net, bases, exponent = Net(), [8, 3, 2**64 - 1], 2**64 - 7
+    x, y = (net.input(value=np.uint64(values)) for values in (bases, [exponent] * 3))
+    module = ge_mlir.load(net.model(net.op("Pow", x, y)))
+    program = ge_mlir.compile(module, target=target, jobs=1).require_program()
+    for (found,) in (ge_mlir.evaluate(module, net.feed), program.run(net.feed)):
+        assert found.tolist() == [pow(base, exponent, 2**64) for base in bases]
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 @on_both
 def test_every_float16_converts_exactly(target):

@@ -36,6 +36,8 @@ def is_undefined(op, operands):
         counts = counter.run([np.zeros(data.shape), indices, np.ones(updates.shape)])[0]
         counter.erase()
         return (counts > 1).any()
+    if isinstance(op, ge.ReduceL2) and operands[0].dtype in (np.int64, np.uint64):
+        return (abs(operands[0].astype(np.float64)) > 2**40).any()  # the order shows in the root
     if op.kind in SUMS:  # whether a partial sum overflows depends on the order and the precision
         return any(map(_is_huge, operands))
     return False

@@ -142,11 +142,10 @@ def _divide(elements: Elements, op: Any, indices: Indices) -> Val:
     if isinstance(op, ge.Div | ge.Mod):
         return quotient if isinstance(op, ge.Div) else rest
     is_off = rest.ne(0) & ((rest < 0) ^ (y < 0))
-    return (
-        select(is_off, quotient - 1, quotient)
-        if isinstance(op, ge.FloorDiv)
-        else select(is_off, rest + y, rest)
-    )
+    if isinstance(op, ge.FloorDiv):
+        return select(is_off, quotient - 1, quotient)
+    rest = select(is_off, rest + y, rest)
+    return rest.apply("math.copysign", y) if x.dtype.is_float else rest  # for the sake of a zero
 
 
 @GENERAL.add(ge.Pow)

@@ -168,8 +168,14 @@ def _length(row: Row) -> Val:
     if row.dtype.is_float:
         return _sum_of(row, lambda x: x * x).to(DType.F64).apply("math.sqrt")
     # A square may overflow a type that holds the root.
-    squares = _sum_of(row, lambda x: x.to(DType.U64) * x.to(DType.U64)).to(DType.U64)
-    return squares.to(DType.F64).apply("math.sqrt").to(DType.I64)
+    wide = DType.F64 if row.dtype.size == 8 else DType.U64
+
+    def square(spot: Spot) -> Val:
+        x = row.read(spot.indices).to(wide)
+        return x * x
+
+    squares = row.reduce(square, operator.add, constant(row.elements.builder, 0, wide))
+    return squares.to(DType.F64).apply("math.sqrt").to(DType.U64)
 
 
 _COMBINERS: dict[str, Callable[[Row], Val]] = {

@@ -187,7 +187,8 @@ class Pow(Binary):
             return np.power(np.where(is_root, abs(x1), x1) if is_root.any() else x1, x2)
         if ((x1 == 0) & (x2 < 0)).any():
             raise GeError("divides an integer by zero")
-        power = np.power(x1.astype(np.uint64), np.abs(x2.astype(np.int64)).astype(np.uint64))
+        times = x2 if x2.dtype.kind == "u" else np.abs(x2.astype(np.int64))
+        power = np.power(x1.astype(np.uint64), times.astype(np.uint64))
         return np.where((x2 < 0) & (np.abs(x1) != 1), 0, power)
 
 

@@ -229,8 +229,9 @@ class ReduceL2(ReduceByOperand):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         if x.dtype.kind == "f":
             return np.sqrt(_total(x * x, axes))
-        wide = x.astype(np.uint64)  # a square may overflow a type that holds the root
-        return np.sqrt(_total(wide * wide, axes)).astype(np.int64)
+        # A square may overflow a type that holds the root.
+        wide = x.astype(np.float64 if x.itemsize == 8 else np.uint64)
+        return np.sqrt(_total(wide * wide, axes)).astype(np.uint64)
 
 
 class ReduceLogSum(ReduceByOperand):

@@ -122,10 +122,12 @@ def _export_mod(w: Writer, op: ge.Mod) -> str:
 def _export_floor_mod(w: Writer, op: ge.FloorMod) -> str:
     if not w.spec(op.y).dtype.is_float or w.opset >= 28:
         return w.node("Mod", op.x1, op.x2)
-    rest = w.node("Mod", op.x1, op.x2, fmod=1)
-    signs = w.node("Mul", w.node("Sign", rest), w.node("Sign", op.x2))
-    is_opposite = w.node("Less", signs, w.number(0, op.y))
-    return w.node("Where", is_opposite, w.node("Add", rest, op.x2), rest)
+    # The sign of x2 comes last, so that a zero gets it too.
+    sign = w.node("Sign", op.x2)
+    rest = w.node("Mul", w.node("Mod", op.x1, op.x2, fmod=1), sign)
+    is_opposite = w.node("Less", rest, w.number(0, op.y))
+    size = w.node("Where", is_opposite, w.node("Add", rest, w.node("Abs", op.x2)), rest)
+    return w.node("Mul", w.node("Abs", size), sign)
 
 
 @rules.exports(ge.FloorDiv)

@@ -65,6 +65,7 @@ NEG = "%y = ge.Neg(%x) : (X) -> Y"
         (reduction("ReduceL2"), np.uint8([[30, 40], [200, 200]]), np.uint8([50, 282 - 256]), None),
         (reduction("ReduceL2"), np.int8([[-30, 40]]), np.int8([50]), None),
         (reduction("ReduceL2"), np.int32([[-60_000, 80_000]]), np.int32([100_000]), None),
+        (reduction("ReduceL2"), np.int64([[-3, 4]]) * 10**9, np.int64([5 * 10**9]), None),
         ("%y = ge.Pow(%x, %x) : (X, X) -> Y", np.uint8([3, 5]), np.uint8([27, 3125 % 256]), None),
         (RELU, np.int8([-3, 3]), np.int8([0, 3]), 7),
         (reduction("ReduceMax"), np.zeros((1, 0), np.int16), np.int16([-32768]), None),
@@ -76,6 +77,21 @@ def test_another_type_stands_in(body, x, y, opset):
     module = module_like(body, x, y, opset)
     judge.assert_agree(ge_mlir.evaluate(module, [x]), [y])
     judge.assert_agree(ge_mlir.compile(module, jobs=1).require_program().run([x]), [y])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("divisor", [2.0, -2.0, np.inf, -np.inf])
+def test_a_floored_remainder_has_the_sign_of_the_divisor_even_if_it_is_zero(dtype, divisor):
+    x, name = dtype([-4, 4, -0.0, 0.0, -3, 3]), DType.from_numpy(np.dtype(dtype))
+    bits = dtype(divisor).view(f"u{x.itemsize}")
+    body = f"""%d = ge.Const dense<{bits:#x}> : tensor<{name}>
+        %y = ge.FloorMod(%x, %d) : (X, tensor<{name}>) -> Y"""
+    y, module = dtype([float(each) % divisor for each in x]), module_like(body, x, x)
+    results = [exported_result(body, x, y), ge_mlir.evaluate(module, [x])] + [
+        ge_mlir.compile(module, target=target, jobs=1).require_program().run([x])
+        for target in ("cpu", "ptx:emulate")
+    ]
+    assert [found.tobytes() for (found,) in results] == [y.tobytes()] * 4
 
 
 def test_a_closed_range_may_end_where_its_type_does():
