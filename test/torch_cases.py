@@ -246,6 +246,7 @@ OTHERS = {
         "9", "x.abs().sqrt(), x.reciprocal(), x.square(), x.exp2(), torch.atan2(x, x.flip(0))"
     ),
     "remainders": _("9 9l", "x % 0.7, -y % 2, x.fmod(0.7), (-y).fmod(2)"),
+    "zero_remainders": _("9", "(1 / (x.sign() % 1)).sign(), (1 / (x.sign() % -1)).sign()"),
     "extremes": _(
         "2x3 3", "torch.max(x, y), torch.minimum(x, y), x.clamp(-0.5, 0.5), x.clamp(min=y)"
     ),

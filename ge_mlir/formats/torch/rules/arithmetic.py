@@ -48,7 +48,6 @@ _ON_FLOATS: dict[str, type[ge.GeOp]] = {
 _BINARY: dict[str, type[ge.GeOp]] = {
     "mul multiply": ge.Mul,
     "floor_divide": ge.FloorDiv,
-    "remainder": ge.FloorMod,
     "fmod": ge.Mod,
     "maximum": ge.Maximum,
     "minimum": ge.Minimum,
@@ -119,6 +118,15 @@ def _round(x: Val, decimals: int = 0) -> Val:
 @rule("trunc fix")
 def _truncated(x: Val) -> Val:
     return where(x < 0, unary(ge.Ceil, x), unary(ge.Floor, x)) if x.dtype.is_float else x
+
+
+@rule("remainder")
+def _remainder(x: Val, other: Operand) -> Val:
+    rest = binary(ge.FloorMod, x, other)
+    if not rest.dtype.is_float:
+        return rest
+    # torch gives a zero the sign of x, and FloorMod that of the divisor.
+    return where(binary(ge.NotEqual, rest, 0), rest, x.to(rest.dtype) * 0)
 
 
 @rule("abs absolute")
