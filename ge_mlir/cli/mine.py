@@ -28,7 +28,7 @@ from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.file_kinds import MODEL_SUFFIXES
-from ge_mlir.support.files import atomic_write, file_errors
+from ge_mlir.support.files import MLIR_SIDE_SUFFIX, ONNX_SIDE_SUFFIX, atomic_write, file_errors
 
 _COMMAND = "ge-mine"
 
@@ -138,7 +138,7 @@ def _input_files(options: argparse.Namespace, listed: Sequence[ListedModel]) -> 
 
 def _refuse_to_replace(inputs: Iterable[Path], options: argparse.Namespace) -> None:
     taken = {os.path.realpath(path): "an input" for path in inputs}
-    sides = (path + suffix for path in taken for suffix in (".weights", ".data"))
+    sides = (path + suffix for path in taken for suffix in (MLIR_SIDE_SUFFIX, ONNX_SIDE_SUFFIX))
     taken |= {side: "a model's weights" for side in sides if Path(side).exists()}
     for output in filter(None, (options.output_split_points, options.output_json)):
         path = os.path.realpath(output)

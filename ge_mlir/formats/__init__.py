@@ -18,7 +18,13 @@ from ge_mlir.formats.torch import require_torch
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, errors_in, suggestion
 from ge_mlir.support.file_kinds import ONNX_SUFFIXES, TORCH_SUFFIXES
-from ge_mlir.support.files import PathArg, read_text, side_file_of
+from ge_mlir.support.files import (
+    MLIR_SIDE_SUFFIX,
+    ONNX_SIDE_SUFFIX,
+    PathArg,
+    read_text,
+    side_file_of,
+)
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -40,7 +46,7 @@ def is_mlir(path: PathArg) -> bool:
 
 def weights_file_of(path: PathArg) -> Path | None:
     """Where saving a model at `path` may put its weights, if not inside it."""
-    suffix = ".data" if is_onnx(path) else ".weights" if is_mlir(path) else None
+    suffix = ONNX_SIDE_SUFFIX if is_onnx(path) else MLIR_SIDE_SUFFIX if is_mlir(path) else None
     return side_file_of(Path(path), suffix) if suffix and Path(path).name else None
 
 

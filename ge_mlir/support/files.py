@@ -16,6 +16,9 @@ from ge_mlir.support.file_kinds import HEAD_BYTES, refuse_other_kinds
 
 PathArg: TypeAlias = str | os.PathLike[str]
 
+MLIR_SIDE_SUFFIX, ONNX_SIDE_SUFFIX = ".weights", ".data"
+"""What `side_file_of` adds to a model's name."""
+
 _partial_files: set[Path] = set()
 
 

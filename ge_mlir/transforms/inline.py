@@ -50,15 +50,17 @@ class InlineCall(RewritePattern):
 
 def inline_calls(module: ModuleOp) -> bool:
     """From the innermost functions outwards, so that each call is rewritten once."""
-    _refuse_recursion(module)
+    called = callees_first(module)
+    _refuse_recursion(module, called)
     check_expansion(module)
-    changes = [apply_patterns(root, [InlineCall()]) for root in (*callees_first(module), module)]
+    changes = [apply_patterns(root, [InlineCall()]) for root in (*called, module)]
     return any(changes)
 
 
-def _refuse_recursion(module: ModuleOp) -> None:
+def _refuse_recursion(module: ModuleOp, called: Sequence[FuncOp]) -> None:
+    """`called` is in the order of `callees_first`."""
     recurses: dict[FuncOp, bool] = {}
-    for function in callees_first(module):
+    for function in called:
         # A callee that has not come yet closes a cycle.
         recurses[function] = any(recurses.get(callee, True) for callee in callees(function))
     for op in module.walk():

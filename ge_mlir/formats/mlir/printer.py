@@ -15,7 +15,14 @@ from ge_mlir.dialects.ge.constant import place_of
 from ge_mlir.dialects.ge.dense import is_dense, literal
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.formats.mlir import side_file
-from ge_mlir.support.files import PathArg, atomic_write, file_errors, side_file_of, write_text
+from ge_mlir.support.files import (
+    MLIR_SIDE_SUFFIX,
+    PathArg,
+    atomic_write,
+    file_errors,
+    side_file_of,
+    write_text,
+)
 from ge_mlir.support.weights import Blob, UnavailableBlob
 
 PlaceWeight = Callable[[Blob], tuple[str, int] | None]
@@ -46,7 +53,7 @@ def save_mlir(
     if not blobs or (target.exists() and not target.is_file()):
         write_text(path, print_mlir(module, generic=generic, debuginfo=debuginfo))
         return
-    side = side_file_of(target, ".weights")
+    side = side_file_of(target, MLIR_SIDE_SUFFIX)
     with atomic_write(target) as text_file, atomic_write(side) as weights_file:
         offsets, digest = side_file.write_weights(weights_file, blobs)
         attributes = module.attributes

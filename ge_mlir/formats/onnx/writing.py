@@ -13,7 +13,7 @@ from ge_mlir.formats.onnx.proto import TOO_DEEP, pb, subgraphs
 from ge_mlir.formats.onnx.value_names import restore_value_names
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.files import PathArg, atomic_write, side_file_of, write_text
+from ge_mlir.support.files import ONNX_SIDE_SUFFIX, PathArg, atomic_write, side_file_of, write_text
 from ge_mlir.support.shapes import round_up
 from ge_mlir.support.weights import Blob
 
@@ -69,7 +69,7 @@ def _embed(model: pb.ModelProto, header: pb.TensorProto, blob: Blob | None) -> N
 
 
 def _write_with_side_file(exported: Exported, target: Path) -> None:
-    model, side = exported.model, side_file_of(target, ".data")
+    model, side = exported.model, side_file_of(target, ONNX_SIDE_SUFFIX)
     with atomic_write(target) as model_file, atomic_write(side) as weights_file:
         end = 0
         for header, blob in exported.initializers:
