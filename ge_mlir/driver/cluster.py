@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import pickle
 import threading
 from collections.abc import Callable
@@ -26,6 +27,8 @@ class Cluster(Executor):
             from distributed import Client
         except ImportError:
             raise GeError("--scheduler needs Dask: pip install 'ge-mlir[dask]'") from None
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(_has_no_traceback)
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # Dask has no one kind of error for a bad address
@@ -43,6 +46,11 @@ class Cluster(Executor):
         if wait and not cancel_futures:
             self._executor.shutdown()
         self._client.close()
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """Dask logs several when it loses its scheduler. Each job that is lost gets our own error."""
+    return not record.exc_info
 
 
 def _run_job(digest: str, request: bytes) -> Any:

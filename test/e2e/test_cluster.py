@@ -140,12 +140,15 @@ def test_a_worker_of_another_build_is_refused(cluster, models, capsys, monkeypat
     assert status == 1 and "a Dask worker has another version of ge-mlir" in errors
 
 
-def test_a_scheduler_without_workers_that_goes_away(tmp_path, models):
+@pytest.mark.parametrize("queued", [0, 4])
+def test_a_scheduler_without_workers_that_goes_away(tmp_path, models, queued):
     with ExitStack() as stack:
         cluster = Cluster(tmp_path, stack)
         arguments = *models, "--scheduler", cluster.address
         running = stack.enter_context(process(mine.__name__, *arguments, stderr=subprocess.PIPE))
         assert "has no workers; waiting for one" in running.stderr.readline()
+        ask = cluster.client.run_on_scheduler
+        wait_until(lambda: ask(lambda dask_scheduler: len(dask_scheduler.tasks)) >= queued)
         cluster.client.close()
         cluster.scheduler.kill()
         _, errors = running.communicate(timeout=120)
