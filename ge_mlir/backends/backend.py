@@ -55,8 +55,6 @@ class Backend(ABC):
     """
 
     schedules: ClassVar[Schedules[Any]]
-    is_ahead_of_time: ClassVar[bool] = False
-    """Whether its programs can only be written, and not run."""
 
     @property
     @abstractmethod

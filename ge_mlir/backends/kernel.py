@@ -45,12 +45,17 @@ class Kernel:
 
     def _tensor(self, argument: KernelArgument, value: SSAValue, position: int) -> Tensor:
         spec, strides = ge.spec_of(value), self.group.strides_at(position)
-        return Tensor(
-            self._memory(argument, spec.dtype, extent(spec.static_shape, strides)), strides
-        )
+        size = extent(spec.static_shape, strides)
+        is_aligned = position not in (self.group.misaligned or ())
+        return Tensor(self._memory(argument, spec.dtype, size, is_aligned), strides)
 
-    def _memory(self, argument: KernelArgument, dtype: DType, elements: int) -> Memory:
+    def _memory(
+        self, argument: KernelArgument, dtype: DType, elements: int, is_aligned: bool = True
+    ) -> Memory:
         if argument not in self._memories:
             memref = self.frame.add_argument(argument, memref_type(dtype, elements))
-            self._memories[argument] = Memory(self.builder, memref, dtype, not argument.is_result)
+            alignment = self.frame.alignment if is_aligned else 0
+            self._memories[argument] = Memory(
+                self.builder, memref, dtype, not argument.is_result, alignment
+            )
         return self._memories[argument]

@@ -85,7 +85,7 @@ def _compile_one(options: argparse.Namespace, output: str) -> int:
             print(f"{seconds:8.3f} s  {name}", file=sys.stderr)
     if result.ok and not options.quiet:
         ending = f"stopped after {options.stage}" if options.stage else f"wrote {output}"
-        note = dynamic_note(options, result)
+        note = dynamic_note(result)
         summary = (
             f"{ending}; its inputs are dynamic, so {note}" if note else _summary(result, ending)
         )

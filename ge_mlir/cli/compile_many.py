@@ -127,7 +127,7 @@ class _Batch:
             return _Row("stopped", f"after {options.stage}", *counts)
         result.program.save(output)
         self._stamp_imports()
-        receipt.write(self._imports | sources, note := _caveat(options, result))
+        receipt.write(self._imports | sources, note := _caveat(result))
         return _Row("compiled", f"{output}{note}", *counts)
 
 
@@ -152,8 +152,8 @@ def _plugin_stamps(options: argparse.Namespace) -> object:
     return stamps(file for path in paths for file in sorted(path.rglob("*.py")) or [path])
 
 
-def _caveat(options: argparse.Namespace, result: CompilationResult) -> str:
-    if note := dynamic_note(options, result):
+def _caveat(result: CompilationResult) -> str:
+    if note := dynamic_note(result):
         return f" (dynamic inputs: {note})"
     return f" ({counted(len(result.fallbacks), 'step')} by NumPy)" if result.fallbacks else ""
 

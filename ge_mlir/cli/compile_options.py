@@ -114,14 +114,10 @@ def optimizer(options: argparse.Namespace) -> Optimize:
     return Optimize(goal="compile", disable=disabled)
 
 
-def dynamic_note(options: argparse.Namespace, result: CompilationResult) -> str | None:
+def dynamic_note(result: CompilationResult) -> str | None:
     """What becomes of a program whose inputs are dynamic; None for any other."""
-    from ge_mlir.backends.targets import find_backend
-
     if not result.program or all(port.spec.is_static for port in result.program.inputs):
         return None
-    if find_backend(options.target, options.arch).is_ahead_of_time:
-        return "it holds no kernels"
     return "it compiles when it is run"
 
 

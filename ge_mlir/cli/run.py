@@ -124,9 +124,9 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
         return program, lambda inputs: _evaluate(inputs, stored.entry, stored.module)
     from ge_mlir.backends.targets import find_backend
     from ge_mlir.formats import is_torch
-    from ge_mlir.runtime.machine import require_launcher
+    from ge_mlir.runtime.machines import require_driver
 
-    require_launcher(find_backend(options.target, options.arch, emulate=options.emulate).triple)
+    require_driver(find_backend(options.target, options.arch, emulate=options.emulate).triple)
     if is_torch(options.model):
         options.input_shape = [*_shapes_of_files(options.inputs), *options.input_shape]
     with sparing_weights(options.output, options.model):

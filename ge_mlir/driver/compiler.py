@@ -160,13 +160,7 @@ class _Compilation:
         refuse_opaque_ops(function)
         for error in input_errors(function):
             raise error
-        if self.backend.is_ahead_of_time:
-            message = (
-                "an input has a dynamic shape, so this target makes no kernels; "
-                "give a shape with --input-shape"
-            )
-            reporting.warn(message, location_of(function))
-        elif self.context.last_stage is not CompilationStage.PROGRAM or self.dumps or self.edited:
+        if self.context.last_stage is not CompilationStage.PROGRAM or self.dumps or self.edited:
             message = (
                 "an input has a dynamic shape, so the stages after the passes wait for the first "
                 "run; --input-shape runs them now"

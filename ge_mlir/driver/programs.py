@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from ge_mlir.runtime.abi import PTX_TRIPLE
 from ge_mlir.runtime.executable import Executable, PackedWeight
 from ge_mlir.runtime.gem import read_gem
-from ge_mlir.runtime.machine import check_host
+from ge_mlir.runtime.machines import check_machine
 from ge_mlir.runtime.program import Program
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg
@@ -41,24 +42,28 @@ class StoredProgram:
             if emulate:
                 return self._emulated()
             if self._executable.steps is not None:
-                check_host(self._executable)
+                check_machine(self._executable)
         return Program(self._executable, self)
 
     def _emulated(self) -> Program:
-        """A file holds only the kernels' code, so its graph must lower to that very code again."""
-        from ge_mlir.backends.targets import find_backend
+        """A file holds only the kernels' PTX, so its graph is lowered again.
+
+        A kernel is named after the text that it was made from, which tells if it was edited.
+        """
+        from ge_mlir.dialects import ge
         from ge_mlir.driver.compiler import compile
+        from ge_mlir.driver.tasks import kernel_symbol, task_text
 
         stored, context = self._executable, replace(self._context(), entry=self.entry)
-        program = compile(self.module, context, emulate=True).require_program()
-        if stored.steps is not None and find_backend(stored.target).is_ahead_of_time:
-            again = compile(self.module, context, stage="codegen")
-            if {group.object_code for group in again.groups if group.kernel} != {*stored.objects}:
-                raise GeError(
-                    "its kernels were edited, or made by another release, so they cannot be "
-                    "emulated; give --emulate the model, or its dump folder"
-                )
-        return program
+        groups = (op for op in self.module.walk() if isinstance(op, ge.FusionGroup))
+        own = {kernel_symbol(group, task_text(group)) for group in groups}
+        symbols = {step.symbol for step in stored.steps or () if step.kind == "kernel"}
+        if stored.triple == PTX_TRIPLE and not symbols <= own:
+            raise GeError(
+                "its kernels were edited, or read from a dump, so they cannot be emulated; give "
+                "--emulate the model, or its dump folder"
+            )
+        return compile(self.module, context, emulate=True).require_program()
 
     @cached_property
     def module(self) -> ModuleOp:

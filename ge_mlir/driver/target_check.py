@@ -78,8 +78,6 @@ def check_target(module: ModuleOp, target: str) -> Verdict:
                 f"{name}={'x'.join(map(str, dims))}" for name, dims in shapes.items()
             )
             caveat = f"checked for {listed}, as no --input-shape was given"
-            if find_backend(target).is_ahead_of_time:
-                caveat += "; this target makes no kernels without one"
             problems = _distinct([*refusals, *_problems(module, target, shapes)])
             return Verdict(target, problems, caveat)
     caveat = "which would run by NumPy is unknown until --input-shape fixes the inputs"

@@ -13,8 +13,10 @@ A GPU kernel is a PTX entry that takes those pointers, and then one to an int32_
 from enum import IntEnum
 
 ALIGNMENT = 64
-"""Of the arena's tensors, of constants and of scratch memory. Kernels do not depend on it."""
-
+"""Of the arena's tensors, of constants and of scratch memory. CPU kernels do not depend on it."""
+VECTOR_BYTES = 16
+"""A GPU's widest access, which must be aligned. A GPU kernel's tensors start at multiples of it,
+but for the slices of a concat that its group lists as misaligned."""
 
 PTX_TRIPLE = "nvptx64-nvidia-cuda"
 
@@ -28,13 +30,17 @@ class KernelFault(IntEnum):
     SHARED_RACE = 5
     SHARED_UNWRITTEN = 6
 
-    @property
-    def description(self) -> str:
-        return {
-            1: "an index is out of range",
-            2: "an integer is divided by zero",
-            3: "a thread reaches outside a buffer",
-            4: "a vector in shared memory is not aligned to its size",
-            5: "two threads race for shared memory, with no barrier between them",
-            6: "a thread reads shared memory that none has written",
-        }[self]
+
+_FAULTS = {
+    1: "an index is out of range",
+    2: "an integer is divided by zero",
+    3: "a thread reaches outside a buffer",
+    4: "a vector is not aligned to its size",
+    5: "two threads race for shared memory, with no barrier between them",
+    6: "a thread reads shared memory that none has written",
+}
+
+
+def fault_message(status: int, step: str) -> str:
+    """What to say of a step whose kernel gave a status other than 0."""
+    return f"{_FAULTS.get(status, f'the kernel returned {status}')} in {step}"

@@ -65,6 +65,11 @@ class Step:
     def label(self) -> str:
         return f"{group_name(self.group)} ({self.title})"
 
+    @property
+    def operand_places(self) -> list[tuple[Pointer, Layout]]:
+        """Of a NumPy step."""
+        return list(zip(self.pointers, self.operands, strict=False))
+
 
 class PackedWeight(NamedTuple):
     """Weights of the graph that can be recovered from one of the program's constants."""

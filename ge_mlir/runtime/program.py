@@ -11,7 +11,7 @@ from typing import Protocol
 from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.gem import write_gem
 from ge_mlir.runtime.host import usable_cores
-from ge_mlir.runtime.machine import Machine, require_launcher
+from ge_mlir.runtime.machines import Machine, new_machine, require_driver
 from ge_mlir.support.errors import require
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.inputs import Inputs, bind_inputs
@@ -78,7 +78,7 @@ class Program:
     def run(self, inputs: Inputs = (), threads: int | None = None) -> list[Array]:
         """The outputs, as new arrays, for inputs given by name or in order.
 
-        `threads` defaults to the usable cores, and never changes a result.
+        `threads` defaults to the usable cores, and never changes a result. A GPU ignores it.
         """
         arrays = self._bind(inputs)
         return self._machine_for(arrays).run(arrays, _thread_count(threads))
@@ -114,9 +114,10 @@ class Program:
     def _machine_for(self, arrays: Sequence[Array]) -> Machine:
         with self._lock:
             if self._executable.steps is not None:
-                self._machine = self._machine or Machine(self._executable, self._services.evaluate)
+                evaluate = self._services.evaluate
+                self._machine = self._machine or new_machine(self._executable, evaluate)
                 return self._machine
-            require_launcher(self._executable.triple)
+            require_driver(self._executable.triple)
             shapes = tuple(array.shape for array in arrays)
             names = (port.name for port in self._executable.inputs)
             program = self._by_shapes.pop(shapes, None) or self._services.specialize(

@@ -161,9 +161,9 @@ def stall(self, request):
 workers._Worker._call = stall
 """
 ANNOUNCED_RUN = """
-from ge_mlir.runtime.machine import Machine
-run_natively = Machine.run
-Machine.run = lambda *arguments: print(flush=True) or run_natively(*arguments)
+from ge_mlir.runtime.cpu_machine import CpuMachine
+run_natively = CpuMachine.run
+CpuMachine.run = lambda *arguments: print(flush=True) or run_natively(*arguments)
 """
 ENDLESS = """g (float x) => (float y) {
   on = Constant<value = bool {1}>()

@@ -200,18 +200,12 @@ def test_a_group_with_more_operands_than_a_kernel_may_take_runs_by_numpy():
     )
 
 
-def test_without_emulation_nothing_runs(tmp_path):
+def test_a_stored_program_is_emulated_whatever_its_shapes(tmp_path):
     net = Net()
     model = net.model(net.op("Relu", net.input([5])))
-    program = ge_mlir.compile(ge_mlir.load(model), target="ptx").require_program()
-    program.save(tmp_path / "static.gem")
+    ge_mlir.compile(ge_mlir.load(model), target="ptx").program.save(tmp_path / "static.gem")
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
-    with pytest.warns(UserWarning, match="makes no kernels; give a shape with --input-shape"):
-        dynamic = ge_mlir.compile(ge_mlir.load(model), target="ptx").require_program()
-    dynamic.save(tmp_path / "dynamic.gem")
-    for each in (program, dynamic):
-        with pytest.raises(ge_mlir.GeError, match="ahead-of-time only"):
-            each.run(net.feed)
+    ge_mlir.compile(ge_mlir.load(model), target="ptx").program.save(tmp_path / "dynamic.gem")
     for name in ("static.gem", "dynamic.gem"):
         found = ge_mlir.load_program(tmp_path / name, emulate=True).run(net.feed)
         judge.assert_agree(found, judge.run(model, net.feed))

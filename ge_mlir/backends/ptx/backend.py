@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
@@ -32,7 +31,6 @@ class PtxBackend(Backend):
     arch: str
 
     schedules = SCHEDULES
-    is_ahead_of_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         # LLVM would only warn of a name that it does not know, and then write PTX for no GPU.
@@ -49,6 +47,11 @@ class PtxBackend(Backend):
     def triple(self) -> str:
         return PTX_TRIPLE
 
+    @property
+    def has_tensor_cores(self) -> bool:
+        """Those of sm_75 take other shapes, and no bfloat16."""
+        return self.arch != "sm_75"
+
     def why_no_kernel(self, op: Operation) -> str | None:
         reason, group = super().why_no_kernel(op), op.parent_op()
         if isinstance(group, ge.FusionGroup) and (count := len(group.operands)) > _MOST_OPERANDS:
@@ -59,13 +62,14 @@ class PtxBackend(Backend):
         return len(group.operands) <= _MOST_OPERANDS and super().can_lower(group)
 
     def lower(self, group: ge.FusionGroup, name: str) -> FuncOp:
-        grid = Grid()
+        grid = Grid(has_tensor_cores=self.has_tensor_cores)
         return SCHEDULES.lower(group, grid, grid, name)
 
     def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
         """The code is PTX, as text."""
         listings = {} if listings is None else listings
-        listings["source_code.ll"] = source = emit_nvvm(kernel)
+        source = emit_nvvm(kernel, has_tensor_cores=self.has_tensor_cores)
+        listings["source_code.ll"] = source
         listings["source_ptx.ptx"] = ptx = CodeGenerator(PTX_TRIPLE, self.arch).assembly(source)
         return ptx.encode()
 
@@ -75,8 +79,6 @@ class EmulatedPtxBackend(PtxBackend):
     """It lowers as for the GPU, and then makes the host's code from those kernels."""
 
     host: CpuBackend
-
-    is_ahead_of_time = False
 
     @property
     def name(self) -> str:
@@ -92,7 +94,8 @@ class EmulatedPtxBackend(PtxBackend):
 
     def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
         if listings is None:
-            emit_nvvm(kernel)  # what a GPU cannot run must not pass here either
+            # What a GPU cannot run must not pass here either.
+            emit_nvvm(kernel, has_tensor_cores=self.has_tensor_cores)
         else:
             super().generate(kernel, listings)
         loops = emulated(kernel)

@@ -168,14 +168,12 @@ def test_a_shape_is_for_the_models_that_have_that_input(build):
     assert rows == ["skipped - - out/y.gem (dynamic inputs: it compiles when it is run)"]
 
 
-def test_a_dynamic_model_for_ptx_is_promised_no_first_run(build, command):
+def test_a_dynamic_model_for_ptx_compiles_when_it_is_run(build, command):
     onnx.save(parse("g (float[n] x) => (float[n] z) { z = Exp(x) }"), "m.onnx")
     _, rows, _ = build(["m.onnx"], "--target=ptx")
-    assert rows == ["compiled 0 0 out/m.gem (dynamic inputs: it holds no kernels)"]
+    assert rows == ["compiled 0 0 out/m.gem (dynamic inputs: it compiles when it is run)"]
     assert command("m.onnx", "--target=ptx")[2].splitlines() == [
-        "m.onnx: warning: an input has a dynamic shape, so this target makes no kernels; "
-        "give a shape with --input-shape",
-        "wrote m.gem; its inputs are dynamic, so it holds no kernels",
+        "wrote m.gem; its inputs are dynamic, so it compiles when it is run",
     ]
 
 

@@ -1,24 +1,22 @@
-"""Running one executable: linking its kernels, and giving each run memory of its own."""
+"""Running one executable on the CPU: linking its kernels, and giving each run its own memory."""
 
 from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from ge_mlir.runtime import launcher
-from ge_mlir.runtime.abi import ALIGNMENT, PTX_TRIPLE, KernelFault
-from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step, aligned_bytes
+from ge_mlir.runtime.abi import ALIGNMENT, fault_message
+from ge_mlir.runtime.executable import Executable, Pointer, Step, aligned_bytes
 from ge_mlir.runtime.host import architecture, host_architecture, host_features
 from ge_mlir.runtime.jit import Library
+from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, view_of
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import round_up
-
-Evaluate = Callable[[str, Sequence[Array]], Sequence[Array]]
-"""Runs a function of the executable's graph by NumPy."""
 
 _RAISED = 100
 """The status of a NumPy step that raised."""
@@ -28,16 +26,7 @@ _FLOPS_PER_PART = 20_000_000
 _CHEAP_SCRATCH_BYTES = 4096
 
 
-def require_launcher(triple: str) -> None:
-    if triple == PTX_TRIPLE:
-        raise GeError(
-            "the ptx target is ahead-of-time only: there is no GPU launcher; --emulate, or "
-            "emulate=True in Python, runs its kernels on the CPU"
-        )
-
-
 def check_host(executable: Executable) -> None:
-    require_launcher(executable.triple)
     advice = "compile it again on this machine, or with --target cpu:generic"
     if architecture(executable.triple) != host_architecture():
         raise GeError(
@@ -55,7 +44,7 @@ def _parts(step: Step) -> int:
     return min(max(step.flops // _FLOPS_PER_PART, 1), launcher.MOST_PARTS)
 
 
-class Machine:
+class CpuMachine:
     def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
         check_host(executable)
         self.executable = executable
@@ -125,10 +114,7 @@ class _Workspace:
             self._scratch = aligned_bytes(threads * size).reshape(threads, size)
         spaces = self._memory.spaces
         spaces["input"] = [np.require(array, requirements=("C", "A")) for array in inputs]
-        spaces["output"] = outputs = [
-            np.empty(spec.static_shape if spec.is_static else 0, spec.dtype.numpy)
-            for _, spec in self._executable.outputs
-        ]
+        spaces["output"] = outputs = empty_outputs(self._executable)
         try:
             for slot, pointer in self._moving:
                 self._table[slot] = self._memory.address(pointer)
@@ -140,11 +126,7 @@ class _Workspace:
         if status == _RAISED:
             raise self._memory.errors.pop()
         if status:
-            known = {fault.value: fault.description for fault in KernelFault}
-            raise GeError(
-                f"{known.get(status, f'the kernel returned {status}')} in "
-                f"{self._steps[index].label}"
-            )
+            raise GeError(fault_message(status, self._steps[index].label))
         return outputs
 
 
@@ -162,31 +144,17 @@ class _Memory:
 
     def run_numpy(self, step: Step, *_: object) -> int:
         try:
-            count = len(step.operands)
-            results = self._evaluate(
-                step.symbol, list(map(self._view, step.pointers, step.operands))
-            )
-            for pointer, layout, result in zip(
-                step.pointers[count:], step.results, results, strict=True
-            ):
+            operands = [
+                view_of(self.spaces[space][number], offset, layout)
+                for (space, number, offset), layout in step.operand_places
+            ]
+            for pointer, layout, result in evaluate_step(step, self._evaluate, operands):
+                memories = self.spaces[pointer.space]
                 if layout.shape is None:
-                    self.spaces[pointer.space][pointer.number] = np.array(result, order="C")
-                elif result.shape == layout.shape:
-                    self._view(pointer, layout)[...] = result
+                    memories[pointer.number] = np.array(result, order="C")
                 else:
-                    raise GeError(
-                        f"expected {step.label} to give the shape {[*layout.shape]}, found "
-                        f"{[*result.shape]}"
-                    )
+                    view_of(memories[pointer.number], pointer.offset, layout)[...] = result
         except BaseException as error:  # nothing may unwind through native code
             self.errors.append(error)
             return _RAISED
         return 0
-
-    def _view(self, pointer: Pointer, layout: Layout) -> Array:
-        assert layout.shape is not None
-        if 0 in layout.shape:
-            return np.empty(layout.shape, layout.dtype.numpy)
-        memory = self.spaces[pointer.space][pointer.number].reshape(-1).view(np.uint8)
-        strides = [stride * layout.dtype.size for stride in layout.strides]
-        return np.ndarray(layout.shape, layout.dtype.numpy, memory, pointer.offset, strides)

@@ -1,0 +1,1 @@
+"""Running the PTX target's programs, through NVIDIA's driver and nothing else of CUDA."""

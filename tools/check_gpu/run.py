@@ -1,0 +1,122 @@
+"""Running an unpacked bundle, which needs a GPU, NumPy and torch."""
+
+import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+from check_gpu.cases import check_cases
+from ge_mlir import GeError
+from ge_mlir.runtime.cuda.gpu import open_gpu, version_text
+from ge_mlir.runtime.host import usable_cores
+
+NAMES = "resnet50", "bert", "vit"
+TOLERANCES = {"float32": 1e-4, "float16": 1e-2}
+_CORES_PER_JOB = 2
+
+
+class Model(NamedTuple):
+    name: str
+    batch: int
+    dtype: str
+
+    @property
+    def stem(self):
+        return "-".join(map(str, self))
+
+
+def add_options(parser):
+    parser.add_argument("--models", nargs="*", choices=NAMES, default=NAMES)
+    parser.add_argument("--batches", nargs="+", type=int, default=[1, 32], metavar="N")
+    parser.add_argument("--dtypes", nargs="+", choices=TOLERANCES, default=["float32"])
+    parser.add_argument("--no-cases", action="store_true", help="leave out the kernel cases")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--profile", action="store_true", help="also list where our time goes")
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        default=max(usable_cores() // _CORES_PER_JOB, 1),
+        help="how many models are on the GPU at once; they are timed one at a time",
+    )
+
+
+def arguments_for(options):
+    """The command line that gives the options of `add_options` again."""
+    lists = [[f"--{key}", *getattr(options, key)] for key in ("models", "batches", "dtypes")]
+    flags = [key for key in ("no_cases", "no_compile", "profile") if getattr(options, key)]
+    words = [*sum(lists, []), *(f"--{key.replace('_', '-')}" for key in flags)]
+    return [*map(str, words), f"--jobs={options.jobs}"]
+
+
+def chosen_models(options):
+    every = product(options.dtypes, options.batches, options.models)
+    return [Model(name, batch, dtype) for dtype, batch, name in every]
+
+
+def check_models(folder, options):
+    """Print the table. Gives whether every model is right."""
+    import torch
+
+    from check_gpu import timing
+
+    if not torch.cuda.is_available():
+        sys.exit(f"check_gpu: the models need a torch built for CUDA, found {torch.__version__}")
+    models, rows, profiles = chosen_models(options), [], []
+    for start in range(0, len(models), options.jobs):
+        with ExitStack() as stack:
+            workers = {
+                model: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+                for model in models[start : start + options.jobs]
+            }
+            loading = [
+                worker.submit(timing.load, folder, model, not options.no_compile)
+                for model, worker in workers.items()
+            ]
+            loaded = [future.result() for future in loading]
+            for (model, worker), (error, first) in zip(workers.items(), loaded, strict=True):
+                rows.append((model, error, first, worker.submit(timing.measure).result()))
+                if options.profile:
+                    profiles += [model.stem, *worker.submit(timing.profile).result()]
+    print(
+        *profiles,
+        f"torch {torch.__version__}, TF32 off. In brackets, our time over theirs.",
+        sep="\n",
+    )
+    titles = ["Model", "Batch", "Type", "Error", "First run", *rows[0][-1]]
+    print("|", " | ".join(titles), "|\n|" + "---|" * len(titles))
+    for model, error, first, times in rows:
+        ours, *theirs = times.values()
+        cells = [f"{ours:.2f} ms", *(f"{each:.2f} ms ({ours / each:.2f})" for each in theirs)]
+        print("|", " | ".join([*map(str, model), f"{error:.1e}", f"{first:.1f} s", *cells]), "|")
+    wrong = [model.stem for model, error, *_ in rows if error > TOLERANCES[model.dtype]]
+    if wrong:
+        print("wrong:", ", ".join(wrong))
+    return not wrong
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python BUNDLE.zip", description=__doc__)
+    parser.add_argument("folder", type=Path, help=argparse.SUPPRESS)
+    add_options(parser)
+    options = parser.parse_args()
+    for model in chosen_models(options):
+        if not (options.folder / f"models/{model.stem}.gem").exists():
+            parser.error(f"the bundle was prepared without {model.stem}; give it the same options")
+    try:
+        gpu = open_gpu()
+    except GeError as error:
+        return f"check_gpu: {error}"
+    print(f"{gpu.name}, sm_{gpu.capability}, driver for CUDA {version_text(gpu.version)}")
+    is_right = options.no_cases or check_cases(options.folder / "cases")
+    is_right &= not options.models or check_models(options.folder / "models", options)
+    return 0 if is_right else 1
+
+
+if __name__ == "__main__":
+    from check_gpu import run  # workers must find `Model` under its module's name
+
+    sys.exit(run.main())
