@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 MODELS ?= build/models
+GPU_PYTHON ?= $(BIN)/python
 
-.PHONY: demo test lint lit pytest check-install benchmark clean
+.PHONY: demo test lint lit pytest check-install check-gpu gpu-bundle benchmark clean
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
@@ -29,6 +30,13 @@ pytest: $(READY)
 
 check-install:
 	$(PYTHON) tools/check_install.py
+
+# The tests' own torch may be built for the CPU alone; GPU_PYTHON names a Python with another.
+check-gpu: $(READY)
+	PYTHONPATH=tools $(BIN)/python -m check_gpu --python $(GPU_PYTHON) $(GPU_OPTIONS)
+
+gpu-bundle: $(READY)
+	PYTHONPATH=tools $(BIN)/python -m check_gpu --bundle build/gpu-bundle.zip $(GPU_OPTIONS)
 
 benchmark: $(READY)
 	$(BIN)/pip install -q -e '.[benchmark]'

@@ -88,3 +88,36 @@ class Net:
 
 def titles(result):
     return [group.title for group in result.groups]
+
+
+def residual_network(net):
+    def convolution(x, inputs, outputs, size, stride=1):
+        weights = net.constant(net.random([outputs, inputs, size, size]) / (size * inputs**0.5))
+        return net.op(
+            "Conv", x, weights, net.weight([outputs]), pads=[size // 2] * 4, strides=[stride] * 2
+        )
+
+    x = net.op("Relu", convolution(net.input([2, 3, 37, 41]), 3, 24, 7, 2))
+    x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    inner = net.op("Relu", convolution(net.op("Relu", convolution(x, 24, 16, 1)), 16, 16, 3, 2))
+    x = net.op("Relu", net.op("Add", convolution(inner, 16, 70, 1), convolution(x, 24, 70, 1, 2)))
+    pooled = net.op("Flatten", net.op("GlobalAveragePool", x))
+    return net.op("Gemm", pooled, net.weight([10, 70]), net.weight([10]), transB=1)
+
+
+def encoder(net, tokens=45, heads=3, width=72):
+    def heads_of(x, order):
+        projected = net.op("MatMul", x, net.random([width, width]) / width**0.5)
+        split = net.op("Reshape", projected, np.array([2, tokens, heads, -1]))
+        return net.op("Transpose", split, perm=order)
+
+    def norm(x):
+        return net.op("LayerNormalization", x, net.weight([width]), net.weight([width]))
+
+    ids = net.input(value=net.rng.integers(0, 50, [2, tokens]))
+    x = norm(net.op("Gather", net.weight([50, width]), ids))
+    scores = net.op("MatMul", heads_of(x, [0, 2, 1, 3]), heads_of(x, [0, 2, 3, 1]))
+    mixed = net.op("MatMul", net.op("Softmax", scores), heads_of(x, [0, 2, 1, 3]))
+    joined = net.op("Transpose", mixed, perm=[0, 2, 1, 3])
+    x = norm(net.op("Add", x, net.op("Reshape", joined, np.array([2, tokens, width]))))
+    return net.op("Gelu", net.op("MatMul", x, net.weight([width, 100])))

@@ -1,17 +1,17 @@
 """The features in docs/support.md. Each probe says whether a target has one, and fails if the
 target has it and is wrong. Its docstring is the row's text."""
 
-import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import judge
 import numpy as np
 import onnx.parser
+import stand_in
 from native import Net
 
 import ge_mlir
-from ge_mlir.backends.targets import find_backend
 
 FEATURES = []
 
@@ -23,7 +23,7 @@ def feature(probe):
 
 def runnable(target):
     """The options under which its programs can run here."""
-    return {"target": target, "emulate": find_backend(target).is_ahead_of_time, "jobs": 1}
+    return {"target": target, "emulate": target == "ptx", "jobs": 1}
 
 
 def checked(model, feed, target, **options):
@@ -41,29 +41,22 @@ def _parsed(graph):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
 
 
+def _launched(model, feed, target):
+    with stand_in.installed() if target == "ptx" else nullcontext():
+        return checked(model, feed, target, emulate=False).ok
+
+
 @feature
 def runs(target):
     """Programs run without an emulator"""
-    model, feed = _relu()
-    try:
-        checked(model, feed, target, emulate=False)
-    except ge_mlir.GeError as error:
-        assert "ahead-of-time" in str(error)
-        return False
-    return True
+    return _launched(*_relu(), target)
 
 
 @feature
 def dynamic_shapes(target):
     """Dynamic input shapes, compiled at the first run, without an emulator"""
     model = _parsed("g (float[N] x) => (float[N] y) { y = Relu(x) }")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            checked(model, {"x": np.float32([-1, 2])}, target, emulate=False)
-    except ge_mlir.GeError as error:
-        assert "ahead-of-time" in str(error)
-        return False
-    return True
+    return _launched(model, {"x": np.float32([-1, 2])}, target)
 
 
 @feature

@@ -8,7 +8,6 @@ unoptimised onnxruntime to 1e-4 of its largest output. tools/make_models.py make
 import argparse
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from cuda_wheels import PTXAS
 
 import ge_mlir
 
@@ -24,7 +24,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
-PTXAS = shutil.which("ptxas")
 TOLERANCE = 1e-4
 TOKENS = 128
 
@@ -107,7 +106,7 @@ def main():
     parser.add_argument("--arch", default="sm_80")
     arguments = parser.parse_args()
     if PTXAS is None:
-        parser.error("ptxas is not on the PATH")
+        parser.error("ptxas is neither installed by pip nor on the PATH")
     titles = "Model, Groups, Kernels assembled, NumPy steps, Most registers, Most spilled bytes"
     titles = [*titles.split(", "), "Most shared bytes", "Error", "Emulation"]
     print("|", " | ".join(titles), "|\n|" + "---|" * len(titles))

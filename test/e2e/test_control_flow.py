@@ -14,8 +14,11 @@ import ge_mlir
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
 
 
-@pytest.fixture(params=["cpu", "ptx:emulate"])
+@pytest.fixture(params=["cpu", "ptx:emulate", pytest.param("ptx", id="launcher")])
 def compiled(request):
+    if request.param == "ptx":
+        request.getfixturevalue("cuda")
+
     def compile(text):
         model = onnx.parser.parse_model(HEADER + text)
         return model, ge_mlir.compile(ge_mlir.load(model), target=request.param).require_program()

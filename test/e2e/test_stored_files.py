@@ -20,3 +20,8 @@ def test_mlir_with_its_weights():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for x86-64")
 def test_program_with_a_kernel_and_a_numpy_step():
     judge.assert_agree(ge_mlir.load_program(STORED / "model.gem").run([X]), EXPECTED)
+
+
+def test_ptx_program_is_emulated():
+    program = ge_mlir.load_program(STORED / "ptx.gem", emulate=True)
+    judge.assert_agree(program.run([X]), EXPECTED)

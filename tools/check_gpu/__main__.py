@@ -11,6 +11,8 @@ from ge_mlir import GeError
 from ge_mlir.backends.ptx.backend import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from ge_mlir.runtime.cuda.gpu import open_gpu
 
+BUNDLE_ROOM = 45_000_000
+
 
 def latest_architecture():
     """The latest that this machine's GPU runs. Without a GPU it raises, before any long wait."""
@@ -28,10 +30,12 @@ def main():
         "--bundle", type=Path, metavar="FILE.zip", help="only prepare; `python FILE.zip` runs it"
     )
     parser.add_argument("--arch", choices=ARCHITECTURES, help="by default, this GPU's, or sm_80")
+    parser.add_argument("--python", default=sys.executable, help="one whose torch is for CUDA")
     run.add_options(parser)
     options = parser.parse_args()
     if options.bundle:
-        prepare.write_bundle(options.bundle, options.arch or DEFAULT_ARCHITECTURE, options)
+        arch = options.arch or DEFAULT_ARCHITECTURE
+        prepare.write_bundle(options.bundle, arch, options, BUNDLE_ROOM)
         return 0
     try:
         arch = latest_architecture()
@@ -40,7 +44,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder, "bundle.zip")
         prepare.write_bundle(bundle, options.arch or arch, options)
-        return subprocess.call([sys.executable, bundle, *run.arguments_for(options)])
+        return subprocess.call([options.python, bundle, *run.arguments_for(options)])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writing the bundle: a zip file of compiled programs, their checks, and the code that runs them."""
+"""Writing the bundle: a zip file of programs, their checks, and the code that runs them."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,6 @@ from ge_mlir.support.files import atomic_write
 
 ROOT = Path(__file__).resolve().parents[2]
 CASE_FILES = "kernels", "control_flow", "ptx", "ptx_schedules"
-LARGEST_BUNDLE = 50_000_000
 MAIN = """import os, subprocess, sys, tempfile, zipfile
 
 with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(sys.argv[0]) as bundle:
@@ -64,7 +64,23 @@ def write_model(folder, model, arch):
     path.with_suffix(".json").write_text(json.dumps(found))
 
 
-def write_bundle(path, arch, options):
+def leave_out_largest_cases(folder, room):
+    """Delete cases until the folder's files, compressed, take at most `room` bytes."""
+    sizes = {file: len(zlib.compress(file.read_bytes(), 1)) for file in folder.glob("*/*")}
+    cases = [
+        [case.with_suffix(suffix) for suffix in (".gem", ".npz", ".json")]
+        for case in folder.glob("cases/*.gem")
+    ]
+    cases.sort(key=lambda files: sum(map(sizes.get, files)))
+    while cases and sum(sizes.values()) > room:
+        for file in cases.pop():
+            file.unlink()
+            del sizes[file]
+        print(f"too large for the bundle: {file.stem}")
+
+
+def write_bundle(path, arch, options, room=None):
+    """`room` limits the bytes of its programs and data; its code takes under 1 MB more."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if not options.no_cases:
@@ -73,15 +89,14 @@ def write_bundle(path, arch, options):
         for model in run.chosen_models(options):
             print(f"compiling {model.stem}", flush=True)
             write_model(folder / "models", model, arch)
+        if room:
+            leave_out_largest_cases(folder, room)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_LZMA) as bundle:
-            bundle.writestr("__main__.py", MAIN, zipfile.ZIP_STORED)  # Python imports no LZMA
+        with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
+            bundle.writestr("__main__.py", MAIN)
             for package in (Path(ge_mlir.__file__).parent, Path(__file__).parent):
                 for source in sorted(package.rglob("*.py")):
                     bundle.write(source, source.relative_to(package.parent))
             for data in sorted(folder.glob("*/*")):
                 bundle.write(data, data.relative_to(folder))
-    size = path.stat().st_size
-    print(f"wrote {path}, for {arch} and later: {size / 1e6:.1f} MB")
-    if size > LARGEST_BUNDLE:
-        sys.exit(f"check_gpu: expected a bundle of at most {LARGEST_BUNDLE / 1e6:.0f} MB")
+    print(f"wrote {path}, for {arch} and later: {path.stat().st_size / 1e6:.1f} MB")

@@ -14,8 +14,6 @@ import pytest
 import ge_mlir
 from ge_mlir.support.inputs import bind_inputs
 
-_LARGEST_CASE = 3 << 20
-"""The bytes of its inputs, weights and outputs."""
 _EMULATOR_TOLERANCE = 1e-5
 
 
@@ -32,11 +30,11 @@ class _Recorder:
 
     def recording_compile(self, module, **options):
         result = self.compile(module, **options)
-        if options.get("target") == "ptx:emulate" and (emulated := result.program):
-            if all(port.spec.is_static for port in emulated.inputs):
-                for_gpu = self.compile(module, **options | {"target": f"ptx:{self.arch}"})
-                self.programs.append((for_gpu.require_program(), runs := []))
-                emulated.run = self._recording(emulated, runs)
+        emulated = result.program if options.get("target") == "ptx:emulate" else None
+        if emulated and all(port.spec.is_static for port in emulated.inputs):
+            for_gpu = self.compile(module, **options | {"target": f"ptx:{self.arch}"})
+            self.programs.append((for_gpu.require_program(), runs := []))
+            emulated.run = self._recording(emulated, runs)
         return result
 
     @staticmethod
@@ -60,7 +58,7 @@ class _Recorder:
     def judged(self, found, expected, tolerance):
         for entry in (entry for _, runs in self.programs for entry in runs):
             if entry["outputs"] is found:
-                entry |= {"outputs": expected, "tolerance": tolerance, "is_judged": True}
+                entry |= {"outputs": expected, "tolerance": tolerance}
 
     def save(self, stem):
         for number, (program, runs) in enumerate(self.programs):
@@ -70,13 +68,10 @@ class _Recorder:
                 for role in ("inputs", "outputs")
                 for index, array in enumerate(entry.pop(role))
             }
-            files = [Path(f"{stem}.{number}.{suffix}") for suffix in ("gem", "npz", "json")]
-            program.save(files[0])
-            np.savez_compressed(files[1], **arrays)
-            files[2].write_text(json.dumps(runs))
-            if not runs or sum(file.stat().st_size for file in files) > _LARGEST_CASE:
-                for file in files:
-                    file.unlink()
+            if runs:
+                program.save(f"{stem}.{number}.gem")
+                np.savez_compressed(f"{stem}.{number}.npz", **arrays)
+                Path(f"{stem}.{number}.json").write_text(json.dumps(runs))
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import argparse
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from itertools import product
+from itertools import chain, product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def arguments_for(options):
     """The command line that gives the options of `add_options` again."""
     lists = [[f"--{key}", *getattr(options, key)] for key in ("models", "batches", "dtypes")]
     flags = [key for key in ("no_cases", "no_compile", "profile") if getattr(options, key)]
-    words = [*sum(lists, []), *(f"--{key.replace('_', '-')}" for key in flags)]
+    words = [*chain(*lists), *(f"--{key.replace('_', '-')}" for key in flags)]
     return [*map(str, words), f"--jobs={options.jobs}"]
 
 

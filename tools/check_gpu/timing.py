@@ -86,9 +86,9 @@ def profile():
     for group in _state["profile"]():
         seconds[group.title, group.flops] += group.seconds
         counts[group.title, group.flops] += 1
-    lines = [
-        f"{total * 1e3:9.3f} ms {counts[key]:3} x {key[1] * counts[key] / total / 1e12:6.1f} TFLOP/s  "
-        f"{key[0][:80]}"
-        for key, total in seconds.most_common()
-    ]
+    lines = []
+    for (title, flops), total in seconds.most_common():
+        count = counts[title, flops]
+        speed = f"{count * flops / total / 1e12:6.1f} TFLOP/s"
+        lines.append(f"{total * 1e3:9.3f} ms {count:3} x {speed}  {title[:80]}")
     return [*lines, f"{seconds.total() * 1e3:9.3f} ms in all"]

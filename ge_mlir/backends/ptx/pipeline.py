@@ -69,7 +69,7 @@ def copy_lanes(tile: ProductTile, side: int, access: Access) -> int:
 
 
 class GlobalFeed:
-    """Beyond the depth, a slab gets zeros; beyond the side, repeats of the operand's last places."""
+    """Beyond the depth, a slab gets zeros; beyond the side, it repeats the last places."""
 
     def __init__(
         self, grid: Grid, tile: ProductTile, side: int, operand: Operand, buffers: Slab

@@ -26,7 +26,7 @@ class Problem(NamedTuple):
 
     dtype: DType
     """A 16-bit float only where tensor cores may take it."""
-    count: int
+    batch: int
     rows: int
     columns: int
     depth: int
@@ -91,7 +91,17 @@ def tilings(problem: Problem) -> Iterator[Tiling]:
         turns = turns_of(problem, tiling)
         if (
             (splits - 1) * turns * tile.depth < problem.depth
-            and (splits == 1 or turns > 1)
+            and (
+                splits == 1
+                or (
+                    turns > 1
+                    and splits
+                    * problem.batch
+                    * ceil_div(problem.rows, tile.rows)
+                    * ceil_div(problem.columns, tile.columns)
+                    <= 16 * _MULTIPROCESSORS
+                )
+            )
             and shared_bytes(problem, tiling) <= MOST_SHARED_BYTES
             and registers(problem, tiling) <= 240
             and (
@@ -101,12 +111,14 @@ def tilings(problem: Problem) -> Iterator[Tiling]:
             )
         ):
             yield tiling
+            if 104 < registers(problem, tiling) <= 136 and splits <= 2:
+                yield tiling._replace(resident_blocks=512 // tile.threads)
 
 
 def cycles(problem: Problem, tiling: Tiling) -> float:
     tile, turns = tiling.tile, turns_of(problem, tiling)
     tiles = (
-        problem.count * ceil_div(problem.rows, tile.rows) * ceil_div(problem.columns, tile.columns)
+        problem.batch * ceil_div(problem.rows, tile.rows) * ceil_div(problem.columns, tile.columns)
     )
     each = ceil_div(tiles * tiling.splits, _MULTIPROCESSORS)
     resident = max(
@@ -186,10 +198,11 @@ def attention_tilings(
 
 
 def attention_cycles(
-    scoring: Problem, mixing: Problem, scorer: ProductTile, mixer: ProductTile
+    scoring: Problem, mixing: Problem, tiles: tuple[ProductTile, ProductTile]
 ) -> float:
+    scorer, mixer = tiles
     blocks = (
-        scoring.count
+        scoring.batch
         * ceil_div(scoring.rows, scorer.rows)
         * ceil_div(mixing.columns, mixer.columns)
     )
@@ -215,5 +228,5 @@ def attention_cycles(
 def choose_attention(scoring: Problem, mixing: Problem) -> tuple[ProductTile, ProductTile]:
     return min(
         attention_tilings(scoring, mixing),
-        key=lambda pair: attention_cycles(scoring, mixing, *pair),
+        key=lambda pair: attention_cycles(scoring, mixing, pair),
     )

@@ -12,7 +12,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
-from ge_mlir.support.errors import GeError
+from ge_mlir.support.errors import GeError, Location
 
 LIBRARY = "libcuda.so.1"
 OLDEST_VERSION = 12000
@@ -110,7 +110,9 @@ _BEFORE_12_8 = {"cuEventElapsedTime_v2": "cuEventElapsedTime"}
 class DriverError(GeError):
     """A call that the driver refused. `code` is its `CUresult`."""
 
-    code = 0
+    def __init__(self, message: str, location: Location | None = None, code: int = 0) -> None:
+        super().__init__(message, location)
+        self.code = code
 
 
 class Driver:
@@ -125,7 +127,7 @@ class Driver:
         symbol = name if hasattr(self._library, name) else _BEFORE_12_8.get(name, name)
         if not hasattr(self._library, symbol):
             raise GeError(f"expected {LIBRARY} to be NVIDIA's driver, found no {name} in it")
-        function = self._library[symbol]
+        function: Any = self._library[symbol]
         function.argtypes = SIGNATURES[name]
         if not name.startswith("cuGetError"):
             function.errcheck = self._check
@@ -145,9 +147,7 @@ class Driver:
         self.cuGetErrorName(code, ctypes.byref(name))
         self.cuGetErrorString(code, ctypes.byref(text))
         reason = b"%s (%s)" % (text.value or b"unknown error", name.value or b"%d" % code)
-        error = DriverError(f"{function.__name__} failed: {reason.decode()}")
-        error.code = code
-        raise error
+        raise DriverError(f"{function.__name__} failed: {reason.decode()}", code=code)
 
 
 @cache

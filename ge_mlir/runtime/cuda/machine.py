@@ -55,7 +55,10 @@ def _upload_weights(gpu: Gpu, constants: Sequence[Array]) -> list[DeviceMemory]:
 def _load_kernels(gpu: Gpu, executable: Executable) -> dict[str, LoadedKernel]:
     """By symbol. The driver compiles each, so they are loaded side by side."""
     texts = {name.decode(): ptx for ptx in executable.objects for name in _ENTRY.findall(ptx)}
-    steps = {s.symbol: s for s in reversed(executable.steps or ()) if s.kind == "kernel"}
+    steps: dict[str, Step] = {}
+    for step in executable.steps or ():
+        if step.kind == "kernel":
+            steps.setdefault(step.symbol, step)
 
     def load(step: Step) -> LoadedKernel:
         try:

@@ -1,0 +1,118 @@
+"""A stand-in for NVIDIA's driver, so that the launcher is tested with no GPU. See libcuda.c."""
+
+import ctypes
+import gc
+import shutil
+import subprocess
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+from cuda_wheels import INCLUDE
+
+from ge_mlir.runtime.cuda import driver, gpu
+from ge_mlir.runtime.jit import Library
+
+COMPILER = shutil.which("cc")
+IS_AVAILABLE = bool(COMPILER and INCLUDE)
+_INTS = ("capability", "version", "device_count", "newest_ptx")
+
+
+def compile_c(*arguments, source=None):
+    command = [COMPILER, "-std=gnu11", "-Wall", "-Werror", f"-I{INCLUDE}", *arguments]
+    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@cache
+def library_bytes():
+    with TemporaryDirectory() as folder:
+        source = Path(__file__).with_name("libcuda.c")
+        compile_c("-shared", "-fPIC", "-pthread", source, "-o", f"{folder}/library")
+        return Path(folder, "library").read_bytes()
+
+
+class StandIn:
+    """One copy of the library, whose variables are items."""
+
+    def __init__(self, path):
+        self.library = ctypes.CDLL(str(path))
+        self.registered, self._code = [], []
+
+    def _variable(self, name):
+        texts = {"complaints": ctypes.c_char * 4096, "crashing_kernel": ctypes.c_char * 256}
+        type = texts.get(name, ctypes.c_int if name in _INTS else ctypes.c_long)
+        return type.in_dll(self.library, name)
+
+    def __getitem__(self, name):
+        return self._variable(name).value
+
+    def __setitem__(self, name, value):
+        self._variable(name).value = value
+
+    def register(self, name, code, grid, sizes, alignments):
+        self.registered.append((name, code, grid, sizes, alignments))
+        self._code.append(Library([code], [name]))
+        longs = ctypes.c_long * len(sizes)
+        self.library.register_kernel(
+            name.encode(),
+            ctypes.c_void_p(self._code[-1].address(name)),
+            *map(ctypes.c_long, (grid, len(sizes))),
+            longs(*sizes),
+            longs(*alignments),
+        )
+
+    def learn(self, arch, kernel):
+        """Register a lowered kernel, with what its own accesses ask of each buffer."""
+        from ge_mlir.backends.interface import KernelInterface
+        from ge_mlir.backends.llvm import stated_alignment
+        from ge_mlir.backends.targets import find_backend
+
+        sizes, alignments = [], []
+        for memref in kernel.args:
+            size = memref.type.element_type.size
+            sizes.append(size * memref.type.element_count())
+            alignments.append(
+                max([size, *(stated_alignment(use.operation) for use in memref.uses)])
+            )
+        code = find_backend("ptx", arch, emulate=True).generate(kernel)
+        interface = KernelInterface.of(kernel)
+        self.register(interface.name, code, interface.work_items, sizes, alignments)
+
+
+def forget_driver():
+    driver.load_driver.cache_clear()
+    gpu._opened.cache_clear()
+    gc.collect()
+
+
+@contextmanager
+def installed():
+    """Make a new stand-in the driver. It runs the kernels that this process then compiles."""
+    from ge_mlir.backends.ptx.backend import PtxBackend
+    from ge_mlir.driver import scheduling
+
+    def generate(backend, kernel, listings=None, original=PtxBackend.generate):
+        ptx = original(backend, kernel, listings)
+        if type(backend) is PtxBackend:
+            stand_in.learn(backend.arch, kernel)
+        return ptx
+
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, driver.LIBRARY)).write_bytes(library_bytes())
+        stand_in = StandIn(path)
+        with (
+            mock.patch.object(driver, "LIBRARY", str(path)),
+            mock.patch.object(PtxBackend, "generate", generate),
+            mock.patch.object(scheduling, "usable_cores", lambda: 1),
+            mock.patch.dict("os.environ", GE_MLIR_CACHE_DIR=f"{folder}/cache"),
+        ):
+            forget_driver()
+            try:
+                yield stand_in
+            finally:
+                forget_driver()
+    assert stand_in["complaints"].decode() == ""
