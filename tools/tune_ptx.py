@@ -3,7 +3,7 @@
 
 tune_ptx.py prepare kernels.xz      compiles the candidates, and needs no GPU
 tune_ptx.py measure kernels.xz times.json      needs a GPU, ptxas and NumPy
-tune_ptx.py report times.json       compares today's choices with the best that were timed
+tune_ptx.py fit times.json...      gives the costs that explain the times best
 """
 
 import argparse
@@ -26,6 +26,7 @@ from ge_mlir.runtime.host import usable_cores
 POOL_BYTES = 1 << 30
 """Weights come from ever new places in this much memory, since a model's are not in the cache."""
 LAUNCHES = 12
+LAUNCH_CYCLES = 4000
 
 
 def product_groups(models, arch):
@@ -61,19 +62,19 @@ def lowered(text, arch, choose):
         return group, find_backend("ptx", arch).lower(group, "kernel")
 
 
-def ranked(text, arch):
-    """All the tilings that the compiler considers for a group, its own choice first."""
+def considered(text, arch):
+    """Each tiling that the compiler considers for a group, with the work that it would do."""
     from ge_mlir.backends.ptx import tiling
 
-    found = []
+    found = {}
 
     def choose(*problems):
         if len(problems) == 1:
-            every, cost = tiling.tilings(*problems), tiling.cycles
+            every, work_of = tiling.tilings(*problems), tiling.work_of
         else:
-            every, cost = tiling.attention_tilings(*problems), tiling.attention_cycles
-        found.extend(sorted(every, key=lambda each: cost(*problems, each)))
-        return found[0]
+            every, work_of = tiling.attention_tilings(*problems), tiling.attention_work
+        found.update((each, work_of(*problems, each)) for each in every)
+        return next(iter(found))
 
     lowered(text, arch, choose)
     return found
@@ -82,9 +83,11 @@ def ranked(text, arch):
 def candidates(text, arch, count):
     """The best by the estimate, and a sample of the next best."""
     from ge_mlir.backends.interface import KernelInterface
+    from ge_mlir.backends.ptx.estimate import cycles
     from ge_mlir.backends.targets import find_backend
 
-    every, kernels = ranked(text, arch), []
+    works, kernels = considered(text, arch), []
+    every = sorted(works, key=lambda each: cycles(works[each]))
     rest = every[count // 3 : 5 * count]
     for each in every[: count // 3] + random.Random(text).sample(
         rest, min(2 * count // 3, len(rest))
@@ -176,17 +179,49 @@ def measure(options):
     options.times.write_text(json.dumps(groups))
 
 
-def report(options):
-    totals = {}
-    for group in json.loads(options.times.read_text()):
-        times = {kernel["tiling"]: kernel["microseconds"] for kernel in group["kernels"]}
-        chosen = next(
-            times[key] for key in map(repr, ranked(group["text"], options.arch)) if key in times
-        )
-        total = totals.setdefault(group["model"], np.zeros(2))
-        total += group["count"] * np.array([chosen, min(times.values())]) / 1e3
-    for model, (chosen, best) in totals.items():
-        print(f"{model}: {chosen:.3f} ms as chosen among those timed, {best:.3f} ms at best")
+def timed_groups(options):
+    """For each group: its model, its count there, and the work and time of each candidate."""
+    for group in (each for path in options.times for each in json.loads(path.read_text())):
+        works = {repr(each): work for each, work in considered(group["text"], options.arch).items()}
+        kernels = [kernel for kernel in group["kernels"] if kernel["tiling"] in works]
+        times = np.array([kernel["microseconds"] for kernel in kernels])
+        yield group["model"], group["count"], [works[k["tiling"]] for k in kernels], times
+
+
+def fitted(groups, start):
+    """Damped least squares on the logarithms. Only ratios within a group matter, and fast ones."""
+    from ge_mlir.backends.ptx.estimate import Costs, cycles
+
+    def errors(logarithms):
+        costs, parts = Costs(*map(float, np.exp(logarithms))), []
+        for *_, works, times in groups:
+            estimates = np.array([cycles(work, costs) + LAUNCH_CYCLES for work in works])
+            gaps, weights = np.log(estimates / times), (times.min() / times) ** 2
+            parts.append(weights * (gaps - np.average(gaps, weights=weights**2)))
+        return np.concatenate([*parts, 0.1 * (logarithms - np.log(start))])
+
+    now, damping = np.log(start), 1.0
+    for _ in range(25):
+        here = errors(now)
+        slopes = np.stack([(errors(now + step) - here) / 1e-4 for step in 1e-4 * np.eye(len(now))])
+        trial = now - np.linalg.solve(slopes @ slopes.T + damping * np.eye(len(now)), slopes @ here)
+        is_better = np.linalg.norm(errors(trial)) < np.linalg.norm(here)
+        now, damping = (trial, damping / 3) if is_better else (now, damping * 5)
+    return Costs(*(float(f"{cost:.3g}") for cost in np.exp(now)))
+
+
+def fit(options):
+    from ge_mlir.backends.ptx.estimate import COSTS, cycles
+
+    groups, totals = list(timed_groups(options)), {}
+    costs = fitted(groups, COSTS)
+    for model, count, works, times in groups:
+        chosen = [np.argmin([cycles(work, each) for work in works]) for each in (COSTS, costs)]
+        totals[model] = totals.get(model, 0) + count * times[[*chosen, times.argmin()]] / 1e3
+    print("Milliseconds in products: by today's costs, by the fitted ones, and at best.")
+    for model, total in totals.items():
+        print(f"{model:24}", *(f"{each:8.3f}" for each in total))
+    print(costs)
 
 
 def main():
@@ -198,12 +233,13 @@ def main():
     for function, files in (
         (prepare, ["kernels"]),
         (measure, ["kernels", "times"]),
-        (report, ["times"]),
+        (fit, []),
     ):
         command = commands.add_parser(function.__name__)
         command.set_defaults(function=function)
         for name in files:
             command.add_argument(name, type=Path)
+    commands.choices["fit"].add_argument("times", type=Path, nargs="+")
     command = commands.choices["prepare"]
     command.add_argument("--models", nargs="+", default=["resnet50", "bert", "vit"])
     command.add_argument("--batches", nargs="+", type=int, default=[1, 32])

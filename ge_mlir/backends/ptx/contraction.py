@@ -160,7 +160,7 @@ def _by_tiles(
         matrices.grid,
         chosen.tile,
         chosen.splits,
-        tiling.turns_of(problem, chosen),
+        chosen.turns(problem.depth),
     )
     grid.threads, grid.resident_blocks = tile.threads, chosen.resident_blocks
     across = ceil_div(problem.columns, tile.columns)

@@ -68,6 +68,11 @@ class ProductTile(ABC):
 
     @property
     @abstractmethod
+    def is_valid(self) -> bool:
+        """Whether its threads can stand as it needs them to."""
+
+    @property
+    @abstractmethod
     def lanes(self) -> int:
         """The neighbouring columns in one vector of sums."""
 
@@ -96,6 +101,10 @@ class ProductTile(ABC):
 @dataclass(frozen=True)
 class FmaTile(ProductTile):
     """For any type. At each line, a thread loads a few vectors and adds their outer product."""
+
+    @property
+    def is_valid(self) -> bool:
+        return self.rows >= 2 * self.height and self.columns >= 2 * self.width
 
     @property
     def lanes(self) -> int:
@@ -165,6 +174,10 @@ def _fragment(dtype: DType, registers: int) -> Attribute:
 @dataclass(frozen=True)
 class MmaTile(ProductTile):
     """For 16-bit floats, on tensor cores, with f32 sums. A warp is 8 x 4 threads."""
+
+    @property
+    def is_valid(self) -> bool:
+        return self.rows >= 8 * self.height and self.columns >= 4 * self.width
 
     @property
     def lanes(self) -> int:
