@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import stand_in
+from cuda_wheels import PTXAS
 
 import ge_mlir
 from ge_mlir import transforms
@@ -22,6 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "dialects/g
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 # These install, download, measure, wait for a person, or need other machines.
 NOT_RUN = re.compile(r"^(pip|make|dask|\$EDITOR) |--scheduler|tools/(?!make_resnets)")
+PTXAS_FOLDER = [str(Path(PTXAS).parent)] if PTXAS else []
 OTHER_PROGRAMS = {"ptxas": "ptxas ", "dot": ".svg"}
 # Parts of files in the source, which do not run alone: what they need around them.
 CONTEXTS = {
@@ -64,7 +67,7 @@ def blocks(page):
 class Folder:
     def __init__(self, path):
         self.path = path
-        search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+        search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"], *PTXAS_FOLDER])
         self.environment = os.environ | {"PATH": search, "LIT_OUTPUT": str(path)}
         for name in ("examples", "tools"):
             (path / name).symlink_to(ROOT / name)
@@ -84,6 +87,9 @@ class Folder:
         (path / "more_passes").mkdir()
         shutil.copy(ROOT / "examples/move_relu_before_concat.py", path / "my_pass.py")
         self.write("script.py", "from ge.es import GraphBuilder")
+
+    def has(self, program):
+        return shutil.which(program, path=self.environment["PATH"])
 
     def write(self, name, text):
         (self.path / name).write_text(text)
@@ -105,7 +111,7 @@ class Folder:
             assert all((ROOT / tool).exists() for tool in re.findall(r"tools/[\w.]+", line))
         elif export := re.match(r"export (\w+)=(\S+)", line):
             self.environment[export[1]] = export[2]
-        elif all(shutil.which(name) for name, sign in OTHER_PROGRAMS.items() if sign in line):
+        elif all(self.has(name) for name, sign in OTHER_PROGRAMS.items() if sign in line):
             done = self.start(["bash", "-c", line])
             assert done.returncode == ("error:" in shown), f"{line}\n{done.stdout}"
             pattern = ".*".join(map(re.escape, " ".join(shown.split()).split("...")))
@@ -127,6 +133,15 @@ class Folder:
 
 def prepare_pytorch(folder):
     folder.python(TORCH_FILES)
+
+
+def prepare_ptx(folder):
+    if not stand_in.IS_AVAILABLE:
+        pytest.skip("needs cuda.h and a C compiler")
+    module = ge_mlir.load(folder.path / "model.onnx")
+    with stand_in.installed() as cuda:
+        ge_mlir.compile(module, target="ptx", arch="sm_90")
+    folder.environment |= cuda.for_other_processes(folder.path / "driver")
 
 
 def prepare_pictures(folder):

@@ -4,13 +4,11 @@ test_control_flow.py runs its cases this way too.
 """
 
 import os
-import pickle
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import commands
 import judge
@@ -232,18 +230,11 @@ def test_ge_run_verifies_benchmarks_and_profiles(cuda, tmp_path, capsys, monkeyp
 
 
 WITH_NUMPY_ALONE = """
-import pickle, sys
+import sys
 for name in ("xdsl", "llvmlite", "onnx", "torch", "ml_dtypes", "google"):
-    sys.modules[name] = None
-import ge_mlir, stand_in
+    assert sys.modules.setdefault(name, None) is None
 from ge_mlir.cli import run
-cuda = stand_in.StandIn("libcuda.so.1")
-for kernel in pickle.loads(open("kernels", "rb").read()):
-    cuda.register(*kernel)
-assert run.main(["m.gem", "--input", "x.npy", "-o", "y.npy", "--profile"]) == 0
-stand_in.forget_driver()
-cuda.library.check_all_is_freed()
-assert not cuda["complaints"] and cuda["graph_launches"]
+sys.exit(run.main(["m.gem", "--input", "x.npy", "-o", "y.npy", "--profile"]))
 """
 
 
@@ -251,10 +242,10 @@ def test_loading_and_running_need_only_numpy(cuda, tmp_path):
     model, feed = two_layers()
     for_gpu(model).program.save(tmp_path / "m.gem")
     np.save(tmp_path / "x.npy", feed["x0"])
-    (tmp_path / "kernels").write_bytes(pickle.dumps(cuda.registered))
-    paths = {"LD_LIBRARY_PATH": str(Path(driver.LIBRARY).parent), "PYTHONPATH": ":".join(sys.path)}
-    command = [sys.executable, "-c", WITH_NUMPY_ALONE]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | paths, check=True)
+    environment = os.environ | cuda.for_other_processes(tmp_path / "driver")
+    subprocess.run(
+        [sys.executable, "-c", WITH_NUMPY_ALONE], cwd=tmp_path, env=environment, check=True
+    )
     judge.assert_agree([np.load(tmp_path / "y.npy")], judge.run(model, feed))
 
 

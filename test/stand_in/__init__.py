@@ -2,6 +2,8 @@
 
 import ctypes
 import gc
+import os
+import pickle
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -10,18 +12,33 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from cuda_wheels import INCLUDE
+import cuda_wheels
 
 from ge_mlir.runtime.cuda import driver, gpu
 from ge_mlir.runtime.jit import Library
 
 COMPILER = shutil.which("cc")
-IS_AVAILABLE = bool(COMPILER and INCLUDE)
+IS_AVAILABLE = bool(COMPILER and cuda_wheels.INCLUDE)
 _INTS = ("capability", "version", "device_count", "newest_ptx")
 
 
+_STARTUP = """
+import atexit, os, pathlib, pickle
+import stand_in
+cuda = stand_in.StandIn("libcuda.so.1")
+@atexit.register  # first, so that it runs last
+def check():
+    cuda.library.check_all_is_freed()
+    if cuda["complaints"]:
+        print(cuda["complaints"].decode(), flush=True)
+        os._exit(70)
+for kernel in pickle.loads(pathlib.Path(__file__).with_name("kernels").read_bytes()):
+    cuda.register(*kernel)
+"""
+
+
 def compile_c(*arguments, source=None):
-    command = [COMPILER, "-std=gnu11", "-Wall", "-Werror", f"-I{INCLUDE}", *arguments]
+    command = [COMPILER, "-std=gnu11", "-Wall", "-Werror", f"-I{cuda_wheels.INCLUDE}", *arguments]
     done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -64,6 +81,15 @@ class StandIn:
             longs(*sizes),
             longs(*alignments),
         )
+
+    def for_other_processes(self, folder):
+        """The environment in which a new Python finds a stand-in that knows these kernels."""
+        folder.mkdir()
+        (folder / "libcuda.so.1").write_bytes(library_bytes())
+        (folder / "kernels").write_bytes(pickle.dumps(self.registered))
+        (folder / "sitecustomize.py").write_text(_STARTUP)
+        paths = [folder, Path(__file__).parents[1], Path(cuda_wheels.__file__).parent]
+        return {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": os.pathsep.join(map(str, paths))}
 
     def learn(self, arch, kernel):
         """Register a lowered kernel, with what its own accesses ask of each buffer."""
