@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +20,9 @@ from ge_mlir.driver.registry import parse_pipeline
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.formats.torch import require_torch
+from ge_mlir.support import forks  # noqa: F401  (a fork may come while the compiler is imported)
 from ge_mlir.support.collector import rare_collections
-from ge_mlir.support.errors import errors_in, require
+from ge_mlir.support.errors import errors_in, memory_errors, require
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.inputs import Inputs
 from ge_mlir.transforms.derived import MAX_GROWTH
@@ -47,7 +47,7 @@ def load(
     is kept, and those that it calls. `dialects` are your own, for an MLIR file.
     """
     is_file = isinstance(path, str | PathLike)
-    with errors_in(path) if is_file else nullcontext(), rare_collections():
+    with errors_in(path) if is_file else memory_errors(), rare_collections():
         module = formats.read_model(
             path, _context(dialects), input_shapes=input_shapes, entry=entry
         )
@@ -130,7 +130,8 @@ def run_passes(
         for pass_ in (parse_pipeline(item) if isinstance(item, str) else [item])
     ]
     checker = VerifyNumerics(module, () if inputs is None else inputs) if verify_numerics else None
-    run_pipeline(module, pipeline, [checker] if checker else [])
+    with memory_errors():
+        run_pipeline(module, pipeline, [checker] if checker else [])
     return checker.report if checker else None
 
 
@@ -149,7 +150,7 @@ def to_mlir(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False)
 def to_onnx(module: ModuleOp) -> ModelProto:
     """The module as an ONNX model that holds its own weights."""
     _check_module(module)
-    with rare_collections():
+    with memory_errors(), rare_collections():
         return formats.to_onnx(module)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,6 +24,7 @@ from ge_mlir.driver.workers import in_threads
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import Graph, Layout, PackedWeight, Pointer, Step, aligned_bytes
+from ge_mlir.support import forks
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import dense_strides, round_up
 from ge_mlir.support.weights import Blob
@@ -154,7 +154,7 @@ class Constants:
 
     def __init__(self) -> None:
         self._arrays: WeakValueDictionary[Blob, Array] = WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def load(self, blobs: Sequence[Blob], jobs: int) -> list[Array]:
         with self._lock:

@@ -24,18 +24,19 @@ if TYPE_CHECKING:
     from ge_mlir.driver.compiler import GraphRunner
 
 
-def load_program(path: PathArg, *, emulate: bool = False) -> Program:
+def load_program(path: PathArg, *, emulate: bool = False, mmap: bool = False) -> Program:
     """Open a `.gem` file. It holds machine code, so open only those that you trust.
 
-    With `emulate`, a program for the `ptx` target runs on this processor.
+    With `emulate`, a program for the `ptx` target runs on this processor. With `mmap`, processes
+    share the file's pages, and nothing may write into the file while the program lives.
     """
-    return StoredProgram(path).program(emulate=emulate)
+    return StoredProgram(path, maps=mmap).program(emulate=emulate)
 
 
 class StoredProgram:
-    def __init__(self, path: PathArg) -> None:
+    def __init__(self, path: PathArg, *, maps: bool = False) -> None:
         self._path = path
-        self._executable = read_gem(path)
+        self._executable = read_gem(path, maps=maps)
 
     def program(self, *, emulate: bool = False) -> Program:
         with errors_in(self._path):

@@ -39,7 +39,7 @@ class Receipt:
         with suppress(OSError, ValueError, LookupError, TypeError, GeError):
             stored = json.loads(self._path.read_bytes())
             if stored == self._contents(stamps(stored["sources"]), note := str(stored["note"])):
-                read_gem(self._program)  # it checks the sum of all the bytes
+                read_gem(self._program, maps=True)  # it checks the sum of all the bytes
                 return note
         return None
 

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import threading
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 from ge_mlir.runtime import launcher
 from ge_mlir.runtime.abi import ALIGNMENT, fault_message
@@ -18,8 +14,6 @@ from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import round_up
 
-_RAISED = 100
-"""The status of a NumPy step that raised."""
 _LEAST_SHARED_FLOPS = 200_000
 """Below this, a run is over before a helper has woken."""
 _FLOPS_PER_PART = 20_000_000
@@ -54,12 +48,12 @@ class CpuMachine:
         self.library = Library(executable.objects, [*launcher.SYMBOLS, *symbols])
         self._is_worth_sharing = sum(step.flops for step in self.steps) >= _LEAST_SHARED_FLOPS
         self._idle: list[_Workspace] = []
-        self._lock = threading.Lock()
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
-        with self._lock:
-            workspace = self._idle.pop() if self._idle else None
-        workspace = workspace or _Workspace(self.executable, self.library, self.evaluate)
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = _Workspace(self.executable, self.library, self.evaluate)
         try:
             return workspace.run(inputs, threads if self._is_worth_sharing else 1, times)
         finally:
@@ -75,13 +69,12 @@ class _Workspace:
         self._steps = executable.steps or ()
         self._scratch = np.empty((0, 0), np.uint8)
         self._memory = _Memory(executable, evaluate)
-        self._callbacks: list[Any] = []
         pointers: list[Pointer] = []
-        rows = []
+        launches = []
         for step in self._steps:
             otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
-            rows.append(
-                (
+            launches.append(
+                launcher.Launch(
                     self._address(step),
                     len(pointers),
                     step.work_items,
@@ -91,7 +84,7 @@ class _Workspace:
                 )
             )
             pointers += step.pointers
-        self._rows = np.array(rows, np.int64).reshape(-1, 6)
+        self._plan = launcher.Plan(launches)
         self._table = np.zeros(len(pointers), np.int64)
         self._moving = [
             (slot, p) for slot, p in enumerate(pointers) if p.space in ("input", "output")
@@ -102,8 +95,7 @@ class _Workspace:
 
     def _address(self, step: Step) -> int:
         if step.kind == "numpy":
-            self._callbacks.append(launcher.KERNEL(partial(self._memory.run_numpy, step)))
-            return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
+            return 0
         if step.kind == "kernel":
             return self._library.address(step.symbol)
         return self._library.address("ge_copy" if step.kind == "copy" else "ge_is_false")
@@ -118,16 +110,23 @@ class _Workspace:
         try:
             for slot, pointer in self._moving:
                 self._table[slot] = self._memory.address(pointer)
-            index, status = launcher.run_steps(
-                self._library, self._rows, self._table, self._scratch, threads, times
+            status, index = launcher.run_steps(
+                self._library,
+                self._plan,
+                self._table,
+                self._scratch,
+                threads,
+                times,
+                self._run_numpy,
             )
         finally:
             del spaces["input"], spaces["output"]
-        if status == _RAISED:
-            raise self._memory.errors.pop()
         if status:
             raise GeError(fault_message(status, self._steps[index].label))
         return outputs
+
+    def _run_numpy(self, index: int) -> None:
+        self._memory.run_numpy(self._steps[index])
 
 
 class _Memory:
@@ -136,25 +135,19 @@ class _Memory:
             "arena": [aligned_bytes(executable.arena_bytes)],
             "constant": [*executable.constants],
         }
-        self.errors: list[BaseException] = []
         self._evaluate = evaluate
 
     def address(self, pointer: Pointer) -> int:
         return self.spaces[pointer.space][pointer.number].ctypes.data + pointer.offset
 
-    def run_numpy(self, step: Step, *_: object) -> int:
-        try:
-            operands = [
-                view_of(self.spaces[space][number], offset, layout)
-                for (space, number, offset), layout in step.operand_places
-            ]
-            for pointer, layout, result in evaluate_step(step, self._evaluate, operands):
-                memories = self.spaces[pointer.space]
-                if layout.shape is None:
-                    memories[pointer.number] = np.array(result, order="C")
-                else:
-                    view_of(memories[pointer.number], pointer.offset, layout)[...] = result
-        except BaseException as error:  # nothing may unwind through native code
-            self.errors.append(error)
-            return _RAISED
-        return 0
+    def run_numpy(self, step: Step) -> None:
+        operands = [
+            view_of(self.spaces[space][number], offset, layout)
+            for (space, number, offset), layout in step.operand_places
+        ]
+        for pointer, layout, result in evaluate_step(step, self._evaluate, operands):
+            memories = self.spaces[pointer.space]
+            if layout.shape is None:
+                memories[pointer.number] = np.array(result, order="C")
+            else:
+                view_of(memories[pointer.number], pointer.offset, layout)[...] = result

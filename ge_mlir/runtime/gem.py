@@ -1,23 +1,33 @@
 """The `.gem` file: a header, aligned sections of bytes, and a JSON manifest that describes them.
 
 The header is the magic, then little-endian: the format version (32 bits), the CRC-32 of all that
-follows the header (32), and the manifest's offset and size (64 each). Sections are mapped.
+follows the header (32), and the manifest's offset and size (64 each).
 """
 
 from __future__ import annotations
 
 import json
-import mmap
+import os
 import struct
 import threading
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ge_mlir.runtime.abi import ALIGNMENT
-from ge_mlir.runtime.executable import Executable, Graph, Layout, PackedWeight, Pointer, Port, Step
+from ge_mlir.runtime.executable import (
+    Executable,
+    Graph,
+    Layout,
+    PackedWeight,
+    Pointer,
+    Port,
+    Step,
+    aligned_bytes,
+)
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, errors_in
 from ge_mlir.support.file_kinds import check_binary_head
@@ -36,6 +46,7 @@ _HEADER = struct.Struct("<8sIIQQ32x")
 HEADER_BYTES = _HEADER.size
 _CHUNK_BYTES = 1 << 20
 _EXPECTED = "a program written by ge-compile"
+_BAD_CHECKSUM = "the program is damaged: its checksum does not match"
 
 
 class _Sections:
@@ -111,12 +122,19 @@ def write_gem(executable: Executable, path: PathArg) -> None:
         file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, sections.checksum, *place))
 
 
-def read_gem(path: PathArg) -> Executable:
+def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
+    """A private copy of the file, unless it `maps` it, and so sees whatever is written there."""
     with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
-        offset, size = _check(file)
-        mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        checksum, offset, size = _check_header(file)
+        if maps:
+            data = np.frombuffer(mmap(file.fileno(), 0, access=ACCESS_READ), np.uint8)
+        else:
+            data = aligned_bytes(offset + size)
+        if _read_body(file, None if maps else data) != checksum:
+            raise GeError(_BAD_CHECKSUM)
+        data.flags.writeable = False
         try:
-            return _executable(json.loads(mapped[offset : offset + size].tobytes()), mapped)
+            return _executable(json.loads(data[offset : offset + size].tobytes()), data)
         except (
             ValueError,
             KeyError,
@@ -130,8 +148,8 @@ def read_gem(path: PathArg) -> Executable:
             ) from None
 
 
-def _check(file: BinaryIO) -> tuple[int, int]:
-    """The place of the manifest. Reading, unlike touching the map, leaves nothing resident."""
+def _check_header(file: BinaryIO) -> tuple[int, int, int]:
+    """The checksum, and the place of the manifest."""
     header = file.read(_HEADER.size)
     check_binary_head(header, _EXPECTED)
     if not header.startswith(_MAGIC):
@@ -144,23 +162,28 @@ def _check(file: BinaryIO) -> tuple[int, int]:
             f"expected format version {FORMAT_VERSION}, found {version}; a newer release of "
             "ge-mlir may read it"
         )
-    checksum, buffer = 0, memoryview(bytearray(_CHUNK_BYTES))
-    while count := file.readinto(buffer):  # type: ignore[attr-defined]
-        checksum = zlib.crc32(buffer[:count], checksum)
-    if file.tell() < max(offset + size, _HEADER.size):
-        raise GeError(
-            f"the program is cut short: expected {max(offset + size, _HEADER.size)} bytes, found "
-            f"{file.tell()}"
-        )
-    if checksum != expected or file.tell() != offset + size or any(header[32:]):
-        raise GeError("the program is damaged: its checksum does not match")
-    return offset, size
+    whole, found_size = max(offset + size, _HEADER.size), os.fstat(file.fileno()).st_size
+    if found_size < whole:
+        raise GeError(f"the program is cut short: expected {whole} bytes, found {found_size}")
+    if found_size != offset + size or any(header[32:]):
+        raise GeError(_BAD_CHECKSUM)
+    return expected, offset, size
 
 
-def _executable(manifest: dict[str, Any], mapped: Array) -> Executable:
+def _read_body(file: BinaryIO, copy: Array | None) -> int:
+    """The checksum of the bytes as they were read. Touching a map would leave them resident."""
+    rest = memoryview(bytearray(_CHUNK_BYTES)) if copy is None else copy[_HEADER.size :].data
+    checksum = 0
+    while count := file.readinto(rest[:_CHUNK_BYTES]):  # type: ignore[attr-defined]
+        checksum = zlib.crc32(rest[:count], checksum)
+        rest = rest if copy is None else rest[count:]
+    return checksum
+
+
+def _executable(manifest: dict[str, Any], data: Array) -> Executable:
     def section(place: list[int]) -> Array:
         offset, size = place
-        return mapped[offset : offset + size]
+        return data[offset : offset + size]
 
     def weight(entry: dict[str, Any]) -> Blob | PackedWeight:
         if "section" in entry:

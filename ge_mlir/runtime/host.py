@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import platform
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -55,9 +57,39 @@ def usable_cores() -> int:
 
 
 @cache
-def _core_quota() -> int | None:
+def _core_quota(root: Path = Path("/")) -> int | None:
+    """The tightest quota of this process's control groups and those above them, in v1 or v2."""
+    shares = []
+    for group in _control_groups(root):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with suppress(OSError, ValueError):  # no limit is "max" in v2, and -1 in v1
+                quota, period = map(int, " ".join((group / n).read_text() for n in names).split())
+                if quota > 0 and period > 0:
+                    shares.append(quota / period)
+    return max(1, round(min(shares))) if shares else None
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    """Their folders. A container's mount may show only the part of the tree that it is in."""
     try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):
-        return None
-    return max(1, round(quota / period))
+        groups, mounts = (
+            os.fsdecode((root / "proc/self" / name).read_bytes())
+            for name in ("cgroup", "mountinfo")
+        )
+    except OSError:
+        return
+    paths = {
+        "cgroup" if controllers else "cgroup2": Path(path)
+        for controllers, path in re.findall(r"^\d+:([^:]*):(.*)$", groups, re.MULTILINE)
+        if not controllers or "cpu" in controllers.split(",")
+    }
+    for top, place, kind in re.findall(r"^(?:\S+ ){3}(\S+) (\S+) .*- (\S+)", mounts, re.MULTILINE):
+        if (path := paths.get(kind)) is not None:
+            top, place = _unescaped(top), _unescaped(place)
+            inner = path.relative_to(top) if path.is_relative_to(top) else Path()
+            yield from (root / place.lstrip("/") / each for each in (inner, *inner.parents))
+
+
+def _unescaped(path: str) -> str:
+    """The table of mounts has spaces and the like in octal."""
+    return re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), path)

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.gem import write_gem
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.runtime.machines import Machine, new_machine, require_driver
-from ge_mlir.support.errors import require
+from ge_mlir.support import forks
+from ge_mlir.support.errors import GeError, exhaustion, memory_errors, require
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.inputs import Inputs, bind_inputs
 from ge_mlir.support.lazy import Array, np
 
 _MOST_KEPT_SHAPES = 64
 _MOST_THREADS = 1024
+_Shapes = tuple[tuple[int, ...], ...]
 
 
 class GraphServices(Protocol):
@@ -48,8 +50,9 @@ class Program:
         self._executable = executable
         self._services = services
         self._machine: Machine | None = None
-        self._by_shapes: dict[tuple[tuple[int, ...], ...], Program] = {}
-        self._lock = threading.Lock()
+        self._by_shapes: dict[_Shapes, Program] = {}
+        self._compiling: WeakValueDictionary[_Shapes, forks.Lock] = WeakValueDictionary()
+        self._lock = forks.Lock()
 
     @property
     def inputs(self) -> Sequence[Port]:
@@ -80,19 +83,23 @@ class Program:
 
         `threads` defaults to the usable cores, and never changes a result. A GPU ignores it.
         """
-        arrays = self._bind(inputs)
-        return self._machine_for(arrays).run(arrays, _thread_count(threads))
+        try:
+            arrays = self._bind(inputs)
+            return self._machine_for(arrays).run(arrays, _thread_count(threads))
+        except MemoryError as error:
+            raise GeError(exhaustion(error)) from None
 
     def profile(
         self, inputs: Inputs = (), threads: int | None = None, runs: int = 10
     ) -> list[GroupProfile]:
         """The median time that each group takes within whole runs."""
         require(runs >= 1, "at least 1 run", runs)
-        arrays = self._bind(inputs)
-        machine = self._machine_for(arrays)
-        times = np.zeros((runs + 1, len(machine.steps)), np.int64)
-        for row in times:
-            machine.run(arrays, _thread_count(threads), row)
+        with memory_errors():
+            arrays = self._bind(inputs)
+            machine = self._machine_for(arrays)
+            times = np.zeros((runs + 1, len(machine.steps)), np.int64)
+            for row in times:
+                machine.run(arrays, _thread_count(threads), row)
         return [
             GroupProfile(
                 step.group, step.title, float(nanoseconds) / 1e9, step.flops, step.kind == "kernel"
@@ -103,7 +110,8 @@ class Program:
 
     def save(self, path: PathArg) -> None:
         """Write a `.gem` file, whole or not at all."""
-        write_gem(self._executable, path)
+        with memory_errors():
+            write_gem(self._executable, path)
 
     def _bind(self, inputs: Inputs) -> list[Array]:
         ports = self._executable.inputs
@@ -112,21 +120,36 @@ class Program:
         )
 
     def _machine_for(self, arrays: Sequence[Array]) -> Machine:
-        with self._lock:
-            if self._executable.steps is not None:
+        if self._executable.steps is None:
+            return self._program_for(tuple(array.shape for array in arrays))._machine_for(arrays)
+        if self._machine is None:
+            with self._lock:
                 evaluate = self._services.evaluate
                 self._machine = self._machine or new_machine(self._executable, evaluate)
-                return self._machine
-            require_driver(self._executable.triple)
-            shapes = tuple(array.shape for array in arrays)
-            names = (port.name for port in self._executable.inputs)
-            program = self._by_shapes.pop(shapes, None) or self._services.specialize(
-                dict(zip(names, shapes, strict=True))
-            )
-            self._by_shapes[shapes] = program
-            if len(self._by_shapes) > _MOST_KEPT_SHAPES:
-                del self._by_shapes[next(iter(self._by_shapes))]
-        return program._machine_for(arrays)
+        return self._machine
+
+    def _program_for(self, shapes: _Shapes) -> Program:
+        """Callers wait for a compilation only if it is for their own shapes."""
+        with self._lock:
+            if program := self._by_shapes.get(shapes):
+                return self._keep(shapes, program)
+            compiling = self._compiling.setdefault(shapes, forks.Lock())
+        with compiling:
+            with self._lock:
+                program = self._by_shapes.get(shapes)
+            if program is None:
+                require_driver(self._executable.triple)
+                names = (port.name for port in self._executable.inputs)
+                program = self._services.specialize(dict(zip(names, shapes, strict=True)))
+            with self._lock:
+                return self._keep(shapes, program)
+
+    def _keep(self, shapes: _Shapes, program: Program) -> Program:
+        self._by_shapes.pop(shapes, None)
+        self._by_shapes[shapes] = program
+        if len(self._by_shapes) > _MOST_KEPT_SHAPES:
+            del self._by_shapes[next(iter(self._by_shapes))]
+        return program
 
 
 def _thread_count(threads: int | None) -> int:

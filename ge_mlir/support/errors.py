@@ -66,6 +66,15 @@ def errors_in(path: str | PathLike[str]) -> Iterator[None]:
         raise GeError(exhaustion(error), Location.of_file(path)) from None
 
 
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """For work that has no file to blame."""
+    try:
+        yield
+    except MemoryError as error:
+        raise GeError(exhaustion(error)) from None
+
+
 def exhaustion(error: MemoryError | RecursionError) -> str:
     """What to say when the input needs more memory, or more stack, than there is."""
     if isinstance(error, RecursionError):
