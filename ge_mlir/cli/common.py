@@ -9,8 +9,8 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,6 @@ from ge_mlir.support.files import read_text
 from ge_mlir.support.inputs import TypedShape
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.support.version import VERSION
-from ge_mlir.support.weights import weight_files_opened
 
 _WIDEST_QUOTE = 240
 
@@ -125,27 +124,6 @@ def refuse_model_as_output(parser: argparse.ArgumentParser, output: str, wanted:
     suffix = Path(output).suffix.lower()
     if suffix != wanted and suffix in (*MODEL_SUFFIXES, ".gem"):
         parser.error(f"the output '{output}' would not be a {suffix} file; name it {wanted}")
-
-
-@contextmanager
-def sparing_weights(output: str | None, model: str, side: Path | None = None) -> Iterator[None]:
-    """Around the reading of `model`: the output must not replace a file that holds its weights.
-
-    Nor must `side`, the output's own weights, unless the output replaces the model too.
-    """
-    with weight_files_opened() as opened:
-        yield
-    others = set(map(os.path.realpath, opened)) - {os.path.realpath(model)}
-    if output and os.path.realpath(output) in others:
-        raise GeError("this output holds the model's weights", Location(output))
-    if output and side and os.path.realpath(side) in others and not _is_same(output, model):
-        cause = f"the weights of this output would replace '{side}', which holds those of '{model}'"
-        raise GeError(f"{cause}; choose another name or folder", Location(output))
-
-
-def _is_same(output: str, model: str) -> bool:
-    """Standard input may be any file."""
-    return model == "-" or os.path.realpath(output) == os.path.realpath(model)
 
 
 def show(diagnostic: Diagnostic, command: str, sources: Mapping[str, str] | None = None) -> None:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ge_mlir.cli.common import new_parser, refuse_model_as_output, run_command, sparing_weights
+from ge_mlir.cli.common import new_parser, refuse_model_as_output, run_command
 from ge_mlir.cli.compile_options import (
     add_compile_options,
     compile_source,
@@ -20,6 +20,7 @@ from ge_mlir.cli.compile_options import (
 )
 from ge_mlir.cli.many_options import add_many_options
 from ge_mlir.driver.executors import open_executor
+from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import counted, errors_in
 
 if TYPE_CHECKING:
@@ -73,8 +74,9 @@ def _compile_list(options: argparse.Namespace) -> int:
 
 
 def _compile_one(options: argparse.Namespace, output: str) -> int:
-    with sparing_weights(None if options.stage else output, options.model):
-        module = read_source(options)
+    module = read_source(options)
+    if options.stage is None:
+        spare_weights(Path(output))  # before any time goes into compiling
     with open_executor(options.scheduler, 1) if options.scheduler else nullcontext() as executor:
         result = compile_source(module, options, "ge-compile", options.stage, executor)
     if result.program is not None:

@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verification_errors
-from ge_mlir.cli.common import print_bytes, run_command, show, sparing_weights
+from ge_mlir.cli.common import print_bytes, run_command, show
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
@@ -109,8 +109,8 @@ class _Tool:
         for part in _SEPARATOR.split(text) if self.options.split_input_file else [text]:
             parts.append("\n" * lines + part)  # so that lines count from the top of the file
             lines += part.count("\n")
-        folder = None if is_piped else Path(path).parent
-        parse = partial(parse_mlir, name=self.name, folder=folder, context=self.context)
+        file = None if is_piped else Path(path)
+        parse = partial(parse_mlir, name=self.name, file=file, context=self.context)
         return [(partial(parse, part), part) for part in parts]
 
     def _process(self, read: Callable[[], ModuleOp], text: str) -> ModuleOp | None:
@@ -133,8 +133,7 @@ class _Tool:
 
     def _transform(self, read: Callable[[], ModuleOp], reporter: Reporter) -> ModuleOp | None:
         options = self.options
-        side = formats.weights_file_of(options.output)
-        with self.timing.measure("Parser"), sparing_weights(options.output, options.file, side):
+        with self.timing.measure("Parser"):
             module = read()
             errors = list(
                 islice(

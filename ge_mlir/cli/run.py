@@ -17,11 +17,11 @@ from ge_mlir.cli.common import (
     positive_int,
     refuse_model_as_output,
     run_command,
-    sparing_weights,
 )
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
 from ge_mlir.support import reporting
 from ge_mlir.support.compare import compare
+from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import GeError, Location, counted, errors_in
 from ge_mlir.support.files import atomic_write
 from ge_mlir.support.inputs import TypedShape, check_input_names, check_input_shape
@@ -129,8 +129,9 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
     require_driver(find_backend(options.target, options.arch, emulate=options.emulate).triple)
     if is_torch(options.model):
         options.input_shape = [*_shapes_of_files(options.inputs), *options.input_shape]
-    with sparing_weights(options.output, options.model):
-        module = read_source(options)
+    module = read_source(options)
+    if options.output:
+        spare_weights(Path(options.output))  # before any time goes into compiling
     result = compile_source(module, options, "ge-run")
     return result.program, lambda inputs: _evaluate(inputs, options.entry, module)
 

@@ -25,7 +25,6 @@ from ge_mlir.support.packing import Packing
 DEFAULT_LIMIT = 256 << 20
 _SUFFIX = ".kernel"
 _DIGEST_BYTES = 32
-_LOWERING_LAYERS = ("backends", "analysis", "dialects", "support")
 
 
 def default_folder() -> Path:
@@ -42,7 +41,7 @@ class KernelCache:
         self._has_grown = False
 
     def _path(self, task: Task) -> Path:
-        key = repr((source_digest(*_LOWERING_LAYERS), task.target, task.symbol, task.text))
+        key = repr((source_digest(), task.target, task.symbol, task.text))
         return self._folder / f"{sha256(key.encode()).hexdigest()}{_SUFFIX}"
 
     def get(self, task: Task) -> Outcome | None:

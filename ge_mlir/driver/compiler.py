@@ -33,7 +33,7 @@ from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
 from ge_mlir.support.collector import rare_collections
-from ge_mlir.support.errors import suggestion
+from ge_mlir.support.errors import memory_errors, suggestion
 from ge_mlir.support.files import read_text
 from ge_mlir.support.lazy import Array
 from ge_mlir.transforms.editing import clone_module, erase
@@ -64,7 +64,7 @@ def compile(
 def _compile(
     module: ModuleOp, context: CompilationContext, constants: Constants
 ) -> CompilationResult:
-    with rare_collections(), Scheduler(context) as scheduler:
+    with memory_errors(), rare_collections(), Scheduler(context) as scheduler:
         return _Compilation(clone_module(module), context, scheduler, constants).run()
 
 
@@ -86,9 +86,10 @@ class GraphRunner:
             context, passes=passes, dump_dir=None, kernels=None, executor=None, progress=None
         )
         self._constants = Constants()
+        self._functions = {each.sym_name.data: each for each in signature.functions(module)}
 
     def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
-        return run_function(signature.entry_function(self._module, function), arguments)
+        return run_function(self._functions[function], arguments)
 
     def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program:
         context = replace(self._context, input_shapes=shapes)
@@ -126,8 +127,8 @@ class _Compilation:
         if context.input_shapes:
             set_input_shapes(module, context.input_shapes, entry)
         if context.dump_dir is not None:
-            self.dumps = StageDumps(Path(context.dump_dir), (context.kernels or {}).values())
             self.pass_dumps = [DumpIR(Path(context.dump_dir))]
+            self.dumps = StageDumps(self.pass_dumps[0].files, (context.kernels or {}).values())
         is_fixed = all(map(is_static, function.args))
         if is_fixed and context.last_stage.includes(CompilationStage.LOWERING):
             kinds = {(op.name, *op.operand_types) for op in module.walk() if is_anchor(op)}

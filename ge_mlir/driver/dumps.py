@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,36 +16,40 @@ from ge_mlir.analysis.storage import place_values
 from ge_mlir.dialects import ge
 from ge_mlir.driver.compilation import CompilationResult, GroupResult
 from ge_mlir.driver.dot import to_dot
+from ge_mlir.driver.dump_files import DumpFiles
 from ge_mlir.driver.instruments import DumpIR
-from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
+from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir, remove_dumped_weights
 from ge_mlir.support.errors import counted
-from ge_mlir.support.files import PathArg, make_folder, remove_files, write_text
+from ge_mlir.support.files import PathArg, make_folder
 
-_TOP_FILES = re.compile(r"grouped_graph\.dot|summary\.txt|program\.mlir|program\.weights")
-_GROUP_FILES = re.compile(
-    r"(group|lowered_function|emulated_function|instruction)\.mlir|group\.weights"
-    r"|source_code\.ll|assembly\.s|source_ptx\.ptx"
+_TEXTS = ("grouped_graph.dot", "summary.txt", "program.mlir")
+_GROUP_TEXTS = (
+    *("group.mlir", "lowered_function.mlir", "emulated_function.mlir", "instruction.mlir"),
+    *("source_code.ll", "assembly.s", "source_ptx.ptx"),
 )
 
 
 class StageDumps:
-    def __init__(self, folder: Path, edited: Iterable[PathArg]) -> None:
-        """Removes what an earlier compilation wrote here. `edited` files are never touched."""
-        self._folder = folder
-        self._edited = {Path(path).resolve() for path in edited}
+    def __init__(self, files: DumpFiles, given: Iterable[PathArg]) -> None:
+        """Removes what an earlier compilation wrote here. `given` kernels are never touched."""
+        self._files, self._folder = files, files.folder
+        self._given = {Path(path).resolve() for path in given}
         self._stages: dict[int, dict[str, str]] = defaultdict(dict)
-        make_folder(folder)
-        remove_files(folder, _TOP_FILES)
-        for group in folder.glob("fusion_group_*/"):
-            remove_files(group, _GROUP_FILES, self._edited)
+        groups = list(self._folder.glob("fusion_group_*/"))
+        texts = [group / name for group in groups for name in _GROUP_TEXTS]
+        texts += [self._folder / name for name in _TEXTS]
+        files.clear(path for path in texts if path.resolve() not in self._given)
+        remove_dumped_weights(self._folder / "program.weights")
+        for group in groups:
+            remove_dumped_weights(group / "group.weights")
             with suppress(OSError):
                 group.rmdir()
 
     def fusion(
         self, function: FuncOp, groups: Sequence[ge.FusionGroup], results: Sequence[GroupResult]
     ) -> None:
-        write_text(self._folder / "grouped_graph.dot", to_dot([function]))
-        write_text(self._folder / "summary.txt", _summary(groups, results))
+        self._files.write(self._folder / "grouped_graph.dot", to_dot([function]))
+        self._files.write(self._folder / "summary.txt", _summary(groups, results))
         places = place_values(function.body.block)
         for group, result in zip(groups, results, strict=True):
             folder = self._folder / result.name
@@ -66,14 +69,14 @@ class StageDumps:
         self._stages[result.index].update(texts)
         for name, text in texts.items():
             path = self._folder / result.name / name
-            if path.resolve() not in self._edited:
-                write_text(path, text)
+            if path.resolve() not in self._given:
+                self._files.write(path, text)
 
     def program(self, ops: Iterable[Operation], kernels: Iterable[str]) -> None:
         """The kernels come as text, which saves parsing them only to print them again."""
         writer = DumpWriter(self._folder / "program.weights")
         parts = [*(print_mlir(op, place_weight=writer.place) for op in ops), *kernels]
-        write_text(self._folder / "program.mlir", "\n".join(parts))
+        self._files.write(self._folder / "program.mlir", "\n".join(parts))
 
 
 def _alone(group: ge.FusionGroup, weights: Mapping[int, ge.Const | None]) -> ModuleOp:

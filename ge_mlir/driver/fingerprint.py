@@ -7,17 +7,20 @@ from hashlib import sha256
 from pathlib import Path
 
 import llvmlite
+import xdsl
 
 from ge_mlir.support.version import VERSION
 
+_PACKAGE = Path(__file__).parents[1]
+
 
 @cache
-def source_digest(*layers: str) -> str:
-    """Of the source of these layers, by default all, and of the version of LLVM's bindings."""
-    digest = sha256(f"{VERSION} {llvmlite.__version__}".encode())
-    package = Path(__file__).parents[1]
-    for layer in layers or ("",):
-        for path in sorted((package / layer).rglob("*")):
-            if path.suffix in (".py", ".ll"):
-                digest.update(path.read_bytes())
+def source_digest(package: Path = _PACKAGE) -> str:
+    """Of every file of ours, since any list of those that matter would go stale, and of the
+    versions of the libraries that parse and compile a kernel."""
+    digest = sha256(f"{VERSION} {llvmlite.__version__} {xdsl.__version__}".encode())
+    for path in sorted(package.rglob("*")):
+        if path.parent.name != "__pycache__" and not path.name.startswith(".") and path.is_file():
+            data = path.read_bytes()
+            digest.update(f"{path.relative_to(package).as_posix()!a} {len(data)} ".encode() + data)
     return digest.hexdigest()

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ge_mlir.driver.dump_files import DumpFiles
 from ge_mlir.driver.pipeline import Instrument, PassRun
 from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import Diagnostic, GeError
-from ge_mlir.support.files import make_folder, remove_files, write_text
+from ge_mlir.support.files import make_folder
 
 if TYPE_CHECKING:
     from ge_mlir.driver.compilation import CompilationResult
@@ -55,7 +56,9 @@ class DumpIR(Instrument):
         self._folder = dump_dir / "passes"
         self._number = 0
         make_folder(self._folder)
-        remove_files(self._folder, re.compile(r"\d\d+_.*\.mlir"))
+        self.files = DumpFiles(dump_dir)
+        earlier = self._folder.glob("*.mlir")
+        self.files.clear(path for path in earlier if re.match(r"\d\d+_", path.name))
         self._writer = DumpWriter(self._folder / "weights.bin")
         self._content = Content()
         self._page = Page(dump_dir / "index.html")
@@ -64,7 +67,7 @@ class DumpIR(Instrument):
         stem = re.sub(r"[^\w.-]", "_", name)
         file = f"{self._number:02}_{stem}.mlir"
         text = print_mlir(module, place_weight=self._writer.place)
-        write_text(self._folder / file, text)
+        self.files.write(self._folder / file, text)
         self._content.add_pass(name, file, text, module, seconds)
         self._number += 1
 
@@ -87,6 +90,7 @@ class DumpIR(Instrument):
         error: Diagnostic | None = None,
     ) -> None:
         """Write the page. `stages` gives the dumped files of each of the result's groups."""
+        self.files.tidy()
         data = self._content.data(module, result, stages or {}, error)
         self._page.write(data, self._content.times)
 

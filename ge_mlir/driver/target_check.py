@@ -37,7 +37,7 @@ _TRIAL_SIZES = (32, 1, 224)
 class Verdict:
     target: str
     problems: list[Diagnostic]
-    """An error for each op that would fail, and a warning for each other that falls short."""
+    """An error for each op that would fail, and a warning for each other that falls back."""
     caveat: str = ""
     """What limits the verdict."""
     is_whole: bool = True
@@ -49,8 +49,7 @@ class Verdict:
         is_export = self.target == ONNX
         parts = [f"{counted(failing, 'op')} would fail"] * bool(failing)
         if others:
-            fate = "have a type that ONNX does not allow" if is_export else "run by NumPy"
-            parts.append(f"{counted(others, 'op')} would {fate}")
+            parts.append(f"{counted(others, 'op')} would run by NumPy")
         if not parts and self.is_whole:
             parts.append("every op can be written" if is_export else "every op would be native")
         found = ", and ".join(parts) or "no op would fail"

@@ -18,13 +18,7 @@ from ge_mlir.formats.torch import require_torch
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, errors_in, suggestion
 from ge_mlir.support.file_kinds import ONNX_SUFFIXES, TORCH_SUFFIXES
-from ge_mlir.support.files import (
-    MLIR_SIDE_SUFFIX,
-    ONNX_SIDE_SUFFIX,
-    PathArg,
-    read_text,
-    side_file_of,
-)
+from ge_mlir.support.files import PathArg, read_text
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -42,12 +36,6 @@ def is_mlir(path: PathArg) -> bool:
     """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
     is_program = Path(path).suffix.lower() == ".gem"
     return not (is_program or is_onnx(path) or is_torch(path) or is_air(path))
-
-
-def weights_file_of(path: PathArg) -> Path | None:
-    """Where saving a model at `path` may put its weights, if not inside it."""
-    suffix = ONNX_SIDE_SUFFIX if is_onnx(path) else MLIR_SIDE_SUFFIX if is_mlir(path) else None
-    return side_file_of(Path(path), suffix) if suffix and Path(path).name else None
 
 
 def warn_of_misspelt_extension(path: PathArg) -> None:
@@ -92,7 +80,7 @@ def read_model(
             return read_air(path)
         if is_mlir(path):
             text = read_text(path, "MLIR")
-            return parse_mlir(text, str(path), folder=Path(path).parent, context=context)
+            return parse_mlir(text, str(path), file=Path(path), context=context)
         raise GeError("expected a model, found a compiled program", Location.of_file(path))
 
 

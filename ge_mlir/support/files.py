@@ -6,13 +6,15 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+from ge_mlir.support.dependents import release, spare_weights
 from ge_mlir.support.errors import GeError, Location, errors_in, require
 from ge_mlir.support.file_kinds import HEAD_BYTES, refuse_other_kinds
+from ge_mlir.support.links import is_stream
 
 PathArg: TypeAlias = str | os.PathLike[str]
 
@@ -85,27 +87,41 @@ def encoding_of(head: bytes) -> str:
 
 @contextmanager
 def atomic_write(path: PathArg) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends without an exception."""
+    """A file that takes the place of `path` only if the block ends without an exception.
+
+    A link is replaced, since other models may share the file that it leads to.
+    """
     with file_errors(path, "write the file"):
         target = Path(path)
-        if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
+        if is_stream(target):
             with target.open("wb") as file:
                 yield file
             return
-        if target.exists() and not os.access(target, os.W_OK):  # a rename would not ask
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        target = Path(os.path.realpath(target))
-        temporary = target.with_name(f".{os.urandom(8).hex()}.part")
-        _partial_files.add(temporary)
-        try:
-            with temporary.open("xb") as file:
+        spare_weights(target)
+        with partial_file(target) as temporary:
+            with temporary.open("wb") as file:
                 yield file
-            with suppress(FileNotFoundError):
-                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            release(target)
             temporary.replace(target)
-        finally:
-            _partial_files.remove(temporary)
-            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def partial_file(target: Path) -> Iterator[Path]:
+    """An empty hidden file with the permissions of `target`, which goes unless it is renamed."""
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if target.exists() and not target.is_symlink() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))  # a rename would not ask
+    temporary = target.with_name(f".{os.urandom(8).hex()}.part")
+    _partial_files.add(temporary)
+    try:
+        temporary.touch(exist_ok=False)
+        if target.is_file():
+            temporary.chmod(stat.S_IMODE(target.stat().st_mode) | stat.S_IRUSR | stat.S_IWUSR)
+        yield temporary
+    finally:
+        _partial_files.remove(temporary)
+        temporary.unlink(missing_ok=True)
 
 
 def remove_partial_files() -> None:
@@ -131,12 +147,17 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
 
 
-def remove_files(folder: Path, names: re.Pattern[str], spared: Container[Path] = ()) -> None:
+def remove_file(path: Path) -> None:
+    release(path)
+    path.unlink(missing_ok=True)
+
+
+def remove_files(folder: Path, names: re.Pattern[str]) -> None:
     """Remove what an earlier run wrote in `folder`, and nothing else."""
     with file_errors(folder, "clear the folder"):
         for path in folder.iterdir():
-            if names.fullmatch(path.name) and path.is_file() and path.resolve() not in spared:
-                path.unlink()
+            if names.fullmatch(path.name) and path.is_file():
+                remove_file(path)
 
 
 def plugin_paths(given: Sequence[str] = ()) -> list[str]:
@@ -144,14 +165,3 @@ def plugin_paths(given: Sequence[str] = ()) -> list[str]:
     listed = os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep)
     # A blank, as from an unset shell variable, must not stand for the working directory.
     return [path for path in (*map(str.strip, listed), *given) if path]
-
-
-def path_inside(folder: Path, name: str) -> Path:
-    """The file that a model in `folder` refers to as `name`, which must not lead elsewhere.
-
-    The check is on the spelling: links are followed, as model caches keep their files that way.
-    """
-    path = Path(os.path.normpath(folder.absolute() / name))
-    if "\0" in name or not path.is_relative_to(os.path.normpath(folder.absolute())):
-        raise GeError(f"the weights file '{name}' is outside the model's folder")
-    return path

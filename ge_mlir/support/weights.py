@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import threading
+import resource
 import weakref
 import zlib
 from abc import ABC, abstractmethod
@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+from ge_mlir.support.dependents import Stamp, note_reader
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.file_kinds import HEAD_BYTES
 from ge_mlir.support.files import file_errors
@@ -20,6 +21,7 @@ from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import Spec
 
 _CHUNK_BYTES = 4 << 20
+_MOST_HELD_FILES = 64
 
 
 _opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
@@ -54,18 +56,29 @@ class Blob(ABC):
 
 
 class WeightFile:
-    """An open file of weights. Holding it open keeps it readable when a save replaces it."""
+    """A file of weights, which any threads and forked processes may read at once.
 
-    def __init__(self, path: Path) -> None:
+    It is held open, so that it stays readable when it is replaced or removed. It is opened for
+    each read instead if its model has many `earlier` files, or half of the descriptors are taken.
+    """
+
+    def __init__(self, path: Path, earlier: int = 0) -> None:
         self.path = path
         if (opened := _opened.get()) is not None:
             opened.append(path)
-        with file_errors(path, "read the weights file"):
-            self._file = path.open("rb", buffering=0)
-        weakref.finalize(self, self._file.close)
-        self._lock = threading.Lock()
-        self._stamp = self._current_stamp()
-        self.size = self._stamp[0]
+        self._real_path = os.path.realpath(path)
+        self._held: int | None = None
+        with file_errors(path, "read the weights file"), path.open("rb", buffering=0) as file:
+            stamp = Stamp.of(descriptor := os.dup(file.fileno()))
+        assert stamp is not None
+        # Descriptors are given out lowest first, so a number tells how many are in use.
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if earlier < _MOST_HELD_FILES and descriptor < limit // 2:
+            self._keep(descriptor)
+        else:
+            os.close(descriptor)
+            note_reader(self, stamp)
+        self.stamp, self.size = stamp, stamp.size
         self.checksums: dict[tuple[int, int], int] = {}
         """The CRC-32 of some ranges, by offset and size. One is compared when it is read whole."""
 
@@ -84,17 +97,29 @@ class WeightFile:
         return bytes(head)
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
-        with self._lock, file_errors(self.path, "read the weights file"):
-            self._file.seek(offset)
-            while buffer and (count := self._file.readinto(buffer)):
-                buffer = buffer[count:]
-            if buffer or self._current_stamp() != self._stamp:
+        with file_errors(self.path, "read the weights file"), self._descriptor() as descriptor:
+            # Not by seeking, since a forked process shares the file's position.
+            while buffer and (count := os.preadv(descriptor, [buffer], offset)):
+                buffer, offset = buffer[count:], offset + count
+            if buffer or Stamp.of(descriptor) != self.stamp:
                 message = "the weights file has changed since the model was loaded"
                 raise GeError(message, Location.of_file(self.path))
 
-    def _current_stamp(self) -> tuple[int, int]:
-        status = os.fstat(self._file.fileno())
-        return status.st_size, status.st_mtime_ns
+    def hold(self) -> None:
+        if self._held is None:
+            self._keep(os.open(self._real_path, os.O_RDONLY))
+
+    def _keep(self, descriptor: int) -> None:
+        self._held = descriptor
+        weakref.finalize(self, os.close, descriptor).atexit = False
+
+    @contextmanager
+    def _descriptor(self) -> Iterator[int]:
+        if self._held is not None:
+            yield self._held
+            return
+        with Path(self._real_path).open("rb", buffering=0) as file:
+            yield file.fileno()
 
 
 @dataclass(frozen=True)

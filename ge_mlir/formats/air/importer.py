@@ -14,10 +14,10 @@ from ge_mlir.dialects.ge import Const, GeOp, WeightAttr, Yield
 from ge_mlir.dialects.ge.fields import STRING, STRINGS, Arity
 from ge_mlir.dialects.ge.location import NAME, file_location, hint_name, set_node_name
 from ge_mlir.dialects.ge.opaque import Opaque
-from ge_mlir.dialects.ge.signature import packed_attrs
+from ge_mlir.dialects.ge.signature import DEFAULT, default_attr, packed_attrs
 from ge_mlir.dialects.ge.types import UNTYPED, type_of_spec
 from ge_mlir.formats.air.schema import Message, ModelDef
-from ge_mlir.formats.air.values import RESIDUE, data_type_of, read_type, read_value
+from ge_mlir.formats.air.values import DEFAULT_VALUE, RESIDUE, data_type_of, read_type, read_value
 from ge_mlir.formats.nodes.attributes import TensorValue, encode, set_attribute
 from ge_mlir.formats.nodes.enums import DTYPES, DataType
 from ge_mlir.formats.nodes.layouts import Port, layout_ports, set_formats, update_port
@@ -196,7 +196,9 @@ class Importer:
                 self._value_names.give(result, desc.name)
         own = "index" if isinstance(op, Data) else "value" if isinstance(op, Const) else None
         for key, value in _readable(node.attr):
-            if key != own:
+            if key == DEFAULT_VALUE and isinstance(op, Data) and isinstance(value, TensorValue):
+                op.attributes[DEFAULT] = default_attr(Const.of_blob(value.spec, value.blob))
+            elif key != own:
                 set_attribute(op, key, value)
         if after := [edge.rpartition(":")[0] for edge in node.input if edge and not _is_data(edge)]:
             op.attributes[AFTER] = STRINGS.encode(after)

@@ -21,6 +21,9 @@ RESIDUE = "ge.air_residue"
 
 _FIELDS = {DataType: "dt", bool: "b", int: "i", float: "f", str: "s", TensorValue: "t"}
 
+DEFAULT_VALUE = "_ge_mlir_default"
+"""On a Data node: the value of an input that the caller may leave out."""
+
 
 def data_type_of(number: int) -> DataType:
     require(0 <= number < len(FILE_TYPES), "the number of an element type", number)

@@ -11,11 +11,11 @@ from xdsl.ir import Operation
 from ge_mlir.dialects.ge import Const, GeOp, onnx_opset
 from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.dialects.ge.opaque import ForeignNode
-from ge_mlir.dialects.ge.signature import DEFAULT, entry_function, output_names
+from ge_mlir.dialects.ge.signature import DEFAULT, default_constant, entry_function, output_names
 from ge_mlir.formats.air.schema import Message, ModelDef
-from ge_mlir.formats.air.values import RESIDUE, write_type, write_value
+from ge_mlir.formats.air.values import DEFAULT_VALUE, RESIDUE, write_type, write_value
 from ge_mlir.formats.nodes import ports
-from ge_mlir.formats.nodes.attributes import attributes_of, decode, prototype_fields
+from ge_mlir.formats.nodes.attributes import TensorValue, attributes_of, decode, prototype_fields
 from ge_mlir.formats.nodes.enums import format_named
 from ge_mlir.formats.nodes.inference import output_type
 from ge_mlir.formats.nodes.layouts import (
@@ -43,7 +43,10 @@ def write_air(module: ModuleOp, path: PathArg, *, as_text: bool = False) -> None
 
 def write_net(net: Net, path: PathArg, *, as_text: bool = False) -> None:
     nodes = [(each, op) for each in (net, *net.descendants()) for op in each.nodes()]
-    if (size := sum(op.blob.size for _, op in nodes if isinstance(op, Const))) > _MOST_BYTES:
+    constants = (
+        op if isinstance(op, Const) else default_constant(op.attributes) for _, op in nodes
+    )
+    if (size := sum(each.blob.size for each in constants if each is not None)) > _MOST_BYTES:
         raise GeError(f"expected at most 2 GiB of weights for one AIR file, found {size} bytes")
     _check_portable(nodes)
     model = model_of(net)
@@ -65,7 +68,7 @@ def _check_portable(nodes: list[tuple[Net, Operation]]) -> None:
         if isinstance(op, ForeignNode) and (op.regions or op.properties.get("captures")):
             raise node_error(net, op, f"AIR has no form for the subgraph that defines '{type}'")
         if DEFAULT in op.attributes:
-            loss = "an input's default value is not kept in AIR"
+            loss = "an input's default value is written to AIR, but GE will not use it"
         elif op.domain != GE_DOMAIN if isinstance(op, ForeignNode) else getattr(op, "extension", 0):
             loss = f"'{type}' is written to AIR, but it is not one of GE's ops"
         if loss and loss not in warned:
@@ -167,6 +170,8 @@ class _Writer:
         for key, value in attributes_of(op).items():
             if key not in fields or not fields[key].extension or key in op.properties:
                 self._set(node.attr, key, value)
+        if (default := default_constant(op.attributes)) is not None:
+            self._set(node.attr, DEFAULT_VALUE, TensorValue(default.spec, default.blob))
         if RESIDUE in op.attributes:
             residue = ModelDef.FromString(
                 bytes.fromhex(STRING.decode(op.attributes[RESIDUE]) or "")

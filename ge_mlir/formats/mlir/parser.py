@@ -25,13 +25,14 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Dialect, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from ge_mlir.dialects.ge import GE
 from ge_mlir.dialects.ge.dense import parse_dense, parse_dense_array
+from ge_mlir.formats.mlir.attributes import parse_dense_strings, parse_distinct
 from ge_mlir.formats.mlir.lexer import Lexer, reworded
 from ge_mlir.formats.mlir.resources import Resources, mark_elided
 from ge_mlir.formats.mlir.side_file import WeightFinder
@@ -83,10 +84,10 @@ def _completed(name: str) -> Dialect:
 
 
 def parse_mlir(
-    text: str, name: str = "<string>", *, folder: Path | None = None, context: Context | None = None
+    text: str, name: str = "<string>", *, file: Path | None = None, context: Context | None = None
 ) -> ModuleOp:
-    """The module in `text`, unverified. With a `folder`, its weights must be inside that."""
-    weights = WeightFinder(folder)
+    """The module in `text`, unverified. If it is from a `file`, its weights must be beside that."""
+    weights = WeightFinder(file)
     module = parse_with(text, name, weights.find, context, MAX_NESTING)
     weights.check_against(module, name)
     return module
@@ -136,6 +137,7 @@ class _Parser(xdsl_parser.Parser):
         self._types: dict[str, TypeAttribute | None] = {}
         self._resources = Resources(self, text)
         self._regions_left = 0
+        self._distinct: dict[int, Attribute] = {}
         self._first_uses: dict[str, Span[str]] = {}
         # Upstream defines location aliases after their uses.
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
@@ -229,7 +231,12 @@ class _Parser(xdsl_parser.Parser):
         return type
 
     def _parse_builtin_dense_attr(self) -> Any:
-        return parse_dense(self)
+        return parse_dense_strings(self) or parse_dense(self)
+
+    def _parse_optional_builtin_attr(self) -> Attribute | None:
+        if self.parse_optional_keyword("distinct"):
+            return parse_distinct(self, self._distinct)
+        return super()._parse_optional_builtin_attr()
 
     def _parse_builtin_dense_resource_attr(self) -> Any:
         return self._resources.parse_reference()
@@ -271,9 +278,19 @@ class _Parser(xdsl_parser.Parser):
                 self.parse_punctuation(">")
             parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
             return FusedLoc(ArrayAttr(parts), NoneAttr())
-        location = super()._parse_location()
-        if isinstance(location, FileLineColLoc) and self.parse_optional_keyword("to"):
+        start = self.pos
+        if (file := self.parse_optional_str_literal()) is not None:
+            if self.parse_optional_punctuation(":"):
+                return self._parse_position(file)
+            self._resume_from(start)
+        return super()._parse_location()
+
+    def _parse_position(self, file: str) -> FileLineColLoc:
+        """`8`, `8:2`, or a range, of which only the start is kept."""
+        line = self.parse_integer(False, False)
+        column = self.parse_integer(False, False) if self.parse_optional_punctuation(":") else 0
+        if self.parse_optional_keyword("to"):
             self.parse_optional_integer()
             self.parse_punctuation(":")
             self.parse_integer()
-        return location
+        return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))

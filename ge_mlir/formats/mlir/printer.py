@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from io import StringIO
 from pathlib import Path
+from typing import BinaryIO
 
 from xdsl import printer as xdsl_printer
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
@@ -15,14 +17,18 @@ from ge_mlir.dialects.ge.constant import place_of
 from ge_mlir.dialects.ge.dense import is_dense, literal
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.formats.mlir import side_file
+from ge_mlir.support.dependents import models_of
+from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import (
     MLIR_SIDE_SUFFIX,
     PathArg,
-    atomic_write,
     file_errors,
+    remove_file,
     side_file_of,
     write_text,
 )
+from ge_mlir.support.links import is_stream
+from ge_mlir.support.saving import ModelBytes, save_with_weights
 from ge_mlir.support.weights import Blob, UnavailableBlob
 
 PlaceWeight = Callable[[Blob], tuple[str, int] | None]
@@ -50,28 +56,28 @@ def save_mlir(
     """Write `module` to `path`, and its weights, if it has any, to `<path>.weights`."""
     blobs = list(weights_in(module))
     target = Path(path)
-    if not blobs or (target.exists() and not target.is_file()):
-        write_text(path, print_mlir(module, generic=generic, debuginfo=debuginfo))
+    text_of = partial(print_mlir, module, generic=generic, debuginfo=debuginfo)
+    if not blobs or is_stream(target):
+        write_text(path, text_of())
         return
-    side = side_file_of(target, MLIR_SIDE_SUFFIX)
-    with atomic_write(target) as text_file, atomic_write(side) as weights_file:
-        offsets, digest = side_file.write_weights(weights_file, blobs)
-        attributes = module.attributes
-        module.attributes = attributes | {
-            side_file.VERSION_ATTR: INT.encode(side_file.FORMAT_VERSION),
-            side_file.DIGEST_ATTR: StringAttr(digest),
-        }
-        try:
-            text = print_mlir(
-                module,
-                generic=generic,
-                debuginfo=debuginfo,
-                place_weight=lambda blob: (side.name, offsets[blob]),
-            )
-        finally:
-            module.attributes = attributes
-        text_file.write(text.encode())
-        text_file.flush()  # a full disk must show before the weights take their place
+
+    def write_weights(file: BinaryIO) -> ModelBytes:
+        offsets, digest = side_file.write_weights(file, blobs)
+
+        def text_naming(side: str) -> bytes:
+            attributes = module.attributes
+            module.attributes = attributes | {
+                side_file.VERSION_ATTR: INT.encode(side_file.FORMAT_VERSION),
+                side_file.DIGEST_ATTR: StringAttr(digest),
+            }
+            try:
+                return text_of(place_weight=lambda blob: (side, offsets[blob])).encode()
+            finally:
+                module.attributes = attributes
+
+        return text_naming
+
+    save_with_weights(target, side_file_of(target, MLIR_SIDE_SUFFIX), write_weights)
 
 
 class DumpWriter:
@@ -80,11 +86,7 @@ class DumpWriter:
     def __init__(self, weights_path: Path) -> None:
         self._path = weights_path
         self._offsets: dict[Blob, int] = {}
-        with file_errors(weights_path, "write the file"):
-            weights_path.unlink(missing_ok=True)  # a module loaded from it keeps its own handle
-
-    def write(self, module: ModuleOp, path: Path) -> None:
-        write_text(path, print_mlir(module, place_weight=self.place))
+        remove_dumped_weights(weights_path)
 
     def place(self, blob: Blob) -> tuple[str, int] | None:
         if isinstance(blob, UnavailableBlob):
@@ -94,6 +96,15 @@ class DumpWriter:
                 self._offsets[blob] = file.tell()
                 file.writelines(blob.chunks())
         return self._path.name, self._offsets[blob]
+
+
+def remove_dumped_weights(path: Path) -> None:
+    """The files of the dump that name them must have gone already."""
+    for model in filter(None, models_of(path)):
+        message = f"a dump would replace this file, which holds the weights of '{model}'"
+        raise GeError(message, Location.of_file(path))
+    with file_errors(path, "write the file"):
+        remove_file(path)
 
 
 def weights_in(root: Operation) -> Iterator[Blob]:

@@ -15,9 +15,10 @@ from typing import Any, BinaryIO
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.dialects.ge.fields import INT, STRING
+from ge_mlir.support.dependents import note_model
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.file_kinds import refuse_lfs_pointer
-from ge_mlir.support.files import path_inside
+from ge_mlir.support.links import weights_path
 from ge_mlir.support.shapes import round_up
 from ge_mlir.support.weights import Blob, WeightFile
 
@@ -61,17 +62,18 @@ def write_weights(file: BinaryIO, blobs: Iterable[Blob]) -> tuple[dict[Blob, int
 class WeightFinder:
     """Opens the files that one module's `#ge.weight` attributes name."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+    def __init__(self, model: Path | None) -> None:
+        self._model = model
         self._files: dict[str, WeightFile] = {}
 
     def find(self, name: str, offset: int, size: int) -> Blob:
         if name not in self._files:
-            path = Path(name) if self._folder is None else path_inside(self._folder, name)
+            path = Path(name) if self._model is None else weights_path(self._model, name)
             try:
-                self._files[name] = WeightFile(path)
+                self._files[name] = WeightFile(path, len(self._files))
             except GeError as error:
                 raise GeError(f"'{name}': {error.message}") from None
+            note_model(self._model, path)
             refuse_lfs_pointer(self._files[name].head(), f"weights in '{name}'")
             self._files[name].checksums = _checksums(self._files[name])
         return self._files[name].blob(offset, size)

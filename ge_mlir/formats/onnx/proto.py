@@ -14,13 +14,14 @@ from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ge_mlir.support.errors import GeError
+from ge_mlir.support.errors import GeError, require
 
-__all__ = ["TOO_DEEP", "from_text", "nested_nodes", "pb", "subgraphs", "to_text"]
+__all__ = ["TOO_DEEP", "check_opset", "from_text", "nested_nodes", "pb", "subgraphs", "to_text"]
 
 M = TypeVar("M")
 
 TOO_DEEP = "its graphs are nested too deeply: protobuf reads about 30 levels"
+_FIRST_OPSET, _LAST_OPSET = 7, 29
 
 
 def _load() -> ModuleType:
@@ -37,6 +38,12 @@ if TYPE_CHECKING:
     import onnx as pb
 else:
     pb = _load()
+
+
+def check_opset(opset: int) -> None:
+    """In an earlier or a later one, an op of the same name may compute something else."""
+    expected = f"an opset version from {_FIRST_OPSET} to {_LAST_OPSET}"
+    require(_FIRST_OPSET <= opset <= _LAST_OPSET, expected, opset)
 
 
 def to_text(message: Any) -> str:

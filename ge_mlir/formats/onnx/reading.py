@@ -9,10 +9,12 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 from xdsl.dialects.builtin import ModuleOp
 
+from ge_mlir.formats.onnx.functions import opsets_of
 from ge_mlir.formats.onnx.importer import import_model
-from ge_mlir.formats.onnx.proto import TOO_DEEP, nested_nodes, pb
+from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, pb
 from ge_mlir.formats.onnx.tensors import TensorReader
 from ge_mlir.formats.onnx.wire import without_weights
+from ge_mlir.support.dependents import Stamp
 from ge_mlir.support.errors import GeError, Location, require
 from ge_mlir.support.file_kinds import check_binary_head
 from ge_mlir.support.files import PathArg, file_errors, read_text
@@ -24,8 +26,19 @@ _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|(\w+)')
 
 def read_onnx(path: PathArg, *, concat_d: bool = False) -> ModuleOp:
     """A `.onnx` or `.onnxtxt` file. Large weights stay where they are until they are needed."""
+    stamp = Stamp.of(Path(path))
     model, file = _read_proto(path)
-    return import_model(model, str(path), TensorReader(Path(path).parent, file), concat_d)
+    tensors = TensorReader(Path(path), file)
+    module = _import(model, str(path), tensors, concat_d)
+    if tensors.has_side_files and Path(path).is_file() and Stamp.of(Path(path)) != stamp:
+        raise GeError("the model was replaced while it was read, so its weights may be another's")
+    return module
+
+
+def _import(model: pb.ModelProto, name: str, tensors: TensorReader, concat_d: bool) -> ModuleOp:
+    if (opset := opsets_of(model).get("")) is not None:
+        check_opset(opset)
+    return import_model(model, name, tensors, concat_d)
 
 
 def node_types(path: PathArg) -> list[str]:
@@ -61,7 +74,7 @@ def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
     model = getattr(source, "model_proto", source)
     expected = "a path, a ModelProto or an ONNXProgram"
     require(isinstance(model, pb.ModelProto), expected, type(source).__name__)
-    return import_model(model, "<ModelProto>", TensorReader(None), concat_d)
+    return _import(model, "<ModelProto>", TensorReader(None), concat_d)
 
 
 def _repair_names(message: Any) -> None:

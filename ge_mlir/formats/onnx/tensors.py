@@ -11,12 +11,13 @@ from xdsl.ir import Attribute
 from ge_mlir.dialects.ge.opaque import OpaqueType
 from ge_mlir.formats.onnx.proto import from_text, pb, to_text
 from ge_mlir.formats.onnx.wire import OWN_FILE
+from ge_mlir.support.dependents import note_model
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.file_kinds import refuse_lfs_pointer
-from ge_mlir.support.files import path_inside
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import Spec
+from ge_mlir.support.links import weights_path
+from ge_mlir.support.shapes import Spec, ceil_div
 from ge_mlir.support.symbolic import Dim, named_size, unknown_size
 from ge_mlir.support.weights import Blob, ComputedBlob, WeightFile
 
@@ -37,6 +38,17 @@ DTYPES = {
 }
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 
+_BITS = {
+    **{code: 8 * dtype.size for code, dtype in DTYPES.items()},
+    **dict.fromkeys((25, 26), 2),  # 2-bit integers
+    **dict.fromkeys((21, 22, 23), 4),  # 4-bit integers and floats
+    **dict.fromkeys((27, 28), 6),  # 6-bit floats
+    **dict.fromkeys((17, 18, 19, 20, 24), 8),  # 8-bit floats
+    14: 64,  # complex numbers
+    15: 128,
+}
+"""Of one element in raw data, where those of less than a byte are packed."""
+
 _FIELDS = {
     DType.F32: "float_data",
     DType.F64: "double_data",
@@ -49,8 +61,8 @@ _FIELDS = {
 class TensorReader:
     """Finds the bytes of one model's tensors, and reads none that lie in a file."""
 
-    def __init__(self, folder: Path | None, own_file: WeightFile | None = None) -> None:
-        self._folder = folder
+    def __init__(self, model: Path | None, own_file: WeightFile | None = None) -> None:
+        self._model = model
         self._files = {} if own_file is None else {OWN_FILE: own_file}
 
     @property
@@ -81,15 +93,19 @@ class TensorReader:
             return ComputedBlob.holding(np.frombuffer(data, np.uint8)) if data else None
         entries = {entry.key: entry.value for entry in tensor.external_data}
         file = self._open(entries.get("location", ""), tensor.name)
-        dtype = DTYPES.get(tensor.data_type)
         try:
-            offset = int(entries.get("offset", 0))
-            whole = file.size - offset if dtype is None else prod(tensor.dims) * dtype.size
-            return file.blob(offset, int(entries.get("length", whole)))
+            offset, length = (int(entries.get(key, 0)) for key in ("offset", "length"))
         except ValueError:
             raise GeError(
                 f"expected a numeric offset and length for '{tensor.name}', found {entries}"
             ) from None
+        # The length is optional, and other tensors may follow in the file.
+        if tensor.data_type not in _BITS:
+            require(length, f"a length for '{tensor.name}', as its type has no size", "none")
+            return file.blob(offset, length)
+        size = ceil_div(prod(tensor.dims) * _BITS[tensor.data_type], 8)
+        require(length in (0, size), f"{size} bytes for '{tensor.name}'", length)
+        return file.blob(offset, size)
 
     def embed(self, tensor: pb.TensorProto) -> None:
         """Bring external data into the message."""
@@ -100,15 +116,16 @@ class TensorReader:
     def _open(self, name: str, tensor: str) -> WeightFile:
         if name not in self._files:
             require(name, f"a location for the external data of '{tensor}'", "none")
-            if self._folder is None:
+            if self._model is None:
                 raise GeError(
                     f"the weights of '{tensor}' are in the file '{name}', and a ModelProto "
                     "has no folder; load the model by its path"
                 )
-            path = path_inside(self._folder, name)
+            path = weights_path(self._model, name)
             if not path.is_file():
                 raise GeError(f"the weights file '{name}' is missing: expected it at '{path}'")
-            self._files[name] = WeightFile(path)
+            self._files[name] = WeightFile(path, len(self._files))
+            note_model(self._model, path)
             refuse_lfs_pointer(self._files[name].head(), f"weights in '{name}'")
         return self._files[name]
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.formats.onnx import metadata, wire
-from ge_mlir.formats.onnx.exporter import Exported, export_model
-from ge_mlir.formats.onnx.proto import TOO_DEEP, pb, subgraphs
+from ge_mlir.formats.onnx.checking import checked_export
+from ge_mlir.formats.onnx.exporter import Exported
+from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.value_names import restore_value_names
-from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import ONNX_SIDE_SUFFIX, PathArg, atomic_write, side_file_of, write_text
+from ge_mlir.support.saving import ModelBytes, save_with_weights
 from ge_mlir.support.shapes import round_up
 from ge_mlir.support.weights import Blob
 
@@ -26,7 +29,10 @@ _ALIGNMENT = 64
 
 def to_onnx(module: ModuleOp) -> pb.ModelProto:
     """The model with all its weights in memory."""
-    exported = _export(module)
+    return _whole(_export(module, is_final=False))
+
+
+def _whole(exported: Exported) -> pb.ModelProto:
     for header, blob in exported.initializers:
         _embed(exported.model, header, blob)
     return exported.model
@@ -35,27 +41,21 @@ def to_onnx(module: ModuleOp) -> pb.ModelProto:
 def write_onnx(module: ModuleOp, path: PathArg) -> None:
     """Weights are streamed: into `<path>.data` if they came from such a file or are too many."""
     target = Path(path)
+    exported = _export(module, is_final=True)
     if target.suffix.lower() == ".onnxtxt":
-        return write_text(path, _text(to_onnx(module)))
-    exported = _export(module)
+        return write_text(path, _text(_whole(exported)))
     sizes = [blob.size for _, blob in exported.initializers if blob is not None]
     was_external = metadata.EXTERNAL_DATA in module.attributes
     has_large = max(sizes, default=0) >= _MIN_EXTERNAL_BYTES
     if (was_external and has_large) or sum(sizes) > MAX_EMBEDDED_BYTES:
-        _write_with_side_file(exported, target)
+        side = side_file_of(target, ONNX_SIDE_SUFFIX)
+        save_with_weights(target, side, partial(_write_weights, exported))
     else:
         _write_embedded(exported, target)
 
 
-def _export(module: ModuleOp) -> Exported:
-    try:
-        exported = export_model(module)
-        if any(any(subgraphs(node)) for node in exported.model.graph.node):
-            pb.ModelProto.FromString(exported.model.SerializeToString())  # or nobody could read it
-    except DecodeError:
-        raise GeError(TOO_DEEP) from None
-    for warning in exported.warnings:
-        reporting.reporter().report(warning)
+def _export(module: ModuleOp, *, is_final: bool) -> Exported:
+    exported = checked_export(module, is_final=is_final)
     weights = {header.name for header, _ in exported.initializers}
     restore_value_names(module, exported.model.graph, weights)
     return exported
@@ -68,24 +68,29 @@ def _embed(model: pb.ModelProto, header: pb.TensorProto, blob: Blob | None) -> N
         tensor.raw_data = blob.read().tobytes()
 
 
-def _write_with_side_file(exported: Exported, target: Path) -> None:
-    model, side = exported.model, side_file_of(target, ONNX_SIDE_SUFFIX)
-    with atomic_write(target) as model_file, atomic_write(side) as weights_file:
-        end = 0
-        for header, blob in exported.initializers:
-            if blob is None or blob.size < _MIN_EXTERNAL_BYTES:
-                _embed(model, header, blob)
-                continue
-            offset = round_up(end, _ALIGNMENT)
-            weights_file.write(bytes(offset - end))
-            weights_file.writelines(blob.chunks())
-            end = offset + blob.size
-            header.data_location = pb.TensorProto.EXTERNAL
-            for key, value in (("location", side.name), ("offset", offset), ("length", blob.size)):
-                header.external_data.add(key=key, value=str(value))
-            model.graph.initializer.append(header)
-        model_file.write(model.SerializeToString(deterministic=True))
-        model_file.flush()  # a full disk must show before the weights take their place
+def _write_weights(exported: Exported, file: BinaryIO) -> ModelBytes:
+    model, locations, end = exported.model, [], 0
+    for header, blob in exported.initializers:
+        if blob is None or blob.size < _MIN_EXTERNAL_BYTES:
+            _embed(model, header, blob)
+            continue
+        offset = round_up(end, _ALIGNMENT)
+        file.write(bytes(offset - end))
+        file.writelines(blob.chunks())
+        end = offset + blob.size
+        _embed(model, header, None)
+        tensor = model.graph.initializer[-1]
+        tensor.data_location = pb.TensorProto.EXTERNAL
+        locations.append(tensor.external_data.add(key="location"))
+        tensor.external_data.add(key="offset", value=str(offset))
+        tensor.external_data.add(key="length", value=str(blob.size))
+
+    def model_naming(side: str) -> bytes:
+        for location in locations:
+            location.value = side
+        return model.SerializeToString(deterministic=True)
+
+    return model_naming
 
 
 def _write_embedded(exported: Exported, target: Path) -> None:

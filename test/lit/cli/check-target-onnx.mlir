@@ -33,11 +33,11 @@ module attributes {onnx.opset = 8} {
 
 // -----
 
-// CHECK-NEXT: onnx: 1 op would have a type that ONNX does not allow
+// CHECK-NEXT: onnx: 1 op would fail
 func.func @main(%x: tensor<4xui64>) -> tensor<4xui64> {
   // ONNX has neither op on ui64, but a Neg can be computed in i64.
   %a = ge.Neg(%x) : (tensor<4xui64>) -> tensor<4xui64>
-  // expected-warning @+1 {{is written as a Pow node on ui64, which opset 21 does not allow}}
+  // expected-error @+1 {{is written as a Pow node on ui64, which opset 21 does not allow}}
   %b = ge.Pow(%a, %x) : (tensor<4xui64>, tensor<4xui64>) -> tensor<4xui64>
   func.return %b : tensor<4xui64>
 }

@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 import ge_mlir
 from ge_mlir import CompilationContext, CompilationStage, CompilationStatus, GeError
 from ge_mlir.dialects import ge
+from ge_mlir.driver.fingerprint import source_digest
 from ge_mlir.driver.workers import WorkerDiedError, WorkerPool
 
 CNN = Path(__file__).parents[2] / "lit/driver/Inputs/cnn.mlir"
@@ -258,3 +259,43 @@ def test_an_op_that_a_pass_builds_and_discards_keeps_nothing_alive():
         }""")
     result = ge_mlir.compile(module, passes=[Careless()], stage="fusion")
     assert [group.title for group in result.groups] == ["Neg"]
+
+
+@pytest.mark.parametrize(
+    "name", ["fusion_group_0/lowered_function.mlir", "program.mlir", "passes/00_input.mlir"]
+)
+def test_a_new_dump_keeps_what_was_edited(name, tmp_path):
+    net = Net()
+    module = ge_mlir.load(net.model(net.op("Add", net.input([200]), net.random([200]))))
+    ge_mlir.compile(module, dump_dir=tmp_path)
+    text = (path := tmp_path / name).read_text()
+    for folder in ("edited", "edited1"):
+        ge_mlir.compile(module, dump_dir=tmp_path)
+        assert not (tmp_path / folder).exists()
+        path.write_text(f"{text}// {folder}\n")
+        with pytest.warns(UserWarning, match=f"was edited, and is now '.*/{folder}/{name}'"):
+            ge_mlir.compile(module, dump_dir=tmp_path)
+    for folder in ("edited", "edited1"):
+        assert (tmp_path / folder / name).read_text() == f"{text}// {folder}\n"
+        ge_mlir.load(tmp_path / folder / name)  # it has its weights
+    assert path.read_text() == text
+
+
+def test_a_kernel_that_was_given_to_one_dump_is_kept_by_the_next(adder, tmp_path):
+    module = adder("arith.addf", "arith.subf").module
+    with pytest.warns(UserWarning, match="was edited"):
+        ge_mlir.compile(module, dump_dir=tmp_path)
+    assert "arith.subf" in (tmp_path / "edited/fusion_group_0/lowered_function.mlir").read_text()
+
+
+def test_the_key_of_the_cache_covers_every_file_and_its_name(tmp_path):
+    digests = []
+    for name in ("runtime/abi.py", "formats/mlir/parser.py", "backends/table.json"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        for text in ("", "1"):
+            (tmp_path / name).write_text(text)
+            digests.append(source_digest.__wrapped__(tmp_path))
+    assert len(set(digests)) == 6
+    (tmp_path / "runtime/__pycache__").mkdir()
+    (tmp_path / "runtime/__pycache__/abi.pyc").write_text("1")
+    assert source_digest.__wrapped__(tmp_path) == digests[-1]

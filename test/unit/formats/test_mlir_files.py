@@ -72,3 +72,16 @@ def test_damage_is_found_in_a_weight_that_is_read_in_pieces(tmp_path):
     with pytest.raises(GeError, match="the 12582912 bytes at offset 64 are not those that were"):
         ge_mlir.save(ge_mlir.load(tmp_path / "m.mlir"), tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("attribute", "message"),
+    [
+        ("[distinct[0]<1>, distinct[0]<2>]", r"expected distinct\[0\] to hold 1 : i64 as before"),
+        ('dense<["a"]> : tensor<2x!x.s>', r"expected strings of shape \[2\]"),
+        ('dense<["a", "b"]> : tensor<1x2x!x.s>', r"expected strings of shape \[1, 2\]"),
+    ],
+)
+def test_bad_attributes_of_upstream(attribute, message):
+    with pytest.raises(GeError, match=message):
+        ge_mlir.parse(f"module attributes {{x.a = {attribute}}} {{}}")

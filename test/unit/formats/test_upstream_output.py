@@ -20,6 +20,25 @@ def upstream(text, *flags):
     return subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
 
 
+@needs_upstream
+@pytest.mark.parametrize(
+    "attribute",
+    [
+        "[distinct[3]<4 : i32>, distinct[5]<>, distinct[3]<4 : i32>, distinct[7]<[distinct[5]<>]>]",
+        'dense<[["a>b", "猫"], ["", "\\22"]]> : tensor<2x2x!x.str>',
+        'dense<"all"> : tensor<3x!x.str<8>>',
+        "dense<> : tensor<0x!x.str>",
+        'loc("net.py":8)',
+        'loc(callsite("net.py":8 at "f"("net.py":9)))',
+    ],
+)
+@pytest.mark.parametrize("flags", [[], ["--mlir-print-local-scope"]])
+def test_attributes_that_xdsl_lacks_come_back_the_same(attribute, flags):
+    text = f"module attributes {{x.a = {attribute}}} {{}}"
+    for given in (text, upstream(text, *flags)):
+        assert upstream(ge_mlir.to_mlir(ge_mlir.parse(given))) == upstream(text)
+
+
 def returning(values, section=""):
     """A function, two modules deep, of one constant for each literal and type."""
     types = ", ".join(type for _, type in values)

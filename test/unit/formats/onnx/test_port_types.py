@@ -128,10 +128,12 @@ def test_a_later_opset_is_chosen_if_nothing_else_serves():
         ('%y = ge.Opaque(%x) {type = "Det", domain = ""} : (X) -> Y', "i32", 21, "Det"),
     ],
 )
-def test_otherwise_the_export_warns(body, type, opset, node):
+def test_otherwise_the_export_is_refused(body, type, opset, node):
     module = module_of(body, f"2x{type}", f"2x{type}", opset)
-    with pytest.warns(UserWarning, match=f"a {node} node on {type}, which opset {opset or 21} "):
-        assert [n.op_type for n in ge_mlir.to_onnx(module).graph.node] == [node]
+    with pytest.raises(
+        ge_mlir.GeError, match=f"a {node} node on {type}, which opset {opset or 21} "
+    ):
+        ge_mlir.to_onnx(module)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +169,7 @@ def test_an_input_that_is_returned_is_checked_too():
     module = ge_mlir.parse("""module attributes {onnx.opset = 12} {
       func.func @main(%x: tensor<2xbf16>) -> tensor<2xbf16> { func.return %x : tensor<2xbf16> }
     }""")
-    with pytest.warns(UserWarning, match="Identity node on bf16"):
+    with pytest.raises(ge_mlir.GeError, match="Identity node on bf16"):
         ge_mlir.to_onnx(module)
 
 

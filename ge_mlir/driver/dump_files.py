@@ -1,0 +1,73 @@
+"""Writing the text files of a dump, and clearing them without losing what a person has edited."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from shutil import copyfile
+from zlib import crc32
+
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import Location
+from ge_mlir.support.files import file_errors, make_folder, write_text
+
+_CHECKSUMS = ".checksums"
+_WEIGHTS = {"group.mlir": "group.weights", "program.mlir": "program.weights"}
+
+
+class DumpFiles:
+    """A dump lists the checksum of each file as it was written. Any other is somebody's work."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._list = folder / _CHECKSUMS
+        self._keep: Path | None = None
+        self._sums: dict[str, str] = {}
+        make_folder(folder)
+        with suppress(OSError):
+            lines = self._list.read_text("utf-8", "replace").splitlines()
+            self._sums = {name: total for total, _, name in (n.partition(" ") for n in lines)}
+
+    def clear(self, paths: Iterable[Path]) -> None:
+        """Remove these files, but move those that were edited to a folder of their own."""
+        for path in sorted(filter(Path.is_file, paths)):
+            with file_errors(path, "clear the file"):
+                if self._sums.pop(self._name(path), None) == _checksum(path.read_bytes()):
+                    path.unlink()
+                else:
+                    self._set_aside(path)
+        self.tidy()
+
+    def write(self, path: Path, text: str) -> None:
+        self._sums[self._name(path)] = total = _checksum(text.encode())
+        with file_errors(self._list, "write the file"), self._list.open("ab") as file:
+            file.write(f"{total} {self._name(path)}\n".encode())
+        write_text(path, text)
+
+    def tidy(self) -> None:
+        """Sort the list, so that a dump does not depend on the order in which kernels finish."""
+        lines = (f"{total} {name}\n" for name, total in sorted(self._sums.items()))
+        write_text(self._list, "".join(lines))
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+    def _set_aside(self, path: Path) -> None:
+        if self._keep is None:
+            names = (self.folder / f"edited{number or ''}" for number in count())
+            self._keep = next(name for name in names if not os.path.lexists(name))
+        make_folder((kept := self._keep / self._name(path)).parent)
+        is_pass = self._name(path).startswith("passes/")
+        if name := "weights.bin" if is_pass else _WEIGHTS.get(path.name):
+            with suppress(FileNotFoundError):
+                if not kept.with_name(name).exists():
+                    copyfile(path.with_name(name), kept.with_name(name))
+        path.rename(kept)
+        reporting.warn(f"this file was edited, and is now '{kept}'", Location.of_file(path))
+
+
+def _checksum(data: bytes) -> str:
+    return f"{crc32(data):08x}"
