@@ -14,6 +14,8 @@ from ge_mlir.support.files import PathArg, read_text
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|(?://|#).*|(?s:/\*.*?\*/)')
 _OLD_LINE = re.compile(r'[^][{}":]+:[^][{}"]+')
+_KEYS = (("Switch",), ("GraphFusion", "UBFusion"))
+"""At each depth of a switch file. The first leads to the switches of Python passes."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,13 @@ def _read_file(path: PathArg) -> dict[str, str]:
     except json.JSONDecodeError as error:
         place = Location(os.fspath(path), error.lineno, error.colno)
         raise GeError(f"cannot read the JSON: {error.msg.lower()}", place) from None
-    for key in ("Switch", "GraphFusion"):
-        table = table.get(key, {}) if isinstance(table, dict) else None
+    for keys in _KEYS:
+        for key in table if isinstance(table, dict) else ():
+            if key not in keys:
+                expected = " or ".join(f"'{each}'" for each in keys)
+                message = f"expected the key {expected}, found '{key}'{suggestion(key, keys)}"
+                raise GeError(message, Location.of_file(path))
+        table = table.get(keys[0], {}) if isinstance(table, dict) else None
     if not isinstance(table, dict) or not all(isinstance(each, str) for each in table.values()):
         expected = '{"Switch": {"GraphFusion": {"<pass>": "on" or "off"}}}'
         raise GeError(f"expected JSON of the form {expected}", Location.of_file(path))

@@ -235,7 +235,14 @@ def test_switches():
     Path("old.cfg").write_text("A:off\n")
     with pytest.warns(UserWarning, match="no effect on Python passes"):
         assert Switches.read("old.cfg").allow("A")
-    for text, words in [('{"Switch": }', "bad.json:1:12"), ('{"Switch": []}', "of the form")]:
+    Path("ub.json").write_text('{"Switch": {"UBFusion": {"A": "off"}}}')
+    assert Switches.read("ub.json").allow("A")
+    for text, words in [
+        ('{"Switch": }', "bad.json:1:12"),
+        ('{"Switch": []}', "of the form"),
+        ('{"switch": {}}', "expected the key 'Switch', found 'switch'"),
+        ('{"Switch": {"GraphFuson": {}}}', "found 'GraphFuson'; did you mean 'GraphFusion'"),
+    ]:
         Path("bad.json").write_text(text)
         with pytest.raises(GeError, match=words):
             Switches.read("bad.json")
