@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import Operation, Region
+from xdsl.ir import Block, Operation, Region
 from xdsl.traits import SymbolTable
 
 from ge_mlir.dialects.ge.location import error_at, location_of
@@ -11,11 +13,38 @@ from ge_mlir.support.errors import GeError
 from ge_mlir.support.inlined_size import InlinedSizes
 from ge_mlir.support.post_order import post_order
 
+_tables: WeakKeyDictionary[Block, WeakValueDictionary[str, FuncOp]] = WeakKeyDictionary()
+"""The functions of each module by name, as last seen. xDSL searches the module for every call."""
+
+
+def function_called(op: CallOp) -> FuncOp | None:
+    """The function that the call names, with or without a body."""
+    table = op.parent_op()
+    while table is not None and not table.has_trait(SymbolTable, value_if_unregistered=False):
+        table = table.parent_op()
+    if table is None:
+        return None
+    block, name = table.regions[0].block, op.callee.root_reference.data
+    found = _tables[block].get(name) if block in _tables else None
+    if found is None or found.parent is not block or found.sym_name.data != name:
+        functions = (each for each in reversed(block.ops) if isinstance(each, FuncOp))
+        _tables[block] = WeakValueDictionary({each.sym_name.data: each for each in functions})
+        found = _tables[block].get(name)
+    return found
+
+
+def is_sound_call(op: Operation) -> bool:
+    """Whether `op` is a call of a function that has just its types."""
+    if not isinstance(op, CallOp) or (callee := function_called(op)) is None:
+        return False
+    type = callee.function_type
+    return (type.inputs.data, type.outputs.data) == (op.operand_types, op.result_types)
+
 
 def callee_of(op: Operation) -> FuncOp | None:
     """The function that `op` calls, if it is a call and the function has a body of one block."""
-    callee = SymbolTable.lookup_symbol(op, op.callee) if isinstance(op, CallOp) else None
-    return callee if isinstance(callee, FuncOp) and len(callee.body.blocks) == 1 else None
+    callee = function_called(op) if isinstance(op, CallOp) else None
+    return callee if callee is not None and len(callee.body.blocks) == 1 else None
 
 
 def require_callee(op: CallOp) -> FuncOp:
@@ -27,8 +56,7 @@ def require_callee(op: CallOp) -> FuncOp:
 def callees(root: Operation) -> list[FuncOp]:
     """The functions that ops under `root` call directly."""
     calls = (op for op in root.walk() if isinstance(op, CallOp))
-    found = dict.fromkeys(SymbolTable.lookup_symbol(op, op.callee) for op in calls)
-    return [function for function in found if isinstance(function, FuncOp)]
+    return [each for each in dict.fromkeys(map(function_called, calls)) if each is not None]
 
 
 def check_expansion(root: Operation) -> None:
