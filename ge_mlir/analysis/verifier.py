@@ -10,6 +10,7 @@ from xdsl.irdl.dominance import DominanceInfo
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import DiagnosticException
 
+from ge_mlir.analysis.calls import is_sound_call
 from ge_mlir.dialects.ge import GeOp
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.support.errors import GeError
@@ -81,7 +82,7 @@ def _own_fault(op: Operation) -> str | None:
     try:
         if isinstance(op, GeOp):
             op.check()
-        else:
+        elif not is_sound_call(op):  # xDSL would search the whole module for each callee
             op.verify_()
     except GeError as error:
         return error.message

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
+from ge_mlir.analysis.calls import callees
 from ge_mlir.analysis.groups import is_anchor, is_static
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.analysis.verifier import verify
@@ -39,6 +40,7 @@ from ge_mlir.support.lazy import Array
 from ge_mlir.transforms.editing import clone_module, erase
 from ge_mlir.transforms.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.infer_shapes import set_input_shapes
+from ge_mlir.transforms.inline import inline_into
 from ge_mlir.transforms.optimize import Optimize
 from ge_mlir.transforms.prepare import PrepareForKernels
 
@@ -134,7 +136,7 @@ class _Compilation:
             kinds = {(op.name, *op.operand_types) for op in module.walk() if is_anchor(op)}
             self.scheduler.expect(len(kinds))
         with self.timing.measure("passes"):
-            self.optimize(is_fixed)
+            self.optimize(function, is_fixed)
         function = signature.entry_function(module, entry)
         if is_fixed:
             self.compile_groups(function)
@@ -147,14 +149,24 @@ class _Compilation:
     def run_passes(self, *passes: ModulePass) -> None:
         run_pipeline(self.module, passes, self.pass_dumps)
 
-    def optimize(self, is_fixed: bool) -> None:
+    def optimize(self, function: FuncOp, is_fixed: bool) -> None:
         for dumps in self.pass_dumps:
             dumps.dump(self.module, "input")
         if any(isinstance(op, ge.FusionGroup) for op in self.module.walk()):
             return  # a dump of a later stage: its groups are kept as they are
         given = self.context.passes
+        if all(type(pass_) is Optimize for pass_ in given or ()):  # a user's pass sees every call
+            self.absorb_callees(function)
         self.run_passes(*([Optimize(goal="compile")] if given is None else given))
         self.run_passes(PrepareForKernels() if is_fixed else FlattenControlFlow())
+
+    def absorb_callees(self, function: FuncOp) -> None:
+        """Or the passes would inline into each callee too, which is quadratic in a chain."""
+        if callees(function):
+            inline_into(function)
+            for other in signature.functions(self.module):
+                if other is not function and not is_kernel(other):
+                    erase(other)
 
     def defer(self, function: FuncOp) -> None:
         """With dynamic shapes, the program is the graph, which is compiled when it is called."""

@@ -57,13 +57,25 @@ def inline_calls(module: ModuleOp) -> bool:
     return any(changes)
 
 
-def _refuse_recursion(module: ModuleOp, called: Sequence[FuncOp]) -> None:
+def inline_into(function: FuncOp) -> None:
+    """From the outside in. The callees stay as they are, so a chain of them takes linear time."""
+    _refuse_recursion(function, callees_first(function))
+    check_expansion(function)
+    pending = list(function.walk())
+    while pending:
+        if isinstance(op := pending.pop(), CallOp):
+            ops, results = copied_body(require_callee(op).body.block, op.operands)
+            replace(PatternRewriter(op), op, ops, results)
+            pending += (inner for each in ops for inner in each.walk())
+
+
+def _refuse_recursion(root: ModuleOp | FuncOp, called: Sequence[FuncOp]) -> None:
     """`called` is in the order of `callees_first`."""
     recurses: dict[FuncOp, bool] = {}
     for function in called:
         # A callee that has not come yet closes a cycle.
         recurses[function] = any(recurses.get(callee, True) for callee in callees(function))
-    for op in module.walk():
+    for op in root.walk():
         if isinstance(op, CallOp) and recurses[require_callee(op)]:
             raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
 
