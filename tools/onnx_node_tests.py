@@ -34,7 +34,12 @@ def cases():
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return collect_testcases()
+        found = collect_testcases()
+    # A case has the opset of its op's last change. Not and a few others predate all that we read.
+    for opset in (opset for case in found for opset in case.model.opset_import):
+        if not opset.domain:
+            opset.version = max(opset.version, 7)
+    return found
 
 
 def _arrays(values):
