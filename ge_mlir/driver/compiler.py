@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
+from ge_mlir.analysis.calls import callees
 from ge_mlir.analysis.groups import is_anchor, is_static
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.analysis.verifier import verify
@@ -33,12 +34,13 @@ from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
 from ge_mlir.support.collector import rare_collections
-from ge_mlir.support.errors import suggestion
+from ge_mlir.support.errors import memory_errors, suggestion
 from ge_mlir.support.files import read_text
 from ge_mlir.support.lazy import Array
 from ge_mlir.transforms.editing import clone_module, erase
 from ge_mlir.transforms.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.infer_shapes import set_input_shapes
+from ge_mlir.transforms.inline import inline_into
 from ge_mlir.transforms.optimize import Optimize
 from ge_mlir.transforms.prepare import PrepareForKernels
 
@@ -64,7 +66,7 @@ def compile(
 def _compile(
     module: ModuleOp, context: CompilationContext, constants: Constants
 ) -> CompilationResult:
-    with rare_collections(), Scheduler(context) as scheduler:
+    with memory_errors(), rare_collections(), Scheduler(context) as scheduler:
         return _Compilation(clone_module(module), context, scheduler, constants).run()
 
 
@@ -86,9 +88,10 @@ class GraphRunner:
             context, passes=passes, dump_dir=None, kernels=None, executor=None, progress=None
         )
         self._constants = Constants()
+        self._functions = {each.sym_name.data: each for each in signature.functions(module)}
 
     def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
-        return run_function(signature.entry_function(self._module, function), arguments)
+        return run_function(self._functions[function], arguments)
 
     def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program:
         context = replace(self._context, input_shapes=shapes)
@@ -126,14 +129,14 @@ class _Compilation:
         if context.input_shapes:
             set_input_shapes(module, context.input_shapes, entry)
         if context.dump_dir is not None:
-            self.dumps = StageDumps(Path(context.dump_dir), (context.kernels or {}).values())
             self.pass_dumps = [DumpIR(Path(context.dump_dir))]
+            self.dumps = StageDumps(self.pass_dumps[0].files, (context.kernels or {}).values())
         is_fixed = all(map(is_static, function.args))
         if is_fixed and context.last_stage.includes(CompilationStage.LOWERING):
             kinds = {(op.name, *op.operand_types) for op in module.walk() if is_anchor(op)}
             self.scheduler.expect(len(kinds))
         with self.timing.measure("passes"):
-            self.optimize(is_fixed)
+            self.optimize(function, is_fixed)
         function = signature.entry_function(module, entry)
         if is_fixed:
             self.compile_groups(function)
@@ -146,14 +149,24 @@ class _Compilation:
     def run_passes(self, *passes: ModulePass) -> None:
         run_pipeline(self.module, passes, self.pass_dumps)
 
-    def optimize(self, is_fixed: bool) -> None:
+    def optimize(self, function: FuncOp, is_fixed: bool) -> None:
         for dumps in self.pass_dumps:
             dumps.dump(self.module, "input")
         if any(isinstance(op, ge.FusionGroup) for op in self.module.walk()):
             return  # a dump of a later stage: its groups are kept as they are
         given = self.context.passes
+        if all(type(pass_) is Optimize for pass_ in given or ()):  # a user's pass sees every call
+            self.absorb_callees(function)
         self.run_passes(*([Optimize(goal="compile")] if given is None else given))
         self.run_passes(PrepareForKernels() if is_fixed else FlattenControlFlow())
+
+    def absorb_callees(self, function: FuncOp) -> None:
+        """Or the passes would inline into each callee too, which is quadratic in a chain."""
+        if callees(function):
+            inline_into(function)
+            for other in signature.functions(self.module):
+                if other is not function and not is_kernel(other):
+                    erase(other)
 
     def defer(self, function: FuncOp) -> None:
         """With dynamic shapes, the program is the graph, which is compiled when it is called."""
