@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,10 +18,11 @@ from ge_mlir.runtime.cuda.driver import (
     DriverError,
     load_driver,
 )
+from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError
 
 _TEXT_BYTES = 4096
-_opening = threading.Lock()
+_opening = forks.Lock()
 
 
 class Gpu:

@@ -7,10 +7,10 @@ CUDA graph. A model that has neither is a single sequence.
 from __future__ import annotations
 
 import re
-import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from ge_mlir.runtime.abi import fault_message
@@ -20,6 +20,7 @@ from ge_mlir.runtime.cuda.stream import Command, CommandGraph, DeviceCopy, Kerne
 from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, view_of
+from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import extent, is_dense
@@ -40,7 +41,7 @@ class _Weight(DeviceMemory):
 
 _weights: WeakValueDictionary[int, _Weight] = WeakValueDictionary()
 """By the `id` of the constant, which the programs for one model's several shapes share."""
-_uploading = threading.Lock()
+_uploading = forks.Lock()
 
 
 def _upload_weights(gpu: Gpu, constants: Sequence[Array]) -> list[DeviceMemory]:
@@ -92,20 +93,21 @@ class GpuMachine:
         with gpu.current():
             self._weights = _upload_weights(gpu, executable.constants)
         self._idle: list[_GpuWorkspace] = []
-        self._lock = threading.Lock()
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
         """`threads` means nothing here. `times` gathers each step's nanoseconds."""
         with self._gpu.current():
-            with self._lock:
-                workspace = self._idle.pop() if self._idle else None
-            workspace = workspace or _GpuWorkspace(
-                self._gpu, self._executable, self._kernels, self._weights, self._evaluate
-            )
+            workspace = self._workspace()
             try:
                 return workspace.run(inputs, times)
             finally:
                 self._idle.append(workspace)
+
+    def _workspace(self) -> _GpuWorkspace:
+        with suppress(IndexError):
+            return self._idle.pop()
+        parts = self._executable, self._kernels, self._weights, self._evaluate
+        return _GpuWorkspace(self._gpu, *parts)
 
 
 class _GpuWorkspace:

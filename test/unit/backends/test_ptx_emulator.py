@@ -84,7 +84,8 @@ PLAIN = "%y = arith.negf %x : f32"
 @pytest.fixture
 def compile_kernel(tmp_path):
     def compile(body, old="", new="", target="ptx:emulate"):
-        assert old in (text := KERNEL.replace("BODY", body))
+        text = KERNEL.replace("BODY", body)
+        assert old in text
         (tmp_path / "k.mlir").write_text(text.replace(old, new))
         kernels = {0: tmp_path / "k.mlir"}
         return ge_mlir.compile(ge_mlir.parse(MODEL), target=target, kernels=kernels)
