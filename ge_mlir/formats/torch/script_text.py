@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -19,9 +19,7 @@ from ge_mlir.formats.torch.script_graph import (
     Parameter,
     WrappedNumber,
     distinctly_named,
-    graph_of,
 )
-from ge_mlir.support import reporting
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.shapes import Spec
@@ -110,6 +108,11 @@ def _spec(type: str) -> Spec | None:
 
 def _is_tensor(type: str) -> bool:
     return type == "Tensor" or type.partition("(")[0] in _TENSOR_TYPES
+
+
+def _may_be_cut(number: str) -> bool:
+    """Whether a float uses all the digits that torch prints, or has more before its point."""
+    return "e+" in number or len(re.sub(r"e.*|\D", "", number).lstrip("0")) >= 6
 
 
 @cache
@@ -233,8 +236,10 @@ class _Reader:
         if node.kind.startswith("^"):
             node.kind, node.detail = "prim::PythonOp", node.kind[1:]
         elif node.kind == "prim::CallFunction":
-            name = self._functions[str(node.inputs[0])]
-            node.detail = cache(partial(_functional, name, len(node.inputs) - 1, self._place))
+            raise self._error(
+                f"the text does not hold the function '{self._functions[str(node.inputs[0])]}'; "
+                "print the graph's inlined_graph, which holds the functions that it calls"
+            )
         elif node.kind == "prim::GetAttr" and types[0].startswith("__torch__"):
             node.kind = "prim::unchecked_cast"  # a submodule, of which as little is known
         elif node.kind == "prim::isinstance":
@@ -266,21 +271,8 @@ class _Reader:
             )
         digits = text[1:-1]
         number = float(digits) if spec.dtype.is_float else int(digits)
-        if spec.dtype.is_float and len(re.sub(r"e.*|\D", "", digits).lstrip("0")) >= 6:
-            reporting.warn(f"torch has printed the constant {digits} to 6 digits", self._place)
+        if spec.dtype.is_float and _may_be_cut(digits):
+            raise self._error(f"torch has printed only 6 digits of the constant {digits}; {_SAVE}")
         value = torch.full(spec.static_shape, number, dtype=TORCH_TYPES[spec.dtype])
         is_number = spec.rank == 0 and spec.dtype in (DType.I64, DType.F64)
         return WrappedNumber(value) if is_number else value
-
-
-def _functional(name: str, count: int, place: Location) -> Graph:
-    """The text gives only the name of a called function."""
-    advice = "print the graph's inlined_graph, which holds the functions that it calls"
-    try:
-        graph = graph_of(torch.jit.script(getattr(torch.nn.functional, name)).inlined_graph)
-    except (AttributeError, RuntimeError, TypeError):
-        raise GeError(f"the text does not hold the function '{name}'; {advice}", place) from None
-    if len(graph.inputs) != count:
-        raise GeError(f"the text does not hold the function '{name}'; {advice}", place)
-    reporting.warn(f"'{name}' is taken to be torch.nn.functional's; to be sure, {advice}", place)
-    return Graph([name, *graph.inputs], graph.nodes, graph.outputs)

@@ -410,15 +410,16 @@ class Weightless(nn.Module):
         return torch.cat([x, x * 0.25 + 3], 1).relu()
 
 
-@pytest.mark.filterwarnings("ignore:.*(is taken to be|print)")
+@pytest.mark.filterwarnings("ignore:.*print")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_printed_graphs(encoding, tmp_path):
     def read(graph, shapes=None):
         (path := tmp_path / "g.tsir").write_text(f"\n{graph}\n", encoding, newline="\r\n")
         return ge_mlir.load(path, shapes)
 
-    for graph in (script(loops).graph, script(loops).inlined_graph):
-        agree(read(graph, {"x": (2, 4)}), loops, X, 3)
+    agree(read(script(loops).inlined_graph, {"x": (2, 4)}), loops, X, 3)
+    with pytest.raises(ge_mlir.GeError, match=r"not hold the function 'softmax'; .*inlined_graph"):
+        read(script(loops).graph, {"x": (2, 4)})
     agree(read(trace(Weightless(), X).graph), Weightless(), X)
     agree(read(trace(nn.Sequential(Weightless()), X).inlined_graph), Weightless(), X)
 
@@ -430,10 +431,11 @@ def test_a_printed_graph_with_weights(tmp_path):
             ge_mlir.load(path)
 
 
-def test_a_rounded_constant_is_reported(tmp_path):
-    (path := tmp_path / "g.tsir").write_text(str(trace(lambda x: x * (1 / 3), X).graph))
-    with pytest.warns(UserWarning, match=r"g\.tsir:2:1: warning: .* 0\.333333 to 6 digits"):
-        agree(ge_mlir.load(path), lambda x: x * 0.333333, X)
+@pytest.mark.parametrize("constant", [1 / 3, 1000001.0])
+def test_a_rounded_constant_is_refused(constant, tmp_path):
+    (path := tmp_path / "g.tsir").write_text(str(trace(lambda x: x * constant, X).graph))
+    with pytest.raises(ge_mlir.GeError, match=r"g\.tsir:2:1: error: .* only 6 digits of the"):
+        ge_mlir.load(path)
 
 
 def test_without_torch(tmp_path):
