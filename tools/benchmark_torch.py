@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Time PyTorch models, traced and through torch.compile, beside eager torch and Inductor.
 
-The three ways to run a model take turns, so that a busy machine slows all. A first call is timed in
+`compiled` is torch.compile's default, which checks the weights; `frozen` has the option freeze.
+The four ways to run a model take turns, so that a busy machine slows all. A first call is timed in
 a process of its own, with empty caches. The weights come from Hugging Face.
 """
 
@@ -41,19 +42,26 @@ def time_first_call(name, backend):
 
 
 def measure(name, options):
-    """Milliseconds for eager, traced and compiled, by thread count; and the largest error."""
+    """Milliseconds for eager, traced, compiled and frozen, by threads; and the largest error."""
     model, named = load_torch(name)
     inputs, results = tuple(named.values()), []
     results.append(ge_mlir.compile(ge_mlir.from_torch(torch.jit.trace(model, inputs), inputs)))
     program, feed = results[0].require_program(), [x.numpy() for x in inputs]
     torch.compiler.reset()
-    compiled = torch.compile(
-        model, backend="ge_mlir", fullgraph=True, options={"on_compile": results.append}
+    compiled, frozen = (
+        torch.compile(
+            model,
+            backend="ge_mlir",
+            fullgraph=True,
+            options={"on_compile": results.append, "freeze": freeze},
+        )
+        for freeze in (False, True)
     )
     runs = (
         lambda: model(*inputs),
         lambda: torch.from_numpy(program.run(feed, torch.get_num_threads())[0]),
         lambda: compiled(*inputs),
+        lambda: frozen(*inputs),
     )
     expected, *found = (run() for run in runs)
     error = max(float((y - expected).abs().max() / expected.abs().max()) for y in found)
@@ -78,8 +86,9 @@ def main():
     torch.set_grad_enabled(False)
     if options.time_first_call:
         return print(time_first_call(options.names[0], options.time_first_call))
-    print("| Model | threads | eager, ms | traced | ratio | compiled | ratio | error | by NumPy |")
-    print("|---" * 9 + "|")
+    routes = "traced | ratio | compiled | ratio | frozen | ratio"
+    print(f"| Model | threads | eager, ms | {routes} | error | by NumPy |")
+    print("|---" * 11 + "|")
     ratios = []
     for name in options.names:
         times, error, fallbacks = measure(name, options)

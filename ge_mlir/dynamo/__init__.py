@@ -17,8 +17,9 @@ def backend(
 ) -> Callable[..., Any]:
     """Compile one of Dynamo's graphs, for inference.
 
-    `options` are keywords of `ge_mlir.compile`, and `on_compile`: a function that is given each
-    `CompilationResult`. `mode` makes no difference.
+    `options` are keywords of `ge_mlir.compile`; `on_compile`, a function that is given each
+    `CompilationResult`; and `freeze`, a promise that no weight will change. `mode` makes no
+    difference.
     """
     from ge_mlir.dynamo.inference import for_inference
     from ge_mlir.dynamo.settings import Settings

@@ -7,21 +7,13 @@ the views of it, which moves no data.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from ge_mlir.formats.torch.fx import hint_of
-from ge_mlir.formats.torch.schemas import schema_of
+from ge_mlir.formats.torch.fx import hint_of, is_view
 from ge_mlir.support.lazy import Array, np
-
-
-def _is_view(node: Any) -> bool:
-    if node.target is operator.getitem:
-        return _is_view(node.args[0])
-    return isinstance(node.target, torch._ops.OpOverload) and schema_of(node.target).may_alias
 
 
 def _order(node: Any) -> list[int] | None:
@@ -39,7 +31,7 @@ class Boundary:
         self._results = module.graph.output_node().args[0]
         needed = set(module.graph.output_node().all_input_nodes)
         for node in reversed(module.graph.nodes):
-            if node in needed and _is_view(node):
+            if node in needed and is_view(node):
                 needed.update(node.all_input_nodes)
         nodes = [node for node in module.graph.nodes if node in needed]
         self._inputs = {
@@ -47,8 +39,8 @@ class Boundary:
             for i, node in enumerate(module.graph.nodes)
             if node.op == "placeholder" and node in needed
         }
-        self._views = [node for node in nodes if _is_view(node)]
-        self.computed = {n: _order(n) for n in nodes if n not in self._inputs and not _is_view(n)}
+        self._views = [node for node in nodes if is_view(node)]
+        self.computed = {n: _order(n) for n in nodes if n not in self._inputs and not is_view(n)}
         """What the program gives, each with the order that its axes are to have."""
 
     def results(self, inputs: Sequence[Any], arrays: Sequence[Array]) -> Any:

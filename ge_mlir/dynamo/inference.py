@@ -11,11 +11,21 @@ from torch._dynamo.backends.common import aot_autograd
 
 from ge_mlir.dynamo.running import CompiledGraph
 from ge_mlir.dynamo.settings import Settings
+from ge_mlir.dynamo.upsampling import eager_upsampling
+from ge_mlir.formats.torch.sources import of_stack_trace
 from ge_mlir.support.errors import GeError
 
 
 def _refuse_backward(*_: Any) -> Any:
     raise GeError("the ge_mlir backend is for inference, and computes no gradients")
+
+
+def _refuse_effects(functional: Any) -> None:
+    """An op that prints or raises is threaded on a token, an input that is no tensor at a call."""
+    for node in functional.graph.nodes:
+        if node.target is torch.ops.higher_order.with_effects:
+            place = of_stack_trace(node.meta.get("stack_trace") or "")
+            raise GeError(f"the model uses the unsupported op {node.args[1].name()}", place)
 
 
 def _saving_only_inputs(*args: Any, **kwargs: Any) -> Any:
@@ -28,12 +38,14 @@ def for_inference(graph: Any, examples: Sequence[Any], settings: Settings) -> Ca
     """AOTAutograd turns in-place ops into pure ones, and writes changed inputs back itself."""
 
     def compile_forward(functional: Any, _: Sequence[Any]) -> CompiledGraph:
+        _refuse_effects(functional)
         facts = torch._guards.TracingContext.get().fw_metadata
         changed = {i for i, info in enumerate(facts.input_info) if info.mutates_data}
         return CompiledGraph(functional, set(facts.static_input_indices) - changed, settings)
 
-    return aot_autograd(
-        fw_compiler=compile_forward,
-        bw_compiler=lambda *_: make_boxed_func(_refuse_backward),
-        partition_fn=_saving_only_inputs,
-    )(graph, examples)
+    with eager_upsampling():
+        return aot_autograd(
+            fw_compiler=compile_forward,
+            bw_compiler=lambda *_: make_boxed_func(_refuse_backward),
+            partition_fn=_saving_only_inputs,
+        )(graph, examples)

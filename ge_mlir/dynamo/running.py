@@ -16,9 +16,8 @@ from ge_mlir.dynamo.boundary import Boundary
 from ge_mlir.dynamo.settings import Settings
 from ge_mlir.dynamo.watching import Watch
 from ge_mlir.formats.torch.function import Function
-from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders
+from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders, strided_inputs
 from ge_mlir.formats.torch.schemas import schema_of
-from ge_mlir.formats.torch.values import Val
 from ge_mlir.formats.torch.weights import Weights, array_of, identity, tensor_spec
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
@@ -32,15 +31,19 @@ _MOST_SHORT_LIVES = 2
 """A weight that has twice changed within a few calls of being packed becomes an input."""
 
 
+class _RunError(GeError, RuntimeError):
+    """A failure on the values of a call, which code that was written for eager torch can catch."""
+
+
 @dataclass
 class _Packed:
     program: Program
     inputs: list[int]
     """Which of the graph's inputs the program takes."""
     weights: dict[int, tuple[weakref.ref[Any], Hashable]]
+    memories: list[Any]
+    """Held, so that no other weight gets one of the addresses that the program is found by."""
     watch: Watch
-    assertions: list[str]
-    """The texts of those whose truth the program gives after its results."""
     calls: int = 0
     has_warned: bool = False
 
@@ -57,11 +60,20 @@ class CompiledGraph:
         self._module, self._settings = module, settings
         self._boundary = Boundary(module)
         self._nodes = placeholders(module)
-        has_assertions = any("_assert" in str(node.target) for node in module.graph.nodes)
-        self._only_views = not self._boundary.computed and not has_assertions
+        has_checks = any(
+            word in str(node.target)
+            for inner in module.modules()
+            for node in inner.graph.nodes
+            for word in ("_assert", "_constrain_range")
+        )
+        self._only_views = not self._boundary.computed and not has_checks
         examples = [node.meta.get("val") for node in self._nodes]
         self._tensors = [i for i, x in enumerate(examples) if isinstance(x, torch.Tensor)]
-        self._weights = [i for i in self._tensors if i in weights]
+        self._weights = [
+            index
+            for index in self._tensors
+            if index in weights and (settings.freeze or not _is_only_looked_up(self._nodes[index]))
+        ]
         self._sizes = {
             str(size.node.expr): (index, axis)
             for index in self._tensors
@@ -74,6 +86,9 @@ class CompiledGraph:
             if index not in self._tensors and node.users and _symbol(x) not in self._sizes
         ]
         """The inputs that are numbers and no tensor's size. Each value gets its own program."""
+        strided = strided_inputs(module)
+        self._strided = [index for index in self._tensors if self._nodes[index] in strided]
+        """The inputs of `as_strided`. Dynamo does not guard where they start in their storage."""
         self._is_dynamic = bool(self._sizes)
         self._programs: dict[Hashable, _Packed] = {}
         self._short_lives: Counter[int] = Counter()
@@ -84,29 +99,29 @@ class CompiledGraph:
             return self._boundary.results(inputs, [])
         with self._lock:
             packed = self._program_for(inputs)
-        arrays = packed.program.run(
-            [array_of(inputs[i]) for i in packed.inputs], torch.get_num_threads()
-        )
+        try:
+            arrays = packed.program.run(
+                [array_of(inputs[i]) for i in packed.inputs], torch.get_num_threads()
+            )
+        except GeError as error:
+            raise _RunError(error.message, error.location) from None
         if not packed.has_warned and (fallbacks := packed.program.fallbacks):
             packed.has_warned = True
             reporting.warn(f"these steps run by NumPy: {'; '.join(fallbacks)}", Location())
-        count = len(self._boundary.computed)
-        for holds, text in zip(arrays[count:], packed.assertions, strict=True):
-            if not holds:
-                raise RuntimeError(text)  # as torch's own backends do
-        return self._boundary.results(inputs, arrays[:count])
+        return self._boundary.results(inputs, arrays[: len(self._boundary.computed)])
 
     def _key(self, inputs: Sequence[Any]) -> Hashable:
         has_own_shapes = self._sizes and not self._is_dynamic
         return (
             *(identity(inputs[index]) for index in self._weights),
             *(inputs[index] for index in self._numbers),
+            *(inputs[index].storage_offset() for index in self._strided),
             *(inputs[index].shape for index in self._tensors if has_own_shapes),
         )
 
     def _program_for(self, inputs: Sequence[Any]) -> _Packed:
         packed = self._programs.pop(key := self._key(inputs), None)
-        if packed is not None and (changed := packed.watch.changed()):
+        if packed is not None and (changed := packed.watch.changed(torch.get_num_threads())):
             self._retire(packed, [list(packed.weights)[number] for number in changed])
             packed = None
         if packed is None:
@@ -138,24 +153,25 @@ class CompiledGraph:
         for index in self._tensors:
             require(inputs[index].is_cpu, "tensors on the CPU", f"one on {inputs[index].device}")
         weights = {index: inputs[index] for index in self._weights}
-        watch = Watch(list(weights.values()))
+        watched = [] if self._settings.freeze else list(weights.values())
+        watch = Watch(watched, cache=self._settings.context.cache)
         with rare_collections():
             try:
-                module, assertions = self._imported(inputs)
+                module = self._imported(inputs)
             except GeError:
                 if not self._is_dynamic:
                     raise
                 self._is_dynamic = False  # some ops import only with static shapes
-                module, assertions = self._imported(inputs)
+                module = self._imported(inputs)
         return _Packed(
             self._settings.compile(module),
             [index for index in self._tensors if index not in weights],
             {index: (weakref.ref(x), identity(x)) for index, x in weights.items()},
+            [x.detach() for x in weights.values()],
             watch,
-            assertions,
         )
 
-    def _imported(self, inputs: Sequence[Any]) -> tuple[ModuleOp, list[str]]:
+    def _imported(self, inputs: Sequence[Any]) -> ModuleOp:
         function, arguments = Function("main", Weights(copies=False)), list(inputs)
         for index in self._tensors:
             node, tensor = self._nodes[index], inputs[index]
@@ -168,8 +184,9 @@ class CompiledGraph:
         for index, node in enumerate(self._nodes):
             if place := self._sizes.get(_symbol(node.meta.get("val"))):
                 arguments[index] = function.memory.read(arguments[place[0]]).size(place[1])
-        permute, interpreter = schema_of(torch.ops.aten.permute.default), FxInterpreter(function)
-        checks = function.builder.checks = []
+        starts = {self._nodes[index]: inputs[index].storage_offset() for index in self._strided}
+        permute = schema_of(torch.ops.aten.permute.default)
+        interpreter = FxInterpreter(function, starts)
         with function.importing():
             values = interpreter.values(self._module, arguments)
             results = [
@@ -178,9 +195,14 @@ class CompiledGraph:
                 else function.calls.call(permute, [values[node], order], {})
                 for node, order in self._boundary.computed.items()
             ]
-            finished = function.finish([*results, *(Val(function.builder, x) for x, _ in checks)])
+            finished = function.finish(results or [True])  # it may hold nothing but checks
         function.report_warnings()
-        return ModuleOp([finished]), [text for _, text in checks]
+        return ModuleOp([finished])
+
+
+def _is_only_looked_up(node: Any) -> bool:
+    """An embedding's table gains nothing by packing, and a call reads little of it."""
+    return all(user.target is torch.ops.aten.embedding.default for user in node.users)
 
 
 def _symbol(example: Any) -> str:

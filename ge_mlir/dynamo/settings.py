@@ -13,10 +13,10 @@ from xdsl.dialects.builtin import ModuleOp
 from ge_mlir.driver.compilation import CompilationContext, CompilationResult
 from ge_mlir.driver.compiler import compile
 from ge_mlir.runtime.program import Program
-from ge_mlir.support.errors import GeError, suggestion
+from ge_mlir.support.errors import GeError, require, suggestion
 from ge_mlir.support.files import plugin_paths
 
-_OPTIONS = ("target", "jobs", "executor", "cache", "dump_dir", "passes", "on_compile")
+_OPTIONS = ("target", "jobs", "executor", "cache", "dump_dir", "passes", "on_compile", "freeze")
 _dump_numbers = count()
 
 
@@ -24,14 +24,18 @@ _dump_numbers = count()
 class Settings:
     context: CompilationContext
     on_compile: Callable[[CompilationResult], object] | None
+    freeze: bool
+    """Whether the caller promises that no weight changes, so that none is watched."""
 
     @staticmethod
     def of(options: Mapping[str, Any]) -> Settings:
         for name in options.keys() - set(_OPTIONS):
             hint = suggestion(name, _OPTIONS) or f"; it has {', '.join(_OPTIONS)}"
             raise GeError(f"the ge_mlir backend has no option '{name}'{hint}")
-        others = {name: value for name, value in options.items() if name != "on_compile"}
-        return Settings(CompilationContext(**others), options.get("on_compile"))
+        others = dict(options)
+        on_compile, freeze = others.pop("on_compile", None), others.pop("freeze", False)
+        require(isinstance(freeze, bool), "True or False for the option 'freeze'", repr(freeze))
+        return Settings(CompilationContext(**others), on_compile, freeze)
 
     def compile(self, module: ModuleOp) -> Program:
         context = self.context

@@ -1,130 +1,77 @@
-"""Noticing that a packed weight has changed, without reading all the weights at every call.
+"""Noticing that a packed weight has changed.
 
-A tensor's version counter misses writes through `.data`. So each weight has a cheap alarm that any
-write sets off, and is compared with its checksum only then.
+Nothing announces a write through a raw pointer, a DLPack view or another process's mapping, so
+every byte is read at every call. A compiled hash does that as fast as the memory can give them.
 """
 
 from __future__ import annotations
 
-import mmap
-import os
-import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
-import torch
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
 
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.types import type_of_spec
+from ge_mlir.driver.compiler import compile
 from ge_mlir.formats.torch.weights import memory_of
+from ge_mlir.runtime.program import Program
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.files import PathArg
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.shapes import Spec
 
-Alarm = Callable[[], bool]
-"""Whether there may have been a write since it was made or last asked."""
-
+_WORDS = 1024
+"""The 32-bit words in a row. Their keys stay in the first-level cache."""
 _MOST_COMPARED_BYTES = 16 << 10
-_SAMPLES = 61
-_PAGEMAP = "/proc/self/pagemap"
-_PRESENT, _SWAPPED, _FROM_FILE = 0x80, 0x40, 0x20
-
-_generations: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
-"""How often each storage has been marked, since several graphs may watch one."""
 
 
-def _generation(tensor: Any) -> int:
-    """torch clears a storage's copy-on-write mark when it hands out a pointer to write through.
+def _hasher(row_counts: tuple[int, ...], cache: bool | PathArg) -> Program:
+    """For each row of each input, the sum of its words times random odd keys, modulo 2**64.
 
-    The clone is dropped at once, so that clearing the mark copies nothing.
+    A change of one word always changes that sum, and any other does but for a chance of 2**-32.
     """
-    storage = tensor.untyped_storage()
-    if not torch._C._is_cow_tensor(tensor):
-        torch._lazy_clone(tensor)
-        _generations[storage] = _generations.get(storage, 0) + 1
-    return _generations.get(storage, 0)
+    block = Block(arg_types=[type_of_spec(Spec(DType.U32, (n, _WORDS))) for n in row_counts])
+    keys = ge.Const(np.random.default_rng().integers(2**64, size=_WORDS, dtype=np.uint64) | 1)
+    block.add_ops([keys, axes := ge.Const.of_ints([1])])
+    sums = []
+    for words in block.args:
+        terms = ge.Mul(wide := ge.Cast(words, dst_type=DType.U64), keys)
+        block.add_ops([wide, terms, total := ge.ReduceSum(terms, axes)])
+        sums.append(total.y)
+    block.add_op(ReturnOp(*sums))
+    function = FuncOp("main", (block.arg_types, [y.type for y in sums]), Region(block))
+    return compile(ModuleOp([function]), passes=[], jobs=1, cache=cache).require_program()
 
 
-def _mark_alarm(tensor: Any) -> Alarm:
-    """For memory that torch has allocated. For any other, this raises a RuntimeError."""
-
-    def state() -> tuple[int, int]:
-        return _generation(tensor), 0 if tensor.is_inference() else tensor._version
-
-    last = state()
-
-    def has_rung() -> bool:
-        nonlocal last
-        before = last
-        try:
-            last = state()
-        except RuntimeError:  # it has moved to shared memory
-            return True
-        # NumPy may hold an array on a storage that cannot be resized, and writes unseen.
-        return last != before or not tensor.untyped_storage().resizable()
-
-    return has_rung
-
-
-def _private_file_mappings() -> list[range]:
-    """Where files are mapped copy-on-write, as safetensors and `torch.load(mmap=True)` map them."""
-    found = []
-    with suppress(OSError):
-        for line in Path("/proc/self/maps").read_bytes().splitlines():
-            span, permissions, _, _, inode, *_ = line.split()
-            if permissions.endswith(b"p") and inode != b"0":
-                found.append(range(*(int(bound, 16) for bound in span.split(b"-"))))
-    return found if found and _shows_written_pages() else []
-
-
-def _has_own_pages(address: int, size: int) -> bool:
-    """Linux gives a process its own copy of a mapped page at the first write."""
-    first, last = address // mmap.PAGESIZE, (address + size - 1) // mmap.PAGESIZE
-    try:
-        descriptor = os.open(_PAGEMAP, os.O_RDONLY)
-        try:
-            entries = os.pread(descriptor, 8 * (last - first + 1), 8 * first)
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return True
-    flags = np.frombuffer(entries, np.uint8)[7::8] & (_PRESENT | _SWAPPED | _FROM_FILE)
-    return len(flags) <= last - first or bool(((flags != 0) & (flags & _FROM_FILE == 0)).any())
-
-
-def _shows_written_pages() -> bool:
-    """Some sandboxes report every page as absent."""
-    written = np.ones(1, np.uint8)
-    return _has_own_pages(written.ctypes.data, 1)
+def _parts(memory: Array) -> tuple[Array, list[Array]]:
+    """The rows of aligned words to hash, and the bytes around them, which are compared."""
+    start = -memory.ctypes.data % 4
+    count = (memory.size - start) // (4 * _WORDS) if memory.size > _MOST_COMPARED_BYTES else 0
+    end = start + 4 * _WORDS * count
+    rows = memory[start:end].view(np.uint32).reshape(count, _WORDS)
+    return rows, [part for part in (memory[:start], memory[end:]) if part.size]
 
 
 class Watch:
-    def __init__(self, tensors: Sequence[Any]) -> None:
-        mappings = _private_file_mappings()
-        self._checks = [_check(tensor.detach(), mappings) for tensor in tensors]
+    def __init__(self, tensors: Sequence[Any], *, cache: bool | PathArg) -> None:
+        """`cache` is for the hash's own kernels, and is as in `ge_mlir.compile`."""
+        parts = list(enumerate(_parts(memory_of(tensor.detach())) for tensor in tensors))
+        hashed = [(index, rows) for index, (rows, _) in parts if rows.size]
+        compared = [(index, each) for index, (_, others) in parts for each in others]
+        self._owners = [index for index, _ in hashed + compared]
+        self._rows = [rows for _, rows in hashed]
+        self._compared = [each for _, each in compared]
+        self._hasher = _hasher(tuple(map(len, self._rows)), cache) if hashed else None
+        self._first = self._state(1)
 
-    def changed(self) -> list[int]:
+    def _state(self, threads: int) -> list[bytes]:
+        hashes = self._hasher.run(self._rows, threads) if self._hasher else []
+        return [array.tobytes() for array in (*hashes, *self._compared)]
+
+    def changed(self, threads: int = 1) -> list[int]:
         """Which tensors differ from what they were. Each must still lie where it did."""
-        return [index for index, has_changed in enumerate(self._checks) if has_changed()]
-
-
-def _check(tensor: Any, mappings: Sequence[range]) -> Callable[[], bool]:
-    memory = memory_of(tensor)
-    # A sample is compared every time, for writes through a pointer that was taken earlier.
-    sampled: Array = (
-        memory if memory.size <= _MOST_COMPARED_BYTES else memory[:: memory.size // _SAMPLES | 1]
-    )
-    sample = sampled.tobytes()
-    if sampled is memory:
-        return lambda: sampled.tobytes() != sample
-    alarm, checksum = _alarm(tensor, memory, mappings), zlib.crc32(memory.data)
-    return lambda: sampled.tobytes() != sample or (alarm() and zlib.crc32(memory.data) != checksum)
-
-
-def _alarm(tensor: Any, memory: Array, mappings: Sequence[range]) -> Alarm:
-    address = memory.ctypes.data
-    if any(address in span and address + memory.size <= span.stop for span in mappings):
-        return lambda: _has_own_pages(address, memory.size)
-    try:
-        return _mark_alarm(tensor)
-    except RuntimeError:
-        return lambda: True
+        states = zip(self._owners, self._first, self._state(threads), strict=True)
+        return sorted({index for index, first, now in states if first != now})

@@ -34,8 +34,6 @@ class Builder:
         self.place = Location()
         """The line of Python that is being imported."""
         self.warnings: dict[Diagnostic, None] = {}
-        self.checks: list[tuple[SSAValue, str]] | None = None
-        """The model's assertions and their texts, if the function's caller will make them."""
         self.parameters: set[SSAValue] = set()
         self.input_names: dict[SSAValue, str] = {}
         self._scopes = [(Frame([self.root]), self.root)]

@@ -161,6 +161,8 @@ class Calls:
                 given[parameter] = self._converted(name, value, needs[parameter])
             elif name not in _WITHOUT_EFFECT_ON_VALUES and value != schema.defaults.get(name):
                 raise Unsupported(f"with '{name}'")
+        if "strides" in needs:
+            given["strides"] = next(iter(arguments.values())).strides
         if not rule.required <= given.keys():
             raise Unsupported(f"in the overload '{schema.overload}'")
         return rule.function(**given)

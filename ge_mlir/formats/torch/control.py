@@ -12,6 +12,7 @@ from xdsl.ir import Block, Region
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.builder import Frame
 from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
+from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.memory import Memory, Storage, Tensor
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.nests import leaves, map_leaves, refilled
@@ -120,7 +121,8 @@ def branch(
                 arm.outputs = run()
         except ModelRaises as raised:
             builder.place = raised.location
-            builder.warn(f"the graph leaves out a check on run-time values: {raised.message}")
+            holds = condition.to(DType.BOOL)
+            check(builder, ~holds if run is then else holds, raised.message)
             return other()
     builder.place = place
     if is_unknown([arm.outputs for arm in arms]):
@@ -346,4 +348,12 @@ def _spec_of(variable: _Variable) -> Spec:
 
 def loop(memory: Memory, goes_on: Operand, state: list[Any], step: Step) -> Any:
     """The variables after `step` has run for as long as it says, or never unless `goes_on`."""
-    return state if settled(goes_on) is False else _Loop(memory, state, step).build(goes_on)
+    if settled(goes_on) is False:
+        return state
+    try:
+        return _Loop(memory, state, step).build(goes_on)
+    except ModelRaises as raised:  # in every iteration, so there must be none
+        if not isinstance(goes_on := settled(goes_on), Val):
+            raise
+        check(memory.builder, ~goes_on.to(DType.BOOL), raised.message)
+        return state

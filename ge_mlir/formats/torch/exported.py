@@ -13,7 +13,8 @@ from xdsl.dialects.func import FuncOp
 from ge_mlir.formats.torch.calls import find_rule
 from ge_mlir.formats.torch.function import Function
 from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders
-from ge_mlir.formats.torch.memory import keeps_no_state
+from ge_mlir.formats.torch.guards import check_guards
+from ge_mlir.formats.torch.memory import Tensor, keeps_no_state
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.weights import Weights
@@ -27,8 +28,8 @@ def import_program(program: Any, weights: Weights) -> FuncOp:
     function = Function("main", weights)
     tensors = {**program.state_dict, **program.constants}
     arguments: list[Any] = []
-    nodes = placeholders(program.graph_module)
-    for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
+    nodes, specs = placeholders(program.graph_module), program.graph_signature.input_specs
+    for node, spec in zip(nodes, specs, strict=True):
         example = node.meta.get("val")
         if spec.kind in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
             arguments.append(function.weight(tensors[spec.target], spec.target))
@@ -43,9 +44,19 @@ def import_program(program: Any, weights: Weights) -> FuncOp:
         else:
             dtype = DType.F64 if isinstance(example, torch.SymFloat) else DType.I64
             arguments.append(function.number_input(spec.arg.name, Spec(dtype, ())))
-    _warn_of_ranges(program, function)
+    inputs = [
+        (node, function.memory.read(value) if isinstance(value, Tensor) else value)
+        for node, value, spec in zip(nodes, arguments, specs, strict=True)
+        if spec.kind is InputKind.USER_INPUT
+    ]
     with function.importing():
-        results = FxInterpreter(function).run(program.graph_module, arguments)
+        check_guards(function.builder, program, inputs)
+        starts = {
+            node: tensors[spec.target].storage_offset()
+            for node, spec in zip(nodes, specs, strict=True)
+            if spec.kind is not InputKind.USER_INPUT
+        }
+        results = FxInterpreter(function, starts).run(program.graph_module, arguments)
         finished = function.finish(_user_outputs(program, results))
     function.report_warnings()
     return finished
@@ -65,16 +76,6 @@ def _with_known_ops(program: Any) -> Any:
     return program.run_decompositions(
         {op: f for op, f in table.items() if not find_rule(schema_of(op))}
     )
-
-
-def _warn_of_ranges(program: Any, function: Function) -> None:
-    for symbol, bounds in program.range_constraints.items():
-        is_bounded = bounds.is_int and (bounds.lower > 2 or bounds.upper < 2**31)
-        if str(symbol).startswith("s") and is_bounded:
-            function.builder.warn(
-                f"the program was exported for sizes '{symbol}' from {bounds.lower} to "
-                f"{bounds.upper}; the graph does not check that"
-            )
 
 
 def _user_outputs(program: Any, results: Sequence[Any]) -> Any:

@@ -24,6 +24,7 @@ from ge_mlir.formats.torch.weights import Weights, identity
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.shapes import Spec
+from ge_mlir.transforms.editing import is_dead
 
 
 class Function:
@@ -141,7 +142,7 @@ class Function:
 
 def _remove_unread(block: Block) -> None:
     for op in reversed(list(block.ops)[:-1]):
-        if not any(result.first_use for result in op.results):
+        if is_dead(op):
             block.erase_op(op)
         else:
             for region in op.regions:

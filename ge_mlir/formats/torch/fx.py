@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from ge_mlir.formats.torch import control
-from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
+from ge_mlir.formats.torch.calls import UNKNOWN, find_rule, is_unknown
 from ge_mlir.formats.torch.dtypes import dtype_of
 from ge_mlir.formats.torch.function import Function
 from ge_mlir.formats.torch.memory import Tensor
-from ge_mlir.formats.torch.schemas import schema_of
+from ge_mlir.formats.torch.schemas import Schema, schema_of
 from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
 from ge_mlir.formats.torch.sources import of_stack_trace
 from ge_mlir.formats.torch.values import Val, settled
@@ -58,8 +58,9 @@ def declare_input(function: Function, name: str, example: Any) -> Tensor:
 
 
 class FxInterpreter:
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def __init__(self, function: Function, starts: Mapping[Any, int]) -> None:
+        """`starts` says, by placeholder, where in its storage a tensor starts, if known."""
+        self.function, self.starts = function, starts
         self.calls, self.builder, self.memory = function.calls, function.builder, function.memory
 
     def run(self, module: Any, arguments: Sequence[Any]) -> Any:
@@ -91,11 +92,12 @@ class FxInterpreter:
     def _call(self, node: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target = node.target
         if isinstance(target, torch._ops.OpOverload):
-            if _only_restates_strides(node):
-                return args[0]
             schema = schema_of(target)
-            if schema.name in ("as_strided", "as_strided_scatter") and _is_row_major(node.args[0]):
-                schema = replace(schema, qualified=f"row_major::{schema.name}")
+            if _is_strided(node):
+                return self._strided(node, schema, args, kwargs)
+            rule = find_rule(schema)
+            if rule and "strides" in rule.needs and isinstance(args[0], Tensor):
+                args[0] = self._as_laid_out(args[0], node.args[0].meta.get("val"))
             return self.calls.call(schema, args, kwargs)
         name = getattr(target, "__name__", str(target))
         is_higher_order = isinstance(target, torch._ops.HigherOrderOperator)
@@ -111,6 +113,42 @@ class FxInterpreter:
         if any(isinstance(argument, Tensor) for argument in args):
             return self.calls.unsupported(f"{name}, which is no ATen op")
         return settled(_ON_SIZES[target](*args))
+
+    def _as_laid_out(self, x: Tensor, example: Any) -> Tensor:
+        """A copy with the strides that torch has recorded, which the import may not know."""
+        if example is None or None in (strides := tuple(map(hint_of, example.stride()))):
+            return x
+        copy = self.memory.new(self.memory.read(x))
+        copy.strides = strides
+        return copy
+
+    def _strided(self, node: Any, schema: Schema, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """torch counts an offset from the start of the storage, and the rules from the tensor's."""
+        arguments = schema.bind(args, kwargs)
+        if (offset := arguments.get("storage_offset")) is not None and not is_unknown(offset):
+            if (start := self._start(node.args[0])) is None:
+                return self.calls.unsupported(f"{schema.qualified} at an offset in unknown storage")
+            arguments["storage_offset"] = offset = settled(offset - start)
+        if offset in (None, 0) and _only_restates_strides(node):
+            return args[0]
+        if _is_row_major(node.args[0]):
+            schema = replace(schema, qualified=f"row_major::{schema.name}")
+        return self.calls.call(schema, [], arguments)
+
+    def _start(self, node: Any) -> int | None:
+        """Where a tensor starts in its storage. An input may start elsewhere at each call."""
+        *views, base = _view_chain(node)
+        if any(each.meta.get("val") is None for each in (node, base)):
+            return None
+        start = node.meta["val"].storage_offset()
+        if base.op == "placeholder":
+            if base not in self.starts:
+                return None
+            shift = self.starts[base] - base.meta["val"].storage_offset()
+            if hint_of(shift) and any(map(_is_strided, views)):  # it may not move with its base
+                return None
+            start += shift
+        return start if isinstance(start, int) else start.node.maybe_as_int()
 
     def _truth(self, value: Any) -> Any:
         if isinstance(value, Tensor):
@@ -157,14 +195,37 @@ def placeholders(module: Any) -> list[Any]:
     return [node for node in module.graph.nodes if node.op == "placeholder"]
 
 
+def is_view(node: Any) -> bool:
+    if node.target is operator.getitem:
+        return is_view(node.args[0])
+    return isinstance(node.target, torch._ops.OpOverload) and schema_of(node.target).may_alias
+
+
+def _view_chain(node: Any) -> list[Any]:
+    """The node, what it is a view of, and so on to the one that owns the storage."""
+    chain = [node]
+    while is_view(chain[-1]):
+        chain.append(chain[-1].args[0])
+    return chain
+
+
+def _is_strided(node: Any) -> bool:
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    return is_op and schema_of(node.target).name in _STRIDED_OPS
+
+
+def strided_inputs(module: Any) -> set[Any]:
+    """The placeholders whose place in their storage may matter."""
+    bases = (_view_chain(node.args[0])[-1] for node in module.graph.nodes if _is_strided(node))
+    return {base for base in bases if base.op == "placeholder"}
+
+
 def _is_row_major(node: Any) -> bool:
     """AOTAutograd makes inputs that share memory from their base, by their strides."""
     if (x := node.meta.get("val")) is None:
         return False
-    shape, strides, start = (
-        list(map(hint_of, each)) for each in (x.shape, x.stride(), [x.storage_offset()])
-    )
-    return None not in (*shape, *strides) and start == [0] and is_dense(shape, strides)
+    shape, strides = (list(map(hint_of, each)) for each in (x.shape, x.stride()))
+    return None not in (*shape, *strides) and is_dense(shape, strides)
 
 
 def hint_of(size: Any) -> Any:
@@ -180,15 +241,13 @@ def _only_restates_strides(node: Any) -> bool:
     if x is None or y is None:
         return False
     layouts = [
-        [
-            str(t.storage_offset()),
-            *((str(n), str(n) != "1" and str(s)) for n, s in zip(t.shape, t.stride(), strict=True)),
-        ]
+        [(str(n), str(n) != "1" and str(s)) for n, s in zip(t.shape, t.stride(), strict=True)]
         for t in (x, y)
     ]
     return layouts[0] == layouts[1]
 
 
+_STRIDED_OPS = ("as_strided", "as_strided_scatter")
 _WITHOUT_EFFECT = ("_set_grad_enabled", "_log_api_usage_once")
 _HIGHER_ORDER: dict[str, Callable[..., Any]] = {
     "cond": FxInterpreter._cond,

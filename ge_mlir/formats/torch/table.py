@@ -8,8 +8,9 @@ default. Its annotations say what each argument may be:
 - `Operand`, `Size` or `Any`: as given, so perhaps known only at run time.
 - anything else: known at import.
 
-A rule that has no tensor to start from takes `builder` first. It gives a `Val`, a `View` of its
-first operand, a Python value, or a list of those. In-place and `out=` forms derive from it.
+A rule that has no tensor to start from takes `builder` first, and one that takes `strides` gets
+those of its first operand, or None. It gives a `Val`, a `View` of its first operand, a
+Python value, or a list of those. In-place and `out=` forms derive from it.
 """
 
 from __future__ import annotations

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.torch import dtypes
 from ge_mlir.formats.torch.builder import Builder
 from ge_mlir.support.dtypes import DType
@@ -85,6 +86,8 @@ class Val:
     def to(self, dtype: DType | None) -> Val:
         if dtype is None or dtype is self.dtype:
             return self
+        if dtype in HALVES and self.dtype.size > 2 and self.dtype is not DType.F32:
+            return self.to(DType.F32).to(dtype)  # torch rounds twice
         return replace(op(ge.Cast, self, dst_type=dtype), is_number=self.is_number)
 
     def floated(self) -> Val:
@@ -95,12 +98,13 @@ class Val:
 
     def widened(self) -> Val:
         """16-bit floats in the 32 bits that torch computes with."""
-        return self.to(DType.F32) if self.dtype.is_float and self.dtype.size == 2 else self
+        return self.to(DType.F32) if self.dtype in HALVES else self
 
     def constant(self, value: Any, dtype: DType | None = None) -> Val:
         """A constant, by default of this value's type."""
+        dtype = dtype or self.dtype
         with np.errstate(all="ignore"):
-            array = np.asarray(value).astype((dtype or self.dtype).numpy)
+            array = np.asarray(value, np.float32 if dtype in HALVES else None).astype(dtype.numpy)
         return from_array(self.builder, array)
 
     def __bool__(self) -> bool:
@@ -126,13 +130,17 @@ class Val:
     def __rtruediv__(self, other: Operand) -> Val:
         return divide(other, self)
 
+    def __floordiv__(self, other: Operand) -> Val:
+        return floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Operand) -> Val:
+        return floor_divide(other, self)
+
     __add__, __radd__ = partialmethod(_binary, ge.Add), partialmethod(_reflected, ge.Add)
     __sub__, __rsub__ = partialmethod(_binary, ge.Sub), partialmethod(_reflected, ge.Sub)
     __mul__, __rmul__ = partialmethod(_binary, ge.Mul), partialmethod(_reflected, ge.Mul)
     __pow__, __rpow__ = partialmethod(_binary, ge.Pow), partialmethod(_reflected, ge.Pow)
     __mod__, __rmod__ = partialmethod(_binary, ge.FloorMod), partialmethod(_reflected, ge.FloorMod)
-    __floordiv__ = partialmethod(_binary, ge.FloorDiv)
-    __rfloordiv__ = partialmethod(_reflected, ge.FloorDiv)
     __and__ = __rand__ = partialmethod(_binary, ge.BitwiseAnd)
     __or__ = __ror__ = partialmethod(_binary, ge.BitwiseOr)
     __xor__ = __rxor__ = partialmethod(_binary, ge.BitwiseXor)
@@ -224,8 +232,9 @@ def binary(cls: type[ge.GeOp], x: Operand, y: Operand, dtype: DType | None = Non
     dtype = computed = dtype or result_type(x, y)
     if dtype is DType.BOOL:
         cls, computed = _ON_BOOLEANS.get(cls, cls), DType.U8 if cls in _ORDERINGS else dtype
-    elif cls in (ge.Mul, ge.RealDiv) and dtype.is_float and dtype.size == 2:
+    elif cls in (ge.Mul, ge.RealDiv) and dtype in HALVES:
         # torch scales by the number itself, which 16 bits may not hold.
+        x = x.to(dtype) if isinstance(x, Val) and not x.is_number else x
         computed = dtype if _fits(x, dtype) and _fits(y, dtype) else DType.F32
     result = op(cls, *converted(computed, x, y))
     is_number = all(not isinstance(each, Val) or each.is_number for each in (x, y))
@@ -246,6 +255,29 @@ def divide(x: Operand, y: Operand) -> Val:
         has_tensor = any(isinstance(each, Val) and not each.is_number for each in (x, y))
         dtype = dtypes.default_float() if has_tensor else DType.F64
     return binary(ge.RealDiv, x, y, dtype)
+
+
+def division_operands(x: Operand, y: Operand) -> list[Val]:
+    """As torch divides them: a 16-bit tensor by one number in 32 bits, with that number uncut."""
+    a, b = promoted(x, y)
+    if a.dtype in HALVES and (not isinstance(y, Val) or y.spec.size == 1):
+        return converted(DType.F32, a, y)
+    return [a, b]
+
+
+def floor_divide(x: Operand, y: Operand) -> Val:
+    """As in Python, from the exact remainder: 1 / 0.1 rounds to 10, and 1 // 0.1 is 9."""
+    if not (dtype := result_type(x, y)).is_float:
+        return binary(ge.FloorDiv, x, y)
+    a, b = division_operands(x, y)
+    rest, plain = binary(ge.Mod, a, b), a / b
+    quotient = (a - rest) / b
+    quotient = where(~equal(rest, 0) & ((b < 0) ^ (rest < 0)), quotient - 1, quotient)
+    whole = op(ge.Floor, quotient)
+    whole = where(quotient - whole > 0.5, whole + 1, whole)
+    result = where(equal(b, 0), plain, where(equal(quotient, 0), plain * 0, whole))
+    is_number = all(not isinstance(each, Val) or each.is_number for each in (x, y))
+    return replace(result.to(dtype), is_number=is_number)
 
 
 def equal(x: Any, y: Any) -> Any:

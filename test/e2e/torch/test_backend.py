@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch_cases import assert_same, eager, tensors
 
@@ -75,36 +76,55 @@ def test_weights_are_packed_once_and_a_change_is_seen(change, house, tmp_path):
     assert len(results) == 2
 
 
-@pytest.mark.parametrize("house", [lambda *_: None, mapped], ids=["own", "mapped"])
-def test_unchanged_weights_are_not_read(house, tmp_path, monkeypatch):
-    if house is mapped and not watching._shows_written_pages():
-        pytest.skip("this system does not show which pages were written")
-    house(model := network(), tmp_path)
-    watch = watching.Watch([model[0].weight])
-    monkeypatch.delattr(watching.zlib, "crc32")
-    assert watch.changed() == []
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_change_of_any_byte_is_seen(start):
+    weights = [torch.zeros(size, dtype=torch.uint8)[start:] for size in (0, 10, 50_003)]
+    arrays = [np.from_dlpack(weight) for weight in weights]
+    watch = watching.Watch(weights, cache=True)
+    for index, place in [(1, 8), *((2, place) for place in (0, 2, 3, 4099, 49_151, 49_154, -1))]:
+        arrays[index][place] = 128
+        assert watch.changed() == [index]
+        arrays[index][place] = 0
+        assert watch.changed() == []
 
 
-def test_two_watchers_both_see_a_change():
-    weight = torch.zeros(100, 100)
-    watches = [watching.Watch([weight]), watching.Watch([weight])]
-    weight.data[3, 3] = 1
-    assert [watch.changed() for watch in watches] == [[0], [0]]
+def test_changes_that_keep_a_plain_sum_are_seen():
+    weight = torch.randn(100, 128)
+    watch, original = watching.Watch([weight], cache=True), weight.clone()
+    for changed in (-original, original.flip(0), original.flip(1)):
+        ctypes.memmove(weight.data_ptr(), changed.data_ptr(), weight.nbytes)
+        assert watch.changed(threads=2) == [0]
 
 
-def test_a_write_through_an_earlier_array_is_seen():
-    weight = torch.zeros(100, 100)
-    array, watch = weight.numpy(), watching.Watch([weight])
-    assert watch.changed() == []
-    array[3, 5] = 1
-    assert watch.changed() == [0]
+def test_a_write_through_an_earlier_view_is_seen():
+    ours, _ = compiled(model := nn.Sequential(nn.Linear(80, 128)))
+    view = np.from_dlpack(model[0].weight.detach())
+    agree(ours, model, X)
+    view[5, 7] = 9
+    agree(ours, model, X)
 
 
-def test_a_dense_write_through_an_earlier_pointer_is_seen():
-    weight = torch.zeros(100, 100)
-    address, watch = weight.data_ptr(), watching.Watch([weight])
-    ctypes.memset(address, 1, weight.nbytes)
-    assert watch.changed() == [0]
+def test_an_embedding_is_read_where_it_lies():
+    ours, results = compiled(model := nn.Sequential(nn.Embedding(5, 3)))
+    for _ in range(2):
+        agree(ours, model, torch.tensor([1, 4]))
+        model[0].weight.data[4] += 1
+    assert len(results) == 1
+
+
+def test_frozen_weights_are_not_watched():
+    options = {"freeze": True, "jobs": 1}
+    for model in (network(), network()):
+        agree(ours := torch.compile(model, backend="ge_mlir", options=options), model, X)
+    before = eager(model, [X])
+    model[0].weight.data.mul_(2)
+    assert_same(eager(ours, [X]), before)
+    agree(torch.compile(model, backend="ge_mlir", options={"jobs": 1}), model, X)
+
+
+def test_freeze_is_true_or_false():
+    with pytest.raises(Exception, match="expected True or False for the option 'freeze'"):
+        compiled(lambda x: x + 1, freeze="no")[0](X)
 
 
 def test_a_weight_that_keeps_changing_becomes_an_input():
@@ -230,6 +250,48 @@ def test_an_assertion_is_kept():
     agree(ours, function, X.abs())
     with pytest.raises(RuntimeError, match="not positive"):
         ours(-X.abs())
+
+
+def test_an_assertion_is_kept_in_a_graph_of_views():
+    def function(x):
+        torch._assert_async(x[0, 0], "is zero")
+        return x[1]
+
+    ours, _ = compiled(function)
+    agree(ours, function, X)
+    with pytest.raises(RuntimeError, match="is zero"):
+        ours(X * 0)
+
+
+def test_an_op_with_an_effect_is_refused():
+    with pytest.raises(Exception, match="unsupported op aten::_linalg_check_errors"):
+        compiled(lambda x: torch.linalg.inv(x[:, :3]))[0](X)
+
+
+@pytest.mark.parametrize("size", [3, 10])
+def test_as_strided_counts_from_the_start_of_the_storage(size):
+    def function(x):
+        return x.as_strided((size,), (1,), 4) * 2, x[1:].as_strided((2,), (2,)) * 2
+
+    ours, storage = compiled(function)[0], torch.arange(20.0)
+    for start in (4, 0, 3, 5) if size == 3 else (4, 3):
+        x = storage[start : start + 10]
+        if start <= 4 <= start + 10 - size:
+            assert all(map(torch.equal, ours(x), function(x)))
+        else:
+            with pytest.raises(ge_mlir.GeError, match="as_strided beyond its operand"):
+                ours(x)
+
+
+def test_interpolate_keeps_dynamic_shapes_and_leaves_torch_as_it_was():
+    def function(x):
+        return F.interpolate(x, scale_factor=1.1), F.interpolate(x, None, 1.5, "bilinear")
+
+    kernels = dict(torch.ops.aten.upsample_nearest2d.vec.py_kernels)
+    ours, results = compiled(function, dynamic=True)
+    for rows in (12, 20):
+        agree(ours, function, torch.randn(1, 2, rows, 5))
+    assert len(results) == 1 and torch.ops.aten.upsample_nearest2d.vec.py_kernels == kernels
 
 
 def test_unsupported_ops_are_listed():

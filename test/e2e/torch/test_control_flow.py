@@ -238,16 +238,6 @@ def test_passes_work_inside_regions():
     check(module, joins, *SCALED)
 
 
-def test_a_check_on_the_data_is_left_out_with_a_warning():
-    def guarded(x):
-        assert x.max() < 1000, "too large"
-        return x + 1
-
-    with pytest.warns(UserWarning, match="leaves out a check.*too large"):
-        module = ge_mlir.from_torch(script(guarded), X)
-    check(module, guarded, (X,))
-
-
 def types_differ(x):
     return x if x.sum() > 0 else x.long()
 

@@ -90,10 +90,7 @@ def test_torch_compile(make):
 def test_exported_with_dynamic_shapes():
     model, inputs = bert()
     sizes = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
-    with pytest.warns(UserWarning, match="exported for sizes"):
-        module = ge_mlir.from_torch(
-            torch.export.export(model, inputs, dynamic_shapes=(sizes, sizes))
-        )
+    module = ge_mlir.from_torch(torch.export.export(model, inputs, dynamic_shapes=(sizes, sizes)))
     assert "tensor<?x?xi64>" in ge_mlir.to_mlir(module)
     check(module, model, tokens(3, 5))
 

@@ -72,8 +72,11 @@ def _prelu(x: Val, weight: Val) -> Val:
 
 @rule("softplus")
 def _softplus(x: Val, beta: float = 1, threshold: float = 20) -> Val:
-    inner = scaled(x, beta)
-    return where(inner > threshold, x, scaled(op(ge.Softplus, inner), 1 / beta))
+    wide = x.widened()
+    inner = scaled(wide, beta)
+    # Below a high threshold, torch's own exp() overflows.
+    y = op(ge.Softplus, inner) if threshold < 88 else op(ge.Log1p, op(ge.Exp, inner))
+    return where(inner > threshold, wide, y if beta == 1 else y / beta).to(x.dtype)
 
 
 @rule("log_sigmoid")

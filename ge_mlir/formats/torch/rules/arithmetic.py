@@ -12,6 +12,9 @@ from ge_mlir.formats.torch.values import (
     Val,
     binary,
     converted,
+    division_operands,
+    equal,
+    lifted,
     op,
     promoted,
     result_type,
@@ -47,7 +50,6 @@ _ON_FLOATS: dict[str, type[ge.GeOp]] = {
 }
 _BINARY: dict[str, type[ge.GeOp]] = {
     "mul multiply": ge.Mul,
-    "floor_divide": ge.FloorDiv,
     "fmod": ge.Mod,
     "maximum": ge.Maximum,
     "minimum": ge.Minimum,
@@ -150,14 +152,20 @@ def _square(x: Val) -> Val:
     return op(ge.Square, x.to(result_type(x, 2)))
 
 
-@rule("log2")
-def _log2(x: Val) -> Val:
-    return op(ge.Log, x.floated()) / math.log(2)
+def _logarithm(name: str, base: float) -> None:
+    @rule(name)
+    def _(x: Val) -> Val:
+        """Exact at the powers of the base, where a floor or a ceiling would show the last bit."""
+        x = x.floated()
+        y = op(ge.Log, x.to(DType.F64)) / math.log(base)
+        if x.dtype is not DType.F64:
+            return y.to(x.dtype)
+        whole = op(ge.Round, y)
+        return where(equal(base**whole, x) & (op(ge.Abs, y - whole) < 1e-12), whole, y)
 
 
-@rule("log10")
-def _log10(x: Val) -> Val:
-    return op(ge.Log, x.floated()) / math.log(10)
+_logarithm("log2", 2.0)
+_logarithm("log10", 10.0)
 
 
 @rule("exp2")
@@ -214,7 +222,8 @@ def _with_alpha(cls: type[ge.GeOp], x: Val, other: Val, alpha: Operand) -> Val:
     if settled(alpha) == 1:
         return binary(cls, x, other)
     x, other = promoted(x, other)
-    return binary(cls, x, (other * alpha).to(x.dtype))
+    wide, factor = x.widened(), lifted(x.builder, alpha).to(x.dtype)
+    return binary(cls, wide, other.widened() * factor.widened()).to(x.dtype)
 
 
 @rule("add")
@@ -239,7 +248,13 @@ def _div(x: Val, other: Operand, rounding_mode: str | None = None) -> Val:
     if rounding_mode == "floor":
         return x // other
     require(rounding_mode == "trunc", "the rounding mode 'floor' or 'trunc'", repr(rounding_mode))
-    return _truncated(binary(ge.Div, x, other))
+    a, b = division_operands(x, other)
+    return _truncated(binary(ge.Div, a, b)).to(result_type(x, other))
+
+
+@rule("floor_divide")
+def _floor_divide(x: Val, other: Operand) -> Val:
+    return x // other
 
 
 @rule("pow")

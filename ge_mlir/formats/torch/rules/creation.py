@@ -8,6 +8,7 @@ from typing import Any
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch import dtypes
 from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.memory import SAME
 from ge_mlir.formats.torch.moves import filled, positions
 from ge_mlir.formats.torch.nests import leaves
@@ -112,7 +113,23 @@ def _arange(
     is_float = any(bound.dtype.is_float for bound in bounds)
     dtype = dtype or (dtypes.default_float() if is_float else DType.I64)
     exact = DType.F64 if is_float and dtype is not DType.I64 else DType.I64
-    return op(ge.Range, *(bound.to(exact) for bound in bounds)).to(dtype)
+    first, limit, delta = (bound.to(exact) for bound in bounds)
+    runs = (delta > 0) & (limit >= first) | (delta < 0) & (limit <= first)
+    check(builder, runs, "expected the step of arange() to lead from its start to its end")
+    values = op(ge.Range, first, limit, delta)
+    if exact is DType.I64:
+        return values.to(dtype)
+    index = positions(first, values.size(0))
+    if not dtype.is_float:  # torch counts the elements, and only then cuts the start and the step
+        return (first.to(DType.I64) + index * delta.to(DType.I64)).to(dtype)
+    return _stepped(first, delta, index.to(DType.F64)).to(dtype)
+
+
+def _stepped(start: Val, step: Val, index: Val) -> Val:
+    """start + step * index with the product not rounded, as torch's fused multiply-add gives it."""
+    spread = step * (2.0**27 + 1)
+    high = spread - (spread - step)  # few enough digits for an exact product
+    return start + high * index + (step - high) * index
 
 
 @rule("linspace", Layout.DENSE)
@@ -120,7 +137,8 @@ def _linspace(start: Val, end: Val, steps: int, dtype: DType | None = None) -> V
     dtype = dtype or dtypes.default_float()
     first, last = (bound.to(dtype).to(DType.F64) for bound in (start, end))
     index = positions(start, steps).to(DType.F64)
-    step = (last - first) / max(steps - 1, 1)
+    rounded = dtype if dtype.is_float else DType.F64
+    step = ((last - first).to(rounded) / max(steps - 1, 1)).to(DType.F64)
     # From both ends, so that each is met exactly.
-    rising, falling = first + step * index, last - step * (steps - 1 - index)
+    rising, falling = _stepped(first, step, index), _stepped(last, step, index - (steps - 1))
     return where(index < max(steps // 2, 1), rising, falling).to(dtype)

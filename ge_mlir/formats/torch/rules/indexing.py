@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import inf
 from operator import attrgetter
+from typing import Any
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
 from ge_mlir.formats.torch.dtypes import joined as joined_type
 from ge_mlir.formats.torch.moves import (
     broadcast_together,
+    count_of,
     expanded,
     filled,
     joined,
@@ -22,6 +24,7 @@ from ge_mlir.formats.torch.moves import (
     taken,
     unsqueezed,
 )
+from ge_mlir.formats.torch.rules.arithmetic import scaled
 from ge_mlir.formats.torch.rules.reductions import nonzero
 from ge_mlir.formats.torch.table import Layout, Unsupported, rule, unsupported_if
 from ge_mlir.formats.torch.values import Operand, Size, Val, equal, greatest, lifted, op, where
@@ -51,6 +54,12 @@ def _indices(x: Val) -> Val:
     return x if x.dtype is DType.I32 else x.to(DType.I64)
 
 
+def _from_the_front(x: Val) -> Val:
+    """Indices for an op that refuses negative ones. ge's wrap around, so they go out of range."""
+    x = _indices(x)
+    return where(x < 0, x.dtype.bounds[0], x)
+
+
 @rule("embedding", Layout.DENSE)
 def _embedding(
     weight: Val,
@@ -59,12 +68,12 @@ def _embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Val:
-    return taken(weight, 0, _indices(indices))
+    return taken(weight, 0, _from_the_front(indices))
 
 
 @rule("index_select", Layout.DENSE)
 def _index_select(x: Val, dim: int, index: Val) -> Val:
-    index = _indices(index if index.rank else unsqueezed(index, 0))
+    index = _from_the_front(index if index.rank else unsqueezed(index, 0))
     return taken(x, x.axis(dim), index) if x.rank else x
 
 
@@ -76,7 +85,7 @@ def _as_vector(x: Val) -> Val:
 def _gather(x: Val, dim: int, index: Val, sparse_grad: bool = False) -> Val:
     if index.spec.size == 0:
         return filled(x.constant(0), index.shape)
-    y = op(ge.GatherElements, _as_vector(x), _as_vector(_indices(index)), dim=x.axis(dim))
+    y = op(ge.GatherElements, _as_vector(x), _as_vector(_from_the_front(index)), dim=x.axis(dim))
     return y if index.rank else squeezed(y, 0)
 
 
@@ -91,7 +100,7 @@ def _scatter(
 ) -> Val:
     if index.spec.size == 0:
         return x
-    index = _as_vector(_indices(index))
+    index = _as_vector(_from_the_front(index))
     if src is None:
         assert value is not None
         updates = filled(value.to(x.dtype), index.shape)
@@ -108,6 +117,23 @@ def _scatter(
 @rule("scatter_add")
 def _scatter_add(x: Val, dim: int, index: Val, src: Val) -> Val:
     return _scatter(x, dim, index, src, reduce="add")
+
+
+@rule("max_unpool2d max_unpool3d")
+def _unpool(
+    x: Val, indices: Val, output_size: Sequence[Size], stride: Any = None, padding: Any = None
+) -> Val:
+    planes = x.shape[: x.rank - len(output_size)]
+    zeros = filled(x.constant(0), [*planes, count_of(output_size)])
+    flat = [*planes, count_of(x.shape[len(planes) :])]
+    y = _scatter(zeros, -1, reshaped(indices, flat), reshaped(x, flat))
+    return reshaped(y, [*planes, *output_size])
+
+
+@rule("multilabel_margin_loss multilabel_margin_loss_forward")
+def _multilabel_loss(x: Val, target: Val, reduction: int = 1) -> Val:
+    """torch's decomposition counts the negative targets that its kernel takes as padding."""
+    raise Unsupported
 
 
 @rule("scatter_reduce")
@@ -211,6 +237,27 @@ def _index_put(
     return permuted(y, _inverse(picks.order))
 
 
+def _put_along(x: Val, dim: int, index: Val, source: Val, *, accumulate: bool) -> Val:
+    indices = [*[None] * x.axis(dim), _as_vector(_indices(index))]
+    y = _index_put(_as_vector(x), indices, source, accumulate)
+    return y if x.rank else squeezed(y, 0)
+
+
+@rule("index_add")
+def _index_add(x: Val, dim: int, index: Val, source: Val, alpha: Operand = 1) -> Val:
+    return _put_along(x, dim, _from_the_front(index), scaled(source, alpha), accumulate=True)
+
+
+@rule("index_copy")
+def _index_copy(x: Val, dim: int, index: Val, source: Val) -> Val:
+    return _put_along(x, dim, _from_the_front(index), source, accumulate=False)
+
+
+@rule("index_fill")
+def _index_fill(x: Val, dim: int, index: Val, value: Val) -> Val:
+    return _put_along(x, dim, index, value, accumulate=False)
+
+
 def _inverse(order: Sequence[int]) -> list[int]:
     return np.argsort(order).tolist()
 
@@ -221,7 +268,7 @@ def _one_hot(x: Val, num_classes: Size = -1) -> Val:
         num_classes = op(ge.ReduceMax, x, list(range(x.rank))) + 1
     classes = positions(x, num_classes)
     # Reading the classes makes one that is out of range an error.
-    return equal(unsqueezed(taken(classes, 0, _indices(x)), -1), classes).to(DType.I64)
+    return equal(unsqueezed(taken(classes, 0, _from_the_front(x)), -1), classes).to(DType.I64)
 
 
 def _in_one_type(tensors: Sequence[Val]) -> list[Val]:

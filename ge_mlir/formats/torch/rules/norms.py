@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ge_mlir.dialects import ge
+from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.rules.activations import refuse_training
 from ge_mlir.formats.torch.table import Absent, Layout, rule
-from ge_mlir.formats.torch.values import Size, Val, op
+from ge_mlir.formats.torch.values import Size, Val, equal, op
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
 
@@ -111,6 +112,8 @@ def _trailing(x: Val, normalized_shape: Sequence[Size]) -> list[Size]:
         a == b or isinstance(a, Val) or isinstance(b, Val) for a, b in pairs
     )
     require(fits, f"a tensor that ends in the sizes {list(normalized_shape)}", x.spec)
+    for size, expected in zip(shape, normalized_shape, strict=True):
+        check(x.builder, equal(size, expected), "expected a tensor that ends in 'normalized_shape'")
     return shape
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.torch.rules.arithmetic import scaled
 from ge_mlir.formats.torch.table import Layout, rule
 from ge_mlir.formats.torch.values import Operand, Val, lifted, op, promoted, settled
@@ -49,6 +50,9 @@ def linear(x: Val, weight: Val, bias: Val | None = None) -> Val:
 def _addmm(x: Val, mat1: Val, mat2: Val, beta: Operand = 1, alpha: Operand = 1) -> Val:
     if not x.dtype.is_float:
         beta, alpha = (settled(lifted(x.builder, n).to(x.dtype)) for n in (beta, alpha))
+    if x.dtype in HALVES and (settled(alpha), settled(beta)) != (1, 1):
+        # The product may overflow 16 bits before it is scaled.
+        return _addmm(x.widened(), mat1.widened(), mat2.widened(), beta, alpha).to(x.dtype)
     y = scaled(product(mat1, mat2), alpha).to(x.dtype)
     return y if settled(beta) == 0 else y + scaled(x, beta).to(x.dtype)
 

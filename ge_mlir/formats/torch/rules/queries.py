@@ -7,12 +7,12 @@ from typing import Any
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch import dtypes
-from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.checks import check, check_range
 from ge_mlir.formats.torch.moves import count_of, reshaped, taken
 from ge_mlir.formats.torch.table import Unsupported, rule
 from ge_mlir.formats.torch.values import Operand, Size, Val, equal, op, settled
 from ge_mlir.support.dtypes import DType
-from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.errors import require
 from ge_mlir.support.symbolic import differ
 
 _FACTS = {
@@ -112,20 +112,9 @@ def _equal(x: Val, other: Val) -> Operand:
     return _bool(op(ge.ReduceMin, equal(x, other), list(range(x.rank))))
 
 
-def check(builder: Builder, condition: Operand, message: str) -> None:
-    """An `assert` of the model's. A graph has no way to raise."""
-    condition = settled(condition)
-    if isinstance(condition, Val) and builder.checks is not None and builder.block is builder.root:
-        builder.checks.append((_bool(condition).ssa, message))
-    elif isinstance(condition, Val):
-        builder.warn(f"the graph leaves out a check on run-time values: {message}")
-    elif not condition:
-        raise GeError(f"a check fails: {message}")
-
-
 @rule("_assert_async _assert_scalar")
 def _assert(x: Val, assert_msg: str = "assertion") -> None:
-    check(x.builder, x, assert_msg)
+    check(x.builder, _bool(x), assert_msg)
 
 
 @rule("_assert_tensor_metadata")
@@ -133,8 +122,17 @@ def _assert_metadata(
     x: Val, size: Any = None, stride: Any = None, dtype: DType | None = None
 ) -> None:
     require(dtype in (None, x.dtype), f"the type {dtype}", x.dtype)
+    if size is not None:
+        require(len(size) == x.rank, f"a tensor of rank {len(size)}", x.spec)
+        for axis, expected in enumerate(size):
+            check(x.builder, equal(x.size(axis), expected), f"axis {axis} has another size")
 
 
-@rule("sym_constrain_range sym_constrain_range_for_size")
-def _hint(size: Any, min: Any = None, max: Any = None) -> None:
-    """Only helps torch to reason about sizes."""
+@rule("sym_constrain_range")
+def _constrain(size: Val, min: int | None = None, max: int | None = None) -> None:
+    check_range(size.builder, size, min, max, "a number")
+
+
+@rule("sym_constrain_range_for_size")
+def _constrain_size(size: Val, min: int | None = None, max: int | None = None) -> None:
+    check_range(size.builder, size, min or 0, max, "a size")

@@ -7,6 +7,7 @@ from math import inf
 from typing import Any
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.torch.moves import count_of, permuted, reshaped
 from ge_mlir.formats.torch.table import Layout, rule, unsupported_if
 from ge_mlir.formats.torch.values import Size, Val, binary, greatest, op, ops
@@ -46,7 +47,8 @@ def _running(name: str, cls: type[ge.GeOp]) -> None:
     @rule(name, Layout.DENSE)
     def _(x: Val, dim: int, dtype: DType | None = None) -> Val:
         x = _accumulated(x, dtype)
-        return (op(cls, x, x.axis(dim)) if x.rank else x).to(dtype)
+        wide = x.to(DType.F64) if x.dtype is DType.F32 else x.widened()  # as torch's running total
+        return (op(cls, wide, x.axis(dim)).to(x.dtype) if x.rank else x).to(dtype)
 
 
 def _truth(name: str, cls: type[ge.GeOp]) -> None:
@@ -89,9 +91,9 @@ _extreme("min", ge.ReduceMin, ge.Minimum, ge.ArgMin)
 
 @rule("mean")
 def _mean(x: Val, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None) -> Val:
-    x = x.to(dtype)
+    x = x.to(DType.F32 if dtype in HALVES else dtype)  # only the result is rounded to 16 bits
     require(x.dtype.is_float, "floats", x.spec)
-    return reduced(ge.ReduceMean, x, dim, keepdim)
+    return reduced(ge.ReduceMean, x, dim, keepdim).to(dtype)
 
 
 @rule("logsumexp")
@@ -131,7 +133,8 @@ def _spread(name: str, *, is_root: bool, has_mean: bool) -> None:
         keepdim: bool = False,
         correction: float | None = None,
     ) -> Any:
-        wide = x.widened()
+        require(x.dtype.is_float, "floats", x.spec)
+        wide = x.to(DType.F64)  # the rounding of a large mean would count as spread
         count = count_of([x.size(axis) for axis in _axes(x, dim)])
         freedom = greatest(count - (int(unbiased) if correction is None else correction), 0)
         squares = op(ge.Square, wide - _mean(wide, dim, keepdim=True))

@@ -6,20 +6,35 @@ from collections.abc import Sequence
 from typing import Any
 
 from ge_mlir.dialects import ge
+from ge_mlir.formats.torch.checks import check
+from ge_mlir.formats.torch.memory import Strides
 from ge_mlir.formats.torch.moves import along, positions, taken
 from ge_mlir.formats.torch.table import RULES, Unsupported, rule, unsupported_if
-from ge_mlir.formats.torch.values import Size, Val, greatest, least, lifted, op, settled
+from ge_mlir.formats.torch.values import (
+    Size,
+    Val,
+    equal,
+    greatest,
+    least,
+    lifted,
+    op,
+    settled,
+    where,
+)
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
+from ge_mlir.support.shapes import is_dense
 
 Scales = Sequence[float | None]
 
-_OPS = {
+UPSAMPLING_OPS = {
     "nearest": "upsample_nearest1d upsample_nearest2d upsample_nearest3d",
     "nearest-exact": " ".join(f"_upsample_nearest_exact{count}d" for count in (1, 2, 3)),
     "linear": "upsample_linear1d upsample_bilinear2d upsample_trilinear3d",
     "cubic": "upsample_bicubic2d",
 }
+LARGEST_SMALL_IMAGE = 128
+"""The height plus the width up to which torch makes any 2-D result as if channels were last."""
 
 
 def _scaled_sizes(x: Val, scales: Scales) -> list[Any]:
@@ -42,7 +57,45 @@ def _sources(x: Val, axis: int, size: Size, scale: float | None, offset: float) 
     return (positions(x, size).to(DType.F32) + offset) * step.to(DType.F32)
 
 
-def _nearest(x: Val, sizes: Sequence[Size], scales: Scales, offset: float) -> Val:
+def _takes_shortcuts(x: Val, sizes: Sequence[Size], strides: Strides | None) -> Any:
+    """Whether torch uses the kernel that ignores the scale of an axis that is kept or doubled.
+
+    None if that depends on strides which are not known.
+    """
+    is_small: Any = x.rank == 4 and settled(sizes[0] + sizes[1] <= LARGEST_SMALL_IMAGE)
+    has_channels: Any = x.rank > 3 and settled(x.size(1) > 3)
+    if is_small is True or has_channels is False:
+        return is_small
+    if strides is None:
+        return None
+    order = [0, *range(2, x.rank), 1]
+    is_channels_last = strides[1] == 1 and (
+        not x.spec.is_static
+        or is_dense([x.spec.static_shape[i] for i in order], [strides[i] for i in order])
+    )
+    return is_small | has_channels if is_channels_last else is_small
+
+
+def _nearest_sources(
+    x: Val, axis: int, sizes: Sequence[Size], scale: float | None, strides: Strides | None
+) -> Val:
+    length, size = x.size(axis), sizes[axis - 2]
+    sources = _sources(x, axis, size, scale, 0).to(DType.I64)
+    is_doubled = equal(size, 2 * length)
+    has_shortcut = settled(equal(size, length) | is_doubled)
+    if not scale or float(scale).is_integer() or has_shortcut is False:
+        return sources
+    if (takes := _takes_shortcuts(x, sizes, strides)) is None:
+        takes = x.rank == 4 and sizes[0] + sizes[1] <= LARGEST_SMALL_IMAGE
+        message = "torch's result for this scale depends on the layout; give interpolate() a size"
+        check(x.builder, takes | equal(has_shortcut, False), message)
+    halved = positions(x, size) // (is_doubled + 1)
+    return where(lifted(x.builder, takes & has_shortcut), halved, sources)
+
+
+def _nearest(
+    x: Val, sizes: Sequence[Size], scales: Scales, strides: Strides | None, *, is_exact: bool
+) -> Val:
     factors = [
         scale or (size / length if isinstance(size, int) and isinstance(length, int) else 0.5)
         for length, size, scale in zip(x.shape[2:], sizes, scales, strict=True)
@@ -50,10 +103,14 @@ def _nearest(x: Val, sizes: Sequence[Size], scales: Scales, offset: float) -> Va
     if all(factor in (1, 2, 4, 8, 16) for factor in factors):  # no rounding can differ
         attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return op(ge.Resize, x, None, None, [*x.shape[:2], *sizes], **attributes)
+    y = x
     for axis, (size, scale) in enumerate(zip(sizes, scales, strict=True), 2):
-        sources = _sources(x, axis, size, scale, offset).to(DType.I64)
-        x = taken(x, axis, least(sources, x.size(axis) - 1))
-    return x
+        if is_exact:
+            sources = _sources(x, axis, size, scale, 0.5).to(DType.I64)
+        else:
+            sources = _nearest_sources(x, axis, sizes, scale, strides)
+        y = taken(y, axis, least(sources, x.size(axis) - 1))
+    return y
 
 
 def _cubic_weight(distance: Val, *, is_near: bool) -> Val:
@@ -82,11 +139,17 @@ def _interpolated_at_scale(x: Val, axis: int, size: Size, scale: float, mode: st
 
 
 def _resized(
-    x: Val, mode: str, sizes: Sequence[Size], scales: Scales, aligns: bool, antialias: bool
+    x: Val,
+    mode: str,
+    sizes: Sequence[Size],
+    scales: Scales,
+    aligns: bool,
+    antialias: bool,
+    strides: Strides | None,
 ) -> Val:
     require(len(sizes) == x.rank - 2, f"{x.rank - 2} sizes", len(sizes))
     if mode.startswith("nearest"):
-        return _nearest(x, sizes, scales, 0.5 * (mode == "nearest-exact"))
+        return _nearest(x, sizes, scales, strides, is_exact=mode == "nearest-exact")
     unsupported_if(not x.dtype.is_float, "of integers")
     y = x.widened()
     for axis, (size, scale) in enumerate(zip(sizes, scales, strict=True), 2):
@@ -117,14 +180,15 @@ def _upsampling(names: str, mode: str, *, antialias: bool = False) -> None:
         scales_d: float | None = None,
         scales_h: float | None = None,
         scales_w: float | None = None,
+        strides: Strides | None = None,
     ) -> Val:
         spelt = [scales] if x.rank == 3 else [scales_d, scales_h, scales_w][5 - x.rank :]
         factors = scale_factors or spelt
         sizes = _scaled_sizes(x, factors) if output_size is None else output_size
-        return _resized(x, mode, sizes, factors, align_corners, antialias)
+        return _resized(x, mode, sizes, factors, align_corners, antialias, strides)
 
 
-for _mode, _names in _OPS.items():
+for _mode, _names in UPSAMPLING_OPS.items():
     _upsampling(_names, _mode)
 _upsampling("_upsample_bilinear2d_aa", "linear", antialias=True)
 _upsampling("_upsample_bicubic2d_aa", "cubic", antialias=True)
@@ -139,6 +203,7 @@ def _interpolate(
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
+    strides: Strides | None = None,
 ) -> Val:
     count = x.rank - 2
     require((size is None) != (scale_factor is None), "a size or a scale factor", "both or neither")
@@ -148,7 +213,7 @@ def _interpolate(
     if mode == "area":
         return RULES[f"adaptive_avg_pool{count}d"].function(x, sizes)
     mode = mode.removeprefix("bi").removeprefix("tri")
-    if mode not in _OPS:
+    if mode not in UPSAMPLING_OPS:
         raise Unsupported(f"in the mode '{mode}'")
     scales = [None] * count if recompute_scale_factor else scales
-    return _resized(x, mode, sizes, scales, bool(align_corners), antialias)
+    return _resized(x, mode, sizes, scales, bool(align_corners), antialias, strides)

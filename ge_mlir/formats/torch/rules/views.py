@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from ge_mlir.dialects.ge.slicing import END
+from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.memory import SAME, View
 from ge_mlir.formats.torch.moves import (
     along,
@@ -87,8 +88,10 @@ def _squeeze(x: Val, dim: Sequence[int] | int | None = None) -> View:
     if x.rank == 0:
         return SAME
     axes = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
-    if any(not isinstance(x.dims[x.axis(axis)], int) for axis in axes):
-        x.builder.warn("squeeze() is taken to keep a dynamic axis, even if its size is 1")
+    for axis in map(x.axis, axes):
+        if not isinstance(x.dims[axis], int):
+            message = f"squeeze() would drop the dynamic axis {axis}, and a graph's ranks are fixed"
+            check(x.builder, ~equal(x.size(axis), 1), message)
     return _reshaping(lambda y: squeezed(y, *(axis for axis in axes if x.dims[axis] == 1)))
 
 
@@ -175,9 +178,12 @@ def _slice(
 
 @rule("narrow")
 def _narrow(x: Val, dim: int, start: Size, length: Size) -> View:
-    first = _clamped(start, x.size(dim))
+    whole = x.size(dim)
+    first = _clamped(start, whole)
     if isinstance(size := x.dims[dim], int) and isinstance(first + length, int):
         require(0 <= length <= size - first, f"a length of at most {size - first}", length)
+    fits = (start >= -whole) & (start <= whole) & (length >= 0) & (first + length <= whole)
+    check(x.builder, fits, "narrow() reaches outside its axis")
     if isinstance(first, Val) and isinstance(length, int):  # its size stays static
         axis, view = x.axis(dim), _slice(x, dim, first, first + length)
         return replace(view, read=lambda x: taken(x, axis, positions(x, length) + first))
@@ -221,6 +227,7 @@ def _split_with_sizes(x: Val, split_sizes: Sequence[Size], dim: int = 0) -> list
     ends, length = [0, *accumulate(split_sizes)], x.size(dim)
     if isinstance(ends[-1], int) and isinstance(length, int):
         require(ends[-1] == length, f"sizes that add up to {length}", list(split_sizes))
+    check(x.builder, equal(ends[-1], length), "expected split()'s sizes to add up to the axis")
     return [_slice(x, dim, start, end) for start, end in pairwise(ends)]
 
 
@@ -286,7 +293,7 @@ def _offsets(x: Val, size: Sequence[int], stride: Sequence[int], offset: int | N
     steps = np.ix_(*(np.arange(n) * step for n, step in zip(size, stride, strict=True)))
     offsets = np.asarray(sum(steps, offset or 0), np.int64)
     count = count_of([_static_size(x, axis) for axis in range(x.rank)])
-    unsupported_if(offsets.max(initial=-1) >= count, "beyond its operand")
+    unsupported_if(offsets.max(initial=-1) >= count or (offset or 0) < 0, "beyond its operand")
     return offsets
 
 
@@ -294,7 +301,7 @@ def _offsets(x: Val, size: Sequence[int], stride: Sequence[int], offset: int | N
 def _as_strided(
     x: Val, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> View:
-    """Only for an operand that is known to be row-major from the start of its storage."""
+    """Only for an operand that is known to be row-major. The offset counts from its start."""
     offsets = x.constant(_offsets(x, size, stride, storage_offset), DType.I64)
     return View(lambda x: taken(reshaped(x, [-1]), 0, offsets), None)
 

@@ -1,0 +1,60 @@
+"""Making `interpolate` trace to what eager torch computes.
+
+AOTAutograd spells it with indices, always from the scale. Some eager kernels ignore the scale of an
+axis that it leaves as long as it was, or doubles. `rules/resizing.py` does so for the other routes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._decomp.decompositions import upsample_compute_output_size
+
+from ge_mlir.formats.torch.rules.resizing import LARGEST_SMALL_IMAGE, UPSAMPLING_OPS
+
+_KEYS = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
+
+
+def _ignores_scale(mode: str, x: Any, sizes: Any, axis: int) -> Any:
+    length, size = x.shape[2 + axis], sizes[axis]
+    if mode == "linear":
+        return size == length
+    if x.ndim == 3 or (size != length and size != 2 * length):
+        return False
+    layout = torch.channels_last if x.ndim == 4 else torch.channels_last_3d
+    is_small = x.ndim == 4 and sum(sizes) <= LARGEST_SMALL_IMAGE
+    return is_small or (x.is_contiguous(memory_format=layout) and x.shape[1] > 3)
+
+
+def _spelt(op: Any, mode: str, x: Any, output_size: Any, *arguments: Any) -> Any:
+    """The `vec` overload, which is the one that `interpolate` calls, by the default one."""
+    *align_corners, factors = arguments
+    sizes = upsample_compute_output_size(x.size(), output_size, factors)
+    scales = [
+        None if scale and scale % 1 and _ignores_scale(mode, x, sizes, axis) else scale
+        for axis, scale in enumerate(factors or [None] * len(sizes))
+    ]
+    return decomposition_table[op](x, sizes, *align_corners, *scales)
+
+
+@contextmanager
+def eager_upsampling() -> Iterator[None]:
+    """Dynamo compiles one graph at a time, and eager calls never read these tables."""
+    saved = {}
+    try:
+        for mode in ("nearest", "linear"):
+            for name in UPSAMPLING_OPS[mode].split():
+                packet = getattr(torch.ops.aten, name)
+                saved[packet.vec] = dict(packet.vec.py_kernels)
+                packet.vec.py_kernels |= dict.fromkeys(_KEYS, partial(_spelt, packet.default, mode))
+                packet.vec._dispatch_cache.clear()
+        yield
+    finally:
+        for op, kernels in saved.items():
+            op.py_kernels = kernels
+            op._dispatch_cache.clear()

@@ -1,0 +1,30 @@
+"""What torch checks as it runs, as `ge.Check` ops."""
+
+from __future__ import annotations
+
+from ge_mlir.dialects import ge
+from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.moves import reshaped
+from ge_mlir.formats.torch.values import Operand, Val, lifted, op, settled
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError
+
+
+def check(builder: Builder, condition: Operand, message: str) -> None:
+    """End the run unless `condition` holds. If no run could go on, end the import."""
+    condition = settled(condition)
+    if not isinstance(condition, Val):
+        if condition:
+            return
+        if builder.block is builder.root:
+            raise GeError(f"a check fails: {message}")
+    op(ge.Check, reshaped(lifted(builder, condition), []).to(DType.BOOL), message=message)
+
+
+def check_range(
+    builder: Builder, value: Operand, least: int | None, most: int | None, what: str
+) -> None:
+    if least is not None:
+        check(builder, value >= least, f"expected {what} to be at least {least}")
+    if most is not None:
+        check(builder, value <= most, f"expected {what} to be at most {most}")

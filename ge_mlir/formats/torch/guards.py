@@ -1,0 +1,156 @@
+"""What an exported program assumes of its inputs' sizes, as checks.
+
+torch keeps each guard as a Python expression, such as `L['x'].size()[0] % 4 == 0`. It is read
+here, and never executed.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._sympy.printers import PythonPrinter
+
+from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.checks import check, check_range
+from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
+from ge_mlir.formats.torch.values import Val, equal, settled, where
+from ge_mlir.support.errors import GeError
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.Not: ON_NUMBERS["__not__"],
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: ON_NUMBERS["eq"],
+    ast.NotEq: ON_NUMBERS["ne"],
+    **dict.fromkeys((ast.And, ast.BitAnd), operator.and_),
+    **dict.fromkeys((ast.Or, ast.BitOr), operator.or_),
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: ON_NUMBERS[f"prim::{name}"] for name in ("abs", "min", "max")},
+    **{name: ON_NUMBERS[name] for name in ("floor", "ceil", "sqrt", "log", "exp")},
+    **dict.fromkeys(("trunc", "int"), ON_NUMBERS["Int"]),
+    "float": ON_NUMBERS["Float"],
+    "round": lambda x: ON_NUMBERS["Int"](ON_NUMBERS["round"](x)),
+}
+_OF_MEMORY = re.compile(r"\.(stride|storage_offset)\(")
+
+
+def _value(node: ast.expr, names: dict[str, Any]) -> Any:
+    """Raises a `KeyError` for what it does not know."""
+
+    def of(inner: ast.expr) -> Any:
+        return settled(_value(inner, names))
+
+    match node:
+        case ast.Constant(value=int() | float()):
+            return node.value
+        case ast.UnaryOp():
+            return _OPERATORS[type(node.op)](of(node.operand))
+        case ast.BinOp():
+            return _OPERATORS[type(node.op)](of(node.left), of(node.right))
+        case ast.BoolOp():
+            return reduce(_OPERATORS[type(node.op)], map(of, node.values))
+        case ast.Compare():
+            terms = list(map(of, [node.left, *node.comparators]))
+            steps = zip(node.ops, terms, terms[1:], strict=False)
+            return reduce(operator.and_, (_OPERATORS[type(op)](a, b) for op, a, b in steps))
+        case ast.IfExp():
+            test, then, otherwise = map(of, (node.test, node.body, node.orelse))
+            if isinstance(test, Val):
+                return where(test, then, otherwise)
+            return then if test else otherwise
+        case ast.Call(keywords=[]):
+            name = re.sub(r"^(math\.|torch\._?sym_)", "", ast.unparse(node.func))
+            return _FUNCTIONS[name](*map(of, node.args))
+    return names[ast.unparse(node)]
+
+
+def _evaluated(text: str, names: dict[str, Any]) -> Any:
+    try:
+        return _value(ast.parse(text, mode="eval").body, names)
+    except (KeyError, SyntaxError, TypeError):
+        raise GeError(
+            f"the program holds only if {text}, which the graph cannot check; export it with "
+            "static shapes"
+        ) from None
+
+
+def _spellings(program: Any) -> Iterator[list[str]]:
+    """For each input, the ways that guards name it, which depend on the exporter's mode."""
+    structure, signature = program.call_spec.in_spec, program.module_call_graph[0].signature
+    parameters = (signature and signature.forward_arg_names) or ()
+    nest = pytree.tree_unflatten(range(structure.num_leaves), structure)
+    for (_, root, *path), index in pytree.tree_leaves_with_path(nest):
+        if isinstance(root, pytree.MappingKey):
+            roots = [f"[{root.key!r}]", f"['kwargs'][{root.key!r}]"]
+        else:
+            roots = [f"['args'][{root.idx}]"]
+            for name in parameters[root.idx : root.idx + 1]:
+                # The elements of `*rest` are the parameters rest_0, rest_1 and so on.
+                roots += [f"[{name!r}]", re.sub(r"^(.*)_(\d+)$", r"['\1'][\2]", name)]
+        inner = pytree.keystr(tuple(path))
+        yield [f"L['flat_args'][{index}]", *(f"L{each}{inner}" for each in roots)]
+
+
+def check_guards(builder: Builder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
+    """`inputs` pairs the placeholder of each of the user's inputs with its value."""
+    _check_sizes(builder, program, inputs)
+    # An array has no layout to guard.
+    if not (guards := [text for text in program._guards_code if not _OF_MEMORY.search(text)]):
+        return
+    names: dict[str, Any] = {"inf": math.inf, "math.inf": math.inf}
+    for spellings, (node, value) in zip(_spellings(program), inputs, strict=True):
+        if isinstance(node.meta.get("val"), torch.Tensor):
+            for axis, size in enumerate(value.shape):
+                names |= {f"{name}.size()[{axis}]": size for name in spellings}
+        else:
+            names |= dict.fromkeys(spellings, value)
+    for text in guards:
+        shown = re.sub(r"L\['(\w+)'\]", r"\1", text)
+        check(builder, _evaluated(text, names), f"the program was exported for {shown}")
+
+
+def _check_sizes(builder: Builder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
+    """The range of each symbolic size, and what a derived one, such as `2 * n`, says of it."""
+    sizes = []
+    for node, value in inputs:
+        example = node.meta.get("val")
+        if isinstance(example, torch.SymInt):
+            sizes.append((example.node.expr, value, f"the input '{node.name}'"))
+        for axis, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
+            if isinstance(size, torch.SymInt):
+                sizes.append((size.node.expr, value.size(axis), f"axis {axis} of '{node.name}'"))
+    symbols: dict[str, Any] = {}
+    for expression, value, _ in sorted(sizes, key=lambda size: not size[0].is_Symbol):
+        offset, term = expression.as_coeff_Add()
+        factor, symbol = term.as_coeff_Mul()
+        if symbol.is_Symbol and str(symbol) not in symbols:
+            is_plain = expression.is_Symbol
+            symbols[str(symbol)] = value if is_plain else (value - int(offset)) // int(factor)
+    for expression, value, what in sizes:
+        expected = _evaluated(PythonPrinter().doprint(expression), symbols)
+        if expected is not value:
+            check(builder, equal(value, expected), f"expected {what} to be {expression}")
+        if (bounds := program.range_constraints.get(expression)) is not None:
+            # torch records every size as at least 2, and its programs take 0 and 1 all the same.
+            least = int(bounds.lower) if bounds.lower > 2 else None
+            most = int(bounds.upper) if bounds.upper < 2**62 else None
+            check_range(builder, value, least, most, what)
