@@ -206,7 +206,9 @@ class Calls:
         if rule.layout is not Layout.INHERITED:
             return rule.layout is Layout.DENSE
         return all(
-            x.strides is not None and is_dense(self.memory.read(x).spec.static_shape, x.strides)
+            x.strides is not None
+            and (spec := self.memory.read(x).spec).is_static
+            and is_dense(spec.static_shape, x.strides)
             for x in leaves(arguments)
             if isinstance(x, Tensor)
         )

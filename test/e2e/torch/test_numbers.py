@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from native import EMULATED
-from torch_cases import Case, arrays, eager, trace
+from torch_cases import Calling, Case, arrays, eager, trace
 
 import ge_mlir
 
@@ -122,6 +122,18 @@ def test_a_decomposition_that_departs_from_eager_is_refused():
     inputs = torch.zeros(2), torch.tensor([1, -1])
     with pytest.raises(ge_mlir.GeError, match=r"unsupported op:\s+aten::multilabel_margin_loss"):
         ge_mlir.from_torch(trace(lambda x, y: F.multilabel_margin_loss(x, y), inputs))
+
+
+def test_nearest_with_dynamic_shapes():
+    def function(x):
+        last = x.contiguous(memory_format=torch.channels_last)
+        return F.interpolate(x, None, 1.1), F.interpolate(last, None, 1.1)
+
+    sizes = dict.fromkeys((2, 3), torch.export.Dim.AUTO)
+    program = torch.export.export(Calling(function), (IMAGE,), dynamic_shapes=((sizes,),))
+    module = ge_mlir.from_torch(program)
+    for x in (IMAGE, IMAGE[..., :7].contiguous(), IMAGE.mT.contiguous()):
+        np.testing.assert_equal(ge_mlir.evaluate(module, arrays(x)), eager(function, [x]))
 
 
 def test_nearest_is_refused_where_an_unknown_layout_decides(tmp_path):
