@@ -161,6 +161,8 @@ class Calls:
                 given[parameter] = self._converted(name, value, needs[parameter])
             elif name not in _WITHOUT_EFFECT_ON_VALUES and value != schema.defaults.get(name):
                 raise Unsupported(f"with '{name}'")
+        if "strides" in needs:
+            given["strides"] = next(iter(arguments.values())).strides
         if not rule.required <= given.keys():
             raise Unsupported(f"in the overload '{schema.overload}'")
         return rule.function(**given)
@@ -204,7 +206,9 @@ class Calls:
         if rule.layout is not Layout.INHERITED:
             return rule.layout is Layout.DENSE
         return all(
-            x.strides is not None and is_dense(self.memory.read(x).spec.static_shape, x.strides)
+            x.strides is not None
+            and (spec := self.memory.read(x).spec).is_static
+            and is_dense(spec.static_shape, x.strides)
             for x in leaves(arguments)
             if isinstance(x, Tensor)
         )
