@@ -20,13 +20,13 @@ from ge_mlir.dialects.ge.signature import input_attrs, output_attrs
 from ge_mlir.dialects.ge.stages import Branch, Repeat
 from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.driver.instructions import STRIDES, PackedBlob
-from ge_mlir.driver.workers import in_threads
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import Graph, Layout, PackedWeight, Pointer, Step, aligned_bytes
 from ge_mlir.support import forks
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import dense_strides, round_up
+from ge_mlir.support.threads import in_threads
 from ge_mlir.support.weights import Blob
 
 

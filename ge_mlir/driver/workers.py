@@ -13,8 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pkgutil import resolve_name
@@ -135,32 +134,6 @@ def _scratch_file() -> IO[bytes]:
         return tempfile.TemporaryFile()
     except OSError:
         return open(os.devnull, "w+b")  # noqa: PTH123
-
-
-def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> None:
-    """Run jobs that release the GIL. Unlike the standard pool, this works after `main` returns."""
-    waiting = deque(jobs)
-    errors: list[BaseException] = []
-
-    def work() -> None:
-        while not errors:
-            try:
-                job = waiting.popleft()
-            except IndexError:
-                return
-            try:
-                job()
-            except BaseException as error:
-                errors.append(error)
-
-    helpers = [threading.Thread(target=work, daemon=True) for _ in range(min(count, len(jobs)) - 1)]
-    for helper in helpers:
-        helper.start()
-    work()
-    for helper in helpers:
-        helper.join()
-    for error in errors:
-        raise error
 
 
 def serve(prepare: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -20,7 +19,7 @@ from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders,
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.weights import Weights, array_of, identity, tensor_spec
 from ge_mlir.runtime.program import Program
-from ge_mlir.support import reporting
+from ge_mlir.support import forks, reporting
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import GeError, Location, require
 
@@ -92,7 +91,7 @@ class CompiledGraph:
         self._is_dynamic = bool(self._sizes)
         self._programs: dict[Hashable, _Packed] = {}
         self._short_lives: Counter[int] = Counter()
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def __call__(self, inputs: list[Any]) -> Any:
         if self._only_views:

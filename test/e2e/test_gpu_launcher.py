@@ -76,6 +76,35 @@ def test_each_new_shape_compiles_and_shares_the_weights(cuda):
     assert cuda["uploaded_bytes"] == WEIGHT_BYTES + sum(feed["x0"].nbytes for feed in feeds)
 
 
+def test_shapes_share_the_weights_that_each_merges_anew(cuda):
+    net = Net()
+    x = net.input([3, 64])
+    model = net.model(net.op("Max", *(net.op("MatMul", x, net.weight([64, 64])) for _ in range(3))))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    program, feeds = for_gpu(model).require_program(), [{x: net.random([n, 64])} for n in (3, 5)]
+    for feed in feeds:
+        judge.assert_agree(program.run(feed), judge.run(model, feed))
+    assert cuda["uploaded_bytes"] == 4 * (3 * 64 + 3 + 5) * 64 and cuda["modules_loaded"] == 4
+
+
+def test_weights_that_differ_in_one_place_are_not_shared(cuda):
+    net, weights = Net(), np.ones([2, 5000], np.float32)
+    weights[1, 1] = 2
+    x = net.input([5000])
+    model = net.model(*(net.op("Add", x, each) for each in weights))
+    judge.assert_agree(for_gpu(model).program.run(net.feed), judge.run(model, net.feed))
+
+
+def test_idle_shapes_give_up_their_memory_when_the_gpu_is_full(cuda):
+    net = Net()
+    model = net.model(net.op("Relu", net.input([1000])))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    program, cuda["memory_bytes"] = for_gpu(model).require_program(), 20_000
+    for length in (1000, 1001, 1002, 1003, 1000):
+        x = net.random([length])
+        np.testing.assert_array_equal(program.run([x])[0], np.maximum(x, 0))
+
+
 def test_inputs_in_any_layout_and_outputs_that_are_inputs_or_constants(cuda):
     net = Net()
     x, flags = net.input([5, 6]), net.input(value=np.array(True))
@@ -168,7 +197,7 @@ def test_a_crash_of_the_gpu_is_an_error(cuda, launches, place):
         ("device_count", 0, "libcuda offers no GPU: cuInit failed: the stand-in says no (CUDA_E"),
         ("version", 11080, "expected libcuda to be for CUDA 12.0 or later, found 11.8; update"),
         ("capability", 75, "the program is for sm_80 or later, and the GPU, Stand-in, is sm_75; "),
-        ("newest_ptx", 6, "(BatchMatMulV2 + Relu): the driver, for CUDA 13.0, is too old for this"),
+        ("newest_ptx", 6, "): the driver, for CUDA 13.0, is too old for this PTX; update it"),
         ("memory_bytes", 8500, "1,400 more bytes are needed for the weights, and 500 of its 8,500"),
         ("memory_bytes", WEIGHT_BYTES + 9, "bytes are needed for the intermediate tensors, and 9 "),
     ],
@@ -247,6 +276,37 @@ def test_loading_and_running_need_only_numpy(cuda, tmp_path):
         [sys.executable, "-c", WITH_NUMPY_ALONE], cwd=tmp_path, env=environment, check=True
     )
     judge.assert_agree([np.load(tmp_path / "y.npy")], judge.run(model, feed))
+
+
+AROUND_THE_EXIT = """
+import atexit, threading
+import ge_mlir, numpy
+def serve(program, started):
+    while program.run([numpy.ones((3, 40), "f4")]):
+        started.set()
+def late(program):
+    threading.main_thread().join()
+    print(program.run([numpy.ones((3, 40), "f4")])[0].shape)
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "threading.Thread(target=late, args=[program]).start()",
+        "atexit.register(lambda: print(program.run([numpy.ones((3, 40), 'f4')])[0].shape))\n"
+        "threading.Thread(target=serve, args=[program, up := threading.Event()], daemon=True)"
+        ".start()\nup.wait()",
+    ],
+    ids=["after main", "at exit"],
+)
+def test_a_program_runs_until_the_process_ends(cuda, tmp_path, ending):
+    for_gpu(two_layers()[0]).program.save(tmp_path / "m.gem")
+    script = f"{AROUND_THE_EXIT}program = ge_mlir.load_program('m.gem')\n{ending}"
+    environment = os.environ | cuda.for_other_processes(tmp_path / "driver")
+    options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-c", script], check=False, **options)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "(3, 7)\n", "")
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ Small products get small tiles, to fill the GPU, so the random cases of test_ker
 """
 
 import random
+import re
 
 import judge
 import ml_dtypes
@@ -120,6 +121,13 @@ def test_a_deep_product_is_split_across_blocks_and_may_run_again():
         target=EMULATED,
     )
     assert all("memref.atomic_rmw" in group.lowered_function for group in result.groups)
+    # The emulator does not look for races in global memory, so the order is checked here.
+    ptx = result.groups[0].assembly
+    before, _, after = ptx.rpartition("atom.global")
+    words = r"st\.global|bar\.sync|fence\.acq_rel\.gpu|ld\.global(?:\.nc)?"
+    assert re.findall(words, before)[-3:] == ["st.global", "bar.sync", "fence.acq_rel.gpu"]
+    assert re.findall(words, after)[:2] == ["fence.acq_rel.gpu", "bar.sync"]
+    assert "ld.global." in after and "ld.global.nc" not in after
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

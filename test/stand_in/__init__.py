@@ -23,12 +23,16 @@ _INTS = ("capability", "version", "device_count", "newest_ptx")
 
 
 _STARTUP = """
-import atexit, os, pathlib, pickle
+import atexit, os, pathlib, pickle, sys, threading, weakref
 import stand_in
 cuda = stand_in.StandIn("libcuda.so.1")
-@atexit.register  # first, so that it runs last
+weakref.finalize(cuda, int)  # so that finalizers stop working only after the check
+@atexit.register
 def check():
-    cuda.library.check_all_is_freed()
+    if threading.active_count() == 1:
+        vars(sys.modules["__main__"]).clear()
+        stand_in.forget_driver()
+        cuda.library.check_all_is_freed()
     if cuda["complaints"]:
         print(cuda["complaints"].decode(), flush=True)
         os._exit(70)

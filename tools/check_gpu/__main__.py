@@ -41,6 +41,9 @@ def main():
         arch = latest_architecture()
     except GeError as error:
         return f"check_gpu: {error}\ncheck_gpu: --bundle prepares the check for another machine"
+    probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    if options.models and subprocess.call([options.python, "-c", probe]):
+        return f"check_gpu: {options.python} has no torch for CUDA; name another by --python"
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder, "bundle.zip")
         prepare.write_bundle(bundle, options.arch or arch, options)

@@ -1,7 +1,8 @@
 """Running the recorded kernel cases on the GPU."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -67,11 +68,22 @@ def check_case(path):
     return "right", ""
 
 
+def _alone(path):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(check_case, path).result()
+
+
 def check_cases(folder):
     """Print what is not right, and a summary. Gives whether nothing is wrong."""
     paths = sorted(Path(folder).glob("*.gem"))
     with ThreadPoolExecutor(usable_cores()) as pool:
         verdicts = list(pool.map(check_case, paths))
+        # A kernel that crashes the GPU fails every later call of its process.
+        suspects = [n for n, (_, reason) in enumerate(verdicts) if "(CUDA_ERROR" in reason]
+        for n, verdict in zip(
+            suspects, pool.map(_alone, [paths[n] for n in suspects]), strict=True
+        ):
+            verdicts[n] = verdict
     for path, (verdict, reason) in zip(paths, verdicts, strict=True):
         if verdict != "right":
             print(f"{verdict}: {path.stem}: {reason}")

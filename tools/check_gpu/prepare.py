@@ -94,6 +94,8 @@ def write_bundle(path, arch, options, room=None):
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
             bundle.writestr("__main__.py", MAIN)
+            held = {key: getattr(options, key) for key in ("models", "batches", "dtypes")}
+            bundle.writestr("options.json", json.dumps(held))
             for package in (Path(ge_mlir.__file__).parent, Path(__file__).parent):
                 for source in sorted(package.rglob("*.py")):
                     bundle.write(source, source.relative_to(package.parent))

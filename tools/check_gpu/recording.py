@@ -22,7 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--record-arch")
 
 
-class _Recorder:
+class Recorder:
     def __init__(self, arch):
         self.arch, self.compile = arch, ge_mlir.compile
         self.programs = []
@@ -78,7 +78,7 @@ class _Recorder:
 def record(request, monkeypatch):
     import judge
 
-    recorder, assert_agree = _Recorder(request.config.option.record_arch), judge.assert_agree
+    recorder, assert_agree = Recorder(request.config.option.record_arch), judge.assert_agree
 
     def recording_assert(found, expected, tolerance=1e-4):
         assert_agree(found, expected, tolerance)

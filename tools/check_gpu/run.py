@@ -1,8 +1,9 @@
 """Running an unpacked bundle, which needs a GPU, NumPy and torch."""
 
 import argparse
+import json
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import ExitStack
 from itertools import chain, product
 from multiprocessing import get_context
@@ -57,43 +58,53 @@ def chosen_models(options):
     return [Model(name, batch, dtype) for dtype, batch, name in every]
 
 
-def check_models(folder, options):
+def check_batch(folder, models, options):
+    """Load some models side by side, and time each alone. Gives a row for each that runs."""
+    from check_gpu import timing
+
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in models
+        ]
+        loading = [
+            worker.submit(timing.load, folder, model, not options.no_compile)
+            for model, worker in zip(models, workers, strict=True)
+        ]
+        wait(loading)
+        for model, worker, loaded in zip(models, workers, loading, strict=True):
+            if failure := loaded.exception():
+                print(f"{model.stem}: failed: {failure!r}", flush=True)
+                continue
+            yield model, *loaded.result(), worker.submit(timing.measure).result()
+            if options.profile:
+                print(model.stem, *worker.submit(timing.profile).result(), sep="\n", flush=True)
+
+
+def print_table(rows):
+    peers = list(dict.fromkeys(title for *_, times in rows for title in times))
+    titles = ["Model", "Batch", "Type", "Error", "First run", *peers]
+    print("|", " | ".join(titles), "|\n|" + "---|" * len(titles))
+    for model, error, first, times in rows:
+        ours = times[peers[0]]
+        cells = [*map(str, model), f"{error:.1e}", f"{first:.1f} s", f"{ours:.2f} ms"]
+        for theirs in map(times.get, peers[1:]):
+            cells.append(f"{theirs:.2f} ms ({ours / theirs:.2f})" if theirs else "failed")
+        print("|", " | ".join(cells), "|")
+
+
+def check_models(folder, models, options):
     """Print the table. Gives whether every model is right."""
     import torch
 
-    from check_gpu import timing
-
     if not torch.cuda.is_available():
         sys.exit(f"check_gpu: the models need a torch built for CUDA, found {torch.__version__}")
-    models, rows, profiles = chosen_models(options), [], []
+    rows = []
     for start in range(0, len(models), options.jobs):
-        with ExitStack() as stack:
-            workers = {
-                model: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
-                for model in models[start : start + options.jobs]
-            }
-            loading = [
-                worker.submit(timing.load, folder, model, not options.no_compile)
-                for model, worker in workers.items()
-            ]
-            loaded = [future.result() for future in loading]
-            for (model, worker), (error, first) in zip(workers.items(), loaded, strict=True):
-                rows.append((model, error, first, worker.submit(timing.measure).result()))
-                if options.profile:
-                    profiles += [model.stem, *worker.submit(timing.profile).result()]
-    print(
-        *profiles,
-        f"torch {torch.__version__}, TF32 off. In brackets, our time over theirs.",
-        sep="\n",
-    )
-    titles = ["Model", "Batch", "Type", "Error", "First run", *rows[0][-1]]
-    print("|", " | ".join(titles), "|\n|" + "---|" * len(titles))
-    for model, error, first, times in rows:
-        ours, *theirs = times.values()
-        cells = [f"{ours:.2f} ms", *(f"{each:.2f} ms ({ours / each:.2f})" for each in theirs)]
-        print("|", " | ".join([*map(str, model), f"{error:.1e}", f"{first:.1f} s", *cells]), "|")
-    wrong = [model.stem for model, error, *_ in rows if error > TOLERANCES[model.dtype]]
-    if wrong:
+        rows += check_batch(folder, models[start : start + options.jobs], options)
+    print(f"torch {torch.__version__}, TF32 off. In brackets, our time over theirs.")
+    print_table(rows)
+    right = {model for model, error, *_ in rows if error <= TOLERANCES[model.dtype]}
+    if wrong := [model.stem for model in models if model not in right]:
         print("wrong:", ", ".join(wrong))
     return not wrong
 
@@ -102,17 +113,19 @@ def main():
     parser = argparse.ArgumentParser(prog="python BUNDLE.zip", description=__doc__)
     parser.add_argument("folder", type=Path, help=argparse.SUPPRESS)
     add_options(parser)
+    parser.set_defaults(**json.loads(Path(sys.argv[1], "options.json").read_text()))
     options = parser.parse_args()
-    for model in chosen_models(options):
-        if not (options.folder / f"models/{model.stem}.gem").exists():
-            parser.error(f"the bundle was prepared without {model.stem}; give it the same options")
+    held = [m for m in chosen_models(options) if (options.folder / f"models/{m.stem}.gem").exists()]
+    has_cases = not options.no_cases and (options.folder / "cases").exists()
+    if not held and not has_cases:
+        parser.error("the bundle holds none of what these options ask for")
     try:
         gpu = open_gpu()
     except GeError as error:
         return f"check_gpu: {error}"
     print(f"{gpu.name}, sm_{gpu.capability}, driver for CUDA {version_text(gpu.version)}")
-    is_right = options.no_cases or check_cases(options.folder / "cases")
-    is_right &= not options.models or check_models(options.folder / "models", options)
+    is_right = not has_cases or check_cases(options.folder / "cases")
+    is_right &= not held or check_models(options.folder / "models", held, options)
     return 0 if is_right else 1
 
 

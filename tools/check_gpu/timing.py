@@ -62,8 +62,15 @@ def load(folder, model, with_compile):
     start = time.perf_counter()
     first = runs["ge-mlir"]()
     seconds = time.perf_counter() - start
-    for run in list(runs.values()) * _WARM_UP_RUNS:
-        run()
+    for title, run in list(runs.items()):
+        try:
+            for _ in range(_WARM_UP_RUNS):
+                run()
+        except Exception as error:  # Inductor needs a C compiler and Triton, which may be missing
+            if title not in COMPILE_MODES:
+                raise
+            print(f"{model.stem}: {title} failed: {str(error).splitlines()[0]}", flush=True)
+            del runs[title]
     _state.update(runs=runs, profile=partial(program.profile, inputs))
     expected = runs["eager"]()
     return max(error_of(found, expected) for found in (first, runs["ge-mlir"]())), seconds

@@ -234,6 +234,7 @@ class _NvvmEmitter(Emitter):
         """Call an intrinsic that gives its results as a structure."""
         structure, vector = f"{{{', '.join([element] * count)}}}", "poison"
         results = self._call(name, structure, arguments)
+        self._lines[-1] += " convergent"  # or LLVM may sink it to where only some threads go
         for n in range(count):
             lane = self._new(f"extractvalue {structure} {results}, {n}")
             vector = self._new(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -60,7 +60,7 @@ class Gpu:
             self.context: int = driver.get("cuDevicePrimaryCtxRetain", device)
         except DriverError as error:
             raise GeError(f"cannot use the GPU, {self.name}: {error.message}") from None
-        weakref.finalize(self, _release, driver, device, self._process)
+        _when_gone(self, _release, driver, device, self._process)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -79,13 +79,18 @@ class Gpu:
 
     def tie(self, owner: object, destroy: str, handle: Any) -> Any:
         """Give `handle`, which the driver's function `destroy` will get when `owner` is gone."""
-        weakref.finalize(owner, self._destroy, destroy, handle)
+        _when_gone(owner, self._destroy, destroy, handle)
         return handle
 
     def _destroy(self, function: str, handle: Any) -> None:
         # After a crash or a fork there is nothing left to free.
         with suppress(GeError), self.current():
             getattr(self.driver, function)(handle)
+
+
+def _when_gone(owner: object, function: Callable[..., None], *arguments: object) -> None:
+    """Not at exit, when other threads may still be running, and the driver frees all anyway."""
+    weakref.finalize(owner, function, *arguments).atexit = False
 
 
 def _release(driver: Driver, device: int, process: int) -> None:
@@ -107,6 +112,10 @@ def open_gpu() -> Gpu:
 _opened = cache(Gpu)
 
 
+class GpuMemoryError(GeError):
+    pass
+
+
 class DeviceMemory:
     """Bytes on the GPU, which last as long as this object. `purpose` is for the error."""
 
@@ -119,7 +128,7 @@ class DeviceMemory:
                 raise
             free, total = ctypes.c_size_t(), ctypes.c_size_t()
             gpu.driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-            raise GeError(
+            raise GpuMemoryError(
                 f"out of memory on the GPU, {gpu.name}: {size:,} more bytes are needed for "
                 f"{purpose}, and {free.value:,} of its {total.value:,} are free"
             ) from None

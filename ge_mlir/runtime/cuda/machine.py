@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from weakref import WeakValueDictionary
+from functools import partial
+from typing import TypeVar
+from weakref import WeakSet, WeakValueDictionary
 
 from ge_mlir.runtime.abi import fault_message
 from ge_mlir.runtime.cuda.driver import EMULATION_HINT, DriverError
-from ge_mlir.runtime.cuda.gpu import DeviceMemory, Gpu, LoadedKernel, open_gpu
+from ge_mlir.runtime.cuda.gpu import DeviceMemory, Gpu, GpuMemoryError, LoadedKernel, open_gpu
 from ge_mlir.runtime.cuda.stream import Command, CommandGraph, DeviceCopy, KernelCall, Stream
 from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step
 from ge_mlir.runtime.host import usable_cores
@@ -24,13 +25,17 @@ from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.shapes import extent, is_dense
+from ge_mlir.support.threads import in_threads
 
 _ENTRY = re.compile(rb"\.entry (\w+)\(")
 _STATUS_BYTES = 4
+_SAMPLE_BYTES = 256
+
+ResultT = TypeVar("ResultT")
 
 
 class _Weight(DeviceMemory):
-    """A constant's copy on the GPU. It holds the constant, so that its `id` stays its own."""
+    """A constant's copy on the GPU."""
 
     def __init__(self, gpu: Gpu, stream: Stream, array: Array) -> None:
         super().__init__(gpu, array.nbytes, "the weights")
@@ -39,37 +44,54 @@ class _Weight(DeviceMemory):
         stream.wait()
 
 
-_weights: WeakValueDictionary[int, _Weight] = WeakValueDictionary()
-"""By the `id` of the constant, which the programs for one model's several shapes share."""
-_uploading = forks.Lock()
+_weights: WeakValueDictionary[tuple[int, bytes], _Weight] = WeakValueDictionary()
+"""By size and a sample of the bytes. A model's several shapes each derive equal weights anew."""
+_machines: WeakSet[GpuMachine] = WeakSet()
+_lock = forks.Lock()
 
 
 def _upload_weights(gpu: Gpu, constants: Sequence[Array]) -> list[DeviceMemory]:
+    def shared(array: Array) -> _Weight:
+        key = array.nbytes, array[:: array.size // _SAMPLE_BYTES | 1].tobytes()
+        known = _weights.get(key)
+        if known and (known.array is array or np.array_equal(known.array, array)):
+            return known
+        _weights[key] = weight = _Weight(gpu, stream, array)
+        return weight
+
     stream = Stream(gpu)
-    with _uploading:
-        return [
-            _weights.get(id(array)) or _weights.setdefault(id(array), _Weight(gpu, stream, array))
-            for array in constants
-        ]
+    with _lock:
+        return list(map(shared, constants))
+
+
+def _making_room(allocate: Callable[[], ResultT]) -> ResultT:
+    """If the GPU is full, try again without the arenas that no run is using, in any program."""
+    with suppress(GpuMemoryError):
+        return allocate()
+    with _lock:
+        for machine in _machines:
+            machine.idle.clear()
+    return allocate()
 
 
 def _load_kernels(gpu: Gpu, executable: Executable) -> dict[str, LoadedKernel]:
     """By symbol. The driver compiles each, so they are loaded side by side."""
     texts = {name.decode(): ptx for ptx in executable.objects for name in _ENTRY.findall(ptx)}
+    kernels: dict[str, LoadedKernel] = {}
     steps: dict[str, Step] = {}
     for step in executable.steps or ():
         if step.kind == "kernel":
             steps.setdefault(step.symbol, step)
 
-    def load(step: Step) -> LoadedKernel:
+    def load(step: Step) -> None:
         try:
             with gpu.current():
-                return LoadedKernel(gpu, texts.get(step.symbol, b""), step.symbol)
+                kernels[step.symbol] = LoadedKernel(gpu, texts.get(step.symbol, b""), step.symbol)
         except GeError as error:
             raise GeError(f"cannot load the kernel of {step.label}: {error.message}") from None
 
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        return dict(zip(steps, pool.map(load, steps.values()), strict=True))
+    in_threads(usable_cores(), [partial(load, step) for step in steps.values()])
+    return kernels
 
 
 def _check_architecture(gpu: Gpu, target: str) -> None:
@@ -91,8 +113,10 @@ class GpuMachine:
         _check_architecture(gpu, executable.target)
         self._kernels = _load_kernels(gpu, executable)
         with gpu.current():
-            self._weights = _upload_weights(gpu, executable.constants)
-        self._idle: list[_GpuWorkspace] = []
+            self._weights = _making_room(partial(_upload_weights, gpu, executable.constants))
+        self.idle: list[_GpuWorkspace] = []
+        with _lock:
+            _machines.add(self)
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
         """`threads` means nothing here. `times` gathers each step's nanoseconds."""
@@ -101,13 +125,13 @@ class GpuMachine:
             try:
                 return workspace.run(inputs, times)
             finally:
-                self._idle.append(workspace)
+                self.idle.append(workspace)
 
     def _workspace(self) -> _GpuWorkspace:
         with suppress(IndexError):
-            return self._idle.pop()
+            return self.idle.pop()
         parts = self._executable, self._kernels, self._weights, self._evaluate
-        return _GpuWorkspace(self._gpu, *parts)
+        return _making_room(partial(_GpuWorkspace, self._gpu, *parts))
 
 
 class _GpuWorkspace:
