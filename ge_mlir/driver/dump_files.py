@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
@@ -11,11 +12,14 @@ from shutil import copyfile
 from zlib import crc32
 
 from ge_mlir.support import reporting
+from ge_mlir.support.dependents import models_of
 from ge_mlir.support.errors import Location
 from ge_mlir.support.files import file_errors, make_folder, write_text
+from ge_mlir.support.links import entry_of
 
 _CHECKSUMS = ".checksums"
-_WEIGHTS = {"group.mlir": "group.weights", "program.mlir": "program.weights"}
+_WEIGHTS_NAME = re.compile(rb'<"([^"/]+)", offset = ')
+_DUMPED_WEIGHTS = {"group.weights", "program.weights", "weights.bin"}
 
 
 class DumpFiles:
@@ -32,8 +36,19 @@ class DumpFiles:
             self._sums = {name: total for total, _, name in (n.partition(" ") for n in lines)}
 
     def clear(self, paths: Iterable[Path]) -> None:
-        """Remove these files, but move those that were edited to a folder of their own."""
-        for path in sorted(filter(Path.is_file, paths)):
+        """Remove these files, but move those that were edited to a folder of their own.
+
+        So do copies beside them, which would be left with the next dump's weights.
+        """
+        listed = set(paths)
+        beside = (each for folder in {p.parent for p in listed} for each in folder.glob("*.mlir"))
+        copies = {
+            each
+            for each in beside
+            for name in _DUMPED_WEIGHTS & _weights_named_by(each)
+            if entry_of(each) not in models_of(each.with_name(name))  # or the dump is refused
+        }
+        for path in sorted(filter(Path.is_file, listed | copies)):
             with file_errors(path, "clear the file"):
                 if self._sums.pop(self._name(path), None) == _checksum(path.read_bytes()):
                     path.unlink()
@@ -60,13 +75,18 @@ class DumpFiles:
             names = (self.folder / f"edited{number or ''}" for number in count())
             self._keep = next(name for name in names if not os.path.lexists(name))
         make_folder((kept := self._keep / self._name(path)).parent)
-        is_pass = self._name(path).startswith("passes/")
-        if name := "weights.bin" if is_pass else _WEIGHTS.get(path.name):
+        for name in _weights_named_by(path):
             with suppress(FileNotFoundError):
                 if not kept.with_name(name).exists():
                     copyfile(path.with_name(name), kept.with_name(name))
         path.rename(kept)
         reporting.warn(f"this file was edited, and is now '{kept}'", Location.of_file(path))
+
+
+def _weights_named_by(path: Path) -> set[str]:
+    with suppress(OSError):
+        return set(map(os.fsdecode, _WEIGHTS_NAME.findall(path.read_bytes())))
+    return set()
 
 
 def _checksum(data: bytes) -> str:

@@ -55,9 +55,20 @@ def note_reader(reader: Reader, stamp: Stamp) -> None:
 
 
 def models_of(weights: Path) -> list[Path | None]:
-    """The models that were loaded from `weights`, if neither file has changed since."""
-    noted = _models.get(entry_of(weights), {}).copy()
-    return [model for model, stamps in noted.items() if stamps == _stamps(model, weights)]
+    """The models that were loaded from `weights`, under the names that they have now."""
+    entry, found = entry_of(weights), []
+    for model, (stamp, of_weights) in _models.get(entry, {}).copy().items():
+        if of_weights != Stamp.of(weights):
+            continue
+        if model is None or stamp is None or _is_at(stamp, model):
+            found.append(model)
+        else:
+            found += (path for path in entry.parent.iterdir() if Stamp.of(path) == stamp)
+    return found
+
+
+def _is_at(stamp: Stamp, path: Path) -> bool:
+    return (now := Stamp.of(path)) is not None and now[:3] == stamp[:3]  # `touch` changes nothing
 
 
 def _stamps(model: Path | None, weights: Path) -> tuple[Stamp | None, Stamp | None]:

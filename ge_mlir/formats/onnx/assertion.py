@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.signature import entry_function
@@ -20,13 +20,28 @@ rules = Rules()
 
 
 def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
-    """A module whose entry passes each result through a Gather that fails where a check would.
+    """A module whose blocks pass each result through a Gather that fails where a check would.
 
     Runtimes and optimisers drop a node that no output needs, so the outputs must need this one.
     """
-    if not any(isinstance(op, ge.Check) for op in entry_function(module).body.ops):
+    if not any(isinstance(op, ge.Check) for op in module.walk()):
         return module
-    block = entry_function(module := clone_module(module)).body.block
+    module = clone_module(module)
+    for block in dict.fromkeys(op.parent for op in module.walk() if isinstance(op, ge.Check)):
+        if block is not None and _is_needed(block, entry_function(module)):
+            _guard_results(block)
+    return module
+
+
+def _is_needed(block: Block, entry: Operation) -> bool:
+    """Whether it is the entry's body, or lies within it in ops whose results are read."""
+    op = block.parent_op()
+    while op is not None and any(result.first_use for result in op.results):
+        op = op.parent_op()
+    return op is entry
+
+
+def _guard_results(block: Block) -> None:
     end, conditions = block.last_op, []
     assert end is not None
 
@@ -35,7 +50,7 @@ def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
         return op.results[0]
 
     if not any(is_modelled(value.type) for value in end.operands):
-        return module
+        return
     for check in [op for op in block.ops if isinstance(op, ge.Check)]:
         conditions.append(check.condition)
         check.y.replace_all_uses_with(check.condition)
@@ -49,9 +64,10 @@ def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
         else value
         for value in end.operands
     ]
-    return module
 
 
 @rules.exports(ge.Check)
 def _export_check(w: Writer, op: ge.Check) -> str:
-    raise GeError("a check inside a branch, a loop or a call has no form in ONNX")
+    raise GeError(
+        "a check in a call, or in a branch or a loop whose results are unread, has no form in ONNX"
+    )

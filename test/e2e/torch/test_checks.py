@@ -1,6 +1,7 @@
 """The guards, ranges and assertions of exported and scripted programs hold at run time."""
 
 import judge
+import numpy as np
 import pytest
 import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
@@ -150,3 +151,14 @@ def test_scripted_raises():
         ("in every iteration", tensor([3, 0, 0, 1])),
         ("in a loop", tensor([1, 0, 0, 0])),
     )
+
+
+def test_the_largest_of_no_elements_is_an_error():
+    def largest_positive(x):
+        return x[x > 0].max()
+
+    module = ge_mlir.from_torch(torch.jit.script(largest_positive), (torch.ones(3),))
+    program = ge_mlir.compile(module, jobs=1).require_program()
+    assert program.run([np.float32([1, -4, 3])]) == [3]
+    with pytest.raises(ge_mlir.GeError, match="an element to take the max of"):
+        program.run([-np.ones(3, np.float32)])

@@ -67,5 +67,15 @@ def test_onnx_keeps_it_or_refuses():
         assert judge.run(each, feed(2)) == [-2]
         with pytest.raises(InvalidArgument, match="out of data bounds"):
             judge.run(each, feed(-1))
-    with pytest.raises(ge_mlir.GeError, match="a check inside a branch"):
+    with pytest.raises(ge_mlir.GeError, match="a check in a call, or in a branch"):
         ge_mlir.to_onnx(module_of(IN_A_BRANCH))
+
+
+def test_onnx_keeps_it_in_a_branch_whose_result_is_read():
+    module = module_of(IN_A_BRANCH)
+    (branch,) = (op for op in module.walk() if isinstance(op, ge.If))
+    branch.next_op.operands = branch.results
+    model = ge_mlir.to_onnx(module)
+    assert [judge.run(model, each) for each in (feed(2), feed(-1, False))] == [[-2], [1]]
+    with pytest.raises(InvalidArgument, match="out of data bounds"):
+        judge.run(model, feed(-1))

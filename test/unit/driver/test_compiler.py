@@ -281,6 +281,22 @@ def test_a_new_dump_keeps_what_was_edited(name, tmp_path):
     assert path.read_text() == text
 
 
+def test_a_copy_within_a_dump_keeps_its_weights(tmp_path):
+    def adding(number):
+        net = Net()
+        return ge_mlir.load(
+            net.model(net.op("Add", net.input([200]), np.arange(200, dtype="f") * number))
+        )
+
+    ge_mlir.compile(adding(2), dump_dir=tmp_path)
+    group = tmp_path / "fusion_group_0"
+    (group / "mine.mlir").write_text((group / "group.mlir").read_text())
+    with pytest.warns(UserWarning, match="edited/fusion_group_0/mine.mlir"):
+        ge_mlir.compile(adding(3), dump_dir=tmp_path)
+    mine = ge_mlir.load(tmp_path / "edited/fusion_group_0/mine.mlir")
+    assert ge_mlir.evaluate(mine, [np.zeros(200, "f")])[0][1] == 2
+
+
 def test_a_kernel_that_was_given_to_one_dump_is_kept_by_the_next(adder, tmp_path):
     module = adder("arith.addf", "arith.subf").module
     with pytest.warns(UserWarning, match="was edited"):

@@ -319,3 +319,13 @@ def test_air_keeps_the_default_of_an_input():
         ge_mlir.save(ge_mlir.load(model), "m.air")
     inputs = {"x": np.ones(200, "f")}
     judge.assert_agree(ge_mlir.evaluate(ge_mlir.load("m.air"), inputs), judge.run(model, inputs))
+
+
+@both_formats
+def test_a_loaded_model_that_is_renamed_keeps_its_weights(name):
+    ge_mlir.save(module(2), name)
+    ge_mlir.load(name)
+    Path(name).rename(backup := f"backup.{name}")
+    with pytest.raises(GeError, match=f"holds those of '.*{backup}'"):
+        ge_mlir.save(module(3), name)
+    assert result(backup) == 2

@@ -8,6 +8,7 @@ from typing import Any
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import HALVES
+from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.moves import count_of, permuted, reshaped
 from ge_mlir.formats.torch.table import Layout, rule, unsupported_if
 from ge_mlir.formats.torch.values import Size, Val, binary, greatest, op, ops
@@ -62,6 +63,8 @@ def _truth(name: str, cls: type[ge.GeOp]) -> None:
 def _extreme(name: str, whole: type[ge.GeOp], pair: type[ge.GeOp], place: type[ge.GeOp]) -> None:
     @rule(f"a{name}")
     def value(x: Val, dim: Dims = None, keepdim: bool = False) -> Val:
+        for axis in _axes(x, dim):
+            check(x.builder, x.size(axis) > 0, f"expected an element to take the {name} of")
         return reduced(whole, x, dim, keepdim)
 
     @rule(f"arg{name}")
