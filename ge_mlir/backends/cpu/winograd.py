@@ -2,7 +2,8 @@
 
 A band of tiles is transformed once. Each panel of output channels then takes one matrix product per
 point of a tile, and is transformed back while it is still in the cache. The transforms would spread
-a NaN or an infinity over its whole tile, so a tile that has one is convolved directly instead.
+a NaN, an infinity or the rounding error of a huge pixel over its whole tile, so a tile that has one
+is convolved directly instead.
 """
 
 from __future__ import annotations
@@ -10,15 +11,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
 from math import prod
 
 from ge_mlir.backends.cpu.contraction import plan_product
 from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, fitting_tiles, panel_columns
-from ge_mlir.backends.cpu.loops import block_start, spans
+from ge_mlir.backends.cpu.loops import block_start, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import ZERO, Index, IndexLike, Indices, delinearize
+from ge_mlir.backends.indexing import ZERO, Index, IndexLike, Indices, delinearize, lane_index
+from ge_mlir.backends.mathlib import at_least, at_most
 from ge_mlir.backends.memory import Tensor
 from ge_mlir.backends.products import Output, Weights
 from ge_mlir.backends.values import Val, constant, fold, fold_nest, index_value, select
@@ -33,6 +37,11 @@ _LEAST_BAND_TILES = {True: 24, False: 64}
 """By whether the weights are small. Each band fetches them again."""
 _SKEW = 16
 """Elements between tiles, so that the rows of a product do not compete for one cache set."""
+_WIDEST_RANGE = 16
+"""How much larger one 2 x 2 block of a tile's pixels may be than another, by their 2-norms.
+
+Every output of a tile is rounded relative to its largest block, and reads one block whole.
+"""
 
 
 def _spread_2(d: Sequence[Val]) -> list[Val]:
@@ -152,6 +161,11 @@ class _Steps:
         self.builder, self.side = image.elements.builder, plan.size + 2
         self.spread, self.gather = _TRANSFORMS[plan.size]
         self.inputs, self.outputs = self._tiles(image.channels), self._tiles(plan.tile.columns)
+        frame = image.elements.kernel.frame
+        self.squares = frame.scratch(DType.F32, [self.side, self.side // 2, plan.tile.lanes])
+        """For one tile, the sums of squares of each column's pairs of pixels."""
+        self.flaws = frame.scratch(DType.F32, [plan.band_tiles])
+        """For each tile, infinity if its range is too wide, and otherwise 0."""
         assert weights.column_axis is not None
         panels = ceil_div(weights.columns, plan.tile.columns)
         plain = Packing().then("transpose", *weights.depth_axes, weights.column_axis)
@@ -177,10 +191,13 @@ class _Steps:
         element = self.image.read(batch, tuple(at.clamp(0, n - 1) for at, n in axes), channels)
         for at, size in axes:
             if at.low < 0 or at.high >= size:
-                is_inside = index_value(self.builder, at).bits_as(DType.U64) < size
-                mask = select(is_inside, constant(self.builder, -1, DType.I32), 0)
+                mask = select(self._is_below(at, size), constant(self.builder, -1, DType.I32), 0)
                 element = (element.bits_as(DType.I32) & mask).bits_as(DType.F32)
         return element
+
+    def _is_below(self, at: Index, size: int) -> Val:
+        """Whether `at` is in [0, size)."""
+        return index_value(self.builder, at).bits_as(DType.U64) < size
 
     def _corner(self, position: Indices) -> Indices:
         """Where the window of an output starts in the image."""
@@ -193,21 +210,59 @@ class _Steps:
         top, left = self._corner(tuple(at * self.plan.size for at in place[-2:]))
         for j in builder.loop(side, "x"):
             for is_inside in builder.within(left + j, width):
-                for span in spans(builder, self.image.channels, self.plan.tile.lanes):
-                    column = [constant(builder, 0, DType.F32)] * side
-                    if is_inside:
-                        x = (left + j).clamp(0, width - 1)
-                        column = self.spread(
-                            [self._read(place[:-2], (top + i, x), span) for i in range(side)]
-                        )
-                    for i, value in enumerate(column):
-                        inputs[row, i, j, span] = value
+                x = (left + j).clamp(0, width - 1) if is_inside else None
+                self._transform_column(row, j, place[:-2], top, x)
+        self.flaws[(row,)] = self._flaw(top, left)
         for y in builder.loop(side, "y"):
             for span in spans(builder, self.image.channels, self.plan.tile.lanes):
                 for i, value in enumerate(
                     self.spread([inputs[row, y, i, span] for i in range(side)])
                 ):
                     inputs[row, y, i, span] = value
+
+    def _transform_column(
+        self, row: Index, j: Index, batch: Indices, top: Index, x: Index | None
+    ) -> None:
+        """Transform column `j` of a tile, and sum its squares. `x` is None in the padding."""
+        builder, lanes, channels = self.builder, self.plan.tile.lanes, self.image.channels
+        zero, pairs = constant(builder, 0, DType.F32), self.side // 2
+
+        def step(span: Index, sums: list[Val]) -> list[Val]:
+            column = [zero] * self.side
+            if x is not None:
+                pixels = [self._read(batch, (top + i, x), span) for i in range(self.side)]
+                column = self.spread(pixels)
+                rows = zip(pixels[::2], pixels[1::2], sums, strict=True)
+                sums = [a.fma(a, b.fma(b, total)) for a, b, total in rows]
+            for i, value in enumerate(column):
+                self.inputs[row, i, j, span] = value
+            return sums
+
+        sums = fold(
+            builder,
+            channels // lanes,
+            [zero.spread(lanes)] * pairs,
+            lambda number, now: step(number * lanes + lane_index(lanes), now),
+            "c",
+        )
+        for span in tail_spans(channels, lanes, lanes):
+            rests = (rest.across(Val.__add__) for rest in step(span, [zero] * pairs))
+            sums = [rest.fma(1 / lanes, total) for rest, total in zip(rests, sums, strict=True)]
+        for pair, total in enumerate(sums):
+            self.squares[j, pair, lane_index(lanes)] = total
+
+    def _flaw(self, top: Index, left: Index) -> Val:
+        """An entry of `flaws`, for the tile whose squares have just been summed."""
+        span, (height, width) = lane_index(self.plan.tile.lanes), self.image.lengths
+        blocks, floors = [], []
+        for i, j in product(range(0, self.side, 2), repeat=2):
+            block = self.squares[j, i // 2, span] + self.squares[j + 1, i // 2, span]
+            blocks.append(block.across(Val.__add__))
+            has_pixels = self._is_below(top + i + 1, height + 1)
+            has_pixels &= self._is_below(left + j + 1, width + 1)
+            floors.append(select(has_pixels, blocks[-1], math.inf))
+        largest, least = reduce(at_least, blocks), reduce(at_most, floors)
+        return select(largest > least * _WIDEST_RANGE**2, largest.like(math.inf), 0)
 
     def multiply(self, point: Index, panel: Index, width: int) -> None:
         def left(row: Index, at: Indices) -> Val:
@@ -235,13 +290,17 @@ class _Steps:
         def position(y: Index, x: IndexLike) -> Indices:
             return (top + y).clamp(0, height - 1), (left + x).clamp(0, width - 1)
 
-        zero = constant(builder, 0, DType.F32).spread(span.lanes)
-        (total,) = fold(builder, self.side, [zero], gather_column, "x")
-        for is_finite in builder.either((abs(total.across(Val.__add__)) < math.inf).ssa):
+        flaw = self.flaws[(row,)].spread(span.lanes)
+        (total,) = fold(builder, self.side, [flaw], gather_column, "x")
+        for is_sound in builder.either((abs(total.across(Val.__add__)) < math.inf).ssa):
             for y in builder.loop((height - top).clamp(0, size), "y"):
-                if not is_finite:
+                if not is_sound:
+                    sums = self._convolve_directly(batch, (top + y, left), column + span)
+                    for x, value in enumerate(sums):
+                        outputs[row, y, x, span] = value
                     for at in builder.loop((width - left).clamp(0, size), "x"):
-                        self._convolve_directly(batch, position(y, at), column + span)
+                        value = outputs[row, y, at, span]
+                        self.output(batch, position(y, at), column + span, value)
                     continue
                 for x, value in enumerate(
                     self.gather([outputs[row, y, x, span] for x in range(self.side)])
@@ -250,13 +309,16 @@ class _Steps:
                         if is_inside:
                             self.output(batch, position(y, x), column + span, value)
 
-    def _convolve_directly(self, batch: Indices, position: Indices, columns: Index) -> None:
-        top, left = self._corner(position)
+    def _convolve_directly(self, batch: Indices, first: Indices, columns: Index) -> list[Val]:
+        """One row of a tile's outputs, from the one at `first`."""
+        top, left = self._corner(first)
 
         def step(at: Indices, sums: list[Val]) -> list[Val]:
-            element = self._read(batch, (top + at[0], left + at[1]), at[2])
-            return [element.fma(self.filter[(*at, columns)], sums[0])]
+            weights = self.filter[(*at, columns)]
+            return [
+                self._read(batch, (top + at[0], left + at[1] + x), at[2]).fma(weights, total)
+                for x, total in enumerate(sums)
+            ]
 
-        zero = constant(self.builder, 0, DType.F32).spread(columns.lanes)
-        (total,) = fold_nest(self.builder, (3, 3, self.image.channels), [zero], step)
-        self.output(batch, position, columns, total)
+        zeros = [constant(self.builder, 0, DType.F32).spread(columns.lanes)] * self.plan.size
+        return fold_nest(self.builder, (3, 3, self.image.channels), zeros, step)
