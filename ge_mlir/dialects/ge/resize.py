@@ -182,6 +182,9 @@ class Resize(ResizeLike):
         new, factors = self._plan(
             [shape[axis] for axis in axes], scales, sizes and [*map(int, sizes)]
         )
+        # As in onnxruntime, an unchanged shape is a copy, and a scale of 1 leaves its axis alone.
+        if list(new) == [shape[axis] for axis in axes]:
+            return
         for index, axis in enumerate(axes):
             length, size = shape[axis], new[index]
             if not isinstance(size, int) or (size and not length):
@@ -190,7 +193,7 @@ class Resize(ResizeLike):
                 )
             scale = factors[index] if factors else size / length if length else 1
             region = (roi or ())[index :: len(axes)]
-            if scale == 1 and (not self._crops or list(region) == [0, 1]):
+            if scale == 1:
                 continue
             # Which element is nearest depends on rounding, and runtimes compute in 32 bits.
             precise = np.float32(scale) if self.mode == "nearest" else np.float64(scale)
