@@ -17,6 +17,8 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23
 """Adding it rounds a float to an integer, which lands in the low bits."""
 _SMALLEST_NORMAL_POWER = -87.33
+_VANISHING_POWER = -104.0
+"""Below it, exp rounds to 0."""
 
 # The normal distribution function is 1/2 + x P(x²) / Q(x²) to within 3e-7, by a minimax fit up to
 # the limit, beyond which it is 0 or 1. That takes half the instructions of erf.
@@ -80,13 +82,22 @@ def _two_to(n: Val) -> Val:
 def exp(x: Val) -> Val:
     if x.dtype is DType.F64:
         return x.apply("math.exp")
-    power, n = _exp_parts(at_most(at_least(x, -104.0), 89.0))
+    power, n = _exp_parts(at_most(at_least(x, _VANISHING_POWER), 89.0))
     half = n >> 1  # in two steps, since 2**n alone may overflow or be subnormal
     return power * _two_to(half) * _two_to(n - half)
 
 
 def decay(x: Val) -> Val:
-    """exp(x) for an x that is not positive. What would be subnormal, and slow, is 0."""
+    """exp(x) for an x that is not positive. Subnormal results are kept, for a Log to read."""
+    if x.dtype is DType.F64:
+        return x.apply("math.exp")
+    power, n = _exp_parts(at_least(x, _VANISHING_POWER))
+    # A masked score is made 0 before the last step, which is slow where it underflows.
+    return select(x < _VANISHING_POWER, 0, power * _two_to(n + 64)) * 2.0**-64
+
+
+def flushed_decay(x: Val) -> Val:
+    """`decay` for a term that is added to larger ones. What would be subnormal, and slow, is 0."""
     if x.dtype is DType.F64:
         return x.apply("math.exp")
     power, n = _exp_parts(at_least(x, _SMALLEST_NORMAL_POWER))
@@ -146,7 +157,7 @@ def tanh(x: Val) -> Val:
     if x.dtype is DType.F64:
         return x.apply("math.tanh")
     series = x * polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925])
-    small = decay(abs(x) * -2)
+    small = flushed_decay(abs(x) * -2)
     return select(abs(x) < 0.35, series, ((1 - small) / (1 + small)).apply("math.copysign", x))
 
 
@@ -154,7 +165,7 @@ def _erfc(size: Val) -> Val:
     """Formula 7.1.26 of Abramowitz and Stegun: within 1.5e-7 for any size that is not negative."""
     t = 1 / size.fma(0.3275911, 1)
     factors = [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
-    return t * polynomial(t, factors) * decay(-(size * size))
+    return t * polynomial(t, factors) * flushed_decay(-(size * size))
 
 
 def erf_series(x: Val, count: int) -> Val:

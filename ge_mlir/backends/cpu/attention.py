@@ -13,6 +13,7 @@ from ge_mlir.backends.cpu.rows import CpuRow
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.elements import Elements
 from ge_mlir.backends.indexing import ZERO, Index, Indices
+from ge_mlir.backends.mathlib import decay, flushed_decay
 from ge_mlir.backends.memory import Tensor
 from ge_mlir.backends.products import Weights, matmul_parts
 from ge_mlir.backends.rules.reductions import softmax_of
@@ -91,7 +92,8 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
             tokens,
             second_tile.lanes,
         )
-        share = softmax_of(line)
+        # Subnormal shares would slow the product, and only an op before it could make them count.
+        share = softmax_of(line, flushed_decay if mixing.x1 is softmax.y else decay)
         for spot in line.spots():
             _, scores[row, spot.number] = elements.follow(
                 softmax.y, spot.indices, share(spot), mixing.x1

@@ -91,10 +91,10 @@ def kept_in(memory: Memory, slot: Callable[[Spot], Index], term: Term) -> tuple[
     return first, lambda spot: memory.load(slot(spot))
 
 
-def total(row: Row, term: Term) -> Val:
-    """In a wider type for integers and for long rows."""
+def total(row: Row, term: Term, *, is_wide: bool = False) -> Val:
+    """In a wider type for integers, for long rows, and if `is_wide`."""
     if row.dtype.is_float:
-        wide = DType.F64 if row.longest_sum > _LONGEST_F32_SUM else row.dtype
+        wide = DType.F64 if is_wide or row.longest_sum > _LONGEST_F32_SUM else row.dtype
     else:
         wide = DType.U64 if row.dtype.is_unsigned else DType.I64
     zero = constant(row.elements.builder, 0, wide)
@@ -105,6 +105,11 @@ def mean(row: Row, term: Term) -> Val:
     return (total(row, term) / row.size).to(row.dtype)
 
 
+def _centre(row: Row, term: Term) -> Val:
+    """The mean, exact for a constant row: a norm divides its error by almost nothing."""
+    return (total(row, term, is_wide=True) / row.size).to(row.dtype)
+
+
 def _largest_number(row: Row) -> tuple[Val, Term]:
     """And the elements again. It skips NaNs, which reach a softmax's result by way of the sum."""
     start = constant(row.elements.builder, -math.inf, row.dtype)
@@ -112,9 +117,9 @@ def _largest_number(row: Row) -> tuple[Val, Term]:
     return row.reduce(first, mathlib.at_least, start), again
 
 
-def softmax_of(row: Row) -> Term:
+def softmax_of(row: Row, decay: Callable[[Val], Val] = mathlib.decay) -> Term:
     largest, x = _largest_number(row)
-    first, power = row.keep(lambda spot: mathlib.decay(x(spot) - largest))
+    first, power = row.keep(lambda spot: decay(x(spot) - largest))
     scale = (1 / total(row, first)).to(row.dtype)
     return lambda spot: power(spot) * scale
 
@@ -180,7 +185,7 @@ def _length(row: Row) -> Val:
 
 _COMBINERS: dict[str, Callable[[Row], Val]] = {
     "Sum": lambda row: total(row, elements_of(row)),
-    "Mean": lambda row: mean(row, elements_of(row)),
+    "Mean": lambda row: _centre(row, elements_of(row)),
     "Max": lambda row: _extreme(row, is_largest=True),
     "Min": lambda row: _extreme(row, is_largest=False),
     "Prod": lambda row: row.reduce(
@@ -242,7 +247,7 @@ def _layer_norm(op: ge.LayerNormLike) -> Reduction:
         source, kept = row.keep(lambda spot: reduce(operator.add, (read(x, spot) for x in addends)))
 
         # Two passes, since the difference of E[x²] and E[x]² cancels when the mean is large.
-        centre = mean(row, source) if op.centres else None
+        centre = _centre(row, source) if op.centres else None
 
         def square(spot: Spot) -> Val:
             deviation = source(spot) if centre is None else kept(spot) - centre

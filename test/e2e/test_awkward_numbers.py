@@ -1,0 +1,97 @@
+"""Outliers, constant rows and tiny values, on every route and beside onnxruntime."""
+
+import judge
+import numpy as np
+import pytest
+from native import EMULATED, TARGETS, Net
+
+import ge_mlir
+from ge_mlir.backends.cpu import lower, winograd
+
+ROUTES = ["evaluate", "optimize", "cpu", EMULATED]
+
+
+def results(net, outputs, route):
+    module = ge_mlir.load(net.model(*outputs))
+    if route == "evaluate":
+        return ge_mlir.evaluate(module, net.feed)
+    if route == "optimize":
+        ge_mlir.optimize(module)
+        return judge.run(ge_mlir.to_onnx(module), net.feed)
+    compiled = ge_mlir.compile(module, target=route, jobs=1, cache=False)
+    return compiled.require_program().run(net.feed)
+
+
+def check(net, outputs, route, tolerance=1e-4):
+    expected = judge.run(net.model(*outputs), net.feed)
+    judge.assert_agree(results(net, outputs, route), expected, tolerance)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("channels", "size", "tile"), [(35, 26, 4), (160, 6, 2)])
+def test_a_huge_pixel_leaves_the_outputs_that_do_not_read_it(
+    target, channels, size, tile, monkeypatch
+):
+    plan = lower.plan_winograd
+    monkeypatch.setattr(winograd, "_TRANSFORMS", {tile: winograd._TRANSFORMS[tile]})
+    monkeypatch.setattr(lower, "plan_winograd", lambda *a: plan(*a) or pytest.fail("not Winograd"))
+    net = Net()
+    weights = net.random([64, channels, 3, 3]) / (3 * channels**0.5)
+    y = net.op("Conv", net.input([2, channels, size, size]), weights, pads=[1] * 4)
+    model = net.model(y)
+    program = ge_mlir.compile(ge_mlir.load(model), target=target, jobs=1, cache=False).program
+    session = judge.session(model)
+    for pixel in 100, 150, -9999, 1e8, 1e30:
+        for row, column in (0, 0), (3, 4), (2, 2), (size - 1, size - 2):
+            x = net.feed["x0"].copy()
+            x[1, -1 - row, row, column] = pixel
+            (found,), (expected,) = program.run([x]), session.run(None, {"x0": x})
+            judge.assert_agree([found], [expected])
+            for array in found, expected:
+                array[1, :, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = 0
+            judge.assert_agree([found], [expected], 5e-5)
+
+
+@pytest.mark.parametrize("route", ["evaluate", "cpu", "cpu:generic", EMULATED])
+def test_a_constant_row_is_normalised_to_zero(route):
+    net = Net()
+    rows = np.repeat(np.float32([[[0.7], [3.3], [100.1], [-1e6 / 3]]]), 771, 2)
+    x, ones, zeros = net.input(value=rows), np.ones(4, np.float32), np.zeros(4, np.float32)
+    outputs = [
+        net.op("LayerNormalization", x, np.ones(771, np.float32), epsilon=1e-12),
+        net.op("InstanceNormalization", x, ones, zeros, epsilon=1e-12),
+        net.op("GroupNormalization", x, ones, zeros, num_groups=4, epsilon=1e-12),
+        net.op("Sub", x, net.op("ReduceMean", x, np.array([2]))),
+    ]
+    assert not judge.run(net.model(outputs[0]), net.feed)[0].any()
+    assert [y.any() for y in results(net, outputs, route)] == [False] * 4
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_logarithm_of_a_subnormal_share_is_finite(route):
+    net = Net()
+    x = net.input(value=np.float32([[0, -87, -90, -95, -1, -110, -1e4]]))
+    eye = np.eye(7, dtype=np.float32)
+    logs = [net.op("Log", net.op(type, x)) for type in ("Softmax", "Softplus")]
+    shares = net.op("Softmax", net.op("MatMul", x, net.input(value=eye)))
+    floored = net.op("Max", net.op("Log", shares), np.float32(-200))
+    check(net, [*logs, net.op("MatMul", floored, net.input(value=eye))], route)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_resize_to_the_same_shape_copies(route):
+    net = Net()
+    table = net.random([1, 1, 2, 4])
+    x, roi = net.input(value=table), np.float32([0, 0, 0, 0.25, 1, 1, 1, 0.75])
+    crop = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    outputs = [
+        output
+        for scales in map(np.float32, ([1, 1, 1.2, 1.2], [1, 1, 2, 1.2], [1, 1, 2, 1]))
+        for output in (
+            net.op("Resize", x, "", scales, mode="linear"),
+            net.op("Resize", table, "", scales, mode="cubic"),
+            net.op("Resize", x, "", scales, nearest_mode="floor"),
+            net.op("Resize", x, roi, scales, **crop),
+        )
+    ]
+    check(net, outputs, route)
