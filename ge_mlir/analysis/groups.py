@@ -102,7 +102,13 @@ def group_title(group: ge.FusionGroup) -> str:
     """The types of the ops that do the work, such as `Conv2D + Add + Relu`."""
     ops = members(group)
     working = [op for op in ops if kind_of(op) is not FusionKind.VIEW] or ops
-    return " + ".join(op.name.removeprefix("ge.") for op in working)
+    return " + ".join(map(_op_title, working))
+
+
+def _op_title(op: Operation) -> str:
+    """A program names a step that fails by its title, so that of a check holds its message."""
+    type = op.name.removeprefix("ge.")
+    return f"{type}: {op.message}" if isinstance(op, ge.Check) and op.message else type
 
 
 def groups_in(block: Block) -> Iterator[ge.FusionGroup]:

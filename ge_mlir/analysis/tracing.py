@@ -140,7 +140,7 @@ def _obstacle(root: Operation) -> Unknown | None:
             return Unknown("the weights of a constant are not available", location_of(op))
         if isinstance(op, ge.Random):
             return Unknown(f"'{op.name}' draws random numbers", location_of(op))
-        if not has_reference(op) or not (op.regions or op.is_pure):
+        if not has_reference(op) or not (op.regions or op.is_pure or isinstance(op, ge.Check)):
             what = op.type if isinstance(op, ge.Opaque) else op.name
             return Unknown(f"'{what}' has no NumPy reference", location_of(op))
     return None

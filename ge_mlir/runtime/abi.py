@@ -24,6 +24,7 @@ PTX_TRIPLE = "nvptx64-nvidia-cuda"
 class KernelFault(IntEnum):
     INDEX_OUT_OF_RANGE = 1
     DIVISION_BY_ZERO = 2
+    CHECK_FAILED = 7
     # Only the emulator of GPU kernels finds these.
     OUT_OF_BOUNDS = 3
     MISALIGNED = 4
@@ -38,6 +39,7 @@ _FAULTS = {
     4: "a vector is not aligned to its size",
     5: "two threads race for shared memory, with no barrier between them",
     6: "a thread reads shared memory that none has written",
+    7: "a check fails",
 }
 
 

@@ -28,7 +28,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 # No one result is right for a random op, an Opaque has no definition, and a Composite is its
 # definition in the other ops, which ONNX's node tests run. Lower-case ops are the compiler's own.
-EXEMPT = (ge.Random, ge.ForeignNode)
+# A Check gives no value to compare.
+EXEMPT = (ge.Random, ge.ForeignNode, ge.Check)
 
 
 @pytest.fixture(scope="module")

@@ -33,6 +33,7 @@ from ge_mlir.dialects.ge.activation import (
     Swish,
     ThresholdedRelu,
 )
+from ge_mlir.dialects.ge.assertion import Check
 from ge_mlir.dialects.ge.base import FusionKind, GeOp, shape_of, spec_of
 from ge_mlir.dialects.ge.concat import Concat, ConcatD, ConcatLike, ConcatV2, ConcatV2D
 from ge_mlir.dialects.ge.constant import Const, Constant, WeightAttr, constant_of

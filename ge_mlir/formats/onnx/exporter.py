@@ -18,6 +18,7 @@ from ge_mlir.dialects.ge.fields import INTS, STRING
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.formats.onnx import attributes, metadata
+from ge_mlir.formats.onnx.assertion import with_checks_as_indices
 from ge_mlir.formats.onnx.node_writer import NeedsOpset
 from ge_mlir.formats.onnx.notes import restore_notes
 from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
@@ -54,6 +55,7 @@ def at_needed_opset(module: ModuleOp, cls: type[W], write: Callable[[W], T]) -> 
 
 
 def export_model(module: ModuleOp) -> Exported:
+    module = with_checks_as_indices(module)
     return at_needed_opset(module, Writer, partial(_export, module))
 
 

@@ -1,6 +1,7 @@
 """The rules of all the families."""
 
 from ge_mlir.formats.onnx import (
+    assertion,
     control,
     elementwise,
     matmul,
@@ -14,6 +15,7 @@ from ge_mlir.formats.onnx import (
 RULES = (
     elementwise.rules
     + matmul.rules  # after the element-wise rules, since it joins an Add or a Muls to a product
+    + assertion.rules
     + control.rules
     + movement.rules
     + normalization.rules

@@ -1,0 +1,57 @@
+"""ge.Check in ONNX, which has no op that raises: an index that is out of range unless all hold."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.signature import entry_function
+from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.formats.onnx.rules import Rules
+from ge_mlir.formats.onnx.writer import Writer
+from ge_mlir.support.dtypes import DType
+from ge_mlir.support.errors import GeError
+from ge_mlir.transforms.editing import clone_module, erase
+
+rules = Rules()
+
+
+def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
+    """A module whose entry passes each result through a Gather that fails where a check would.
+
+    Runtimes and optimisers drop a node that no output needs, so the outputs must need this one.
+    """
+    if not any(isinstance(op, ge.Check) for op in entry_function(module).body.ops):
+        return module
+    block = entry_function(module := clone_module(module)).body.block
+    end, conditions = block.last_op, []
+    assert end is not None
+
+    def added(op: ge.GeOp) -> SSAValue:
+        block.insert_op_before(op, end)
+        return op.results[0]
+
+    if not any(is_modelled(value.type) for value in end.operands):
+        return module
+    for check in [op for op in block.ops if isinstance(op, ge.Check)]:
+        conditions.append(check.condition)
+        check.y.replace_all_uses_with(check.condition)
+        erase(check)
+    holds = reduce(lambda a, b: added(ge.LogicalAnd(a, b)), conditions)
+    index = added(ge.Cast(added(ge.LogicalNot(holds)), dst_type=DType.I64))
+    axis = added(ge.Const.of_ints(0))
+    end.operands = [
+        added(ge.GatherV2(added(ge.Unsqueeze(value, axes=[0])), index, axis))
+        if is_modelled(value.type)
+        else value
+        for value in end.operands
+    ]
+    return module
+
+
+@rules.exports(ge.Check)
+def _export_check(w: Writer, op: ge.Check) -> str:
+    raise GeError("a check inside a branch, a loop or a call has no form in ONNX")
