@@ -1,4 +1,8 @@
-"""Shapes across a whole function, with symbols for the sizes that are known only at run time."""
+"""Shapes across a whole function, with symbols for the sizes that are known only at run time.
+
+Each dynamic dimension of an input is a symbol of its own, whatever its name: ONNX runtimes do not
+check that sizes of one name are equal, so an optimised file may not rely on it.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +15,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ge_mlir.dialects.ge import GeOp, spec_of
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.ge.signature import declared_spec, input_attrs
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
-from ge_mlir.support.errors import GeError
+from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.shapes import MAX_TRACKED_VALUES, Spec
 
 
@@ -39,11 +42,7 @@ class Specs:
     def _learn(self, value: SSAValue) -> list[SSAValue]:
         """Record the spec of `value`, or else give the values that must be known first."""
         known, owner, declared = self._known, value.owner, spec_of(value)
-        if isinstance(owner, Block):
-            function = owner.parent_op()
-            if isinstance(function, FuncOp) and owner is function.body.first_block:
-                known.update(_argument_specs(function))
-        elif isinstance(owner, GeOp) and _leaves_questions(declared) and on_tensors(owner):
+        if isinstance(owner, GeOp) and _leaves_questions(declared) and on_tensors(owner):
             if missing := [operand for operand in owner.operands if operand not in known]:
                 return missing
             # An op that cannot take its operands fails when it runs; it is not ours to report.
@@ -69,18 +68,20 @@ def on_tensors(op: Operation) -> bool:
 
 def infer_specs(function: FuncOp) -> dict[SSAValue, Spec]:
     """All that types and shape rules say of each tensor in `function`."""
-    specs = _argument_specs(function)
+    specs: dict[SSAValue, Spec] = {}
     for block in function.body.blocks:
         _infer_block(block, specs)
     return specs
 
 
-def _argument_specs(function: FuncOp) -> dict[SSAValue, Spec]:
-    return {
-        argument: declared_spec(argument.type, attrs)
-        for argument, attrs in zip(function.args, input_attrs(function), strict=True)
-        if is_modelled(argument.type)
-    }
+def infer_op(op: GeOp, operands: Sequence[Spec]) -> dict[SSAValue, Spec]:
+    """What the op's shape rule and its results' types say together. Raises if they disagree."""
+    specs: dict[SSAValue, Spec] = {}
+    for result, spec in zip(op.results, op.infer_results(operands), strict=False):
+        declared = spec if result.type == UNTYPED else spec_of(result)
+        require(spec.agrees_with(declared), f"the result type {spec}", result.type)
+        specs[result] = spec.refined_by(declared)
+    return specs
 
 
 def _infer_block(block: Block, specs: dict[SSAValue, Spec]) -> None:
@@ -90,14 +91,9 @@ def _infer_block(block: Block, specs: dict[SSAValue, Spec]) -> None:
             _infer_block(inner, specs)
         if isinstance(op, GeOp) and all(operand in specs for operand in op.operands):
             try:
-                inferred = op.infer_results([specs[operand] for operand in op.operands])
+                specs.update(infer_op(op, [specs[operand] for operand in op.operands]))
             except GeError as error:
                 raise error_at(op, error.message) from None
-            for result, spec in zip(op.results, inferred, strict=False):
-                declared = spec if result.type == UNTYPED else spec_of(result)
-                if not spec.agrees_with(declared):
-                    raise error_at(op, f"expected the result type {spec}, found {result.type}")
-                specs[result] = spec.refined_by(declared)
         _take_declared(op.results, specs)
 
 

@@ -12,6 +12,7 @@ from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array
 from ge_mlir.support.symbolic import (
     Dim,
+    broadcast_size,
     differ,
     is_capped,
     is_size,
@@ -223,7 +224,7 @@ def broadcast(*shapes: Shape | None) -> Shape | None:
             if seen == 1 or isinstance(dim, int) or is_capped(seen, dim):
                 result[axis] = dim
             elif not isinstance(seen, int):
-                result[axis] = unknown_size()  # either could be the 1
+                result[axis] = broadcast_size(seen, dim)
     return tuple(result) if len(known) == len(shapes) else None
 
 

@@ -19,10 +19,13 @@ class _Symbol(NamedTuple):
     """Whether it is never negative."""
     capped_from: str = ""
     """If it is the smaller of a size and a positive number: that size."""
+    parts: tuple[str, ...] = ()
+    """If it is what several sizes broadcast to: those sizes."""
 
 
 _Monomial: TypeAlias = tuple[_Symbol, ...]
 _fresh_numbers = count()
+_MOST_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,22 @@ def is_capped(a: Dim, whole: Dim) -> bool:
         case Sym(terms=(((symbol,), 1),)):
             return symbol.capped_from == repr(whole)
     return False
+
+
+def broadcast_size(a: Dim, b: Dim) -> Dim:
+    """What two sizes broadcast to, if either may be 1. The same sizes give the same symbol."""
+    parts = sorted({*_parts(a), *_parts(b)})
+    if len(parts) > _MOST_PARTS:
+        return unknown_size()
+    symbol = _Symbol(f"broadcast({', '.join(parts)})", True, parts=tuple(parts))
+    return Sym((((symbol,), 1),))
+
+
+def _parts(dim: Dim) -> tuple[str, ...]:
+    match dim:
+        case Sym(terms=(((symbol,), 1),)) if symbol.parts:
+            return symbol.parts
+    return (repr(dim),)
 
 
 def differ(a: Dim, b: Dim) -> bool:

@@ -26,6 +26,7 @@ from ge_mlir.support.errors import require
 from ge_mlir.support.inputs import check_input_names, check_input_shape, dtype_given
 from ge_mlir.support.symbolic import Dim
 from ge_mlir.transforms.editing import takes_any_type
+from ge_mlir.transforms.failing_regions import cut_failing_regions
 from ge_mlir.transforms.passes import GePass
 
 
@@ -37,9 +38,10 @@ class InferShapes(GePass):
 
     def run(self, module: ModuleOp) -> bool:
         called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
+        cuts = [cut_failing_regions(function) for function in functions(module)]
         refined = sum(_refine(f, f.sym_name.data in called) for f in functions(module))
         reporting.count("types refined", refined)
-        return refined > 0
+        return refined > 0 or any(cuts)
 
 
 def _refine(function: FuncOp, is_called: bool) -> int:

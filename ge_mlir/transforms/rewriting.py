@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError
 from ge_mlir.transforms.editing import inherit, is_dead, replace_uses, swap_results, takes_any_type
 
 _REWRITES_PER_EDGE = 20
@@ -169,7 +170,13 @@ class _Driver:
         rewriter.current_operation = op
         rewriter.insertion_point = InsertPoint.before(op)
         for pattern in self._patterns:
-            pattern.match_and_rewrite(op, rewriter)
+            try:
+                pattern.match_and_rewrite(op, rewriter)
+            except GeError as error:
+                # A shape that has just become known may not suit a region that never runs.
+                if rewriter.has_done_action or not _may_not_run(op):
+                    raise
+                missed(op, error.message)
             if rewriter.has_done_action:
                 break
         else:
@@ -198,6 +205,12 @@ class _Driver:
         sources = _sources(op)
         self._maybe_dead += sources
         self._later.update(dict.fromkeys(sources))
+
+
+def _may_not_run(op: Operation) -> bool:
+    parent = op.parent_op()
+    is_conditional = isinstance(parent, ge.Branching | ge.While | ge.For | ge.Loop)
+    return is_conditional or (parent is not None and _may_not_run(parent))
 
 
 def _sources(op: Operation) -> list[Operation]:

@@ -27,7 +27,7 @@ from ge_mlir.dialects.ge.fields import (
 )
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import infer_region, run_block
-from ge_mlir.support.errors import counted, require
+from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array
 from ge_mlir.support.shapes import Spec
 
@@ -91,6 +91,7 @@ class Opaque(ForeignNode):
 
     Its last operands are the outer values that its subgraphs read under the names in `captures`.
     `pure` says that the same operands give the same results; an unknown or random node is not.
+    `fault` says why a node in a branch or a loop cannot take its operands, and so fails if it runs.
     """
 
     name = "ge.Opaque"
@@ -98,10 +99,15 @@ class Opaque(ForeignNode):
 
     captures = attr(STRINGS, ())
     pure = attr(BOOL, False)
+    fault = attr(STRING, "")
 
     @property
     def is_pure(self) -> bool:
         return self.pure
+
+    def failure(self) -> GeError:
+        """The error of a node that has a `fault`."""
+        return error_at(self, f"stands for a '{self.full_type}' that fails: {self.fault}")
 
     def infer(self, inputs: tuple[Spec, ...]) -> list[Spec]:
         return []
@@ -112,6 +118,8 @@ class Opaque(ForeignNode):
         require(len(self.operands) >= len(self.captures), expected, len(self.operands))
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
+        if self.fault:
+            raise self.failure()
         reason = f"'{self.full_type}' is not modelled in this form"
         raise error_at(self, f"has no NumPy reference: {reason}")
 

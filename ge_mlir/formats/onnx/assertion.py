@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import reduce
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.formats.onnx.rules import Rules
 from ge_mlir.formats.onnx.writer import Writer
@@ -20,13 +19,20 @@ rules = Rules()
 
 
 def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
-    """A module whose entry passes each result through a Gather that fails where a check would.
+    """A module whose blocks pass each result through a Gather that fails where a check would.
 
     Runtimes and optimisers drop a node that no output needs, so the outputs must need this one.
     """
-    if not any(isinstance(op, ge.Check) for op in entry_function(module).body.ops):
+    if not any(isinstance(op, ge.Check) for op in module.walk()):
         return module
-    block = entry_function(module := clone_module(module)).body.block
+    module = clone_module(module)
+    for block in dict.fromkeys(op.parent for op in module.walk() if isinstance(op, ge.Check)):
+        assert block is not None
+        _index_results(block)
+    return module
+
+
+def _index_results(block: Block) -> None:
     end, conditions = block.last_op, []
     assert end is not None
 
@@ -35,7 +41,7 @@ def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
         return op.results[0]
 
     if not any(is_modelled(value.type) for value in end.operands):
-        return module
+        return
     for check in [op for op in block.ops if isinstance(op, ge.Check)]:
         conditions.append(check.condition)
         check.y.replace_all_uses_with(check.condition)
@@ -49,9 +55,8 @@ def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
         else value
         for value in end.operands
     ]
-    return module
 
 
 @rules.exports(ge.Check)
 def _export_check(w: Writer, op: ge.Check) -> str:
-    raise GeError("a check inside a branch, a loop or a call has no form in ONNX")
+    raise GeError("expected a tensor among the results of a block that holds a check, found none")

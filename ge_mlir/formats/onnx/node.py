@@ -41,6 +41,8 @@ class Node:
         self.opset = scope.opset
         self.unread = {attribute.name: attribute for attribute in proto.attribute}
         self.ops: list[ge.GeOp] = []
+        self.fault = ""
+        """Why it fails if it runs, for a node that need not."""
 
     def attr(self, name: str, default: Any) -> Any:
         """The attribute as a Python value of the default's kind; a type makes it required."""

@@ -110,6 +110,9 @@ class NodeWriter:
         given = [attributes.make(key, value) for key, value in attrs.items() if value is not None]
         for attribute in given:
             self.needs(_ATTRIBUTE_SINCE.get((type, attribute.name), 0), f"'{attribute.name}'")
+        if type in ("Div", "Mod") and self._holds_integer_zero(inputs[1]):
+            # onnxruntime would refuse the whole model, though the node's branch may never run.
+            inputs = inputs[0], self.node("Identity", inputs[1])
         fit = self._fit(type, tuple(map(self._dtype, inputs)), _stated_types(attrs, count))
         names = [
             "" if input is None else self.name(self.cast(input, carrier) if carrier else input)
@@ -127,6 +130,10 @@ class NodeWriter:
             if carrier and dtype:
                 outputs[index] = self._narrowed(type, outputs[index], carrier, dtype)
         return outputs
+
+    def _holds_integer_zero(self, tensor: Tensor | None) -> bool:
+        constant = self.constant_of(tensor)
+        return constant is not None and 0 in (constant.known_values() or ())
 
     def _fit(self, type: str, inputs: Types, stated: Types) -> Fit:
         fit = port_types.fit(type, self.opset, inputs, stated)

@@ -12,7 +12,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx import attributes, functions, schemas
 from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.ordering import captured_names
+from ge_mlir.formats.onnx.ordering import captured_names, read_names
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
 from ge_mlir.formats.onnx.rules import Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import (
@@ -40,19 +40,35 @@ def import_node(node: Node, inputs: Sequence[SSAValue | None]) -> Sequence[SSAVa
     scope, proto = node.scope, node.proto
     opsets = scope.model.opsets | {"": scope.opset}
     schema = schemas.schema_of(proto, opsets)
-    if schema is not None and not any(subgraphs(proto)):
+    if schema is not None and not node.fault and not any(subgraphs(proto)):
         try:
             return _spread(proto, _composite(node, schema, inputs).results)
         except (Unmodelled, GeError):
             node.discard()
     inferred = {}
     if schema is not None:
-        names = [*filter(None, proto.input), *captured_names(proto)]
-        types = {name: _proto_type(scope.lookup(name), scope.model) for name in names}
+        types = _input_types(node)
         inferred = schemas.output_types(schema, proto, types, opsets)
+        if not inferred:  # the shapes do not suit it, but its element types still follow
+            types = {name: _without_shapes(type) for name, type in types.items()}
+            inferred = schemas.output_types(schema, proto, types, opsets)
+        if any(subgraphs(proto)):  # inference repeats what those declare
+            inferred = {name: _without_shapes(type) for name, type in inferred.items()}
     results = [_result(node, name, inferred.get(name), inputs) for name in proto.output if name]
     is_pure = schema is not None and not proto.op_type.startswith(_RANDOM)
     return opaque(node, inputs, results, is_pure and not any(subgraphs(proto)))
+
+
+def is_accepted(node: Node) -> bool:
+    """Whether ONNX's own definition takes the node, as far as the types of its inputs show."""
+    opsets = node.scope.model.opsets | {"": node.opset}
+    schema = schemas.schema_of(node.proto, opsets)
+    return bool(schema and schemas.output_types(schema, node.proto, _input_types(node), opsets))
+
+
+def _input_types(node: Node) -> dict[str, pb.TypeProto]:
+    scope = node.scope
+    return {name: _proto_type(scope.lookup(name), scope.model) for name in read_names(node.proto)}
 
 
 def opaque(
@@ -71,6 +87,7 @@ def opaque(
         **_identity(node, inputs),
         captures=names,
         pure=pure,
+        fault=node.fault,
     )
     node.ops.append(op)
     pairs = zip(op.results, results, strict=True)
@@ -147,16 +164,31 @@ def _spread(proto: pb.NodeProto, results: Sequence[SSAValue]) -> list[SSAValue |
 
 def _proto_type(value: SSAValue, model: Model) -> pb.TypeProto:
     if isinstance(value.type, ge.OpaqueType):
-        return proto_of_opaque(value.type)
+        type = proto_of_opaque(value.type)
+        # Runtimes check the shape of an input only if it is a tensor.
+        is_checked = isinstance(value.owner, ge.Opaque) or type.HasField("tensor_type")
+        return type if is_checked else _without_shapes(type)
     return proto_of_spec(model.specs[value])
+
+
+def _without_shapes(type: pb.TypeProto) -> pb.TypeProto:
+    copy = pb.TypeProto()
+    copy.CopyFrom(type)
+    inner = copy
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type", "map_type"):
+        inner = inner.map_type.value_type if kind == "map_type" else getattr(inner, kind).elem_type
+    if kind in ("tensor_type", "sparse_tensor_type"):
+        getattr(inner, kind).ClearField("shape")
+    return copy
 
 
 def _result(
     node: Node, name: str, inferred: pb.TypeProto | None, inputs: Sequence[SSAValue | None]
 ) -> Spec | Attribute:
-    """An element type and perhaps a rank. The sizes that a file declares are often stale."""
+    """An element type, and a rank if ONNX infers one. What a file declares of a shape may be stale."""
     scope = node.scope
-    types = [t for t in (inferred, scope.declared.get(name)) if t and t.WhichOneof("value")]
+    declared = _without_shapes(scope.declared.get(name, pb.TypeProto()))
+    types = [t for t in (inferred, declared) if t and t.WhichOneof("value")]
     specs = [spec for type in types if (spec := spec_of_proto(type))]
     if not specs:
         return opaque_type(types[0]) if types else _implied(scope, name)

@@ -28,6 +28,10 @@ from ge_mlir.support.shapes import Spec
 MAX_DEPTH = 32
 """How deep graphs and function calls may nest."""
 
+_LENIENT = ("ArgMax", "ArgMin", "AveragePool", "MaxPool", "PRelu")
+"""onnxruntime runs these on operands that ONNX's text rules out, such as a window that overhangs
+its image. Such a node passes through, unless ONNX's inference refuses it too."""
+
 
 @dataclass
 class Model:
@@ -173,9 +177,11 @@ class Scope:
             return results
         except Unmodelled:
             pass
-        except GeError:
-            if not self.may_not_run:
+        except GeError as error:
+            is_unusual = node.type in _LENIENT and passthrough.is_accepted(node)
+            if not (is_unusual or self.may_not_run):
                 raise
+            node.fault = "" if is_unusual else error.message
         node.discard()
         return ()
 

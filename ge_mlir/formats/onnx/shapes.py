@@ -20,7 +20,6 @@ rules = Rules()
 rules.same("Identity", ge.Identity)
 rules.same("Flatten", ge.Flatten, axis=("axis", 1))
 rules.same("Reshape", ge.Reshape, allowzero=("allowzero", 0))
-rules.same("Expand", ge.Expand)
 rules.same("Tile", ge.Tile)
 
 _LITERALS = {
@@ -78,8 +77,22 @@ def _export_reshape(w: Writer, op: ge.Reshape) -> str:
 @rules.imports("Squeeze")
 def _import_squeeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
     if node.opset >= 13:
-        return node.build(ge.SqueezeV3, x, axes and _vector(node, axes))
-    return node.build(ge.Squeeze, x, axis=node.attr("axes", ()))
+        known = (axes and node.spec(axes).ints) or ()
+        distinct = _distinct(node, x, known)
+        axes = node.ints(distinct) if distinct != known else axes and _vector(node, axes)
+        return node.build(ge.SqueezeV3, x, axes)
+    return node.build(ge.Squeeze, x, axis=_distinct(node, x, node.attr("axes", ())))
+
+
+def _distinct(node: Node, x: SSAValue, axes: tuple[int, ...]) -> tuple[int, ...]:
+    """Runtimes let an axis be named twice."""
+    rank = node.spec(x).rank or 0
+    return tuple({axis + rank * (axis < 0): axis for axis in axes}.values())
+
+
+@rules.imports("Expand")
+def _import_expand(node: Node, x: SSAValue, shape: SSAValue) -> SSAValue:
+    return node.build(ge.Expand, x, _vector(node, shape))
 
 
 @rules.imports("Unsqueeze")

@@ -155,6 +155,8 @@ def _import_pool(node: Node, x: SSAValue) -> SSAValue:
             and max(attrs["dilations"]) > 1
         )
         modelled(attrs["exclusive"] or not is_disputed)
+    # onnxruntime pads as if there were no dilation, and so gives other sizes than ONNX.
+    modelled(not mode.startswith("SAME") or max(attrs["dilations"]) == 1)
     node.ignore("storage_order")
     attrs |= {
         "padding_mode": _POOL_PADDINGS.get(mode, mode),

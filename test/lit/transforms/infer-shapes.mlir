@@ -37,3 +37,15 @@ func.func @caller(%x: tensor<4xf32>) -> !any {
   %y = func.call @callee(%x) : (tensor<4xf32>) -> !any
   func.return %y : !any
 }
+
+// Sizes that only share a name are not known to be equal.
+// CHECK-LABEL: @names_prove_nothing
+// CHECK: ge.Fill{{.*}} -> tensor<?xf32>
+func.func @names_prove_nothing(%a: tensor<?xf32> {ge.dims = ["n"]}, %b: tensor<?xf32> {ge.dims = ["n"]}) -> !any {
+  %one = ge.Const dense<1.0> : tensor<f32>
+  %m = ge.Shape(%a) : (tensor<?xf32>) -> tensor<1xi32>
+  %n = ge.Shape(%b) : (tensor<?xf32>) -> tensor<1xi32>
+  %gap = ge.Sub(%m, %n) : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
+  %y = ge.Fill(%gap, %one) : (tensor<1xi32>, tensor<f32>) -> !any
+  func.return %y : !any
+}

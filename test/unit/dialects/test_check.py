@@ -60,12 +60,21 @@ def test_the_condition_has_rank_0():
         ge.Check(ge.Const(np.ones(2, bool)))
 
 
-def test_onnx_keeps_it_or_refuses():
+def test_onnx_keeps_it():
     model = ge_mlir.to_onnx(module_of(CHECK.replace("%a", "%x")))
     ge_mlir.optimize(again := ge_mlir.load(model))
     for each in (model, ge_mlir.to_onnx(again)):
         assert judge.run(each, feed(2)) == [-2]
         with pytest.raises(InvalidArgument, match="out of data bounds"):
             judge.run(each, feed(-1))
-    with pytest.raises(ge_mlir.GeError, match="a check inside a branch"):
-        ge_mlir.to_onnx(module_of(IN_A_BRANCH))
+    branching = ge_mlir.to_onnx(module_of(IN_A_BRANCH))
+    assert judge.run(branching, feed(-1, False)) == [1]
+    with pytest.raises(InvalidArgument, match="out of data bounds"):
+        judge.run(branching, feed(-1))
+
+
+def test_onnx_needs_a_result_to_hang_it_on():
+    check = CHECK.replace("%a", "%x")
+    module = ge_mlir.parse(f"func.func @main(%x: {T}) {{ {check} func.return }}")
+    with pytest.raises(ge_mlir.GeError, match="expected a tensor among the results"):
+        ge_mlir.to_onnx(module)

@@ -244,7 +244,7 @@ def test_an_attribute_that_we_do_not_know_makes_the_node_opaque():
 
 def test_stale_sizes_are_not_believed():
     text = "g (float[N] x) => (float[N] y) <float[1] a> { a = local.Odd(x) y = Relu(a) }"
-    assert "-> tensor<?xf32>" in str(
+    assert "-> tensor<*xf32>" in str(
         formats.read_model(parse(text)).body.block.first_op.function_type
     )
 
