@@ -11,6 +11,7 @@ from ge_mlir.dialects.ge.fields import INT, INTS, STRINGS
 from ge_mlir.dialects.ge.location import NAME, file_location
 from ge_mlir.dialects.ge.opaque import OPSET
 from ge_mlir.dialects.ge.signature import DEFAULT, DIMS, default_attr, packed_attrs
+from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.formats.onnx import attributes, metadata
 from ge_mlir.formats.onnx.functions import opsets_of
 from ge_mlir.formats.onnx.notes import store_notes
@@ -87,7 +88,8 @@ def _add_input(
         type = opaque_type(info.type)
         scope.define(info.name, scope.block.insert_arg(type, len(scope.block.args)))
     else:
-        scope.add_argument(info.name, spec)
+        # By way of its type, so that dimensions which only share a name are not one symbol.
+        scope.add_argument(info.name, spec_of_type(type_of_spec(spec)))
     if default is not None and default.data_type in DTYPES:
         constant = model.constant(default)
         fits = spec is not None and spec.agrees_with(constant.spec)

@@ -58,13 +58,17 @@ class Writer(NodeWriter):
         outputs: Sequence[Spec],
         write: Callable[[list[str]], Sequence[Tensor]],
     ) -> pb.GraphProto:
-        """The subgraph that `write` fills. It takes the names of the inputs and gives outputs."""
+        """The subgraph that `write` fills. It takes the names of the inputs and gives outputs.
+
+        Only a loop's body has inputs. onnxruntime changes its counter, the first, in place, so an
+        output must be a copy of that.
+        """
         outer = self.written, self.value_info
         self.written, self.value_info = [], []
         arguments = [self.value_names.fresh(f"{self._stem}_argument") for _ in inputs]
         self._dtypes.update(zip(arguments, (spec.dtype for spec in inputs), strict=True))
         results = [self.name(tensor) for tensor in write(arguments)]
-        own = {*arguments, *(name for node in self.written for name in node.output)}
+        own = {*arguments[1:], *(name for node in self.written for name in node.output)}
         graph = pb.GraphProto(name=self._node_names.fresh(f"{self._stem}_graph"))
         for name, spec in zip(arguments, inputs, strict=True):
             graph.input.add(name=name, type=proto_of_spec(spec))

@@ -1,0 +1,118 @@
+"""Keeping the shapes that an export declares acceptable to ONNX's checker.
+
+For a few ops, ONNX's inference gives other sizes than runtimes compute, and the checker refuses a
+model that declares the true ones. Asking it takes a second, so only models with such an op do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.generators import floats_of
+from ge_mlir.dialects.ge.signature import output_attrs
+from ge_mlir.formats.onnx import metadata
+from ge_mlir.formats.onnx.node_writer import Names
+from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
+from ge_mlir.support.weights import Blob, UnavailableBlob
+
+_MAX_READ_BYTES = 1024
+"""Inference reads the contents of sizes, scales and bounds, and of no weight."""
+
+Initializers = Sequence[tuple[pb.TensorProto, Blob | None]]
+
+
+def may_be_disputed(function: FuncOp) -> bool:
+    """Whether ONNX's inference may contradict a shape that the export of `function` declares."""
+    ops = list(function.walk())
+    repeats_sizes = any(metadata.SIZES in attrs for attrs in output_attrs(function))
+    # Behind a node that passes through, ONNX may know better than the sizes that a file declared.
+    return any(map(_is_disputed, ops)) or (
+        repeats_sizes and any(isinstance(op, ge.Opaque) and not op.domain for op in ops)
+    )
+
+
+def _is_disputed(op: Operation) -> bool:
+    match op:
+        case ge.Resize():
+            is_whole = all(scale % 1 == 0 for scale in floats_of(op.scales) or ())
+            return not is_whole or op.keep_aspect_ratio_policy != "stretch"
+        case ge.Pool():
+            slides = op.slides(ge.spec_of(op.x)) or ()
+            return any(slide.ceil_mode or slide.padding != "EXPLICIT" for slide in slides)
+        case ge.Range():
+            return ge.spec_of(op.y).dtype.is_float
+        case ge.NonZero():
+            return not ge.spec_of(op.x).rank
+        case ge.StridedSliceV2():
+            return op.strides is not None and min(ge.spec_of(op.strides).ints or [1]) < 0
+    return False
+
+
+def settle_disputes(model: pb.ModelProto, initializers: Initializers, names: Names) -> None:
+    """Declare no size that ONNX would infer otherwise. `names` are those of the model's values."""
+    inferred = _inferred(model, initializers, strict=True)
+    # onnxruntime allocates the outputs of a subgraph by the sizes that it infers.
+    if inferred is None or (_forget(model, inferred) and len(_graphs(model.graph)) > 1):
+        _hide_scales(model.graph, names)
+        _forget(model, _inferred(model, initializers, strict=False) or model)
+
+
+def _forget(model: pb.ModelProto, inferred: pb.ModelProto) -> bool:
+    """Say whether any declared size had to go."""
+    before = [value.SerializeToString() for value in _results(model.graph)]
+    for ours, theirs in zip(_results(model.graph), _results(inferred.graph), strict=True):
+        _forget_differences(ours.type.tensor_type, theirs.type.tensor_type)
+    return before != [value.SerializeToString() for value in _results(model.graph)]
+
+
+def _graphs(graph: pb.GraphProto) -> list[pb.GraphProto]:
+    return [graph, *(inner for node in nested_nodes(graph.node) for inner in subgraphs(node))]
+
+
+def _results(graph: pb.GraphProto) -> Iterator[pb.ValueInfoProto]:
+    return (value for each in _graphs(graph) for value in each.output)
+
+
+def _inferred(
+    model: pb.ModelProto, initializers: Initializers, *, strict: bool
+) -> pb.ModelProto | None:
+    """A copy whose outputs have the shapes that ONNX infers; None if its ops contradict them."""
+    from onnx import checker, shape_inference
+
+    copy = pb.ModelProto()
+    copy.CopyFrom(model)
+    for value in _results(copy.graph):
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    for tensor, blob in initializers:
+        copy.graph.initializer.append(tensor)
+        if blob and blob.size <= _MAX_READ_BYTES and not isinstance(blob, UnavailableBlob):
+            copy.graph.initializer[-1].raw_data = blob.read().tobytes()
+    try:
+        return shape_inference.infer_shapes(copy, strict_mode=strict)
+    except (shape_inference.InferenceError, checker.ValidationError):
+        return None
+
+
+def _hide_scales(root: pb.GraphProto, names: Names) -> None:
+    """Keep a misjudged size from meeting the true one: inference sees past no Identity."""
+    for graph in reversed(_graphs(root)):
+        for index, node in reversed(list(enumerate(graph.node))):
+            if node.op_type == "Resize" and not node.domain and len(node.input) == 3:
+                scales, node.input[2] = node.input[2], names.fresh(node.input[2])
+                copy = pb.NodeProto(op_type="Identity", input=[scales], output=node.input[2:])
+                graph.node.insert(index, copy)
+
+
+def _forget_differences(ours: pb.TypeProto.Tensor, theirs: pb.TypeProto.Tensor) -> None:
+    if not (ours.HasField("shape") and theirs.HasField("shape")):
+        return
+    if len(ours.shape.dim) != len(theirs.shape.dim):
+        ours.shape.CopyFrom(pb.TensorShapeProto(dim=[{}] * len(theirs.shape.dim)))
+    for dim, other in zip(ours.shape.dim, theirs.shape.dim, strict=True):
+        if other.HasField("dim_value") and dim.dim_value != other.dim_value:
+            dim.ClearField("dim_value")

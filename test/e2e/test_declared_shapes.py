@@ -1,0 +1,118 @@
+"""The optimiser takes what onnxruntime runs, and believes only the shapes that it can back."""
+
+import judge
+import numpy as np
+import onnx
+import pytest
+from onnx_models import feeds, parse
+
+import ge_mlir
+
+MEASURED = "s = Shape(e) y = Cast<to = 1>(s)"
+LOOP = "int64 n = {3}, bool go = {1}, int64 zero = {0}"
+TENTHS = "float[4] k = {1, 1, 1, 0.7}"
+
+
+def is_valid(model):
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except onnx.shape_inference.InferenceError:
+        return False
+    return True
+
+
+def check(text, *inputs):
+    model = parse(text)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    ge_mlir.optimize(module := ge_mlir.load(model))
+    optimized = ge_mlir.to_onnx(module)
+    assert is_valid(optimized) or not is_valid(model)
+    for feed in inputs or [feeds(model)]:
+        judge.assert_agree(judge.run(optimized, feed), judge.run(model, feed))
+    return optimized
+
+
+@pytest.mark.parametrize("declared", ["float e", "float[9] e", "float[9, 9] e"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "e = com.microsoft.Gelu(x)",
+        "g = com.microsoft.Gelu(x) e = Selu(g)",
+        "e = Loop(n, go, x)<body = b (int64[1] i, bool c, float[] p) => (bool c2, float[] q)"
+        "{ c2 = Identity(c) q = com.microsoft.Gelu(p) }>",
+    ],
+    ids=["unknown", "composite", "loop"],
+)
+def test_a_declared_rank_is_not_believed(declared, source):
+    check(f"g (float[2, 3] x) => (float[?] y) <{declared}, {LOOP}> {{ {source} {MEASURED} }}")
+
+
+def test_sizes_that_share_a_name_may_differ():
+    text = """g (float[n] a, float[n] b, float[n, n] c) => (int64[?] y, float[?] z, float[?, ?] t) {
+        sa = Shape(a) sb = Shape(b) sc = Shape(c) gap = Sub(sa, sb)
+        y = Concat<axis = 0>(sa, sb, gap)
+        z = Expand(a, sb)
+        turned = Transpose(c)
+        t = Reshape(turned, sc)
+    }"""
+    shapes = {"a": [1], "b": [4], "c": [2, 3]}
+    check(text, {name: np.random.default_rng(0).random(n, "f") for name, n in shapes.items()})
+
+
+def test_what_the_same_sizes_broadcast_to_is_measured_once():
+    text = """g (float[n] a, float[m] b) => (int64[?] y) {
+        c = Add(a, b) d = Mul(c, a) e = Sub(b, d) sc = Shape(c) se = Shape(e)
+        y = Concat<axis = 0>(sc, se)
+    }"""
+    optimized = check(text, {"a": np.ones(1, "f"), "b": np.ones(3, "f")})
+    assert [node.op_type for node in optimized.graph.node] == ["Add", "Shape", "Concat"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p2 = Identity(p) o = Identity(i)",
+        "p2 = Identity(i) o = Identity(p)",
+        "p2 = Add(p, i) o = Add(i, zero)",
+    ],
+)
+def test_a_loop_gives_copies_of_its_counter(body):
+    check(f"""g () => (int64 last, int64[?] all) <{LOOP}> {{
+        last, all = Loop(n, go, zero)<body = b (int64 i, bool c, int64 p)
+            => (bool c2, int64 p2, int64 o) {{ c2 = Identity(c) {body} }}> }}""")
+
+
+@pytest.mark.parametrize(
+    ("last", "body"),
+    [
+        ("?", "y = Resize(x, , k)"),
+        ("6", "y = Resize(x, , k)"),
+        ("7", "computed = Abs(k) y = Resize(x, , computed)"),
+        ("7", "computed = Abs(k) r = Resize(x, , computed) y = Add(r, seven)"),
+        (
+            "?",
+            "y = If(c)<then_branch = t () => (float[] a) { j = Abs(k) a = Resize(x, , j) },"
+            "else_branch = e () => (float[] b) { l = Abs(k) b = Resize(x, , l) }>",
+        ),
+        ("?", "y = MaxPool<kernel_shape = [1, 1], strides = [2, 5], ceil_mode = 1>(x)"),
+    ],
+)
+def test_a_size_that_onnx_infers_otherwise_is_not_declared(last, body):
+    text = f"""g (float[1, 1, 2, 10] x, float[7] seven, bool c) => (float[?, ?, ?, {last}] y)
+        <{TENTHS}> {{ {body} }}"""
+    assert is_valid(parse(text))
+    check(text)
+
+
+@pytest.mark.parametrize(
+    ("constants", "node"),
+    [
+        ("int64[2] k = {0, -4}", "Squeeze(x, k)"),
+        ("int64 k = {2}", "Expand(x, k)"),
+        ("float[3, 1, 1] k = {1, 2, 3}", "PRelu(x, k)"),
+        (LOOP, "MaxPool<kernel_shape = [3, 3], strides = [2, 2]>(x)"),
+        (LOOP, 'MaxPool<kernel_shape = [2, 2], dilations = [2, 2], auto_pad = "SAME_UPPER">(x)'),
+    ],
+)
+def test_what_only_onnxruntime_allows_is_taken(constants, node):
+    check(f"g (float[1, 1, 2, 2] x) => (float[?] y) <{constants}> {{ e = {node} {MEASURED} }}")
