@@ -40,13 +40,7 @@ def evaluate(
 
 
 def run_function(function: FuncOp, arguments: Sequence[Array], depth: int = 0) -> list[Array]:
-    logarithms: dict[Operation, Array] = {}
-
     def run(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
-        if op in logarithms:
-            return [logarithms.pop(op)]
-        if isinstance(op, ge.ReduceSum) and (log := _logarithm_of(op)):
-            logarithms[log] = _log_sum(op, operands)
         if not isinstance(op, CallOp):
             return run_op(op, operands)
         callee = require_callee(op)
@@ -55,18 +49,3 @@ def run_function(function: FuncOp, arguments: Sequence[Array], depth: int = 0) -
         return run_function(callee, operands, depth + 1)
 
     return run_block(function.body.block, arguments, run)
-
-
-def _logarithm_of(total: ge.ReduceSum) -> ge.Log | None:
-    reader = total.y.get_user_of_unique_use()
-    return reader if isinstance(reader, ge.Log) and reader.is_plain else None
-
-
-def _log_sum(total: ge.ReduceSum, operands: Sequence[Array]) -> Array:
-    """log(sum(x)) is one step: rounding a sum near 1 would lose every digit of its logarithm."""
-    joined = ge.ReduceLogSum.typed([total.y.type], *total.operands, **total.properties)
-    joined.location = total.location
-    try:
-        return joined.run(operands)[0]
-    finally:
-        joined.erase()
