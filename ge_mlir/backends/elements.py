@@ -25,6 +25,7 @@ from ge_mlir.backends.kernel import Kernel
 from ge_mlir.backends.memory import Memory, computed_as, rounded_to
 from ge_mlir.backends.values import Val, constant
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.halves import UNROUNDED
 
 RuleT = TypeVar("RuleT")
 Source: TypeAlias = Callable[[Indices], Val]
@@ -132,7 +133,8 @@ class Elements:
         self, start: SSAValue, indices: Indices, element: Val, end: SSAValue
     ) -> tuple[Indices, Val]:
         """Take an element of an anchor's result through its epilogue, as far as `end`."""
-        element = rounded_to(element, ge.spec_of(start).dtype)
+        if not (isinstance(start.owner, Operation) and UNROUNDED in start.owner.attributes):
+            element = rounded_to(element, ge.spec_of(start).dtype)
         self.sources[start] = lambda _: element
         indices = reshaped(indices, ge.shape_of(start), ge.shape_of(end))
         result = self.read(end, indices)

@@ -22,5 +22,6 @@ PASSES = {
     "recognize-gelu": "recognize_gelu.RecognizeGelu",
     "recognize-norms": "recognize_norms.RecognizeNorms",
     "remove-no-ops": "no_ops.RemoveNoOps",
+    "widen-halves": "widen_halves.WidenHalves",
 }
 """Where each optimising pass is defined, so that a command imports only those that it runs."""

@@ -13,13 +13,15 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ge_mlir.analysis.groups import data_operands, is_static
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.dialects.ge.normalization import channel_axis
 from ge_mlir.support.dtypes import DType
 from ge_mlir.transforms.decompose_products import einsum, gemm
 from ge_mlir.transforms.decompose_transposed import transposed_convolution
 from ge_mlir.transforms.passes import PatternPass
-from ge_mlir.transforms.rewriting import replace
+from ge_mlir.transforms.rewriting import loose_ops, replace
 from ge_mlir.transforms.shaping import along, cast_like, ints, reshaped, sliced, transposed
+from ge_mlir.transforms.widen_halves import widen_halves
 
 Spelling = Callable[[Any], SSAValue | Sequence[SSAValue] | None]
 """Gives what stands for the op's results, or for its first alone; None to leave the op."""
@@ -37,7 +39,7 @@ def _standardised(x: SSAValue, axes: Sequence[int], epsilon: float) -> SSAValue:
 
 
 def _widened(x: SSAValue) -> SSAValue:
-    return ge.Cast(x, dst_type=DType.F32).y if ge.spec_of(x).dtype.size == 2 else x
+    return ge.Cast(x, dst_type=DType.F32).y if ge.spec_of(x).dtype in HALVES else x
 
 
 def _batch_norm(op: ge.BatchNormLike) -> SSAValue:
@@ -149,6 +151,15 @@ def _log_of_sum(op: ge.Log) -> SSAValue | None:
     return ge.ReduceLogSum(total.x, total.axes, **flags).y
 
 
+def _einsum(op: ge.Einsum) -> SSAValue | None:
+    """A product would read a rounded sum or product, so only a plain pair stays in 16 bits."""
+    terms, result = op.terms
+    labels = "".join((*terms, result))
+    is_plain = len(terms) < 3 and all(labels.count(label) > 1 for label in labels)
+    y = einsum(op, (lambda x: x) if is_plain else _widened)
+    return y and cast_like(y, op.y)
+
+
 def _prelu(op: ge.PRelu) -> SSAValue | None:
     shape = op.aligned_weight.static_shape
     return None if op.is_aligned else ge.PRelu(op.x, reshaped(op.weight, shape)).y
@@ -176,7 +187,7 @@ _SPELLINGS: dict[type, Spelling] = {
     ge.PRelu: _prelu,
     ge.Select: _select,
     ge.GEMM: gemm,
-    ge.Einsum: einsum,
+    ge.Einsum: _einsum,
     ge.ConvTransposeLike: transposed_convolution,
 }
 
@@ -190,7 +201,11 @@ class SpellWithSimplerOps(RewritePattern):
         if not isinstance(op, ge.SplitLike) and not _gives_one_tensor(op):
             return
         if (results := spell(op)) is not None:
-            replace(rewriter, op, results=[results] if isinstance(results, SSAValue) else results)
+            results = [results] if isinstance(results, SSAValue) else results
+            new_ops, is_from_onnx = loose_ops(results), ge.onnx_opset(op) is not None
+            replace(rewriter, op, results=results)
+            if not is_from_onnx:
+                widen_halves(new_ops)  # one op rounds once; a model from ONNX is widened whole
 
 
 def _gives_one_tensor(op: ge.GeOp) -> bool:

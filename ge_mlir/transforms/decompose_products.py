@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -40,8 +40,8 @@ class _Labelled(NamedTuple):
         return _Labelled(value, [label for label in self.labels if label in kept])
 
 
-def einsum(op: ge.Einsum) -> SSAValue | None:
-    """Pairwise, from the left. Diagonals are left to NumPy."""
+def einsum(op: ge.Einsum, read: Callable[[SSAValue], SSAValue]) -> SSAValue | None:
+    """Pairwise, from the left, on what `read` makes of each operand. NumPy keeps diagonals."""
     terms, result = op.terms
     wanted = _labels(result, len(ge.shape_of(op.y)))
     named = [
@@ -54,7 +54,7 @@ def einsum(op: ge.Einsum) -> SSAValue | None:
     named = [[(label, size) for label, size in axes if size != 1] for axes in named]
     sizes = dict(pair for axes in named for pair in axes)
     operands = [
-        _Labelled(reshaped(x, [size for _, size in axes]), [label for label, _ in axes])
+        _Labelled(reshaped(read(x), [size for _, size in axes]), [label for label, _ in axes])
         for x, axes in zip(op.x, named, strict=True)
     ]
     left, *waiting = operands

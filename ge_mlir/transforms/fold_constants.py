@@ -10,6 +10,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import is_handed_on, only_moves
+from ge_mlir.dialects.ge.halves import widened
+from ge_mlir.support.compare import TOLERANCES, compare
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.shapes import Spec
 from ge_mlir.transforms.derived import (
@@ -61,11 +64,25 @@ class FoldConstantOp(RewritePattern):
             return "the weights of an operand are not available"
         if reason := too_large(size, sources, self.max_growth):
             return reason
+        if _loses_range(op, sources):
+            return "its result leaves the range of 16 bits, and the next op may bring it back"
         if is_static and _cannot_fail(op) and not all(is_small(spec, sources) for spec in specs):
             return [_lazy_result(op, index, spec, sources) for index, spec in enumerate(specs)]
         arrays = op.run([constant.array() for constant in sources])
         reason = excess(sum(array.nbytes for array in arrays), sources, self.max_growth)
         return reason or [constant_like(array, sources) for array in arrays]
+
+
+def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
+    """Whether a 16-bit constant would overflow or vanish, where readers need not see that."""
+    result = op.results[0]
+    if only_moves(op) or isinstance(op, ge.Cast) or not is_handed_on(result, ge.spec_of(result)):
+        return False
+    if not any(isinstance(use.operation, ge.GeOp) for use in result.uses):
+        return False
+    array = op.run([constant.array() for constant in sources])[0]
+    rounded, unrounded = widened(array, is_exact=True), widened(array, is_exact=False)
+    return compare(rounded, unrounded).error > TOLERANCES[ge.spec_of(result).dtype]
 
 
 def _cannot_fail(op: ge.GeOp) -> bool:

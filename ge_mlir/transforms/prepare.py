@@ -15,6 +15,7 @@ from ge_mlir.transforms.inline import InlineComposites
 from ge_mlir.transforms.layout import AssignLayouts
 from ge_mlir.transforms.merge_matmuls import MergeMatMuls
 from ge_mlir.transforms.passes import PassGroup, Schedule
+from ge_mlir.transforms.widen_halves import WidenHalves
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class PrepareForKernels(PassGroup):
         yield DeadCodeElimination()
         yield Decompose()
         yield MergeMatMuls()
+        yield WidenHalves()
         yield AssignLayouts()
         yield FoldConstants(NO_LIMIT)
         yield DeadCodeElimination()

@@ -22,6 +22,7 @@ SUMS = (FusionKind.REDUCTION, FusionKind.CONTRACTION)
 _CHOOSING = (ge.Maximum, ge.Minimum, ge.ClipByValue, ge.Relu, ge.Relu6, ge.MaxPoolLike)
 _CHOOSING += (ge.ReduceMax, ge.ReduceMin, ge.TopKV2, ge.Sign)
 _WITH_TAILS = (ge.Sigmoid, ge.GeluLike, ge.FastGelu, ge.Swish, ge.Mish, ge.Softplus)
+_STEPPED = (ge.Floor, ge.Ceil, ge.Round, ge.ThresholdedRelu, ge.Hardmax, ge.FloorMod, ge.Mod)
 _EXACT = (ge.Const, ge.Neg, ge.Abs, ge.Cast, ge.Select, ge.SelectV2, ge.MaskedFill, ge.FillLike)
 _EXACT += (ge.Fill, ge.OneHot, ge.ArgExtreme, ge.ConcatLike, ge.SplitLike, ge.Pack, ge.NonZero)
 
@@ -62,7 +63,7 @@ def _noisy_outputs(case, rng):
             return op.run(operands)
         if isinstance(op, ge.FloorDiv):
             return op.run([_shaken(rng, operands[0]), operands[1]])
-        if op.is_stepped:
+        if isinstance(op, _STEPPED):
             return op.run(operands)
         if isinstance(op, _WITH_TAILS):
             return [_shaken(rng, _tail_shaken(rng, *operands, *op.run(operands)))]

@@ -57,7 +57,6 @@ class ThresholdedRelu(FloatUnary):
     """x where it is above alpha, and 0 elsewhere."""
 
     name = "ge.ThresholdedRelu"
-    is_stepped = True
     extension = True
 
     alpha = attr(FLOAT, 1.0)
@@ -304,7 +303,6 @@ class Hardmax(SoftmaxLike):
     """1 at the first maximum over all of `axes` together, and 0 elsewhere."""
 
     name = "ge.Hardmax"
-    is_stepped = True
     extension = True
 
     x = operand(DTypes.FLOAT)

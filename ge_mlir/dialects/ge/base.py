@@ -17,8 +17,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from ge_mlir.dialects.ge import syntax
 from ge_mlir.dialects.ge.fields import INTS, Arity, Input
-from ge_mlir.dialects.ge.halves import narrowed, widened
+from ge_mlir.dialects.ge.halves import HALVES, UNROUNDED, narrowed, widened
 from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.origin import onnx_opset
 from ge_mlir.dialects.ge.prototype import SEGMENTS, Prototype
 from ge_mlir.dialects.ge.types import UNTYPED, spec_of_type, type_of_spec
 from ge_mlir.support.errors import GeError, counted, require, suggestion
@@ -57,9 +58,6 @@ class GeOp(IRDLOperation):
     kind: ClassVar[FusionKind] = FusionKind.OPAQUE
     extension: ClassVar[bool] = False
     """Whether the op is ours: GE lacks it, or has one that may differ."""
-
-    is_stepped: ClassVar[bool] = False
-    """Whether its result jumps, so that the last bit of an operand can matter."""
 
     traits = traits_def(Pure())
 
@@ -230,18 +228,20 @@ class GeOp(IRDLOperation):
         """Evaluate the op, checking what its types left open."""
         try:
             specs = self.infer_results([Spec.of_array(array) for array in operands])
-            # An op that jumps at a threshold, or changes the type, sees only the stored bits.
             types = {array.dtype for array in operands}
-            is_exact = self.is_stepped or any(spec.dtype.numpy not in types for spec in specs)
-            moves = self.kind in (FusionKind.VIEW, FusionKind.INJECTIVE)
-            if not moves or any(hasattr(array, "unrounded") for array in operands):
-                operands = [widened(array, is_exact=is_exact) for array in operands]
+            if not only_moves(self) or any(hasattr(array, "unrounded") for array in operands):
+                is_product = self.kind is FusionKind.CONTRACTION
+                operands = [widened(array, is_exact=is_product) for array in operands]
             with np.errstate(all="ignore"):
                 computed = self.evaluate(*self.by_port(operands))
                 arrays = computed if isinstance(computed, list | tuple) else [computed]
                 return [
-                    narrowed(np.asarray(array), spec.dtype, is_exact=is_exact)
-                    for array, spec, _ in zip(arrays, specs, self.results, strict=False)
+                    narrowed(
+                        np.asarray(array),
+                        spec.dtype,
+                        is_exact=spec.dtype.numpy not in types or not is_handed_on(result, spec),
+                    )
+                    for array, spec, result in zip(arrays, specs, self.results, strict=False)
                 ]
         except GeError as error:
             raise error_at(self, error.message) from None
@@ -265,6 +265,23 @@ class GeOp(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         syntax.print_op(self, printer)
+
+
+def only_moves(op: Operation) -> bool:
+    """Whether each element of the op's results is a copy of one that it is given."""
+    return isinstance(op, GeOp) and op.kind in (FusionKind.VIEW, FusionKind.INJECTIVE)
+
+
+def is_read_by_a_product(value: SSAValue) -> bool:
+    readers = (use.operation for use in value.uses)
+    return any(isinstance(op, GeOp) and op.kind is FusionKind.CONTRACTION for op in readers)
+
+
+def is_handed_on(result: OpResult, spec: Spec) -> bool:
+    """Whether `result` is of a 16-bit type, and its readers go on from its unrounded value."""
+    if spec.dtype not in HALVES or is_read_by_a_product(result):
+        return False
+    return UNROUNDED in result.op.attributes or onnx_opset(result.op) is not None
 
 
 def spec_of(value: SSAValue) -> Spec:

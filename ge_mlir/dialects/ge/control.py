@@ -41,6 +41,11 @@ def _single(array: Array) -> Any:
     return array.item()
 
 
+def _plain(arrays: Sequence[Array]) -> list[Array]:
+    """Without what 16-bit floats remember of their unrounded values."""
+    return [np.asarray(array) for array in arrays]
+
+
 class ControlFlow(GeOp):
     """An op that runs regions. It is as pure as what they hold: see `is_pure`."""
 
@@ -54,7 +59,9 @@ class ControlFlow(GeOp):
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         try:
-            return list(self.evaluate(*self.by_port(operands)))
+            if isinstance(self, PartitionedCall):
+                return self.evaluate(tuple(operands))
+            return _plain(self.evaluate(*self.by_port(_plain(operands))))
         except GeError as error:
             raise (
                 error if error.message.startswith("'") else error_at(self, error.message)
@@ -152,7 +159,7 @@ class While(ControlFlow):
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         while _single(run_block(self.cond.block, inputs)[0]):
-            inputs = run_block(self.body.block, inputs)
+            inputs = _plain(run_block(self.body.block, inputs))
         return inputs
 
 
@@ -182,7 +189,7 @@ class For(ControlFlow):
     ) -> Sequence[Array]:
         require(_single(delta), "a 'delta' other than 0", 0)
         for index in range(_single(start), _single(limit), _single(delta)):
-            inputs = run_block(self.body.block, [np.array(index, start.dtype), *inputs])
+            inputs = _plain(run_block(self.body.block, [np.array(index, start.dtype), *inputs]))
         return inputs
 
 
@@ -231,7 +238,7 @@ class Loop(ControlFlow):
             if not _single(flag):
                 break
             arguments = [np.array(index, np.int64), flag, *state, *inputs[carried:]]
-            flag, *results = run_block(self.body.block, arguments)
+            flag, *results = _plain(run_block(self.body.block, arguments))
             state = results[:carried]
             rows.append(results[carried:])
         collected = yielded(self.body)[1 + carried :]

@@ -135,7 +135,6 @@ class FloorDiv(Binary):
     """x1 / x2, rounded down. Dividing an integer by zero is an error."""
 
     name = "ge.FloorDiv"
-    is_stepped = True
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
         return None if x2 == 0 else x1 // x2
@@ -149,7 +148,6 @@ class FloorMod(Binary):
     """The remainder of x1 / x2 that has the sign of x2."""
 
     name = "ge.FloorMod"
-    is_stepped = True
     extension = True
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
@@ -164,7 +162,6 @@ class Mod(Binary):
     """The remainder of x1 / x2 that has the sign of x1."""
 
     name = "ge.Mod"
-    is_stepped = True
     extension = True
 
     def evaluate(self, x1: Array, x2: Array) -> Array:

@@ -82,7 +82,6 @@ class Sign(Unary):
     """-1, 0 or 1. NaN stays NaN."""
 
     name = "ge.Sign"
-    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:
@@ -158,7 +157,6 @@ class Floor(FloatUnary):
     """x rounded down."""
 
     name = "ge.Floor"
-    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:
@@ -169,7 +167,6 @@ class Ceil(FloatUnary):
     """x rounded up."""
 
     name = "ge.Ceil"
-    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:
@@ -180,7 +177,6 @@ class Round(FloatUnary):
     """The nearest whole number; halves go to the even one."""
 
     name = "ge.Round"
-    is_stepped = True
     extension = True
 
     def evaluate(self, x: Array) -> Array:

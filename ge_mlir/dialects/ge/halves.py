@@ -1,7 +1,8 @@
-"""16-bit floats in the NumPy reference.
+"""The rule for 16-bit floats, and how the NumPy reference follows it.
 
-They are computed in 32 bits. As in onnxruntime, the next op goes on from the unrounded result, so a
-chain of ops is rounded once; a value that overflows or vanishes in 16 bits still does.
+An op computes in 32 bits, and rounds once. ONNX models spell one op with several, and onnxruntime
+does not round between them, so there a run of ops counts as one. A run ends at a Cast to 16 bits,
+at what a matrix product or a convolution reads, and at the edge of a branch, a loop or the graph.
 """
 
 from __future__ import annotations
@@ -13,6 +14,9 @@ from ge_mlir.support.dtypes import DType
 from ge_mlir.support.lazy import Array, np
 
 HALVES = (DType.F16, DType.BF16)
+
+UNROUNDED = "ge.unrounded"
+"""On a 16-bit product: the Cast that reads it takes its float32 sums as they are."""
 
 
 @cache
@@ -31,9 +35,8 @@ def widened(array: Array, *, is_exact: bool) -> Array:
 def narrowed(array: Array, dtype: DType, *, is_exact: bool) -> Array:
     """`array` as a `dtype`; unless `is_exact`, a 16-bit one remembers what was rounded away."""
     rounded = np.asarray(array).astype(dtype.numpy, copy=False)
-    if is_exact or dtype not in HALVES or array.dtype != np.float32:
+    if is_exact or dtype not in HALVES or array.dtype not in (np.float32, np.float64):
         return rounded
     remembering = rounded.view(_remembering())
-    held = rounded.astype(np.float32)
-    remembering.unrounded = np.where(np.isfinite(held) & (held != 0), array, held)
+    remembering.unrounded = array.astype(np.float32, copy=False)
     return remembering

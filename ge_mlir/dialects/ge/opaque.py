@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
-from xdsl.ir import Data, Operation, TypeAttribute
+from xdsl.dialects.builtin import DictionaryAttr
+from xdsl.ir import Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -14,7 +14,6 @@ from xdsl.traits import IsolatedFromAbove, Pure
 from ge_mlir.dialects.ge.base import GeOp
 from ge_mlir.dialects.ge.fields import (
     BOOL,
-    INT,
     INTS,
     STRING,
     STRINGS,
@@ -26,12 +25,12 @@ from ge_mlir.dialects.ge.fields import (
     variadic_result,
 )
 from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.origin import OPSET as OPSET
+from ge_mlir.dialects.ge.origin import onnx_opset as onnx_opset
 from ge_mlir.dialects.ge.regions import infer_region, run_block
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array
 from ge_mlir.support.shapes import Spec
-
-OPSET = "onnx.opset"
 
 DICTIONARY: AttrKind[DictionaryAttr] = AttrKind(
     "NamedAttrs",
@@ -39,13 +38,6 @@ DICTIONARY: AttrKind[DictionaryAttr] = AttrKind(
     DictionaryAttr,
     lambda stored: stored if isinstance(stored, DictionaryAttr) else None,
 )
-
-
-def onnx_opset(op: Operation) -> int | None:
-    """The opset of the ONNX model that `op` is part of; None if it did not come from one."""
-    root = op.get_toplevel_object()
-    stored = root.attributes.get(OPSET) if isinstance(root, ModuleOp) else None
-    return None if stored is None else INT.decode(stored)
 
 
 @irdl_attr_definition

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import INT, INTS, STRINGS
 from ge_mlir.dialects.ge.location import NAME, file_location
-from ge_mlir.dialects.ge.opaque import OPSET
+from ge_mlir.dialects.ge.origin import OPSET
 from ge_mlir.dialects.ge.signature import DEFAULT, DIMS, default_attr, packed_attrs
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.formats.onnx import attributes, metadata

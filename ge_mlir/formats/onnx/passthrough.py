@@ -185,7 +185,7 @@ def _without_shapes(type: pb.TypeProto) -> pb.TypeProto:
 def _result(
     node: Node, name: str, inferred: pb.TypeProto | None, inputs: Sequence[SSAValue | None]
 ) -> Spec | Attribute:
-    """An element type, and a rank if ONNX infers one. What a file declares of a shape may be stale."""
+    """An element type, and a rank if ONNX infers one. A declared shape may be stale."""
     scope = node.scope
     declared = _without_shapes(scope.declared.get(name, pb.TypeProto()))
     types = [t for t in (inferred, declared) if t and t.WhichOneof("value")]

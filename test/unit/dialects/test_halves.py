@@ -1,17 +1,105 @@
+"""One rule for 16-bit floats, on every route."""
+
+import judge
 import numpy as np
-from native import Net
+import pytest
+from native import EMULATED, Net
 
 import ge_mlir
 
+ROUTES = ["evaluate", "cpu", EMULATED]
+ROWS = np.float16([[300, -20, 5, 1, -280, 7, 2, 0], [1, 2, 3, 4, 5, 6, 7, 8]])
+LAST = np.array([-1])
 
-def test_a_float16_chain_is_rounded_once_but_overflows_and_steps_on_its_stored_bits():
+
+def run(module, feed, route):
+    if route == "evaluate":
+        return ge_mlir.evaluate(module, feed)
+    if route == "optimize":
+        ge_mlir.optimize(module)
+        return judge.run(ge_mlir.to_onnx(module), feed)
+    result = ge_mlir.compile(module, target=route, jobs=1, cache=False)
+    assert result.fallbacks == []
+    return result.require_program().run(feed)
+
+
+def layer_norm(net, x):
+    d = net.op("Sub", x, net.op("ReduceMean", x, LAST))
+    variance = net.op("ReduceMean", net.op("Pow", d, np.float16(2)), LAST)
+    return net.op("Div", d, net.op("Sqrt", net.op("Add", variance, np.float16(1e-5))))
+
+
+def softmax(net, x):
+    powers = net.op("Exp", net.op("Div", x, np.float16(8)))
+    return net.op("Div", powers, net.op("ReduceSum", powers, LAST))
+
+
+def attention(net, x):
+    scores = net.op("MatMul", x, net.op("Transpose", x))
+    return net.op("MatMul", net.op("Softmax", net.op("Mul", scores, np.float16(1e-4))), x)
+
+
+def moved_squares(net, x):
+    return net.op("Sqrt", net.op("Reshape", net.op("Mul", x, x), np.array([4, 4])))
+
+
+def tiny_squares(net, x):
+    tiny = net.op("Mul", x, np.float16(1e-6))
+    return net.op("Div", tiny, net.op("Sqrt", net.op("ReduceSumSquare", tiny, LAST)))
+
+
+def constant_squares(net, x):
+    return net.op("Div", x, net.op("Sqrt", net.op("Mul", ROWS + 1, ROWS + 1)))
+
+
+def widened_squares(net, x):
+    return net.op("Cast", net.op("Mul", x, x), to=1)
+
+
+@pytest.mark.parametrize("route", [*ROUTES, "optimize"])
+@pytest.mark.parametrize(
+    "spell",
+    [
+        layer_norm,
+        softmax,
+        attention,
+        moved_squares,
+        tiny_squares,
+        constant_squares,
+        widened_squares,
+    ],
+)
+def test_a_run_of_onnx_ops_does_not_overflow_where_onnxruntime_does_not(spell, route):
     net = Net()
-    a, b = np.float16([1024, 60000, 1]), np.float16([0.25, 60000, -1e-4])
-    x, y = net.input(value=a), net.input(value=b)
-    total = net.op("Add", x, y)
-    outputs = net.op("Sub", total, x), net.op("Floor", total), net.op("Equal", total, x)
-    difference, floor, is_equal = ge_mlir.evaluate(ge_mlir.load(net.model(*outputs)), net.feed)
-    assert type(difference) is np.ndarray and difference.dtype == np.float16
-    np.testing.assert_allclose(difference, [0.25, np.inf, -1e-4], rtol=2e-3)
-    np.testing.assert_array_equal(floor, [1024, np.inf, 1])
-    np.testing.assert_array_equal(is_equal, [True, False, True])
+    model = net.model(spell(net, net.input(value=ROWS)))
+    expected = judge.run(model, net.feed)
+    assert np.isfinite(expected).all()
+    judge.assert_agree(run(ge_mlir.load(model), net.feed, route), expected, 2e-3)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_cast_to_16_bits_and_an_output_round(route):
+    net = Net()
+    x = net.input(value=np.float32([1e6, 1024.25]))
+    half = net.op("Cast", x, to=10)
+    model = net.model(net.op("Sub", half, np.float16(1024)), net.op("Mul", half, half))
+    found = run(ge_mlir.load(model), net.feed, route)
+    assert [type(y) for y in found] == [np.ndarray] * 2
+    np.testing.assert_array_equal(found, [[np.inf, 0], [np.inf, np.inf]])
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_elsewhere_each_op_rounds_once(route):
+    module = ge_mlir.parse("""!t = tensor<2x2xf16>
+    func.func @main(%a: !t, %b: !t) -> (!t, !t, !t) {
+      %sum = ge.Add(%a, %b) : (!t, !t) -> !t
+      %back = ge.Sub(%sum, %a) : (!t, !t) -> !t
+      %k = ge.Const dense<0.0009765625> : tensor<f16>
+      %gemm = ge.GEMM(%a, %a, %b, %k, %k) : (!t, !t, !t, tensor<f16>, tensor<f16>) -> !t
+      %three = ge.Einsum(%a, %a, %b) {equation = "ij,jk,ik->ik"} : (!t, !t, !t) -> !t
+      func.return %back, %gemm, %three : !t, !t, !t
+    }""")
+    a, b = np.float16([[1024, 1], [2, 3]]), np.float16([[1 / 64, 1], [1, 1]])
+    squared = a.astype(np.float32) @ a
+    expected = [a + b - a, np.float16((squared + b) / 1024), np.float16(squared * b)]
+    np.testing.assert_array_equal(run(module, [a, b], route), expected)
