@@ -9,14 +9,16 @@ sys.path[:1] = [str(ROOT / "tools"), str(ROOT / "test")]
 
 from fuzz_graphs import campaign  # noqa: E402
 from fuzz_graphs.case import Case  # noqa: E402
-from fuzz_graphs.judges import FAULT, JUDGES, verdict_of  # noqa: E402
+from fuzz_graphs.judges import FAULT, JUDGES, MODEL_JUDGES, verdict_of  # noqa: E402
+from fuzz_graphs.models import Model  # noqa: E402
 
 
 def replay(path):
-    case = Case.load(path)
-    verdicts = {name: verdict_of(name, case) for name in JUDGES}
+    cls, names = (Model, MODEL_JUDGES) if path.suffix == ".onnxtxt" else (Case, JUDGES)
+    case = cls.load(path)
+    verdicts = {name: verdict_of(name, case) for name in names}
     for name, (kind, reason) in verdicts.items():
-        print(f"{name:12}{kind} {reason}")
+        print(f"{name:16}{kind} {reason}")
     return any(verdict.kind == FAULT for verdict in verdicts.values())
 
 
@@ -25,8 +27,10 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="how many graphs")
     parser.add_argument("--seed", type=int, default=0, help="that of the first graph")
     parser.add_argument("-o", type=Path, default=Path("build/fuzz"), help="where faults are saved")
-    parser.add_argument("--judges", nargs="+", choices=JUDGES, help="ask these about every graph")
-    parser.add_argument("--replay", type=Path, metavar="FILE.mlir", help="judge a saved graph")
+    parser.add_argument(
+        "--judges", nargs="+", choices=JUDGES | MODEL_JUDGES, help="ask these about every graph"
+    )
+    parser.add_argument("--replay", type=Path, metavar="FILE", help="judge a saved graph or model")
     arguments = parser.parse_args()
     if arguments.replay:
         return replay(arguments.replay)

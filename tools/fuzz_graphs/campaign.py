@@ -9,7 +9,8 @@ from collections import Counter
 import numpy as np
 
 from fuzz_graphs.generate import generate
-from fuzz_graphs.judges import FAULT, Verdict, judges_of, verdict_of
+from fuzz_graphs.judges import FAULT, MODEL_JUDGES, Verdict, judges_of, verdict_of
+from fuzz_graphs.models import generate_model
 from fuzz_graphs.shrink import shrink
 
 SEEDS_PER_WORKER = 500
@@ -20,13 +21,20 @@ PATIENCE_SECONDS = 120
 def judge_seed(seed, folder=None, names=None):
     """A verdict by each judge. With a folder, the first fault is shrunk and saved there."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        names = names or judges_of(seed)
         case = generate(seed)
+        model = generate_model(seed) if MODEL_JUDGES.keys() & set(names) else None
         warnings.simplefilter("error", RuntimeWarning)  # NumPy's must not reach a user
-        verdicts = {name: verdict_of(name, case) for name in names or judges_of(seed)}
+        verdicts = {n: verdict_of(n, model if n in MODEL_JUDGES else case) for n in names}
         failed = [name for name, verdict in verdicts.items() if verdict.kind == FAULT]
         for name in failed if folder else ():
+            stem = folder / f"{seed}-{name}"
+            if name in MODEL_JUDGES:
+                model.save(stem)
+                verdicts[name] = Verdict(FAULT, f"{stem}.onnxtxt: {verdicts[name].reason}")
+                continue
             small = shrink(case, lambda c, name=name: verdict_of(name, c).kind == FAULT)
-            small.save(stem := folder / f"{seed}-{name}")
+            small.save(stem)
             ops = " ".join(op.name.removeprefix("ge.") for op, *_ in small.steps)
             verdicts[name] = Verdict(
                 FAULT, f"{stem}.mlir ({ops}): {verdict_of(name, small).reason}"
@@ -68,5 +76,5 @@ def run(seeds, folder, names=None):
                 print(f"seed {seed}, {name}: {' '.join(reason.split())}", flush=True)
     print(f"{len(seeds)} graphs")
     for (name, kind, reason), count in sorted(counts.items()):
-        print(f"{name:12}{count:7} {kind}{': ' * bool(reason)}{reason}")
+        print(f"{name:16}{count:7} {kind}{': ' * bool(reason)}{reason}")
     return sum(count for (_, kind, _), count in counts.items() if kind == FAULT)

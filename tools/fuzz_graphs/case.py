@@ -19,7 +19,7 @@ from ge_mlir.support.shapes import Spec
 def module_of(block, results, opset):
     block.add_op(ReturnOp(*results))
     function = FuncOp("main", (block.arg_types, [value.type for value in results]), Region(block))
-    return ModuleOp([function], {"onnx.opset": IntegerAttr(opset, 64)})
+    return ModuleOp([function], {"onnx.opset": IntegerAttr(opset, 64)} if opset else {})
 
 
 def sources(values):

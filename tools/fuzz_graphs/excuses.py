@@ -1,4 +1,7 @@
-"""Where ONNX leaves a result undefined, and where onnxruntime departs from ONNX."""
+"""Where ONNX leaves a result undefined or cannot say an op, and where onnxruntime departs from it.
+
+These only name a suspect. `judges.py` excuses nothing until code that is not ours confirms it.
+"""
 
 import numpy as np
 
@@ -132,12 +135,6 @@ def _leaves_exact_integers(op, x, *others):
     return (bound > min(np.iinfo(x.dtype).max, 2**53)).any()
 
 
-def _crops_at_scale_one(op, x, *others):
-    (y,) = op.run([x, *others])
-    is_kept = any(np.equal(x.shape[2:], y.shape[2:]))
-    return is_kept and op.coordinate_transformation_mode == "tf_crop_and_resize"
-
-
 def _scatters_nan_by_rank(op, *operands):
     return op.reduction in ("max", "min") and _has_nan(op, *operands)
 
@@ -180,7 +177,6 @@ DEPARTURES = [
     ("has its own value for a window of only padding", ge.Pool, _has_a_window_of_padding),
     ("does not pad by more than an axis holds", ge.PadLike, _reflects_twice),
     ("computes integers in float64, and saturates", _SATURATING, _leaves_exact_integers),
-    ("does not crop an axis that keeps its size", ge.Resize, _crops_at_scale_one),
     ("scales x and its mean apart, and they cancel", ge.GroupNormLike, _has_almost_constant_rows),
     ("scales x and its mean apart, and gets inf - inf", _CHANNEL_NORMS, _is_not_finite),
 ]
@@ -207,7 +203,7 @@ def crashes_onnxruntime(case):
 def departure_in_readers(op, operands, results):
     """The same for an op that onnxruntime gets right alone, but not for the ops after it."""
     if _leaves_float16(op, operands, results):
-        return "keeps 32 bits of a float16 that overflows or vanishes"
+        return "rounds a float16 that overflows or vanishes at another op than we do"
     if isinstance(op, ge.Cast) and _wraps_what_was_a_float(op, *operands, *results):
         return "joins two Casts, and so does not wrap an integer that came from a float"
     if isinstance(op, ge.NonZero) and operands[0].ndim == 0:
@@ -233,3 +229,30 @@ def _leaves_float16(op, operands, results):
     else:
         wide, *_ = op.run([x.astype(np.float32) if x.dtype == np.float16 else x for x in operands])
     return ((np.isinf(results[0]) & np.isfinite(wide)) | ((results[0] == 0) & (wide != 0))).any()
+
+
+def is_inexpressible(op):
+    """Whether no opset that onnxruntime reads has a form for the op."""
+    if not isinstance(op, ge.GeOp) or not op.operands:
+        return False
+    specs = [ge.spec_of(value) for value in (*op.operands, *op.results)]
+    ports = zip(op.operands, op.operand_ports(), strict=True)
+    if any(port.structural and not ge.constant_of(x) for x, port in ports):
+        return True  # ONNX takes many of these as attributes
+    if any(spec.rank is None for spec in specs):
+        return True  # likewise, axes that follow from the rank
+    match op:
+        case ge.Pow():
+            return specs[0].dtype is DType.U64  # ONNX's op lacks the type, and no other holds it
+        case ge.Elu():
+            return op.input_scale < 0
+        case ge.Hardmax():
+            return len(op.axes) > 1
+        case ge.Pool():
+            is_wide_integer = specs[0].dtype in (DType.I64, DType.U64)
+            return is_wide_integer or bool(getattr(op, "divisor_override", 0))
+        case ge.Reshape():
+            return (op.axis, op.num_axes) != (0, -1)
+        case ge.AdaptiveAvgPool2d() | ge.ConvTransposeLike():
+            return not all(spec.is_static for spec in specs)
+    return False

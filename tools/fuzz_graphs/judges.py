@@ -1,32 +1,32 @@
 """The ways to run a graph. Each must give what the reference evaluator gives."""
 
-import warnings
-from dataclasses import replace
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import judge
-import numpy as np
 from native import EMULATED, LEVELS
-from onnx import TensorProto, checker, helper
+from onnx import checker, defs
 
 import ge_mlir
+from fuzz_graphs import peers
 from fuzz_graphs.case import Case
-from fuzz_graphs.excuses import crashes_onnxruntime, departure, departure_in_readers
+from fuzz_graphs.excuses import (
+    crashes_onnxruntime,
+    departure,
+    departure_in_readers,
+    is_inexpressible,
+)
 from fuzz_graphs.rounding import rounding_explains
-from ge_mlir.backends.cpu.target import find_target
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import INT
+from ge_mlir.formats.onnx.exporter import export_model
 from ge_mlir.support.compare import compare
 
 AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
-LACKS_TYPE = "ONNX's op lacks the type, as the export warns"
 _LAST_OPSET_OF_ONNXRUNTIME = 26
 _NO_KERNEL = ("NOT_IMPLEMENTED", "data type is not supported", "Type Error")
-
-judge.onnxruntime.set_default_logger_severity(4)
 
 
 class Verdict(NamedTuple):
@@ -38,9 +38,13 @@ class Excused(Exception):
     """The judge cannot run this graph, for a reason that is no fault of ours."""
 
 
+def _mismatch(outputs, expected):
+    pairs = zip(outputs, expected, strict=True)
+    return next(filter(None, (compare(*pair).mismatch for pair in pairs)), None)
+
+
 def _verdict(case, outputs):
-    pairs = zip(outputs, case.expected, strict=True)
-    mismatch = next(filter(None, (compare(*pair).mismatch for pair in pairs)), None)
+    mismatch = _mismatch(outputs, case.expected)
     if mismatch is None:
         return Verdict(AGREED)
     if rounding_explains(case, outputs):
@@ -52,119 +56,135 @@ def _same_bits(firsts, seconds):
     return all(a.tobytes() == b.tobytes() for a, b in zip(firsts, seconds, strict=True))
 
 
-def _exported(module):
+def _refusal(module):
+    """The error with which the export of `module` is refused, if it is."""
     try:
-        return ge_mlir.to_onnx(module)
+        lacking_types = export_model(module).warnings
     except ge_mlir.GeError as error:
-        if "cannot be written as ONNX" in error.message:
-            raise Excused("the export is refused with a reason") from None
-        raise
+        if "cannot be written as ONNX" not in error.message:
+            raise
+        return error
+    return next((ge_mlir.GeError(each.message, each.location) for each in lacking_types), None)
 
 
 def _exportable(case):
-    """If the graph's own opset lacks something, the same graph at the first that has it all."""
-    try:
-        _exported(case.module)
-    except Excused:
-        del (module := case.module.clone()).attributes["onnx.opset"]
-        if (opset := _exported(module).opset_import[0].version) > _LAST_OPSET_OF_ONNXRUNTIME:
-            raise
-        module.attributes["onnx.opset"] = INT.encode(opset)
-        return Case(module, case.inputs)
-    return case
+    """If ONNX shows that the graph's own opset lacks something, the graph at one that has it."""
+    if (refusal := _refusal(case.module)) is None:
+        return case
+    del (module := case.module.clone()).attributes["onnx.opset"]
+    if final := _refusal(module):
+        if any(f"'{op.name}'" in final.message for op in module.walk() if is_inexpressible(op)):
+            raise Excused("ONNX has no form for an op")
+        raise final
+    model = ge_mlir.to_onnx(module)
+    if not _needs_more_than(model, ge.onnx_opset(case.module)):
+        raise refusal
+    if (opset := model.opset_import[0].version) > _LAST_OPSET_OF_ONNXRUNTIME:
+        raise Excused("onnxruntime does not read the opset that an op needs")
+    module.attributes["onnx.opset"] = INT.encode(opset)
+    return Case(module, case.inputs)
 
 
-def _lacks_a_type(module):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        _exported(module)
-    return any("does not allow" in str(warning.message) for warning in caught)
+def _needs_more_than(model, opset):
+    """Whether, at this opset, ONNX's checker refuses the model or its text for a node differs."""
+    (older := peers.copied(model)).opset_import[0].version = opset
+    if not peers.is_valid(older):
+        return True
 
+    def text(node, version):
+        schema = defs.get_schema(node.op_type, version)
+        return schema.doc, [attribute.description for attribute in schema.attributes.values()]
 
-def _without_bfloat16_ends(model):
-    """onnxruntime's Python interface has no bfloat16, so it goes in and out as float32."""
-    graph, nodes = model.graph, list(model.graph.node)
-    for values in (graph.input, graph.output):
-        for value in values:
-            if value.type.tensor_type.elem_type == TensorProto.BFLOAT16:
-                inner, outer = value.name, f"{value.name} as float32, {len(nodes)}"
-                value.name, value.type.tensor_type.elem_type = outer, TensorProto.FLOAT
-                if values is graph.input:
-                    nodes.insert(
-                        0, helper.make_node("Cast", [outer], [inner], to=TensorProto.BFLOAT16)
-                    )
-                else:
-                    nodes.append(helper.make_node("Cast", [inner], [outer], to=TensorProto.FLOAT))
-    del graph.node[:]
-    graph.node.extend(nodes)
+    own = model.opset_import[0].version
+    return any(text(node, opset) != text(node, own) for node in model.graph.node)
 
 
 def _onnxruntime_verdict(case):
-    module = case.module
-    model = _exported(module)
-    _without_bfloat16_ends(model)
-    arrays = (x.astype(np.float32) if x.dtype.name == "bfloat16" else x for x in case.inputs)
+    model = ge_mlir.to_onnx(case.module)
     try:
-        outputs = judge.run(
-            model, dict(zip((v.name for v in model.graph.input), arrays, strict=True))
-        )
+        outputs = peers.in_onnxruntime(model)(case.inputs)
     except Exception as error:  # onnxruntime's errors have no base class of their own
         if "Type Error" in str(error):
-            if _lacks_a_type(module):
-                return Verdict(EXCUSED, LACKS_TYPE)
             # A valid model gets this too, when onnxruntime spells an op that it lacks with others.
-            checker.check_model(_exported(module), full_check=True)
+            checker.check_model(model, full_check=True)
         if any(words in str(error) for words in _NO_KERNEL):
             return Verdict(EXCUSED, "onnxruntime has no kernel for a type")
         return Verdict(FAULT, f"onnxruntime: {error}")
-    pairs = zip(outputs, case.expected, strict=True)
-    return _verdict(
-        case, [y.astype(e.dtype) if e.dtype.name == "bfloat16" else y for y, e in pairs]
-    )
+    return _verdict(case, outputs)
+
+
+def _is_outvoted(case):
+    """Whether ONNX's own evaluator gives what onnxruntime gives."""
+    model = ge_mlir.to_onnx(case.module)
+    with suppress(Exception):  # one of the two has no result
+        runs = peers.in_reference(model), peers.in_onnxruntime(model)
+        return _mismatch(*(run(case.inputs) for run in runs)) is None
+    return False
+
+
+def _contradicts_itself(case):
+    """Whether onnxruntime gives our result too, once it cannot join or retype the same nodes."""
+    model = ge_mlir.to_onnx(case.module)
+    for run in peers.node_by_node, peers.in_float32:
+        with suppress(Exception):
+            if _verdict(case, run(model, case.inputs)).kind != FAULT:
+                return True
+    return False
 
 
 @lru_cache(maxsize=1)
 def by_onnxruntime(case):
-    """A difference is excused only if single ops show one too, and each has a known cause."""
+    """A difference is excused only if each op that shows it has a known, confirmed cause."""
     if crashes_onnxruntime(case):
         return Verdict(EXCUSED, "onnxruntime may crash on an empty operand")
     verdict = _onnxruntime_verdict(case := _exportable(case))
     if verdict.kind != FAULT:
         return verdict
     reasons = []
-    for op, operands, results in case.steps:
-        if _onnxruntime_verdict(case.part([op], op.results)).kind == FAULT:
-            reasons.append(departure(op, operands))
-        elif reason := departure_in_readers(op, operands, results):
-            reasons.append(reason)
+    for op, operands, _ in case.steps:
+        if _onnxruntime_verdict(alone := case.part([op], op.results)).kind == FAULT:
+            reasons.append(not _is_outvoted(alone) and departure(op, operands))
+    if not reasons:
+        suspects = filter(None, (departure_in_readers(*step) for step in case.steps))
+        reasons = [reason for reason in suspects if _contradicts_itself(case)]
     return Verdict(EXCUSED, f"onnxruntime {reasons[0]}") if reasons and all(reasons) else verdict
 
 
 def _optimized(case):
     module = case.module.clone()
     ge_mlir.optimize(module)
-    return module
+    return Case(module, case.inputs)
 
 
 def by_optimized_export(case):
     """Our evaluator judges the passes even where onnxruntime cannot."""
-    module = _optimized(case)
-    if module.is_structurally_equivalent(case.module):
+    optimized = _optimized(case)
+    if optimized.module.is_structurally_equivalent(case.module):
         return by_onnxruntime(case)
-    optimized = Case(module, case.inputs)
     verdict = _verdict(case, optimized.expected)
     if verdict.kind != AGREED:
         return verdict
-    verdict = by_onnxruntime(optimized)
-    if verdict.reason == LACKS_TYPE and not _lacks_a_type(_exportable(case).module):
+    if (original := _exportable(case)) is not case:
+        optimized = _optimized(original)
+    # It may not need a later opset than the graph that it came from, so a refusal here is a fault.
+    before, after = (ge_mlir.to_onnx(each.module) for each in (original, optimized))
+    if peers.is_valid(before) and not peers.is_valid(after):
         return Verdict(FAULT, "optimising made a valid model invalid")
-    return verdict
+    return by_onnxruntime(optimized)
 
 
 def by_reimport(case):
-    module = ge_mlir.load(_exported(_exportable(case).module))
-    if any(op.name == "ge.Opaque" for op in module.walk()):
-        raise Excused("a node passes through unmodelled")
-    return _verdict(case, ge_mlir.evaluate(module, case.inputs))
+    """What comes back with a node that we cannot evaluate is run by onnxruntime instead."""
+    model = ge_mlir.to_onnx(_exportable(case).module)
+    module = ge_mlir.load(model)
+    if not any(isinstance(op, ge.Opaque) for op in module.walk()):
+        return _verdict(case, ge_mlir.evaluate(module, case.inputs))
+    try:
+        expected = peers.in_onnxruntime(model)(case.inputs)
+    except Exception:
+        raise Excused("onnxruntime cannot run a node that passes through") from None
+    mismatch = _mismatch(peers.in_onnxruntime(ge_mlir.to_onnx(module))(case.inputs), expected)
+    return Verdict(FAULT, mismatch) if mismatch else Verdict(AGREED)
 
 
 def by_text(case):
@@ -182,7 +202,7 @@ def by_text(case):
     return Verdict(AGREED) if is_same else Verdict(FAULT, "the parsed text gives other bits")
 
 
-def _native_verdict(case, target):
+def by_native_code(target, case):
     result = ge_mlir.compile(case.module, target=target, jobs=1, cache=False)
     program, inputs = result.require_program(), [x.copy() for x in case.inputs]
     outputs = program.run(inputs, threads=1)
@@ -193,24 +213,41 @@ def _native_verdict(case, target):
     return _verdict(case, outputs)
 
 
-def by_native_code(target, case):
-    """Winograd's transform rounds relative to a whole tile, which the noise does not imitate."""
-    verdict = _native_verdict(case, target)
-    if verdict.kind != FAULT or target == EMULATED:
-        return verdict
-    direct = replace(find_target(target) if isinstance(target, str) else target, winograd=False)
-    convolutions = [
-        case.part([op], op.results) for op in case.block.ops if isinstance(op, ge.ConvLike)
-    ]
-    if (
-        convolutions
-        and all(_native_verdict(alone, target).kind == AGREED for alone in convolutions)
-        and _native_verdict(case, direct).kind != FAULT
-    ):
-        return Verdict(EXCUSED, "the graph magnifies Winograd's rounding")
-    return verdict
+def _model_verdict(model, outputs):
+    mismatch = _mismatch(outputs, model.expected)
+    return Verdict(FAULT, mismatch) if mismatch else Verdict(AGREED)
 
 
+def by_optimized_model(model):
+    """Nothing is excused: the optimiser takes every model that onnxruntime runs."""
+    ge_mlir.optimize(module := ge_mlir.load(model.proto))
+    optimized = ge_mlir.to_onnx(module)
+    if peers.is_valid(model.proto) and not peers.is_valid(optimized):
+        return Verdict(FAULT, "optimising made a valid model invalid")
+    return _model_verdict(model, peers.in_onnxruntime(optimized)(model.feed.values()))
+
+
+def by_running_model(run, model):
+    """A refusal is excused only by what the model's own text and inputs show."""
+    try:
+        return _model_verdict(model, run(ge_mlir.load(model.proto), model.feed))
+    except ge_mlir.GeError:
+        if model.has_foreign_ops:
+            raise Excused("ONNX does not define an op") from None
+        if model.breaks_its_names:
+            raise Excused("dimensions of one name differ") from None
+        raise
+
+
+def _natively(module, feed):
+    return ge_mlir.compile(module, jobs=1, cache=False).require_program().run(feed)
+
+
+MODEL_JUDGES = {
+    "model-optimized": by_optimized_model,
+    "model-evaluated": partial(by_running_model, ge_mlir.evaluate),
+    "model-native": partial(by_running_model, _natively),
+}
 JUDGES = {
     "onnxruntime": by_onnxruntime,
     "optimized": by_optimized_export,
@@ -224,16 +261,20 @@ JUDGES = {
 
 
 def judges_of(seed):
-    """Some graphs are compiled a second time: for the GPU, or as for another processor."""
+    """Some graphs are compiled a second time: for the GPU, or as for another processor.
+
+    Some seeds have an ONNX model besides their graph.
+    """
     extras = {1: "ptx", 9: "generic", 17: "ptx", 25: "avx512", 33: "ptx", 41: "neon", 45: "avx2"}
     extra = extras.get(seed % 49)
     reimport = "reimport" if seed % 3 == 0 else None
-    return ["onnxruntime", "optimized", "text", "native", *filter(None, [reimport, extra])]
+    models = MODEL_JUDGES if seed % 4 == 2 else ()
+    return ["onnxruntime", "optimized", "text", "native", *filter(None, [reimport, extra]), *models]
 
 
 def verdict_of(name, case):
     try:
-        return JUDGES[name](case)
+        return (JUDGES | MODEL_JUDGES)[name](case)
     except Excused as excuse:
         return Verdict(EXCUSED, str(excuse))
     except Exception as error:

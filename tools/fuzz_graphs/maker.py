@@ -93,6 +93,7 @@ class Maker:
             array, specials = rng.standard_normal(shape) * self.pick([1, 1, 3]), SPECIAL_FLOATS
             array = np.round(array * 2) / 2 if self.chance(0.15) else array
             array = abs(array) if self.chance(0.15) else array
+            array = self.awkward(array) if not is_plain and self.chance(0.08) else array
         else:
             limits = np.iinfo(dtype.numpy)
             array = rng.integers(max(limits.min, -9), 10, shape)
@@ -101,6 +102,19 @@ class Maker:
         array = np.array(array).astype(dtype.numpy)
         for _ in range(self.number(1, 4) if is_special and array.size else 0):
             array.flat[rng.integers(array.size)] = self.pick(specials)
+        return array
+
+    def awkward(self, array):
+        """With constant rows, or with one outlier."""
+        if not array.ndim or not array.size:
+            return array
+        if self.chance(0.5):
+            return np.broadcast_to(array[..., :1], array.shape)
+        return self.with_outlier(array, self.pick([-90, 300, -9999]))
+
+    def with_outlier(self, array, outlier):
+        array = np.array(array)
+        array.flat[self.rng.integers(array.size)] = outlier
         return array
 
     # Tensors

@@ -98,6 +98,31 @@ def _wide_convolution(g):
 
 
 @motif
+def _convolution_of_an_outlier(g):
+    """The activation hides the outputs that read the outlier, and so shows the others' errors."""
+    pixels = g.values([1, 32, *g.numbers(2, 10, 14)], DType.F32, is_plain=True)
+    x = g.input(g.with_outlier(pixels, g.pick([-9999, 65535, 1e8])))
+    filter = g.const(g.values([32, 32, 3, 3], DType.F32, is_plain=True) / 17)
+    y = g.op(ge.Conv2D, x, filter, strides=[1] * 4, pads=[1] * 4, data_format="NCHW")
+    return [g.op(ge.Relu6, y)]
+
+
+@motif
+def _norm_of_constant_rows(g):
+    rows = np.repeat(g.values([g.number(2, 4), 1], DType.F32, True), g.pick([7, 100, 768]), 1)
+    rows[-1] = g.values(rows.shape[1:], DType.F32, is_plain=True)
+    gamma, beta = (g.const(g.values(rows.shape[1:], DType.F32, is_plain=True)) for _ in range(2))
+    return [g.op(ge.LayerNorm, g.input(rows), gamma, beta, begin_norm_axis=1, epsilon=1e-12)]
+
+
+@motif
+def _logarithm_of_shares(g):
+    scores = g.values([g.number(1, 3), g.number(2, 20)], DType.F32, is_plain=True) / 3
+    x = g.input(g.with_outlier(scores, g.number(-92, -85)))
+    return [g.op(ge.Log, g.op(g.pick([ge.SoftmaxV2, ge.SoftmaxV2, ge.Softplus]), x))]
+
+
+@motif
 def _depthwise_convolution(g):
     x = g.some(FLOAT, 4, 4)
     filter = g.weights([*g.numbers(2, 1, 3), 1, x.shape[3]], x.dtype)
