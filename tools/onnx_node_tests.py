@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Run ONNX's own node tests, and print how many pass.
 
-Each case is evaluated, and must give the expected result or be refused with a `GeError`. Each case
+Each case is evaluated or compiled, and must give the expected result or raise a `GeError`.
+A result that misses the case's own tolerance and meets ours is counted apart, as rounded. Each case
 that onnxruntime passes must still pass there after it is loaded, optimised and saved.
 """
 
@@ -18,6 +19,7 @@ from onnx import numpy_helper
 import ge_mlir
 from ge_mlir import formats
 from ge_mlir.dialects import ge
+from ge_mlir.support.compare import compare
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -47,22 +49,22 @@ def _is_tensor_case(case):
     return all(value.type.HasField("tensor_type") for value in (*graph.input, *graph.output))
 
 
-def _matches(case, run):
+def _pairs(case, run):
+    """Each output that `run` gives, with the expected one."""
+    names = [value.name for value in case.model.graph.input]
     for inputs, outputs in case.data_sets:
-        names = [value.name for value in case.model.graph.input]
         found = run(dict(zip(names, _arrays(inputs), strict=False)))
-        for ours, theirs in zip(found, map(np.asarray, _arrays(outputs)), strict=True):
-            if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
-                return False
-            if theirs.dtype.kind in "biuOU":
-                if not np.array_equal(ours, theirs):
-                    return False
-                continue
-            rtol = max(case.rtol, BFLOAT16_RTOL) if theirs.dtype.name == "bfloat16" else case.rtol
-            wide = theirs.dtype if issubclass(theirs.dtype.type, np.inexact) else np.float32
-            if not np.allclose(ours.astype(wide), theirs.astype(wide), rtol, case.atol, True):
-                return False
-    return True
+        yield from zip(found, map(np.asarray, _arrays(outputs)), strict=True)
+
+
+def _matches(case, ours, theirs):
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        return False
+    if theirs.dtype.kind in "biuOU":
+        return np.array_equal(ours, theirs)
+    rtol = max(case.rtol, BFLOAT16_RTOL) if theirs.dtype.name == "bfloat16" else case.rtol
+    wide = theirs.dtype if issubclass(theirs.dtype.type, np.inexact) else np.float32
+    return np.allclose(ours.astype(wide), theirs.astype(wide), rtol, case.atol, True)
 
 
 def _passes_in_onnxruntime(case, model):
@@ -72,7 +74,8 @@ def _passes_in_onnxruntime(case, model):
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        return _matches(case, lambda feeds: session.run(None, feeds))
+        pairs = _pairs(case, lambda feeds: session.run(None, feeds))
+        return all(_matches(case, *pair) for pair in pairs)
     except Exception:  # onnxruntime raises types of its own for all that it cannot do
         return False
 
@@ -85,19 +88,22 @@ def node_count(graph):
 def natively(module, feeds):
     if any(isinstance(op, ge.Random) for op in module.walk()):
         raise ge_mlir.GeError("a random op has no one right result")
-    return ge_mlir.compile(module, jobs=1, cache=False).require_program().run(feeds)
+    return ge_mlir.compile(module, jobs=1).require_program().run(feeds)
 
 
 def evaluation(case, run=ge_mlir.evaluate):
-    """One of passed, refused, wrong and crashed, and the reason."""
+    """One of passed, rounded, refused, wrong and crashed, and the reason."""
     try:
         module = formats.read_model(case.model)
-        is_right = _matches(case, lambda feeds: run(module, feeds))
+        pairs = list(_pairs(case, lambda feeds: run(module, feeds)))
     except ge_mlir.GeError as error:
         return "refused", str(error)
     except Exception as error:
         return "crashed", repr(error)
-    return "passed" if is_right else "wrong", ""
+    if all(_matches(case, *pair) for pair in pairs):
+        return "passed", ""
+    mismatch = next(filter(None, (compare(*pair).mismatch for pair in pairs)), None)
+    return ("wrong", mismatch) if mismatch else ("rounded", "")
 
 
 def round_trip(case, optimise=True):
@@ -132,7 +138,7 @@ def main():
         outcomes = evaluation(case, run), round_trip(case, not arguments.no_optimize)
         for counts, (outcome, reason) in zip((evaluated, saved), outcomes, strict=True):
             counts[outcome] += 1
-            if outcome in FAULTS or (outcome == "refused" and arguments.refusals):
+            if outcome in (*FAULTS, "rounded") or (outcome == "refused" and arguments.refusals):
                 print(f"{case.name}: {outcome} {reason}")
     print(f"{evaluated.total()} cases")
     print(f"{run.__name__}:", ", ".join(f"{n} {outcome}" for outcome, n in evaluated.most_common()))

@@ -1,6 +1,8 @@
 """ONNX's own node tests."""
 
+import re
 from collections import Counter
+from functools import partial
 
 import onnx_node_tests
 import pytest
@@ -11,15 +13,29 @@ def cases():
     return onnx_node_tests.cases()
 
 
+# These ask more of the last digits of small elements than we promise; see docs/onnx.md.
+ROUNDED = re.compile(r"test_(attention_4d_causal_fp16|geglu|logsoftmax_small_log_probability)")
+
+
 def outcomes(cases, run):
     results = {case.name: run(case) for case in cases}
-    faults = {name: r for name, r in results.items() if r[0] in onnx_node_tests.FAULTS}
+    faults = {
+        name: (outcome, reason)
+        for name, (outcome, reason) in results.items()
+        if outcome in onnx_node_tests.FAULTS or (outcome == "rounded" and not ROUNDED.match(name))
+    }
     assert faults == {}
     return Counter(outcome for outcome, _ in results.values())
 
 
 def test_evaluate_is_right_or_refuses(cases):
-    assert outcomes(cases, onnx_node_tests.evaluation)["passed"] >= 1700
+    counts = outcomes(cases, onnx_node_tests.evaluation)
+    assert counts["passed"] + counts["rounded"] >= 1700
+
+
+def test_native_code_is_right_or_refuses(cases):
+    counts = outcomes(cases, partial(onnx_node_tests.evaluation, run=onnx_node_tests.natively))
+    assert counts["passed"] + counts["rounded"] >= 1700
 
 
 def test_what_onnxruntime_passes_survives_optimisation(cases):
