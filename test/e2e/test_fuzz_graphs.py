@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from fuzz_graphs import campaign
+from fuzz_graphs import campaign, judges
 from fuzz_graphs.case import Case
 from fuzz_graphs.generate import generate
 from fuzz_graphs.judges import AGREED, EXCUSED, FAULT, Verdict, verdict_of
+from fuzz_graphs.models import Model, generate_model
 from fuzz_graphs.rounding import rounding_explains
 
 import ge_mlir
@@ -18,15 +19,17 @@ from ge_mlir.backends.cpu import lower
 from ge_mlir.backends.elements import FORMULAS
 from ge_mlir.backends.rules.reductions import REDUCTIONS
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.driver.pipeline import Instrument, run_pipeline
 from ge_mlir.driver.stage_passes import FuseGroups
+from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.support.dtypes import DType
 from ge_mlir.transforms.optimize import Optimize
 from ge_mlir.transforms.prepare import PrepareForKernels
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-# No one result is right for a random op, an Opaque has no definition, and a Composite is its
+# No one result is right for a random op, an Opaque comes only from `models.py`, and a Composite is its
 # definition in the other ops, which ONNX's node tests run. Lower-case ops are the compiler's own.
 # A Check gives no value to compare.
 EXEMPT = (ge.Random, ge.ForeignNode, ge.Check)
@@ -46,6 +49,7 @@ def test_a_quick_run_finds_no_fault(first):
             counts[name] += verdict.kind == AGREED
     assert min(counts["onnxruntime"], counts["optimized"]) > 15
     assert min(counts["native"], counts["text"]) > 27
+    assert counts["model-optimized"] >= 7
 
 
 def test_every_op_and_type_is_drawn(cases):
@@ -140,6 +144,48 @@ def test_onnxruntime_is_excused_only_for_the_op_that_departs(monkeypatch):
     assert verdict_of("onnxruntime", case_of(body, x)).kind == EXCUSED
     monkeypatch.setattr(ge.Abs, "evaluate", lambda _, x: x + 1)
     assert verdict_of("onnxruntime", case_of(body, x)).kind == FAULT
+
+
+def test_rounding_is_not_measured_by_our_own_reference(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(ge.Sqrt, "evaluate", lambda _, x: np.sqrt(x) + rng.random(x.shape))
+    case = case_of(["y = ge.Sqrt(%x)"], np.array([9, 11], np.float32))
+    assert verdict_of("native", case).kind == FAULT
+
+
+def test_a_departure_does_not_excuse_what_both_peers_agree_on(monkeypatch):
+    x = np.array([np.nan, 1], np.float16)
+    text = "func.func @main(%x: T) -> T { %y = ge.Sign(%x) : (T) -> T func.return %y : T }"
+    module = ge_mlir.parse(text.replace("T", "tensor<2xf16>"))
+    monkeypatch.setattr(judges, "departure", lambda *_: "is under suspicion")
+    monkeypatch.setattr(ge.Sign, "evaluate", lambda _, x: -x)
+    assert verdict_of("onnxruntime", Case(module, [np.ones_like(x)])).kind == FAULT
+    assert verdict_of("onnxruntime", Case(module, [x])).kind == EXCUSED
+
+
+def test_an_export_is_not_excused_for_an_opset_that_onnx_does_not_need(monkeypatch):
+    export = RULES.exporters[ge.Abs]
+    monkeypatch.setitem(RULES.exporters, ge.Abs, lambda w, op: w.needs(22, "it") or export(w, op))
+    verdict = verdict_of("onnxruntime", case_of(["y = ge.Abs(%x)"], np.ones(2, np.float32)))
+    assert verdict.kind == FAULT and "expected opset 22" in verdict.reason
+
+
+def test_optimising_may_not_raise_the_opset(monkeypatch):
+    def optimize(module):
+        module.attributes["onnx.opset"] = INT.encode(8)
+
+    monkeypatch.setattr(ge_mlir, "optimize", optimize)
+    verdict = verdict_of("optimized", case_of(["y = ge.Erf(%x)"], np.ones(2, np.float32)))
+    assert verdict.kind == FAULT and "expected opset 9" in verdict.reason
+
+
+def test_a_model_that_goes_wrong_is_saved(monkeypatch, tmp_path):
+    models = enumerate(map(generate_model, range(99)))
+    seed = next(n for n, m in models if "v1, s0_all = Loop" in m.text and "v2" not in m.text)
+    monkeypatch.setattr(ge.Sin, "evaluate", lambda _, x: x)
+    (verdict,) = campaign.judge_seed(seed, tmp_path, ["model-evaluated"]).values()
+    saved = Model.load(tmp_path / f"{seed}-model-evaluated.onnxtxt")
+    assert verdict.kind == verdict_of("model-evaluated", saved).kind == FAULT
 
 
 def test_a_dead_worker_is_a_fault_and_the_run_goes_on(monkeypatch, tmp_path, capsys):

@@ -59,9 +59,9 @@ class ControlFlow(GeOp):
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         try:
-            if isinstance(self, PartitionedCall):
-                return self.evaluate(tuple(operands))
-            return _plain(self.evaluate(*self.by_port(_plain(operands))))
+            # A call is inlined, so a run of 16-bit ops goes on through it.
+            edge = list if isinstance(self, PartitionedCall) else _plain
+            return edge(list(self.evaluate(*self.by_port(edge(operands)))))
         except GeError as error:
             raise (
                 error if error.message.startswith("'") else error_at(self, error.message)
