@@ -116,3 +116,10 @@ def test_a_size_that_onnx_infers_otherwise_is_not_declared(last, body):
 )
 def test_what_only_onnxruntime_allows_is_taken(constants, node):
     check(f"g (float[1, 1, 2, 2] x) => (float[?] y) <{constants}> {{ e = {node} {MEASURED} }}")
+
+
+@pytest.mark.parametrize(("end", "kept"), [(2**31 - 1, ["Slice"]), (2**63 - 1, [])])
+def test_a_dynamic_axis_may_be_longer_than_32_bits_hold(end, kept):
+    optimized = check(f"""g (float[n] x) => (float[?] y) <int64[1] a = {{0}}, int64[1] b = {{{end}}}>
+        {{ cut = Slice(x, a, b) y = Neg(cut) }}""")
+    assert [node.op_type for node in optimized.graph.node] == [*kept, "Neg"]

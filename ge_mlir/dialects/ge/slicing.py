@@ -11,14 +11,14 @@ from ge_mlir.dialects.ge.movement import Movement
 from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Shape, Spec, normal_axes, picked, unknown_shape
+from ge_mlir.support.shapes import MAX_ELEMENTS, Shape, Spec, normal_axes, picked, unknown_shape
 from ge_mlir.support.symbolic import Dim, at_least, capped, is_size, unknown_size
 
 END = 2**63 - 1
 """A bound beyond every axis; its negative is one before every axis."""
 
-_FAR = 2**31 - 1
-"""Exporters write this or more for "to the end", and no dynamic axis is taken to be longer."""
+_INT_MAX = 2**31 - 1
+"""Some exporters write it for "to the end"."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Cut:
             require(-length <= start < length, f"an index in [{-length}, {length - 1}]", start)
             return range(start % length, start % length + 1)
         if step < 0:  # as onnxruntime has it
-            start, stop = max(start, -length), -END if stop in (_FAR, END) else stop
+            start, stop = max(start, -length), -END if stop in (_INT_MAX, END) else stop
         return range(length)[start:stop:step]
 
     def count(self, length: Dim) -> Dim:
@@ -61,7 +61,8 @@ class Cut:
 
 
 def _is_far(bound: Dim) -> bool:
-    return isinstance(bound, int) and bound >= _FAR
+    """Whether no axis is longer."""
+    return isinstance(bound, int) and bound >= MAX_ELEMENTS
 
 
 def _clamped(bound: Dim, length: Dim) -> Dim | None:
