@@ -181,7 +181,7 @@ def test_optimising_may_not_raise_the_opset(monkeypatch):
 
 def test_a_model_that_goes_wrong_is_saved(monkeypatch, tmp_path):
     models = enumerate(map(generate_model, range(99)))
-    seed = next(n for n, m in models if "v1, s0_all = Loop" in m.text and "v2" not in m.text)
+    seed = next(n for n, m in models if "v2, s1_all = Loop" in m.text and "n, m" not in m.text)
     monkeypatch.setattr(ge.Sin, "evaluate", lambda _, x: x)
     (verdict,) = campaign.judge_seed(seed, tmp_path, ["model-evaluated"]).values()
     saved = Model.load(tmp_path / f"{seed}-model-evaluated.onnxtxt")
