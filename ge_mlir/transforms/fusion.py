@@ -24,7 +24,9 @@ from ge_mlir.analysis.groups import (
 )
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import FusionKind
+from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.support import reporting
+from ge_mlir.support.dtypes import DType
 from ge_mlir.transforms.editing import erase, is_dead, swap_results
 
 MOST_OPS_IN_A_GROUP = 48
@@ -144,7 +146,7 @@ class _Fusion:
         frames = {self._frame(reader, value, group) for reader in readers}
         is_repeated = any(_repeats(reader, value) or reader in group.repeated for reader in readers)
         if (len(frames) > 1 and kind_of(op) is not FusionKind.VIEW) or (
-            is_repeated and is_pointwise(op)
+            is_repeated and is_pointwise(op) and not _is_part_of_a_load(op)
         ):
             return False
         moves = max(group.moves.get(reader, 0) for reader in readers) + (not is_pointwise(op))
@@ -169,6 +171,12 @@ def _repeats(reader: Operation, value: SSAValue) -> bool:
         # These are copied to scratch memory first, once for all their uses.
         return value not in data_operands(reader)[: 2 if isinstance(reader, ge.MatMulLike) else 1]
     return 2 * prod(ge.shape_of(value)) <= prod(ge.shape_of(reader.results[0]))
+
+
+def _is_part_of_a_load(op: Operation) -> bool:
+    """Whether `op` widens 16-bit floats for arithmetic, as loading them does anyway."""
+    widens = isinstance(op, ge.Cast) and op.target is DType.F32 and ge.spec_of(op.x).dtype in HALVES
+    return widens and all(map(is_pointwise, _readers(op)))
 
 
 def _readers(op: Operation) -> Iterator[Operation]:
