@@ -119,6 +119,11 @@ def _has_almost_constant_rows(op, x, *_):
     return (wide.std(axes) < 0.02 * abs(wide.mean(axes))).any()
 
 
+def _has_a_constant_row(op, *operands):
+    x = sum(x.astype(np.float64) for x in op._by_role(op.by_port(operands)).addends)
+    return x.size > 0 and (x == x[..., :1]).all(-1).any()
+
+
 def _leaves_exact_integers(op, x, *others):
     """Whether an integer result, or a step towards it, may not fit its type or a float64."""
     if x.dtype.kind not in "iu":
@@ -170,6 +175,7 @@ DEPARTURES = [
     ("lets other neighbours that weigh 0 spread a NaN", ge.Resize, _interpolates_nans),
     ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
     ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
+    ("rounds the mean of a constant row", ge.LayerNormLike, _has_a_constant_row),
     ("drops a NaN that it scatters by max or min", ge.ScatterLike, _scatters_nan_by_rank),
     ("ignores a bound that is NaN", ge.ClipByValue, lambda op, x, *bounds: _has_nan(op, *bounds)),
     ("fails on no elements, or gives 0", _MEANS | _NORMS, _is_empty),
@@ -206,6 +212,8 @@ def departure_in_readers(op, operands, results):
         return "rounds a float16 that overflows or vanishes at another op than we do"
     if isinstance(op, ge.Cast) and _wraps_what_was_a_float(op, *operands, *results):
         return "joins two Casts, and so does not wrap an integer that came from a float"
+    if isinstance(op, ge.Select | ge.SelectV2 | ge.MaskedFill) and _has_negative_zero(results[0]):
+        return "selects 0 for -0"
     if isinstance(op, ge.NonZero) and operands[0].ndim == 0:
         return "infers no row for the NonZero of a scalar, and computes one"
     if isinstance(op, ge.Pool) and any(
@@ -214,6 +222,11 @@ def departure_in_readers(op, operands, results):
     ):
         return "infers a last window that it then drops"
     return None
+
+
+def _has_negative_zero(array):
+    wide = array.astype(np.float64)
+    return ((wide == 0) & np.signbit(wide)).any()
 
 
 def _wraps_what_was_a_float(op, x, y):

@@ -114,18 +114,22 @@ def _onnxruntime_verdict(case):
 
 
 def _is_outvoted(case):
-    """Whether ONNX's own evaluator gives what onnxruntime gives."""
+    """Whether ONNX's own evaluator, with float64 for float32, gives what onnxruntime gives."""
     model = ge_mlir.to_onnx(case.module)
     with suppress(Exception):  # one of the two has no result
-        runs = peers.in_reference(model), peers.in_onnxruntime(model)
-        return _mismatch(*(run(case.inputs) for run in runs)) is None
+        precise = peers.in_wider_floats(peers.in_reference, "f", "d", model, case.inputs)
+        return _mismatch(precise, peers.in_onnxruntime(model)(case.inputs)) is None
     return False
 
 
-def _contradicts_itself(case):
-    """Whether onnxruntime gives our result too, once it cannot join or retype the same nodes."""
+def _is_seconded(case):
+    """Whether the same nodes give our result one by one, in float32, or in ONNX's evaluator."""
     model = ge_mlir.to_onnx(case.module)
-    for run in peers.node_by_node, peers.in_float32:
+    for run in (
+        peers.node_by_node,
+        partial(peers.in_wider_floats, peers.in_onnxruntime, "e", "f"),
+        lambda model, arrays: peers.in_reference(model)(arrays),
+    ):
         with suppress(Exception):
             if _verdict(case, run(model, case.inputs)).kind != FAULT:
                 return True
@@ -146,7 +150,7 @@ def by_onnxruntime(case):
             reasons.append(not _is_outvoted(alone) and departure(op, operands))
     if not reasons:
         suspects = filter(None, (departure_in_readers(*step) for step in case.steps))
-        reasons = [reason for reason in suspects if _contradicts_itself(case)]
+        reasons = [reason for reason in suspects if _is_seconded(case)]
     return Verdict(EXCUSED, f"onnxruntime {reasons[0]}") if reasons and all(reasons) else verdict
 
 

@@ -105,24 +105,24 @@ def _declared(name, array):
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), None)
 
 
-def in_float32(model, arrays):
-    """What onnxruntime gives if no float16 is rounded before it leaves the model."""
-    wide = copied(model)
-    graphs = [wide.graph]
+def in_wider_floats(runner, narrow, wide, model, arrays):
+    """What `runner` gives with one of NumPy's float types for another, until the outputs."""
+    old, new = (helper.np_dtype_to_tensor_dtype(np.dtype(dtype)) for dtype in (narrow, wide))
+    graphs = [(copy := copied(model)).graph]
     for graph in graphs:
         attributes = [attribute for node in graph.node for attribute in node.attribute]
         graphs += [attribute.g for attribute in attributes if attribute.HasField("g")]
         for value in (*graph.input, *graph.output):
-            if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
-                value.type.tensor_type.elem_type = TensorProto.FLOAT
+            if value.type.tensor_type.elem_type == old:
+                value.type.tensor_type.elem_type = new
         for tensor in (*graph.initializer, *(attribute.t for attribute in attributes)):
-            if tensor.data_type == TensorProto.FLOAT16:
-                array = numpy_helper.to_array(tensor).astype(np.float32)
+            if tensor.data_type == old:
+                array = numpy_helper.to_array(tensor).astype(wide)
                 tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
         for attribute in attributes:
-            if (attribute.name, attribute.i) == ("to", TensorProto.FLOAT16):
-                attribute.i = TensorProto.FLOAT
-    results = in_onnxruntime(wide)([x.astype("f") if x.dtype == "e" else x for x in arrays])
+            if (attribute.name, attribute.i) == ("to", old):
+                attribute.i = new
+    results = runner(copy)([x.astype(wide) if x.dtype == narrow else x for x in arrays])
     types = (value.type.tensor_type.elem_type for value in model.graph.output)
     with np.errstate(over="ignore"):
         return list(map(np.ndarray.astype, results, map(helper.tensor_dtype_to_np_dtype, types)))
