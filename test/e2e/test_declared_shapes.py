@@ -21,8 +21,8 @@ def is_valid(model):
     return True
 
 
-def check(text, *inputs):
-    model = parse(text)
+def check(text, *inputs, opset=18):
+    model = parse(text, opset)
     model.opset_import.add(domain="com.microsoft", version=1)
     ge_mlir.optimize(module := ge_mlir.load(model))
     optimized = ge_mlir.to_onnx(module)
@@ -120,6 +120,35 @@ def test_what_only_onnxruntime_allows_is_taken(constants, node):
 
 @pytest.mark.parametrize(("end", "kept"), [(2**31 - 1, ["Slice"]), (2**63 - 1, [])])
 def test_a_dynamic_axis_may_be_longer_than_32_bits_hold(end, kept):
-    optimized = check(f"""g (float[n] x) => (float[?] y) <int64[1] a = {{0}}, int64[1] b = {{{end}}}>
-        {{ cut = Slice(x, a, b) y = Neg(cut) }}""")
+    optimized = check(f"""g (float[n] x) => (float[?] y)
+        <int64[1] a = {{0}}, int64[1] b = {{{end}}}> {{ cut = Slice(x, a, b) y = Neg(cut) }}""")
     assert [node.op_type for node in optimized.graph.node] == [*kept, "Neg"]
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("node", ["Conv<ATTRS>(x, w)", "AveragePool<ATTRS>(x)"])
+@pytest.mark.parametrize("length", range(6, 11))
+def test_windows_that_onnxruntime_shifts_are_refused(length, node, mode):
+    node = node.replace("ATTRS", f'kernel_shape = [1], strides = [5], auto_pad = "{mode}"')
+    text = f"g (float[1, 1, {length}] x, float[1, 1, 1] w) => (float[1, 1, 2] y) {{ y = {node} }}"
+    model = check(text, opset=21)
+    feed = feeds(model) | {"w": np.ones((1, 1, 1), "f")}
+    (expected,) = judge.run(model, feed)
+    if np.array_equal(expected, feed["x"][..., ::5]):
+        judge.assert_agree(ge_mlir.evaluate(ge_mlir.load(model), feed), [expected])
+    else:
+        with pytest.raises(ge_mlir.GeError, match="is not modelled"):
+            ge_mlir.evaluate(ge_mlir.load(model), feed)
+
+
+def test_the_windows_of_ge_are_not_shifted_by_an_export():
+    x, w = np.arange(10, dtype="f").reshape(1, 1, 10), np.ones((1, 1, 1), "f")
+    module = ge_mlir.parse("""!x = tensor<1x1x10xf32> !w = tensor<1x1x1xf32> !y = tensor<1x1x2xf32>
+    func.func @main(%x: !x, %w: !w) -> (!y, !y) {
+      %a = ge.AvgPool1D(%x) {ksize = [1, 1, 1], strides = [1, 1, 5], padding_mode = "SAME"}
+        : (!x) -> !y
+      %b = ge.Conv1D(%x, %w) {strides = [1, 1, 5], pads = [0, 0], data_format = "NCW",
+        auto_pad = "SAME_UPPER"} : (!x, !w) -> !y
+      func.return %a, %b : !y, !y
+    }""")
+    judge.assert_agree(judge.run(ge_mlir.to_onnx(module), {"x": x, "w": w}), [x[..., ::5]] * 2)

@@ -254,6 +254,10 @@ def is_inexpressible(op):
         return True  # ONNX takes many of these as attributes
     if any(spec.rank is None for spec in specs):
         return True  # likewise, axes that follow from the rank
+    if isinstance(op, ge.Windowed) and not specs[0].is_static:
+        slides = op.slides(*specs[: len(op.operands)]) or ()
+        if any(slide.padding != "EXPLICIT" and slide.stride > slide.span + 1 for slide in slides):
+            return True  # onnxruntime's SAME would shift the windows, and the pads are not known
     match op:
         case ge.Pow():
             return specs[0].dtype is DType.U64  # ONNX's op lacks the type, and no other holds it

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.generators import floats_of
 from ge_mlir.dialects.ge.pooling import adaptive_weights
-from ge_mlir.dialects.ge.window import pad_pairs, permutation, reorder, spatial_axes
+from ge_mlir.dialects.ge.window import Windowed, pad_pairs, permutation, reorder, spatial_axes
 from ge_mlir.formats.onnx.elementwise import scaled
 from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.node_writer import Tensor
@@ -21,6 +21,7 @@ from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import np
+from ge_mlir.support.shapes import Spec
 
 rules = Rules()
 
@@ -52,6 +53,26 @@ def _spatial_count(node: Node, x: SSAValue, filter: SSAValue) -> int:
     rank = node.spec(filter).rank or node.spec(x).rank
     kernel = node.attr("kernel_shape", ())
     return rank - 2 if rank else len(kernel)
+
+
+def _may_shift(op: Windowed, *operands: Spec) -> bool:
+    """Whether SAME may leave out so much of an axis that onnxruntime, which then pads by less than
+    0, starts further in than GE does."""
+    layout = op.layout
+    lengths = reorder(operands[0].dims(len(layout), "x"), layout, spatial_axes(layout))
+    for slide, length in zip(op.slides(*operands) or (), lengths, strict=False):
+        last = (length - 1) % slide.stride + 1 if isinstance(length, int) else slide.stride
+        least = 2 + isinstance(op, ge.ConvLike) + (slide.padding == "SAME_LOWER")
+        if slide.padding != "EXPLICIT" and last - slide.span >= least:
+            return True
+    return False
+
+
+def _unshifted(node: Node, y: SSAValue) -> SSAValue:
+    op = y.owner
+    assert isinstance(op, Windowed)
+    modelled(not _may_shift(op, *map(node.spec, op.operands)))
+    return y
 
 
 def _channels_first(layout: str) -> str:
@@ -89,13 +110,16 @@ def _import_conv(
 ) -> SSAValue:
     cls, attrs = _import_window(node, _spatial_count(node, x, filter))
     attrs |= {"groups": node.attr("group", 1), "auto_pad": node.attr("auto_pad", "") or "NOTSET"}
-    return node.build(cls, x, filter, bias, **attrs)
+    return _unshifted(node, node.build(cls, x, filter, bias, **attrs))
 
 
 @rules.exports(ge.ConvLike)
 def _export_conv(w: Writer, op: ge.ConvLike) -> Tensor:
     attrs = _conv_attributes(w, op)
-    if op.padding != "NOTSET":
+    if _may_shift(op, *(specs := [*map(w.spec, op.operands)])):
+        slides = op.explicit_slides(*specs)
+        attrs["pads"] = [slide.before for slide in slides] + [slide.after for slide in slides]
+    elif op.padding != "NOTSET":
         attrs |= {"pads": None, "auto_pad": op.padding}
     x, filter = _to_onnx(w, op.x, op.layout), _to_onnx(w, op.filter, op.filter_layout)
     return _from_onnx(w, w.node("Conv", x, filter, op.bias, **attrs), op.layout)
@@ -162,7 +186,7 @@ def _import_pool(node: Node, x: SSAValue) -> SSAValue:
         "padding_mode": _POOL_PADDINGS.get(mode, mode),
         "ceil_mode": node.attr("ceil_mode", 0),
     }
-    return node.build(cls, x, ksize=(1, 1, *kernel), **attrs)
+    return _unshifted(node, node.build(cls, x, ksize=(1, 1, *kernel), **attrs))
 
 
 @rules.exports(ge.Pool)
@@ -186,6 +210,8 @@ def _pooled(w: Writer, op: ge.Pool, source: Tensor) -> Tensor:
         return _from_onnx(w, w.node(f"Global{type}", x), op.layout)
     if slides is None or (divisor and slides[0].ceil_mode):
         raise GeError("expected whole windows of a known size beside 'divisor_override'")
+    if _may_shift(op, w.spec(op.x)):
+        slides = op.explicit_slides(w.spec(op.x))
     kernel, padding = [slide.size for slide in slides], slides[0].padding
     dilations = _unless_all(1, [slide.dilation for slide in slides])
     w.needs((19 if average else 10) if dilations else 10 * slides[0].ceil_mode, "this window")
