@@ -29,8 +29,8 @@ from ge_mlir.transforms.prepare import PrepareForKernels
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-# No one result is right for a random op, and a Check gives no value to compare. An Opaque comes from
-# `models.py`, and a Composite is its definition in the other ops, which ONNX's node tests run.
+# No one result is right for a random op, and a Check gives no value to compare. An Opaque comes
+# from `models.py`, and a Composite is its definition in the other ops, which ONNX's node tests run.
 # Lower-case ops are the compiler's own.
 EXEMPT = (ge.Random, ge.ForeignNode, ge.Check)
 

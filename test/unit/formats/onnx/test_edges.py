@@ -29,7 +29,7 @@ def test_an_absent_bound_of_clip_is_the_largest_finite_float(type, dtype, operan
 
 @pytest.mark.parametrize("x", [[1, 1e-20, 3e-20], [0.25, 7, 100], [1, 1, -0.75]])
 def test_the_logarithm_of_any_sum_is_accurate(x):
-    (found,) = ge_mlir.evaluate(load("double", "s = ReduceSum(x) y = Log(s)"), [np.array(x, "d")])
+    (found,) = ge_mlir.evaluate(load("double", "y = ReduceLogSum(x)"), [np.array(x, "d")])
     np.testing.assert_allclose(found, [np.log1p(x[0] - 1 + x[1] + x[2])], rtol=1e-14)
 
 
