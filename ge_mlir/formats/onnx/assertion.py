@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import reduce
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.formats.onnx.rules import Rules
 from ge_mlir.formats.onnx.writer import Writer
@@ -28,20 +27,12 @@ def with_checks_as_indices(module: ModuleOp) -> ModuleOp:
         return module
     module = clone_module(module)
     for block in dict.fromkeys(op.parent for op in module.walk() if isinstance(op, ge.Check)):
-        if block is not None and _is_needed(block, entry_function(module)):
-            _guard_results(block)
+        assert block is not None
+        _index_results(block)
     return module
 
 
-def _is_needed(block: Block, entry: Operation) -> bool:
-    """Whether it is the entry's body, or lies within it in ops whose results are read."""
-    op = block.parent_op()
-    while op is not None and any(result.first_use for result in op.results):
-        op = op.parent_op()
-    return op is entry
-
-
-def _guard_results(block: Block) -> None:
+def _index_results(block: Block) -> None:
     end, conditions = block.last_op, []
     assert end is not None
 
@@ -68,6 +59,4 @@ def _guard_results(block: Block) -> None:
 
 @rules.exports(ge.Check)
 def _export_check(w: Writer, op: ge.Check) -> str:
-    raise GeError(
-        "a check in a call, or in a branch or a loop whose results are unread, has no form in ONNX"
-    )
+    raise GeError("expected a tensor among the results of a block that holds a check, found none")
