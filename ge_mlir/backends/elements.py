@@ -160,15 +160,11 @@ class Elements:
         """The same group in a kernel that is thrown away, to learn what some code would be."""
         return Elements(Kernel(self.kernel.group, type(self.kernel.frame)()))
 
-    def epilogue_length(self, anchor: SSAValue, end: SSAValue | None = None) -> int:
-        """About how many instructions an element takes in `finish`, or as far as `end`."""
+    def epilogue_length(self, anchor: SSAValue) -> int:
+        """About how many instructions `finish` takes for an element."""
         trial = self.trial()
         element = constant(trial.builder, 0, computed_as(ge.spec_of(anchor).dtype))
-        origin = (ZERO,) * len(ge.shape_of(anchor))
-        if end is None:
-            trial.finish(anchor, origin, element)
-        else:
-            trial.follow(anchor, origin, element, end)
+        trial.finish(anchor, [ZERO] * len(ge.shape_of(anchor)), element)
         return trial.builder.op_count - len(trial.builder.literals)
 
     def finish(self, anchor: SSAValue, indices: Sequence[Index], element: Val) -> None:

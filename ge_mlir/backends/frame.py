@@ -29,8 +29,6 @@ class Frame(ABC):
     trailing: ClassVar[Mapping[str, Attribute]]
     """The arguments that follow the tensors, by name."""
     library: ClassVar[Mapping[str, Callable[..., Val]]] = {}
-    alignment: ClassVar[int] = 0
-    """The bytes that tensors start at multiples of, where the target's code gains by knowing."""
 
     def __init__(self) -> None:
         self._block = Block(arg_types=self.trailing.values())
@@ -60,7 +58,7 @@ class Frame(ABC):
     def add_argument(self, argument: KernelArgument, type: Attribute) -> SSAValue:
         memref = self._block.insert_arg(type, len(self._arguments))
         role = "out" if argument.is_result else "packed" if argument.packing.steps else "in"
-        memref.name_hint = argument.workspace or f"{role}{argument.index}"
+        memref.name_hint = f"{role}{argument.index}"
         self._arguments.append(argument)
         return memref
 
@@ -71,16 +69,11 @@ class Frame(ABC):
 
     def reserve(self, element: Any, count: int) -> SSAValue:
         """A memref in scratch memory."""
-        memref = self.view(element, count, self.scratch_bytes)
-        self.scratch_bytes += round_up(count * element.size, ALIGNMENT)
-        return memref
-
-    def view(self, element: Attribute, count: int, start: int) -> SSAValue:
-        """Scratch memory from the byte `start` on, whoever has reserved it."""
         source = self.scratch_memory
         assert isinstance(source.type, MemRefType)
         type = MemRefType(element, [count], memory_space=source.type.memory_space)
-        operands = [source, self.builder.constant(start)]
+        operands = [source, self.builder.constant(self.scratch_bytes)]
+        self.scratch_bytes += round_up(count * element.size, ALIGNMENT)
         return self.builder.emit("memref.view", operands, [type], depth=0).results[0]
 
     def fail_if(self, condition: Val, fault: KernelFault) -> None:

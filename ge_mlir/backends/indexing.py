@@ -215,11 +215,6 @@ class Index:
         return 0
 
     @property
-    def divisor(self) -> int:
-        """A number that it is always a multiple of; 0 if it is always 0."""
-        return gcd(self.constant, *self.terms.values())
-
-    @property
     def is_contiguous(self) -> bool:
         return self.lanes == 1 or self.stride_of(lane_index(self.lanes)) == 1
 

@@ -6,25 +6,21 @@ A CPU kernel is `(memref..., scratch: memref<?xi8>, begin: index, end: index) ->
 work items in [begin, end), which are independent, and returns 0 or a `KernelFault`.
 
 A GPU kernel is `(memref..., status: memref<1xi32>) -> ()`. Its work items are the blocks of its
-grid, its scratch memory is their shared memory, and it stores a `KernelFault` in `status`. Its
-blocks may hand each other data through memrefs that are a workspace: `partials`, which holds
-anything when the kernel starts, and `counters`, which it finds and must leave as zeros.
+grid, its scratch memory is their shared memory, and it stores a `KernelFault` in `status`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, MemRefType, i32
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
-from ge_mlir.dialects.ge.fields import INT, STRING, STRINGS
+from ge_mlir.dialects.ge.fields import INT, STRINGS
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.signature import input_attrs
-from ge_mlir.dialects.ge.types import dtype_of
 from ge_mlir.support.packing import Packing
 
 WORK_ITEMS = "ge.work_items"
@@ -32,12 +28,8 @@ SCRATCH_BYTES = "ge.scratch_bytes"
 GRID_SIZE, BLOCK_SIZE = "gpu.known_grid_size", "gpu.known_block_size"
 INDEX_BITS = "ge.index_bits"
 """32 on a kernel whose indices all fit in so few."""
-RESIDENT_BLOCKS = "ge.resident_blocks"
-"""How many blocks of a GPU kernel must fit a multiprocessor at once, which limits its registers."""
-WORKSPACES = ("counters", "partials")
 STATUS = MemRefType(i32, [1])
 _OPERAND, _RESULT, _PACKING = "ge.operand", "ge.result", "ge.packing"
-_WORKSPACE = "ge.workspace"
 
 
 @dataclass(frozen=True)
@@ -45,24 +37,8 @@ class KernelArgument:
     index: int
     is_result: bool = False
     packing: Packing = Packing()  # noqa: RUF009
-    workspace: str = ""
-    """One of `WORKSPACES`, for memory that is none of the group's tensors."""
-
-    @staticmethod
-    def of(function: FuncOp, attrs: Mapping[str, Attribute]) -> KernelArgument:
-        if _WORKSPACE in attrs:
-            if (name := STRING.decode(attrs[_WORKSPACE])) not in WORKSPACES:
-                raise error_at(function, f"expected '{_WORKSPACE}' to be one of {[*WORKSPACES]}")
-            return KernelArgument(0, workspace=name)
-        return KernelArgument(
-            _number(function, attrs, _RESULT if _RESULT in attrs else _OPERAND),
-            _RESULT in attrs,
-            Packing((STRINGS.decode(attrs[_PACKING]) if _PACKING in attrs else None) or ()),
-        )
 
     def attributes(self) -> dict[str, Attribute]:
-        if self.workspace:
-            return {_WORKSPACE: STRING.encode(self.workspace)}
         attrs = {_RESULT if self.is_result else _OPERAND: INT.encode(self.index)}
         return attrs | (
             {_PACKING: STRINGS.encode(self.packing.steps)} if self.packing.steps else {}
@@ -79,8 +55,6 @@ class KernelInterface:
     scratch_bytes: int
     block_size: int = 0
     """The threads in a block of a GPU kernel; 0 for a CPU kernel."""
-    workspaces: tuple[tuple[str, str, int], ...] = ()
-    """The name, element type and length of each."""
 
     @staticmethod
     def of(function: FuncOp) -> KernelInterface:
@@ -97,7 +71,12 @@ class KernelInterface:
                 function, f"expected the type {expected}, found {function.function_type}"
             )
         arguments = tuple(
-            KernelArgument.of(function, attrs) for attrs in input_attrs(function)[: len(tensors)]
+            KernelArgument(
+                _number(function, attrs, _RESULT if _RESULT in attrs else _OPERAND),
+                _RESULT in attrs,
+                Packing((STRINGS.decode(attrs[_PACKING]) if _PACKING in attrs else None) or ()),
+            )
+            for attrs in input_attrs(function)[: len(tensors)]
         )
         if is_gpu_kernel(function):
             work_items, block_size = _size(function, GRID_SIZE), _size(function, BLOCK_SIZE)
@@ -105,16 +84,7 @@ class KernelInterface:
             work_items, block_size = _number(function, function.attributes, WORK_ITEMS), 0
         scratch_bytes = _number(function, function.attributes, SCRATCH_BYTES)
         name, types = function.sym_name.data, tuple(map(str, tensors))
-        workspaces = tuple(
-            _workspace(function, argument.workspace, type)
-            for argument, type in zip(arguments, tensors, strict=True)
-            if argument.workspace
-        )
-        if len({name for name, *_ in workspaces}) < len(workspaces):
-            raise error_at(function, "expected each workspace at most once")
-        return KernelInterface(
-            name, arguments, types, work_items, scratch_bytes, block_size, workspaces
-        )
+        return KernelInterface(name, arguments, types, work_items, scratch_bytes, block_size)
 
     @property
     def launch_sizes(self) -> dict[str, int]:
@@ -124,13 +94,6 @@ class KernelInterface:
         else:
             sizes = {"work_items": self.work_items}
         return sizes | {"scratch_bytes": self.scratch_bytes}
-
-
-def _workspace(function: FuncOp, name: str, type: Any) -> tuple[str, str, int]:
-    dtype = dtype_of(type.element_type)
-    if dtype is None or type.get_num_dims() != 1 or not type.has_static_shape():
-        raise error_at(function, f"expected a workspace of rank 1 and static size, found {type}")
-    return name, dtype.name, type.element_count()
 
 
 def _number(function: FuncOp, attrs: Mapping[str, Attribute], name: str) -> int:

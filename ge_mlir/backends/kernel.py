@@ -45,17 +45,12 @@ class Kernel:
 
     def _tensor(self, argument: KernelArgument, value: SSAValue, position: int) -> Tensor:
         spec, strides = ge.spec_of(value), self.group.strides_at(position)
-        size = extent(spec.static_shape, strides)
-        is_aligned = position not in (self.group.misaligned or ())
-        return Tensor(self._memory(argument, spec.dtype, size, is_aligned), strides)
+        return Tensor(
+            self._memory(argument, spec.dtype, extent(spec.static_shape, strides)), strides
+        )
 
-    def _memory(
-        self, argument: KernelArgument, dtype: DType, elements: int, is_aligned: bool = True
-    ) -> Memory:
+    def _memory(self, argument: KernelArgument, dtype: DType, elements: int) -> Memory:
         if argument not in self._memories:
             memref = self.frame.add_argument(argument, memref_type(dtype, elements))
-            alignment = self.frame.alignment if is_aligned else 0
-            self._memories[argument] = Memory(
-                self.builder, memref, dtype, not argument.is_result, alignment
-            )
+            self._memories[argument] = Memory(self.builder, memref, dtype, not argument.is_result)
         return self._memories[argument]

@@ -22,7 +22,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from ge_mlir.backends.interface import INDEX_BITS
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.upstream import PREDICATES, Atomic
+from ge_mlir.dialects.upstream import PREDICATES
 from ge_mlir.support.errors import GeError
 
 _BINARY = {
@@ -50,12 +50,6 @@ _LIBM = ("erf", "expm1", "log1p", "asinh", "acosh", "atanh", "cbrt", "atan2")
 def emit_llvm(function: FuncOp) -> str:
     """The module that defines a CPU kernel, with the signature of `runtime.abi`."""
     return Emitter(function).module()
-
-
-def stated_alignment(access: Operation) -> int:
-    """In bytes; 0 if the load or store states none."""
-    stated: Any = access.properties.get("alignment")
-    return 0 if stated is None else stated.value.data
 
 
 class Emitter:
@@ -156,7 +150,7 @@ class Emitter:
         return f"{self._type(value.type)} {self._names[value]}"
 
     def _call(self, name: str, result: str, arguments: Sequence[str]) -> str:
-        types = ", ".join(re.match(r"<[^>]*>|ptr addr\S+|\S+", text)[0] for text in arguments)  # type: ignore[index]
+        types = ", ".join(re.match(r"<[^>]*>|\S+", text)[0] for text in arguments)  # type: ignore[index]
         self._declarations[f"declare {result} @{name}({types})"] = None
         call = f"call {result} @{name}({', '.join(arguments)})"
         if result != "void":
@@ -264,24 +258,18 @@ class Emitter:
         )
         return f"{self._type(memref.type)} {place}"
 
-    def _alignment(self, op: Operation, value: SSAValue, memref: SSAValue) -> int:
-        return stated_alignment(op) or self._scalar(value.type).size
+    def _alignment(self, value: SSAValue, memref: SSAValue) -> int:
+        return self._scalar(value.type).size
 
     def load(self, op: Operation) -> str:
         (value,), place = op.results, self._address(*op.operands)
-        alignment = self._alignment(op, value, op.operands[0])
+        alignment = self._alignment(value, op.operands[0])
         return self._new(f"load {self._type(value.type)}, {place}, align {alignment}")
 
     def store(self, op: Operation) -> None:
         value, memref, *indices = op.operands
-        place, alignment = self._address(memref, *indices), self._alignment(op, value, memref)
+        place, alignment = self._address(memref, *indices), self._alignment(value, memref)
         self._lines.append(f"  store {self._typed(value)}, {place}, align {alignment}")
-
-    def atomic(self, op: Atomic) -> str:
-        if op.properties != Atomic.ADD or op.value.type != builtin.i32:
-            raise GeError("expected an addi of an i32")
-        operands = f"{self._address(op.memref, *op.indices)}, {self._typed(op.value)}"
-        return self._new(f"atomicrmw add {operands} acq_rel")
 
     def prefetch(self, op: Any) -> None:
         hints = int(bool(op.isWrite.value.data)), op.localityHint.value.data, 1
@@ -366,7 +354,6 @@ _HANDLERS: dict[str, Callable[[Emitter, Any], str | None]] = {
     **{f"math.{name}": Emitter.libm for name in _LIBM},
     **dict.fromkeys(("memref.load", "vector.load"), Emitter.load),
     **dict.fromkeys(("memref.store", "vector.store"), Emitter.store),
-    "memref.atomic_rmw": Emitter.atomic,
     "memref.alloca": Emitter.alloca,
     "memref.prefetch": Emitter.prefetch,
     "memref.view": Emitter.view,

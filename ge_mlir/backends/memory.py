@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from math import gcd
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, SSAValue
 
-from ge_mlir.backends.builder import Builder, Properties, value_type
+from ge_mlir.backends.builder import Builder, value_type
 from ge_mlir.backends.indexing import Index, IndexLike, dot
 from ge_mlir.backends.values import Val, from_lanes, select
 from ge_mlir.dialects.ge.halves import HALVES
@@ -18,11 +17,6 @@ from ge_mlir.dialects.upstream import Prefetch
 from ge_mlir.support.dtypes import DType
 
 _prefetch_hints = cache(Prefetch.hints)
-
-
-@cache
-def _aligned_to(size: int) -> Properties:
-    return {"alignment": IntegerAttr(size, i64)}
 
 
 def computed_as(dtype: DType) -> DType:
@@ -43,23 +37,12 @@ def rounded_to(value: Val, dtype: DType) -> Val:
     return _decode(_encode(value, dtype), dtype) if dtype in HALVES else value
 
 
+# By integer arithmetic, because LLVM would call library functions that a JIT cannot find.
+
+
 def _decode(stored: Val, dtype: DType) -> Val:
     if dtype not in HALVES:
         return stored.to(dtype)
-    return stored.builder.library.get("widen", widen_half)(stored, dtype)
-
-
-def _encode(value: Val, dtype: DType) -> Val:
-    if dtype not in HALVES:
-        return value.to(stored_as(dtype))
-    return value.builder.library.get("narrow", narrow_to_half)(value, dtype)
-
-
-# By integer arithmetic, because for a CPU LLVM would call library functions that a JIT cannot find.
-
-
-def widen_half(stored: Val, dtype: DType) -> Val:
-    """The f32 that the bits of a 16-bit float stand for."""
     bits = stored.to(DType.U32)
     if dtype is DType.BF16:
         return (bits << 16).bits_as(DType.F32)
@@ -69,8 +52,9 @@ def widen_half(stored: Val, dtype: DType) -> Val:
     return (scaled | (bits & 0x8000) << 16).bits_as(DType.F32)
 
 
-def narrow_to_half(value: Val, dtype: DType) -> Val:
-    """The bits of the 16-bit float that is nearest to an f32."""
+def _encode(value: Val, dtype: DType) -> Val:
+    if dtype not in HALVES:
+        return value.to(stored_as(dtype))
     bits = value.bits_as(DType.U32)
     if dtype is DType.BF16:
         nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
@@ -92,8 +76,6 @@ class Memory:
     dtype: DType
     is_fixed: bool
     """Whether the kernel never writes to it, so that loads can be shared and hoisted."""
-    alignment: int = 0
-    """The bytes that it starts at a multiple of, if its vector accesses are to state theirs."""
 
     def load(self, index: IndexLike) -> Val:
         return _decode(self._load_stored(Index.of(index)), self.dtype)
@@ -104,25 +86,16 @@ class Memory:
             return from_lanes([self._load_stored(index.at_lane(lane)) for lane in range(lanes)])
         name, type = "vector.load" if lanes > 1 else "memref.load", value_type(stored, lanes)
         operands = [self.memref, builder.index(index.at_lane(0))]
-        promise = self._promise(index)
         if self.is_fixed:
-            return Val(builder, builder.pure(name, operands, type, promise), stored, lanes)
-        return Val(builder, builder.emit(name, operands, [type], promise).results[0], stored, lanes)
-
-    def _promise(self, index: Index) -> Properties:
-        """The alignment of a contiguous vector, where that is known to be more than one lane's."""
-        if not self.alignment or index.lanes == 1:
-            return {}
-        size = self.dtype.size
-        known = gcd(self.alignment, index.at_lane(0).divisor * size, index.lanes * size)
-        return _aligned_to(known) if known > size else {}
+            return Val(builder, builder.pure(name, operands, type), stored, lanes)
+        return Val(builder, builder.emit(name, operands, [type]).results[0], stored, lanes)
 
     def store(self, index: IndexLike, value: Val) -> None:
         index, builder = Index.of(index), self.builder
         stored = _encode(value.to(computed_as(self.dtype)), self.dtype)
         if index.lanes > 1 and index.is_contiguous:
-            vector, place = stored.spread(index.lanes).ssa, builder.index(index.at_lane(0))
-            builder.emit("vector.store", [vector, self.memref, place], (), self._promise(index))
+            vector = stored.spread(index.lanes).ssa
+            builder.emit("vector.store", [vector, self.memref, builder.index(index.at_lane(0))])
             return
         for lane in range(index.lanes):
             place = builder.index(index.at_lane(lane))

@@ -254,13 +254,6 @@ def from_lanes(scalars: Sequence[Val]) -> Val:
     return vector
 
 
-def joined(first: Val, second: Val) -> Val:
-    """The lanes of one vector, and then those of another as long."""
-    lanes = first.lanes + second.lanes
-    mask = {"mask": DenseArrayBase.from_list(i64, range(lanes))}
-    return first._derive("vector.shuffle", [first.ssa, second.ssa], first.dtype, lanes, mask)
-
-
 def index_value(builder: Builder, index: IndexLike, dtype: DType = DType.I64) -> Val:
     """An index as an integer value."""
     index = Index.of(index)

@@ -12,8 +12,6 @@ from typing import Any, ClassVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
-    I64,
-    BoolAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -26,7 +24,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import (
     IRDLOperation,
-    ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -38,7 +35,6 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
-from xdsl.utils.exceptions import VerifyException
 
 PREDICATES = {
     "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,
@@ -198,134 +194,11 @@ class Prefetch(IRDLOperation):
         printer.print_attribute(self.memref.type)
 
 
-class _VectorAccess(IRDLOperation):
-    """xDSL's own lack `alignment`: the bytes that the address is promised to be a multiple of."""
-
-    alignment = opt_prop_def(IntegerAttr[I64])
-    nontemporal = opt_prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
-
-    irdl_options = (ParsePropInAttrDict(),)
-
-    def _check(self, base: Any, indices: Sequence[object], vector: Any) -> None:
-        if base.element_type != vector.element_type or base.get_num_dims() != len(indices):
-            raise VerifyException(f"expected an index for each axis, and the elements of {base}")
-        if self.alignment is not None and max(self.alignment.value.data, 0).bit_count() != 1:
-            raise VerifyException(
-                f"expected an alignment that is a power of two, found {self.alignment.value.data}"
-            )
-
-
-@irdl_op_definition
-class VectorLoad(_VectorAccess):
-    name = "vector.load"
-
-    base = operand_def(MemRefType)
-    indices = var_operand_def(IndexType)
-    result = result_def(VectorType)
-
-    assembly_format = "$base `[` $indices `]` attr-dict `:` type($base) `,` type($result)"
-
-    def verify_(self) -> None:
-        self._check(self.base.type, self.indices, self.result.type)
-
-
-@irdl_op_definition
-class VectorStore(_VectorAccess):
-    name = "vector.store"
-
-    vector = operand_def(VectorType)
-    base = operand_def(MemRefType)
-    indices = var_operand_def(IndexType)
-
-    assembly_format = (
-        "$vector `,` $base `[` $indices `]` attr-dict `:` type($base) `,` type($vector)"
-    )
-
-    def verify_(self) -> None:
-        self._check(self.base.type, self.indices, self.vector.type)
-
-
-@irdl_op_definition
-class ShapeCast(IRDLOperation):
-    """The same lanes, in the same order, under another shape."""
-
-    name = "vector.shape_cast"
-
-    source = operand_def(VectorType)
-    result = result_def(VectorType)
-
-    traits = traits_def(Pure())
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
-
-    def verify_(self) -> None:
-        source: Any = self.source.type
-        result = self.result.type
-        if (source.element_type, source.element_count()) != (
-            result.element_type,
-            result.element_count(),
-        ):
-            raise VerifyException(f"expected the lanes of {source}, found {result}")
-
-
-@irdl_op_definition
-class Atomic(IRDLOperation):
-    """Combines `value` into an element, and gives what that held. It acquires and releases."""
-
-    name = "memref.atomic_rmw"
-
-    value = operand_def()
-    memref = operand_def(MemRefType)
-    indices = var_operand_def(IndexType)
-    kind = prop_def(IntegerAttr[I64])
-    result = result_def()
-
-    KINDS: ClassVar = (
-        *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
-        *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
-    )
-    ADD: ClassVar = {"kind": IntegerAttr(KINDS.index("addi"), i64)}
-
-    def verify_(self) -> None:
-        memref: Any = self.memref.type
-        if not self.value.type == self.result.type == memref.element_type:
-            raise VerifyException(f"expected a value and a result of the elements of {memref}")
-        if self.kind.value.data not in range(len(self.KINDS)):
-            raise VerifyException(f"expected a kind of atomic op, found {self.kind.value.data}")
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Atomic:
-        kind = IntegerAttr(cls.KINDS.index(parser.parse_keyword_in(cls.KINDS)), i64)
-        value = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        memref = parser.parse_unresolved_operand()
-        with parser.in_square_brackets():
-            indices = _parse_operands(parser)
-        parser.parse_punctuation(":")
-        type = parser.parse_function_type()
-        types = [*type.inputs, *[IndexType()] * len(indices)]
-        operands = parser.resolve_operands([value, memref, *indices], types, parser.pos)
-        return cls.create(
-            operands=operands, result_types=type.outputs.data, properties={"kind": kind}
-        )
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.KINDS[self.kind.value.data]} ")
-        printer.print_list([self.value, self.memref], printer.print_operand)
-        with printer.in_square_brackets():
-            printer.print_list(self.indices, printer.print_operand)
-        printer.print_string(" : ")
-        printer.print_function_type([self.value.type, self.memref.type], [self.result.type])
-
-
 _CASTS = ("trunci", "extsi", "extui", "sitofp", "uitofp", "fptosi", "fptoui")
 _FAMILIES = {"cmpi": _Compare, "cmpf": _Compare, "select": _Select} | dict.fromkeys(_CASTS, _Cast)
 _OURS: list[type[Operation]] = [
     RemF,
     Prefetch,
-    VectorLoad,
-    VectorStore,
-    ShapeCast,
-    Atomic,
     *(
         irdl_op_definition(type(name.capitalize(), (family,), {"name": f"arith.{name}"}))
         for name, family in _FAMILIES.items()
@@ -335,13 +208,9 @@ _OURS: list[type[Operation]] = [
 
 @cache
 def completed(name: str) -> Dialect:
-    """xDSL's dialect of this name, with the ops above or those of `dialects.gpu`; or `nvgpu`."""
+    """xDSL's dialect of this name, with the ops above or those of `dialects.gpu`."""
     from xdsl.dialects import get_all_dialects
 
-    if name == "nvgpu":
-        from ge_mlir.dialects.nvgpu import NVGPU
-
-        return NVGPU
     stock, ours = get_all_dialects()[name](), Dialect(name, _OURS)
     if name == "gpu":
         from ge_mlir.dialects.gpu import ADDITIONS as ours

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import fields
 from hashlib import sha256
 from pathlib import Path
 
@@ -58,13 +58,12 @@ class KernelCache:
         with suppress(OSError):
             os.utime(path)
         header, _, object_code = body.partition(b"\n")
-        arguments, types, *sizes, workspaces = json.loads(header)
+        arguments, types, *sizes = json.loads(header)
         listed = tuple(
-            KernelArgument(index, is_result, Packing(tuple(steps)), workspace)
-            for index, is_result, steps, workspace in arguments
+            KernelArgument(index, is_result, Packing(tuple(steps)))
+            for index, is_result, steps in arguments
         )
         interface = KernelInterface(task.symbol, listed, tuple(types), *sizes)
-        interface = replace(interface, workspaces=tuple(map(tuple, workspaces)))
         return Outcome(
             CompilationStatus.SUCCESS,
             CompilationStage.CODEGEN,
@@ -76,9 +75,7 @@ class KernelCache:
         interface, path = outcome.interface, self._path(task)
         if interface is None or outcome.object_code is None:
             return
-        arguments = [
-            (a.index, a.is_result, a.packing.steps, a.workspace) for a in interface.arguments
-        ]
+        arguments = [(a.index, a.is_result, a.packing.steps) for a in interface.arguments]
         _, _, *rest = (getattr(interface, field.name) for field in fields(interface))
         header = json.dumps([arguments, *rest])
         body = header.encode() + b"\n" + outcome.object_code

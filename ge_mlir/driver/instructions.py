@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -21,12 +21,10 @@ from ge_mlir.dialects.ge.location import NAME
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.signature import input_attrs, input_names, packed_attrs, returned
 from ge_mlir.dialects.ge.stages import Branch, Repeat
-from ge_mlir.runtime.abi import ALIGNMENT
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.packing import Packing
-from ge_mlir.support.shapes import Spec, extent, round_up
+from ge_mlir.support.shapes import Spec, extent
 from ge_mlir.support.weights import Blob
 
 STRIDES = "ge.strides"
@@ -57,8 +55,6 @@ def check_interface(group: ge.FusionGroup, interface: KernelInterface) -> None:
         written >= wanted, f"a kernel that writes {counted(len(wanted), 'result')}", len(written)
     )
     for argument, found in zip(interface.arguments, interface.types, strict=True):
-        if argument.workspace:
-            continue
         role, tensors = (
             ("result", group.results) if argument.is_result else ("operand", group.operands)
         )
@@ -84,19 +80,6 @@ def _argument_type(group: ge.FusionGroup, argument: KernelArgument) -> Attribute
         spec = argument.packing.specs(spec)[-1]
         return memref_type(spec.dtype, prod(spec.static_shape))
     return memref_type(spec.dtype, extent(spec.static_shape, group.strides_at(position)))
-
-
-def _plan_workspaces(
-    interfaces: Iterable[KernelInterface], start: int
-) -> tuple[dict[str, int], int]:
-    """Their offsets after the arena's tensors, and where they end. Launches take turns in each."""
-    sizes: dict[str, int] = {}
-    for name, dtype, length in (each for one in interfaces for each in one.workspaces):
-        sizes[name] = max(sizes.get(name, 0), round_up(DType[dtype].size * length, ALIGNMENT))
-    offsets = {}
-    for name in sorted(sizes):
-        offsets[name], start = start, start + sizes[name]
-    return offsets, start
 
 
 class ProgramBuilder:
@@ -126,7 +109,6 @@ class ProgramBuilder:
             if root not in self._outputs and not self._is_given(root)
         }
         self._offsets, arena_size = plan_arena(inside)
-        self._workspace_offsets, arena_size = _plan_workspaces(interfaces.values(), arena_size)
         steps = self._steps(block)
         for index, value in enumerate(returned(function)):
             if is_static(value) and self._outputs.get(self._places[value].root) != index:
@@ -201,14 +183,13 @@ class ProgramBuilder:
             symbol, arguments = interface.name, interface.arguments
             numbers |= interface.launch_sizes
         properties |= {name: INT.encode(value) for name, value in numbers.items()}
-        workspaces = {
-            name: self._buffer(
-                "arena", None, self._workspace_offsets[name], memref_type(DType[dtype], n)
-            )
-            for name, dtype, n in (interface.workspaces if interface else ())
-        }
         buffers = [
-            workspaces[a.workspace] if a.workspace else self._tensor(group, a) for a in arguments
+            self._memory(
+                (group.results if a.is_result else group.operands)[a.index],
+                _argument_type(group, a),
+                a.packing,
+            )
+            for a in arguments
         ]
         named = {"kernel": SymbolRefAttr(symbol), "title": StringAttr(group_title(group))}
         self.launches[group] = ge.Launch.create(
@@ -217,10 +198,6 @@ class ProgramBuilder:
         return self.launches[group]
 
     # Buffers
-
-    def _tensor(self, group: ge.FusionGroup, argument: KernelArgument) -> SSAValue:
-        value = (group.results if argument.is_result else group.operands)[argument.index]
-        return self._memory(value, _argument_type(group, argument), argument.packing)
 
     @staticmethod
     def _dense_type(value: SSAValue) -> Attribute:

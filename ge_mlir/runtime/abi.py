@@ -13,10 +13,7 @@ A GPU kernel is a PTX entry that takes those pointers, and then one to an int32_
 from enum import IntEnum
 
 ALIGNMENT = 64
-"""Of the arena's tensors, of constants and of scratch memory. CPU kernels do not depend on it."""
-VECTOR_BYTES = 16
-"""A GPU's widest access, which must be aligned. A GPU kernel's tensors start at multiples of it,
-but for the slices of a concat that its group lists as misaligned."""
+"""Of the arena's tensors, of constants and of scratch memory. Kernels do not depend on it."""
 
 PTX_TRIPLE = "nvptx64-nvidia-cuda"
 
@@ -36,7 +33,7 @@ _FAULTS = {
     1: "an index is out of range",
     2: "an integer is divided by zero",
     3: "a thread reaches outside a buffer",
-    4: "a vector is not aligned to its size",
+    4: "a vector in shared memory is not aligned to its size",
     5: "two threads race for shared memory, with no barrier between them",
     6: "a thread reads shared memory that none has written",
     7: "a check fails",

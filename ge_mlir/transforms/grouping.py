@@ -16,7 +16,6 @@ from ge_mlir.analysis.groups import groups_in, is_static, kind_of
 from ge_mlir.analysis.storage import is_control_flow, place_values, region_inputs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
-from ge_mlir.runtime.abi import VECTOR_BYTES
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.shapes import is_dense
 from ge_mlir.transforms.editing import erase, is_dead
@@ -40,11 +39,6 @@ def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) ->
         group.strides = tuple(strides) if any(strides) else None
         roots = (places[value].root if value in places else value for value in group.operands)
         group.constants = tuple(i for i, root in enumerate(roots) if ge.constant_of(root)) or None
-        starts = [
-            places[value].offset * ge.spec_of(value).dtype.size if value in places else 0
-            for value in tensors
-        ]
-        group.misaligned = tuple(i for i, at in enumerate(starts) if at % VECTOR_BYTES) or None
 
 
 def _group_dynamic_tail(block: Block) -> None:

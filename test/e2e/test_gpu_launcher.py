@@ -116,20 +116,13 @@ def test_inputs_in_any_layout_and_outputs_that_are_inputs_or_constants(cuda):
         judge.assert_agree(program.run(net.feed | {x: array}), expected)
 
 
-def test_slices_of_a_concat_are_aligned_as_their_kernels_assume(cuda):
+def test_kernels_write_slices_of_a_concat_in_place(cuda):
     net = Net()
-    first, second = (net.op("MatMul", net.input([300, 8]), net.input([8, 300])) for _ in range(2))
-    model = net.model(
-        net.op("Concat", first, net.input([300, 1]), second, net.input([300, 3]), axis=1)
-    )
-    result = for_gpu(model)
-    stores = [
-        "alignment" in group.lowered_function.rpartition("%out0[")[2].partition("\n")[0]
-        for group in result.groups
-        if "MatMul" in group.title
-    ]
-    assert stores == [True, False]
-    judge.assert_agree(result.program.run(net.feed), judge.run(model, net.feed))
+    first, second = (net.op("MatMul", net.input([30, 8]), net.input([8, 20])) for _ in range(2))
+    model = net.model(net.op("Concat", first, net.input([30, 1]), second, axis=1))
+    program = for_gpu(model).require_program()
+    for _ in range(2):
+        judge.assert_agree(program.run(net.feed), judge.run(model, net.feed))
 
 
 def test_threads_run_one_program_at_once(cuda):

@@ -96,18 +96,12 @@ class StandIn:
         return {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": os.pathsep.join(map(str, paths))}
 
     def learn(self, arch, kernel):
-        """Register a lowered kernel, with what its own accesses ask of each buffer."""
+        """Register a lowered kernel, with the size and alignment of each buffer."""
         from ge_mlir.backends.interface import KernelInterface
-        from ge_mlir.backends.llvm import stated_alignment
         from ge_mlir.backends.targets import find_backend
 
-        sizes, alignments = [], []
-        for memref in kernel.args:
-            size = memref.type.element_type.size
-            sizes.append(size * memref.type.element_count())
-            alignments.append(
-                max([size, *(stated_alignment(use.operation) for use in memref.uses)])
-            )
+        alignments = [memref.type.element_type.size for memref in kernel.args]
+        sizes = [m.type.element_type.size * m.type.element_count() for m in kernel.args]
         code = find_backend("ptx", arch, emulate=True).generate(kernel)
         interface = KernelInterface.of(kernel)
         self.register(interface.name, code, interface.work_items, sizes, alignments)

@@ -19,7 +19,7 @@ from ge_mlir.runtime.gem import read_gem, write_gem
 from ge_mlir.support.files import atomic_write
 
 ROOT = Path(__file__).resolve().parents[2]
-CASE_FILES = "kernels", "control_flow", "ptx", "ptx_schedules"
+CASE_FILES = "kernels", "control_flow", "ptx"
 MAIN = """import os, subprocess, sys, tempfile, zipfile
 
 with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(sys.argv[0]) as bundle:

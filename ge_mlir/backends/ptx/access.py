@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.backends.elements import Elements
 from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import ZERO, Index, Indices, lane_index
+from ge_mlir.backends.indexing import ZERO, Index, Indices
 from ge_mlir.backends.ptx.grid import Grid
 from ge_mlir.backends.values import Val, select
 
@@ -42,16 +42,6 @@ def scatter_along(elements: Elements, value: SSAValue, shape: Sequence[int], axi
 
 def filled(element: Val, is_real: Val | None, fill: float) -> Val:
     return element if is_real is None else select(is_real, element, fill)
-
-
-def nearest(index: Index, size: int) -> Index:
-    """`index`, brought into [0, size). A vector that lies wholly on one side stays a vector."""
-    lanes, first = index.lanes, index.at_lane(0)
-    if index.is_contiguous and first.divisor % lanes == 0 == size % lanes:
-        if index.low >= 0 and index.high < size:
-            return index
-        return (first // lanes).clamp(0, size // lanes - 1) * lanes + lane_index(lanes)
-    return index.clamp(0, size - 1)
 
 
 def padded_position(

@@ -47,11 +47,6 @@ class PtxBackend(Backend):
     def triple(self) -> str:
         return PTX_TRIPLE
 
-    @property
-    def has_tensor_cores(self) -> bool:
-        """Those of sm_75 take other shapes, and no bfloat16."""
-        return self.arch != "sm_75"
-
     def why_no_kernel(self, op: Operation) -> str | None:
         reason, group = super().why_no_kernel(op), op.parent_op()
         if isinstance(group, ge.FusionGroup) and (count := len(group.operands)) > _MOST_OPERANDS:
@@ -62,14 +57,13 @@ class PtxBackend(Backend):
         return len(group.operands) <= _MOST_OPERANDS and super().can_lower(group)
 
     def lower(self, group: ge.FusionGroup, name: str) -> FuncOp:
-        grid = Grid(has_tensor_cores=self.has_tensor_cores)
+        grid = Grid()
         return SCHEDULES.lower(group, grid, grid, name)
 
     def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
         """The code is PTX, as text."""
         listings = {} if listings is None else listings
-        source = emit_nvvm(kernel, has_tensor_cores=self.has_tensor_cores)
-        listings["source_code.ll"] = source
+        listings["source_code.ll"] = source = emit_nvvm(kernel)
         listings["source_ptx.ptx"] = ptx = CodeGenerator(PTX_TRIPLE, self.arch).assembly(source)
         return ptx.encode()
 
@@ -94,8 +88,7 @@ class EmulatedPtxBackend(PtxBackend):
 
     def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
         if listings is None:
-            # What a GPU cannot run must not pass here either.
-            emit_nvvm(kernel, has_tensor_cores=self.has_tensor_cores)
+            emit_nvvm(kernel)  # what a GPU cannot run must not pass here either
         else:
             super().generate(kernel, listings)
         loops = emulated(kernel)

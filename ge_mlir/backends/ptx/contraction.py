@@ -4,26 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
 from math import prod
 
 from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize, linearize
+from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize
 from ge_mlir.backends.products import Output, Weights
-from ge_mlir.backends.ptx import tiling
 from ge_mlir.backends.ptx.access import filled, padded_position, scatter, scatter_along, second
 from ge_mlir.backends.ptx.grid import Grid
-from ge_mlir.backends.ptx.pipeline import (
-    Access,
-    GlobalFeed,
-    Operand,
-    multiply,
-    new_slabs,
-    results,
-    zero_sums,
-)
 from ge_mlir.backends.ptx.rows import Team, TeamRow
-from ge_mlir.backends.ptx.splits import gather_splits
+from ge_mlir.backends.ptx.tiles import Operand, Tile, TiledProduct
 from ge_mlir.backends.rules.reductions import elements_of, total
 from ge_mlir.backends.values import Val
 from ge_mlir.dialects import ge
@@ -78,36 +67,13 @@ class Matrices:
         channel = which[-1] * weights.columns + column
         return weights.read_packed(self.image.elements, which[:-1], at, channel)
 
-    @cached_property
-    def left_access(self) -> Access:
-        image = self.image
-        if _left_runs_along_depth(image):
-            return Access(True, image.channels // self.weights.groups)
-        is_dense = not image.is_padded and all(slide.stride == 1 for slide in image.slides)
-        return Access(False, image.steps[-1] if is_dense else 1)
-
-    @cached_property
-    def right_access(self) -> Access:
-        weights = self.weights
-        if _right_runs_along_depth(self.image, weights):
-            return Access(True, weights.sizes(weights.depth_axes)[-1])
-        return Access(False, weights.columns)
-
     def left(self, which: Indices, first: Index) -> Operand:
-        read = partial(self.read_left, which)
-        return Operand(read, first, self.rows, self.depth, self.left_access)
+        runs = _left_runs_along_depth(self.image)
+        return Operand(lambda *at: self.read_left(which, *at), first, self.rows, runs)
 
     def right(self, which: Indices, first: Index) -> Operand:
-        read = partial(self.read_right, which)
-        return Operand(read, first, self.weights.columns, self.depth, self.right_access)
-
-    def problem(self, epilogue: int, left: Access | None = None) -> tiling.Problem:
-        """What the choice of a tile depends on. `left` is for an operand that is not read."""
-        dtype = ge.spec_of(self.image.value).dtype
-        if not (self.grid.has_tensor_cores and dtype is ge.spec_of(self.weights.value).dtype):
-            dtype = self.image.dtype
-        sizes = prod(self.batch), self.rows, self.weights.columns, self.depth
-        return tiling.Problem(dtype, *sizes, left or self.left_access, self.right_access, epilogue)
+        runs = _right_runs_along_depth(self.image, self.weights)
+        return Operand(lambda *at: self.read_right(which, *at), first, self.weights.columns, runs)
 
 
 def _left_runs_along_depth(image: Image) -> bool:
@@ -147,39 +113,16 @@ def lower_product(image: Image, weights: Weights, output: Output, grid: Grid) ->
         for parts in _by_teams(matrices):
             finish(*parts)
         return
-    problem = matrices.problem(image.elements.epilogue_length(output.value))
-    for parts in _by_tiles(matrices, problem, tiling.choose(problem)):
-        finish(*parts)
-
-
-def _by_tiles(
-    matrices: Matrices, problem: tiling.Problem, chosen: tiling.Tiling
-) -> Iterator[tuple[Indices, Index, Index, Val]]:
-    """A block makes a tile of sums, or those of one part of its depth."""
-    grid, tile, splits, turns = (
-        matrices.grid,
-        chosen.tile,
-        chosen.splits,
-        chosen.turns(problem.depth),
-    )
-    grid.threads, grid.resident_blocks = tile.threads, chosen.resident_blocks
-    across = ceil_div(problem.columns, tile.columns)
-    tiles = (*matrices.batch, ceil_div(problem.rows, tile.rows), across)
-    left_slabs = new_slabs(grid, tile, tile.rows, problem.left, turns)
-    right_slabs = new_slabs(grid, tile, tile.columns, problem.right, turns)
-    for *block, split in grid.work([*tiles, splits]):
-        which = tuple(block[:-2])
-        left = matrices.left(which, block[-2] * tile.rows)
-        right = matrices.right(which, block[-1] * tile.columns)
-        feeds = (
-            GlobalFeed(grid, tile, tile.rows, left, left_slabs),
-            GlobalFeed(grid, tile, tile.columns, right, right_slabs),
-        )
-        zeros = zero_sums(grid, tile, problem.depth, splits)
-        sums = multiply(grid, tile, zeros, feeds, split * turns, turns)
-        for whole in gather_splits(grid, sums, linearize(block, tiles), prod(tiles), split, splits):
-            for row, column, value in results(grid, tile, whole, left, right):
-                yield which, row, column, value
+    tile = Tile.choose(image.dtype, rows, columns, prod(matrices.batch))
+    product = TiledProduct(grid, tile, image.dtype)
+    tiles = ceil_div(rows, tile.rows.length), ceil_div(columns, tile.columns.length)
+    for block in grid.work([*matrices.batch, *tiles]):
+        which = block[:-2]
+        left = matrices.left(which, block[-2] * tile.rows.length)
+        right = matrices.right(which, block[-1] * tile.columns.length)
+        sums = product.multiply(left, right, matrices.depth, product.slabs())
+        for row, column, value in product.results(sums, left, right):
+            finish(which, row, column, value)
 
 
 def _by_teams(matrices: Matrices) -> Iterator[tuple[Indices, Index, Index, Val]]:

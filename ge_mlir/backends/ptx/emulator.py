@@ -1,7 +1,7 @@
 """A GPU kernel as a CPU kernel, by rewriting its own ops: nothing is lowered a second time.
 
-A block is a work item. The ops between two barriers, shuffles or tensor-core ops become a loop over
-the block's threads, and a value that outlives its loop is kept in memory that has a place for each.
+A block is a work item. The ops between two barriers or shuffles become a loop over the block's
+threads, and a value that outlives its loop is kept in memory that has a place for each thread.
 """
 
 from __future__ import annotations
@@ -14,34 +14,16 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ge_mlir.backends.builder import INDEX
-from ge_mlir.backends.indexing import Index, Variable
 from ge_mlir.backends.interface import INDEX_BITS, KernelInterface
-from ge_mlir.backends.llvm import stated_alignment
-from ge_mlir.backends.memory import Memory
 from ge_mlir.backends.ptx.divergence import controls
-from ge_mlir.backends.ptx.fragments import (
-    converted,
-    half_in,
-    host_type,
-    is_conversion,
-    lanes_of,
-    loaded_fragment,
-    multiplied_fragments,
-)
 from ge_mlir.backends.ptx.host import HeapFrame
 from ge_mlir.backends.ptx.nvvm import constant_number
 from ge_mlir.backends.ptx.sanitizer import Sanitizer
-from ge_mlir.backends.values import Val, index_value
 from ge_mlir.dialects import gpu
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.nvgpu import LoadMatrix, MatrixProduct
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
 
 _LOADS, _STORES = ("memref.load", "vector.load"), ("memref.store", "vector.store")
-_WRITES = (*_STORES, "memref.atomic_rmw")
-_ACCESSES = (*_LOADS, *_WRITES)
-_COLLECTIVE = (gpu.Barrier, gpu.Shuffle, LoadMatrix, MatrixProduct)
 _CHOICE = (
     "may not choose a memref: only an 'arith.select' that all threads reach, on a condition that "
     "depends on no thread id and no load, can be emulated"
@@ -62,8 +44,12 @@ class _Slots(NamedTuple):
     """A thread reads the copy of the one whose number differs by these bits."""
 
 
+def _lanes(type: Attribute) -> int:
+    return type.element_count() if isinstance(type, VectorType) else 1
+
+
 def _synchronises(op: Operation) -> bool:
-    return any(isinstance(inner, _COLLECTIVE) for inner in op.walk())
+    return any(isinstance(inner, gpu.Barrier | gpu.Shuffle) for inner in op.walk())
 
 
 class _Emulator:
@@ -77,8 +63,6 @@ class _Emulator:
         self._slots: dict[SSAValue, _Slots] = {}
         self._waiting: list[Operation] = []
         """The ops for the next loop over the threads."""
-        self._given: dict[Operation, list[_Slots]] = {}
-        """What all threads have handed to each tensor-core op."""
 
     def function(self) -> FuncOp:
         kernel, interface, frame = self._kernel, self._interface, self._frame
@@ -97,8 +81,8 @@ class _Emulator:
 
     def _cell(self) -> int:
         """The bytes of the smallest element of shared memory that is read or written."""
-        accesses = (op for op in self._kernel.walk() if op.name in (*_ACCESSES, LoadMatrix.name))
-        types = {op.operands[op.name in _WRITES].type for op in accesses}
+        accesses = (op for op in self._kernel.walk() if op.name in (*_LOADS, *_STORES))
+        types = {op.operands[op.name in _STORES].type for op in accesses}
         return min(map(self._element_size, filter(gpu.is_shared, types)), default=1)
 
     def _element_size(self, memref: Any) -> int:
@@ -121,7 +105,7 @@ class _Emulator:
         self._run_threads(terminator, terminator.operands, results)
 
     def _is_common(self, op: Operation) -> bool:
-        is_plain = not (op.regions or op.name in (*_ACCESSES, "gpu.thread_id") or is_conversion(op))
+        is_plain = not op.regions and op.name not in (*_LOADS, *_STORES, "gpu.thread_id")
         return is_plain and all(operand in self._common for operand in op.operands)
 
     def _common_copy(self, op: Any) -> SSAValue:
@@ -131,7 +115,7 @@ class _Emulator:
         if not isinstance(type, MemRefType):
             return self._builder.emit(op.name, operands, [type], op.properties).results[0]
         if op.name == "memref.view":
-            plain = MemRefType(host_type(type.element_type), type.get_shape())
+            plain = MemRefType(type.element_type, type.get_shape())
             (memref,) = self._builder.emit(op.name, operands, [plain]).results
             self._sanitizer.watch(memref, constant_number(op.byte_shift) or 0)
         elif op.name == "arith.select":
@@ -164,11 +148,6 @@ class _Emulator:
             self._run_threads(op, [op.value], [slots])
             self._slots[op.result] = slots._replace(partner=constant_number(op.offset) or 0)
             self._common[op.valid] = self._builder.constant(-1, i1)
-        elif isinstance(op, LoadMatrix | MatrixProduct):
-            values = op.indices if isinstance(op, LoadMatrix) else op.operands
-            self._given[op] = [self._reserve(value.type) for value in values]
-            self._run_threads(op, values, self._given[op])
-            self._waiting.append(op)
         else:
             self._control_flow(op)
 
@@ -228,54 +207,25 @@ class _Emulator:
         if op.name.startswith("gpu."):
             self._own[op.results[0]] = self._special(op)
             return
-        if op in self._given:
-            self._own[op.results[0]] = self._fragment(op)
-            return
         operands = list(map(self._value, op.operands))
-        if is_conversion(op):
-            self._own[op.results[0]] = converted(self._builder, op, *operands)
-            return
         if any(isinstance(type, MemRefType) for type in op.result_types):
             raise error_at(op, _CHOICE)
-        if op.name in _ACCESSES:
-            is_write = op.name in _WRITES
-            lanes = lanes_of((op.operands if is_write else op.results)[0].type)
+        if op.name in (*_LOADS, *_STORES):
+            is_write = op.name in _STORES
+            lanes = _lanes((op.operands if is_write else op.results)[0].type)
             try:
                 *_, memref, index = operands
-                operands[-1] = self._sanitizer.checked(
-                    memref, index, lanes, stated_alignment(op), is_write=is_write
-                )
+                operands[-1] = self._sanitizer.checked(memref, index, lanes, is_write=is_write)
             except GeError as error:
                 raise error_at(op, error.message) from None
         regions = [Region([*map(self._copy_block, region.blocks)]) for region in op.regions]
-        # The host's arrays need not be aligned as the GPU's are.
-        properties = {name: value for name, value in op.properties.items() if name != "alignment"}
-        types = list(map(host_type, op.result_types))
-        copy = self._builder.emit(op.name, operands, types, properties, regions=regions)
+        copy = self._builder.emit(
+            op.name, operands, op.result_types, op.properties, regions=regions
+        )
         self._own.update(zip(op.results, copy.results, strict=True))
 
-    def _fragment(self, op: Any) -> SSAValue:
-        """This thread's part of a tensor-core op's result."""
-        builder, given = self._builder, [slots.memref for slots in self._given[op]]
-        if isinstance(op, MatrixProduct):
-            dtypes = [half_in(op.a.type) or DType.F16] * 2 + [DType.F32]
-            memories = (Memory(builder, *pair, False) for pair in zip(given, dtypes, strict=True))
-            return multiplied_fragments(self._thread, *memories)
-        memref = self._common[op.memref]
-
-        def load(giver: Index, column: Index) -> Val:
-            (row,) = builder.emit("memref.load", [*given, builder.index(giver)], [INDEX]).results
-            start = Index({Variable(row, 0, 0): 1})
-            self._sanitizer.check_row(index_value(builder, start))
-            at = self._sanitizer.checked(
-                memref, builder.index(start + column), 1, 0, is_write=False
-            )
-            return Memory(builder, memref, DType.U16, False).load(Index({Variable(at, 0, 0): 1}))
-
-        return loaded_fragment(op, self._thread, load)
-
     def _copy_block(self, block: Block) -> Block:
-        with self._builder.inside(list(map(host_type, block.arg_types))) as inside:
+        with self._builder.inside(block.arg_types) as inside:
             self._own.update(zip(block.args, inside.args, strict=True))
             for op in block.ops:
                 self._copy(op)
@@ -293,17 +243,16 @@ class _Emulator:
         return self._own[value]
 
     def _new_slots(self, values: Sequence[SSAValue]) -> list[_Slots]:
-        self._slots.update((value, self._reserve(value.type)) for value in values)
+        for value in values:
+            type = value.type
+            lane = type.element_type if isinstance(type, VectorType) else type
+            count = self._interface.block_size * _lanes(type)
+            self._slots[value] = _Slots(self._frame.reserve(lane, count), type)
         return [self._slots[value] for value in values]
-
-    def _reserve(self, type: Attribute) -> _Slots:
-        type = host_type(type)
-        lane = type.element_type if isinstance(type, VectorType) else type
-        return _Slots(self._frame.reserve(lane, self._interface.block_size * lanes_of(type)), type)
 
     def _place(self, slots: _Slots, partner: int) -> SSAValue:
         builder = self._builder
         thread = builder.index(self._thread)
         if partner:
             thread = builder.pure("arith.xori", [thread, builder.constant(partner)], INDEX)
-        return builder.pure("arith.muli", [thread, builder.constant(lanes_of(slots.type))], INDEX)
+        return builder.pure("arith.muli", [thread, builder.constant(_lanes(slots.type))], INDEX)

@@ -16,27 +16,18 @@ from xdsl.ir import Attribute, SSAValue
 from ge_mlir.backends.builder import INDEX
 from ge_mlir.backends.frame import Frame
 from ge_mlir.backends.indexing import Index, Indices, Variable, delinearize
-from ge_mlir.backends.interface import (
-    BLOCK_SIZE,
-    GRID_SIZE,
-    INDEX_BITS,
-    RESIDENT_BLOCKS,
-    STATUS,
-    KernelArgument,
-)
-from ge_mlir.backends.memory import Memory, memref_type
+from ge_mlir.backends.interface import BLOCK_SIZE, GRID_SIZE, INDEX_BITS, STATUS
+from ge_mlir.backends.memory import Memory
 from ge_mlir.backends.ptx.library import LIBRARY
-from ge_mlir.backends.values import Val, from_lanes
+from ge_mlir.backends.values import Val
 from ge_mlir.dialects import gpu
 from ge_mlir.dialects.ge.fields import INT
-from ge_mlir.runtime.abi import VECTOR_BYTES
 from ge_mlir.support.dtypes import DType
 from ge_mlir.support.shapes import ceil_div
 
 WARP = 32
 THREADS = 256
-"""In a block, unless its schedule asks for another number."""
-MOST_SHARED_BYTES = 48 << 10
+"""In every block."""
 BUSY_BLOCKS = 128
 """About how many it takes to give each multiprocessor of a large GPU one."""
 _MOST_BLOCKS = (1 << 31) - 1
@@ -46,28 +37,14 @@ _LARGEST_NARROW_INDEX = 1 << 30
 """Half of what 32 bits hold, which leaves room for a loop's last step."""
 
 
-def _widen(stored: Val, dtype: DType) -> Val:
-    return stored.bits_as(dtype).apply("arith.extf", dtype=DType.F32)
-
-
-def _narrow(value: Val, dtype: DType) -> Val:
-    return value.apply("arith.truncf", dtype=dtype).bits_as(DType.U16)
-
-
 class Grid(Frame):
     """A work item is a block, and its scratch memory is shared by the block's threads."""
 
     trailing: ClassVar = {"status": STATUS}
-    library: ClassVar = LIBRARY | {"widen": _widen, "narrow": _narrow}
-    alignment = VECTOR_BYTES
+    library: ClassVar = LIBRARY
 
-    def __init__(self, *, has_tensor_cores: bool = False) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.has_tensor_cores = has_tensor_cores
-        self.threads = THREADS
-        """In a block. A schedule may change it until it first asks for `thread`."""
-        self.resident_blocks = 0
-        """How many blocks a multiprocessor must have the registers for; 0 leaves it to ptxas."""
         self._blocks = 1
 
     @cached_property
@@ -79,15 +56,10 @@ class Grid(Frame):
     def status(self) -> Memory:
         return Memory(self.builder, self._block.args[-1], DType.I32, False)
 
-    def workspace(self, name: str, dtype: DType, length: int) -> Memory:
-        """Global memory that all blocks share. `interface` says what each name promises."""
-        memref = self.add_argument(KernelArgument(0, workspace=name), memref_type(dtype, length))
-        return Memory(self.builder, memref, dtype, False, self.alignment)
-
     @cached_property
     def thread(self) -> Index:
         """Its number in the block."""
-        return self._coordinate("thread", self.threads)
+        return self._coordinate("thread", THREADS)
 
     def _coordinate(self, name: str, count: int) -> Index:
         if count == 1:
@@ -118,16 +90,13 @@ class Grid(Frame):
 
     def within(self, *pairs: tuple[Index, int]) -> Val | None:
         """Whether each index is in [0, its size); None if that is certain."""
-        tests = [self._below(at, size) for at, size in pairs if at.low < 0 or at.high >= size]
+        builder = self.builder
+        tests = [
+            Val(builder, builder.compare_indices("ult", index, size), DType.BOOL)
+            for index, size in pairs
+            if index.low < 0 or index.high >= size
+        ]
         return reduce(and_, tests) if tests else None
-
-    def _below(self, index: Index, size: int) -> Val:
-        if index.lanes == 1:
-            return Val(self.builder, self.builder.compare_indices("ult", index, size), DType.BOOL)
-        first = index.at_lane(0)
-        if index.is_contiguous and first.divisor % index.lanes == 0 == size % index.lanes:
-            return self._below(first, size)  # the vector lies wholly on one side
-        return from_lanes([self._below(index.at_lane(n), size) for n in range(index.lanes)])
 
     def only_within(self, *pairs: tuple[Index, int]) -> AbstractContextManager[None]:
         """It guards stores alone: a load may move out, so its indices must be clamped as well."""
@@ -156,10 +125,8 @@ class Grid(Frame):
     def finish(self, name: str) -> FuncOp:
         attributes: dict[str, Attribute] = {
             GRID_SIZE: DenseArrayBase.from_list(i32, [self._blocks, 1, 1]),
-            BLOCK_SIZE: DenseArrayBase.from_list(i32, [self.threads, 1, 1]),
+            BLOCK_SIZE: DenseArrayBase.from_list(i32, [THREADS, 1, 1]),
         }
         if self.builder.largest_index <= _LARGEST_NARROW_INDEX:
             attributes[INDEX_BITS] = INT.encode(32)  # a GPU has no 64-bit integer unit
-        if self.resident_blocks:
-            attributes[RESIDENT_BLOCKS] = INT.encode(self.resident_blocks)
         return self._function(name, [], attributes)

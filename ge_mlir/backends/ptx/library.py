@@ -12,7 +12,7 @@ from ge_mlir.backends.indexing import Index
 from ge_mlir.backends.mathlib import at_least, at_most, erf_series, log1p_by, log_of_any, polynomial
 from ge_mlir.backends.ptx import trigonometry
 from ge_mlir.backends.ptx.doubles import integer_parts, root, signed_as
-from ge_mlir.backends.values import Val, fold, from_lanes, select
+from ge_mlir.backends.values import Val, fold, select
 from ge_mlir.support.dtypes import DType
 
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
@@ -160,12 +160,7 @@ def _atanh(x: Val) -> Val:
 
 
 def _in_doubles(function: Callable[..., Val]) -> Callable[..., Val]:
-    def lane_by_lane(*xs: Val) -> Val:
-        lanes = range(max(x.lanes for x in xs))
-        results = [function(*(x.lane(n).to(DType.F64) for x in xs)) for n in lanes]
-        return from_lanes([result.to(xs[0].dtype) for result in results])
-
-    return lane_by_lane
+    return lambda *xs: function(*(x.to(DType.F64) for x in xs)).to(xs[0].dtype)
 
 
 _FUNCTIONS: dict[str, Callable[..., Val]] = {

@@ -56,17 +56,17 @@ def _lower_transpose(elements: Elements, read_axis: int, write_axis: int, grid: 
             for axis, at in enumerate(block)
         ]
 
-    def clamped(pairs: list[tuple[Index, int]]) -> Indices:
+    def nearest(pairs: list[tuple[Index, int]]) -> Indices:
         return tuple(at.clamp(0, size - 1) for at, size in pairs)
 
     for block in grid.work(tiles):
         for line in builder.loop(WARP, "line", warp, THREADS // WARP):
-            tile[line, lane] = elements.read(kernel.root, clamped(place(block, lane, line)))
+            tile[line, lane] = elements.read(kernel.root, nearest(place(block, lane, line)))
         grid.barrier()
         for line in builder.loop(WARP, "line", warp, THREADS // WARP):
             pairs = place(block, line, lane)
             with grid.only_within(*pairs):
-                kernel.result[clamped(pairs)] = tile[lane, line]
+                kernel.result[nearest(pairs)] = tile[lane, line]
 
 
 def lower_window(sliding: Sliding, grid: Grid) -> None:

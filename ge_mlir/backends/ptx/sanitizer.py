@@ -65,33 +65,23 @@ class Sanitizer:
         self._phase = self._phases.load(0)
         self._own = self._phase + index_value(self._builder, thread)
 
-    def checked(
-        self, memref: SSAValue, index: SSAValue, lanes: int, alignment: int, *, is_write: bool
-    ) -> SSAValue:
-        """Check an access, and give an index for it that is in bounds whatever the given one is.
-
-        `alignment` is the bytes that the access states, or 0.
-        """
+    def checked(self, memref: SSAValue, index: SSAValue, lanes: int, *, is_write: bool) -> SSAValue:
+        """Check an access, and give an index for it that is in bounds whatever the given one is."""
         builder, last = self._builder, _size(memref) - lanes
         require(last >= 0, f"a memref of {lanes} or more elements", memref.type)
         given = Index({Variable(index, 0, 0): 1})
         is_outside = Val(builder, builder.compare_indices("ugt", given, last), DType.BOOL)
         safe = builder.pure("arith.select", [is_outside.ssa, builder.constant(0), index], INDEX)
         faults = [(is_outside, KernelFault.OUT_OF_BOUNDS)]
-        first = Index.of(Variable(safe, 0, last))
-        step = max(alignment // self._size_of(memref.type), lanes * (memref in self._starts))
-        if step > 1:
-            faults.append((index_value(builder, first % step).ne(0), KernelFault.MISALIGNED))
         if memref in self._starts:
+            first = Index.of(Variable(safe, 0, last))
+            if lanes > 1:
+                faults.append((index_value(builder, first % lanes).ne(0), KernelFault.MISALIGNED))
             width = self._size_of(memref.type) // self._cell
             span = self._starts[memref] + first * width + lane_index(lanes * width)
             faults += self._stamp(span, is_write)
         self._report(faults)
         return safe
-
-    def check_row(self, index: Val) -> None:
-        """A row of a matrix that a warp loads starts at a multiple of its 8 elements."""
-        self._report([((index & 7).ne(0), KernelFault.MISALIGNED)])
 
     def _stamp(self, span: Index, is_write: bool) -> list[tuple[Val, KernelFault]]:
         writers, readers = self._writers, self._readers

@@ -56,9 +56,7 @@ class FusionGroup(GeOp):
 
     `strides` gives the memory layout of each operand and then of each result, in elements; an
     empty list, like an absent attribute, means row-major. `constants` lists the operands that are
-    known at compile time. `misaligned` lists, among the operands and then results, the slices of a
-    concat that do not start at a multiple of 16 bytes. `kernel` names the function that the group
-    was lowered to.
+    known at compile time, and `kernel` names the function that the group was lowered to.
     """
 
     name = "ge.fusion_group"
@@ -70,7 +68,6 @@ class FusionGroup(GeOp):
     body = Body()
     strides = optional_attr(LISTS_OF_INTS)
     constants = optional_attr(INTS)
-    misaligned = optional_attr(INTS)
     kernel = optional_attr(STRING)
 
     def strides_at(self, position: int) -> tuple[int, ...]:
@@ -89,8 +86,6 @@ class FusionGroup(GeOp):
                 require(fits, f"a stride of 0 or more for each axis of {spec}", list(steps))
         for index in self.constants or ():
             require(0 <= index < len(inputs), "'constants' to list operands", index)
-        for index in self.misaligned or ():
-            require(0 <= index < len(tensors), "'misaligned' to list operands and results", index)
         return results
 
     def evaluate(self, inputs: tuple[Array, ...]) -> list[Array]:

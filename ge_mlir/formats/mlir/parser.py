@@ -70,8 +70,7 @@ def new_context(*, allow_unregistered: bool = False) -> Context:
     """A context that knows `ge` and every dialect that `xdsl-opt` does."""
     context = _Context(allow_unregistered)
     factories: dict[str, Callable[[], Dialect]] = {**get_all_dialects(), "ge": lambda: GE}
-    completed = ("arith", "gpu", "memref", "nvgpu", "vector")
-    factories |= {name: partial(_completed, name) for name in completed}
+    factories |= {name: partial(_completed, name) for name in ("arith", "gpu", "memref")}
     for name, factory in factories.items():
         context.register_dialect(name, factory)
     return context

@@ -84,9 +84,8 @@ PLAIN = "%y = arith.negf %x : f32"
 @pytest.fixture
 def compile_kernel(tmp_path):
     def compile(body, old="", new="", target="ptx:emulate"):
-        text = KERNEL.replace("BODY", body)
-        assert old in text
-        (tmp_path / "k.mlir").write_text(text.replace(old, new))
+        assert old in KERNEL
+        (tmp_path / "k.mlir").write_text(KERNEL.replace("BODY", body).replace(old, new))
         kernels = {0: tmp_path / "k.mlir"}
         return ge_mlir.compile(ge_mlir.parse(MODEL), target=target, kernels=kernels)
 
@@ -116,36 +115,6 @@ def test_threads_see_each_other_as_on_a_gpu(compile_kernel, body, expected):
 
 
 VECTOR = "%v = vector.load %tile[%c1] : !tile, vector<4xf32>\n %y = arith.negf %x : f32"
-GLOBAL_VECTOR = f"%v = vector.load %in[%c0] {{alignment = 16}} : !global, vector<4xf32>\n {PLAIN}"
-HALVES = "memref<128xf16, #gpu.address_space<workgroup>>"
-MATRICES = f"""
-  %halves = memref.view %bytes[%c0][] : !bytes to {HALVES}
-  %c8 = arith.constant 8 : index
-  %which = arith.remui %thread, %c8 : index
-  %row = arith.muli %which, %c8 : index
-  {WRITE} gpu.barrier
-  %a = nvgpu.ldmatrix %halves[%row] {{numTiles = 4 : i32, transpose = false}}
-    : {HALVES} -> vector<4x2xf16>
-  %b = nvgpu.ldmatrix %halves[%row] {{numTiles = 2 : i32, transpose = true}}
-    : {HALVES} -> vector<2x2xf16>
-  %flat = vector.broadcast %x : f32 to vector<4xf32>
-  %c = vector.shape_cast %flat : vector<4xf32> to vector<2x2xf32>
-  %d = nvgpu.mma.sync(%a, %b, %c) {{mmaShape = [16, 8, 16]}}
-    : (vector<4x2xf16>, vector<2x2xf16>, vector<2x2xf32>) -> vector<2x2xf32>
-  %sums = vector.shape_cast %d : vector<2x2xf32> to vector<4xf32>
-  %y = vector.extract %sums[1] : f32 from vector<4xf32>"""
-ATOMIC = f"%n = memref.atomic_rmw addi %one, %status[%c0] : (i32, memref<1xi32>) -> i32\n {PLAIN}"
-WORKSPACE = '%w: memref<2xi32> {ge.workspace = "counters"}, '
-
-
-def test_tensor_cores_multiply_the_matrices_that_the_threads_point_at(compile_kernel):
-    halves = np.random.default_rng(0).integers(-9, 9, [2, 16, 8]).astype(np.float16)
-    x = halves.view(np.float32).reshape(2, 64)
-    (found,) = compile_kernel(MATRICES).require_program().run([x.ravel()])
-    for block, matrix in enumerate(halves[:, :8].astype(np.float32)):
-        product = np.tile(matrix, (2, 2)) @ np.tile(matrix, (2, 1))
-        expected = np.tile(product[:8, 1::2].ravel(), 2) + x[block]
-        np.testing.assert_array_equal(found.reshape(2, 64)[block], expected)
 
 
 @pytest.mark.parametrize(
@@ -163,23 +132,8 @@ def test_tensor_cores_multiply_the_matrices_that_the_threads_point_at(compile_ke
             "outside a buffer",
         ),
         (f"{WRITE} gpu.barrier\n {VECTOR}", "not aligned to its size"),
-        (GLOBAL_VECTOR.replace("[%c0]", "[%c1]"), "not aligned to its size"),
-        (MATRICES.replace("%halves[%row]", "%halves[%c1]"), "not aligned to its size"),
-        (MATRICES.replace("gpu.barrier", ""), "race for shared memory"),
     ],
-    ids=[
-        "read",
-        "write",
-        "loop",
-        "shuffle",
-        "unwritten",
-        "shared",
-        "global",
-        "vector",
-        "aligned",
-        "row",
-        "matrix",
-    ],
+    ids=["read", "write", "loop", "shuffle", "unwritten", "shared", "global", "vector"],
 )
 def test_a_fault_that_a_gpu_might_hide_is_caught(compile_kernel, body, fault):
     program = compile_kernel(body).require_program()
@@ -266,32 +220,6 @@ def test_what_only_the_emulator_refuses(compile_kernel, body, message):
         (SHUFFLE, "i32: 64", "i32: 48", "in whole warps of 32"),
         (f"%m = memref.alloca() : memref<2xf32>\n {PLAIN}", "", "", "cannot be part of a kernel"),
         (VECTOR.replace("4x", "3x"), "", "", "expected 1, 2 or 4 lanes in shared memory"),
-        (GLOBAL_VECTOR, "= 16}", "= 12}", "expected an alignment that is a power of two, found 12"),
-        (GLOBAL_VECTOR, "4xf32>", "4xi32>", "expected an index for each axis, and the elements of"),
-        (ATOMIC, "rmw addi", "rmw ori", "expected an addi of an i32"),
-        (ATOMIC, ") -> i32", ") -> i64", "expected a value and a result of the elements of"),
-        (MATRICES, "i32: 64", "i32: 48", "expected a block of whole warps of 32, found 48 threads"),
-        (MATRICES, "128xf16", "128xi16", "expected a memref of 16-bit floats in shared memory"),
-        (MATRICES, "Tiles = 2", "Tiles = 1", "expected 2 or 4 tiles, found 1"),
-        (MATRICES, "Tiles = 2", "Tiles = 4", "expected vector<4x2xf16>, found vector<2x2xf16>"),
-        (MATRICES, "8, 16]", "8, 8]", "expected a product of 16 x 8 x 16, of 16-bit floats"),
-        (MATRICES, "vector<2x2xf32>", "vector<3x2xf32>", "expected the lanes of vector<4xf32>"),
-        (f"{MATRICES}\n %e = arith.addf %d, %d : vector<2x2xf32>", "", "", "a vector of rank 2"),
-        (
-            f"%h = arith.truncf %x : f32 to f16\n %g = arith.negf %h : f16\n {PLAIN}",
-            "",
-            "",
-            "16-bit",
-        ),
-        (PLAIN, "= 256", "= 256, ge.resident_blocks = 17", "of 1024 threads at most, found 17"),
-        (PLAIN, "%status:", f"{WORKSPACE.replace('counters', 'x')} %status:", "to be one of ["),
-        (PLAIN, "%status:", f"{WORKSPACE.replace('<2', '<?')} %status:", "a workspace of rank 1"),
-        (
-            PLAIN,
-            "%status:",
-            f"{WORKSPACE} {WORKSPACE.replace('%w', '%u')} %status:",
-            "at most once",
-        ),
         (PLAIN, "i32: 64", "i32: 2048", "expected at most 1024 threads in a block, found 2048"),
         (PLAIN, "i32: 2, 1", "i32: 2, 2", "expected 'gpu.known_grid_size' to be array<i32: N, 1"),
         (PLAIN, "= 256", "= 50000", "expected at most 49152 bytes of shared memory"),
@@ -305,11 +233,6 @@ def test_what_only_the_emulator_refuses(compile_kernel, body, message):
 def test_what_ptx_cannot_hold_is_refused(compile_kernel, target, body, old, new, message):
     result = compile_kernel(body, old, new, target)
     assert message in result.message and "k.mlir:" in result.message
-
-
-def test_tensor_cores_are_refused_for_a_gpu_that_lacks_them(compile_kernel):
-    message = compile_kernel(MATRICES, target="ptx:sm_75").message
-    assert "'nvgpu.mma.sync' op needs the tensor cores of sm_80 or later" in message
 
 
 def test_a_kernel_for_the_other_target_is_refused(compile_kernel, tmp_path):
