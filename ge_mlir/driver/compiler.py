@@ -164,9 +164,12 @@ class _Compilation:
         """Or the passes would inline into each callee too, which is quadratic in a chain."""
         if callees(function):
             inline_into(function)
-            for other in signature.functions(self.module):
-                if other is not function and not is_kernel(other):
-                    erase(other)
+            self.erase_other_graphs(function)
+
+    def erase_other_graphs(self, function: FuncOp) -> None:
+        for other in signature.functions(self.module):
+            if other is not function and not is_kernel(other):
+                erase(other)
 
     def defer(self, function: FuncOp) -> None:
         """With dynamic shapes, the program is the graph, which is compiled when it is called."""
@@ -188,9 +191,7 @@ class _Compilation:
     def compile_groups(self, function: FuncOp) -> None:
         stage, measure = self.context.last_stage, self.timing.measure
         with measure("fusion"):
-            for other in signature.functions(self.module):
-                if other is not function and not is_kernel(other):
-                    erase(other)
+            self.erase_other_graphs(function)
             self.run_passes(FuseGroups(self.context.target))
             kernels = GroupKernels(
                 function,

@@ -44,7 +44,7 @@ class DumpFiles:
         beside = (each for folder in {p.parent for p in listed} for each in folder.glob("*.mlir"))
         copies = {
             each
-            for each in beside
+            for each in set(beside) - listed
             for name in _DUMPED_WEIGHTS & _weights_named_by(each)
             if entry_of(each) not in models_of(each.with_name(name))  # or the dump is refused
         }

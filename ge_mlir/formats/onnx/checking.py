@@ -14,6 +14,7 @@ from ge_mlir.dialects.ge import onnx_opset
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.signature import entry_function
+from ge_mlir.formats.onnx.declarations import is_read_by_inference
 from ge_mlir.formats.onnx.exporter import Exported, at_needed_opset, export_model
 from ge_mlir.formats.onnx.functions import opsets_of
 from ge_mlir.formats.onnx.metadata import came_from_onnx
@@ -22,10 +23,7 @@ from ge_mlir.formats.onnx.rules import Rules
 from ge_mlir.formats.onnx.schemas import schema_of
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import Diagnostic, GeError
-from ge_mlir.support.weights import UnavailableBlob
 
-_MOST_SHAPE_BYTES = 1024
-"""ONNX's shape inference may need the elements of a tensor up to this size."""
 _UNCHECKED_DOMAIN = "ge.unchecked"
 
 
@@ -78,7 +76,7 @@ def _without_weights(exported: Exported) -> pb.ModelProto:
     for header, blob in exported.initializers:
         if blob is None:
             model.graph.initializer.append(header)
-        elif blob.size <= _MOST_SHAPE_BYTES and not isinstance(blob, UnavailableBlob):
+        elif is_read_by_inference(blob):
             model.graph.initializer.append(header)
             model.graph.initializer[-1].raw_data = blob.read().tobytes()
         elif header.name not in inputs:

@@ -25,6 +25,11 @@ _MAX_READ_BYTES = 1024
 Initializers = Sequence[tuple[pb.TensorProto, Blob | None]]
 
 
+def is_read_by_inference(blob: Blob) -> bool:
+    """Whether ONNX's shape inference is given the contents of a tensor."""
+    return blob.size <= _MAX_READ_BYTES and not isinstance(blob, UnavailableBlob)
+
+
 def may_be_disputed(function: FuncOp) -> bool:
     """Whether ONNX's inference may contradict a shape that the export of `function` declares."""
     ops = list(function.walk())
@@ -90,7 +95,7 @@ def _inferred(
             value.type.tensor_type.ClearField("shape")
     for tensor, blob in initializers:
         copy.graph.initializer.append(tensor)
-        if blob and blob.size <= _MAX_READ_BYTES and not isinstance(blob, UnavailableBlob):
+        if blob and is_read_by_inference(blob):
             copy.graph.initializer[-1].raw_data = blob.read().tobytes()
     try:
         return shape_inference.infer_shapes(copy, strict_mode=strict)

@@ -17,6 +17,11 @@ class KernelCall(NamedTuple):
     block: int
     addresses: Sequence[int]
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Of the grid and of a block on three axes, and then of dynamic shared memory."""
+        return self.grid, 1, 1, self.block, 1, 1, 0
+
 
 class DeviceCopy(NamedTuple):
     source: int
@@ -75,9 +80,9 @@ class Stream:
             source, target, size = command
             self._driver.cuMemcpyDtoDAsync_v2(target, source, size, self._handle)
             return
-        parameters, sizes = _parameters(command), (command.grid, 1, 1, command.block, 1, 1)
+        parameters = _parameters(command)
         self._driver.cuLaunchKernel(
-            command.function, *sizes, 0, self._handle, parameters.ctypes.data, None
+            command.function, *command.sizes, self._handle, parameters.ctypes.data, None
         )
 
     def replay(self, graph: CommandGraph) -> None:
@@ -119,8 +124,8 @@ class CommandGraph:
 
     def _add_command(self, command: Command) -> None:
         if isinstance(command, KernelCall):
-            parameters, sizes = _parameters(command), (command.grid, 1, 1, command.block, 1, 1)
-            kernel = KernelNode(command.function, *sizes, 0, parameters.ctypes.data)
+            parameters = _parameters(command)
+            kernel = KernelNode(command.function, *command.sizes, parameters.ctypes.data)
             self._add("cuGraphAddKernelNode_v2", ctypes.byref(kernel))
             return
         copy = CopyNode(
