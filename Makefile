@@ -9,7 +9,7 @@ GPU_PYTHON ?= $(BIN)/python
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
-	$(BIN)/python tools/make_models.py $(MODELS) rand_shufflenet
+	$(BIN)/python -m tools.models.make $(MODELS) rand_shufflenet
 	$(BIN)/ge-opt $(MODELS)/rand_shufflenet.onnx --move-relu-before-concat --mlir-pass-statistics --quiet -o /dev/null
 	$(BIN)/ge-compile $(MODELS)/rand_shufflenet.onnx -o build/shufflenet.gem --dump-dir build/shufflenet
 	$(BIN)/ge-run build/shufflenet.gem --verify --benchmark
@@ -29,20 +29,20 @@ pytest: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 check-install:
-	$(PYTHON) tools/check_install.py
+	$(PYTHON) -m tools.checks.install
 
 # The tests' own torch may be built for the CPU alone; GPU_PYTHON names a Python with another.
 check-gpu: $(READY)
-	PYTHONPATH=tools $(BIN)/python -m check_gpu --python $(GPU_PYTHON) $(GPU_OPTIONS)
+	$(BIN)/python -m tools.checks.gpu --python $(GPU_PYTHON) $(GPU_OPTIONS)
 
 gpu-bundle: $(READY)
-	PYTHONPATH=tools $(BIN)/python -m check_gpu --bundle build/gpu-bundle.zip $(GPU_OPTIONS)
+	$(BIN)/python -m tools.checks.gpu --bundle build/gpu-bundle.zip $(GPU_OPTIONS)
 
 benchmark: $(READY)
 	$(BIN)/pip install -q -e '.[benchmark]'
-	$(BIN)/python tools/make_models.py $(MODELS)
-	$(BIN)/python tools/benchmark_runtime.py $(MODELS)
-	$(BIN)/python tools/benchmark_torch.py
+	$(BIN)/python -m tools.models.make $(MODELS)
+	$(BIN)/python -m tools.benchmarks.runtime $(MODELS)
+	$(BIN)/python -m tools.benchmarks.pytorch
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

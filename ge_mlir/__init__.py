@@ -29,8 +29,8 @@ if TYPE_CHECKING:
         CompilationStatus,
         GroupResult,
     )
-    from ge_mlir.driver.compiler import compile
-    from ge_mlir.driver.numerics import NumericsReport
+    from ge_mlir.driver.compiler.stages import compile
+    from ge_mlir.driver.numerics.check import NumericsReport
     from ge_mlir.driver.programs import load_program
     from ge_mlir.runtime.program import Program
 
@@ -78,8 +78,8 @@ _HOMES = {
         "CompilationStatus",
         "GroupResult",
     ],
-    "driver.compiler": ["compile"],
-    "driver.numerics": ["NumericsReport"],
+    "driver.compiler.stages": ["compile"],
+    "driver.numerics.check": ["NumericsReport"],
     "driver.programs": ["load_program"],
     "runtime.program": ["Program"],
 }

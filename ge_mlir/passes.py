@@ -3,10 +3,10 @@
 from ge_mlir.analysis.constants import ints_of, scalar_of, small_array, splat_of
 from ge_mlir.analysis.shapes import Specs
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.transforms.derived import derive
-from ge_mlir.transforms.optimize import Optimize
-from ge_mlir.transforms.passes import PatternPass
-from ge_mlir.transforms.rewriting import forward, missed, replace
+from ge_mlir.transforms.optimize.pipeline import Optimize
+from ge_mlir.transforms.rewrite.derived import derive
+from ge_mlir.transforms.rewrite.passes import PatternPass
+from ge_mlir.transforms.rewrite.patterns import forward, missed, replace
 
 __all__ = [
     "Optimize",

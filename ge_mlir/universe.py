@@ -10,7 +10,7 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 
-from ge_mlir.driver.registry import OUR_PASSES
+from ge_mlir.driver.pipeline.registry import OUR_PASSES
 
 __all__ = ["UNIVERSE"]
 

@@ -12,7 +12,7 @@ def environment(tmp_path_factory):
 @pytest.fixture
 def cuda():
     """A stand-in for NVIDIA's driver, which the test must leave with nothing allocated."""
-    import stand_in
+    from helpers import stand_in
 
     if not stand_in.IS_AVAILABLE:
         pytest.skip("needs cuda.h and a C compiler")

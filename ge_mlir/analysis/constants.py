@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from ge_mlir.analysis.shapes import on_tensors
 from ge_mlir.dialects import ge
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.weights import UnavailableBlob
+from ge_mlir.tensors.weights import UnavailableBlob
 
 _MAX_READ_BYTES = 1 << 20
 

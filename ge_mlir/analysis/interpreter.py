@@ -14,8 +14,8 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import run_block, run_op
 from ge_mlir.dialects.ge.signature import entry_function, input_defaults, input_names, input_specs
-from ge_mlir.support.inputs import Inputs, bind_inputs
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.inputs import Inputs, bind_inputs
 
 _MAX_CALL_DEPTH = 100
 

@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 from ge_mlir.analysis.shapes import Specs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import Cut
-from ge_mlir.support.shapes import Shape, Spec
-from ge_mlir.support.symbolic import product
+from ge_mlir.tensors.shapes import Shape, Spec
+from ge_mlir.tensors.symbolic import product
 
 
 def permutation_of(op: object) -> tuple[int, ...] | None:

@@ -17,7 +17,7 @@ from ge_mlir.dialects.ge import GeOp, spec_of
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
 from ge_mlir.support.errors import GeError, require
-from ge_mlir.support.shapes import MAX_TRACKED_VALUES, Spec
+from ge_mlir.tensors.shapes import MAX_TRACKED_VALUES, Spec
 
 
 class Specs:

@@ -17,7 +17,7 @@ from ge_mlir.analysis.groups import is_static, kind_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.runtime.abi import ALIGNMENT
-from ge_mlir.support.shapes import dense_strides, round_up
+from ge_mlir.tensors.shapes import dense_strides, round_up
 
 
 @dataclass(frozen=True)

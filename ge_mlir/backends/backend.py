@@ -11,10 +11,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from ge_mlir.analysis.groups import anchors, data_operands, epilogue_end, is_attention, is_static
-from ge_mlir.backends.elements import FORMULAS, GENERAL, INDEX_MAPS, Elements, Rules
-from ge_mlir.backends.frame import Frame
-from ge_mlir.backends.kernel import Kernel
-from ge_mlir.backends.rules.reductions import REDUCTIONS, Reduction
+from ge_mlir.backends.emit.frame import Frame
+from ge_mlir.backends.emit.kernel import Kernel
+from ge_mlir.backends.fused.elements import FORMULAS, GENERAL, INDEX_MAPS, Elements, Rules
+from ge_mlir.backends.fused.rules.reductions import REDUCTIONS, Reduction
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 

@@ -9,8 +9,8 @@ from ge_mlir.cann.custom_ops import custom_op
 from ge_mlir.cann.graphs import from_module, to_module
 from ge_mlir.cann.plugins import load_plugins
 from ge_mlir.cann.stages import RunGePasses
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 __all__ = [
     "DType",

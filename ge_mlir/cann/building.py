@@ -18,11 +18,11 @@ from ge_mlir.cann.passes.context import FusionCounts
 from ge_mlir.cann.stage_dumps import dump_passes, wants_dumps
 from ge_mlir.cann.stages import RunGePasses
 from ge_mlir.cann.switches import Switches
-from ge_mlir.formats.nodes.net import Net
+from ge_mlir.graph_view.net import Net
 from ge_mlir.support.errors import require
 from ge_mlir.support.files import make_folder, write_text
-from ge_mlir.support.inputs import check_input_names
-from ge_mlir.transforms.optimize import Optimize
+from ge_mlir.tensors.inputs import check_input_names
+from ge_mlir.transforms.optimize.pipeline import Optimize
 
 if TYPE_CHECKING:
     from ge_mlir.runtime.program import Program
@@ -45,7 +45,7 @@ def stages_for(options: Mapping[str, str]) -> RunGePasses:
 
 def build(module: ModuleOp, stages: RunGePasses) -> Program:
     """The program for the host, or a `GeError`."""
-    from ge_mlir.driver.compiler import compile
+    from ge_mlir.driver.compiler.stages import compile
 
     dump_dir = dump_folder(own=True) if wants_dumps() else None
     return compile(module, passes=[stages], dump_dir=dump_dir).require_program()

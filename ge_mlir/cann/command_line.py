@@ -12,11 +12,11 @@ from ge_mlir.cann.passes import PassContext, get_registered_passes
 from ge_mlir.cann.plugins import xdsl_plugins
 from ge_mlir.cann.stages import RunGePasses
 from ge_mlir.cann.user_passes import FusionPass, named
-from ge_mlir.driver.registry import OUR_PASSES, PassFactory
+from ge_mlir.driver.pipeline.registry import OUR_PASSES, PassFactory
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.transforms.optimize import Optimize
-from ge_mlir.transforms.passes import PassGroup, Schedule
+from ge_mlir.transforms.optimize.pipeline import Optimize
+from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule
 
 T = TypeVar("T")
 

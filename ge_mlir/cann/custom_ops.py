@@ -11,11 +11,11 @@ from ge_mlir.cann.errors import definition_place, user_code
 from ge_mlir.cann.es.op_functions import op_function
 from ge_mlir.dialects.ge import GeOp, fields
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.formats.nodes.custom import CUSTOM_OPS, declare
-from ge_mlir.formats.nodes.ports import op_classes
+from ge_mlir.graph_view.custom import CUSTOM_OPS, declare
+from ge_mlir.graph_view.ports import op_classes
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.shapes import Spec
 
 _KINDS: dict[object, fields.AttrKind[Any]] = {
     bool: fields.BOOL,

@@ -13,11 +13,11 @@ from ge_mlir.cann.graph.graph import graph_of
 from ge_mlir.cann.graph.tensor_desc import describe_type, type_for
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.signature import DIMS, entry_function
-from ge_mlir.formats.nodes.layouts import warn_of_contradictions
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.settling import copy_net, module_of, settle
+from ge_mlir.graph_view.finalize import copy_net, module_of, settle
+from ge_mlir.graph_view.layouts import warn_of_contradictions
+from ge_mlir.graph_view.net import Net
 from ge_mlir.support.errors import counted, require
-from ge_mlir.transforms.editing import clone_module
+from ge_mlir.transforms.rewrite.editing import clone_module
 
 
 def from_module(module: ModuleOp) -> Graph:

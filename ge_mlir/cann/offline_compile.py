@@ -11,7 +11,7 @@ from ge_mlir.cann.ge_global import GeApi
 from ge_mlir.cann.graph import Graph
 from ge_mlir.cann.graph.graph import graph_of
 from ge_mlir.cann.graphs import to_module
-from ge_mlir.formats.nodes.settling import copy_net
+from ge_mlir.graph_view.finalize import copy_net
 
 if TYPE_CHECKING:
     from ge_mlir.runtime.program import Program

@@ -17,10 +17,10 @@ from xdsl.pattern_rewriter import RewritePattern
 from ge_mlir.cann.errors import definition_place
 from ge_mlir.cann.passes import PassStage, bootstrap, clear_registered_passes
 from ge_mlir.cann.user_passes import PlainPass, named
-from ge_mlir.formats.nodes.custom import forget_custom_ops
+from ge_mlir.graph_view.custom import forget_custom_ops
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import PathArg
-from ge_mlir.transforms.passes import PatternPass
+from ge_mlir.transforms.rewrite.passes import PatternPass
 
 
 def load_plugins(paths: PathArg | Iterable[PathArg] | None = None) -> None:

@@ -16,10 +16,10 @@ from ge_mlir.cann.graph.tensor import array_of, holding
 from ge_mlir.cann.graphs import to_module
 from ge_mlir.cann.passes.bootstrap import load_pass_plugins
 from ge_mlir.dialects.ge.types import spec_of_type
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.settling import copy_net
-from ge_mlir.support.inputs import bind_inputs
+from ge_mlir.graph_view.finalize import copy_net
+from ge_mlir.graph_view.net import Net
 from ge_mlir.support.lazy import Array
+from ge_mlir.tensors.inputs import bind_inputs
 
 if TYPE_CHECKING:
     from ge_mlir.runtime.program import Program

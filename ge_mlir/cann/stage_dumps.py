@@ -10,9 +10,9 @@ from xdsl.passes import ModulePass
 
 from ge_mlir.cann.graph.dumps import DumpFormat, write_dumps
 from ge_mlir.dialects.ge.signature import entry_function
-from ge_mlir.formats.nodes.net import Net
+from ge_mlir.graph_view.net import Net
 from ge_mlir.support.errors import require
-from ge_mlir.transforms.passes import GePass
+from ge_mlir.transforms.rewrite.passes import GePass
 
 _FORMATS = {"ge_proto": DumpFormat.kTxt, "onnx": DumpFormat.kOnnx, "readable": DumpFormat.kReadable}
 _LEVELS = {"1": "", "2": "", "3": "Build", "4": "PreRunBegin"}

@@ -13,9 +13,9 @@ from ge_mlir.cann.passes.context import FusionCount, FusionCounts
 from ge_mlir.cann.plugins import xdsl_plugins
 from ge_mlir.cann.switches import Switches
 from ge_mlir.cann.user_passes import FusionPass
-from ge_mlir.transforms.infer_shapes import InferShapes
-from ge_mlir.transforms.optimize import Optimize
-from ge_mlir.transforms.passes import PassGroup, Schedule
+from ge_mlir.transforms.optimize.infer_shapes import InferShapes
+from ge_mlir.transforms.optimize.pipeline import Optimize
+from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule
 
 _DUMP_NAMES = {
     PassStage.BEFORE_INFER_SHAPE: "RunCustomPassBeforeInfershape",

@@ -23,14 +23,14 @@ from ge_mlir.dialects.ge import Opaque
 from ge_mlir.dialects.ge.signature import functions, input_names, output_names
 from ge_mlir.dialects.ge.types import UNTYPED
 from ge_mlir.formats.mlir.parser import new_context
-from ge_mlir.formats.nodes.inference import infer_block
-from ge_mlir.formats.nodes.layouts import STATED_FORMAT, warn_of_contradictions
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.settling import arrange, settle
+from ge_mlir.graph_view.finalize import arrange, settle
+from ge_mlir.graph_view.inference import infer_block
+from ge_mlir.graph_view.layouts import STATED_FORMAT, warn_of_contradictions
+from ge_mlir.graph_view.net import Net
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.transforms.editing import clone_module
-from ge_mlir.transforms.passes import GePass, run_nested, run_single
+from ge_mlir.transforms.rewrite.editing import clone_module
+from ge_mlir.transforms.rewrite.passes import GePass, run_nested, run_single
 
 _SPARE_REPEATS = 1000
 _REPEATS_PER_NODE = 3

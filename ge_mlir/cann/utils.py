@@ -5,8 +5,8 @@ from __future__ import annotations
 from ge_mlir.cann.errors import as_graph_error, expect, expect_list
 from ge_mlir.cann.graph import Graph, Node
 from ge_mlir.cann.graphs import set_shapes, to_module
-from ge_mlir.formats.nodes.inference import infer_block
-from ge_mlir.formats.nodes.settling import arrange
+from ge_mlir.graph_view.finalize import arrange
+from ge_mlir.graph_view.inference import infer_block
 
 __all__ = ["GeUtils"]
 

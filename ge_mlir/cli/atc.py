@@ -137,9 +137,9 @@ def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
     from ge_mlir.analysis.verifier import verify
     from ge_mlir.cann.building import set_named_shapes
     from ge_mlir.dialects.ge.signature import entry_function
-    from ge_mlir.formats.nodes.custom import adopt_custom_ops
-    from ge_mlir.formats.nodes.net import Net
-    from ge_mlir.formats.nodes.settling import settle
+    from ge_mlir.graph_view.custom import adopt_custom_ops
+    from ge_mlir.graph_view.finalize import settle
+    from ge_mlir.graph_view.net import Net
 
     wanted = {".air": "1", ".onnx": "5"}.get(Path(path).suffix.lower(), framework)
     if wanted != framework:

@@ -16,13 +16,13 @@ from typing import Any
 
 from ge_mlir.cli.signals import Interrupted, interruptible
 from ge_mlir.support.collector import rare_collections
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import Diagnostic, GeError, Location, exhaustion, suggestion
 from ge_mlir.support.file_kinds import MODEL_SUFFIXES
 from ge_mlir.support.files import read_text
-from ge_mlir.support.inputs import TypedShape
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.support.version import VERSION
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.inputs import TypedShape
 
 _WIDEST_QUOTE = 240
 

@@ -19,7 +19,7 @@ from ge_mlir.cli.compile_options import (
     read_source,
 )
 from ge_mlir.cli.many_options import add_many_options
-from ge_mlir.driver.executors import open_executor
+from ge_mlir.driver.jobs.executors import open_executor
 from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import counted, errors_in
 

@@ -18,9 +18,7 @@ from ge_mlir.cli.common import show
 from ge_mlir.cli.compile_options import compile_source, dynamic_note, optimizer, read_source
 from ge_mlir.cli.many_options import warn_of_unused_shapes
 from ge_mlir.dialects.ge.signature import entry_function, input_names
-from ge_mlir.driver.compilation import CompilationResult
-from ge_mlir.driver.executors import SharedJobs, open_executor
-from ge_mlir.driver.model_lists import (
+from ge_mlir.driver.batch.model_lists import (
     ListedModel,
     Shapes,
     attempt,
@@ -30,13 +28,15 @@ from ge_mlir.driver.model_lists import (
     source_file,
     with_own_shapes,
 )
-from ge_mlir.driver.output_names import output_names
-from ge_mlir.driver.receipts import Receipt, Stamps, imported_files, stamps
-from ge_mlir.driver.tasks import warm_up
+from ge_mlir.driver.batch.output_names import output_names
+from ge_mlir.driver.batch.stamps import Receipt, Stamps, imported_files, stamps
+from ge_mlir.driver.compilation import CompilationResult
+from ge_mlir.driver.jobs.executors import SharedJobs, open_executor
+from ge_mlir.driver.jobs.tasks import warm_up
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.files import make_folder, plugin_paths
-from ge_mlir.support.weights import weight_files_opened
+from ge_mlir.tensors.weights import weight_files_opened
 
 _COMMAND = "ge-compile"
 _WITHOUT_EFFECT = {"model_dirs_file", "output", "jobs", "scheduler", "no_cache", "quiet", "timing"}

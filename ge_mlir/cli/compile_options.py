@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from ge_mlir.driver.compilation import CompilationResult
-    from ge_mlir.transforms.optimize import Optimize
+    from ge_mlir.transforms.optimize.pipeline import Optimize
 
 
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +108,7 @@ def _read_dump(folder: Path, options: argparse.Namespace) -> ModuleOp:
 
 
 def optimizer(options: argparse.Namespace) -> Optimize:
-    from ge_mlir.transforms.optimize import Optimize
+    from ge_mlir.transforms.optimize.pipeline import Optimize
 
     disabled = tuple(name for names in options.disable for name in names.split(","))
     return Optimize(goal="compile", disable=disabled)
@@ -129,7 +129,7 @@ def compile_source(
     executor: Executor | None = None,
 ) -> CompilationResult:
     """Compile as the options say, and report each group that fails."""
-    from ge_mlir.driver.compiler import compile
+    from ge_mlir.driver.compiler.stages import compile
 
     optimize = optimizer(options)
     passes = [replace(stages, builtin=optimize) for stages in options.plugged_in or ()] or [

@@ -13,8 +13,8 @@ from tempfile import TemporaryFile
 from ge_mlir.cli.common import add_input_shape_option, new_parser, positive_int, run_command, show
 from ge_mlir.cli.many_options import add_many_options, warn_of_unused_shapes
 from ge_mlir.cli.progress import progress_bar
-from ge_mlir.driver.corpus import Reading, ReadOptions, read_models
-from ge_mlir.driver.model_lists import (
+from ge_mlir.driver.batch.model_lists import (
+    MODEL_FILE,
     ListedModel,
     distinct_models,
     is_model_file,
@@ -22,6 +22,7 @@ from ge_mlir.driver.model_lists import (
     source_file,
 )
 from ge_mlir.mining import report, samples
+from ge_mlir.mining.corpus import Reading, ReadOptions, read_models
 from ge_mlir.mining.miner import MIN_OPS, WINDOW, Mined, mine
 from ge_mlir.mining.trace import Match, Trace
 from ge_mlir.runtime.host import usable_cores
@@ -131,7 +132,7 @@ def _input_files(options: argparse.Namespace, listed: Sequence[ListedModel]) -> 
     for model in listed:
         with suppress(GeError):  # reading the model will report it
             files.append(file := source_file(model.path))
-            if file.name == samples.MODEL_FILE:
+            if file.name == MODEL_FILE:
                 files += map(file.with_name, samples.META_FILES)
     return files
 
@@ -204,7 +205,7 @@ def _emit(
         )
     if not loadable and not any(folder.glob("pattern_*")):
         return True  # with nothing to write or remove, xDSL is not needed
-    from ge_mlir.driver.subgraphs import emit_subgraphs
+    from ge_mlir.mining.subgraphs import emit_subgraphs
 
     errors = list(emit_subgraphs(mined.patterns, loadable, how, folder, inputs))
     for error in errors:

@@ -20,19 +20,19 @@ from ge_mlir.cli.common import print_bytes, run_command, show
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
-from ge_mlir.driver.instruments import DumpIR, PrintIR, Statistics, Timing
-from ge_mlir.driver.pipeline import Instrument, run_pipeline
-from ge_mlir.driver.summary import Census, summary_table
+from ge_mlir.driver.pictures.summary import Census, summary_table
+from ge_mlir.driver.pipeline.instruments import DumpIR, PrintIR, Statistics, Timing
+from ge_mlir.driver.pipeline.runner import Instrument, run_pipeline
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
 from ge_mlir.support.errors import Diagnostic, GeError, errors_in
 from ge_mlir.support.files import read_text, read_text_stream, write_text
 from ge_mlir.support.reporting import Reporter
-from ge_mlir.transforms.entry import keep_entry
-from ge_mlir.transforms.infer_shapes import set_input_shapes
+from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
+from ge_mlir.transforms.rewrite.entry import keep_entry
 
 if TYPE_CHECKING:
-    from ge_mlir.driver.numerics import VerifyNumerics
+    from ge_mlir.driver.numerics.check import VerifyNumerics
 
 _SEPARATOR = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _MOST_ERRORS = 20
@@ -160,7 +160,7 @@ class _Tool:
         return module
 
     def _check(self, module: ModuleOp, target: str, reporter: Reporter) -> None:
-        from ge_mlir.driver.target_check import check_target
+        from ge_mlir.driver.compiler.target_check import check_target
 
         with self.timing.measure(f"Check of {target}"), Reporter(reporter.report).active():
             verdict = check_target(module, target)
@@ -176,8 +176,8 @@ class _Tool:
         return census.with_nodes_of(path) if is_readable else census
 
     def _checker(self, module: ModuleOp) -> VerifyNumerics:
-        from ge_mlir.driver.numerics import VerifyNumerics
-        from ge_mlir.support.samples import read_input_files
+        from ge_mlir.driver.numerics.check import VerifyNumerics
+        from ge_mlir.tensors.samples import read_input_files
 
         files = self.options.inputs
         names = input_names(entry_function(module)) if files else []
@@ -203,7 +203,7 @@ class _Tool:
         """What writes the output, unless it is MLIR."""
         if (path := self.options.output) == "-":
             return None
-        from ge_mlir.driver import dot
+        from ge_mlir.driver.pictures import dot
 
         if dot.is_picture(path):
             dot.graphviz_for(path)  # its absence should not wait for the passes

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import add_input_option, add_input_shape_option, new_parser
-from ge_mlir.driver import registry
+from ge_mlir.driver.pipeline import registry
 from ge_mlir.support.errors import GeError, suggestion
 
 _SWITCHES = {

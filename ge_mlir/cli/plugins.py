@@ -41,7 +41,7 @@ def compiler_passes(given: Sequence[str]) -> list[ModulePass] | None:
 
 def offer_passes(argv: Sequence[str]) -> None:
     """Load the plug-ins of a `ge-opt` command line, and let the registry find their passes."""
-    from ge_mlir.driver.registry import PLUGIN_PASSES
+    from ge_mlir.driver.pipeline.registry import PLUGIN_PASSES
 
     given = [
         following if flag[1] is None else flag[1]
@@ -60,7 +60,7 @@ def offer_passes(argv: Sequence[str]) -> None:
 
 def scheduled(passes: list[ModulePass]) -> list[ModulePass]:
     """The passes that a command line names, with those of the plug-ins in their places."""
-    from ge_mlir.driver.registry import PLUGIN_PASSES
+    from ge_mlir.driver.pipeline.registry import PLUGIN_PASSES
 
     if not PLUGIN_PASSES:
         return passes

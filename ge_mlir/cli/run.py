@@ -20,15 +20,15 @@ from ge_mlir.cli.common import (
 )
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
 from ge_mlir.support import reporting
-from ge_mlir.support.compare import compare
 from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import GeError, Location, counted, errors_in
 from ge_mlir.support.files import atomic_write
-from ge_mlir.support.inputs import TypedShape, check_input_names, check_input_shape
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.samples import read_input_files, sample_inputs
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import Dim
+from ge_mlir.tensors.compare import compare
+from ge_mlir.tensors.inputs import TypedShape, check_input_names, check_input_shape
+from ge_mlir.tensors.samples import read_input_files, sample_inputs
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import Dim
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp

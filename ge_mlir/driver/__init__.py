@@ -1,1 +1,1 @@
-"""Running passes and stages: pipelines, workers, the cache and the dumps."""
+"""Everything that runs passes and compiler stages, for the Python API and the commands."""

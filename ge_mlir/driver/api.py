@@ -13,10 +13,10 @@ from xdsl.passes import ModulePass
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verify
-from ge_mlir.driver.dot import is_picture, save_picture
-from ge_mlir.driver.numerics import NumericsReport, VerifyNumerics
-from ge_mlir.driver.pipeline import run_pipeline
-from ge_mlir.driver.registry import parse_pipeline
+from ge_mlir.driver.numerics.check import NumericsReport, VerifyNumerics
+from ge_mlir.driver.pictures.dot import is_picture, save_picture
+from ge_mlir.driver.pipeline.registry import parse_pipeline
+from ge_mlir.driver.pipeline.runner import run_pipeline
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.formats.torch import require_torch
@@ -24,11 +24,11 @@ from ge_mlir.support import forks  # noqa: F401  (a fork may come while the comp
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import errors_in, memory_errors, require
 from ge_mlir.support.files import PathArg
-from ge_mlir.support.inputs import Inputs
-from ge_mlir.transforms.derived import MAX_GROWTH
-from ge_mlir.transforms.entry import keep_entry
-from ge_mlir.transforms.infer_shapes import set_input_shapes
-from ge_mlir.transforms.optimize import Optimize
+from ge_mlir.tensors.inputs import Inputs
+from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
+from ge_mlir.transforms.optimize.pipeline import Optimize
+from ge_mlir.transforms.rewrite.derived import MAX_GROWTH
+from ge_mlir.transforms.rewrite.entry import keep_entry
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -15,13 +15,13 @@ from ge_mlir.runtime.program import Program
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.weights import Blob, ComputedBlob
+from ge_mlir.tensors.weights import Blob, ComputedBlob
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from ge_mlir.driver.compilation import CompilationContext
-    from ge_mlir.driver.compiler import GraphRunner
+    from ge_mlir.driver.compiler.stages import GraphRunner
 
 
 def load_program(path: PathArg, *, emulate: bool = False, mmap: bool = False) -> Program:
@@ -52,8 +52,8 @@ class StoredProgram:
         A kernel is named after the text that it was made from, which tells if it was edited.
         """
         from ge_mlir.dialects import ge
-        from ge_mlir.driver.compiler import compile
-        from ge_mlir.driver.tasks import kernel_symbol, task_text
+        from ge_mlir.driver.compiler.stages import compile
+        from ge_mlir.driver.jobs.tasks import kernel_symbol, task_text
 
         stored, context = self._executable, replace(self._context(), entry=self.entry)
         groups = (op for op in self.module.walk() if isinstance(op, ge.FusionGroup))
@@ -98,13 +98,13 @@ class StoredProgram:
 
     @cached_property
     def _runner(self) -> GraphRunner:
-        from ge_mlir.driver.compiler import GraphRunner
+        from ge_mlir.driver.compiler.stages import GraphRunner
 
         return GraphRunner(self.module, self._context())
 
     def _context(self) -> CompilationContext:
         from ge_mlir.driver.compilation import CompilationContext
-        from ge_mlir.driver.registry import parse_pipeline
+        from ge_mlir.driver.pipeline.registry import parse_pipeline
 
         executable = self._executable
         passes = None if executable.passes is None else parse_pipeline(executable.passes)

@@ -11,7 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.driver.compilation import CompilationContext, CompilationResult
-from ge_mlir.driver.compiler import compile
+from ge_mlir.driver.compiler.stages import compile
 from ge_mlir.runtime.program import Program
 from ge_mlir.support.errors import GeError, require, suggestion
 from ge_mlir.support.files import plugin_paths

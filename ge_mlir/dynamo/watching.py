@@ -15,13 +15,13 @@ from xdsl.ir import Block, Region
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import type_of_spec
-from ge_mlir.driver.compiler import compile
+from ge_mlir.driver.compiler.stages import compile
 from ge_mlir.formats.torch.weights import memory_of
 from ge_mlir.runtime.program import Program
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 _WORDS = 1024
 """The 32-bit words in a row. Their keys stay in the first-level cache."""

@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 from ge_mlir.formats.air import is_air, is_dump
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import save_mlir
-from ge_mlir.formats.nodes.custom import adopt_custom_ops, without_custom_ops
 from ge_mlir.formats.torch import require_torch
+from ge_mlir.graph_view.custom import adopt_custom_ops, without_custom_ops
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, errors_in, suggestion
 from ge_mlir.support.file_kinds import ONNX_SUFFIXES, TORCH_SUFFIXES
@@ -95,7 +95,7 @@ def write_model(module: ModuleOp, path: PathArg) -> None:
             return write_onnx(without_custom_ops(module), path)
         if is_air(path):
             from ge_mlir.formats.air.writing import write_air
-            from ge_mlir.transforms.inline import without_calls
+            from ge_mlir.transforms.optimize.inline import without_calls
 
             return write_air(without_calls(module), path, as_text=is_dump(path))
         if is_torch(path):

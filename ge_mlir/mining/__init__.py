@@ -1,1 +1,1 @@
-"""Finding the runs of ops that models share. It needs neither xDSL nor torch."""
+"""Finding the runs of ops that models share, and outlining them or writing them out as models."""

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
+from ge_mlir.driver.batch.output_names import model_name
 from ge_mlir.mining.miner import Mined
 from ge_mlir.support.characters import UNSHOWABLE
 from ge_mlir.support.errors import counted
 
 _NAMES_SHOWN = 3
 _TEXT_WIDTH = 72
-
-
-def model_name(path: str) -> str:
-    """A folder's name, or a file's without its extension."""
-    whole = Path(path).absolute()
-    return whole.name if whole.is_dir() else whole.stem
 
 
 def split_points_text(mined: Mined, paths: Sequence[str]) -> str:

@@ -10,12 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ge_mlir.driver.batch.model_lists import MODEL_FILE
 from ge_mlir.mining.trace import Match, Trace, TraceBuilder
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import read_text
 
-MODEL_FILE = "model.py"
-NAMES_FILE = "op_names.txt"
 META_FILES = ("weight_meta.py", "input_meta.py")
 
 _WEIGHT_NAME = re.compile("_(parameters|buffers)_")

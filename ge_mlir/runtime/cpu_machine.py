@@ -12,7 +12,7 @@ from ge_mlir.runtime.jit import Library
 from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, view_of
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import round_up
+from ge_mlir.tensors.shapes import round_up
 
 _LEAST_SHARED_FLOPS = 200_000
 """Below this, a run is over before a helper has woken."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import round_up
+from ge_mlir.tensors.shapes import round_up
 
 _IDENTITY = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _X86_64 = 62

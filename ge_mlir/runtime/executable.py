@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ge_mlir.runtime.abi import ALIGNMENT
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.packing import Packing
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.weights import Blob
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.weights import Blob
 
 
 def group_name(number: int) -> str:

@@ -28,16 +28,16 @@ from ge_mlir.runtime.executable import (
     Step,
     aligned_bytes,
 )
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, errors_in
 from ge_mlir.support.file_kinds import check_binary_head
 from ge_mlir.support.files import PathArg, atomic_write, file_errors
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.packing import Packing
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import named_size, unknown_size
 from ge_mlir.support.version import VERSION
-from ge_mlir.support.weights import Blob, ComputedBlob
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import named_size, unknown_size
+from ge_mlir.tensors.weights import Blob, ComputedBlob
 
 FORMAT_VERSION = 1
 

@@ -15,8 +15,8 @@ from ge_mlir.runtime.machines import Machine, new_machine, require_driver
 from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError, exhaustion, memory_errors, require
 from ge_mlir.support.files import PathArg
-from ge_mlir.support.inputs import Inputs, bind_inputs
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.inputs import Inputs, bind_inputs
 
 _MOST_KEPT_SHAPES = 64
 _MOST_THREADS = 1024

@@ -1,1 +1,1 @@
-"""Errors, element types, shapes, weights and files. Nothing here imports xDSL."""
+"""Errors, files and small algorithms that know nothing of tensors. Nothing here imports xDSL."""

@@ -1,12 +1,13 @@
 """Outliers, constant rows and tiny values, on every route and beside onnxruntime."""
 
-import judge
 import numpy as np
 import pytest
-from native import EMULATED, TARGETS, Net
 
 import ge_mlir
 from ge_mlir.backends.cpu import lower, winograd
+
+from helpers import oracle
+from helpers.native import EMULATED, TARGETS, Net
 
 ROUTES = ["evaluate", "optimize", "cpu", EMULATED]
 
@@ -17,14 +18,14 @@ def results(net, outputs, route):
         return ge_mlir.evaluate(module, net.feed)
     if route == "optimize":
         ge_mlir.optimize(module)
-        return judge.run(ge_mlir.to_onnx(module), net.feed)
+        return oracle.run(ge_mlir.to_onnx(module), net.feed)
     compiled = ge_mlir.compile(module, target=route, jobs=1, cache=False)
     return compiled.require_program().run(net.feed)
 
 
 def check(net, outputs, route, tolerance=1e-4):
-    expected = judge.run(net.model(*outputs), net.feed)
-    judge.assert_agree(results(net, outputs, route), expected, tolerance)
+    expected = oracle.run(net.model(*outputs), net.feed)
+    oracle.assert_agree(results(net, outputs, route), expected, tolerance)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -40,16 +41,16 @@ def test_a_huge_pixel_leaves_the_outputs_that_do_not_read_it(
     y = net.op("Conv", net.input([2, channels, size, size]), weights, pads=[1] * 4)
     model = net.model(y)
     program = ge_mlir.compile(ge_mlir.load(model), target=target, jobs=1, cache=False).program
-    session = judge.session(model)
+    session = oracle.session(model)
     for pixel in 100, 150, -9999, 1e8, 1e30:
         for row, column in (0, 0), (3, 4), (2, 2), (size - 1, size - 2):
             x = net.feed["x0"].copy()
             x[1, -1 - row, row, column] = pixel
             (found,), (expected,) = program.run([x]), session.run(None, {"x0": x})
-            judge.assert_agree([found], [expected])
+            oracle.assert_agree([found], [expected])
             for array in found, expected:
                 array[1, :, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = 0
-            judge.assert_agree([found], [expected], 5e-5)
+            oracle.assert_agree([found], [expected], 5e-5)
 
 
 @pytest.mark.parametrize("route", ["evaluate", "cpu", "cpu:generic", EMULATED])
@@ -63,7 +64,7 @@ def test_a_constant_row_is_normalised_to_zero(route):
         net.op("GroupNormalization", x, ones, zeros, num_groups=4, epsilon=1e-12),
         net.op("Sub", x, net.op("ReduceMean", x, np.array([2]))),
     ]
-    assert not judge.run(net.model(outputs[0]), net.feed)[0].any()
+    assert not oracle.run(net.model(outputs[0]), net.feed)[0].any()
     assert [y.any() for y in results(net, outputs, route)] == [False] * 4
 
 

@@ -6,8 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import caller
-from model_files import (
+
+import ge_mlir
+from ge_mlir.cli import compile, opt, run
+
+from helpers.commands import caller
+from helpers.model_files import (
     COMMANDS,
     FORMATS,
     HEADER,
@@ -21,11 +25,8 @@ from model_files import (
     halve,
     write,
 )
-from model_files import among_good_files as among_good_files
-from model_files import good_files as good_files
-
-import ge_mlir
-from ge_mlir.cli import compile, opt, run
+from helpers.model_files import among_good_files as among_good_files
+from helpers.model_files import good_files as good_files
 
 
 def nested_ifs(depth):

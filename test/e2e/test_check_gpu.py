@@ -6,14 +6,15 @@ import subprocess
 import sys
 import zipfile
 
-import judge
 import numpy as np
 import pytest
 import torch
-from check_gpu import cases, networks, prepare, recording, run, timing
-from native import EMULATED, Net
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.native import EMULATED, Net
+from tools.checks.gpu import cases, networks, prepare, recording, run, timing
 
 
 def record(folder):
@@ -22,7 +23,7 @@ def record(folder):
     net, recorder = Net(), recording.Recorder("sm_80")
     product = net.model(net.op("MatMul", net.input([9, 20]), net.weight([20, 7])))
     program = recorder.recording_compile(ge_mlir.load(product), target=EMULATED).program
-    recorder.judged(program.run(net.feed), judge.run(product, net.feed), 1e-4)
+    recorder.judged(program.run(net.feed), oracle.run(product, net.feed), 1e-4)
     net = Net()
     picked = net.model(net.op("Gather", net.input([3]), net.input(value=[5])))
     with pytest.raises(ge_mlir.GeError, match="out of range"):
@@ -72,7 +73,7 @@ def test_a_model_travels_without_its_weights(cuda, tmp_path, monkeypatch):
     )
     network, (x,) = networks.seeded_network("small", "float32"), networks.seeded_inputs(*model)
     program = timing.rebuilt_program(tmp_path / f"{model.stem}.gem", network)
-    judge.assert_agree(program.run([x]), [network(torch.from_numpy(x)).numpy()])
+    oracle.assert_agree(program.run([x]), [network(torch.from_numpy(x)).numpy()])
 
 
 def test_the_bundle_fits_its_room_and_runs_with_numpy_alone(cuda, tmp_path, monkeypatch, capsys):

@@ -10,13 +10,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from chains import write_chain
-from commands import caller
 from distributed import Client
 
 import ge_mlir
 from ge_mlir.cli import compile, mine
-from ge_mlir.driver import cluster as cluster_module
+from ge_mlir.driver.jobs import cluster as cluster_module
+
+from helpers.chains import write_chain
+from helpers.commands import caller
 
 # Without a host, Dask would ask the routing table for this machine's outside address.
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -5,16 +5,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import judge
-import make_models
 import numpy as np
 import onnx
 import pytest
-from random_graphs import GraphMaker
 
 import ge_mlir
 
-TRAPS = Path(__file__).parents[1] / "traps"
+from helpers import oracle
+from helpers.random_graphs import GraphMaker
+from tools.models import make as make_models
+
+TRAPS = Path(__file__).parents[1] / "data/traps"
 MLIR_OPT = shutil.which("mlir-opt-22") or shutil.which("mlir-opt")
 
 
@@ -26,7 +27,7 @@ def test_network_is_native_and_right(name, tmp_path):
     assert result.ok and result.fallbacks == []
     ((input, spec),) = result.program.inputs
     feed = {input: np.random.default_rng(0).standard_normal(spec.shape, np.float32)}
-    judge.assert_agree(result.program.run(feed), judge.run(path, feed))
+    oracle.assert_agree(result.program.run(feed), oracle.run(path, feed))
     shutil.rmtree(tmp_path)
 
 
@@ -85,10 +86,10 @@ def test_trap_is_right_when_compiled(path, target):
     if path.stem == "custom-domain-op":
         assert not result.ok and "cannot be compiled" in result.message
         return
-    session = judge.session(onnx.parser.parse_model(path.read_text()))
+    session = oracle.session(onnx.parser.parse_model(path.read_text()))
     for seed in range(2):
         feed = trap_feed(session, seed)
-        judge.assert_agree(result.require_program().run(feed), session.run(None, feed))
+        oracle.assert_agree(result.require_program().run(feed), session.run(None, feed))
     assert bool(result.fallbacks) == (path.stem == "cse-random-ops")
 
 
@@ -99,6 +100,6 @@ def test_random_graph(seed):
     model = maker.model()
     feed = {"x": np.random.default_rng(seed).standard_normal(maker.input.shape, np.float32)}
     program = ge_mlir.compile(ge_mlir.load(model), target=target, cache=False).require_program()
-    for ours, theirs in zip(program.run(feed), judge.run(model, feed), strict=True):
+    for ours, theirs in zip(program.run(feed), oracle.run(model, feed), strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * max(1, abs(theirs).max(initial=0)))

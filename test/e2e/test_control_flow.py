@@ -4,12 +4,13 @@ import _thread
 import signal
 import threading
 
-import judge
 import numpy as np
 import onnx
 import pytest
 
 import ge_mlir
+
+from helpers import oracle
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
 
@@ -38,7 +39,7 @@ def test_both_branches_from_one_compile(compiled):
     assert program.fallbacks == []
     for scale in (0.01, 10):
         feed = {"a": np.random.default_rng(0).standard_normal((3, 5), np.float32) * scale}
-        judge.assert_agree(program.run(feed), judge.run(model, feed))
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
 
 
 @pytest.mark.parametrize("limit", [-1, 3, 500])
@@ -64,7 +65,7 @@ def test_a_loop_whose_length_depends_on_the_data(compiled, limit):
         "b": np.eye(2, dtype=np.float32),
         "limit": np.array(limit, np.float32),
     }
-    judge.assert_agree(program.run(feed), judge.run(model, feed))
+    oracle.assert_agree(program.run(feed), oracle.run(model, feed))
 
 
 @pytest.mark.parametrize("compiled", ["cpu"], indirect=True)
@@ -102,7 +103,7 @@ def test_shapes_that_depend_on_the_data_run_by_numpy(compiled, tmp_path):
         assert len(each.fallbacks) == 1 and "NonZero" in each.fallbacks[0]
         for seed in range(2):
             feed = {"x": np.random.default_rng(seed).standard_normal((4, 3), np.float32)}
-            judge.assert_agree(each.run(feed), judge.run(model, feed))
+            oracle.assert_agree(each.run(feed), oracle.run(model, feed))
 
 
 def test_a_numpy_step_between_kernels_follows_strides(compiled):
@@ -114,7 +115,7 @@ def test_a_numpy_step_between_kernels_follows_strides(compiled):
           y = Softmax(c)
         }""")
     feed = {"x": np.random.default_rng(0).standard_normal((4, 6), np.float32)}
-    judge.assert_agree(program.run(feed), judge.run(model, feed))
+    oracle.assert_agree(program.run(feed), oracle.run(model, feed))
     assert program.fallbacks == ["fusion_group_1 (Hardmax)"]
     assert [group.is_native for group in program.profile(feed, runs=1)] == [True, False, True]
 
@@ -136,4 +137,4 @@ def test_empty_tensors(compiled):
           total = ReduceSum <keepdims = 0> (y, axes)
         }""")
     feed = {"x": np.zeros((0, 3), np.float32), "z": np.ones((2, 3), np.float32)}
-    judge.assert_agree(program.run(feed), judge.run(model, feed))
+    oracle.assert_agree(program.run(feed), oracle.run(model, feed))

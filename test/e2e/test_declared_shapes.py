@@ -1,12 +1,13 @@
 """The optimiser takes what onnxruntime runs, and believes only the shapes that it can back."""
 
-import judge
 import numpy as np
 import onnx
 import pytest
-from onnx_models import feeds, parse
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.onnx_models import feeds, parse
 
 MEASURED = "s = Shape(e) y = Cast<to = 1>(s)"
 LOOP = "int64 n = {3}, bool go = {1}, int64 zero = {0}"
@@ -28,7 +29,7 @@ def check(text, *inputs, opset=18):
     optimized = ge_mlir.to_onnx(module)
     assert is_valid(optimized) or not is_valid(model)
     for feed in inputs or [feeds(model)]:
-        judge.assert_agree(judge.run(optimized, feed), judge.run(model, feed))
+        oracle.assert_agree(oracle.run(optimized, feed), oracle.run(model, feed))
     return optimized
 
 
@@ -133,9 +134,9 @@ def test_windows_that_onnxruntime_shifts_are_refused(length, node, mode):
     text = f"g (float[1, 1, {length}] x, float[1, 1, 1] w) => (float[1, 1, 2] y) {{ y = {node} }}"
     model = check(text, opset=21)
     feed = feeds(model) | {"w": np.ones((1, 1, 1), "f")}
-    (expected,) = judge.run(model, feed)
+    (expected,) = oracle.run(model, feed)
     if np.array_equal(expected, feed["x"][..., ::5]):
-        judge.assert_agree(ge_mlir.evaluate(ge_mlir.load(model), feed), [expected])
+        oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load(model), feed), [expected])
     else:
         with pytest.raises(ge_mlir.GeError, match="is not modelled"):
             ge_mlir.evaluate(ge_mlir.load(model), feed)
@@ -151,4 +152,4 @@ def test_the_windows_of_ge_are_not_shifted_by_an_export():
         auto_pad = "SAME_UPPER"} : (!x, !w) -> !y
       func.return %a, %b : !y, !y
     }""")
-    judge.assert_agree(judge.run(ge_mlir.to_onnx(module), {"x": x, "w": w}), [x[..., ::5]] * 2)
+    oracle.assert_agree(oracle.run(ge_mlir.to_onnx(module), {"x": x, "w": w}), [x[..., ::5]] * 2)

@@ -7,23 +7,25 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-import stand_in
-from cuda_wheels import PTXAS
 
 import ge_mlir
-from ge_mlir import transforms
 from ge_mlir.cli import opt_options
+from ge_mlir.driver.pipeline.registry import PASS_CLASSES
+
+from helpers import stand_in
+from tools.checks.cuda_wheels import PTXAS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "dialects/ge/spec.md"]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 # These install, download, measure, wait for a person, or need other machines.
-NOT_RUN = re.compile(r"^(pip|make|dask|\$EDITOR) |--scheduler|tools/(?!make_resnets)")
+NOT_RUN = re.compile(r"^(pip|make|dask|\$EDITOR) |--scheduler|-m tools\.(?!models\.make_resnets)")
 PTXAS_FOLDER = [str(Path(PTXAS).parent)] if PTXAS else []
 OTHER_PROGRAMS = {"ptxas": "ptxas ", "dot": ".svg"}
 # Parts of files in the source, which do not run alone: what they need around them.
@@ -108,7 +110,7 @@ class Folder:
     def shell(self, line, shown=""):
         """`shown` is what the page says that it prints, where `...` stands for anything."""
         if NOT_RUN.search(line):
-            assert all((ROOT / tool).exists() for tool in re.findall(r"tools/[\w.]+", line))
+            assert all(map(find_spec, re.findall(r"-m (tools[\w.]+)", line)))
         elif export := re.match(r"export (\w+)=(\S+)", line):
             self.environment[export[1]] = export[2]
         elif all(self.has(name) for name, sign in OTHER_PROGRAMS.items() if sign in line):
@@ -150,7 +152,7 @@ def prepare_pictures(folder):
 
 
 def prepare_many_models(folder):
-    folder.shell("python tools/make_resnets.py models")
+    folder.shell("python -m tools.models.make_resnets models")
     folder.write("models.txt", "models/resnet18.onnx\nmodels/resnet34.onnx\nmodels/lost.onnx\n")
 
 
@@ -212,7 +214,10 @@ def test_the_readme_lists_every_page():
 
 def test_every_pass_is_described():
     page = (ROOT / "docs/optimizing.md").read_text()
-    assert [name for name in transforms.PASSES if not re.search(f"`(--)?{name}`", page)] == []
+    names = [
+        name for name, place in PASS_CLASSES.items() if place.startswith("transforms.optimize")
+    ]
+    assert [name for name in names if not re.search(f"`(--)?{name}`", page)] == []
 
 
 def test_every_switch_is_described():

@@ -16,7 +16,7 @@ import ge_mlir
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/research_compiler"
 PUBLIC = ("ge_mlir", "ge_mlir.passes", "ge_mlir.dialects.ge", "ge_mlir.cann", "ge_mlir.dynamo")
-PROMISED = ROOT / "test/stored/public_api.txt"
+PROMISED = ROOT / "test/data/stored/public_api.txt"
 
 
 def surface():
@@ -42,22 +42,6 @@ def described(name, value):
 def test_the_public_surface_is_the_promised_one():
     """To add a name, add its line. No line may be removed, unless a parameter gains a default."""
     assert sorted(surface()) == sorted(PROMISED.read_text().splitlines())
-
-
-def test_the_helpers_are_also_where_the_first_manual_had_them():
-    homes = {
-        "transforms.passes": "PatternPass",
-        "transforms.rewriting": "replace forward missed",
-        "transforms.derived": "derive",
-        "transforms.optimize": "Optimize",
-        "analysis.shapes": "Specs",
-        "analysis.constants": "scalar_of splat_of ints_of small_array",
-    }
-    for home, names in homes.items():
-        for name in names.split():
-            assert getattr(import_module(f"ge_mlir.{home}"), name) is getattr(
-                import_module("ge_mlir.passes"), name
-            )
 
 
 def test_the_example_uses_only_the_public_api():

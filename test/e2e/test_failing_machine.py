@@ -11,12 +11,13 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import pytest
-from commands import caller
-from model_files import COMMANDS, call, contents, function, graph
-from model_files import among_good_files as among_good_files
-from model_files import good_files as good_files
 
 from ge_mlir.cli import atc, compile, mine, opt, run
+
+from helpers.commands import caller
+from helpers.model_files import COMMANDS, call, contents, function, graph
+from helpers.model_files import among_good_files as among_good_files
+from helpers.model_files import good_files as good_files
 
 # Outputs that cannot be written
 
@@ -151,7 +152,7 @@ gem._Sections.add = lambda *_: print(flush=True) or time.sleep(99)
 """
 STALLED_COMPILE = """
 import time
-from ge_mlir.driver import workers
+from ge_mlir.driver.jobs import workers
 call = workers._Worker._call
 def stall(self, request):
     call(self, request)

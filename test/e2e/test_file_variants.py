@@ -9,8 +9,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from commands import caller
-from model_files import (
+
+import ge_mlir
+from ge_mlir.cli import atc, mine, opt, run
+
+from helpers.commands import caller
+from helpers.model_files import (
     FORMATS,
     HEADER,
     LFS,
@@ -19,11 +23,8 @@ from model_files import (
     edit,
     good_model,
 )
-from model_files import among_good_files as among_good_files
-from model_files import good_files as good_files
-
-import ge_mlir
-from ge_mlir.cli import atc, mine, opt, run
+from helpers.model_files import among_good_files as among_good_files
+from helpers.model_files import good_files as good_files
 
 SAVED_AS = {
     "BOM": lambda text: codecs.BOM_UTF8 + text.encode(),

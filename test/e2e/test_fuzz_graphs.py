@@ -6,26 +6,27 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from fuzz_graphs import campaign, judges
-from fuzz_graphs.case import Case
-from fuzz_graphs.generate import generate
-from fuzz_graphs.judges import AGREED, EXCUSED, FAULT, Verdict, verdict_of
-from fuzz_graphs.models import Model, generate_model
-from fuzz_graphs.rounding import rounding_explains
 
 import ge_mlir
 from ge_mlir.analysis.groups import anchors
 from ge_mlir.backends.cpu import lower
-from ge_mlir.backends.elements import FORMULAS
-from ge_mlir.backends.rules.reductions import REDUCTIONS
+from ge_mlir.backends.fused.elements import FORMULAS
+from ge_mlir.backends.fused.rules.reductions import REDUCTIONS
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import INT
-from ge_mlir.driver.pipeline import Instrument, run_pipeline
-from ge_mlir.driver.stage_passes import FuseGroups
+from ge_mlir.driver.compiler.stage_passes import FuseGroups
+from ge_mlir.driver.pipeline.runner import Instrument, run_pipeline
 from ge_mlir.formats.onnx.table import RULES
-from ge_mlir.support.dtypes import DType
-from ge_mlir.transforms.optimize import Optimize
-from ge_mlir.transforms.prepare import PrepareForKernels
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.transforms.optimize.pipeline import Optimize
+from ge_mlir.transforms.prepare.pipeline import PrepareForKernels
+
+from tools.fuzz.graphs import campaign, judges
+from tools.fuzz.graphs.case import Case
+from tools.fuzz.graphs.generate import generate
+from tools.fuzz.graphs.judges import AGREED, EXCUSED, FAULT, Verdict, verdict_of
+from tools.fuzz.graphs.models import Model, generate_model
+from tools.fuzz.graphs.rounding import rounding_explains
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

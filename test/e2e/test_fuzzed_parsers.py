@@ -1,5 +1,6 @@
 import pytest
-from fuzz_parsers import FORMATS, fuzz
+
+from tools.fuzz.parsers import FORMATS, fuzz
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -10,17 +10,16 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import commands
-import judge
 import numpy as np
 import pytest
-import stand_in
-from native import Net, encoder, residual_network
 
 import ge_mlir
 from ge_mlir.cli import run
 from ge_mlir.runtime.cuda import driver
 from ge_mlir.runtime.gem import read_gem, write_gem
+
+from helpers import commands, oracle, stand_in
+from helpers.native import Net, encoder, residual_network
 
 
 def for_gpu(model, **options):
@@ -53,7 +52,7 @@ def test_a_stored_network_is_right_at_each_run(cuda, network, tmp_path):
     program = ge_mlir.load_program(tmp_path / "m.gem")
     for _ in range(3):
         feed = {name: np.roll(x, net.number(1, 9)) for name, x in net.feed.items()}
-        judge.assert_agree(program.run(feed), judge.run(model, feed))
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
 
 
 def test_weights_go_up_once_and_later_runs_are_one_graph(cuda):
@@ -64,7 +63,7 @@ def test_weights_go_up_once_and_later_runs_are_one_graph(cuda):
     counts = "modules_loaded", "single_launches", "graphs_built", "graph_launches"
     assert [cuda[name] for name in counts] == [3, 3, 1, 4]
     assert len({output.ctypes.data for output in outputs}) == 5
-    judge.assert_agree(outputs, judge.run(model, feed) * 5)
+    oracle.assert_agree(outputs, oracle.run(model, feed) * 5)
 
 
 def test_each_new_shape_compiles_and_shares_the_weights(cuda):
@@ -72,7 +71,7 @@ def test_each_new_shape_compiles_and_shares_the_weights(cuda):
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
     program, feeds = for_gpu(model).require_program(), [two_layers(n)[1] for n in (3, 70, 1, 3)]
     for feed in feeds:
-        judge.assert_agree(program.run(feed), judge.run(model, feed))
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
     assert cuda["uploaded_bytes"] == WEIGHT_BYTES + sum(feed["x0"].nbytes for feed in feeds)
 
 
@@ -83,7 +82,7 @@ def test_shapes_share_the_weights_that_each_merges_anew(cuda):
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
     program, feeds = for_gpu(model).require_program(), [{x: net.random([n, 64])} for n in (3, 5)]
     for feed in feeds:
-        judge.assert_agree(program.run(feed), judge.run(model, feed))
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
     assert cuda["uploaded_bytes"] == 4 * (3 * 64 + 3 + 5) * 64 and cuda["modules_loaded"] == 4
 
 
@@ -92,7 +91,7 @@ def test_weights_that_differ_in_one_place_are_not_shared(cuda):
     weights[1, 1] = 2
     x = net.input([5000])
     model = net.model(*(net.op("Add", x, each) for each in weights))
-    judge.assert_agree(for_gpu(model).program.run(net.feed), judge.run(model, net.feed))
+    oracle.assert_agree(for_gpu(model).program.run(net.feed), oracle.run(model, net.feed))
 
 
 def test_idle_shapes_give_up_their_memory_when_the_gpu_is_full(cuda):
@@ -112,8 +111,8 @@ def test_inputs_in_any_layout_and_outputs_that_are_inputs_or_constants(cuda):
     model = net.model(y, *(net.op("Identity", each) for each in (x, y, net.weight([3]), flags)))
     program = for_gpu(model).require_program()
     for array in (net.random([6, 5]).T, net.random([5, 12])[::-1, ::2], np.ones([5, 6], ">f4")):
-        expected = judge.run(model, net.feed | {x: np.ascontiguousarray(array, np.float32)})
-        judge.assert_agree(program.run(net.feed | {x: array}), expected)
+        expected = oracle.run(model, net.feed | {x: np.ascontiguousarray(array, np.float32)})
+        oracle.assert_agree(program.run(net.feed | {x: array}), expected)
 
 
 def test_kernels_write_slices_of_a_concat_in_place(cuda):
@@ -122,7 +121,7 @@ def test_kernels_write_slices_of_a_concat_in_place(cuda):
     model = net.model(net.op("Concat", first, net.input([30, 1]), second, axis=1))
     program = for_gpu(model).require_program()
     for _ in range(2):
-        judge.assert_agree(program.run(net.feed), judge.run(model, net.feed))
+        oracle.assert_agree(program.run(net.feed), oracle.run(model, net.feed))
 
 
 def test_threads_run_one_program_at_once(cuda):
@@ -139,7 +138,7 @@ def test_threads_run_one_program_at_once(cuda):
     feeds = [{"x0": net.random([3, 40])} for _ in range(12)]
     with ThreadPoolExecutor(4) as pool:
         for feed, found in zip(feeds, pool.map(program.run, feeds), strict=True):
-            judge.assert_agree(found, judge.run(model, feed))
+            oracle.assert_agree(found, oracle.run(model, feed))
     assert cuda["modules_loaded"] == 2
 
 
@@ -204,7 +203,7 @@ def test_a_gpu_that_will_not_do_is_a_clear_error_and_a_better_one_works(
     assert message in refusal(program.run, feed)
     cuda[setting] = before
     stand_in.forget_driver()
-    judge.assert_agree(program.run(feed), judge.run(model, feed))
+    oracle.assert_agree(program.run(feed), oracle.run(model, feed))
 
 
 def test_ptx_that_the_driver_refuses_names_its_group_and_the_reason(cuda, tmp_path):
@@ -268,7 +267,7 @@ def test_loading_and_running_need_only_numpy(cuda, tmp_path):
     subprocess.run(
         [sys.executable, "-c", WITH_NUMPY_ALONE], cwd=tmp_path, env=environment, check=True
     )
-    judge.assert_agree([np.load(tmp_path / "y.npy")], judge.run(model, feed))
+    oracle.assert_agree([np.load(tmp_path / "y.npy")], oracle.run(model, feed))
 
 
 AROUND_THE_EXIT = """

@@ -5,10 +5,11 @@ import os
 
 import numpy as np
 import pytest
-from native import EMULATED, TARGETS, Net, titles
 from onnx import TensorProto
 
 import ge_mlir
+
+from helpers.native import EMULATED, TARGETS, Net, titles
 
 ROUNDS = int(os.environ.get("GE_MLIR_TEST_ROUNDS", "1"))
 

@@ -5,24 +5,25 @@ import random
 import re
 from pathlib import Path
 
-import judge
-import make_resnets
 import numpy as np
 import onnx
 import pytest
 import torch
-from commands import caller
-from onnx_models import feeds, parse
-from random_graphs import GraphMaker
 
 import ge_mlir
 from ge_mlir.cli import compile, mine, opt, run
 from ge_mlir.dialects.ge.signature import entry_function, functions
 from ge_mlir.mining.samples import read_sample
+from ge_mlir.mining.segments import compute_ops
 from ge_mlir.mining.trace import Match
-from ge_mlir.transforms.segments import compute_ops
 
-TRAPS = sorted((Path(__file__).parents[1] / "traps").glob("*.onnxtxt"))
+from helpers import oracle
+from helpers.commands import caller
+from helpers.onnx_models import feeds, parse
+from helpers.random_graphs import GraphMaker
+from tools.models import make_resnets
+
+TRAPS = sorted((Path(__file__).parents[1] / "data/traps").glob("*.onnxtxt"))
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,7 @@ def test_torchs_files_are_mined_and_compiled_with_the_others(mined, capsys):
     Path("list").write_text("scripted.pt\nother.onnx")
     assert caller(capsys, compile)("--model-dirs-file", "list", "-j1", *shapes)[::2] == (0, "")
     found = ge_mlir.load_program("scripted.gem").run([x.numpy()])
-    judge.assert_agree(found, [model(x).detach().numpy()])
+    oracle.assert_agree(found, [model(x).detach().numpy()])
 
 
 @pytest.mark.parametrize("flag", ["--outline-repeats", "--split-at=3,8,13,15,24"])
@@ -105,12 +106,12 @@ def test_a_split_model_computes_the_same_compiled_and_exported(resnets, tmp_path
     assert opt.main([str(path), flag, "-o", str(split)]) == 0
     module, feed = ge_mlir.load(split), feeds(onnx.load(path))
     assert ge_mlir.to_mlir(module).count("func.call") == len(functions(module))  # two share one
-    expected = judge.run(path, feed)
-    judge.assert_agree(judge.run(ge_mlir.to_onnx(module), feed), expected)
+    expected = oracle.run(path, feed)
+    oracle.assert_agree(oracle.run(ge_mlir.to_onnx(module), feed), expected)
     ge_mlir.save(module, tmp_path / "split.air")
-    judge.assert_agree(ge_mlir.evaluate(ge_mlir.load(tmp_path / "split.air"), feed), expected)
+    oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load(tmp_path / "split.air"), feed), expected)
     result = ge_mlir.compile(module, jobs=1)
-    judge.assert_agree(result.require_program().run(feed), expected)
+    oracle.assert_agree(result.require_program().run(feed), expected)
 
 
 def test_splitting_hides_nothing_from_the_compilers_passes():
@@ -129,7 +130,7 @@ def test_a_split_dynamic_model_takes_an_input_shape(tmp_path):
     ge_mlir.save(module, tmp_path / "split.mlir")
     for each in (module, ge_mlir.load(tmp_path / "split.mlir", {"x": [3]})):
         program = ge_mlir.compile(each).require_program()
-        judge.assert_agree(program.run(feed), judge.run(model, feed))
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
 
 
 def split_randomly(model, seed):
@@ -146,14 +147,14 @@ def test_random_graphs_survive_random_cuts(seed):
     maker = GraphMaker(seed)
     model = maker.model()
     feed = {"x": np.random.default_rng(seed).standard_normal(maker.input.shape, np.float32)}
-    module, expected = split_randomly(model, seed), judge.run(model, feed)
-    judge.assert_agree(judge.run(ge_mlir.to_onnx(module), feed), expected)
+    module, expected = split_randomly(model, seed), oracle.run(model, feed)
+    oracle.assert_agree(oracle.run(ge_mlir.to_onnx(module), feed), expected)
     for ours, whole in zip(
         *(ge_mlir.evaluate(m, feed) for m in (module, ge_mlir.load(model))), strict=True
     ):
         np.testing.assert_array_equal(ours, whole)
     ge_mlir.optimize(module)
-    judge.assert_agree(judge.run(ge_mlir.to_onnx(module), feed), expected, 1e-3)
+    oracle.assert_agree(oracle.run(ge_mlir.to_onnx(module), feed), expected, 1e-3)
 
 
 @pytest.mark.parametrize("path", TRAPS, ids=lambda path: path.stem)
@@ -163,7 +164,7 @@ def test_the_traps_export_as_before(path):
     onnx.checker.check_model(after)
     if not re.search("custom-domain|random", path.stem):
         feed = feeds(before)
-        judge.assert_agree(judge.run(after, feed), judge.run(before, feed))
+        oracle.assert_agree(oracle.run(after, feed), oracle.run(before, feed))
 
 
 BLOCKS = {

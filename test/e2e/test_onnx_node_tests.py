@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from functools import partial
 
-import onnx_node_tests
 import pytest
+
+from tools.checks import onnx_node_tests
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,15 @@ import subprocess
 import sys
 from collections import Counter
 
-import judge
-import make_models
 import numpy as np
 import onnx
 import pytest
-from random_graphs import GraphMaker
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.random_graphs import GraphMaker
+from tools.models import make as make_models
 
 NORM_THEN_GELU = """
 <ir_version: 10, opset_import: ["" : %d]>
@@ -52,7 +53,7 @@ def test_formulas_are_fused_where_the_opset_has_the_op(opset, fused, nodes):
     assert (types.keys() & {"Gelu", "RMSNormalization"}, types.total()) == (fused, nodes)
     for sizes in ((3, 5, 4), (1, 1, 4), (0, 2, 4)):
         feed = {"x": np.random.default_rng(0).standard_normal(sizes, np.float32)}
-        judge.assert_agree(judge.run(optimized, feed), judge.run(model, feed))
+        oracle.assert_agree(oracle.run(optimized, feed), oracle.run(model, feed))
 
 
 def test_any_pass_can_be_switched_off():
@@ -98,4 +99,4 @@ def test_real_networks(name, nodes, tmp_path):
     graph = onnx.load(target, load_external_data=False).graph
     assert len(graph.node) <= nodes
     feed = {graph.input[0].name: np.random.default_rng(0).random((1, 3, 224, 224), np.float32)}
-    judge.assert_agree(judge.run(target, feed), judge.run(source, feed))
+    oracle.assert_agree(oracle.run(target, feed), oracle.run(source, feed))

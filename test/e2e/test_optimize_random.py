@@ -1,17 +1,18 @@
 """Random graphs give the same results in onnxruntime before and after optimisation."""
 
-import judge
 import numpy as np
 import onnx
 import pytest
-from random_graphs import GraphMaker
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.random_graphs import GraphMaker
 
 
 def runnable_feeds(model, shape, seed):
     """Inputs and expected outputs: at the sizes that the graph was built for, and at others."""
-    rng, session = np.random.default_rng(seed), judge.session(model)
+    rng, session = np.random.default_rng(seed), oracle.session(model)
     dims = model.graph.input[0].type.tensor_type.shape.dim
     others = [
         tuple(n + extra * (dim.dim_param in names) for n, dim in zip(shape, dims, strict=True))
@@ -42,7 +43,7 @@ def test_results_stay_and_nodes_do_not_grow(seed):
     onnx.checker.check_model(optimized)
     assert len(optimized.graph.node) <= len(model.graph.node)
     for feed, expected in runnable_feeds(model, maker.input.shape, seed):
-        assert_close(judge.run(optimized, feed), expected)
+        assert_close(oracle.run(optimized, feed), expected)
 
     text = ge_mlir.to_mlir(module)
     ge_mlir.optimize(module)

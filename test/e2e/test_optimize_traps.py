@@ -1,15 +1,16 @@
-"""Each model in test/traps keeps its result through `ge-opt --optimize`."""
+"""Each model in test/data/traps keeps its result through `ge-opt --optimize`."""
 
 from pathlib import Path
 
-import judge
 import numpy as np
 import onnx
 import pytest
 
 from ge_mlir.cli.opt import main
 
-TRAPS = Path(__file__).parents[1] / "traps"
+from helpers import oracle
+
+TRAPS = Path(__file__).parents[1] / "data/traps"
 SIZES = {"N": 3, "M": 5}
 
 
@@ -39,7 +40,7 @@ def seeded_feed(model, seed):
 
 
 def assert_same_results(before, after, feed):
-    for found, expected in zip(judge.run(after, feed), judge.run(before, feed), strict=True):
+    for found, expected in zip(oracle.run(after, feed), oracle.run(before, feed), strict=True):
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 

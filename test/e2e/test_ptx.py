@@ -7,17 +7,18 @@ import re
 import shutil
 import subprocess
 
-import check_ptx
-import judge
-import make_models
 import numpy as np
 import pytest
-from native import EMULATED, Net, encoder, residual_network, titles
 
 import ge_mlir
 from ge_mlir.backends.ptx import grid
 from ge_mlir.backends.ptx.backend import ARCHITECTURES
 from ge_mlir.cli import run
+
+from helpers import oracle
+from helpers.native import EMULATED, Net, encoder, residual_network, titles
+from tools.checks import ptx as check_ptx
+from tools.models import make as make_models
 
 MLIR_OPT = shutil.which("mlir-opt-22") or shutil.which("mlir-opt")
 needs_ptxas = pytest.mark.skipif(check_ptx.PTXAS is None, reason="needs NVIDIA's ptxas")
@@ -175,7 +176,7 @@ def test_a_stored_program_is_emulated_whatever_its_shapes(tmp_path):
     ge_mlir.compile(ge_mlir.load(model), target="ptx").program.save(tmp_path / "dynamic.gem")
     for name in ("static.gem", "dynamic.gem"):
         found = ge_mlir.load_program(tmp_path / name, emulate=True).run(net.feed)
-        judge.assert_agree(found, judge.run(model, net.feed))
+        oracle.assert_agree(found, oracle.run(model, net.feed))
 
 
 def test_a_stored_program_with_weights_and_numpy_steps_is_emulated(tmp_path):
@@ -186,7 +187,7 @@ def test_a_stored_program_with_weights_and_numpy_steps_is_emulated(tmp_path):
         result = ge_mlir.compile(ge_mlir.load(model), target="ptx", arch="sm_90", emulate=emulate)
         result.program.save(tmp_path / name)
         program = ge_mlir.load_program(tmp_path / name, emulate=True)
-        judge.assert_agree(program.run(net.feed), judge.run(model, net.feed))
+        oracle.assert_agree(program.run(net.feed), oracle.run(model, net.feed))
         assert program.fallbacks == result.fallbacks == ["fusion_group_1 (Hardmax)"]
 
 
@@ -230,5 +231,5 @@ def test_a_concat_of_one_value_twice_resumes_and_is_emulated(tmp_path):
     assert sum("MaxPool" in title for title in titles(result)) == 1
     result.program.save(tmp_path / "m.gem")
     found = ge_mlir.load_program(tmp_path / "m.gem", emulate=True).run(net.feed)
-    judge.assert_agree(found, judge.run(model, net.feed))
+    oracle.assert_agree(found, oracle.run(model, net.feed))
     assert run.main([str(tmp_path / "dump"), "--target=ptx", "--emulate", "--verify", "-j1"]) == 0

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-import browser
 import numpy as np
 import pytest
-from native import Net
 from xdsl.passes import ModulePass
 
 import ge_mlir
 from ge_mlir.cli import opt
+
+from helpers import browser
+from helpers.native import Net
 
 CNN = Path(__file__).parents[1] / "lit/driver/Inputs/cnn.mlir"
 HOSTILE = "</script><img src=x onerror=alert(1)><!-- $data &amp; \"'\\ 卷积"

@@ -6,15 +6,11 @@ Those of the features run as the page is made, and those of torch with the impor
 from contextlib import suppress
 from functools import cache
 
-import generate_support_table as table
-import judge
 import numpy as np
 import onnx
-import op_cases
 import pytest
 from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
-from target_features import runnable
 from xdsl.dialects.builtin import IntegerAttr
 
 import ge_mlir
@@ -22,7 +18,11 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.signature import entry_function, input_specs
 from ge_mlir.formats.onnx.proto import nested_nodes
 from ge_mlir.formats.onnx.table import RULES
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
+
+from helpers import op_cases, oracle
+from helpers.target_features import runnable
+from tools.generate import support_table as table
 
 TICKS = table.ticks()
 TOLERANCES = {DType.F16: 1e-2, DType.BF16: 5e-2}
@@ -59,7 +59,7 @@ def assert_agree(found, name, dtype):
         assert [(x.shape, x.dtype) for x in found] == [(x.shape, x.dtype) for x in expected]
         return
     try:
-        judge.assert_agree(found, expected, TOLERANCES.get(dtype, 1e-5))
+        oracle.assert_agree(found, expected, TOLERANCES.get(dtype, 1e-5))
     except AssertionError as error:
         error.add_note(f"for {name} on {dtype}")
         raise
@@ -75,7 +75,7 @@ def judged(name, dtype):
     for each in [dtype] * (dtype is not DType.BF16) + wider:
         with suppress(ge_mlir.GeError, *LACKS):
             if module := op_cases.retyped_case(case, name, each):
-                session = judge.session(ge_mlir.to_onnx(module))
+                session = oracle.session(ge_mlir.to_onnx(module))
                 specs = input_specs(entry_function(module))
                 ports = zip(session.get_inputs(), inputs, specs, strict=True)
                 found = session.run(None, {p.name: x.astype(s.dtype.numpy) for p, x, s in ports})
@@ -87,7 +87,9 @@ def judged(name, dtype):
 
 
 def test_the_page_is_current():
-    assert table.PAGE.read_text("utf-8") == table.page(), "run tools/generate_support_table.py"
+    assert table.PAGE.read_text("utf-8") == table.page(), (
+        "run python -m tools.generate.support_table"
+    )
 
 
 @pytest.mark.parametrize("name", op_cases.OPS)
@@ -108,8 +110,8 @@ def test_numpy_and_onnx(name):
 def test_onnx_ops_that_are_only_read(model):
     x = np.random.default_rng(0).standard_normal((2, 3), np.float32)
     is_too_new = model.graph.node[-1].op_type == "Expm1"
-    expected = [abs(x)] if is_too_new else judge.run(model, {"x": x})
-    judge.assert_agree(ge_mlir.evaluate(ge_mlir.load(model), [x]), expected, 1e-6)
+    expected = [abs(x)] if is_too_new else oracle.run(model, {"x": x})
+    oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load(model), [x]), expected, 1e-6)
 
 
 def test_every_import_rule_has_a_case():

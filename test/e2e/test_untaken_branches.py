@@ -1,13 +1,14 @@
 """A branch or a loop's body that does not suit the shapes fails only if it runs."""
 
-import judge
 import numpy as np
 import onnx
 import pytest
-from onnx_models import parse
 
 import ge_mlir
-from ge_mlir.transforms.infer_shapes import set_input_shapes
+from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
+
+from helpers import oracle
+from helpers.onnx_models import parse
 
 CONSTANTS = """int64[1] five = {5}, int64[1] first = {0}, int64 nine = {9}, int64 none = {0},
     bool go = {1}, float[4] four = {1, 2, 3, 4}, float[1] half = {0.5}"""
@@ -40,7 +41,7 @@ def runners(model):
     set_input_shapes(module := ge_mlir.load(model), {"x": X.shape})
     ge_mlir.optimize(module)
     onnx.checker.check_model(optimized := ge_mlir.to_onnx(module), full_check=True)
-    yield lambda feed: judge.run(optimized, feed)
+    yield lambda feed: oracle.run(optimized, feed)
 
 
 @pytest.mark.parametrize("size", ["3", "n"])
@@ -49,9 +50,9 @@ def runners(model):
 def test_only_the_run_that_enters_it_fails(failure, holder, size):
     body = HOLDERS[holder].replace("BODY", FAILURES[failure])
     text = f"g (float[SIZE] x, bool bad) => (float[?] y) <{CONSTANTS}> {{ {body} }}"
-    expected = judge.run(parse(text.replace("SIZE", "n")), {"x": X, "bad": np.array(False)})
+    expected = oracle.run(parse(text.replace("SIZE", "n")), {"x": X, "bad": np.array(False)})
     for run in runners(parse(text.replace("SIZE", size))):
-        judge.assert_agree(run({"x": X, "bad": np.array(False)}), expected)
+        oracle.assert_agree(run({"x": X, "bad": np.array(False)}), expected)
         with pytest.raises(Exception, match=r"'ge\.|fails|out of range|by zero|ONNXRuntimeError"):
             run({"x": X, "bad": np.array(True)})
 
@@ -70,7 +71,7 @@ def test_a_merged_decoder_runs_natively_on_a_dummy_past(target):
         shapes = {"x": (1, new, 2), "past": (1, past, 2), "mask": (1, new + past * cached)}
         feed = {name: np.random.default_rng(0).random(n, "f") for name, n in shapes.items()}
         feed["cached"] = np.array(cached)
-        judge.assert_agree(program.run(feed), judge.run(model, feed))
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
     assert program.fallbacks == []
     with pytest.raises(ge_mlir.GeError, match="expected shapes that broadcast"):
         program.run(feed | {"cached": np.array(True)})
@@ -82,4 +83,4 @@ def test_a_loop_that_never_runs_collects_nothing():
             c2 = Identity(c) a = Add(x, four) }}> }}""")
     feed = {"x": X, "trips": np.array(0)}
     for run in runners(model):
-        judge.assert_agree(run(feed), judge.run(model, feed))
+        oracle.assert_agree(run(feed), oracle.run(model, feed))

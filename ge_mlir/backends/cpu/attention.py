@@ -11,14 +11,14 @@ from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel
 from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.rows import CpuRow
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.indexing import ZERO, Index, Indices
-from ge_mlir.backends.mathlib import decay, flushed_decay
-from ge_mlir.backends.memory import Tensor
-from ge_mlir.backends.products import Weights, matmul_parts
-from ge_mlir.backends.rules.reductions import softmax_of
-from ge_mlir.backends.values import Val
-from ge_mlir.support.shapes import ceil_div, round_up
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
+from ge_mlir.backends.emit.mathlib import decay, flushed_decay
+from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.values import Val
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.products import Weights, matmul_parts
+from ge_mlir.backends.fused.rules.reductions import softmax_of
+from ge_mlir.tensors.shapes import ceil_div, round_up
 
 _SKEW = 16
 """Elements between rows of scores, so that they do not compete for one cache set."""

@@ -10,12 +10,12 @@ from pathlib import Path
 from xdsl.dialects.func import FuncOp
 
 from ge_mlir.backends.backend import Backend
-from ge_mlir.backends.codegen import CodeGenerator
 from ge_mlir.backends.cpu.frame import RangeFrame
 from ge_mlir.backends.cpu.lower import SCHEDULES
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.interface import is_gpu_kernel
-from ge_mlir.backends.llvm import emit_llvm
+from ge_mlir.backends.emit.interface import is_gpu_kernel
+from ge_mlir.backends.llvm.codegen import CodeGenerator
+from ge_mlir.backends.llvm.emitter import emit_llvm
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.runtime.host import architecture

@@ -7,10 +7,10 @@ over it need no test and compute nothing twice.
 from __future__ import annotations
 
 from ge_mlir.backends.cpu.loops import spans
-from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import ZERO, Index, Indices
-from ge_mlir.backends.memory import Tensor
-from ge_mlir.backends.values import constant
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
+from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.values import constant
+from ge_mlir.backends.fused.window_input import Image
 
 
 def stage_band(

@@ -14,8 +14,7 @@ from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel, panel_packing
 from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import (
+from ge_mlir.backends.emit.indexing import (
     ZERO,
     Index,
     Indices,
@@ -23,10 +22,11 @@ from ge_mlir.backends.indexing import (
     dot,
     linearize,
 )
-from ge_mlir.backends.products import Output, Weights
-from ge_mlir.backends.values import Val
+from ge_mlir.backends.emit.values import Val
+from ge_mlir.backends.fused.products import Output, Weights
+from ge_mlir.backends.fused.window_input import Image
 from ge_mlir.dialects import ge
-from ge_mlir.support.shapes import ceil_div, round_up
+from ge_mlir.tensors.shapes import ceil_div, round_up
 
 _LEAST_BAND_PIXELS = 48
 """Fewer would not pay for fetching the weights again."""

@@ -11,15 +11,15 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType, i8,
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
-from ge_mlir.backends.builder import INDEX
-from ge_mlir.backends.frame import Frame
-from ge_mlir.backends.indexing import Index, Indices, Variable, delinearize
-from ge_mlir.backends.interface import STATUS, WORK_ITEMS
-from ge_mlir.backends.kernel import Kernel
-from ge_mlir.backends.memory import Memory
-from ge_mlir.backends.values import constant
+from ge_mlir.backends.emit.builder import INDEX
+from ge_mlir.backends.emit.frame import Frame
+from ge_mlir.backends.emit.indexing import Index, Indices, Variable, delinearize
+from ge_mlir.backends.emit.interface import STATUS, WORK_ITEMS
+from ge_mlir.backends.emit.kernel import Kernel
+from ge_mlir.backends.emit.memory import Memory
+from ge_mlir.backends.emit.values import constant
 from ge_mlir.dialects.ge.fields import INT
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 
 class RangeFrame(Frame):

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
-from ge_mlir.backends.builder import Builder
 from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.indexing import ZERO, Index, Indices, lane_index, linearize
-from ge_mlir.backends.memory import Memory
-from ge_mlir.backends.products import LONGEST_SUM
-from ge_mlir.backends.values import Val, constant, fold, fold_nest
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.packing import Packing
-from ge_mlir.support.shapes import Spec, ceil_div, round_up
+from ge_mlir.backends.emit.builder import Builder
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, lane_index, linearize
+from ge_mlir.backends.emit.memory import Memory
+from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest
+from ge_mlir.backends.fused.products import LONGEST_SUM
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.shapes import Spec, ceil_div, round_up
 
 _FMA_LATENCY = 4
 _PORTS = 2

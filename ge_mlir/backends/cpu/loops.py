@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
-from ge_mlir.backends.builder import Builder
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.indexing import Index, Indices, delinearize, dot, lane_index
-from ge_mlir.backends.kernel import Kernel
+from ge_mlir.backends.emit.builder import Builder
+from ge_mlir.backends.emit.indexing import Index, Indices, delinearize, dot, lane_index
+from ge_mlir.backends.emit.kernel import Kernel
+from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.dialects import ge
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.shapes import ceil_div
 
 _ELEMENTS_PER_ITEM = 2048
 """Enough to hide the cost of starting an item, and few enough to share out evenly."""

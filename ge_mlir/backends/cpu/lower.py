@@ -13,9 +13,9 @@ from ge_mlir.backends.cpu.rows import lower_rows, lower_scan
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.cpu.window import lower_window
 from ge_mlir.backends.cpu.winograd import lower_winograd, plan_winograd
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.products import convolution_parts, is_depthwise, matmul_parts
-from ge_mlir.backends.rules.windows import average_pool, depthwise, max_pool
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.products import convolution_parts, is_depthwise, matmul_parts
+from ge_mlir.backends.fused.rules.windows import average_pool, depthwise, max_pool
 from ge_mlir.dialects import ge
 
 SCHEDULES = Schedules(lower_map, lower_rows, lower_attention)

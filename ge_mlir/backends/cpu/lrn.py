@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ge_mlir.backends.cpu.loops import share_out, spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.indexing import Index, Indices
-from ge_mlir.backends.mathlib import power
-from ge_mlir.backends.memory import computed_as
-from ge_mlir.backends.values import constant, fold
+from ge_mlir.backends.emit.indexing import Index, Indices
+from ge_mlir.backends.emit.mathlib import power
+from ge_mlir.backends.emit.memory import computed_as
+from ge_mlir.backends.emit.values import constant, fold
+from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.normalization import channel_axis
 

@@ -15,13 +15,13 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.backends.cpu.loops import share_out, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize, lane_index, linearize
-from ge_mlir.backends.memory import Memory, computed_as
-from ge_mlir.backends.rules.reductions import Reduction, Spot, Term, kept_in, scan, scan_axis
-from ge_mlir.backends.values import Val, fold_nest
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize, lane_index, linearize
+from ge_mlir.backends.emit.memory import Memory, computed_as
+from ge_mlir.backends.emit.values import Val, fold_nest
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.rules.reductions import Reduction, Spot, Term, kept_in, scan, scan_axis
 from ge_mlir.dialects import ge
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 _VECTORS_AT_ONCE = 4
 """Independent sums, to hide the latency of adding."""

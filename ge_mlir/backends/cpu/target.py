@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ge_mlir.runtime.host import architecture, host_features, host_triple
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 
 @dataclass(frozen=True)

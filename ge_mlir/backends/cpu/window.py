@@ -8,11 +8,11 @@ from math import prod
 from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.loops import block_start, blocks, spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import Index, Indices
-from ge_mlir.backends.rules.windows import Sliding
-from ge_mlir.backends.values import Val, constant, fold_nest
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.backends.emit.indexing import Index, Indices
+from ge_mlir.backends.emit.values import Val, constant, fold_nest
+from ge_mlir.backends.fused.rules.windows import Sliding
+from ge_mlir.backends.fused.window_input import Image
+from ge_mlir.tensors.shapes import ceil_div
 
 _MOST_UNROLLED_TAPS = 9
 

@@ -20,16 +20,16 @@ from ge_mlir.backends.cpu.frame import starts_run
 from ge_mlir.backends.cpu.gemm import Gemm, Tile, fitting_tiles, panel_columns
 from ge_mlir.backends.cpu.loops import block_start, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import ZERO, Index, IndexLike, Indices, delinearize, lane_index
-from ge_mlir.backends.mathlib import at_least, at_most
-from ge_mlir.backends.memory import Tensor
-from ge_mlir.backends.products import Output, Weights
-from ge_mlir.backends.values import Val, constant, fold, fold_nest, index_value, select
+from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, delinearize, lane_index
+from ge_mlir.backends.emit.mathlib import at_least, at_most
+from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest, index_value, select
+from ge_mlir.backends.fused.products import Output, Weights
+from ge_mlir.backends.fused.window_input import Image
 from ge_mlir.dialects import ge
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.packing import Packing
-from ge_mlir.support.shapes import ceil_div, round_up
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.shapes import ceil_div, round_up
 
 _BYTES_PER_CYCLE = 4
 """What one core gets from main memory, which is where a whole model's weights come from."""

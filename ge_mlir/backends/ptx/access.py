@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import ZERO, Index, Indices
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
+from ge_mlir.backends.emit.values import Val, select
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.window_input import Image
 from ge_mlir.backends.ptx.grid import Grid
-from ge_mlir.backends.values import Val, select
 
 SCATTERED = 8
 """Floats this far apart share no sector of memory, so no greater distance costs more."""

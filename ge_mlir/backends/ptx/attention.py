@@ -13,20 +13,20 @@ from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.indexing import Index, Indices
-from ge_mlir.backends.mathlib import at_least, decay
-from ge_mlir.backends.memory import computed_as
-from ge_mlir.backends.products import LONGEST_SUM, matmul_parts
+from ge_mlir.backends.emit.indexing import Index, Indices
+from ge_mlir.backends.emit.mathlib import at_least, decay
+from ge_mlir.backends.emit.memory import computed_as
+from ge_mlir.backends.emit.values import Val, constant, fold, select
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.products import LONGEST_SUM, matmul_parts
 from ge_mlir.backends.ptx.access import filled
 from ge_mlir.backends.ptx.contraction import Matrices
 from ge_mlir.backends.ptx.grid import Grid
 from ge_mlir.backends.ptx.rows import Team
 from ge_mlir.backends.ptx.tiles import SLAB_DEPTH, Operand, Tile, TiledProduct
-from ge_mlir.backends.values import Val, constant, fold, select
 from ge_mlir.dialects import ge
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import ceil_div
 
 
 def lower_attention(elements: Elements, anchors: Sequence[Any], grid: Grid) -> None:

@@ -9,11 +9,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from ge_mlir.backends.backend import Backend
-from ge_mlir.backends.codegen import CodeGenerator
 from ge_mlir.backends.cpu.backend import CpuBackend
-from ge_mlir.backends.ptx.emulator import emulated
+from ge_mlir.backends.llvm.codegen import CodeGenerator
+from ge_mlir.backends.ptx.emulator.host import HostEmitter
+from ge_mlir.backends.ptx.emulator.rewrite import emulated
 from ge_mlir.backends.ptx.grid import Grid
-from ge_mlir.backends.ptx.host import HostEmitter
 from ge_mlir.backends.ptx.lower import SCHEDULES
 from ge_mlir.backends.ptx.nvvm import emit_nvvm
 from ge_mlir.dialects import ge

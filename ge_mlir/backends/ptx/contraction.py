@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
-from ge_mlir.backends.image import Image
-from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize
-from ge_mlir.backends.products import Output, Weights
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize
+from ge_mlir.backends.emit.values import Val
+from ge_mlir.backends.fused.products import Output, Weights
+from ge_mlir.backends.fused.rules.reductions import elements_of, total
+from ge_mlir.backends.fused.window_input import Image
 from ge_mlir.backends.ptx.access import filled, padded_position, scatter, scatter_along, second
 from ge_mlir.backends.ptx.grid import Grid
 from ge_mlir.backends.ptx.rows import Team, TeamRow
 from ge_mlir.backends.ptx.tiles import Operand, Tile, TiledProduct
-from ge_mlir.backends.rules.reductions import elements_of, total
-from ge_mlir.backends.values import Val
 from ge_mlir.dialects import ge
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.shapes import ceil_div
 
 _SHORTEST_TILED_SIDE = 3
 """With fewer rows or columns, a tile would use hardly any element twice."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ge_mlir.backends.mathlib import at_least
-from ge_mlir.backends.values import Val, select
-from ge_mlir.support.dtypes import DType
+from ge_mlir.backends.emit.mathlib import at_least
+from ge_mlir.backends.emit.values import Val, select
+from ge_mlir.tensors.dtypes import DType
 
 
 def integer_parts(x: Val) -> tuple[Val, Val]:

@@ -13,17 +13,17 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType, i1,
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
-from ge_mlir.backends.builder import INDEX
-from ge_mlir.backends.frame import Frame
-from ge_mlir.backends.indexing import Index, Indices, Variable, delinearize
-from ge_mlir.backends.interface import BLOCK_SIZE, GRID_SIZE, INDEX_BITS, STATUS
-from ge_mlir.backends.memory import Memory
+from ge_mlir.backends.emit.builder import INDEX
+from ge_mlir.backends.emit.frame import Frame
+from ge_mlir.backends.emit.indexing import Index, Indices, Variable, delinearize
+from ge_mlir.backends.emit.interface import BLOCK_SIZE, GRID_SIZE, INDEX_BITS, STATUS
+from ge_mlir.backends.emit.memory import Memory
+from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.ptx.library import LIBRARY
-from ge_mlir.backends.values import Val
 from ge_mlir.dialects import gpu
 from ge_mlir.dialects.ge.fields import INT
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import ceil_div
 
 WARP = 32
 THREADS = 256

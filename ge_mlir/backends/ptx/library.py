@@ -8,12 +8,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ge_mlir.backends.indexing import Index
-from ge_mlir.backends.mathlib import at_least, at_most, erf_series, log1p_by, log_of_any, polynomial
+from ge_mlir.backends.emit.indexing import Index
+from ge_mlir.backends.emit.mathlib import (
+    at_least,
+    at_most,
+    erf_series,
+    log1p_by,
+    log_of_any,
+    polynomial,
+)
+from ge_mlir.backends.emit.values import Val, fold, select
 from ge_mlir.backends.ptx import trigonometry
 from ge_mlir.backends.ptx.doubles import integer_parts, root, signed_as
-from ge_mlir.backends.values import Val, fold, select
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
 """ln 2 to 32 bits, so that its product with an exponent is exact."""

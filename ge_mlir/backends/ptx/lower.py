@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ge_mlir.backends.backend import Schedules
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.products import convolution_parts, is_depthwise, matmul_parts
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.products import convolution_parts, is_depthwise, matmul_parts
+from ge_mlir.backends.fused.rules.windows import average_pool, depthwise, max_pool
 from ge_mlir.backends.ptx.attention import lower_attention
 from ge_mlir.backends.ptx.contraction import lower_product
 from ge_mlir.backends.ptx.grid import Grid
 from ge_mlir.backends.ptx.maps import lower_lrn, lower_map, lower_scan, lower_window
 from ge_mlir.backends.ptx.rows import lower_rows
-from ge_mlir.backends.rules.windows import average_pool, depthwise, max_pool
 from ge_mlir.dialects import ge
 
 SCHEDULES = Schedules(lower_map, lower_rows, lower_attention)

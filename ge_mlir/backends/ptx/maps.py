@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from math import prod
 
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.indexing import Index, Indices
-from ge_mlir.backends.mathlib import power
-from ge_mlir.backends.memory import computed_as
+from ge_mlir.backends.emit.indexing import Index, Indices
+from ge_mlir.backends.emit.mathlib import power
+from ge_mlir.backends.emit.memory import computed_as
+from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.rules.reductions import scan, scan_axis
+from ge_mlir.backends.fused.rules.windows import Sliding
 from ge_mlir.backends.ptx.access import SCATTERED, filled, padded_position, scatter_along
 from ge_mlir.backends.ptx.grid import THREADS, WARP, Grid
-from ge_mlir.backends.rules.reductions import scan, scan_axis
-from ge_mlir.backends.rules.windows import Sliding
-from ge_mlir.backends.values import Val, constant, fold, fold_nest
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.normalization import channel_axis
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.shapes import ceil_div
 
 
 def lower_map(elements: Elements, grid: Grid) -> None:

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ge_mlir.backends.interface import KernelInterface, is_gpu_kernel
-from ge_mlir.backends.llvm import Emitter
+from ge_mlir.backends.emit.interface import KernelInterface, is_gpu_kernel
+from ge_mlir.backends.llvm.emitter import Emitter
 from ge_mlir.backends.ptx.divergence import refuse_divergent_barriers
 from ge_mlir.backends.ptx.grid import WARP
 from ge_mlir.backends.ptx.library import LIBRARY

@@ -9,16 +9,16 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from ge_mlir.backends.elements import Elements
-from ge_mlir.backends.indexing import ZERO, Index, Indices, delinearize
-from ge_mlir.backends.memory import Memory, computed_as
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize
+from ge_mlir.backends.emit.memory import Memory, computed_as
+from ge_mlir.backends.emit.values import Val, fold
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.rules.reductions import Reduction, Spot, Term, kept_in
 from ge_mlir.backends.ptx.access import scatter, second
 from ge_mlir.backends.ptx.grid import BUSY_BLOCKS, THREADS, WARP, Grid
-from ge_mlir.backends.rules.reductions import Reduction, Spot, Term, kept_in
-from ge_mlir.backends.values import Val, fold
 from ge_mlir.dialects import ge
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import ceil_div
 
 _ELEMENTS_PER_THREAD = 8
 """Enough to pay for combining the team's results."""

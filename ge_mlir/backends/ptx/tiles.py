@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from ge_mlir.backends.indexing import Index, delinearize, lane_index
-from ge_mlir.backends.memory import Tensor
-from ge_mlir.backends.products import LONGEST_SUM
+from ge_mlir.backends.emit.indexing import Index, delinearize, lane_index
+from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.values import Val, constant, fold
+from ge_mlir.backends.fused.products import LONGEST_SUM
 from ge_mlir.backends.ptx.access import filled
 from ge_mlir.backends.ptx.grid import BUSY_BLOCKS, THREADS, Grid
-from ge_mlir.backends.values import Val, constant, fold
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import ceil_div
 
 SLAB_DEPTH = 16
 _VECTOR_BYTES = 16

@@ -6,10 +6,10 @@ import math
 from functools import cache
 from itertools import pairwise
 
-from ge_mlir.backends.mathlib import at_least, polynomial
+from ge_mlir.backends.emit.mathlib import at_least, polynomial
+from ge_mlir.backends.emit.values import Val, select
 from ge_mlir.backends.ptx.doubles import integer_parts, root, signed_as
-from ge_mlir.backends.values import Val, select
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 _WORDS = 20
 """Enough 64-bit words for the largest exponent, and three beyond it."""

@@ -24,12 +24,12 @@ from ge_mlir.cann.graph.tensor_desc import type_for
 from ge_mlir.dialects.ge import Const
 from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.dialects.ge.opaque import Opaque
-from ge_mlir.formats.nodes.enums import layout_name
-from ge_mlir.formats.nodes.layouts import FORMAT, ORIGIN_FORMAT, Port, layout_ports, set_formats
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import GE_DOMAIN, INPUT_TYPE, node_type
-from ge_mlir.support.dtypes import DType
+from ge_mlir.graph_view.enums import layout_name
+from ge_mlir.graph_view.layouts import FORMAT, ORIGIN_FORMAT, Port, layout_ports, set_formats
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import GE_DOMAIN, INPUT_TYPE, node_type
 from ge_mlir.support.errors import counted
+from ge_mlir.tensors.dtypes import DType
 
 __all__ = ["GraphBuilder", "InputType", "attr_scope", "control_dependency_scope"]
 

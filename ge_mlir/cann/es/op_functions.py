@@ -16,12 +16,12 @@ from ge_mlir.cann.graph import Graph, Tensor
 from ge_mlir.cann.graph.tensor import value_of
 from ge_mlir.dialects.ge import Const, GeOp
 from ge_mlir.dialects.ge.fields import REQUIRED, Arity, Attr
-from ge_mlir.formats.nodes.attributes import field_value
-from ge_mlir.formats.nodes.custom import CUSTOM_OPS
-from ge_mlir.formats.nodes.enums import layout_name
-from ge_mlir.formats.nodes.layouts import Port, set_formats
-from ge_mlir.formats.nodes.ports import op_classes
-from ge_mlir.formats.nodes.settling import attach_subgraphs
+from ge_mlir.graph_view.attributes import field_value
+from ge_mlir.graph_view.custom import CUSTOM_OPS
+from ge_mlir.graph_view.enums import layout_name
+from ge_mlir.graph_view.finalize import attach_subgraphs
+from ge_mlir.graph_view.layouts import Port, set_formats
+from ge_mlir.graph_view.ports import op_classes
 from ge_mlir.support.errors import GeError, suggestion
 
 _BUILDER = "owner_builder"

@@ -15,7 +15,7 @@ from ge_mlir.cann.graph.tensor_desc import describe_type, type_for
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.opaque import Opaque
-from ge_mlir.formats.nodes.ports import Data
+from ge_mlir.graph_view.ports import Data
 
 if TYPE_CHECKING:
     from ge_mlir.cann.es.graph_builder import GraphBuilder

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 if TYPE_CHECKING:
     from ge_mlir.cann.es.tensor_holder import TensorHolder

@@ -7,7 +7,7 @@ from typing import Any
 from ge_mlir.cann.errors import GraphError
 from ge_mlir.cann.graph.tensor import Tensor, tensor_of, value_of
 from ge_mlir.cann.graph.types import DataType
-from ge_mlir.formats.nodes.attributes import TensorValue
+from ge_mlir.graph_view.attributes import TensorValue
 
 _SCALARS = (DataType, bool, int, float, str)
 

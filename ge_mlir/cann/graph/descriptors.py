@@ -15,9 +15,9 @@ from ge_mlir.cann.graph.types import Format
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.opaque import Opaque
 from ge_mlir.dialects.ge.signature import DIMS
-from ge_mlir.formats.nodes.enums import format_named, layout_name
-from ge_mlir.formats.nodes.inference import output_type
-from ge_mlir.formats.nodes.layouts import (
+from ge_mlir.graph_view.enums import format_named, layout_name
+from ge_mlir.graph_view.inference import output_type
+from ge_mlir.graph_view.layouts import (
     FORMAT,
     ORIGIN_FORMAT,
     Port,
@@ -25,8 +25,8 @@ from ge_mlir.formats.nodes.layouts import (
     implied_format,
     set_formats,
 )
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import Data, output_count, slot
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import Data, output_count, slot
 
 
 def checked_port(net: Net, op: Operation, is_input: bool, index: int) -> Port:

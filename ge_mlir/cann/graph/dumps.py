@@ -9,9 +9,9 @@ from enum import IntEnum
 from itertools import count
 from pathlib import Path
 
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.readable import readable
-from ge_mlir.formats.nodes.settling import copy_net, settle
+from ge_mlir.graph_view.finalize import copy_net, settle
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.readable import readable
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import make_folder, write_text
 

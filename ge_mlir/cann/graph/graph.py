@@ -13,9 +13,9 @@ from ge_mlir.cann.graph.attribute_values import given_value, returned_value
 from ge_mlir.cann.graph.descriptors import checked_port
 from ge_mlir.cann.graph.dumps import DumpFormat
 from ge_mlir.cann.graph.node import Node, node_of
-from ge_mlir.formats.nodes import attributes
-from ge_mlir.formats.nodes.net import INPUT_ATTR_PREFIX, Net
-from ge_mlir.formats.nodes.readable import readable
+from ge_mlir.graph_view import attributes
+from ge_mlir.graph_view.net import INPUT_ATTR_PREFIX, Net
+from ge_mlir.graph_view.readable import readable
 from ge_mlir.support.errors import errors_in, suggestion
 
 _CONTROL = -1

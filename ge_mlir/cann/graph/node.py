@@ -11,16 +11,16 @@ from ge_mlir.cann.graph.attribute_values import given_value, returned_value
 from ge_mlir.cann.graph.descriptors import checked_port, read_descriptor, write_descriptor
 from ge_mlir.cann.graph.tensor_desc import TensorDesc
 from ge_mlir.dialects.ge import GeOp
-from ge_mlir.formats.nodes import attributes
-from ge_mlir.formats.nodes.layouts import (
+from ge_mlir.graph_view import attributes
+from ge_mlir.graph_view.layouts import (
     STATED_FORMAT,
     layout_ports,
     port_entries,
     state_data_format,
     update_port,
 )
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import node_type, output_count
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import node_type, output_count
 
 
 class Node(Handle):

@@ -11,14 +11,14 @@ from typing import Any, Self
 from ge_mlir.cann.errors import GraphError, Handle, as_graph_error, expect
 from ge_mlir.cann.graph.tensor_desc import Shape, TensorDesc, dtype_for
 from ge_mlir.cann.graph.types import DataType, Format, Placement
-from ge_mlir.formats.nodes.attributes import TensorValue
-from ge_mlir.formats.nodes.enums import DATA_TYPES
-from ge_mlir.support.dtypes import DType
+from ge_mlir.graph_view.attributes import TensorValue
+from ge_mlir.graph_view.enums import DATA_TYPES
 from ge_mlir.support.errors import counted
 from ge_mlir.support.files import file_errors
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.weights import Blob, ComputedBlob
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.weights import Blob, ComputedBlob
 
 
 class Tensor(Handle):

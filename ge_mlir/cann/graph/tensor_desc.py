@@ -11,9 +11,9 @@ from xdsl.ir import Attribute
 from ge_mlir.cann.errors import GraphError, Handle, expect
 from ge_mlir.cann.graph.types import DataType, Format
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
-from ge_mlir.formats.nodes.enums import DATA_TYPES, DTYPES, UNKNOWN_DIM, UNKNOWN_RANK
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import Spec, shape_of_sizes, sizes_of_shape
+from ge_mlir.graph_view.enums import DATA_TYPES, DTYPES, UNKNOWN_DIM, UNKNOWN_RANK
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec, shape_of_sizes, sizes_of_shape
 
 
 class Shape(list[int]):

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from ge_mlir.formats.nodes.enums import DataType, Format
+from ge_mlir.graph_view.enums import DataType, Format
 
 __all__ = ["DataType", "Format", "Placement"]
 

@@ -28,9 +28,9 @@ from ge_mlir.cann.passes.pattern import Pattern, PatternInputs, graph_of_express
 from ge_mlir.cann.passes.replacement import distinct_sources
 from ge_mlir.cann.passes.site import Refusal, Site, check_fusible
 from ge_mlir.cann.passes.splicing import splice
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import Data, node_type, output_count
-from ge_mlir.formats.nodes.settling import node_location
+from ge_mlir.graph_view.finalize import node_location
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import Data, node_type, output_count
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import Location
 

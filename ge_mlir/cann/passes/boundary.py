@@ -14,9 +14,9 @@ from ge_mlir.cann.errors import GraphError, expect
 from ge_mlir.cann.graph import Node
 from ge_mlir.cann.passes.context import activity
 from ge_mlir.cann.passes.site import Refusal, Site, outside_reader
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import Data, output_count
-from ge_mlir.formats.nodes.settling import node_location
+from ge_mlir.graph_view.finalize import node_location
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import Data, output_count
 from ge_mlir.support import reporting
 
 SUCCESS, FAILED = 0, 0xFFFFFFFF

@@ -10,7 +10,7 @@ from ge_mlir.cann.graph import Node
 from ge_mlir.cann.graph.node import node_of
 from ge_mlir.cann.passes.matcher import Match
 from ge_mlir.cann.passes.pattern import NodeIo
-from ge_mlir.formats.nodes.ports import Data
+from ge_mlir.graph_view.ports import Data
 from ge_mlir.support.errors import counted
 
 

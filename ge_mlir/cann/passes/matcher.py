@@ -17,10 +17,10 @@ from ge_mlir.cann.passes.pattern import Pattern
 from ge_mlir.cann.passes.site import Refusal, Site, described, outside_reader
 from ge_mlir.dialects.ge import Const, GeOp
 from ge_mlir.dialects.ge.fields import Arity
-from ge_mlir.formats.nodes.attributes import get_attribute, prototype_fields
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import has_prototype, input_slots, is_cut, node_type
-from ge_mlir.formats.nodes.readable import value_text
+from ge_mlir.graph_view.attributes import get_attribute, prototype_fields
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import has_prototype, input_slots, is_cut, node_type
+from ge_mlir.graph_view.readable import value_text
 from ge_mlir.support.errors import counted
 
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self, TypeVar, overload
 from ge_mlir.cann.errors import GraphError, expect
 from ge_mlir.cann.es import GraphBuilder, TensorHolder
 from ge_mlir.cann.graph import Graph, Node
-from ge_mlir.formats.nodes.ports import output_count
+from ge_mlir.graph_view.ports import output_count
 
 __all__ = ["NodeIo", "Pattern", "PatternInputs", "create_pattern", "pattern"]
 

@@ -13,11 +13,11 @@ from ge_mlir.cann.passes.context import PassContext, tally
 from ge_mlir.cann.passes.match_result import MatchResult
 from ge_mlir.cann.passes.site import Refusal, check_fusible
 from ge_mlir.cann.passes.splicing import check_input_count, has_types, splice, type_replacement
-from ge_mlir.formats.nodes.enums import layout_name
-from ge_mlir.formats.nodes.layouts import FORMAT, ORIGIN_FORMAT, Port, set_formats
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import is_cut
-from ge_mlir.formats.nodes.settling import arrange
+from ge_mlir.graph_view.enums import layout_name
+from ge_mlir.graph_view.finalize import arrange
+from ge_mlir.graph_view.layouts import FORMAT, ORIGIN_FORMAT, Port, set_formats
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import is_cut
 
 __all__ = ["SubgraphRewriter", "create_replacement", "infer_shape"]
 

@@ -15,9 +15,9 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
-from ge_mlir.formats.nodes.layouts import apply_formats, forget_implied_formats
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import is_cut
+from ge_mlir.graph_view.layouts import apply_formats, forget_implied_formats
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import is_cut
 from ge_mlir.support.errors import GeError
 
 _MOST_VISITS = 8

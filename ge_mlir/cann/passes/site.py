@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ge_mlir.formats.nodes.attributes import decode
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import node_type
+from ge_mlir.graph_view.attributes import decode
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import node_type
 
 SCOPE_ATTRIBUTES = (
     "_user_stream_label",

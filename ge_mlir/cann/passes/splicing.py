@@ -14,13 +14,13 @@ from ge_mlir.cann.passes.retyping import refresh_types, retype, types_differ
 from ge_mlir.cann.passes.site import Refusal, Site, check_fusible, downstream, scope_attributes
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
-from ge_mlir.formats.nodes.inference import infer_block, type_arguments
-from ge_mlir.formats.nodes.layouts import forget_implied_formats
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import Data, drop_unread_outputs
-from ge_mlir.formats.nodes.settling import arrange, copy_net
+from ge_mlir.graph_view.finalize import arrange, copy_net
+from ge_mlir.graph_view.inference import infer_block, type_arguments
+from ge_mlir.graph_view.layouts import forget_implied_formats
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import Data, drop_unread_outputs
 from ge_mlir.support.errors import GeError, counted
-from ge_mlir.transforms.editing import replace_uses, swap_results
+from ge_mlir.transforms.rewrite.editing import replace_uses, swap_results
 
 _FREE_GENERATIONS = 3
 

@@ -7,10 +7,10 @@ from xdsl.irdl import traits_def
 from ge_mlir.dialects.ge.base import GeOp
 from ge_mlir.dialects.ge.constant import constant_of
 from ge_mlir.dialects.ge.fields import STRING, attr, operand, result
-from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import Spec
 
 
 class Check(GeOp):

@@ -24,7 +24,7 @@ from ge_mlir.dialects.ge.prototype import SEGMENTS, Prototype
 from ge_mlir.dialects.ge.types import UNTYPED, spec_of_type, type_of_spec
 from ge_mlir.support.errors import GeError, counted, require, suggestion
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.shapes import Spec
 
 
 class FusionKind(Enum):

@@ -10,10 +10,10 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects.ge.base import FusionKind, GeOp, spec_of
 from ge_mlir.dialects.ge.elementwise import check_input_count
 from ge_mlir.dialects.ge.fields import INT, attr, operand, optional_attr, result, variadic_operand
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import (
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
     Spec,
     better_dim,
@@ -22,7 +22,7 @@ from ge_mlir.support.shapes import (
     scalar_int,
     unknown_shape,
 )
-from ge_mlir.support.symbolic import Dim, differ, product, unknown_size
+from ge_mlir.tensors.symbolic import Dim, differ, product, unknown_size
 
 
 class ConcatLike(GeOp):

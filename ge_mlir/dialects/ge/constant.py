@@ -29,11 +29,11 @@ from ge_mlir.dialects.ge.dense import (
 from ge_mlir.dialects.ge.fields import AttrKind, attr, result
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import MAX_TRACKED_VALUES, Spec
-from ge_mlir.support.weights import Blob, ComputedBlob, FileBlob, UnavailableBlob
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import MAX_TRACKED_VALUES, Spec
+from ge_mlir.tensors.weights import Blob, ComputedBlob, FileBlob, UnavailableBlob
 
 MAX_INLINE_ELEMENTS = MAX_TRACKED_VALUES
 """Constants that we make are printed in the IR up to this size, and are weights beyond it."""

@@ -25,11 +25,11 @@ from ge_mlir.dialects.ge.fields import (
 )
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import check_specs, infer_region, run_block, yielded
-from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import differ, unknown_size
+from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import differ, unknown_size
 
 
 def _check_single(spec: Spec | None, name: str) -> None:

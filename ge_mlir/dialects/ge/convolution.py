@@ -30,11 +30,11 @@ from ge_mlir.dialects.ge.window import (
     spatial_entries,
     taps,
 )
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, same_dtype
-from ge_mlir.support.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Spec, same_dtype
+from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
 
 _PADDINGS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 

@@ -20,10 +20,10 @@ from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ge_mlir.dialects.ge.types import dtype_of, is_modelled
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import ceil_div, shape_text
-from ge_mlir.support.weights import Blob, ComputedBlob, RepeatedBlob
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import ceil_div, shape_text
+from ge_mlir.tensors.weights import Blob, ComputedBlob, RepeatedBlob
 
 _MAX_LISTED_ELEMENTS = 100
 _MAX_EXPANDED_BYTES = 1 << 20

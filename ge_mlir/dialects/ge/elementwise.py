@@ -15,11 +15,11 @@ from ge_mlir.dialects.ge.fields import (
     result,
     variadic_operand,
 )
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, broadcast, mapped, same_dtype
-from ge_mlir.support.symbolic import Dim, at_least, differ, exact_quotient, is_size
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Spec, broadcast, mapped, same_dtype
+from ge_mlir.tensors.symbolic import Dim, at_least, differ, exact_quotient, is_size
 
 
 class Unary(GeOp):

@@ -26,8 +26,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
-from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.dtypes import DType, DTypes
 
 if TYPE_CHECKING:
     from ge_mlir.dialects.ge.base import GeOp

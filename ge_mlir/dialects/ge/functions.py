@@ -8,8 +8,8 @@ from ge_mlir.dialects.ge.elementwise import FloatUnary, Unary
 from ge_mlir.dialects.ge.fields import FLOAT, attr
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import Dim, is_size
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import Dim, is_size
 
 
 def erf(x: Array) -> Array:

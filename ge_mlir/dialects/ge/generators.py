@@ -9,17 +9,17 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.constant import constant_of
 from ge_mlir.dialects.ge.fields import BOOL, DTYPE, INT, attr, operand, optional_attr, result
-from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import (
+from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
     Spec,
     mapped,
     same_dtype,
     sizes_in,
 )
-from ge_mlir.support.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
 
 
 def floats_of(value: SSAValue | None) -> list[float] | None:

@@ -10,8 +10,8 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.dtypes import DType
 
 HALVES = (DType.F16, DType.BF16)
 

@@ -12,10 +12,10 @@ from typing import Any
 from ge_mlir.dialects.ge.base import GeOp
 from ge_mlir.dialects.ge.fields import BOOL, INT, STRING, attr, operand, result
 from ge_mlir.dialects.ge.movement import Movement
-from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import (
+from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
     Shape,
     Spec,
@@ -24,7 +24,7 @@ from ge_mlir.support.shapes import (
     scalar_int,
     unknown_shape,
 )
-from ge_mlir.support.symbolic import at_least, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import at_least, differ, is_size, unknown_size
 
 
 def _checked(indices: Array, size: int) -> Array:

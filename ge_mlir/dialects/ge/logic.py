@@ -5,11 +5,11 @@ from __future__ import annotations
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.elementwise import Binary, Unary
 from ge_mlir.dialects.ge.fields import BOOL, DTYPE, attr, operand, result
-from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, broadcast, mapped, same_dtype
-from ge_mlir.support.symbolic import Dim, at_least
+from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import Spec, broadcast, mapped, same_dtype
+from ge_mlir.tensors.symbolic import Dim, at_least
 
 
 def _is_at_least(a: Dim, b: Dim) -> int | None:

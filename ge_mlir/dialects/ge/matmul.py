@@ -20,11 +20,11 @@ from ge_mlir.dialects.ge.fields import (
     result,
     variadic_operand,
 )
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Shape, Spec, broadcast, same_dtype
-from ge_mlir.support.symbolic import Dim, differ
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Shape, Spec, broadcast, same_dtype
+from ge_mlir.tensors.symbolic import Dim, differ
 
 
 def check_bias(bias: Spec | None, size: Dim) -> None:

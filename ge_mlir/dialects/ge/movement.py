@@ -22,10 +22,10 @@ from ge_mlir.dialects.ge.fields import (
     variadic_operand,
 )
 from ge_mlir.dialects.ge.window import permutation
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import (
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
     Spec,
     broadcast,
@@ -38,7 +38,7 @@ from ge_mlir.support.shapes import (
     sizes_in,
     unknown_shape,
 )
-from ge_mlir.support.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
 
 _LAYOUTS = ("NCHW", "NHWC", "HWCN", "CHWN", "NCDHW", "NDHWC", "DHWCN")
 

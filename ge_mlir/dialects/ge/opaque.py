@@ -30,7 +30,7 @@ from ge_mlir.dialects.ge.origin import onnx_opset as onnx_opset
 from ge_mlir.dialects.ge.regions import infer_region, run_block
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.shapes import Spec
 
 DICTIONARY: AttrKind[DictionaryAttr] = AttrKind(
     "NamedAttrs",

@@ -20,10 +20,10 @@ from ge_mlir.dialects.ge.window import (
     spatial_entries,
     taps,
 )
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Spec
 
 
 class Pool(Windowed):

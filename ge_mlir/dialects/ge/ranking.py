@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import BOOL, DTYPE, INT, TYPE, attr, operand, result
-from ge_mlir.support.dtypes import DType, DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, normal_axis, scalar_int, unknown_shape
-from ge_mlir.support.symbolic import at_least, is_size, unknown_size
+from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import Spec, normal_axis, scalar_int, unknown_shape
+from ge_mlir.tensors.symbolic import at_least, is_size, unknown_size
 
 _INDEX_CODES = (DType.I32.ge_code, DType.I64.ge_code)
 

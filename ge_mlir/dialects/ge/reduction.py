@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import BOOL, INTS, attr, operand, result
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, mapped, normal_axes, unknown_shape
-from ge_mlir.support.symbolic import Dim, product
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Spec, mapped, normal_axes, unknown_shape
+from ge_mlir.tensors.symbolic import Dim, product
 
 
 def lowest(x: Array) -> Any:

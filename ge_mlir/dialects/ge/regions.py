@@ -14,7 +14,7 @@ from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.shapes import Spec
 
 
 @irdl_op_definition

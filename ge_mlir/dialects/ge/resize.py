@@ -20,11 +20,11 @@ from ge_mlir.dialects.ge.fields import (
     result,
 )
 from ge_mlir.dialects.ge.generators import floats_of
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, normal_axes, sizes_in, unknown_shape
-from ge_mlir.support.symbolic import Dim, unknown_size
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Spec, normal_axes, sizes_in, unknown_shape
+from ge_mlir.tensors.symbolic import Dim, unknown_size
 
 _TRANSFORMATIONS = (
     "half_pixel",

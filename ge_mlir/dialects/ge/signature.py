@@ -15,8 +15,8 @@ from ge_mlir.dialects.ge.location import NAME, error_at, location_of
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.support.errors import GeError, suggestion
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import named_size
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import named_size
 
 DIMS = "ge.dims"
 """On an input or output: a name per dimension, or "". Equal names mean equal sizes."""

@@ -8,11 +8,11 @@ from typing import Any
 
 from ge_mlir.dialects.ge.fields import INT, attr, operand, optional_operand
 from ge_mlir.dialects.ge.movement import Movement
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import MAX_ELEMENTS, Shape, Spec, normal_axes, picked, unknown_shape
-from ge_mlir.support.symbolic import Dim, at_least, capped, is_size, unknown_size
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import MAX_ELEMENTS, Shape, Spec, normal_axes, picked, unknown_shape
+from ge_mlir.tensors.symbolic import Dim, at_least, capped, is_size, unknown_size
 
 END = 2**63 - 1
 """A bound beyond every axis; its negative is one before every axis."""

@@ -10,11 +10,11 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import BOOL, INT, INTS, attr, operand, variadic_result
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, normal_axis, picked, scalar_int, shape_text, unknown_shape
-from ge_mlir.support.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Spec, normal_axis, picked, scalar_int, shape_text, unknown_shape
+from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
 
 _MAX_PIECES = 1 << 20
 

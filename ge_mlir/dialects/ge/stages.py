@@ -46,7 +46,7 @@ from ge_mlir.dialects.ge.regions import check_types, run_block, yielded
 from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec, dense_strides
+from ge_mlir.tensors.shapes import Spec, dense_strides
 
 LISTS_OF_INTS = list_of(INTS, "a list of lists of integers")
 

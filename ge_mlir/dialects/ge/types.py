@@ -8,10 +8,10 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute
 
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import Spec, check_limits
-from ge_mlir.support.symbolic import unknown_size
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec, check_limits
+from ge_mlir.tensors.symbolic import unknown_size
 
 UNTYPED = UnrankedTensorType(builtin.NoneType())
 """The type of a result that `GeOp.untyped` built, until shapes are inferred."""

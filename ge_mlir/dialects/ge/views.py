@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import INT, INTS, attr, operand, optional_operand, result
-from ge_mlir.support.dtypes import DTypes
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array
-from ge_mlir.support.shapes import Spec, normal_axes, scalar_int, shape_text, unknown_shape
-from ge_mlir.support.symbolic import Dim, differ, exact_quotient, is_size, product, unknown_size
+from ge_mlir.tensors.dtypes import DTypes
+from ge_mlir.tensors.shapes import Spec, normal_axes, scalar_int, shape_text, unknown_shape
+from ge_mlir.tensors.symbolic import Dim, differ, exact_quotient, is_size, product, unknown_size
 
 
 class View(GeOp):

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from ge_mlir.dialects.ge.base import GeOp, spec_of
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import Dim, unknown_size
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import Dim, unknown_size
 
 T = TypeVar("T")
 

@@ -18,11 +18,13 @@ from ge_mlir.dialects.ge.signature import DEFAULT, default_attr, packed_attrs
 from ge_mlir.dialects.ge.types import UNTYPED, type_of_spec
 from ge_mlir.formats.air.schema import Message, ModelDef
 from ge_mlir.formats.air.values import DEFAULT_VALUE, RESIDUE, data_type_of, read_type, read_value
-from ge_mlir.formats.nodes.attributes import TensorValue, encode, set_attribute
-from ge_mlir.formats.nodes.enums import DTYPES, DataType
-from ge_mlir.formats.nodes.layouts import Port, layout_ports, set_formats, update_port
-from ge_mlir.formats.nodes.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net, function_around
-from ge_mlir.formats.nodes.ports import (
+from ge_mlir.formats.value_names import ValueNames
+from ge_mlir.graph_view.attributes import TensorValue, encode, set_attribute
+from ge_mlir.graph_view.enums import DTYPES, DataType
+from ge_mlir.graph_view.finalize import arrange, module_of
+from ge_mlir.graph_view.layouts import Port, layout_ports, set_formats, update_port
+from ge_mlir.graph_view.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net, function_around
+from ge_mlir.graph_view.ports import (
     GE_DOMAIN,
     INPUT_TYPE,
     INPUT_TYPES,
@@ -30,10 +32,8 @@ from ge_mlir.formats.nodes.ports import (
     op_classes,
     with_slots,
 )
-from ge_mlir.formats.nodes.settling import arrange, module_of
-from ge_mlir.formats.value_names import ValueNames
 from ge_mlir.support.errors import GeError, Location, require
-from ge_mlir.support.weights import UnavailableBlob
+from ge_mlir.tensors.weights import UnavailableBlob
 
 _CONTROL = -1
 _TILED = ("FRACTAL", "C0", "C1")

@@ -7,7 +7,7 @@ from onnx import ModelProto, helper
 
 from ge_mlir.formats.air.schema import FILE_TYPES, Message
 from ge_mlir.formats.air.values import read_value
-from ge_mlir.formats.nodes.attributes import TensorValue
+from ge_mlir.graph_view.attributes import TensorValue
 
 _IR_VERSION = 8
 

@@ -15,10 +15,10 @@ from ge_mlir.analysis.verifier import verify
 from ge_mlir.formats.air import is_dump
 from ge_mlir.formats.air.importer import Importer
 from ge_mlir.formats.air.schema import Message, ModelDef
-from ge_mlir.formats.nodes.layouts import warn_of_contradictions
-from ge_mlir.formats.nodes.net import Net
-from ge_mlir.formats.nodes.ports import INPUT_TYPES
-from ge_mlir.formats.nodes.settling import module_of, settle
+from ge_mlir.graph_view.finalize import module_of, settle
+from ge_mlir.graph_view.layouts import warn_of_contradictions
+from ge_mlir.graph_view.net import Net
+from ge_mlir.graph_view.ports import INPUT_TYPES
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
 from ge_mlir.support.files import PathArg, file_errors, read_text

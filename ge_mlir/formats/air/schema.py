@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from ge_mlir.formats.nodes.enums import DataType
+from ge_mlir.graph_view.enums import DataType
 
 Message: TypeAlias = Any
 

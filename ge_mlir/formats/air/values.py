@@ -9,12 +9,12 @@ from xdsl.ir import Attribute
 from ge_mlir.dialects.ge.opaque import OpaqueType
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
 from ge_mlir.formats.air.schema import FILE_TYPES, LIST_FIELDS, Message
-from ge_mlir.formats.nodes.attributes import TensorValue
-from ge_mlir.formats.nodes.enums import DATA_TYPES, DTYPES, UNKNOWN_RANK, DataType
+from ge_mlir.graph_view.attributes import TensorValue
+from ge_mlir.graph_view.enums import DATA_TYPES, DTYPES, UNKNOWN_RANK, DataType
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import Spec, shape_of_sizes, sizes_of_shape
-from ge_mlir.support.weights import ComputedBlob, UnavailableBlob
+from ge_mlir.tensors.shapes import Spec, shape_of_sizes, sizes_of_shape
+from ge_mlir.tensors.weights import ComputedBlob, UnavailableBlob
 
 RESIDUE = "ge.air_residue"
 """On an opaque node: its subgraphs, and the attributes that the IR has no form for, in hex."""

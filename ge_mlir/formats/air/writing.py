@@ -14,11 +14,13 @@ from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.signature import DEFAULT, default_constant, entry_function, output_names
 from ge_mlir.formats.air.schema import Message, ModelDef
 from ge_mlir.formats.air.values import DEFAULT_VALUE, RESIDUE, write_type, write_value
-from ge_mlir.formats.nodes import ports
-from ge_mlir.formats.nodes.attributes import TensorValue, attributes_of, decode, prototype_fields
-from ge_mlir.formats.nodes.enums import format_named
-from ge_mlir.formats.nodes.inference import output_type
-from ge_mlir.formats.nodes.layouts import (
+from ge_mlir.formats.value_names import stored_value_names
+from ge_mlir.graph_view import ports
+from ge_mlir.graph_view.attributes import TensorValue, attributes_of, decode, prototype_fields
+from ge_mlir.graph_view.enums import format_named
+from ge_mlir.graph_view.finalize import node_error, node_location
+from ge_mlir.graph_view.inference import output_type
+from ge_mlir.graph_view.layouts import (
     FORMAT,
     ORIGIN_FORMAT,
     Port,
@@ -26,10 +28,8 @@ from ge_mlir.formats.nodes.layouts import (
     implied_format,
     port_entries,
 )
-from ge_mlir.formats.nodes.net import INPUT_ATTR_PREFIX, Net
-from ge_mlir.formats.nodes.ports import GE_DOMAIN, Data
-from ge_mlir.formats.nodes.settling import node_error, node_location
-from ge_mlir.formats.value_names import stored_value_names
+from ge_mlir.graph_view.net import INPUT_ATTR_PREFIX, Net
+from ge_mlir.graph_view.ports import GE_DOMAIN, Data
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import PathArg, atomic_write

@@ -11,7 +11,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ge_mlir.support.shapes import shape_text
+from ge_mlir.tensors.shapes import shape_text
 
 _STRINGS = re.compile(
     r'<[\s\[\],]*+(?:"(?:[^"\\\n]|\\.)*+"[\s\[\],]*+)*+>(?=\s*:\s*(?:!|\w+<[\s\dx]*!))'

@@ -37,7 +37,7 @@ from ge_mlir.formats.mlir.lexer import Lexer, reworded
 from ge_mlir.formats.mlir.resources import Resources, mark_elided
 from ge_mlir.formats.mlir.side_file import WeightFinder
 from ge_mlir.support.errors import GeError, Location, suggestion
-from ge_mlir.support.shapes import check_limits
+from ge_mlir.tensors.shapes import check_limits
 
 MAX_NESTING = 48
 """Regions in regions. Every walk over the IR recurses, and must fit Python's stack."""

@@ -29,7 +29,7 @@ from ge_mlir.support.files import (
 )
 from ge_mlir.support.links import is_stream
 from ge_mlir.support.saving import ModelBytes, save_with_weights
-from ge_mlir.support.weights import Blob, UnavailableBlob
+from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
 PlaceWeight = Callable[[Blob], tuple[str, int] | None]
 

@@ -16,7 +16,7 @@ from xdsl.parser import Parser
 from ge_mlir.dialects.ge import Const, WeightAttr
 from ge_mlir.dialects.ge.dense import exact_dense
 from ge_mlir.dialects.ge.types import dtype_of
-from ge_mlir.support.weights import UnavailableBlob
+from ge_mlir.tensors.weights import UnavailableBlob
 
 _SECTION = re.compile(r"^[ \t]*(?=\{-#)", re.MULTILINE)
 _ELIDED = "__elided__"

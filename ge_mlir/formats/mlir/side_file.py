@@ -19,8 +19,8 @@ from ge_mlir.support.dependents import note_model
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.file_kinds import refuse_lfs_pointer
 from ge_mlir.support.links import weights_path
-from ge_mlir.support.shapes import round_up
-from ge_mlir.support.weights import Blob, WeightFile
+from ge_mlir.tensors.shapes import round_up
+from ge_mlir.tensors.weights import Blob, WeightFile
 
 FORMAT_VERSION = 1
 VERSION_ATTR = "ge.format_version"

@@ -14,7 +14,7 @@ from ge_mlir.formats.onnx.proto import from_text, pb, to_text
 from ge_mlir.formats.onnx.tensors import TensorReader, drop_data, tensors_in
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import np
-from ge_mlir.support.weights import Blob, ComputedBlob
+from ge_mlir.tensors.weights import Blob, ComputedBlob
 
 _A = pb.AttributeProto
 _PLAIN: dict[int, tuple[str, AttrKind[Any]]] = {

@@ -18,9 +18,9 @@ from ge_mlir.formats.onnx.proto import pb, subgraphs
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import counted, require
-from ge_mlir.support.shapes import Spec, unknown_shape
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec, unknown_shape
 
 rules = Rules()
 

@@ -17,7 +17,7 @@ from ge_mlir.dialects.ge.signature import output_attrs
 from ge_mlir.formats.onnx import metadata
 from ge_mlir.formats.onnx.node_writer import Names
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
-from ge_mlir.support.weights import Blob, UnavailableBlob
+from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
 _MAX_READ_BYTES = 1024
 """Inference reads the contents of sizes, scales and bounds, and of no weight."""

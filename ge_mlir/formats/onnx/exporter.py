@@ -27,8 +27,8 @@ from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import Diagnostic, GeError
-from ge_mlir.support.shapes import Spec, shape_of_sizes
-from ge_mlir.support.weights import Blob
+from ge_mlir.tensors.shapes import Spec, shape_of_sizes
+from ge_mlir.tensors.weights import Blob
 
 T = TypeVar("T")
 W = TypeVar("W", bound=Writer)

@@ -28,7 +28,7 @@ from ge_mlir.formats.onnx.tensors import (
 from ge_mlir.formats.onnx.value_names import store_value_names
 from ge_mlir.support.errors import require
 from ge_mlir.support.inlined_size import InlinedSizes
-from ge_mlir.support.shapes import Spec, sizes_of_shape
+from ge_mlir.tensors.shapes import Spec, sizes_of_shape
 
 
 def import_model(

@@ -10,8 +10,8 @@ from ge_mlir.formats.onnx.node import Node
 from ge_mlir.formats.onnx.node_writer import Tensor
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.writer import Writer
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 rules = Rules()
 

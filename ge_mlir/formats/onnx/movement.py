@@ -16,9 +16,9 @@ from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import opaque_type, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
-from ge_mlir.support.shapes import normal_axes, normal_axis
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import normal_axes, normal_axis
 
 rules = Rules()
 

@@ -12,9 +12,9 @@ from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Unmodelled, modelled
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, counted, require
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 if TYPE_CHECKING:
     from ge_mlir.formats.onnx.scope import Scope

@@ -14,11 +14,11 @@ from ge_mlir.formats.onnx import attributes, port_types
 from ge_mlir.formats.onnx.port_types import Fit, Types
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import Diagnostic, GeError, require
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.weights import Blob, ComputedBlob, RepeatedBlob
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.weights import Blob, ComputedBlob, RepeatedBlob
 
 Tensor: TypeAlias = SSAValue | str
 """A value of the IR, or the name of something that has been written."""

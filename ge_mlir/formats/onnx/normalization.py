@@ -13,9 +13,9 @@ from ge_mlir.formats.onnx.node_writer import Tensor
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Writer
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import normal_axis
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import normal_axis
 
 rules = Rules()
 

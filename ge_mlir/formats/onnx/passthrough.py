@@ -23,7 +23,7 @@ from ge_mlir.formats.onnx.tensors import (
     spec_of_proto,
 )
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import Spec, unknown_shape
+from ge_mlir.tensors.shapes import Spec, unknown_shape
 
 if TYPE_CHECKING:
     from ge_mlir.formats.onnx.scope import Model, Scope

@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from itertools import chain, repeat
 from pathlib import Path
 
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 TABLE = Path(__file__).with_name("port_types.txt")
 

@@ -18,7 +18,7 @@ from ge_mlir.support.dependents import Stamp
 from ge_mlir.support.errors import GeError, Location, require
 from ge_mlir.support.file_kinds import check_binary_head
 from ge_mlir.support.files import PathArg, file_errors, read_text
-from ge_mlir.support.weights import WeightFile
+from ge_mlir.tensors.weights import WeightFile
 
 _EXPECTED = "an ONNX model"
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|(\w+)')

@@ -23,7 +23,7 @@ from ge_mlir.formats.onnx.tensors import DTYPES, TensorReader
 from ge_mlir.formats.value_names import ValueNames
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted, require, suggestion
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.shapes import Spec
 
 MAX_DEPTH = 32
 """How deep graphs and function calls may nest."""

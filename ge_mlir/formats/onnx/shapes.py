@@ -12,8 +12,8 @@ from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import Rules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
+from ge_mlir.tensors.dtypes import DType
 
 rules = Rules()
 

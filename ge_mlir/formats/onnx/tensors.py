@@ -12,14 +12,14 @@ from ge_mlir.dialects.ge.opaque import OpaqueType
 from ge_mlir.formats.onnx.proto import from_text, pb, to_text
 from ge_mlir.formats.onnx.wire import OWN_FILE
 from ge_mlir.support.dependents import note_model
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.file_kinds import refuse_lfs_pointer
 from ge_mlir.support.lazy import np
 from ge_mlir.support.links import weights_path
-from ge_mlir.support.shapes import Spec, ceil_div
-from ge_mlir.support.symbolic import Dim, named_size, unknown_size
-from ge_mlir.support.weights import Blob, ComputedBlob, WeightFile
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec, ceil_div
+from ge_mlir.tensors.symbolic import Dim, named_size, unknown_size
+from ge_mlir.tensors.weights import Blob, ComputedBlob, WeightFile
 
 DTYPES = {
     1: DType.F32,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.weights import WeightFile
+from ge_mlir.tensors.weights import WeightFile
 
 GRAPH, INITIALIZER, RAW_DATA = 7, 5, 9
 """The field numbers that lead from a model to the bytes of a weight."""

@@ -20,7 +20,7 @@ from ge_mlir.formats.onnx.proto import nested_nodes, pb
 from ge_mlir.formats.onnx.rules import ExportRule, Rules
 from ge_mlir.formats.onnx.tensors import proto_of_spec
 from ge_mlir.support.errors import GeError, Location, require
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.shapes import Spec
 
 _MAX_CALL_DEPTH = 32
 

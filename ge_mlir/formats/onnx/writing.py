@@ -17,8 +17,8 @@ from ge_mlir.formats.onnx.value_names import restore_value_names
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import ONNX_SIDE_SUFFIX, PathArg, atomic_write, side_file_of, write_text
 from ge_mlir.support.saving import ModelBytes, save_with_weights
-from ge_mlir.support.shapes import round_up
-from ge_mlir.support.weights import Blob
+from ge_mlir.tensors.shapes import round_up
+from ge_mlir.tensors.weights import Blob
 
 MAX_EMBEDDED_BYTES = 2**31 - 2**27
 """Protobuf stops at 2 GiB, and the nodes need room too."""

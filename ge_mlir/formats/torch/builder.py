@@ -16,7 +16,7 @@ from ge_mlir.dialects.ge.location import file_location
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.support.errors import Diagnostic, GeError, Location
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import MAX_TRACKED_VALUES, Spec
+from ge_mlir.tensors.shapes import MAX_TRACKED_VALUES, Spec
 
 
 @dataclass

@@ -17,7 +17,7 @@ from ge_mlir.formats.torch.schemas import Schema
 from ge_mlir.formats.torch.table import RULES, Absent, Layout, Need, Rule, Unsupported
 from ge_mlir.formats.torch.values import Number, Val, lifted, settled
 from ge_mlir.support.errors import GeError, Location, counted, require
-from ge_mlir.support.shapes import is_dense
+from ge_mlir.tensors.shapes import is_dense
 
 UNKNOWN = Absent("an unsupported op's result")
 """Stands for what follows from an unsupported op of which not even the shape is known."""

@@ -6,8 +6,8 @@ from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.builder import Builder
 from ge_mlir.formats.torch.moves import reshaped
 from ge_mlir.formats.torch.values import Operand, Val, lifted, op, settled
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.dtypes import DType
 
 
 def check(builder: Builder, condition: Operand, message: str) -> None:

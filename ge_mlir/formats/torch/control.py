@@ -18,10 +18,10 @@ from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.nests import leaves, map_leaves, refilled
 from ge_mlir.formats.torch.table import Absent
 from ge_mlir.formats.torch.values import Number, Operand, Val, lifted, settled
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import Spec
-from ge_mlir.support.symbolic import unknown_size
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import unknown_size
 
 UNSET = Absent("a variable that has no value")
 """What a path gives for a variable that is never read after it, as when it has returned."""

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.dtypes import DType
 
 TORCH_TYPES = {dtype: getattr(torch, dtype.numpy_name) for dtype in DType}
 CODES = dict(zip(DType, (11, 1, 2, 3, 4, 0, 27, 28, 29, 5, 15, 6, 7), strict=True))

@@ -18,9 +18,9 @@ from ge_mlir.formats.torch.memory import Tensor, keeps_no_state
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.weights import Weights
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 
 def import_program(program: Any, weights: Weights) -> FuncOp:

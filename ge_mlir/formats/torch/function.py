@@ -23,8 +23,8 @@ from ge_mlir.formats.torch.values import Number, Val, lifted
 from ge_mlir.formats.torch.weights import Weights, identity
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import Spec
-from ge_mlir.transforms.editing import is_dead
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.transforms.rewrite.editing import is_dead
 
 
 class Function:

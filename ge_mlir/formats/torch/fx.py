@@ -20,8 +20,8 @@ from ge_mlir.formats.torch.schemas import Schema, schema_of
 from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
 from ge_mlir.formats.torch.sources import of_stack_trace
 from ge_mlir.formats.torch.values import Val, settled
-from ge_mlir.support.shapes import Spec, is_dense
-from ge_mlir.support.symbolic import named_size
+from ge_mlir.tensors.shapes import Spec, is_dense
+from ge_mlir.tensors.symbolic import named_size
 
 _PLAIN = "add sub mul floordiv neg lt le gt ge eq ne"
 _ON_SIZES: dict[Any, Callable[..., Any]] = {

@@ -18,7 +18,7 @@ from itertools import count
 from ge_mlir.formats.torch.builder import Builder
 from ge_mlir.formats.torch.values import Val
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.support.shapes import dense_strides
+from ge_mlir.tensors.shapes import dense_strides
 
 Strides = tuple[int, ...] | None
 """Those that torch's own tensor would have, if known. They decide whether a reshape copies."""

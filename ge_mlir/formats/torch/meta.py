@@ -18,7 +18,7 @@ from ge_mlir.formats.torch.table import Unsupported
 from ge_mlir.formats.torch.values import Val
 from ge_mlir.formats.torch.weights import tensor_spec
 from ge_mlir.support.errors import GeError
-from ge_mlir.support.shapes import dense_strides
+from ge_mlir.tensors.shapes import dense_strides
 
 # What a meta kernel or a decomposition raises for arguments that it cannot take.
 _REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, AssertionError, AttributeError)

@@ -9,9 +9,9 @@ from typing import Any
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
 from ge_mlir.formats.torch.values import Size, Val, op, vector
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
-from ge_mlir.support.shapes import normal_axes
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import normal_axes
 
 
 def count_of(sizes: Sequence[Size]) -> Any:

@@ -13,8 +13,8 @@ from ge_mlir.formats.torch.memory import Tensor
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.table import RULES, unsupported_if
 from ge_mlir.formats.torch.values import Number, Val, equal, greatest, least, unary
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.dtypes import DType
 
 
 def _not(x: Any) -> Any:

@@ -14,7 +14,7 @@ from ge_mlir.formats.torch.dtypes import dtype_of
 from ge_mlir.formats.torch.schemas import Schema, parse_schema
 from ge_mlir.formats.torch.sources import of_source_range
 from ge_mlir.support.errors import Location
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.shapes import Spec
 
 Variable = Hashable
 

@@ -15,11 +15,11 @@ from ge_mlir.formats.torch.script import Interpreter, Module
 from ge_mlir.formats.torch.script_graph import Method, Parameter
 from ge_mlir.formats.torch.values import Number
 from ge_mlir.formats.torch.weights import Weights, tensor_spec
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, counted
-from ge_mlir.support.inputs import check_input_names, dtype_given
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import Spec, shape_of_sizes, unknown_shape
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.inputs import check_input_names, dtype_given
+from ge_mlir.tensors.shapes import Spec, shape_of_sizes, unknown_shape
 
 _NUMBERS = {"int": DType.I64, "float": DType.F64, "bool": DType.BOOL}
 

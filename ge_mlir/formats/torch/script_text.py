@@ -20,9 +20,9 @@ from ge_mlir.formats.torch.script_graph import (
     WrappedNumber,
     distinctly_named,
 )
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 _TENSOR_TYPES = dict(
     zip(

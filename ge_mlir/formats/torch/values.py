@@ -13,10 +13,10 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.torch import dtypes
 from ge_mlir.formats.torch.builder import Builder
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Shape, Spec, normal_axis
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Shape, Spec, normal_axis
 
 Number: TypeAlias = bool | int | float
 

@@ -13,8 +13,8 @@ from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.dtypes import dtype_of
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import Spec, extent
-from ge_mlir.support.weights import Blob, ComputedBlob
+from ge_mlir.tensors.shapes import Spec, extent
+from ge_mlir.tensors.weights import Blob, ComputedBlob
 
 
 def tensor_spec(tensor: Any) -> Spec:

@@ -24,8 +24,8 @@ from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, 
 from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import extent, is_dense
 from ge_mlir.support.threads import in_threads
+from ge_mlir.tensors.shapes import extent, is_dense
 
 _ENTRY = re.compile(rb"\.entry (\w+)\(")
 _STATUS_BYTES = 4

@@ -6,17 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-import judge
-import make_models
 import numpy as np
 import onnx
 import pytest
-from ge_passes import arrays, build, node_types, onnx_model, run
 
 import ge_mlir
 from ge_mlir import cann
 from ge_mlir.cli import atc, compile, opt
 from ge_mlir.cli import run as ge_run
+
+from helpers import oracle
+from helpers.ge_passes import arrays, build, node_types, onnx_model, run
+from tools.models import make as make_models
 
 ROOT = Path(__file__).parents[3]
 SAMPLES = Path(__file__).parent / "samples"
@@ -39,7 +40,7 @@ def model(monkeypatch):
 
 def check_program(path, model):
     inputs = dict(zip("abc", arrays((4, 3), (3, 2), 2), strict=True))
-    judge.assert_agree(ge_mlir.load_program(path).run(inputs), judge.run(model, inputs))
+    oracle.assert_agree(ge_mlir.load_program(path).run(inputs), oracle.run(model, inputs))
 
 
 def fusions():
@@ -153,7 +154,7 @@ def test_optimize_compile_and_run_apply_the_passes_once(model, capsys):
     assert capsys.readouterr().err.count("MoveRelu succeeded") == 3
     check_program("model.gem", model)
     inputs = dict(zip("abc", arrays((4, 3), (3, 2), 2), strict=True))
-    judge.assert_agree(judge.run("small.onnx", inputs), judge.run(model, inputs))
+    oracle.assert_agree(oracle.run("small.onnx", inputs), oracle.run(model, inputs))
 
 
 def test_a_blank_path_is_not_the_working_directory(model):

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-import judge
 import numpy as np
 import pytest
-from ge_passes import arrays, build, node_types, onnx_model, run
 
 import ge_mlir
 from ge_mlir import GeError, cann, formats
+
+from helpers import oracle
+from helpers.ge_passes import arrays, build, node_types, onnx_model, run
 
 with cann.ge_alias():
     from ge.es import GraphBuilder
@@ -29,10 +30,10 @@ def run_onnx(model):
     outcome = run(ge_mlir.load(model))
     shapes = [[d.dim_value for d in each.type.tensor_type.shape.dim] for each in model.graph.input]
     inputs = dict(zip((each.name for each in model.graph.input), arrays(*shapes), strict=True))
-    expected = judge.run(model, inputs)
-    judge.assert_agree(ge_mlir.evaluate(outcome.module, inputs), expected)
-    judge.assert_agree(ge_mlir.compile(outcome.module, jobs=1).program.run(inputs), expected)
-    judge.assert_agree(judge.run(ge_mlir.to_onnx(outcome.module), inputs), expected)
+    expected = oracle.run(model, inputs)
+    oracle.assert_agree(ge_mlir.evaluate(outcome.module, inputs), expected)
+    oracle.assert_agree(ge_mlir.compile(outcome.module, jobs=1).program.run(inputs), expected)
+    oracle.assert_agree(oracle.run(ge_mlir.to_onnx(outcome.module), inputs), expected)
     return outcome
 
 
@@ -125,7 +126,7 @@ def test_numerics_name_the_pass_that_drops_the_transpose_flag():
         run(graph, verify_numerics=True)
     load("matmul_add_captures")
     a, b, c = arrays(*[(3, 3)] * 3)
-    judge.assert_agree(ge_mlir.evaluate(run(graph).module, [a, b, c]), [a.T @ b + c])
+    oracle.assert_agree(ge_mlir.evaluate(run(graph).module, [a, b, c]), [a.T @ b + c])
 
 
 def test_matmul_add_on_batches_is_refused():
@@ -218,7 +219,7 @@ def test_add_zero_in_a_custom_op(behind):
     outcome = run(custom_graph([0.0] * 8 * 2048, behind))
     assert outcome.types == ["Data", "Data", "AddCustom", "NetOutput"]
     x, y = (each.astype(np.float16) for each in arrays((8, 2048), (8, 2048)))
-    judge.assert_agree(ge_mlir.compile(outcome.module).program.run([x, y]), [x + y], 1e-3)
+    oracle.assert_agree(ge_mlir.compile(outcome.module).program.run([x, y]), [x + y], 1e-3)
     with pytest.raises(GeError, match="the pass 'AddCustomZero' changed the result"):
         run(custom_graph([0.0] + [1.0] * (8 * 2048 - 1), behind), verify_numerics=True)
 

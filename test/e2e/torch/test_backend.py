@@ -8,10 +8,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_cases import assert_same, eager, tensors
 
 import ge_mlir
 from ge_mlir.dynamo import watching
+
+from helpers.torch_cases import assert_same, eager, tensors
 
 (X,) = tensors("3x80")
 

@@ -1,15 +1,16 @@
 """The guards, ranges and assertions of exported and scripted programs hold at run time."""
 
-import judge
 import numpy as np
 import pytest
 import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from torch import ones, tensor
 from torch.export import Dim, export
-from torch_cases import Calling, arrays, assert_same, eager, script
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.torch_cases import Calling, arrays, assert_same, eager, script
 
 AUTO = {0: Dim.AUTO}
 
@@ -44,9 +45,9 @@ def test_ranges_and_derived_sizes():
         (r"axis 0 of 'inputs_1' to be s\d+ \+ 1", ones(8), ones(6)),
     )
     model = ge_mlir.to_onnx(module)
-    assert judge.run(model, {"inputs_0": ones(8).numpy(), "inputs_1": ones(5).numpy()}) == [13]
+    assert oracle.run(model, {"inputs_0": ones(8).numpy(), "inputs_1": ones(5).numpy()}) == [13]
     with pytest.raises(InvalidArgument):
-        judge.run(model, {"inputs_0": ones(4).numpy(), "inputs_1": ones(3).numpy()})
+        oracle.run(model, {"inputs_0": ones(4).numpy(), "inputs_1": ones(3).numpy()})
 
 
 class Guarded(torch.nn.Module):

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-import judge
 import pytest
 import torch
-from torch_cases import arrays, assert_same, check, eager, script, tensors
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.torch_cases import arrays, assert_same, check, eager, script, tensors
 
 (X,) = tensors("3x4")
 SCALED = [(X * scale,) for scale in (0.01, -0.3, 1, -5, 40)]
@@ -143,7 +144,7 @@ def test_runs_natively_and_exports(function, branches, loops):
     assert branches in (None, count(module, "ge.If"))
     check(module, function, *SCALED)
     ge_mlir.optimize(module := ge_mlir.parse(ge_mlir.to_mlir(module)))
-    session = judge.session(ge_mlir.to_onnx(module))
+    session = oracle.session(ge_mlir.to_onnx(module))
     for inputs in SCALED:
         feed = {session.get_inputs()[0].name: arrays(inputs)[0]}
         assert_same(session.run(None, feed), eager(function, inputs))

@@ -4,9 +4,10 @@ import random
 
 import pytest
 import torch
-from torch_cases import Calling, arrays, assert_same, check, eager, script, tensors, trace
 
 import ge_mlir
+
+from helpers.torch_cases import Calling, arrays, assert_same, check, eager, script, tensors, trace
 
 (X,) = tensors("4x6")
 ROUTES = {

@@ -1,13 +1,14 @@
 """Small random-weight configurations of real networks: wholly native, and as eager torch has it."""
 
-import judge
 import pytest
 import torch
 import transformers as tf
 from torch import nn
-from torch_cases import arrays, assert_same, check, eager, script, tensors, trace
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.torch_cases import arrays, assert_same, check, eager, script, tensors, trace
 
 SMALL = {
     "hidden_size": 32,
@@ -73,7 +74,7 @@ def test_traced(make):
     model, inputs = make()
     module = ge_mlir.from_torch(trace(model, inputs), inputs)
     check(module, model, inputs)
-    session = judge.session(ge_mlir.to_onnx(module))
+    session = oracle.session(ge_mlir.to_onnx(module))
     feed = dict(zip((port.name for port in session.get_inputs()), arrays(inputs), strict=True))
     assert_same(session.run(None, feed), eager(model, inputs))
 

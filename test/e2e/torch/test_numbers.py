@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from native import EMULATED
-from torch_cases import Calling, Case, arrays, eager, trace
 
 import ge_mlir
+
+from helpers.native import EMULATED
+from helpers.torch_cases import Calling, Case, arrays, eager, trace
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*run by NumPy")
 

@@ -1,11 +1,12 @@
 """Each kind of call against eager torch, by every way in."""
 
-import judge
 import pytest
 import torch
-from torch_cases import CASES, MOST_USED, arrays, assert_same, check, eager
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.torch_cases import CASES, MOST_USED, arrays, assert_same, check, eager
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -33,7 +34,7 @@ def test_exported_and_written_as_onnx(case):
     if not any(x.dtype is torch.bfloat16 for x in case.inputs):  # onnxruntime has few such kernels
         model = ge_mlir.to_onnx(module)
         names = [value.name for value in model.graph.input]
-        assert_same(judge.run(model, dict(zip(names, arrays(case.inputs), strict=True))), expected)
+        assert_same(oracle.run(model, dict(zip(names, arrays(case.inputs), strict=True))), expected)
 
 
 @every_case

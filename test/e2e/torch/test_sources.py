@@ -10,7 +10,6 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_cases import arrays, assert_same, eager, quietly, script, tensors, trace
 
 import ge_mlir
 from ge_mlir.cli import atc
@@ -19,6 +18,8 @@ from ge_mlir.cli import opt as ge_opt
 from ge_mlir.cli import run as ge_run
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.location import location_of, node_name
+
+from helpers.torch_cases import arrays, assert_same, eager, quietly, script, tensors, trace
 
 X, Y, IDS = tensors("2x4 5x4 2x3l")
 HEAD = "graph(%x : Float(2, 4)):"

@@ -5,8 +5,8 @@ from xdsl.ir import Block
 
 from ge_mlir.analysis.storage import plan_arena
 from ge_mlir.dialects.ge.types import type_of_spec
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import Spec
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 
 def tensors(sizes):

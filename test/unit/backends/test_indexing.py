@@ -5,8 +5,8 @@ from math import prod
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ge_mlir.backends import indexing
-from ge_mlir.backends.indexing import Index, delinearize, lane_index, linearize, probe
+from ge_mlir.backends.emit import indexing
+from ge_mlir.backends.emit.indexing import Index, delinearize, lane_index, linearize, probe
 
 STEPS = st.one_of(
     st.tuples(st.sampled_from(["+", "*"]), st.integers(-9, 9)),

@@ -4,9 +4,10 @@ import operator
 
 import numpy as np
 import pytest
-from native import Net
 
 import ge_mlir
+
+from helpers.native import Net
 
 SECTOR_FLOATS = 8
 ON_INDICES = {

@@ -1,1 +1,1 @@
-from ge_passes import clean_slate  # noqa: F401
+from helpers.ge_passes import clean_slate  # noqa: F401

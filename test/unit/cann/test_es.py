@@ -5,11 +5,12 @@ import inspect
 
 import numpy as np
 import pytest
-from ge_passes import arrays, build
 
 import ge_mlir
 from ge_mlir import GeError, cann
-from ge_mlir.formats.nodes.ports import op_classes
+from ge_mlir.graph_view.ports import op_classes
+
+from helpers.ge_passes import arrays, build
 
 with cann.ge_alias():
     import ge.es

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from ge_passes import arrays, build, onnx_model, run
 from google.protobuf import text_format
 
 import ge_mlir
 from ge_mlir import GeError, cann
+
+from helpers.ge_passes import arrays, build, onnx_model, run
 
 with cann.ge_alias():
     from ge.es import all as es

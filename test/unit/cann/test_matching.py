@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from ge_passes import arrays, build, run
 
 import ge_mlir
 from ge_mlir import GeError, cann
+
+from helpers.ge_passes import arrays, build, run
 
 with cann.ge_alias():
     from ge import passes
@@ -265,7 +266,7 @@ def test_work_is_linear_in_the_size_of_the_graph(shape):
     import cProfile
     import pstats
 
-    from bench_pattern_pass import CASES
+    from tools.benchmarks.pattern_pass import CASES
 
     def calls(size):
         cann.load_plugins([])

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from ge_passes import arrays, build, onnx_model, run
 
 import ge_mlir
 from ge_mlir import GeError, cann
+
+from helpers.ge_passes import arrays, build, onnx_model, run
 
 with cann.ge_alias():
     from ge import passes

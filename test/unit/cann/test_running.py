@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ge_passes import build, onnx_model, run
 
 import ge_mlir
 from ge_mlir import GeError, cann
 from ge_mlir.cann.switches import Switches
+
+from helpers.ge_passes import build, onnx_model, run
 
 with cann.ge_alias():
     from ge import offline_compile, passes

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from native import Net
 
 from ge_mlir.cli import compile, opt, run
+
+from helpers.native import Net
 
 EXAMPLE = Path(__file__).parents[3] / "examples/relu_concat.mlir"
 BAD = (

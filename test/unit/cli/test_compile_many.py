@@ -4,18 +4,19 @@ import sys
 from concurrent.futures import Future
 from pathlib import Path
 
-import judge
 import numpy as np
 import onnx
 import pytest
-from chains import write_adder, write_chain
-from commands import caller
-from onnx_models import parse
 
 import ge_mlir
 from ge_mlir.cli import compile
-from ge_mlir.driver.executors import SharedJobs
-from ge_mlir.driver.output_names import output_names
+from ge_mlir.driver.batch.output_names import output_names
+from ge_mlir.driver.jobs.executors import SharedJobs
+
+from helpers import oracle
+from helpers.chains import write_adder, write_chain
+from helpers.commands import caller
+from helpers.onnx_models import parse
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_a_rerun_notices_new_weights_and_a_changed_plugin(build):
     Path("w.bin").write_bytes(np.float32([3, 4]).tobytes())
     assert build(["m.onnx"])[1] == ["compiled 1 1 out/m.gem"]
     feed = {"x": np.float32([1, 1])}
-    judge.assert_agree(ge_mlir.load_program("out/m.gem").run(feed), judge.run("m.onnx", feed))
+    oracle.assert_agree(ge_mlir.load_program("out/m.gem").run(feed), oracle.run("m.onnx", feed))
     Path("passes").mkdir()
     for text, status in (("", "compiled"), (None, "skipped"), ("x = 1", "compiled")):
         if text is not None:

@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from chains import write_adder, write_chain
-from commands import caller
 
 from ge_mlir.cli import mine
-from ge_mlir.driver import corpus
+from ge_mlir.mining import corpus
+
+from helpers.chains import write_adder, write_chain
+from helpers.commands import caller
 
 SAMPLE = "def forward(self, x):\n  a = exp(x)\n  b = -a\n  c = exp(b)\n  d = -c\n  return d\n"
 

@@ -1,12 +1,13 @@
 """ge.Check stops a run on every route, though nothing reads its result."""
 
-import judge
 import numpy as np
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import ge_mlir
 from ge_mlir.dialects import ge
+
+from helpers import oracle
 
 T = "tensor<f32>"
 CHECK = f"""%zero = ge.Const dense<0.0> : {T}
@@ -64,13 +65,13 @@ def test_onnx_keeps_it():
     model = ge_mlir.to_onnx(module_of(CHECK.replace("%a", "%x")))
     ge_mlir.optimize(again := ge_mlir.load(model))
     for each in (model, ge_mlir.to_onnx(again)):
-        assert judge.run(each, feed(2)) == [-2]
+        assert oracle.run(each, feed(2)) == [-2]
         with pytest.raises(InvalidArgument, match="out of data bounds"):
-            judge.run(each, feed(-1))
+            oracle.run(each, feed(-1))
     branching = ge_mlir.to_onnx(module_of(IN_A_BRANCH))
-    assert judge.run(branching, feed(-1, False)) == [1]
+    assert oracle.run(branching, feed(-1, False)) == [1]
     with pytest.raises(InvalidArgument, match="out of data bounds"):
-        judge.run(branching, feed(-1))
+        oracle.run(branching, feed(-1))
 
 
 def test_onnx_needs_a_result_to_hang_it_on():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ge_mlir.dialects import ge
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 pytestmark = pytest.mark.filterwarnings("error")
 

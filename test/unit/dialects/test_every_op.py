@@ -3,12 +3,9 @@
 import importlib
 import pkgutil
 
-import generate_op_reference
-import judge
 import numpy as np
 import onnx
 import pytest
-from op_cases import EXAMPLES, FIRST_OPSET
 from xdsl.dialects.builtin import IntegerAttr
 
 import ge_mlir
@@ -19,7 +16,11 @@ from ge_mlir.dialects.ge.signature import entry_function, input_names, input_spe
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.formats.onnx.table import RULES
-from ge_mlir.support.shapes import Spec, unknown_shape
+from ge_mlir.tensors.shapes import Spec, unknown_shape
+
+from helpers import oracle
+from helpers.op_cases import EXAMPLES, FIRST_OPSET
+from tools.generate import op_reference
 
 # Lower-case ops belong to the compiler's stages, and have their examples with its tests.
 GRAPH_OPS = [op for op in ge.GE.operations if not op.name.islower()]
@@ -56,7 +57,7 @@ def test_every_op_of_every_module_is_in_the_dialect():
 
 
 def test_the_reference_page_is_current():
-    assert generate_op_reference.REFERENCE.read_text("utf-8") == generate_op_reference.reference()
+    assert op_reference.REFERENCE.read_text("utf-8") == op_reference.reference()
 
 
 @pytest.mark.parametrize("op", GRAPH_OPS, ids=lambda op: op.name)
@@ -79,12 +80,12 @@ def test_both_forms_read_back(name):
 def test_agrees_with_onnxruntime_and_imports_again(name):
     module, model = exported(EXAMPLES[name], FIRST_OPSET.get(name, 21))
     onnx.checker.check_model(model, full_check=True)
-    session, again = judge.session(model), formats.read_model(model)
+    session, again = oracle.session(model), formats.read_model(model)
     for seed in range(4):
         inputs = seeded_inputs(module, seed)
         expected, found = session.run(None, inputs), ge_mlir.evaluate(module, inputs)
-        judge.assert_agree(found, expected, 1e-5)
-        judge.assert_agree(ge_mlir.evaluate(again, inputs), expected, 1e-5)
+        oracle.assert_agree(found, expected, 1e-5)
+        oracle.assert_agree(ge_mlir.evaluate(again, inputs), expected, 1e-5)
         for array, type in zip(found, entry_function(module).function_type.outputs, strict=True):
             assert Spec.of_array(array).agrees_with(spec_of_type(type))
     assert len(formats.to_onnx(again).graph.node) <= len(model.graph.node)
@@ -100,7 +101,7 @@ def test_other_opsets_are_right_or_refused(name):
             continue
         onnx.checker.check_model(model)
         inputs = seeded_inputs(module, 0)
-        judge.assert_agree(ge_mlir.evaluate(module, inputs), judge.run(model, inputs), 1e-5)
+        oracle.assert_agree(ge_mlir.evaluate(module, inputs), oracle.run(model, inputs), 1e-5)
 
 
 @pytest.mark.parametrize("keeps_rank", [True, False])
@@ -123,7 +124,7 @@ def test_random_ops_have_the_distribution_of_onnxruntimes(name):
     with pytest.raises(ge_mlir.GeError, match="has no one right result"):
         ge_mlir.evaluate(module, inputs)
     (ours,) = ge_mlir.evaluate(formats.read_model(model), inputs, random=True)
-    (theirs,) = judge.run(model, inputs)
+    (theirs,) = oracle.run(model, inputs)
     assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
     # More than ten standard errors of 10,000 draws.
     quartiles = [np.quantile(draws, [0.25, 0.5, 0.75]) for draws in (ours, theirs)]

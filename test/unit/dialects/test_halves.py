@@ -1,11 +1,12 @@
 """One rule for 16-bit floats, on every route."""
 
-import judge
 import numpy as np
 import pytest
-from native import EMULATED, Net
 
 import ge_mlir
+
+from helpers import oracle
+from helpers.native import EMULATED, Net
 
 ROUTES = ["evaluate", "cpu", EMULATED]
 ROWS = np.float16([[300, -20, 5, 1, -280, 7, 2, 0], [1, 2, 3, 4, 5, 6, 7, 8]])
@@ -17,7 +18,7 @@ def run(module, feed, route):
         return ge_mlir.evaluate(module, feed)
     if route == "optimize":
         ge_mlir.optimize(module)
-        return judge.run(ge_mlir.to_onnx(module), feed)
+        return oracle.run(ge_mlir.to_onnx(module), feed)
     result = ge_mlir.compile(module, target=route, jobs=1, cache=False)
     assert result.fallbacks == []
     return result.require_program().run(feed)
@@ -72,9 +73,9 @@ def widened_squares(net, x):
 def test_a_run_of_onnx_ops_does_not_overflow_where_onnxruntime_does_not(spell, route):
     net = Net()
     model = net.model(spell(net, net.input(value=ROWS)))
-    expected = judge.run(model, net.feed)
+    expected = oracle.run(model, net.feed)
     assert np.isfinite(expected).all()
-    judge.assert_agree(run(ge_mlir.load(model), net.feed, route), expected, 2e-3)
+    oracle.assert_agree(run(ge_mlir.load(model), net.feed, route), expected, 2e-3)
 
 
 @pytest.mark.parametrize("route", ROUTES)

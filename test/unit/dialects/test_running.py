@@ -2,7 +2,6 @@
 
 import random
 
-import generate_op_reference
 import numpy as np
 import pytest
 from xdsl.ir import Block
@@ -10,9 +9,11 @@ from xdsl.ir import Block
 import ge_mlir
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import type_of_spec
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.shapes import Spec, broadcast
-from ge_mlir.support.symbolic import capped, named_size
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec, broadcast
+from ge_mlir.tensors.symbolic import capped, named_size
+
+from tools.generate import op_reference
 
 N = named_size("n")
 
@@ -51,7 +52,7 @@ def test_bad_values_are_errors(cls, values, message):
 
 
 def test_a_selector_of_many_elements_is_an_error():
-    text = generate_op_reference.examples()["If"].replace("tensor<i1>", "tensor<?xi1>")
+    text = op_reference.examples()["If"].replace("tensor<i1>", "tensor<?xi1>")
     with pytest.raises(ge_mlir.GeError, match=r"'ge\.If' op expected a condition of one element"):
         ge_mlir.evaluate(ge_mlir.parse(text), [np.ones(2, bool), np.ones(3, "f")])
 

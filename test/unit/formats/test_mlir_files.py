@@ -2,10 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
-from native import Net
 
 import ge_mlir
 from ge_mlir import GeError
+
+from helpers.native import Net
 
 
 def saved(path, seed=0):

@@ -8,19 +8,20 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import judge
 import numpy as np
 import onnx
 import pytest
-from commands import caller
-from forking import in_child
 from onnx import helper, numpy_helper
-from onnx_models import parse
 
 import ge_mlir
 from ge_mlir import GeError
 from ge_mlir.cli import opt
 from ge_mlir.formats.onnx import reading
+
+from helpers import oracle
+from helpers.commands import caller
+from helpers.forking import in_child
+from helpers.onnx_models import parse
 
 X = np.ones((1, 32), np.float32)
 SIDES = {"m.onnx": "m.onnx.data", "m.mlir": "m.mlir.weights"}
@@ -89,7 +90,7 @@ def test_a_kill_at_any_step_leaves_the_old_model_or_the_new(name):
         seen.append(result(name))
         if name == "m.onnx":
             onnx.checker.check_model(name)
-            assert judge.run(Path(name), {"x": X})[0][0, 0] == 32 * seen[-1]
+            assert oracle.run(Path(name), {"x": X})[0][0, 0] == 32 * seen[-1]
         if status == 0:
             break
         assert status == -signal.SIGKILL
@@ -305,7 +306,7 @@ def test_a_weight_with_no_length_ends_where_its_elements_do(type, size):
     Path("m.onnx").write_bytes(model.SerializeToString())
     ge_mlir.save(ge_mlir.load("m.onnx"), "out.onnx")
     assert Path("out.onnx.data").read_bytes() == data[7 : 7 + size]
-    judge.assert_agree(judge.run(Path("out.onnx"), {}), judge.run(Path("m.onnx"), {}))
+    oracle.assert_agree(oracle.run(Path("out.onnx"), {}), oracle.run(Path("m.onnx"), {}))
     weight.data_type = 99
     Path("m.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(GeError, match="expected a length for 'w'"):
@@ -318,7 +319,7 @@ def test_air_keeps_the_default_of_an_input():
     with pytest.warns(UserWarning, match="GE will not use it"):
         ge_mlir.save(ge_mlir.load(model), "m.air")
     inputs = {"x": np.ones(200, "f")}
-    judge.assert_agree(ge_mlir.evaluate(ge_mlir.load("m.air"), inputs), judge.run(model, inputs))
+    oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load("m.air"), inputs), oracle.run(model, inputs))
 
 
 @both_formats

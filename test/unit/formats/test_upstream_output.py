@@ -9,7 +9,7 @@ import pytest
 import ge_mlir
 from ge_mlir import GeError
 from ge_mlir.dialects import ge
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 MLIR_OPT = shutil.which("mlir-opt-22") or shutil.which("mlir-opt")
 needs_upstream = pytest.mark.skipif(not MLIR_OPT, reason="needs mlir-opt")

@@ -4,9 +4,10 @@ import ctypes
 import re
 
 import pytest
-import stand_in
 
 from ge_mlir.runtime.cuda.driver import SIGNATURES, Constant, CopyNode, KernelNode
+
+from helpers import stand_in
 
 pytestmark = pytest.mark.skipif(not stand_in.IS_AVAILABLE, reason="needs cuda.h and a C compiler")
 HEADER = "#include <stddef.h>\n#include <cuda.h>\n"

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from forking import in_child
 from llvmlite import binding
-from onnx_models import parse
 
 import ge_mlir
-from ge_mlir.driver import compiler, linking
+from ge_mlir.driver.compiler import linking
+from ge_mlir.driver.compiler import stages as compiler
 from ge_mlir.runtime import host, launcher
+
+from helpers.forking import in_child
+from helpers.onnx_models import parse
 
 NEG = "g (float[N] x) => (float[N] y) { y = Neg(x) }"
 

@@ -4,14 +4,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import judge
 import numpy as np
 import pytest
-from native import Net
 
 import ge_mlir
 from ge_mlir import GeError
 from ge_mlir.runtime import elf, gem
+
+from helpers import oracle
+from helpers.native import Net
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def dense():
 
 def test_inputs_by_name_in_order_and_in_any_memory_layout(dense):
     model, x, program = dense
-    expected = judge.run(model, {"x0": x})
+    expected = oracle.run(model, {"x0": x})
     spaced = np.repeat(x, 2, 1)[:, ::2]
     for inputs in (
         {"x0": x},
@@ -33,7 +34,7 @@ def test_inputs_by_name_in_order_and_in_any_memory_layout(dense):
         [x.astype(">f4")],
         [x.tolist()],
     ):
-        judge.assert_agree(program.run(inputs), expected)
+        oracle.assert_agree(program.run(inputs), expected)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_faults_are_errors_and_the_program_goes_on(type, second, message):
     program = net.check(y).program
     with pytest.raises(GeError, match=message):
         program.run([[5, 6, 7], second])
-    judge.assert_agree(program.run(net.feed), judge.run(net.model(y), net.feed))
+    oracle.assert_agree(program.run(net.feed), oracle.run(net.model(y), net.feed))
 
 
 def test_the_lowest_integer_over_minus_one_does_not_trap():
@@ -116,7 +117,7 @@ def test_dynamic_shapes_compile_once_each(tmp_path):
     program = ge_mlir.load_program(tmp_path / "p.gem")
     for batch in (24, 48, 24, 0):
         feed = {"x0": net.random([batch, 40])}
-        judge.assert_agree(program.run(feed), judge.run(model, feed))
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
     second, first, _ = (each._executable for each in program._by_shapes.values())
     assert first.constants[0] is second.constants[0]
 
@@ -132,7 +133,7 @@ def test_a_native_program_loads_without_xdsl(dense, tmp_path):
         assert not {"xdsl", "onnx", "llvmlite"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    judge.assert_agree(list(np.load(tmp_path / "y.npz").values()), judge.run(model, {"x0": x}))
+    oracle.assert_agree(list(np.load(tmp_path / "y.npz").values()), oracle.run(model, {"x0": x}))
 
 
 def flipped(data, position):

@@ -11,8 +11,8 @@ from ge_mlir.formats.torch.moves import along, filled, reshaped
 from ge_mlir.formats.torch.rules.arithmetic import clamp, scaled
 from ge_mlir.formats.torch.table import Layout, rule
 from ge_mlir.formats.torch.values import Val, equal, op, where
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
+from ge_mlir.tensors.dtypes import DType
 
 TRAINING = (
     "the model is in training mode; call .eval() on it before you trace, script, export or "

@@ -22,8 +22,8 @@ from ge_mlir.formats.torch.values import (
     unary,
     where,
 )
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
+from ge_mlir.tensors.dtypes import DType
 
 _ON_FLOATS: dict[str, type[ge.GeOp]] = {
     "acos arccos": ge.Acos,

@@ -12,7 +12,7 @@ from ge_mlir.formats.torch.rules.norms import layer_norm
 from ge_mlir.formats.torch.rules.products import linear, product
 from ge_mlir.formats.torch.table import Absent, Layout, rule
 from ge_mlir.formats.torch.values import Operand, Val, op, where
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
 
 
 def _with_heads(x: Val, query: Val) -> Val:

@@ -23,8 +23,8 @@ from ge_mlir.formats.torch.values import (
     result_type,
     where,
 )
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.lazy import np
+from ge_mlir.tensors.dtypes import DType
 
 
 @rule("full", Layout.DENSE)

@@ -28,10 +28,10 @@ from ge_mlir.formats.torch.rules.arithmetic import scaled
 from ge_mlir.formats.torch.rules.reductions import nonzero
 from ge_mlir.formats.torch.table import Layout, Unsupported, rule, unsupported_if
 from ge_mlir.formats.torch.values import Operand, Size, Val, equal, greatest, lifted, op, where
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import np
-from ge_mlir.support.shapes import normal_axes, normal_axis
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import normal_axes, normal_axis
 
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}

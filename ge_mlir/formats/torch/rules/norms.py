@@ -11,8 +11,8 @@ from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.rules.activations import refuse_training
 from ge_mlir.formats.torch.table import Absent, Layout, rule
 from ge_mlir.formats.torch.values import Size, Val, equal, op
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
+from ge_mlir.tensors.dtypes import DType
 
 _STATISTICS = [Absent("the statistics of a native normalisation")] * 2
 

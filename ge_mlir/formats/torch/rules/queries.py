@@ -11,9 +11,9 @@ from ge_mlir.formats.torch.checks import check, check_range
 from ge_mlir.formats.torch.moves import count_of, reshaped, taken
 from ge_mlir.formats.torch.table import Unsupported, rule
 from ge_mlir.formats.torch.values import Operand, Size, Val, equal, op, settled
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
-from ge_mlir.support.symbolic import differ
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.symbolic import differ
 
 _FACTS = {
     "prim::device": "cpu",

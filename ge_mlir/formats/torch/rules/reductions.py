@@ -12,8 +12,8 @@ from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.moves import count_of, permuted, reshaped
 from ge_mlir.formats.torch.table import Layout, rule, unsupported_if
 from ge_mlir.formats.torch.values import Size, Val, binary, greatest, op, ops
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
+from ge_mlir.tensors.dtypes import DType
 
 Dims = Sequence[int] | int | None
 

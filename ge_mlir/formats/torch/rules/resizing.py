@@ -21,9 +21,9 @@ from ge_mlir.formats.torch.values import (
     settled,
     where,
 )
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
-from ge_mlir.support.shapes import is_dense
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import is_dense
 
 Scales = Sequence[float | None]
 

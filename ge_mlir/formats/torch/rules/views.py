@@ -33,10 +33,10 @@ from ge_mlir.formats.torch.values import (
     settled,
     where,
 )
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.support.shapes import ceil_div, normal_axes, normal_axis
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import ceil_div, normal_axes, normal_axis
 
 
 def _reshaping(read: Callable[[Val], Val], *, may_copy: bool = False) -> View:

@@ -9,9 +9,9 @@ from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import joined, per_axis, reshaped, sliced, squeezed, unsqueezed
 from ge_mlir.formats.torch.table import Absent, Unsupported, rule
 from ge_mlir.formats.torch.values import Val, op
-from ge_mlir.support.dtypes import DType
 from ge_mlir.support.errors import require
-from ge_mlir.support.shapes import ceil_div
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import ceil_div
 
 Ints = Sequence[int] | int
 

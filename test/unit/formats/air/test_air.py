@@ -3,13 +3,14 @@
 import struct
 from pathlib import Path
 
-import judge
 import numpy as np
 import pytest
-from ge_passes import arrays, node_types, onnx_model
 
 import ge_mlir
 from ge_mlir import GeError, cann
+
+from helpers import oracle
+from helpers.ge_passes import arrays, node_types, onnx_model
 
 
 def varint(value):
@@ -100,7 +101,7 @@ def test_a_round_trip_computes_the_same(name):
     for condition in (True, False):
         inputs = dict(zip("xws", arrays((1, 4, 6, 6), (4, 2, 3, 3), 4), strict=True))
         inputs["c"] = np.array(condition)
-        judge.assert_agree(ge_mlir.evaluate(module, inputs), judge.run(model, inputs))
+        oracle.assert_agree(ge_mlir.evaluate(module, inputs), oracle.run(model, inputs))
     ge_mlir.save(module, "second.air")
     ge_mlir.save(ge_mlir.load("second.air"), "third.air")
     assert Path("second.air").read_bytes() == Path("third.air").read_bytes()

@@ -1,14 +1,15 @@
 """What is refused because ONNX's checker would refuse it, or because of its opset."""
 
-import judge
 import numpy as np
 import onnx
 import pytest
-from commands import caller
-from onnx_models import parse
 
 import ge_mlir
 from ge_mlir.cli import opt
+
+from helpers import oracle
+from helpers.commands import caller
+from helpers.onnx_models import parse
 
 T = "tensor<2xf32>"
 
@@ -55,7 +56,7 @@ def test_what_onnxruntime_takes_from_a_file_leaves_as_it_came(tmp_path):
     with pytest.raises(onnx.checker.ValidationError):
         onnx.checker.check_model(model)
     ge_mlir.save(ge_mlir.load(model), exported := tmp_path / "m.onnx")
-    judge.assert_agree(judge.run(exported, inputs), judge.run(model, inputs))
+    oracle.assert_agree(oracle.run(exported, inputs), oracle.run(model, inputs))
 
 
 def test_a_bad_node_from_a_file_is_not_written_again(tmp_path):

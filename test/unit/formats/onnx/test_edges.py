@@ -2,12 +2,13 @@
 
 import math
 
-import judge
 import numpy as np
 import pytest
 from onnx import parser
 
 import ge_mlir
+
+from helpers import oracle
 
 
 def load(type, body):
@@ -59,8 +60,8 @@ def test_a_prelu_of_unknown_rank_finds_its_channels(shape, given, aligned):
         }""".replace("T", "tensor<*xf32>")
     )
     x, weight = np.full(shape, -1, "f"), np.arange(2, 2 + math.prod(given), dtype="f")
-    (y,) = judge.run(ge_mlir.to_onnx(module), {"x": x, "w": weight.reshape(given)})
-    judge.assert_agree([y], [np.asarray(x * weight.reshape(aligned))])
+    (y,) = oracle.run(ge_mlir.to_onnx(module), {"x": x, "w": weight.reshape(given)})
+    oracle.assert_agree([y], [np.asarray(x * weight.reshape(aligned))])
 
 
 def test_a_huge_splat_is_written_as_one_element():
@@ -71,7 +72,7 @@ def test_a_huge_splat_is_written_as_one_element():
     }""")
     model = ge_mlir.to_onnx(module)
     assert model.ByteSize() < 1000
-    c, y = judge.run(model, {})
+    c, y = oracle.run(model, {})
     assert c.shape == y.shape == (5000, 5000) and (c == 1.5).all() and (y == -1.5).all()
 
 

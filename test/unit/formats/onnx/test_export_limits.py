@@ -1,12 +1,13 @@
 """GE's ops where ONNX's are newer, or take other types."""
 
-import judge
 import numpy as np
 import onnx
 import pytest
 
 import ge_mlir
-from ge_mlir.driver.target_check import check_target
+from ge_mlir.driver.compiler.target_check import check_target
+
+from helpers import oracle
 
 
 def module_of(given, result, body, opset=None):
@@ -36,7 +37,7 @@ def test_a_module_without_an_opset_takes_the_one_that_it_needs(body, opset, expe
     model = ge_mlir.to_onnx(module)
     onnx.checker.check_model(model, full_check=True)
     assert [entry.version for entry in model.opset_import] == [opset]
-    assert judge.run(model, {"x": np.array([1, 2, 3], np.int32)})[0].tolist() == expected
+    assert oracle.run(model, {"x": np.array([1, 2, 3], np.int32)})[0].tolist() == expected
     assert not check_target(module, "onnx").problems
 
 
@@ -75,14 +76,14 @@ def test_the_statistics_of_halves_keep_32_bits():
         func.return %mean : {vector}
     }}""")
     feed = {"x": np.array([[1], [1], [2]], np.float16), "k": np.ones(1, np.float32)}
-    np.testing.assert_allclose(judge.run(ge_mlir.to_onnx(module), feed)[0], [4 / 3], rtol=1e-6)
+    np.testing.assert_allclose(oracle.run(ge_mlir.to_onnx(module), feed)[0], [4 / 3], rtol=1e-6)
 
 
 def test_a_window_of_only_padding_gives_the_lowest_integer():
     type, window = "tensor<1x1x1xi16>", "ksize = [1, 1, 2], dilations = [1, 1, 2], pads = [1, 1]"
     body = f"%y = ge.MaxPool1D(%x) {{{window}, strides = [1, 1, 1]}} : ({type})"
     model = ge_mlir.to_onnx(module_of(type, type, body))
-    assert judge.run(model, {"x": np.ones((1, 1, 1), np.int16)})[0].item() == -(2**15)
+    assert oracle.run(model, {"x": np.ones((1, 1, 1), np.int16)})[0].item() == -(2**15)
 
 
 def test_no_top_elements_need_opset_10():
@@ -98,14 +99,14 @@ def test_a_slope_finds_its_axis_when_the_width_is_dynamic(width, slopes):
     body = f"""%k = ge.Const dense<[2.0, 3.0]> : tensor<2xf32>
         %y = ge.PRelu(%x, %k) : ({type}, tensor<2xf32>)"""
     model = ge_mlir.to_onnx(module_of(type, type, body))
-    (found,) = judge.run(model, {"x": -np.ones((1, 2, width), np.float32)})
+    (found,) = oracle.run(model, {"x": -np.ones((1, 2, width), np.float32)})
     assert (-found[0]).tolist() == slopes
 
 
 def test_floor_division_does_not_overflow_on_the_way():
     body = f"""%k = ge.Const dense<[3, -2, -2]> : {T} %y = ge.FloorDiv(%x, %k) : ({T}, {T})"""
     x = np.array([-(2**31), 2**31 - 1, -4], np.int32)
-    (found,) = judge.run(ge_mlir.to_onnx(module_of(T, T, body)), {"x": x})
+    (found,) = oracle.run(ge_mlir.to_onnx(module_of(T, T, body)), {"x": x})
     assert found.tolist() == [-(2**31) // 3, (2**31 - 1) // -2, 2]
 
 
@@ -117,7 +118,7 @@ def test_a_computed_size_of_a_piece_may_stand_for_the_rest(sizes, last):
           : (tensor<4xi32>, {T}, tensor<i32>) -> ({piece}, {piece}, {piece})
         %y = ge.Identity(%c) : ({piece})"""
     model = ge_mlir.to_onnx(module_of(T, piece, body))
-    assert judge.run(model, {"x": np.array(sizes, np.int32)})[0].tolist() == last
+    assert oracle.run(model, {"x": np.array(sizes, np.int32)})[0].tolist() == last
 
 
 def test_crossed_bounds_give_the_upper_one_at_an_old_opset():
@@ -125,4 +126,4 @@ def test_crossed_bounds_give_the_upper_one_at_an_old_opset():
     body = f"""%a = ge.Const dense<2.0> : {type} %b = ge.Const dense<1.0> : {type}
         %y = ge.ClipByValue(%x, %a, %b) : ({type}, {type}, {type})"""
     model = ge_mlir.to_onnx(module_of(type, type, body, 9))
-    assert judge.run(model, {"x": np.array(0, np.float32)})[0] == 1
+    assert oracle.run(model, {"x": np.array(0, np.float32)})[0] == 1

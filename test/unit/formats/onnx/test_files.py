@@ -4,19 +4,20 @@ import subprocess
 import sys
 import tracemalloc
 
-import judge
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx_models import feeds, parse
 
 import ge_mlir
 from ge_mlir import formats
 from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx import writing
-from ge_mlir.support.dtypes import DType
-from ge_mlir.support.weights import FileBlob
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.weights import FileBlob
+
+from helpers import oracle
+from helpers.onnx_models import feeds, parse
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
 
@@ -46,14 +47,14 @@ def test_weights_stay_in_their_file(place, tmp_path):
     module = ge_mlir.load(save(model, tmp_path / "m.onnx", place == "external"))
     (constant,) = (op for op in module.walk() if isinstance(op, ge.Const))
     assert isinstance(constant.blob, FileBlob)
-    judge.assert_agree(ge_mlir.evaluate(module, inputs), judge.run(layer(), inputs))
+    oracle.assert_agree(ge_mlir.evaluate(module, inputs), oracle.run(layer(), inputs))
 
 
 @pytest.mark.parametrize("external", [False, True])
 def test_saving_streams_over_the_input_and_is_repeatable(external, tmp_path):
     model = layer(3000)
     inputs = feeds(model)
-    expected, path = judge.run(model, inputs), save(model, tmp_path / "m.onnx", external)
+    expected, path = oracle.run(model, inputs), save(model, tmp_path / "m.onnx", external)
     tracemalloc.start()
     module = ge_mlir.load(path)
     ge_mlir.save(module, path)
@@ -64,7 +65,7 @@ def test_saving_streams_over_the_input_and_is_repeatable(external, tmp_path):
     ge_mlir.save(module, path)
     assert len(first) == 1 + external
     assert first == {file.name: file.read_bytes() for file in tmp_path.iterdir()}
-    judge.assert_agree(judge.run(path, inputs), expected)
+    oracle.assert_agree(oracle.run(path, inputs), expected)
 
 
 def test_weights_beyond_protobufs_limit_go_to_a_side_file(tmp_path, monkeypatch):
@@ -72,7 +73,7 @@ def test_weights_beyond_protobufs_limit_go_to_a_side_file(tmp_path, monkeypatch)
     ge_mlir.save(formats.read_model(layer()), tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx.data").stat().st_size == 64 * 64 * 4
     inputs = feeds(layer())
-    judge.assert_agree(judge.run(tmp_path / "m.onnx", inputs), judge.run(layer(), inputs))
+    oracle.assert_agree(oracle.run(tmp_path / "m.onnx", inputs), oracle.run(layer(), inputs))
 
 
 def test_weights_of_a_type_that_we_do_not_model_are_streamed_too(tmp_path):
@@ -80,10 +81,10 @@ def test_weights_of_a_type_that_we_do_not_model_are_streamed_too(tmp_path):
     model = parse(text, 21)
     packed = bytes(range(250)) * 18
     model.graph.initializer.add(name="q", data_type=TensorProto.INT4, dims=[9000], raw_data=packed)
-    expected = judge.run(model, {})
+    expected = oracle.run(model, {})
     ge_mlir.save(ge_mlir.load(save(model, tmp_path / "m.onnx", True)), tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx.data").read_bytes() == packed
-    judge.assert_agree(judge.run(tmp_path / "out.onnx", {}), expected)
+    oracle.assert_agree(oracle.run(tmp_path / "out.onnx", {}), expected)
 
 
 @pytest.mark.parametrize("count", [16, 3000])

@@ -1,13 +1,14 @@
 """Ops on element types, or with flags, that ONNX's op or onnxruntime does not take."""
 
-import generate_onnx_types
-import judge
 import numpy as np
 import onnx
 import pytest
 
 import ge_mlir
-from ge_mlir.support.dtypes import DType
+from ge_mlir.tensors.dtypes import DType
+
+from helpers import oracle
+from tools.generate import onnx_types
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -32,7 +33,7 @@ def module_like(body, x, y, opset=None):
 def exported_result(body, x, y, opset=None):
     model = ge_mlir.to_onnx(module_like(body, x, y, opset))
     onnx.checker.check_model(model, full_check=True)
-    return judge.run(model, {"x": x})
+    return oracle.run(model, {"x": x})
 
 
 def reduction(name):
@@ -73,10 +74,10 @@ NEG = "%y = ge.Neg(%x) : (X) -> Y"
     ],
 )
 def test_another_type_stands_in(body, x, y, opset):
-    judge.assert_agree(exported_result(body, x, y, opset), [y])
+    oracle.assert_agree(exported_result(body, x, y, opset), [y])
     module = module_like(body, x, y, opset)
-    judge.assert_agree(ge_mlir.evaluate(module, [x]), [y])
-    judge.assert_agree(ge_mlir.compile(module, jobs=1).require_program().run([x]), [y])
+    oracle.assert_agree(ge_mlir.evaluate(module, [x]), [y])
+    oracle.assert_agree(ge_mlir.compile(module, jobs=1).require_program().run([x]), [y])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -99,7 +100,9 @@ def test_a_closed_range_may_end_where_its_type_does():
         %one = ge.Const dense<1> : tensor<i8>
         %y = ge.Range(%x, %end, %one) {is_closed = true} : (X, X, X) -> Y"""
     model = ge_mlir.to_onnx(module_of(body, "i8", "?xi8"))
-    judge.assert_agree(judge.run(model, {"x": np.array(125, np.int8)}), [np.int8([125, 126, 127])])
+    oracle.assert_agree(
+        oracle.run(model, {"x": np.array(125, np.int8)}), [np.int8([125, 126, 127])]
+    )
 
 
 def test_bfloat16_is_computed_in_float32():
@@ -148,7 +151,7 @@ def test_a_resize_loses_the_flags_that_its_mode_ignores(flags, expected):
         %y = ge.Resize(%x, %scales) {{operandSegmentSizes = array<i32: 1, 0, 1, 0>, {flags}}}
             : (X, tensor<4xf32>) -> Y"""
     x, y = np.float32([[[[0, 4]]]]), np.float32([[[expected]]])
-    judge.assert_agree(exported_result(body, x, y), [y])
+    oracle.assert_agree(exported_result(body, x, y), [y])
 
 
 def test_the_adaptive_pool_of_an_empty_image_reads_back():
@@ -183,4 +186,4 @@ def test_a_huge_splat_of_bfloat16(opset, nodes):
 
 
 def test_the_table_is_what_onnx_says():
-    assert generate_onnx_types.TABLE.read_text("ascii") == generate_onnx_types.table()
+    assert onnx_types.TABLE.read_text("ascii") == onnx_types.table()

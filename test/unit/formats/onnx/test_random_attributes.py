@@ -2,11 +2,12 @@
 
 import random
 
-import judge
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from onnx_models import check, ops
+
+from helpers import oracle
+from helpers.onnx_models import check, ops
 
 AUTO_PADS = ["NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 BOUNDS = [*range(-7, 8), 2**31 - 1, 2**63 - 1, -(2**63)]
@@ -94,7 +95,7 @@ def test_agrees_with_onnxruntime(make):
         module, _ = check(model, inputs)
         assert "Opaque" not in ops(module)
         found = module.body.block.first_op.function_type.outputs.data[0].get_shape()
-        (expected,) = judge.run(model, inputs)
+        (expected,) = oracle.run(model, inputs)
         assert all(
             size < 0 or size == true for size, true in zip(found, expected.shape, strict=True)
         )

@@ -3,18 +3,19 @@
 from pathlib import Path
 from types import SimpleNamespace
 
-import judge
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx_models import check, feeds, ops, parse
 
 import ge_mlir
 from ge_mlir import formats
 from ge_mlir.dialects import ge
 
-TRAPS = sorted((Path(__file__).parents[3] / "traps").glob("*.onnxtxt"))
+from helpers import oracle
+from helpers.onnx_models import check, feeds, ops, parse
+
+TRAPS = sorted((Path(__file__).parents[3] / "data/traps").glob("*.onnxtxt"))
 NOT_EVALUATED = {"custom-domain-op"}
 
 
@@ -26,7 +27,7 @@ def test_traps(path, tmp_path):
     ge_mlir.save(ge_mlir.load(path), tmp_path / "m.mlir")
     ge_mlir.save(ge_mlir.load(tmp_path / "m.mlir"), tmp_path / "m.onnxtxt")
     again = formats.to_onnx(ge_mlir.load(tmp_path / "m.onnxtxt"))
-    judge.assert_agree(judge.run(again, feeds(model)), judge.run(model, feeds(model)))
+    oracle.assert_agree(oracle.run(again, feeds(model)), oracle.run(model, feeds(model)))
 
 
 @pytest.mark.parametrize(
@@ -112,8 +113,8 @@ def test_an_initializer_that_is_an_input_is_optional(size, tmp_path):
     ge_mlir.save(formats.read_model(model), tmp_path / "m.mlir")
     module = ge_mlir.load(tmp_path / "m.mlir")
     for inputs, expected in (({"x": x}, x * gain), ({"x": x, "gain": x}, x * x)):
-        judge.assert_agree(ge_mlir.evaluate(module, inputs), [expected])
-        judge.assert_agree(judge.run(formats.to_onnx(module), inputs), [expected])
+        oracle.assert_agree(ge_mlir.evaluate(module, inputs), [expected])
+        oracle.assert_agree(oracle.run(formats.to_onnx(module), inputs), [expected])
 
 
 def test_initializers_of_ir_version_3_are_constants():
@@ -174,7 +175,7 @@ def test_a_branch_that_cannot_run_need_not_suit_the_shapes():
         y = If(no) <then_branch = t () => (float[?,?] a) { a = Reshape(x, i) },
                     else_branch = e () => (float[2,3] b) { b = Relu(x) }> }"""
     x = np.arange(-3, 3, dtype="f").reshape(2, 3)
-    judge.assert_agree(ge_mlir.evaluate(formats.read_model(parse(text)), [x]), [x.clip(0)])
+    oracle.assert_agree(ge_mlir.evaluate(formats.read_model(parse(text)), [x]), [x.clip(0)])
 
 
 def test_local_functions_take_attributes_and_nest():
@@ -201,7 +202,7 @@ def test_an_opaque_subgraph_follows_the_values_that_it_captures(tmp_path):
     next(op for op in module.walk() if isinstance(op, ge.Exp)).y.name_hint = "u"
     ge_mlir.save(module, tmp_path / "m.mlir")
     exported = formats.to_onnx(ge_mlir.load(tmp_path / "m.mlir"))
-    judge.assert_agree(judge.run(exported, feeds(model)), judge.run(model, feeds(model)))
+    oracle.assert_agree(oracle.run(exported, feeds(model)), oracle.run(model, feeds(model)))
 
 
 def test_quantisation_stays_and_the_rest_is_modelled():
@@ -268,7 +269,7 @@ def test_calls_are_inlined():
           func.return %b : tensor<2xf32>
         }""")
     x = np.array([2, 3], "f")
-    judge.assert_agree(judge.run(formats.to_onnx(module), {"x": x}), [x**4])
+    oracle.assert_agree(oracle.run(formats.to_onnx(module), {"x": x}), [x**4])
 
 
 def test_what_onnx_cannot_say_is_refused_at_its_op():

@@ -1,0 +1,1 @@
+"""Building a kernel's IR: values, indices, memory accesses and elementary functions."""

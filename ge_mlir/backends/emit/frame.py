@@ -1,0 +1,94 @@
+"""The function that a kernel is built in: its arguments, scratch memory, work items and status."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import prod
+from typing import Any, ClassVar
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Region, SSAValue
+
+from ge_mlir.backends.emit.builder import Builder, value_type
+from ge_mlir.backends.emit.indexing import Indices
+from ge_mlir.backends.emit.interface import SCRATCH_BYTES, KernelArgument
+from ge_mlir.backends.emit.memory import Memory, Tensor, computed_as, stored_as
+from ge_mlir.backends.emit.values import Val, constant
+from ge_mlir.dialects.ge.fields import INT
+from ge_mlir.dialects.ge.signature import packed_attrs
+from ge_mlir.runtime.abi import ALIGNMENT, KernelFault
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import dense_strides, round_up
+
+
+class Frame(ABC):
+    """One calling convention."""
+
+    trailing: ClassVar[Mapping[str, Attribute]]
+    """The arguments that follow the tensors, by name."""
+    library: ClassVar[Mapping[str, Callable[..., Val]]] = {}
+
+    def __init__(self) -> None:
+        self._block = Block(arg_types=self.trailing.values())
+        for argument, name in zip(self._block.args, self.trailing, strict=True):
+            argument.name_hint = name
+        self.builder = Builder(self._block, self.library)
+        self.scratch_bytes = 0
+        self._arguments: list[KernelArgument] = []
+
+    @abstractmethod
+    def work(self, shape: Sequence[int]) -> Iterator[Indices]:
+        """The loop over this call's share of the work items, which are the positions in `shape`."""
+
+    @abstractmethod
+    def finish(self, name: str) -> FuncOp: ...
+
+    @property
+    @abstractmethod
+    def scratch_memory(self) -> SSAValue:
+        """The bytes that no other work item touches while this one runs."""
+
+    @property
+    @abstractmethod
+    def status(self) -> Memory:
+        """One i32, which starts as 0."""
+
+    def add_argument(self, argument: KernelArgument, type: Attribute) -> SSAValue:
+        memref = self._block.insert_arg(type, len(self._arguments))
+        role = "out" if argument.is_result else "packed" if argument.packing.steps else "in"
+        memref.name_hint = f"{role}{argument.index}"
+        self._arguments.append(argument)
+        return memref
+
+    def scratch(self, dtype: DType, shape: Sequence[int]) -> Tensor:
+        dtype = computed_as(dtype)
+        view = self.reserve(value_type(stored_as(dtype)), prod(shape))
+        return Tensor(Memory(self.builder, view, dtype, False), dense_strides(shape))
+
+    def reserve(self, element: Any, count: int) -> SSAValue:
+        """A memref in scratch memory."""
+        source = self.scratch_memory
+        assert isinstance(source.type, MemRefType)
+        type = MemRefType(element, [count], memory_space=source.type.memory_space)
+        operands = [source, self.builder.constant(self.scratch_bytes)]
+        self.scratch_bytes += round_up(count * element.size, ALIGNMENT)
+        return self.builder.emit("memref.view", operands, [type], depth=0).results[0]
+
+    def fail_if(self, condition: Val, fault: KernelFault) -> None:
+        """The kernel goes on, so whatever follows must be safe even then."""
+        status = self.status
+        with self.builder.when(condition.across(Val.__or__).ssa):
+            status.store(0, constant(self.builder, fault, DType.I32))
+
+    def _function(
+        self, name: str, results: Sequence[SSAValue], attributes: Mapping[str, Attribute]
+    ) -> FuncOp:
+        self.builder.emit("func.return", results)
+        attrs = [argument.attributes() for argument in self._arguments]
+        attrs += [{}] * (len(self._block.args) - len(attrs))
+        type = self._block.arg_types, [result.type for result in results]
+        function = FuncOp(name, type, Region(self._block), arg_attrs=packed_attrs(attrs))
+        function.attributes |= {**attributes, SCRATCH_BYTES: INT.encode(self.scratch_bytes)}
+        return function

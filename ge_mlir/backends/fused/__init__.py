@@ -1,0 +1,1 @@
+"""What a fusion group computes, for any target: its elements, and the rule for each op."""

@@ -1,0 +1,85 @@
+"""Pooling and depthwise convolution: what a window makes of one channel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, NamedTuple
+
+from ge_mlir.backends.emit.indexing import Index, Indices, delinearize, linearize
+from ge_mlir.backends.emit.mathlib import maximum, value_range
+from ge_mlir.backends.emit.values import Val, index_value
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.backends.fused.products import LONGEST_SUM, Output, Weights
+from ge_mlir.backends.fused.window_input import Image, windowed_image
+from ge_mlir.dialects.ge.window import Slide
+from ge_mlir.tensors.dtypes import DType
+
+
+class Sliding(NamedTuple):
+    image: Image
+    identity: float
+    """What the total starts as, and what the padding holds."""
+    accumulate: Callable[[Val, Val, Indices, Index], Val]
+    """`accumulate(total, element, tap, channels)`."""
+    finish: Callable[[Indices, Indices, Index, Val], None]
+    """`finish(batch, position, channels, total)`."""
+    may_clamp: bool = False
+    """Whether the nearest pixel may stand in for the padding."""
+
+    @property
+    def total_dtype(self) -> DType:
+        is_long = self.image.dtype.is_float and prod(self.image.window) > LONGEST_SUM
+        return DType.F64 if is_long else self.image.dtype
+
+
+def depthwise(image: Image, weights: Weights, output: Output) -> Sliding:
+    depth = weights.sizes(weights.depth_axes)
+
+    def accumulate(total: Val, element: Val, tap: Indices, channels: Index) -> Val:
+        at = delinearize(linearize(tap, image.window), depth)
+        weight = weights.read_packed(image.elements, (), at, channels)
+        return element.fma(weight.to(total.dtype), total)
+
+    return Sliding(image, 0, accumulate, output)
+
+
+def max_pool(elements: Elements, op: Any) -> Sliding:
+    image, place = windowed_image(elements, op)
+    # Reading the border twice does a maximum no harm, as long as the window holds it anyway.
+    may_clamp = all(
+        slide.dilation == 1 and min(slide.counts(length, include_padding=False)) > 0
+        for slide, length in zip(image.slides, image.lengths, strict=True)
+    )
+    return Sliding(
+        image,
+        value_range(image.dtype)[0],
+        lambda total, element, *_: maximum(element, total),
+        Output(elements, op.y, place, None),
+        may_clamp,
+    )
+
+
+def average_pool(elements: Elements, op: Any) -> Sliding:
+    image, place = windowed_image(elements, op)
+
+    def finish(batch: Indices, position: Indices, channels: Index, total: Val) -> None:
+        divisor = total.like(op.fixed_divisor or 1)
+        for step, slide, length in zip(position, image.slides, image.lengths, strict=True):
+            if not op.fixed_divisor:
+                count = _count(step, slide, length, include_padding=op.counts_padding)
+                divisor *= index_value(elements.builder, count).to(total.dtype)
+        elements.finish(op.y, place(batch, position, channels), total * (1 / divisor))
+
+    return Sliding(image, 0, lambda total, element, *_: total + element, finish)
+
+
+def _count(step: Index, slide: Slide, length: int, *, include_padding: bool) -> Index:
+    """`Slide.counts`, for a step that is known only at run time."""
+    low, high = (-slide.before, length + slide.after) if include_padding else (0, length)
+    start = step * slide.stride - slide.before
+
+    def taps_before(bound: int) -> Index:
+        return ((bound - start).clamp(0, slide.span) + (slide.dilation - 1)) // slide.dilation
+
+    return taps_before(high) - taps_before(low)

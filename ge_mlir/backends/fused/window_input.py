@@ -1,0 +1,121 @@
+"""The input of a sliding window or a matrix product, seen as a batch of grids of pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize, probe
+from ge_mlir.backends.emit.memory import computed_as
+from ge_mlir.backends.emit.values import Val
+from ge_mlir.backends.fused.elements import Elements
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.window import Slide, Windowed, channels_last, reorder
+from ge_mlir.tensors.dtypes import DType
+
+Place = Callable[[Indices, Indices, Index], Indices]
+"""From a batch, a position and a channel to the indices of a tensor."""
+
+
+@dataclass
+class Image:
+    """`value`, seen as a batch of grids of pixels. It has at least one spatial axis."""
+
+    elements: Elements
+    value: SSAValue
+    place: Place
+    batch: tuple[int, ...]
+    lengths: tuple[int, ...]
+    channels: int
+    slides: Sequence[Slide]
+
+    @property
+    def dtype(self) -> DType:
+        return computed_as(ge.spec_of(self.value).dtype)
+
+    @cached_property
+    def steps(self) -> tuple[int, ...]:
+        """The size of the result on each spatial axis."""
+        pairs = zip(self.slides, self.lengths, strict=True)
+        return tuple(
+            (slide.reach(length) - slide.span) // slide.stride + 1 for slide, length in pairs
+        )
+
+    @property
+    def window(self) -> tuple[int, ...]:
+        return tuple(slide.size for slide in self.slides)
+
+    @property
+    def is_padded(self) -> bool:
+        pairs = zip(self.slides, self.lengths, strict=True)
+        return any(slide.before or slide.reach(length) > length for slide, length in pairs)
+
+    def read(self, batch: Indices, position: Indices, channel: Index) -> Val:
+        return self.elements.read(self.value, self.place(batch, position, channel))
+
+    @cached_property
+    def strides(self) -> tuple[int, ...] | None:
+        """Along the window's axes and the channels, if the image can be read where it lies."""
+        batch, position = (tuple(map(probe, shape)) for shape in (self.batch, self.lengths))
+        channel = probe(self.channels)
+        if (
+            not self.elements.is_stored(self.value)
+            or self.dtype is not ge.spec_of(self.value).dtype
+        ):
+            return None
+        _, address = self.elements.locate(self.value, self.place(batch, position, channel))
+        moving = [at if size > 1 else ZERO for at, size in zip(position, self.window, strict=True)]
+        strides = [address.stride_of(index) for index in (*moving, channel)]
+        if None in strides or strides[-1] not in (0, 1):
+            return None
+        return tuple(stride or 0 for stride in strides)
+
+    def seen_by(self, step: Indices, tap: Indices) -> Indices:
+        """The position, counted from the start of the padding, that a tap of a window reads."""
+        axes = zip(step, tap, self.slides, strict=True)
+        return tuple(at * slide.stride + offset * slide.dilation for at, offset, slide in axes)
+
+    def band_shape(self, steps: int) -> tuple[int, ...]:
+        """What that many steps along the first axis read."""
+        counts = zip((steps, *self.steps[1:]), self.slides, strict=True)
+        return (
+            *((count - 1) * slide.stride + slide.span for count, slide in counts),
+            self.channels,
+        )
+
+    def band_bytes(self, steps: int) -> int:
+        return prod(self.band_shape(steps)) * self.dtype.size
+
+
+def windowed_image(elements: Elements, op: Windowed) -> tuple[Image, Place]:
+    """The op's input, and where a pixel of its result goes."""
+    layout, x = op.layout, op.operands[0]
+    inner = channels_last(layout)
+    batch, *lengths, channels = reorder(ge.shape_of(x), layout, inner)
+    slides = op.explicit_slides()
+    if all(
+        (slide.span, slide.stride, slide.before, slide.after) == (1, 1, 0, 0) for slide in slides
+    ):
+        # Each pixel stands alone, so all of them form one long row.
+        def flat(_: Indices, position: Indices, channel: Index) -> Indices:
+            return reorder((*delinearize(position[0], (batch, *lengths)), channel), inner, layout)
+
+        return Image(elements, x, flat, (), (batch * prod(lengths),), channels, [Slide(1)]), flat
+    axes = [
+        axis
+        for axis, slide in enumerate(slides)
+        if lengths[axis] > 1 or slide.before or slide.after or slide.span > 1
+    ] or [0]
+
+    def place(image: Indices, position: Indices, channel: Index) -> Indices:
+        at = dict(zip(axes, position, strict=True))
+        return reorder(
+            (*image, *(at.get(axis, ZERO) for axis in range(len(slides))), channel), inner, layout
+        )
+
+    kept = tuple(lengths[axis] for axis in axes), channels, [slides[axis] for axis in axes]
+    return Image(elements, x, place, (batch,), *kept), place

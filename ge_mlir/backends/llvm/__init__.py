@@ -1,0 +1,1 @@
+"""Translating a kernel to LLVM IR, and that to an object file or assembly."""

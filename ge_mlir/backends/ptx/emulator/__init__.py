@@ -1,0 +1,1 @@
+"""Running GPU kernels on the CPU, with every memory access checked."""

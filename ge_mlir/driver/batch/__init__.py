@@ -1,0 +1,1 @@
+"""Working through a list of many models."""

@@ -1,0 +1,1 @@
+"""The compiler's stages, from an optimised graph to a linked program, and their dumps."""

@@ -1,0 +1,281 @@
+"""The staged compiler: passes, fusion, a task per distinct group, instructions, and a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from ge_mlir.analysis.calls import callees
+from ge_mlir.analysis.groups import is_anchor, is_static
+from ge_mlir.analysis.interpreter import run_function
+from ge_mlir.analysis.verifier import verify
+from ge_mlir.backends.emit.interface import is_kernel
+from ge_mlir.backends.targets import find_backend
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge import signature
+from ge_mlir.dialects.ge.location import location_of
+from ge_mlir.driver.compilation import CompilationContext, CompilationResult, CompilationStage
+from ge_mlir.driver.compiler.dumps import StageDumps, instruction_text
+from ge_mlir.driver.compiler.instructions import ProgramBuilder
+from ge_mlir.driver.compiler.kernels import (
+    GroupKernels,
+    program_kernels,
+    refuse_opaque_ops,
+    take_kernels,
+)
+from ge_mlir.driver.compiler.linking import Constants, flatten_steps, stored_graph
+from ge_mlir.driver.compiler.stage_passes import FuseGroups, input_errors
+from ge_mlir.driver.jobs.scheduling import Scheduler
+from ge_mlir.driver.pipeline.instruments import DumpIR, Timing
+from ge_mlir.driver.pipeline.runner import run_pipeline
+from ge_mlir.runtime.executable import Executable, Port
+from ge_mlir.runtime.program import Program
+from ge_mlir.support import reporting
+from ge_mlir.support.collector import rare_collections
+from ge_mlir.support.errors import memory_errors, suggestion
+from ge_mlir.support.files import read_text
+from ge_mlir.support.lazy import Array
+from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
+from ge_mlir.transforms.optimize.inline import inline_into
+from ge_mlir.transforms.optimize.pipeline import Optimize
+from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
+from ge_mlir.transforms.prepare.pipeline import PrepareForKernels
+from ge_mlir.transforms.rewrite.editing import clone_module, erase
+
+
+def compile(
+    module: ModuleOp, context: CompilationContext | None = None, **options: Any
+) -> CompilationResult:
+    """Compile a copy of `module`. Keywords set the fields of `CompilationContext`.
+
+    A graph that is not valid raises a `GeError`. A group that fails does not: see `result.ok`.
+    """
+    if not isinstance(module, ModuleOp):
+        raise TypeError(
+            f"expected a module, as ge_mlir.load returns, found {type(module).__name__}"
+        )
+    known = [field.name for field in fields(CompilationContext)]
+    for name in options.keys() - known:
+        raise TypeError(f"compile() has no option '{name}'{suggestion(name, known)}")
+    verify(module)
+    return _compile(module, replace(context or CompilationContext(), **options), Constants())
+
+
+def _compile(
+    module: ModuleOp, context: CompilationContext, constants: Constants
+) -> CompilationResult:
+    with memory_errors(), rare_collections(), Scheduler(context) as scheduler:
+        return _Compilation(clone_module(module), context, scheduler, constants).run()
+
+
+def _repeated_passes(context: CompilationContext) -> list[ModulePass] | None:
+    """Those that run again for each new shape. Plug-ins must not; the optimiser they wrap does."""
+    if context.passes is None:
+        return None
+    unwrapped = (getattr(pass_, "builtin", pass_) for pass_ in context.passes)
+    return [pass_ for pass_ in unwrapped if isinstance(pass_, Optimize)]
+
+
+class GraphRunner:
+    """The `GraphServices` of a program, on its graph."""
+
+    def __init__(self, module: ModuleOp, context: CompilationContext) -> None:
+        self._module = module
+        passes = _repeated_passes(context)
+        self._context = replace(
+            context, passes=passes, dump_dir=None, kernels=None, executor=None, progress=None
+        )
+        self._constants = Constants()
+        self._functions = {each.sym_name.data: each for each in signature.functions(module)}
+
+    def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
+        return run_function(self._functions[function], arguments)
+
+    def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program:
+        context = replace(self._context, input_shapes=shapes)
+        return _compile(self._module, context, self._constants).require_program()
+
+
+class _Compilation:
+    def __init__(
+        self,
+        module: ModuleOp,
+        context: CompilationContext,
+        scheduler: Scheduler,
+        constants: Constants,
+    ) -> None:
+        self.module = module
+        self.context = context
+        self.scheduler = scheduler
+        self.constants = constants
+        self.backend = find_backend(context.target, context.arch, emulate=context.emulate)
+        self.timing = Timing()
+        self.result = CompilationResult(context, module, seconds=self.timing.seconds)
+        self.edited = {
+            index: (str(path), read_text(path)) for index, path in (context.kernels or {}).items()
+        }
+        self.dumps: StageDumps | None = None
+        self.pass_dumps: list[DumpIR] = []
+
+    def run(self) -> CompilationResult:
+        context, module = self.context, self.module
+        if programs := [op for op in module.ops if isinstance(op, ge.Program)]:
+            self.resume(programs[0])
+            return self.result
+        function = signature.entry_function(module, context.entry)
+        entry = function.sym_name.data
+        if context.input_shapes:
+            set_input_shapes(module, context.input_shapes, entry)
+        if context.dump_dir is not None:
+            self.pass_dumps = [DumpIR(Path(context.dump_dir))]
+            self.dumps = StageDumps(self.pass_dumps[0].files, (context.kernels or {}).values())
+        is_fixed = all(map(is_static, function.args))
+        if is_fixed and context.last_stage.includes(CompilationStage.LOWERING):
+            kinds = {(op.name, *op.operand_types) for op in module.walk() if is_anchor(op)}
+            self.scheduler.expect(len(kinds))
+        with self.timing.measure("passes"):
+            self.optimize(function, is_fixed)
+        function = signature.entry_function(module, entry)
+        if is_fixed:
+            self.compile_groups(function)
+        else:
+            self.defer(function)
+        if self.dumps:
+            self.dumps.finish(self.result, self.pass_dumps[0])
+        return self.result
+
+    def run_passes(self, *passes: ModulePass) -> None:
+        run_pipeline(self.module, passes, self.pass_dumps)
+
+    def optimize(self, function: FuncOp, is_fixed: bool) -> None:
+        for dumps in self.pass_dumps:
+            dumps.dump(self.module, "input")
+        if any(isinstance(op, ge.FusionGroup) for op in self.module.walk()):
+            return  # a dump of a later stage: its groups are kept as they are
+        given = self.context.passes
+        if all(type(pass_) is Optimize for pass_ in given or ()):  # a user's pass sees every call
+            self.absorb_callees(function)
+        self.run_passes(*([Optimize(goal="compile")] if given is None else given))
+        self.run_passes(PrepareForKernels() if is_fixed else FlattenControlFlow())
+
+    def absorb_callees(self, function: FuncOp) -> None:
+        """Or the passes would inline into each callee too, which is quadratic in a chain."""
+        if callees(function):
+            inline_into(function)
+            self.erase_other_graphs(function)
+
+    def erase_other_graphs(self, function: FuncOp) -> None:
+        for other in signature.functions(self.module):
+            if other is not function and not is_kernel(other):
+                erase(other)
+
+    def defer(self, function: FuncOp) -> None:
+        """With dynamic shapes, the program is the graph, which is compiled when it is called."""
+        refuse_opaque_ops(function)
+        for error in input_errors(function):
+            raise error
+        if self.context.last_stage is not CompilationStage.PROGRAM or self.dumps or self.edited:
+            message = (
+                "an input has a dynamic shape, so the stages after the passes wait for the first "
+                "run; --input-shape runs them now"
+            )
+            reporting.warn(message, location_of(function))
+        if self.context.last_stage is CompilationStage.PROGRAM:
+            graph = cache(partial(stored_graph, self.module, function.sym_name.data))
+            passes = _repeated_passes(self.context)
+            pipeline = None if passes is None else ",".join(str(p.spec()) for p in passes)
+            self.finish(self.executable(function, graph=graph, passes=pipeline))
+
+    def compile_groups(self, function: FuncOp) -> None:
+        stage, measure = self.context.last_stage, self.timing.measure
+        with measure("fusion"):
+            self.erase_other_graphs(function)
+            self.run_passes(FuseGroups(self.context.target))
+            kernels = GroupKernels(
+                function,
+                self.backend,
+                stage,
+                self.edited,
+                take_kernels(self.module),
+                keeps_text=bool(self.dumps),
+            )
+            self.result.groups = kernels.results
+            if self.dumps:
+                self.dumps.fusion(function, kernels.groups, kernels.results)
+        with measure("kernels"):
+            kernels.compile(self.scheduler, self.dumps, self.context.progress)
+        if not self.result.ok or not stage.includes(CompilationStage.INSTRUCTIONS):
+            return
+        with measure("instructions"):
+            built = ProgramBuilder(function, kernels.interfaces)
+            for group, result in zip(kernels.groups, kernels.results, strict=True):
+                result.stage = CompilationStage.INSTRUCTIONS
+                result._instruction = partial(instruction_text, built.launches[group])
+                if self.dumps:
+                    self.dumps.texts(result, {"instruction.mlir": result.instruction or ""})
+            if self.dumps:
+                self.dumps.program([built.program, *built.functions], kernels.lowered_texts())
+        if stage is CompilationStage.PROGRAM:
+            self.module.body.block.add_ops(built.functions)
+            self.link(built.program, kernels.objects(), function.sym_name.data)
+
+    def resume(self, program: ge.Program) -> None:
+        if self.context.dump_dir is not None or self.edited:
+            message = "no stage is left to dump, and kernels are edited in the program's own text"
+            reporting.warn(message, location_of(program))
+        self.result.groups, objects = program_kernels(
+            self.module, program, self.backend, self.scheduler
+        )
+        if self.result.ok and self.context.last_stage is CompilationStage.PROGRAM:
+            self.module.body.block.detach_op(program)
+            self.link(program, objects, None)
+
+    def link(self, program: ge.Program, objects: Sequence[bytes], entry: str | None) -> None:
+        with self.timing.measure("program"):
+            functions = {
+                function.sym_name.data: function for function in signature.functions(self.module)
+            }
+            steps, blobs = flatten_steps(program, functions)
+            interface = FuncOp(
+                program.sym_name.data,
+                program.function_type,
+                arg_attrs=program.arg_attrs,
+                res_attrs=program.res_attrs,
+            )
+            executable = self.executable(
+                interface,
+                graph=cache(partial(stored_graph, self.module, entry, blobs)),
+                steps=steps,
+                objects=[*self.backend.support_code(), *objects],
+                constants=self.constants.load(blobs, self.scheduler.jobs),
+                arena_bytes=program.arena_size.value.data,
+            )
+            self.finish(executable)
+
+    def executable(self, function: FuncOp, **parts: Any) -> Executable:
+        outputs = map(
+            signature.declared_spec,
+            function.function_type.outputs,
+            signature.output_attrs(function),
+        )
+        return Executable(
+            inputs=list(
+                map(Port, signature.input_names(function), signature.input_specs(function))
+            ),
+            outputs=list(map(Port, signature.output_names(function), outputs)),
+            defaults=signature.input_defaults(function),
+            target=self.backend.name,
+            triple=self.backend.triple,
+            features=self.backend.features,
+            **parts,
+        )
+
+    def finish(self, executable: Executable) -> None:
+        self.result.program = Program(executable, GraphRunner(self.module, self.context))

@@ -1,0 +1,1 @@
+"""Compiling kernels in parallel: the tasks, the workers or cluster that run them, and the cache."""

@@ -1,0 +1,1 @@
+"""Checking that a pass leaves a graph's results as they were."""

@@ -1,0 +1,1 @@
+"""Finding passes by name, running them in order, and watching them run."""

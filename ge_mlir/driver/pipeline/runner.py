@@ -1,0 +1,87 @@
+"""Running passes in order, verifying after each, with hooks for those who want to watch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import DiagnosticException
+
+from ge_mlir.analysis.verifier import verify
+from ge_mlir.dialects.ge.location import location_of
+from ge_mlir.formats.mlir.parser import new_context
+from ge_mlir.support.collector import rare_collections
+from ge_mlir.support.errors import GeError
+from ge_mlir.transforms.rewrite.passes import GePass, PassGroup, run_nested, run_single
+
+
+@dataclass
+class PassRun:
+    """One pass on one module. `changed` is set when the pass has run."""
+
+    pass_: ModulePass
+    module: ModuleOp
+    changed: bool = False
+
+
+class Instrument:
+    """Watches a pipeline."""
+
+    @contextmanager
+    def around(self, run: PassRun) -> Iterator[None]:
+        """The pass runs, and its result is verified, at the `yield`."""
+        yield
+
+
+def run_pipeline(
+    module: ModuleOp,
+    passes: Sequence[ModulePass],
+    instruments: Sequence[Instrument] = (),
+    context: Context | None = None,
+) -> bool:
+    """Run the passes on a valid module, in place; say whether it may have changed."""
+    context = context or new_context()
+
+    def run_one(pass_: ModulePass, verifies: bool) -> bool:
+        run = PassRun(pass_, module)
+        with ExitStack() as stack:
+            for instrument in instruments:
+                stack.enter_context(instrument.around(run))
+            run.changed = _run_guarded(pass_, context, module)
+            if run.changed and verifies:
+                _verify_after(pass_, module)
+        return run.changed
+
+    any_changed = False
+    with rare_collections():
+        for pass_ in passes:
+            verifies = not isinstance(pass_, PassGroup) or pass_.verifies_members
+            changed = run_nested(pass_, partial(run_one, verifies=verifies))
+            if changed and not verifies:
+                _verify_after(pass_, module)
+            any_changed |= changed
+    return any_changed
+
+
+def _run_guarded(pass_: ModulePass, context: Context, module: ModuleOp) -> bool:
+    try:
+        return run_single(pass_, context, module)
+    except GeError:
+        raise
+    except Exception as error:
+        if isinstance(pass_, GePass) and not isinstance(error, DiagnosticException):
+            raise  # a fault of ours, whose traceback belongs in a bug report
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise GeError(f"the pass '{pass_.name}' failed: {reason}", location_of(module)) from error
+
+
+def _verify_after(pass_: ModulePass, module: ModuleOp) -> None:
+    try:
+        verify(module)
+    except GeError as error:
+        raise GeError(f"{error.message} (after the pass '{pass_.name}')", error.location) from None

@@ -1,0 +1,1 @@
+"""Shapes, symbolic sizes, element types and weights. Nothing here imports xDSL."""

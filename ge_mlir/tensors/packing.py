@@ -1,0 +1,107 @@
+"""How a kernel wants a constant laid out, as steps that can be written down and undone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
+
+WINOGRAD_FILTER = {
+    2: ((1, 0, 0), (1 / 2, 1 / 2, 1 / 2), (1 / 2, -1 / 2, 1 / 2), (0, 0, 1)),
+    4: (
+        (1 / 4, 0, 0),
+        (-1 / 6, -1 / 6, -1 / 6),
+        (-1 / 6, 1 / 6, -1 / 6),
+        (1 / 24, 1 / 12, 1 / 6),
+        (1 / 24, -1 / 12, 1 / 6),
+        (0, 0, 1),
+    ),
+}
+"""The matrix G of F(m x m, 3 x 3), by m."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Steps, such as `transpose 1 0`, applied in order.
+
+    `reshape` and `transpose` are NumPy's. `pad` appends zeros up to the given shape. `widen` turns
+    16-bit floats into f32. `winograd m` takes the first two axes, 3 x 3, to (m + 2) x (m + 2).
+    """
+
+    steps: tuple[str, ...] = ()
+
+    def then(self, verb: str, *numbers: int) -> Packing:
+        return Packing((*self.steps, " ".join([verb, *map(str, numbers)])))
+
+    @property
+    def is_reversible(self) -> bool:
+        return not any(step.startswith("winograd") for step in self.steps)
+
+    def specs(self, spec: Spec) -> list[Spec]:
+        """The tensor before the first step and after each."""
+        specs = [spec]
+        for step in self.steps:
+            try:
+                specs.append(_after(specs[-1], *_parse(step)))
+            except (ValueError, IndexError):
+                raise GeError(f"cannot pack {specs[-1]} by '{step}'") from None
+        return specs
+
+    def apply(self, array: Array) -> Array:
+        """The packed constant, as a view where that is possible."""
+        for verb, numbers in map(_parse, self.steps):
+            if verb == "reshape":
+                array = array.reshape(numbers)
+            elif verb == "transpose":
+                array = array.transpose(numbers)
+            elif verb == "widen":
+                array = array.astype(np.float32)
+            elif verb == "winograd":
+                matrix = np.array(WINOGRAD_FILTER[numbers[0]])
+                both = np.kron(matrix, matrix).astype(array.dtype)
+                array = (both @ array.reshape(9, -1)).reshape(len(matrix), -1, *array.shape[2:])
+            elif array.shape != numbers:
+                padded = np.zeros(numbers, array.dtype)
+                padded[tuple(map(slice, array.shape))] = array
+                array = padded
+        return array
+
+    def undo(self, packed: Array, spec: Spec) -> Array:
+        """The constant of type `spec` whose packed bytes are `packed`."""
+        *befores, last = self.specs(spec)
+        array = packed.view(last.dtype.numpy).reshape(last.static_shape)
+        for (verb, numbers), before in zip(
+            map(_parse, self.steps[::-1]), befores[::-1], strict=True
+        ):
+            if verb == "transpose":
+                array = array.transpose(np.argsort(numbers))
+            elif verb == "pad":
+                array = array[tuple(map(slice, before.static_shape))]
+            else:
+                array = array.reshape(before.static_shape).astype(before.dtype.numpy, copy=False)
+        return array
+
+
+def _parse(step: str) -> tuple[str, tuple[int, ...]]:
+    verb, *numbers = step.split()
+    return verb, tuple(map(int, numbers))
+
+
+def _after(spec: Spec, verb: str, numbers: Sequence[int]) -> Spec:
+    shape = spec.static_shape
+    if verb == "reshape" and prod(numbers) == prod(shape):
+        return spec.with_shape(numbers)
+    if verb == "transpose" and sorted(numbers) == list(range(len(shape))):
+        return spec.with_shape(shape[axis] for axis in numbers)
+    if verb == "pad" and all(new >= old for new, old in zip(numbers, shape, strict=True)):
+        return spec.with_shape(numbers)
+    if verb == "widen":
+        return Spec(DType.F32, shape)
+    if verb == "winograd" and shape[:2] == (3, 3) and numbers[0] in WINOGRAD_FILTER:
+        return spec.with_shape((numbers[0] + 2, numbers[0] + 2, *shape[2:]))
+    raise ValueError(verb)

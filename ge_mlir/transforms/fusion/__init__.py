@@ -1,0 +1,1 @@
+"""Partitioning a prepared graph into fusion groups, each of which becomes one kernel."""

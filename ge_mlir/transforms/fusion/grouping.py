@@ -1,0 +1,162 @@
+"""Bringing a function into the form that the later stages take.
+
+Afterwards it holds only constants, fusion groups, views, concats in place, If and While, and each
+group knows the strides of its tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ge_mlir.analysis.groups import groups_in, is_static, kind_of
+from ge_mlir.analysis.storage import is_control_flow, place_values, region_inputs
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.regions import yielded
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import is_dense
+from ge_mlir.transforms.fusion.partition import fuse_block, wrap_in_group
+from ge_mlir.transforms.rewrite.editing import erase, is_dead
+
+
+def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) -> None:
+    """Groups that the function has already are kept as they are."""
+    block = function.body.block
+    _group_dynamic_tail(block)
+    _group_block(block, has_kernel)
+    places = place_values(block)
+    for group in groups_in(block):
+        tensors = (*group.operands, *group.results)
+        strides = [
+            places[value].strides
+            if value in places and not is_dense(ge.shape_of(value), places[value].strides)
+            else ()
+            for value in tensors
+        ]
+        group.strides = tuple(strides) if any(strides) else None
+        roots = (places[value].root if value in places else value for value in group.operands)
+        group.constants = tuple(i for i, root in enumerate(roots) if ge.constant_of(root)) or None
+
+
+def _group_dynamic_tail(block: Block) -> None:
+    """Put all that depends on a shape known only at run time into one last group."""
+    *ops, terminator = block.ops
+    for op in reversed(ops):
+        if is_dead(op):
+            erase(op)
+    tail: dict[Operation, None] = {}
+    for op in list(block.ops)[:-1]:
+        if not all(map(is_static, (*op.operands, *op.results))) or any(
+            x.owner in tail for x in op.operands
+        ):
+            tail[op] = None
+    if not tail:
+        return
+    for op in tail:
+        op.detach()
+        block.insert_op_before(op, terminator)
+    # An output of dynamic shape has no buffer to share, so each needs a result of its own.
+    returned = list(terminator.operands)
+    seen: set[SSAValue] = set()
+    for index, value in enumerate(returned):
+        if value in seen and value.owner in tail:
+            block.insert_op_before(copy := ge.Identity.typed([value.type], value), terminator)
+            tail[copy], returned[index] = None, copy.y
+        seen.add(value)
+    terminator.operands = returned
+    if len(tail) > 1 or not isinstance(next(iter(tail)), ge.FusionGroup):
+        wrap_in_group(list(tail))
+
+
+def _group_block(block: Block, has_kernel: Callable[[Operation], bool]) -> None:
+    for op in list(block.ops):
+        if is_control_flow(op) and _can_run_natively(op):
+            _prepare_control_flow(op)
+            for region in op.regions:
+                _group_block(region.block, has_kernel)
+
+    def stays(op: Operation) -> bool:
+        if isinstance(op, ge.ConcatLike):
+            return op.axis is not None
+        return isinstance(op, ge.Const | ge.FusionGroup) or (
+            is_control_flow(op) and _can_run_natively(op)
+        )
+
+    fuse_block(block, has_kernel, stays)
+    if _copy_unplaceable_inputs(block):
+        fuse_block(block, has_kernel, stays)
+
+
+def _can_run_natively(op: Operation) -> bool:
+    """Whether every tensor inside has one static shape, on every path and in every iteration."""
+    inner = [value for each in op.walk() for value in (*each.operands, *each.results)]
+    if not all(map(is_static, inner)):
+        return False
+    branches = op.regions if isinstance(op, ge.If) else op.regions[1:]
+    flag = op.operands[0] if isinstance(op, ge.If) else yielded(op.regions[0])[0]
+    given = [value.type for value in region_inputs(op)]
+    return (
+        ge.spec_of(flag).size == 1
+        and all(
+            [value.type for value in yielded(region)] == [*op.result_types] for region in branches
+        )
+        and all([*region.block.arg_types] == given for region in op.regions)
+        and (isinstance(op, ge.If) or given == [*op.result_types])
+    )
+
+
+def _prepare_control_flow(op: Operation) -> None:
+    reader = op if isinstance(op, ge.If) else op.regions[0].block.last_op
+    assert reader is not None
+    flag = reader.operands[0]
+    if (dtype := ge.spec_of(flag).dtype) is not DType.BOOL:
+        zero = ge.Const(0, dtype)
+        Rewriter.insert_op([zero, is_set := ge.NotEqual(flag, zero)], InsertPoint.before(reader))
+        reader.operands[0] = is_set.y
+    if isinstance(op, ge.While):
+        # The carried values are copied back one by one, so none may be read from another's place.
+        body = op.regions[1].block
+        assert body.last_op is not None
+        for index, value in enumerate(body.last_op.operands):
+            if value is not body.args[index] and _may_alias_an_argument(value):
+                body.last_op.operands[index] = _copy_of(value, body.last_op)
+
+
+def _may_alias_an_argument(value: SSAValue) -> bool:
+    while isinstance(op := value.owner, Operation) and kind_of(op) is ge.FusionKind.VIEW:
+        value = op.operands[0]
+    return isinstance(value.owner, Block | ge.While)
+
+
+def _copy_unplaceable_inputs(block: Block) -> bool:
+    """A group or a concat can write one slice, if all its readers can follow strides."""
+    placed: set[SSAValue] = set()
+    has_copied = False
+    for op in list(block.ops):
+        if not isinstance(op, ge.ConcatLike):
+            continue
+        inputs = []
+        for value in op.inputs:
+            is_free = value not in placed and _follows_strides(value.owner)
+            if ge.spec_of(value).size and not (
+                is_free and all(_follows_strides(use.operation) for use in value.uses)
+            ):
+                value, has_copied = _copy_of(value, op), True
+            placed.add(value)
+            inputs.append(value)
+        op.set_inputs(inputs)
+    return has_copied
+
+
+def _follows_strides(op: Operation | Block) -> bool:
+    return isinstance(op, ge.FusionGroup | ge.ConcatLike | ge.TensorMove)
+
+
+def _copy_of(value: SSAValue, reader: Operation) -> SSAValue:
+    copy = ge.TensorMove(value)
+    copy.location = reader.location
+    Rewriter.insert_op(copy, InsertPoint.before(reader))
+    return copy.y

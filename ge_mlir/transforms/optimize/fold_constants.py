@@ -1,0 +1,115 @@
+"""Computing, once and for all, what depends on no input."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ge_mlir.analysis.constants import has_reference, readable_constant
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import is_handed_on, only_moves
+from ge_mlir.dialects.ge.halves import widened
+from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.compare import TOLERANCES, compare
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.transforms.rewrite.derived import (
+    MAX_GROWTH,
+    constant_like,
+    derive,
+    excess,
+    is_small,
+    too_large,
+)
+from ge_mlir.transforms.rewrite.editing import is_removable
+from ge_mlir.transforms.rewrite.passes import PatternPass
+from ge_mlir.transforms.rewrite.patterns import is_type_adapter, missed, replace
+
+
+@dataclass
+class FoldConstantOp(RewritePattern):
+    """op(constants) -> constant."""
+
+    max_growth: int
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:
+        if not op.operands or not all(isinstance(x.owner, ge.Const) for x in op.operands):
+            return None
+        if isinstance(op, ge.ControlFlow | ge.FusionGroup):
+            return None
+        if not is_removable(op) or not has_reference(op):
+            return None
+        if is_type_adapter(op, op.operands[0].type):
+            return None
+        try:
+            folded = self._fold(op, [c for x in op.operands if (c := ge.constant_of(x))])
+        except GeError as error:
+            folded = error.message
+        if isinstance(folded, str):
+            return missed(op, f"'{op.name}' is not folded: {folded}")
+        return replace(rewriter, op, folded, [constant.y for constant in folded])
+
+    def _fold(self, op: ge.GeOp, sources: list[ge.Const]) -> list[ge.Const] | str:
+        """The results, or why there are none."""
+        specs = op.infer_results([ge.spec_of(x) for x in op.operands])[: len(op.results)]
+        is_static = all(spec.is_static for spec in specs)
+        size = sum(spec.nbytes for spec in specs if spec.is_static)
+        if op.kind is ge.FusionKind.VIEW and is_static and size == sources[0].blob.size:
+            view = ge.Const.of_blob(specs[0], sources[0].blob, inline=sources[0].is_inline)
+            return excess(size, sources, self.max_growth) or [view]
+        if not all(map(readable_constant, op.operands)):
+            return "the weights of an operand are not available"
+        if reason := too_large(size, sources, self.max_growth):
+            return reason
+        if _loses_range(op, sources):
+            return "its result leaves the range of 16 bits, and the next op may bring it back"
+        if is_static and _cannot_fail(op) and not all(is_small(spec, sources) for spec in specs):
+            return [_lazy_result(op, index, spec, sources) for index, spec in enumerate(specs)]
+        arrays = op.run([constant.array() for constant in sources])
+        reason = excess(sum(array.nbytes for array in arrays), sources, self.max_growth)
+        return reason or [constant_like(array, sources) for array in arrays]
+
+
+def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
+    """Whether a 16-bit constant would overflow or vanish, where readers need not see that."""
+    result = op.results[0]
+    if only_moves(op) or isinstance(op, ge.Cast) or not is_handed_on(result, ge.spec_of(result)):
+        return False
+    if not any(isinstance(use.operation, ge.GeOp) for use in result.uses):
+        return False
+    array = op.run([constant.array() for constant in sources])[0]
+    rounded, unrounded = widened(array, is_exact=True), widened(array, is_exact=False)
+    return compare(rounded, unrounded).error > TOLERANCES[ge.spec_of(result).dtype]
+
+
+def _cannot_fail(op: ge.GeOp) -> bool:
+    """Only integers, as indices or as divisors, can be wrong in ways that shape rules miss."""
+    return not op.regions and (
+        op.kind is ge.FusionKind.ELEMENTWISE
+        or all(
+            port.structural or not ge.spec_of(operand).dtype.is_integer
+            for port, operand in zip(op.operand_ports(), op.operands, strict=True)
+        )
+    )
+
+
+def _lazy_result(op: ge.GeOp, index: int, spec: Spec, sources: Sequence[ge.Const]) -> ge.Const:
+    # The op is about to be erased, so a twin that is tied to no graph computes for it.
+    stand_ins = Block(arg_types=op.operand_types).args
+    twin = op.clone(dict(zip(op.operands, stand_ins, strict=True)))
+    return derive(spec, sources, lambda *arrays: twin.run(arrays)[index])
+
+
+@dataclass(frozen=True)
+class FoldConstants(PatternPass):
+    """Replace ops on constants by their results, where that adds at most `max-growth` bytes."""
+
+    name = "fold-constants"
+
+    max_growth: int = MAX_GROWTH
+
+    def patterns(self) -> list[RewritePattern]:
+        return [FoldConstantOp(self.max_growth)]

@@ -1,0 +1,223 @@
+"""Spelling ops that have no kernel of their own with ops that do. Shapes must be static."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate
+from typing import Any
+
+from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ge_mlir.analysis.groups import data_operands, is_static
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.halves import HALVES
+from ge_mlir.dialects.ge.normalization import channel_axis
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.transforms.prepare.decompose_products import einsum, gemm
+from ge_mlir.transforms.prepare.decompose_transposed import transposed_convolution
+from ge_mlir.transforms.prepare.widen_halves import widen_halves
+from ge_mlir.transforms.rewrite.passes import PatternPass
+from ge_mlir.transforms.rewrite.patterns import loose_ops, replace
+from ge_mlir.transforms.rewrite.shaping import along, cast_like, ints, reshaped, sliced, transposed
+
+Spelling = Callable[[Any], SSAValue | Sequence[SSAValue] | None]
+"""Gives what stands for the op's results, or for its first alone; None to leave the op."""
+
+
+def _mean(x: SSAValue, axes: Sequence[int]) -> SSAValue:
+    return ge.ReduceMean(x, ints(axes), keep_dims=True).y
+
+
+def _standardised(x: SSAValue, axes: Sequence[int], epsilon: float) -> SSAValue:
+    # Two subtractions, so that each fuses into its reader and neither is stored.
+    mean = _mean(x, axes)
+    variance = _mean(ge.Square(ge.Sub(x, mean)).y, axes)
+    return ge.Mul(ge.Sub(x, mean), ge.Rsqrt(ge.Adds(variance, value=epsilon))).y
+
+
+def _widened(x: SSAValue) -> SSAValue:
+    return ge.Cast(x, dst_type=DType.F32).y if ge.spec_of(x).dtype in HALVES else x
+
+
+def _batch_norm(op: ge.BatchNormLike) -> SSAValue:
+    x, rank = _widened(op.x), len(ge.shape_of(op.x))
+    axis = channel_axis(op.data_format, rank)
+    scale, offset, *statistics = (
+        along(cast_like(v, x), axis, rank) for v in op.operands[1 : 3 if op.trains else 5]
+    )
+    if op.trains:
+        x = _standardised(x, [other for other in range(rank) if other != axis], op.epsilon)
+    else:
+        mean, variance = statistics
+        x, scale = ge.Sub(x, mean).y, ge.Mul(scale, ge.Rsqrt(ge.Adds(variance, value=op.epsilon))).y
+    return cast_like(ge.Add(ge.Mul(x, scale), offset).y, op.x)
+
+
+def _group_norm(op: ge.GroupNorm | ge.InstanceNorm) -> SSAValue:
+    x, shape = _widened(op.x), ge.shape_of(op.x)
+    axis = channel_axis(op.layout, len(shape))
+    groups, epsilon = (
+        (op.num_groups, op.eps) if isinstance(op, ge.GroupNorm) else (shape[axis], op.epsilon)
+    )
+    split = (*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :])
+    axes = [other for other in range(1, len(split)) if other != axis]
+    unit = reshaped(_standardised(reshaped(x, split), axes, epsilon), shape)
+    gamma, beta = (along(cast_like(v, x), axis, len(shape)) for v in (op.gamma, op.beta))
+    return cast_like(ge.Add(ge.Mul(unit, gamma), beta).y, op.x)
+
+
+def _split(op: ge.SplitLike) -> list[SSAValue] | None:
+    if op.split_axis is None or op.sizes is None:
+        return None
+    ranges = [range(size) for size in ge.shape_of(op.source)]
+    pieces = []
+    for result, size, stop in zip(op.results, op.sizes, accumulate(op.sizes), strict=True):
+        ranges[op.split_axis] = range(stop - size, stop)
+        pieces.append(reshaped(sliced(op.source, ranges), ge.shape_of(result)))
+    return pieces
+
+
+def _pack(op: ge.Pack) -> SSAValue:
+    shape = list(ge.shape_of(op.y))
+    shape[op.axis] = 1
+    return ge.ConcatD([reshaped(x, shape) for x in op.x], concat_dim=op.axis).y
+
+
+def _depth_to_space(op: ge.DepthToSpace) -> SSAValue:
+    (n, c, h, w), b = ge.shape_of(op.x), op.block_size
+    if op.mode == "DCR":
+        blocks = transposed(reshaped(op.x, (n, b, b, c // b**2, h, w)), (0, 3, 4, 1, 5, 2))
+    else:
+        blocks = transposed(reshaped(op.x, (n, c // b**2, b, b, h, w)), (0, 1, 4, 2, 5, 3))
+    return reshaped(blocks, ge.shape_of(op.y))
+
+
+def _space_to_depth(op: ge.SpaceToDepth) -> SSAValue:
+    (n, c, h, w), b = ge.shape_of(op.x), op.block_size
+    order = (0, 3, 5, 1, 2, 4) if op.mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return reshaped(
+        transposed(reshaped(op.x, (n, c, h // b, b, w // b, b)), order), ge.shape_of(op.y)
+    )
+
+
+def _resize(op: Any) -> SSAValue | None:
+    samplings, is_float = op.samplings(), ge.spec_of(op.x).dtype.is_float
+    if samplings is None or (
+        not is_float and any(weights is not None for *_, weights in samplings)
+    ):
+        return None
+    x = _widened(op.x)
+    dtype, rank = ge.spec_of(x).dtype, len(ge.shape_of(x))
+    for axis, positions, weights in samplings:
+        taps = [
+            ge.GatherV2(x, ge.Const(row, DType.I64), ge.Const.of_ints(axis)).y for row in positions
+        ]
+        if weights is not None:
+            pairs = zip(taps, weights, strict=True)
+            taps = [ge.Mul(tap, along(ge.Const(row, dtype).y, axis, rank)).y for tap, row in pairs]
+        x = reduce(lambda a, b: ge.Add(a, b).y, taps)
+    return cast_like(x, op.x)
+
+
+def _adaptive_pool(op: ge.AdaptiveAvgPool2d) -> SSAValue | None:
+    *outer, height, width = ge.shape_of(op.x)
+    rows, columns = ge.shape_of(op.y)[-2:]
+    if height % rows or width % columns:
+        return None
+    windows = reshaped(op.x, (*outer, rows, height // rows, columns, width // columns))
+    return reshaped(_mean(windows, (-3, -1)), ge.shape_of(op.y))
+
+
+def _small_power(op: ge.Pow) -> SSAValue | None:
+    exponent = ge.constant_of(op.x2)
+    if exponent is None or exponent.spec.size != 1 or ge.shape_of(op.x1) != ge.shape_of(op.y):
+        return None
+    count = exponent.array().item()
+    if count not in (2, 3, 4):
+        return None
+    square = ge.Square(op.x1).y
+    return square if count == 2 else ge.Mul(square, op.x1 if count == 3 else square).y
+
+
+def _log_of_sum(op: ge.Log) -> SSAValue | None:
+    """As one op, which keeps the digits that rounding a sum near 1 would lose."""
+    total = op.x.owner
+    if not (isinstance(total, ge.ReduceSum) and op.is_plain and op.x.has_one_use()):
+        return None
+    flags = {"keep_dims": total.keep_dims, "noop_with_empty_axes": total.noop_with_empty_axes}
+    return ge.ReduceLogSum(total.x, total.axes, **flags).y
+
+
+def _einsum(op: ge.Einsum) -> SSAValue | None:
+    """A product would read a rounded sum or product, so only a plain pair stays in 16 bits."""
+    terms, result = op.terms
+    labels = "".join((*terms, result))
+    is_plain = len(terms) < 3 and all(labels.count(label) > 1 for label in labels)
+    y = einsum(op, (lambda x: x) if is_plain else _widened)
+    return y and cast_like(y, op.y)
+
+
+def _prelu(op: ge.PRelu) -> SSAValue | None:
+    shape = op.aligned_weight.static_shape
+    return None if op.is_aligned else ge.PRelu(op.x, reshaped(op.weight, shape)).y
+
+
+def _select(op: ge.Select) -> SSAValue:
+    shape = (*ge.shape_of(op.condition), *[1] * len(ge.shape_of(op.y)))[: len(ge.shape_of(op.y))]
+    return ge.SelectV2(reshaped(op.condition, shape), op.x1, op.x2).results[0]
+
+
+_SPELLINGS: dict[type, Spelling] = {
+    ge.BatchNormLike: _batch_norm,
+    ge.GroupNormLike: _group_norm,
+    ge.BiasAdd: lambda op: ge.Add(op.x, along(op.bias, op.axis, len(ge.shape_of(op.x)))).y,
+    ge.GlobalAveragePool: lambda op: _mean(op.x, range(2, len(ge.shape_of(op.x)))),
+    ge.AdaptiveAvgPool2d: _adaptive_pool,
+    ge.SplitLike: _split,
+    ge.Pack: _pack,
+    ge.DepthToSpace: _depth_to_space,
+    ge.SpaceToDepth: _space_to_depth,
+    ge.Resize: _resize,
+    ge.ResizeNearestNeighborV2: _resize,
+    ge.Pow: _small_power,
+    ge.Log: _log_of_sum,
+    ge.PRelu: _prelu,
+    ge.Select: _select,
+    ge.GEMM: gemm,
+    ge.Einsum: _einsum,
+    ge.ConvTransposeLike: transposed_convolution,
+}
+
+
+class SpellWithSimplerOps(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:
+        spell = next((_SPELLINGS[cls] for cls in type(op).__mro__ if cls in _SPELLINGS), None)
+        if spell is None or not all(map(is_static, (*op.operands, *op.results))):
+            return
+        if not isinstance(op, ge.SplitLike) and not _gives_one_tensor(op):
+            return
+        if (results := spell(op)) is not None:
+            results = [results] if isinstance(results, SSAValue) else results
+            new_ops, is_from_onnx = loose_ops(results), ge.onnx_opset(op) is not None
+            replace(rewriter, op, results=results)
+            if not is_from_onnx:
+                widen_halves(new_ops)  # one op rounds once; a model from ONNX is widened whole
+
+
+def _gives_one_tensor(op: ge.GeOp) -> bool:
+    is_empty = any(ge.spec_of(value).size == 0 for value in (*data_operands(op), op.results[0]))
+    return not is_empty and not any(result.first_use for result in op.results[1:])
+
+
+@dataclass(frozen=True)
+class Decompose(PatternPass):
+    """Spell ops that have no kernel, such as Einsum, Resize and Split, with ops that do."""
+
+    name = "decompose"
+
+    def patterns(self) -> list[RewritePattern]:
+        return [SpellWithSimplerOps()]

@@ -1,0 +1,235 @@
+"""Putting the channels last, so that kernels load whole vectors of them.
+
+Convolutions and pools switch to channels-last. Their results stay so for as long as the ops that
+follow can work on a permuted tensor, and a Transpose remains only where one cannot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ge_mlir.analysis.groups import data_operands, is_pointwise, is_static
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.views import View
+from ge_mlir.dialects.ge.window import Windowed, channels_last, permutation, reorder
+from ge_mlir.support import reporting
+from ge_mlir.transforms.rewrite.editing import erase_unused, inherit
+from ge_mlir.transforms.rewrite.passes import GePass
+from ge_mlir.transforms.rewrite.patterns import loose_ops
+from ge_mlir.transforms.rewrite.shaping import ints, reshaped, sliced, transposed
+
+Order = tuple[int, ...]
+
+
+class _Permuted(NamedTuple):
+    """Stands for a tensor: axis i of `value` is that tensor's axis `order[i]`."""
+
+    value: SSAValue
+    order: Order
+
+
+@dataclass(frozen=True)
+class AssignLayouts(GePass):
+    """Run convolutions, pools and what lies between them with the channels last."""
+
+    name = "assign-layouts"
+
+    def run(self, module: ModuleOp) -> bool:
+        owners = [op for op in module.walk() if op.regions and not isinstance(op, ge.FusionGroup)]
+        blocks = [block for op in owners for region in op.regions for block in region.blocks]
+        switched = sum(_Layouts(block).run() for block in blocks)
+        reporting.count("ops permuted", switched)
+        return switched > 0
+
+
+class _Layouts:
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._permuted: dict[SSAValue, _Permuted] = {}
+        self._versions: dict[tuple[SSAValue, Order], SSAValue] = {}
+
+    def run(self) -> int:
+        ops = list(self._block.ops)
+        if not any(isinstance(op, Windowed) for op in ops):
+            return 0
+        replaced = []
+        for op in ops:
+            permuted = self._follow(op) if _is_plain(op) else None
+            if permuted is None:
+                op.operands = [self._restored(operand, op) for operand in op.operands]
+                continue
+            self._permuted[op.results[0]] = permuted
+            if permuted.value is not op.results[0]:
+                self._insert(permuted.value, op)
+                permuted.value.name_hint = permuted.value.name_hint or op.results[0].name_hint
+                replaced.append(op)
+        erase_unused(replaced)
+        return len(replaced)
+
+    def _insert(self, value: SSAValue, before: Operation, *, is_its_twin: bool = True) -> None:
+        for op in loose_ops([value]):
+            self._block.insert_op_before(op, before)
+            op.location = before.location
+            if is_its_twin and op is value.owner:
+                inherit([op], before)
+
+    def _restored(self, x: SSAValue, reader: Operation) -> SSAValue:
+        if x not in self._permuted:
+            return x
+        value = self._version(x, tuple(range(len(ge.shape_of(x)))))
+        self._insert(value, reader, is_its_twin=False)
+        return value
+
+    def _version(self, x: SSAValue, order: Order) -> SSAValue:
+        """`x`, with axes of size 1 before its own if it has fewer, in the given order."""
+        if (x, order) not in self._versions:
+            value, held = self._permuted.get(x) or _as_written(x)
+            added = len(order) - len(held)
+            value = reshaped(value, (*[1] * added, *ge.shape_of(value)))
+            held = (*range(added), *(axis + added for axis in held))
+            self._versions[x, order] = transposed(value, [held.index(axis) for axis in order])
+        return self._versions[x, order]
+
+    def _follow(self, op: Any) -> _Permuted | None:
+        """The op's result computed from permuted operands, if that is possible and of use."""
+        if isinstance(op, Windowed):
+            return self._channels_last(op)
+        rank = len(ge.shape_of(op.results[0]))
+        known = [x for x in data_operands(op) if x in self._permuted]
+        if is_pointwise(op):
+            full = [x for x in known if len(ge.shape_of(x)) == rank]
+            if not full or not _broadcasts_plainly(op):
+                return None
+            order = self._permuted[max(full, key=lambda x: ge.spec_of(x).nbytes)].order
+            operands = [
+                x
+                if ge.spec_of(x).size == 1 and x not in known and len(ge.shape_of(x)) < rank
+                else self._version(x, order)
+                for x in op.operands
+            ]
+            return _Permuted(op.with_operands(*op.by_port(operands)).results[0], order)
+        if isinstance(op, ge.ConcatLike) and known and op.axis is not None:
+            order = self._permuted[known[0]].order
+            inputs = [self._version(x, order) for x in op.inputs]
+            return _Permuted(
+                ge.ConcatV2(inputs, ge.Const.of_ints(order.index(op.axis % rank))).y, order
+            )
+        if known and known == data_operands(op)[:1]:
+            return _follow_one(op, *self._permuted[known[0]])
+        return None
+
+    def _channels_last(self, op: Any) -> _Permuted:
+        layout, inner = op.layout, channels_last(op.layout)
+        order = permutation(layout, inner)
+        operands = [
+            self._version(op.operands[0], order),
+            *(self._restored(x, op) for x in op.operands[1:]),
+        ]
+        if layout == inner and operands == [*op.operands]:
+            return _Permuted(op.y, order)
+        changed: dict[str, Any] = {"data_format": inner}
+        for name in op.prototype.attrs.keys() & {"ksize", "strides", "dilations"}:
+            if len(getattr(op, name)) == len(layout):
+                changed[name] = reorder(getattr(op, name), layout, inner)
+        if isinstance(op, ge.ConvLike):
+            changed["filter_format"] = op.filter_layout
+        return _Permuted(
+            op.with_operands(*op.by_port(operands), **dict(sorted(changed.items()))).y, order
+        )
+
+
+def _is_plain(op: Operation) -> bool:
+    if not isinstance(op, ge.GeOp) or len(op.results) != 1 or op.regions:
+        return False
+    return all(map(is_static, (*op.operands, *op.results))) and all(
+        ge.spec_of(x).size for x in data_operands(op)
+    )
+
+
+def _broadcasts_plainly(op: ge.GeOp) -> bool:
+    """Whether NumPy's broadcasting is all that relates the axes of its operands."""
+    if isinstance(op, ge.PRelu):
+        return op.is_aligned
+    if not type(op).__module__.startswith(ge.__name__):
+        return False  # a user's op may say it is element-wise and still care about positions
+    return not isinstance(op, ge.Select) and "data_format" not in op.prototype.attrs
+
+
+def _as_written(x: SSAValue) -> _Permuted:
+    op = x.owner
+    if (
+        isinstance(op, ge.TransposeLike)
+        and (order := op.permutation) is not None
+        and is_static(op.operands[0])
+    ):
+        return _Permuted(op.operands[0], tuple(map(order.index, range(len(order)))))
+    return _Permuted(x, tuple(range(len(ge.shape_of(x)))))
+
+
+def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:
+    def moved(items: Sequence[Any]) -> list[Any]:
+        return [items[axis] for axis in order]
+
+    if isinstance(op, ge.TransposeLike) and (perm := op.permutation) is not None:
+        return _Permuted(x, tuple(map(perm.index, order)))
+    if isinstance(op, View):
+        return _reshape(x, order, ge.shape_of(op.x), ge.shape_of(op.y))
+    if isinstance(op, ge.ReduceByOperand) and (axes := op.reduced_axes):
+        kept = [axis for axis in order if op.keep_dims or axis not in axes]
+        y = op.with_operands(x, ints(sorted(map(order.index, axes)))).y
+        return _Permuted(y, tuple(map(sorted(kept).index, kept)))
+    if isinstance(op, ge.SoftmaxV2 | ge.LogSoftmaxV2):
+        return _Permuted(
+            op.with_operands(x, axes=sorted(map(order.index, op.row_axes or ()))).results[0], order
+        )
+    if isinstance(op, ge.LRN) and op.data_format == "NCHW" and order[-1] == 1:
+        return _Permuted(op.with_operands(x, data_format="NHWC").y, order)
+    if isinstance(op, ge.SliceLike) and op.keeps_rank and (ranges := op.ranges) is not None:
+        return _Permuted(sliced(x, moved(ranges)), order)
+    if isinstance(op, ge.PadLike) and (amounts := op.amounts) is not None:
+        paddings = ints([amount for pair in moved(amounts) for amount in pair])
+        return _Permuted(ge.PadV3(x, paddings, op.fill, mode=op.pad_mode).y, order)
+    if (
+        isinstance(op, ge.GatherV2)
+        and len(ge.shape_of(op.indices)) == 1
+        and not op.batch
+        and op.gather_axis is not None
+    ):
+        axis = ge.Const.of_ints(order.index(op.gather_axis % len(order)))
+        return _Permuted(op.with_operands(x, op.indices, axis).y, order)
+    return None
+
+
+def _reshape(x: SSAValue, order: Order, source: Sequence[int], target: Sequence[int]) -> _Permuted:
+    """Axes that are split or merged together stay in place, and move only among themselves."""
+    runs = _matching_runs(source, target)
+    runs.sort(
+        key=lambda run: min((order.index(axis) for axis in run[0] if source[axis] > 1), default=-1)
+    )
+    gathered = transposed(x, [order.index(axis) for before, _ in runs for axis in before])
+    new_order = tuple(axis for _, after in runs for axis in after)
+    return _Permuted(reshaped(gathered, [target[axis] for axis in new_order]), new_order)
+
+
+def _matching_runs(source: Sequence[int], target: Sequence[int]) -> list[tuple[range, range]]:
+    """The shortest runs of axes that hold the same elements in both shapes."""
+    runs = []
+    i = j = 0
+    while i < len(source) or j < len(target):
+        start, left, right = (i, j), 1, 1
+        if i < len(source) and (source[i] == 1 or j == len(target) or target[j] > 1):
+            left, i = source[i], i + 1
+        else:
+            j += 1
+        while left != right:
+            if left < right:
+                left, i = left * source[i], i + 1
+            else:
+                right, j = right * target[j], j + 1
+        runs.append((range(start[0], i), range(start[1], j)))
+    return runs

@@ -1,0 +1,86 @@
+"""Merging matrix products that share their left operand, as the projections of attention do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
+
+from ge_mlir.analysis.groups import is_static
+from ge_mlir.dialects import ge
+from ge_mlir.support.lazy import np
+from ge_mlir.transforms.rewrite.derived import derive
+from ge_mlir.transforms.rewrite.editing import inherit, only_reader
+from ge_mlir.transforms.rewrite.passes import PatternPass
+from ge_mlir.transforms.rewrite.patterns import replace
+from ge_mlir.transforms.rewrite.shaping import sliced
+
+
+class MergeSiblingMatMuls(RewritePattern):
+    """x @ a, x @ b -> slices of x @ concat(a, b), so that x passes through the cache once."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, first: ge.MatMulLike, rewriter: PatternRewriter) -> None:
+        if not _has_own_weights(first):
+            return
+        readers = {use.operation for use in first.x1.uses if use.index == 0}
+        waiting = {op for op in readers if op.parent is first.parent and _is_like(op, first)}
+        siblings: list[Any] = []
+        op: Any = first
+        while op is not None and len(siblings) < len(waiting):
+            siblings += [op] * (op in waiting)
+            op = op.next_op
+        if len(siblings) < 2:
+            return
+        axis = 0 if first.transposes[1] else 1
+        weights = [constant for op in siblings if (constant := ge.constant_of(op.x2))]
+        shape = list(ge.shape_of(first.x2))
+        shape[axis] = sum(ge.shape_of(op.x2)[axis] for op in siblings)
+        joined = derive(
+            weights[0].spec.with_shape(shape), weights, lambda *parts: np.concatenate(parts, axis)
+        )
+        merged = first.with_operands(first.x1, joined)
+        inherit([joined], first)
+        rewriter.insert([joined, merged], InsertPoint.before(first))
+        start = 0
+        for op in siblings:
+            *outer, width = ge.shape_of(op.y)
+            replace(
+                rewriter,
+                op,
+                results=[sliced(merged.y, [*map(range, outer), range(start, start + width)])],
+            )
+            start += width
+
+
+def _has_own_weights(op: ge.MatMulLike) -> bool:
+    """Shared weights would be copied, and an empty product has no slice to take."""
+    is_plain = (
+        len(op.operands) == 2
+        and all(map(is_static, (*op.operands, op.y)))
+        and ge.spec_of(op.y).size
+    )
+    return bool(
+        is_plain
+        and ge.constant_of(op.x2)
+        and ge.spec_of(op.x2).rank == 2
+        and only_reader(op.x2) is op
+    )
+
+
+def _is_like(op: object, first: ge.MatMulLike) -> bool:
+    return (
+        isinstance(op, ge.MatMulLike) and op.transposes == first.transposes and _has_own_weights(op)
+    )
+
+
+@dataclass(frozen=True)
+class MergeMatMuls(PatternPass):
+    """Turn products of one tensor with several constant matrices into one product."""
+
+    name = "merge-matmuls"
+
+    def patterns(self) -> list[RewritePattern]:
+        return [MergeSiblingMatMuls()]

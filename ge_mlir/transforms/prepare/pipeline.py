@@ -1,0 +1,43 @@
+"""What the compiler does to an optimised graph before it fuses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ge_mlir.transforms.optimize.cleanup import DeadCodeElimination
+from ge_mlir.transforms.optimize.fold_constants import FoldConstants
+from ge_mlir.transforms.optimize.fold_shapes import FoldShapes
+from ge_mlir.transforms.optimize.infer_shapes import InferShapes
+from ge_mlir.transforms.optimize.inline import InlineComposites
+from ge_mlir.transforms.prepare.decompose import Decompose
+from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
+from ge_mlir.transforms.prepare.layout import AssignLayouts
+from ge_mlir.transforms.prepare.merge_matmuls import MergeMatMuls
+from ge_mlir.transforms.prepare.widen_halves import WidenHalves
+from ge_mlir.transforms.rewrite.derived import NO_LIMIT
+from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule
+
+
+@dataclass(frozen=True)
+class PrepareForKernels(PassGroup):
+    """Fix shapes, decompose ops, merge matmuls and assign layouts, as compiling does."""
+
+    name = "prepare-for-kernels"
+    verifies_members = False
+
+    def schedule(self) -> Schedule:
+        yield InlineComposites()
+        yield FlattenControlFlow()
+        # A shape that becomes known may fix a region's, and that may let more fold.
+        is_settled = False
+        while not is_settled:
+            yield InferShapes()
+            has_folded = (yield FoldShapes()) | (yield FoldConstants(NO_LIMIT))
+            is_settled = not ((yield FlattenControlFlow()) or has_folded)
+        yield DeadCodeElimination()
+        yield Decompose()
+        yield MergeMatMuls()
+        yield WidenHalves()
+        yield AssignLayouts()
+        yield FoldConstants(NO_LIMIT)
+        yield DeadCodeElimination()

@@ -1,0 +1,123 @@
+"""Spelling out, with Casts, where 16-bit floats pass from op to op in 32 bits.
+
+The rule is in `dialects/ge/halves.py`. Afterwards a kernel may round the result of every op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ge_mlir.analysis.constants import has_reference
+from ge_mlir.analysis.groups import kind_of
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import is_read_by_a_product, only_moves, set_type
+from ge_mlir.dialects.ge.halves import HALVES, UNROUNDED
+from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
+from ge_mlir.support import reporting
+from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
+from ge_mlir.transforms.rewrite.editing import erase, swap_results
+from ge_mlir.transforms.rewrite.passes import GePass
+
+
+def widen_halves(ops: Sequence[Operation]) -> int:
+    """Let these ops, which are in one block and in order, hand on unrounded results among them.
+
+    Gives the number of ops that changed.
+    """
+    widened = {op: specs for op in ops if (specs := _widened_results(op)) is not None}
+    wanted: set[SSAValue] = set()
+    for op in reversed(widened):
+        wanted -= {y for y in op.results if is_read_by_a_product(y)}
+        if not _is_product(op) and (not only_moves(op) or wanted & {*op.results}):
+            wanted.update(filter(_is_half, op.operands))
+    wide: dict[SSAValue, SSAValue] = {}
+    unrounded: set[SSAValue] = set()
+    changed = 0
+    for op, specs in widened.items():
+        kept = [y for y in op.results if y in wanted and not isinstance(op, ge.Cast)]
+        takes = not _is_product(op) and not unrounded.isdisjoint(op.operands)
+        if not ((takes and kept) if only_moves(op) else (takes or kept)):
+            continue
+        if UNROUNDED in op.attributes:  # it has its Cast already
+            continue
+        changed += 1
+        unrounded.update(kept)
+        if _is_product(op):
+            # Its operands stay narrow, for tensor cores, and the Cast joins its kernel.
+            op.attributes[UNROUNDED] = UnitAttr()
+            wide[op.results[0]] = _cast(op.results[0], DType.F32, InsertPoint.after(op), op)
+        else:
+            _compute_wide(op, specs, wide, unrounded)
+    return changed
+
+
+def _compute_wide(
+    op: Operation, specs: Sequence[Spec], wide: dict[SSAValue, SSAValue], unrounded: set[SSAValue]
+) -> None:
+    """Put a float32 twin in the op's place. Casts of its results stand for the old ones."""
+    place = InsertPoint.before(op)
+    operands = {
+        x: wide[x] if x in unrounded else _cast(x, DType.F32, place, op)
+        for x in dict.fromkeys(filter(_is_half, op.operands))
+    }
+    twin = op.clone(operands)
+    Rewriter.insert_op(twin, place)
+    for old, new, spec in zip(list(op.results), list(twin.results), specs, strict=False):
+        declared = ge.spec_of(old)
+        if spec.dtype is not declared.dtype:
+            set_type(new, type_of_spec(Spec(spec.dtype, declared.shape)))
+            wide[old], new = new, _cast(new, declared.dtype, place, op)
+        swap_results(old, new)
+    erase(op)
+
+
+def _cast(x: SSAValue, dtype: DType, place: InsertPoint, origin: Operation) -> OpResult:
+    cast = ge.Cast(x, dst_type=dtype)
+    cast.location = origin.location
+    Rewriter.insert_op(cast, place)
+    return cast.results[0]
+
+
+def _widened_results(op: Operation) -> list[Spec] | None:
+    """What the op would give for float32 in place of its 16-bit operands, if it can take that."""
+    if not isinstance(op, ge.GeOp) or op.regions or not any(map(_is_half, op.operands)):
+        return None
+    if not op.is_pure or not has_reference(op) or isinstance(op, ge.Shape | ge.Size):
+        return None
+    specs = map(ge.spec_of, op.operands)
+    try:
+        return op.infer_results(
+            [Spec(DType.F32, s.shape) if s.dtype in HALVES else s for s in specs]
+        )
+    except GeError:
+        return None
+
+
+def _is_half(value: SSAValue) -> bool:
+    return is_modelled(value.type) and ge.spec_of(value).dtype in HALVES
+
+
+def _is_product(op: Operation) -> bool:
+    return kind_of(op) is ge.FusionKind.CONTRACTION
+
+
+@dataclass(frozen=True)
+class WidenHalves(GePass):
+    """In a model from ONNX, compute each run of 16-bit ops in float32, between Casts."""
+
+    name = "widen-halves"
+
+    def run(self, module: ModuleOp) -> bool:
+        if ge.onnx_opset(module) is None:
+            return False
+        blocks = [block for op in module.walk() for region in op.regions for block in region.blocks]
+        changed = sum(widen_halves(list(block.ops)) for block in blocks)
+        reporting.count("ops widened", changed)
+        return changed > 0

@@ -1,0 +1,1 @@
+"""What passes are written with: the pattern driver, the kinds of pass, and graph edits."""

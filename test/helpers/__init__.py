@@ -1,0 +1,1 @@
+"""What the tests share. The tools use some of it too."""

@@ -1,0 +1,1 @@
+"""Checks that are too long for `make test`, or that need a GPU or a fresh install."""

@@ -1,0 +1,1 @@
+"""The fuzzers. docs/fuzzing.md says how to run them."""

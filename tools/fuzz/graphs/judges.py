@@ -1,0 +1,286 @@
+"""The ways to run a graph. Each must give what the reference evaluator gives."""
+
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from onnx import checker, defs
+
+import ge_mlir
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.fields import INT
+from ge_mlir.formats.onnx.exporter import export_model
+from ge_mlir.tensors.compare import compare
+
+from helpers.native import EMULATED, LEVELS
+from tools.fuzz.graphs import peers
+from tools.fuzz.graphs.case import Case
+from tools.fuzz.graphs.excuses import (
+    crashes_onnxruntime,
+    departure,
+    departure_in_readers,
+    is_inexpressible,
+)
+from tools.fuzz.graphs.rounding import rounding_explains
+
+AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
+_LAST_OPSET_OF_ONNXRUNTIME = 26
+_NO_KERNEL = ("NOT_IMPLEMENTED", "data type is not supported", "Type Error")
+
+
+class Verdict(NamedTuple):
+    kind: str
+    reason: str = ""
+
+
+class Excused(Exception):
+    """The judge cannot run this graph, for a reason that is no fault of ours."""
+
+
+def _mismatch(outputs, expected):
+    pairs = zip(outputs, expected, strict=True)
+    return next(filter(None, (compare(*pair).mismatch for pair in pairs)), None)
+
+
+def _verdict(case, outputs):
+    mismatch = _mismatch(outputs, case.expected)
+    if mismatch is None:
+        return Verdict(AGREED)
+    if rounding_explains(case, outputs):
+        return Verdict(EXCUSED, "the graph magnifies rounding")
+    return Verdict(FAULT, mismatch)
+
+
+def _same_bits(firsts, seconds):
+    return all(a.tobytes() == b.tobytes() for a, b in zip(firsts, seconds, strict=True))
+
+
+def _refusal(module):
+    """The error with which the export of `module` is refused, if it is."""
+    try:
+        lacking_types = export_model(module).warnings
+    except ge_mlir.GeError as error:
+        if "cannot be written as ONNX" not in error.message:
+            raise
+        return error
+    return next((ge_mlir.GeError(each.message, each.location) for each in lacking_types), None)
+
+
+def _exportable(case):
+    """If ONNX shows that the graph's own opset lacks something, the graph at one that has it."""
+    if (refusal := _refusal(case.module)) is None:
+        return case
+    del (module := case.module.clone()).attributes["onnx.opset"]
+    if final := _refusal(module):
+        if any(f"'{op.name}'" in final.message for op in module.walk() if is_inexpressible(op)):
+            raise Excused("ONNX has no form for an op")
+        raise final
+    model = ge_mlir.to_onnx(module)
+    if not _needs_more_than(model, ge.onnx_opset(case.module)):
+        raise refusal
+    if (opset := model.opset_import[0].version) > _LAST_OPSET_OF_ONNXRUNTIME:
+        raise Excused("onnxruntime does not read the opset that an op needs")
+    module.attributes["onnx.opset"] = INT.encode(opset)
+    return Case(module, case.inputs)
+
+
+def _needs_more_than(model, opset):
+    """Whether, at this opset, ONNX's checker refuses the model or its text for a node differs."""
+    (older := peers.copied(model)).opset_import[0].version = opset
+    if not peers.is_valid(older):
+        return True
+
+    def text(node, version):
+        schema = defs.get_schema(node.op_type, version)
+        return schema.doc, [attribute.description for attribute in schema.attributes.values()]
+
+    own = model.opset_import[0].version
+    return any(text(node, opset) != text(node, own) for node in model.graph.node)
+
+
+def _onnxruntime_verdict(case):
+    model = ge_mlir.to_onnx(case.module)
+    try:
+        outputs = peers.in_onnxruntime(model)(case.inputs)
+    except Exception as error:  # onnxruntime's errors have no base class of their own
+        if "Type Error" in str(error):
+            # A valid model gets this too, when onnxruntime spells an op that it lacks with others.
+            checker.check_model(model, full_check=True)
+        if any(words in str(error) for words in _NO_KERNEL):
+            return Verdict(EXCUSED, "onnxruntime has no kernel for a type")
+        return Verdict(FAULT, f"onnxruntime: {error}")
+    return _verdict(case, outputs)
+
+
+def _is_outvoted(case):
+    """Whether ONNX's own evaluator, with float64 for float32, gives what onnxruntime gives."""
+    model = ge_mlir.to_onnx(case.module)
+    with suppress(Exception):  # one of the two has no result
+        precise = peers.in_wider_floats(peers.in_reference, "f", "d", model, case.inputs)
+        return _mismatch(precise, peers.in_onnxruntime(model)(case.inputs)) is None
+    return False
+
+
+def _is_seconded(case):
+    """Whether the same nodes give our result one by one, in float32, or in ONNX's evaluator."""
+    model = ge_mlir.to_onnx(case.module)
+    for run in (
+        peers.node_by_node,
+        partial(peers.in_wider_floats, peers.in_onnxruntime, "e", "f"),
+        lambda model, arrays: peers.in_reference(model)(arrays),
+    ):
+        with suppress(Exception):
+            if _verdict(case, run(model, case.inputs)).kind != FAULT:
+                return True
+    return False
+
+
+@lru_cache(maxsize=1)
+def by_onnxruntime(case):
+    """A difference is excused only if each op that shows it has a known, confirmed cause."""
+    if crashes_onnxruntime(case):
+        return Verdict(EXCUSED, "onnxruntime may crash on an empty operand")
+    verdict = _onnxruntime_verdict(case := _exportable(case))
+    if verdict.kind != FAULT:
+        return verdict
+    reasons = []
+    for op, operands, _ in case.steps:
+        if _onnxruntime_verdict(alone := case.part([op], op.results)).kind == FAULT:
+            reasons.append(not _is_outvoted(alone) and departure(op, operands))
+    if not reasons:
+        suspects = filter(None, (departure_in_readers(*step) for step in case.steps))
+        reasons = [reason for reason in suspects if _is_seconded(case)]
+    return Verdict(EXCUSED, f"onnxruntime {reasons[0]}") if reasons and all(reasons) else verdict
+
+
+def _optimized(case):
+    module = case.module.clone()
+    ge_mlir.optimize(module)
+    return Case(module, case.inputs)
+
+
+def by_optimized_export(case):
+    """Our evaluator judges the passes even where onnxruntime cannot."""
+    optimized = _optimized(case)
+    if optimized.module.is_structurally_equivalent(case.module):
+        return by_onnxruntime(case)
+    verdict = _verdict(case, optimized.expected)
+    if verdict.kind != AGREED:
+        return verdict
+    if (original := _exportable(case)) is not case:
+        optimized = _optimized(original)
+    # It may not need a later opset than the graph that it came from, so a refusal here is a fault.
+    before, after = (ge_mlir.to_onnx(each.module) for each in (original, optimized))
+    if peers.is_valid(before) and not peers.is_valid(after):
+        return Verdict(FAULT, "optimising made a valid model invalid")
+    return by_onnxruntime(optimized)
+
+
+def by_reimport(case):
+    """What comes back with a node that we cannot evaluate is run by onnxruntime instead."""
+    model = ge_mlir.to_onnx(_exportable(case).module)
+    module = ge_mlir.load(model)
+    if not any(isinstance(op, ge.Opaque) for op in module.walk()):
+        return _verdict(case, ge_mlir.evaluate(module, case.inputs))
+    try:
+        expected = peers.in_onnxruntime(model)(case.inputs)
+    except Exception:
+        raise Excused("onnxruntime cannot run a node that passes through") from None
+    mismatch = _mismatch(peers.in_onnxruntime(ge_mlir.to_onnx(module))(case.inputs), expected)
+    return Verdict(FAULT, mismatch) if mismatch else Verdict(AGREED)
+
+
+def by_text(case):
+    is_generic = len(case.inputs) % 2 == 0
+    text = ge_mlir.to_mlir(case.module, generic=is_generic)
+    if "#ge.weight" in text:  # it names bytes that only a file beside it can hold
+        with TemporaryDirectory() as folder:
+            ge_mlir.save(case.module, path := Path(folder, "graph.mlir"))
+            outputs = ge_mlir.evaluate(ge_mlir.load(path), case.inputs)
+    elif ge_mlir.to_mlir(parsed := ge_mlir.parse(text), generic=is_generic) == text:
+        outputs = ge_mlir.evaluate(parsed, case.inputs)
+    else:
+        return Verdict(FAULT, "the text changes when it is read and printed")
+    is_same = _same_bits(outputs, case.expected)
+    return Verdict(AGREED) if is_same else Verdict(FAULT, "the parsed text gives other bits")
+
+
+def by_native_code(target, case):
+    result = ge_mlir.compile(case.module, target=target, jobs=1, cache=False)
+    program, inputs = result.require_program(), [x.copy() for x in case.inputs]
+    outputs = program.run(inputs, threads=1)
+    if not _same_bits(inputs, case.inputs):
+        return Verdict(FAULT, "the program wrote to its inputs")
+    if not _same_bits(program.run(inputs, threads=2), outputs):
+        return Verdict(FAULT, "a second run, on two threads, gives other bits")
+    return _verdict(case, outputs)
+
+
+def _model_verdict(model, outputs):
+    mismatch = _mismatch(outputs, model.expected)
+    return Verdict(FAULT, mismatch) if mismatch else Verdict(AGREED)
+
+
+def by_optimized_model(model):
+    """Nothing is excused: the optimiser takes every model that onnxruntime runs."""
+    ge_mlir.optimize(module := ge_mlir.load(model.proto))
+    optimized = ge_mlir.to_onnx(module)
+    if peers.is_valid(model.proto) and not peers.is_valid(optimized):
+        return Verdict(FAULT, "optimising made a valid model invalid")
+    return _model_verdict(model, peers.in_onnxruntime(optimized)(model.feed.values()))
+
+
+def by_running_model(run, model):
+    """A refusal is excused only by what the model's own text and inputs show."""
+    try:
+        return _model_verdict(model, run(ge_mlir.load(model.proto), model.feed))
+    except ge_mlir.GeError:
+        if model.has_foreign_ops:
+            raise Excused("ONNX does not define an op") from None
+        if model.breaks_its_names:
+            raise Excused("dimensions of one name differ") from None
+        raise
+
+
+def _natively(module, feed):
+    return ge_mlir.compile(module, jobs=1, cache=False).require_program().run(feed)
+
+
+MODEL_JUDGES = {
+    "model-optimized": by_optimized_model,
+    "model-evaluated": partial(by_running_model, ge_mlir.evaluate),
+    "model-native": partial(by_running_model, _natively),
+}
+JUDGES = {
+    "onnxruntime": by_onnxruntime,
+    "optimized": by_optimized_export,
+    "reimport": by_reimport,
+    "text": by_text,
+    "native": partial(by_native_code, "cpu"),
+    "generic": partial(by_native_code, "cpu:generic"),
+    **{name: partial(by_native_code, target) for name, target in LEVELS.items()},
+    "ptx": partial(by_native_code, EMULATED),
+}
+
+
+def judges_of(seed):
+    """Some graphs are compiled a second time: for the GPU, or as for another processor.
+
+    Some seeds have an ONNX model besides their graph.
+    """
+    extras = {1: "ptx", 9: "generic", 17: "ptx", 25: "avx512", 33: "ptx", 41: "neon", 45: "avx2"}
+    extra = extras.get(seed % 49)
+    reimport = "reimport" if seed % 3 == 0 else None
+    models = MODEL_JUDGES if seed % 4 == 2 else ()
+    return ["onnxruntime", "optimized", "text", "native", *filter(None, [reimport, extra]), *models]
+
+
+def verdict_of(name, case):
+    try:
+        return (JUDGES | MODEL_JUDGES)[name](case)
+    except Excused as excuse:
+        return Verdict(EXCUSED, str(excuse))
+    except Exception as error:
+        return Verdict(FAULT, f"{type(error).__name__}: {error}")

@@ -1,0 +1,1 @@
+"""The writers of the files that are generated and checked in."""

@@ -1,0 +1,1 @@
+"""The makers of the models that benchmarks and tests use."""
