@@ -50,14 +50,14 @@ def place_values(block: Block) -> dict[SSAValue, Place]:
 
 
 def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
-    def settle(value: SSAValue) -> Place:
+    def place(value: SSAValue) -> Place:
         if value not in places:
             places[value] = Place(value, 0, dense_strides(ge.shape_of(value)))
         return places[value]
 
     for op in reversed(block.ops):
         if isinstance(op, ge.ConcatLike):
-            whole, start = settle(op.y), 0
+            whole, start = place(op.y), 0
             axis = (op.axis or 0) % len(whole.strides)
             for piece in op.inputs:
                 if ge.spec_of(piece).size:
@@ -66,7 +66,7 @@ def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
                     )
                 start += ge.shape_of(piece)[axis]
     for argument in filter(is_static, block.args):
-        settle(argument)
+        place(argument)
     for op in block.ops:
         if kind_of(op) is ge.FusionKind.VIEW:
             source = places[op.operands[0]]
@@ -78,7 +78,7 @@ def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
                 if isinstance(op, ge.While):
                     is_kept = is_invariant(op, index)
                     places[op.results[index]] = (
-                        places[value] if is_kept else settle(op.results[index])
+                        places[value] if is_kept else place(op.results[index])
                     )
                     value = op.results[index]
                 for region in op.regions:
@@ -86,7 +86,7 @@ def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
             for region in op.regions:
                 _place_block(region.block, places)
         for result in filter(is_static, op.results):
-            settle(result)
+            place(result)
 
 
 def lifetimes(block: Block, places: Mapping[SSAValue, Place]) -> dict[SSAValue, tuple[int, int]]:

@@ -47,7 +47,7 @@ class Sample:
 
 
 @dataclass
-class Trace:
+class RunRecord:
     """One run of a function."""
 
     outputs: list[Array | Unknown] = field(default_factory=list)
@@ -67,10 +67,10 @@ def sample_bytes(function: FuncOp) -> int:
     return max(_RECORD_BYTES // max(count, 1), _MIN_SAMPLE_BYTES)
 
 
-def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int) -> Trace:
+def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int) -> RunRecord:
     """Each array lives from its first use to its last, so only one weight is held at a time."""
     check_expansion(function)
-    block, record = function.body.block, Trace()
+    block, record = function.body.block, RunRecord()
     *ops, terminator = block.ops
     last_reader = {value: op for op in block.ops for value in op.operands}
     live: dict[SSAValue, Array | Unknown] = dict(zip(block.args, arguments, strict=True))
@@ -106,7 +106,7 @@ def _keys(value: SSAValue) -> Iterator[Hashable]:
 
 
 def _results(
-    op: Operation, operands: Sequence[Array | Unknown], record: Trace, max_bytes: int
+    op: Operation, operands: Sequence[Array | Unknown], record: RunRecord, max_bytes: int
 ) -> Sequence[Array | Unknown]:
     unknown = next((operand for operand in operands if isinstance(operand, Unknown)), None)
     if obstacle := _obstacle(op):

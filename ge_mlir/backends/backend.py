@@ -11,9 +11,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from ge_mlir.analysis.groups import anchors, data_operands, epilogue_end, is_attention, is_static
-from ge_mlir.backends.emit.frame import Frame
+from ge_mlir.backends.emit.frame import KernelFrame
 from ge_mlir.backends.emit.kernel import Kernel
-from ge_mlir.backends.fused.elements import FORMULAS, GENERAL, INDEX_MAPS, Elements, Rules
+from ge_mlir.backends.fused.elements import FORMULAS, GENERAL, INDEX_MAPS, Elements, LoweringRules
 from ge_mlir.backends.fused.rules.reductions import REDUCTIONS, Reduction
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
@@ -29,10 +29,14 @@ class Schedules(Generic[MachineT]):
     """For a group with no anchor."""
     rows: Callable[[Elements, Reduction, SSAValue, MachineT], None]
     attention: Callable[[Elements, Sequence[Any], MachineT], None]
-    others: Rules[Callable[[Elements, Any, MachineT], None]] = field(default_factory=Rules)
+    others: LoweringRules[Callable[[Elements, Any, MachineT], None]] = field(
+        default_factory=LoweringRules
+    )
     """For every other anchor."""
 
-    def lower(self, group: ge.FusionGroup, frame: Frame, machine: MachineT, name: str) -> FuncOp:
+    def lower(
+        self, group: ge.FusionGroup, frame: KernelFrame, machine: MachineT, name: str
+    ) -> FuncOp:
         elements = Elements(Kernel(group, frame))
         match anchors(group):
             case _ if not ge.spec_of(elements.kernel.root).size:

@@ -13,7 +13,7 @@ from ge_mlir.cann.graph.graph import graph_of
 from ge_mlir.cann.graph.tensor_desc import describe_type, type_for
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.signature import DIMS, entry_function
-from ge_mlir.graph_view.finalize import copy_net, module_of, settle
+from ge_mlir.graph_view.finalize import copy_net, finalize, module_of
 from ge_mlir.graph_view.layouts import warn_of_contradictions
 from ge_mlir.graph_view.net import Net
 from ge_mlir.support.errors import counted, require
@@ -31,7 +31,7 @@ def to_module(graph: Graph, input_shapes: Sequence[Sequence[int] | None] | None 
     net = copy_net(graph._net)
     if input_shapes is not None:
         set_shapes(net, input_shapes)
-    settle(net)
+    finalize(net)
     verify(module_of(net))
     warn_of_contradictions(net.block.walk())
     return module_of(net)

@@ -23,7 +23,7 @@ from ge_mlir.dialects.ge import Opaque
 from ge_mlir.dialects.ge.signature import functions, input_names, output_names
 from ge_mlir.dialects.ge.types import UNTYPED
 from ge_mlir.formats.mlir.parser import new_context
-from ge_mlir.graph_view.finalize import arrange, settle
+from ge_mlir.graph_view.finalize import arrange, finalize
 from ge_mlir.graph_view.inference import infer_block
 from ge_mlir.graph_view.layouts import STATED_FORMAT, warn_of_contradictions
 from ge_mlir.graph_view.net import Net
@@ -93,7 +93,7 @@ class FusionPass(GePass):
                 self._apply(nets, running)
             if backup.copy is not None:
                 originals = zip(ops, backup.copy.walk(), strict=True)
-                self._settle(module, nets, originals, stated, running)
+                self._finalize(module, nets, originals, stated, running)
         except BaseException:
             backup.restore()
             raise
@@ -116,7 +116,7 @@ class FusionPass(GePass):
             for subgraph in net.descendants():
                 application.apply(subgraph)
 
-    def _settle(
+    def _finalize(
         self,
         module: ModuleOp,
         nets: list[Net],
@@ -125,7 +125,7 @@ class FusionPass(GePass):
         running: Activity,
     ) -> None:
         try:
-            changes = [change for net in nets for change in _settle_function(net)]
+            changes = [change for net in nets for change in _finalize_function(net)]
             if changes and not any(_is_redefined(op, original) for op, original in originals):
                 raise GeError(changes[0])
             for change in changes:
@@ -143,7 +143,7 @@ class FusionPass(GePass):
         warn_of_contradictions(restated, running.say(""))
 
 
-def _settle_function(net: Net) -> list[str]:
+def _finalize_function(net: Net) -> list[str]:
     """Make it valid IR again, and say which outputs have changed their types."""
     assert net.function is not None
     before = net.function.function_type.outputs.data
@@ -151,7 +151,7 @@ def _settle_function(net: Net) -> list[str]:
     if any(each.stale or each.widened for each in nets):
         for each in nets:
             refresh_types(each)
-        settle(net)
+        finalize(net)
     else:  # replacements were typed as they came
         arrange(net)
     return [

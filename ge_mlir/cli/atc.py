@@ -138,7 +138,7 @@ def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
     from ge_mlir.cann.building import set_named_shapes
     from ge_mlir.dialects.ge.signature import entry_function
     from ge_mlir.graph_view.custom import adopt_custom_ops
-    from ge_mlir.graph_view.finalize import settle
+    from ge_mlir.graph_view.finalize import finalize
     from ge_mlir.graph_view.net import Net
 
     wanted = {".air": "1", ".onnx": "5"}.get(Path(path).suffix.lower(), framework)
@@ -160,7 +160,7 @@ def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
     if shapes:
         net = Net.of_function(entry_function(module))
         set_named_shapes(net, shapes)
-        settle(net)
+        finalize(net)
     return module
 
 

@@ -27,7 +27,7 @@ from ge_mlir.tensors.inputs import TypedShape
 _WIDEST_QUOTE = 240
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         options, unknown = self.parse_known_args(args, namespace)
         if unknown:
@@ -49,7 +49,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def new_parser(command: str, description: str, **options: Any) -> argparse.ArgumentParser:
-    parser = _Parser(command, description=description, allow_abbrev=False, **options)
+    parser = _ArgumentParser(command, description=description, allow_abbrev=False, **options)
     parser.add_argument("--version", action="version", version=f"{command} (ge-mlir) {VERSION}")
     return parser
 

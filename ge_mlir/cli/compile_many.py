@@ -29,7 +29,7 @@ from ge_mlir.driver.batch.model_lists import (
     with_own_shapes,
 )
 from ge_mlir.driver.batch.output_names import output_names
-from ge_mlir.driver.batch.stamps import Receipt, Stamps, imported_files, stamps
+from ge_mlir.driver.batch.stamps import StampFile, Stamps, imported_files, stamps
 from ge_mlir.driver.compilation import CompilationResult
 from ge_mlir.driver.jobs.executors import SharedJobs, open_executor
 from ge_mlir.driver.jobs.tasks import warm_up
@@ -109,9 +109,9 @@ class _Batch:
         options, output = copy(self._options), self._folder / f"{name}.gem"
         options.model = _model_file(model.path)
         options.dump_dir = options.dump_dir and options.dump_dir / name
-        receipt = Receipt(output, options.model, self._settings)
+        stamp_file = StampFile(output, options.model, self._settings)
         may_skip = options.stage is None and options.dump_dir is None
-        if may_skip and (note := receipt.current_note()) is not None:
+        if may_skip and (note := stamp_file.current_note()) is not None:
             return _Row("skipped", f"{output}{note}")
         jobs, sources = self._jobs, stamps([options.model])
         with weight_files_opened() as weight_files:
@@ -127,7 +127,7 @@ class _Batch:
             return _Row("stopped", f"after {options.stage}", *counts)
         result.program.save(output)
         self._stamp_imports()
-        receipt.write(self._imports | sources, note := _caveat(result))
+        stamp_file.write(self._imports | sources, note := _caveat(result))
         return _Row("compiled", f"{output}{note}", *counts)
 
 

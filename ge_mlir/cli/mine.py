@@ -24,7 +24,7 @@ from ge_mlir.driver.batch.model_lists import (
 from ge_mlir.mining import report, samples
 from ge_mlir.mining.corpus import Reading, ReadOptions, read_models
 from ge_mlir.mining.miner import MIN_OPS, WINDOW, Mined, mine
-from ge_mlir.mining.trace import Match, Trace
+from ge_mlir.mining.trace import MatchLevel, OpTrace
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted
@@ -54,8 +54,8 @@ def _parser() -> argparse.ArgumentParser:
         add(flag, type=positive_int, default=default, metavar="N", help=f"{meaning} ({default})")
     add(
         "--match",
-        choices=[level.value for level in Match],
-        default=Match.OPS.value,
+        choices=[level.value for level in MatchLevel],
+        default=MatchLevel.OPS.value,
         help="equal ops have the same type (ops), attributes too, or shapes too",
     )
     add("--output-split-points", metavar="FILE", help="write a line '<model-path> 3,5,7' a model")
@@ -97,7 +97,7 @@ def _run(options: argparse.Namespace) -> int:
     inputs = _input_files(options, listed)
     _refuse_to_replace(inputs, options)
     _try_folders(options)
-    how = ReadOptions(Match(options.match), dict(options.input_shape), options.entry)
+    how = ReadOptions(MatchLevel(options.match), dict(options.input_shape), options.entry)
     readings = _read(listed, how, options)
     inputs += [file for reading in readings for file in reading.weight_files]
     _refuse_to_replace(inputs, options)
@@ -183,12 +183,12 @@ def _read(
     return ordered
 
 
-def _warn_of_unknowns(match: Match, traces: Sequence[Trace], files: Sequence[Path]) -> None:
+def _warn_of_unknowns(match: MatchLevel, traces: Sequence[OpTrace], files: Sequence[Path]) -> None:
     names_only = sum(not trace.has_edges for trace in traces)
-    if match is not Match.OPS and names_only:
+    if match is not MatchLevel.OPS and names_only:
         what = f"only the op names of {counted(names_only, 'model')} are known"
         reporting.warn(f"--match {match}: {what}, so only those are compared", Location())
-    if match is Match.SHAPES and sum(not is_model_file(file) for file in files) > names_only:
+    if match is MatchLevel.SHAPES and sum(not is_model_file(file) for file in files) > names_only:
         what = "a sample folder gives the shapes of its inputs and weights only"
         reporting.warn(f"--match {match}: {what}, so only those are compared", Location())
 

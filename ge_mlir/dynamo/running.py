@@ -14,10 +14,10 @@ from xdsl.dialects.builtin import ModuleOp
 from ge_mlir.dynamo.boundary import Boundary
 from ge_mlir.dynamo.settings import Settings
 from ge_mlir.dynamo.watching import Watch
-from ge_mlir.formats.torch.function import Function
+from ge_mlir.formats.torch.function import FunctionBuilder
 from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders, strided_inputs
 from ge_mlir.formats.torch.schemas import schema_of
-from ge_mlir.formats.torch.weights import Weights, array_of, identity, tensor_spec
+from ge_mlir.formats.torch.weights import WeightTable, array_of, identity, tensor_spec
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import forks, reporting
 from ge_mlir.support.collector import rare_collections
@@ -171,7 +171,7 @@ class CompiledGraph:
         )
 
     def _imported(self, inputs: Sequence[Any]) -> ModuleOp:
-        function, arguments = Function("main", Weights(copies=False)), list(inputs)
+        function, arguments = FunctionBuilder("main", WeightTable(copies=False)), list(inputs)
         for index in self._tensors:
             node, tensor = self._nodes[index], inputs[index]
             if index in self._weights:

@@ -31,7 +31,7 @@ def _ignores_scale(mode: str, x: Any, sizes: Any, axis: int) -> Any:
     return is_small or (x.is_contiguous(memory_format=layout) and x.shape[1] > 3)
 
 
-def _spelt(op: Any, mode: str, x: Any, output_size: Any, *arguments: Any) -> Any:
+def _decomposed(op: Any, mode: str, x: Any, output_size: Any, *arguments: Any) -> Any:
     """The `vec` overload, which is the one that `interpolate` calls, by the default one."""
     *align_corners, factors = arguments
     sizes = upsample_compute_output_size(x.size(), output_size, factors)
@@ -51,7 +51,9 @@ def eager_upsampling() -> Iterator[None]:
             for name in UPSAMPLING_OPS[mode].split():
                 packet = getattr(torch.ops.aten, name)
                 saved[packet.vec] = dict(packet.vec.py_kernels)
-                packet.vec.py_kernels |= dict.fromkeys(_KEYS, partial(_spelt, packet.default, mode))
+                packet.vec.py_kernels |= dict.fromkeys(
+                    _KEYS, partial(_decomposed, packet.default, mode)
+                )
                 packet.vec._dispatch_cache.clear()
         yield
     finally:

@@ -38,14 +38,14 @@ def node_location(net: Net, op: Operation) -> Location:
     return Location(where.file, where.line, where.column, net.name_of(op))
 
 
-def settle(net: Net) -> None:
+def finalize(net: Net) -> None:
     """Check, sort and type the graph and its subgraphs, or raise a `GeError` that says why not."""
     arrange(net)
     _infer(net)
 
 
 def arrange(net: Net) -> None:
-    """The part of `settle` that needs no types."""
+    """The part of `finalize` that needs no types."""
     if net.output not in net:
         raise GeError(f"the graph '{net.name}' has no NetOutput")
     for op in net.stale:

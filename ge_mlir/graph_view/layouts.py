@@ -27,7 +27,7 @@ STATED_FORMAT = "ge.stated_data_format"
 FORMAT, ORIGIN_FORMAT = "ge.format", "ge.origin_format"
 
 
-class Port(NamedTuple):
+class NodePort(NamedTuple):
     is_input: bool
     number: int
 
@@ -35,13 +35,13 @@ class Port(NamedTuple):
         return f"{'in' if self.is_input else 'out'}{self.number}"
 
 
-def port_entries(op: Operation, port: Port) -> dict[str, Attribute]:
+def port_entries(op: Operation, port: NodePort) -> dict[str, Attribute]:
     ports = op.attributes.get(PORTS)
     entries = ports.data.get(str(port)) if isinstance(ports, DictionaryAttr) else None
     return dict(entries.data) if isinstance(entries, DictionaryAttr) else {}
 
 
-def update_port(op: Operation, port: Port, changes: Mapping[str, Attribute | None]) -> None:
+def update_port(op: Operation, port: NodePort, changes: Mapping[str, Attribute | None]) -> None:
     """None removes an entry."""
     entries = {k: v for k, v in {**port_entries(op, port), **changes}.items() if v is not None}
     stored = op.attributes.pop(PORTS, None)
@@ -53,30 +53,32 @@ def update_port(op: Operation, port: Port, changes: Mapping[str, Attribute | Non
         op.attributes[PORTS] = DictionaryAttr(ports)
 
 
-def explicit_format(op: Operation, port: Port, key: str = FORMAT) -> str | None:
+def explicit_format(op: Operation, port: NodePort, key: str = FORMAT) -> str | None:
     stored = port_entries(op, port).get(key)
     return None if stored is None else STRING.decode(stored)
 
 
-def set_formats(op: Operation, port: Port, format: str | None, origin: str | None = None) -> None:
+def set_formats(
+    op: Operation, port: NodePort, format: str | None, origin: str | None = None
+) -> None:
     """ND says nothing of a layout, and is not stored."""
     formats = {FORMAT: format, ORIGIN_FORMAT: origin}
     changes = {k: None if v in (None, "ND") else StringAttr(str(v)) for k, v in formats.items()}
     update_port(op, port, changes)
 
 
-def layout_ports(op: Operation) -> dict[Port, str]:
+def layout_ports(op: Operation) -> dict[NodePort, str]:
     """The ports whose layout an attribute of `op` holds, each with that attribute's name."""
     if not isinstance(op, GeOp) or "data_format" not in op.prototype.attrs:
         return {}
     names = input_names(op)
-    ports = {Port(True, names.index("x") if "x" in names else 0): "data_format"}
+    ports = {NodePort(True, names.index("x") if "x" in names else 0): "data_format"}
     if "filter" in names and "filter_format" in op.prototype.attrs:
-        ports[Port(True, names.index("filter"))] = "filter_format"
-    return ports | {Port(False, 0): "data_format"}
+        ports[NodePort(True, names.index("filter"))] = "filter_format"
+    return ports | {NodePort(False, 0): "data_format"}
 
 
-def implied_format(op: Operation, port: Port) -> str | None:
+def implied_format(op: Operation, port: NodePort) -> str | None:
     """The layout in which the op now reads or writes that port."""
     name = layout_ports(op).get(port)
     return name and getattr(op, "filter_layout" if name == "filter_format" else name)

@@ -1,6 +1,6 @@
 """A block as a graph of named nodes, whose edges can be edited one at a time.
 
-While it is being edited the block may be in any order and have cut edges; `settling.settle`
+While it is being edited the block may be in any order and have cut edges; `finalize.finalize`
 makes it valid IR again. No edit does work in proportion to the size of the graph.
 """
 
@@ -19,7 +19,7 @@ from ge_mlir.dialects.ge import GeOp
 from ge_mlir.dialects.ge.fields import STRINGS
 from ge_mlir.dialects.ge.location import hint_name, node_name, set_node_name
 from ge_mlir.dialects.ge.signature import input_attrs, input_names
-from ge_mlir.graph_view.layouts import Port
+from ge_mlir.graph_view.layouts import NodePort
 from ge_mlir.graph_view.ports import (
     Data,
     add_optional_outputs,
@@ -52,14 +52,14 @@ class Net:
         self.block, self.name, self.parent = block, name, parent
         self.output: Operation = block.last_op
         self.is_draft: bool = parent is not None and parent.is_draft
-        """Whether it was built and never settled, so that no layout is fixed yet."""
+        """Whether it was built and never finalized, so that no layout is fixed yet."""
         self.observer: Callable[[], None] | None = parent.observer if parent else None
         """Called before each edit, while a pass works on the graph."""
         self.stale: dict[Operation, None] = {}
         """The nodes whose types must be inferred again."""
         self.widened: dict[Operation, int] = {}
         """The nodes that were given their optional results, and how many they had."""
-        self.descriptors: dict[Operation, dict[Port, Any]] = defaultdict(dict)
+        self.descriptors: dict[Operation, dict[NodePort, Any]] = defaultdict(dict)
         """What a pass has written to ports, until inference replaces it."""
         self.subgraphs: dict[Region, Net] = {}
         self.unattached: dict[str, Net] = {}

@@ -19,7 +19,7 @@ from ge_mlir.driver.batch.model_lists import (
 )
 from ge_mlir.driver.jobs.executors import open_executor, why_lost
 from ge_mlir.mining import samples
-from ge_mlir.mining.trace import Match, Trace
+from ge_mlir.mining.trace import MatchLevel, OpTrace
 from ge_mlir.support.errors import Diagnostic, GeError, Location
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.tensors.weights import weight_files_opened
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    match: Match = Match.OPS
+    match: MatchLevel = MatchLevel.OPS
     input_shapes: Shapes = field(default_factory=dict)
     entry: str | None = None
 
@@ -44,7 +44,7 @@ class ReadOptions:
 class Reading:
     """What became of one path: a trace, or an error as the last of the diagnostics."""
 
-    trace: Trace | None
+    trace: OpTrace | None
     diagnostics: tuple[Diagnostic, ...] = ()
     input_names: tuple[str, ...] = ()
     weight_files: tuple[Path, ...] = ()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ge_mlir.mining.repeats import Corpus, find_repeats
 from ge_mlir.mining.selection import choose_runs
-from ge_mlir.mining.trace import Trace
+from ge_mlir.mining.trace import OpTrace
 from ge_mlir.mining.wiring import segment_keys
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import require
@@ -28,7 +28,7 @@ class Occurrence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pattern:
+class MinedPattern:
     ops: tuple[str, ...]
     occurrences: tuple[Occurrence, ...]
     """Two or more, in order. None overlaps another, of this pattern or any other."""
@@ -44,12 +44,12 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Mined:
-    patterns: list[Pattern]
+    patterns: list[MinedPattern]
     """The one that covers most ops first."""
     lengths: list[int]
     split_points: list[list[int]]
     """For each model, the edges of its occurrences, without 0 and its length."""
-    traces: Sequence[Trace] = field(repr=False, compare=False)
+    traces: Sequence[OpTrace] = field(repr=False, compare=False)
 
     def segments(self, model: int) -> list[tuple[int, int]]:
         length = self.lengths[model]
@@ -70,7 +70,7 @@ def check_lengths(window: int, min_ops: int) -> None:
     require(window >= min_ops, f"a window of at least min-ops, which is {min_ops}", window)
 
 
-def mine(traces: Sequence[Trace], window: int = WINDOW, min_ops: int = MIN_OPS) -> Mined:
+def mine(traces: Sequence[OpTrace], window: int = WINDOW, min_ops: int = MIN_OPS) -> Mined:
     """Find patterns of `min_ops` to `window` ops in all the models together."""
     check_lengths(window, min_ops)
     with rare_collections():
@@ -87,11 +87,11 @@ def mine(traces: Sequence[Trace], window: int = WINDOW, min_ops: int = MIN_OPS) 
         start = end - repeats.lengths[run]
         found.setdefault(run, []).append(Occurrence(model, start, end))
         edges[model].update((start, end))
-    patterns = [Pattern(_names(traces, places[0]), tuple(places)) for places in found.values()]
+    patterns = [MinedPattern(_names(traces, places[0]), tuple(places)) for places in found.values()]
     patterns.sort(key=lambda pattern: -pattern.covered_ops)
     points = [sorted(cuts - {0, length}) for cuts, length in zip(edges, lengths, strict=True)]
     return Mined(patterns, lengths, points, traces)
 
 
-def _names(traces: Sequence[Trace], where: Occurrence) -> tuple[str, ...]:
+def _names(traces: Sequence[OpTrace], where: Occurrence) -> tuple[str, ...]:
     return tuple(step.name for step in traces[where.model].steps[where.start : where.end])

@@ -15,7 +15,7 @@ from ge_mlir.dialects.ge.location import NAME, location_of
 from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.mining.miner import MIN_OPS, WINDOW, check_lengths, mine
 from ge_mlir.mining.segments import compute_ops, reads_of, structural_operands, trace_of
-from ge_mlir.mining.trace import Match
+from ge_mlir.mining.trace import MatchLevel
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.transforms.rewrite.editing import attributes_of, erase, erase_unused, replace_uses
@@ -53,18 +53,18 @@ class OutlineRepeats(GePass):
 
     window: int = WINDOW
     min_ops: int = MIN_OPS
-    match: str = Match.SHAPES.value
+    match: str = MatchLevel.SHAPES.value
     """At a looser level, the occurrences of one pattern may need several functions."""
 
     def __post_init__(self) -> None:
         check_lengths(self.window, self.min_ops)
-        levels = [level.value for level in Match]
+        levels = [level.value for level in MatchLevel]
         require(self.match in levels, f"match to be one of {', '.join(levels)}", repr(self.match))
 
     def run(self, module: ModuleOp) -> bool:
         function = entry_function(module)
         ops = compute_ops(function)
-        mined = mine([trace_of(function, Match(self.match))], self.window, self.min_ops)
+        mined = mine([trace_of(function, MatchLevel(self.match))], self.window, self.min_ops)
         places = sorted(place for pattern in mined.patterns for place in pattern.occurrences)
         return _outline(function, [ops[place.start : place.end] for place in places])
 

@@ -9,14 +9,14 @@ from itertools import compress, count
 from operator import itemgetter, sub
 
 from ge_mlir.mining import wiring
-from ge_mlir.mining.trace import Trace
+from ge_mlir.mining.trace import OpTrace
 from ge_mlir.mining.wiring import Link
 
 
 class Corpus:
     """All models in one row of places. After each stands an op that equals no other."""
 
-    def __init__(self, traces: Sequence[Trace], window: int) -> None:
+    def __init__(self, traces: Sequence[OpTrace], window: int) -> None:
         self.window = min(window, 1 + max((len(trace.steps) for trace in traces), default=0))
         self.spans: list[tuple[int, int]] = []
         """The first and the last place of each model."""
@@ -31,7 +31,7 @@ class Corpus:
             (self._add_graph if trace.has_edges else self._add_names)(trace)
             self.tokens.append([-len(self.spans)] * self.window)
 
-    def _add_names(self, trace: Trace) -> None:
+    def _add_names(self, trace: OpTrace) -> None:
         looks, places = self._looks, len(trace.steps) + 1
         for name in dict.fromkeys(step.name for step in trace.steps):
             if name not in looks:
@@ -40,7 +40,7 @@ class Corpus:
         self.cut_weights += [1] * places
         self.live += [()] * places
 
-    def _add_graph(self, trace: Trace) -> None:
+    def _add_graph(self, trace: OpTrace) -> None:
         links = wiring.operand_links(trace)
         for step, operands in zip(trace.steps, links, strict=True):
             kind = step.name, step.detail, len(step.results)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ge_mlir.driver.batch.model_lists import MODEL_FILE
-from ge_mlir.mining.trace import Match, Trace, TraceBuilder
+from ge_mlir.mining.trace import MatchLevel, OpTrace, OpTraceBuilder
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import read_text
 
@@ -55,23 +55,23 @@ _OPERATORS = {
 }
 
 
-def read_op_names(path: Path) -> Trace:
+def read_op_names(path: Path) -> OpTrace:
     names = (line.strip() for line in read_text(path).split("\n"))
-    trace = Trace.of_names(name for name in names if name and not name.startswith("#"))
+    trace = OpTrace.of_names(name for name in names if name and not name.startswith("#"))
     if not trace.steps:
         raise GeError("expected one op name a line, found none", Location.of_file(path))
     return trace
 
 
-def read_sample(folder: Path, match: Match) -> Trace:
+def read_sample(folder: Path, match: MatchLevel) -> OpTrace:
     path = folder / MODEL_FILE
     shapes: dict[str, str] = {}
-    for name in META_FILES if match is Match.SHAPES else ():
+    for name in META_FILES if match is MatchLevel.SHAPES else ():
         if (folder / name).is_file():
             shapes |= _declared_shapes(_parse(folder / name))
     try:
         module = _parse(path)
-        reader = _Reader(str(path), match, shapes, _defined_names(module.body))
+        reader = _ForwardReader(str(path), match, shapes, _defined_names(module.body))
         return reader.read(_forward(module, path))
     except RecursionError:
         raise GeError("an expression is nested too deeply", Location.of_file(path)) from None
@@ -176,19 +176,19 @@ class _Term:
         return " ".join(place for place, value in pairs if value.is_tensor)
 
 
-class _Reader:
+class _ForwardReader:
     """Follows the straight-line code that torch.fx prints. Ops are named as GraphNet names them."""
 
     def __init__(
-        self, file: str, match: Match, shapes: Mapping[str, str], defined: Iterable[str]
+        self, file: str, match: MatchLevel, shapes: Mapping[str, str], defined: Iterable[str]
     ) -> None:
         self._file, self._match, self._shapes = file, match, shapes
-        self._builder = TraceBuilder()
+        self._builder = OpTraceBuilder()
         self._globals = {*_GLOBALS, *defined}
         self._bound: dict[str, _Term] = {}
         self._released: set[str] = set()
 
-    def read(self, forward: ast.FunctionDef) -> Trace:
+    def read(self, forward: ast.FunctionDef) -> OpTrace:
         arguments = forward.args
         starred = filter(None, (arguments.vararg, arguments.kwarg))
         for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *starred):
@@ -325,8 +325,8 @@ class _Reader:
 
     def _op(self, name: str, terms: list[_Term], is_in_place: bool = False) -> _Term:
         arguments, result = _Term.joined(terms), _Value()
-        detail = arguments.tensor_places if self._match is Match.OPS else arguments.text
-        if self._match is Match.SHAPES:
+        detail = arguments.tensor_places if self._match is MatchLevel.OPS else arguments.text
+        if self._match is MatchLevel.SHAPES:
             detail += ";".join(value.current().shape for value in arguments.values)
         self._builder.add(name, detail, _tensors(arguments.values), [result])
         if is_in_place and terms and len(terms[0].values) == 1:

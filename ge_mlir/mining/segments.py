@@ -18,7 +18,7 @@ from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.prototype import SEGMENTS
 from ge_mlir.dialects.ge.signature import returned
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
-from ge_mlir.mining.trace import Match, Trace, TraceBuilder
+from ge_mlir.mining.trace import MatchLevel, OpTrace, OpTraceBuilder
 from ge_mlir.transforms.rewrite.editing import attributes_of, is_removable
 
 
@@ -44,8 +44,8 @@ def structural_operands(op: Operation) -> list[SSAValue]:
     return [value for port, value in ports if port.structural]
 
 
-def trace_of(function: FuncOp, match: Match) -> Trace:
-    ops, builder, details = compute_ops(function), TraceBuilder(), _Details(match)
+def trace_of(function: FuncOp, match: MatchLevel) -> OpTrace:
+    ops, builder, details = compute_ops(function), OpTraceBuilder(), _Details(match)
     tensors = {*function.args, *(result for op in ops for result in op.results)}
 
     def without_weights(values: Iterable[SSAValue]) -> list[SSAValue | None]:
@@ -73,7 +73,7 @@ def _name_of(op: Operation) -> str:
 class _Details:
     """Texts that are equal, in any process, for ops of one name that are equal at this level."""
 
-    def __init__(self, match: Match) -> None:
+    def __init__(self, match: MatchLevel) -> None:
         self._match = match
         self._specs = Specs()
         self._bodies: dict[Region, str] = {}
@@ -83,11 +83,11 @@ class _Details:
         parts: list[Hashable] = [self._body(region) for region in (callee or op).regions]
         # Which optional ports are connected is part of the wiring.
         parts += [str(op.properties[n]) for n in (SEGMENTS, "absent_inputs") if n in op.properties]
-        if self._match is not Match.OPS and not isinstance(op, CallOp | ge.Const):
+        if self._match is not MatchLevel.OPS and not isinstance(op, CallOp | ge.Const):
             entries = attributes_of(op).items()
             parts += [(n, _text(v)) for n, v in entries if n != "N" and n in op.properties]
             parts += map(self._contents, structural_operands(op))
-        if self._match is Match.SHAPES:
+        if self._match is MatchLevel.SHAPES:
             parts += map(self._type, (*op.operands, *op.results))
         return sha256(repr(parts).encode()).hexdigest() if parts else ""
 
@@ -103,7 +103,7 @@ class _Details:
     def _body(self, region: Region) -> str:
         if region not in self._bodies:
             self._bodies[region] = "itself"  # for a function that calls itself
-            builder = TraceBuilder()
+            builder = OpTraceBuilder()
             for block in region.blocks:
                 builder.add("", "", (), block.args)
                 for op in block.ops:

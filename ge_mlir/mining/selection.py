@@ -41,23 +41,23 @@ def choose_runs(corpus: Corpus, repeats: Repeats) -> Tiling:
         saved = sum(lengths[run] * (uses - 1) for run, uses in Counter(tiling.values()).items())
         return fsum(cut_costs[place] for place in edges) - saved
 
-    # The prices settle near where they start. A small corpus can afford several starts, each of
+    # The prices converge near where they start. A small corpus can afford several starts, each of
     # which makes one of the most promising runs all but free.
     starts = [counts]
     restarts = min(_MAX_RESTARTS, _RESTART_BUDGET // (sum(counts) or 1))
     for run in nlargest(restarts, range(len(counts)), key=lambda run: lengths[run] * counts[run]):
         starts.append([*counts[:run], len(cut_costs), *counts[run + 1 :]])
-    return min((_settle(corpus, repeats, cut_costs, start) for start in starts), key=cost)
+    return min((_converge(corpus, repeats, cut_costs, start) for start in starts), key=cost)
 
 
-def _settle(
+def _converge(
     corpus: Corpus, repeats: Repeats, cut_costs: Sequence[float], expected: Sequence[float]
 ) -> Tiling:
     for _ in range(_ROUNDS):
         uses = Counter(_cheapest_tiling(corpus, repeats, cut_costs, expected).values())
         expected = [uses.get(run) or count * _FADING for run, count in enumerate(expected)]
-    settled = [uses.get(run, 0) for run in range(len(expected))]
-    tiling = _cheapest_tiling(corpus, repeats, cut_costs, settled)
+    final_uses = [uses.get(run, 0) for run in range(len(expected))]
+    tiling = _cheapest_tiling(corpus, repeats, cut_costs, final_uses)
     uses = Counter(tiling.values())
     tiling = {end: run for end, run in tiling.items() if uses[run] > 1}
     _fill_gaps(tiling, repeats)

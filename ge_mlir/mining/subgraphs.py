@@ -26,7 +26,7 @@ from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.driver.batch.model_lists import attempt
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.mining.corpus import ReadOptions
-from ge_mlir.mining.miner import Occurrence, Pattern
+from ge_mlir.mining.miner import MinedPattern, Occurrence
 from ge_mlir.mining.outline import Segment
 from ge_mlir.mining.segments import compute_ops
 from ge_mlir.mining.skeletons import is_edited, skeleton_pass
@@ -47,7 +47,7 @@ _MAX_RANK = 8
 
 
 def emit_subgraphs(
-    patterns: Sequence[Pattern],
+    patterns: Sequence[MinedPattern],
     files: Mapping[int, Path],
     options: ReadOptions,
     folder: Path,

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 
-class Match(StrEnum):
+class MatchLevel(StrEnum):
     """What two ops must share to be equal. Each level includes those before it."""
 
     OPS = "ops"
@@ -20,7 +20,7 @@ WEIGHT = -1
 """An operand that is a constant. Which constant it is plays no part in the wiring."""
 
 
-class Step(NamedTuple):
+class ComputeOp(NamedTuple):
     """One compute op. Tensors are numbers, from 0."""
 
     name: str
@@ -31,8 +31,8 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trace:
-    steps: tuple[Step, ...]
+class OpTrace:
+    steps: tuple[ComputeOp, ...]
     outputs: tuple[int, ...] | None = None
     """The tensors that the model returns; None if its edges are not known."""
 
@@ -41,25 +41,27 @@ class Trace:
         return self.outputs is not None
 
     @staticmethod
-    def of_names(names: Iterable[str]) -> Trace:
-        steps: dict[str, Step] = {}
-        return Trace(tuple(steps.get(n) or steps.setdefault(n, Step(n)) for n in names))
+    def of_names(names: Iterable[str]) -> OpTrace:
+        steps: dict[str, ComputeOp] = {}
+        return OpTrace(tuple(steps.get(n) or steps.setdefault(n, ComputeOp(n)) for n in names))
 
 
-class TraceBuilder:
+class OpTraceBuilder:
     """Numbers the tensors, which may be anything hashable. None stands for a weight."""
 
     def __init__(self) -> None:
-        self._steps: list[Step] = []
+        self._steps: list[ComputeOp] = []
         self._numbers: dict[Hashable, int] = {}
 
     def add(
         self, name: str, detail: str, operands: Iterable[Hashable], results: Iterable[Hashable]
     ) -> None:
-        self._steps.append(Step(name, detail, self._numbered(operands), self._numbered(results)))
+        self._steps.append(
+            ComputeOp(name, detail, self._numbered(operands), self._numbered(results))
+        )
 
-    def finish(self, outputs: Iterable[Hashable]) -> Trace:
-        return Trace(tuple(self._steps), self._numbered(outputs))
+    def finish(self, outputs: Iterable[Hashable]) -> OpTrace:
+        return OpTrace(tuple(self._steps), self._numbered(outputs))
 
     def _numbered(self, tensors: Iterable[Hashable]) -> tuple[int, ...]:
         numbers = self._numbers

@@ -10,7 +10,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TypeAlias
 
-from ge_mlir.mining.trace import WEIGHT, Trace
+from ge_mlir.mining.trace import WEIGHT, OpTrace
 
 Link: TypeAlias = tuple[int, int]
 """A tensor, by where it was last named: so many ops back, at that operand or result."""
@@ -20,7 +20,7 @@ OUTSIDE: Link = (-1, 0)
 _CONSTANT: Link = (-1, 1)
 
 
-def operand_links(trace: Trace) -> list[tuple[Link, ...]]:
+def operand_links(trace: OpTrace) -> list[tuple[Link, ...]]:
     """For each op, its operands as links.
 
     Two runs of ops are wired alike exactly if their links are equal, once those that reach back
@@ -43,14 +43,14 @@ def operand_links(trace: Trace) -> list[tuple[Link, ...]]:
     return found
 
 
-def _last_readers(trace: Trace) -> dict[int, int]:
+def _last_readers(trace: OpTrace) -> dict[int, int]:
     last = {tensor: index for index, step in enumerate(trace.steps) for tensor in step.operands}
     last.update(dict.fromkeys(trace.outputs or (), len(trace.steps)))
     last.pop(WEIGHT, None)
     return last
 
 
-def live_results(trace: Trace, window: int) -> list[tuple[Link, ...]]:
+def live_results(trace: OpTrace, window: int) -> list[tuple[Link, ...]]:
     """For each place, the results of the last `window` ops that are still to be read."""
     last = _last_readers(trace)
     live: list[list[Link]] = [[] for _ in range(len(trace.steps) + 1)]
@@ -61,7 +61,7 @@ def live_results(trace: Trace, window: int) -> list[tuple[Link, ...]]:
     return list(map(tuple, live))
 
 
-def segment_keys(trace: Trace, segments: Iterable[tuple[int, int]]) -> Iterator[Hashable]:
+def segment_keys(trace: OpTrace, segments: Iterable[tuple[int, int]]) -> Iterator[Hashable]:
     """Keys that are equal for segments with equal ops, wiring and outputs, of any length."""
     if not trace.has_edges:
         yield from (trace.steps[start:end] for start, end in segments)
@@ -79,7 +79,7 @@ def segment_keys(trace: Trace, segments: Iterable[tuple[int, int]]) -> Iterator[
         )
 
 
-def side_inputs(trace: Trace) -> set[int]:
+def side_inputs(trace: OpTrace) -> set[int]:
     """The tensors that block after block reads in the same way, as layers do an attention mask.
 
     Each way of reading such a tensor recurs at another depth; a shortcut's does not.
@@ -95,7 +95,7 @@ def side_inputs(trace: Trace) -> set[int]:
     return {tensor for tensor, _, _ in depths} - read_once
 
 
-def crossings(trace: Trace, ignored: Container[int] = ()) -> list[int]:
+def crossings(trace: OpTrace, ignored: Container[int] = ()) -> list[int]:
     """For each place, the number of tensors that are named both before and after it."""
     first: dict[int, int] = {}
     for index, step in enumerate(trace.steps):
@@ -133,7 +133,7 @@ def narrow_places(crossing: Sequence[int], window: int) -> list[bool]:
     return is_narrow
 
 
-def cut_weights(trace: Trace, links: Sequence[Sequence[Link]], window: int) -> list[int | None]:
+def cut_weights(trace: OpTrace, links: Sequence[Sequence[Link]], window: int) -> list[int | None]:
     """For each place, how unwelcome a cut is there; None where there may be none.
 
     That is the number of tensors that cross, and one more before an op that reads only the op

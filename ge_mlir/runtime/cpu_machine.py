@@ -74,7 +74,7 @@ class _Workspace:
         for step in self._steps:
             otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
             launches.append(
-                launcher.Launch(
+                launcher.LaunchRecord(
                     self._address(step),
                     len(pointers),
                     step.work_items,
@@ -84,7 +84,7 @@ class _Workspace:
                 )
             )
             pointers += step.pointers
-        self._plan = launcher.Plan(launches)
+        self._plan = launcher.LaunchTable(launches)
         self._table = np.zeros(len(pointers), np.int64)
         self._moving = [
             (slot, p) for slot, p in enumerate(pointers) if p.space in ("input", "output")

@@ -34,7 +34,7 @@ class Pointer(NamedTuple):
     """In bytes."""
 
 
-class Layout(NamedTuple):
+class BufferView(NamedTuple):
     """How a step that runs by NumPy sees a buffer. An output of dynamic shape has no shape."""
 
     dtype: DType
@@ -56,8 +56,8 @@ class Step:
     title: str = ""
     flops: int = 0
     scratch_bytes: int = 0
-    operands: tuple[Layout, ...] = ()
-    results: tuple[Layout, ...] = ()
+    operands: tuple[BufferView, ...] = ()
+    results: tuple[BufferView, ...] = ()
     block_size: int = 0
     """The threads in a block of a GPU kernel, whose grid is its work items."""
 
@@ -66,7 +66,7 @@ class Step:
         return f"{group_name(self.group)} ({self.title})"
 
     @property
-    def operand_places(self) -> list[tuple[Pointer, Layout]]:
+    def operand_places(self) -> list[tuple[Pointer, BufferView]]:
         """Of a NumPy step."""
         return list(zip(self.pointers, self.operands, strict=False))
 
@@ -80,7 +80,7 @@ class PackedWeight(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Graph:
+class StoredGraph:
     """MLIR text with the NumPy steps' functions and, if `entry` names it, the whole graph.
 
     Its `#ge.weight` attributes give an index into `weights` as their offset.
@@ -98,7 +98,7 @@ class Executable:
     target: str
     triple: str
     features: Sequence[str]
-    graph: Callable[[], Graph]
+    graph: Callable[[], StoredGraph]
     """Made on demand, since only saving and NumPy steps need it."""
     defaults: Mapping[str, Array] = field(default_factory=dict)
     """Values for the inputs that a caller may leave out."""

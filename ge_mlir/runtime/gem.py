@@ -19,13 +19,13 @@ from typing import Any, BinaryIO
 
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import (
+    BufferView,
     Executable,
-    Graph,
-    Layout,
     PackedWeight,
     Pointer,
     Port,
     Step,
+    StoredGraph,
     aligned_bytes,
 )
 from ge_mlir.support.errors import GeError, errors_in
@@ -195,7 +195,7 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
     def default(spec: Spec, place: list[int]) -> Array:
         return section(place).view(spec.dtype.numpy).reshape(spec.static_shape)
 
-    graph = Graph(
+    graph = StoredGraph(
         section(manifest["graph"]).tobytes().decode(),
         list(map(weight, manifest["weights"])),
         manifest["entry"],
@@ -224,9 +224,9 @@ def _step_json(step: Step) -> dict[str, Any]:
 
 
 def _step(entry: dict[str, Any]) -> Step:
-    def layouts(key: str) -> tuple[Layout, ...]:
+    def layouts(key: str) -> tuple[BufferView, ...]:
         return tuple(
-            Layout(_dtype(dtype), None if shape is None else tuple(shape), tuple(strides))
+            BufferView(_dtype(dtype), None if shape is None else tuple(shape), tuple(strides))
             for dtype, shape, strides in entry[key]
         )
 

@@ -70,7 +70,7 @@ def _help(library: Library, state: Array, thread: int) -> None:
     _HELP(library.address("ge_help"))(state.ctypes.data, thread)
 
 
-class Launch(NamedTuple):
+class LaunchRecord(NamedTuple):
     """A `%Step`."""
 
     kernel: int
@@ -82,7 +82,7 @@ class Launch(NamedTuple):
     parts: int
 
 
-class Plan:
+class LaunchTable:
     """The launcher's table of steps.
 
     The launcher, which stored programs carry too, looks at the clock only when it jumps back. So
@@ -91,13 +91,13 @@ class Plan:
     a callback, as Ctrl-C can raise anywhere, would be dropped, and the run would go on.
     """
 
-    def __init__(self, launches: Sequence[Launch]) -> None:
+    def __init__(self, launches: Sequence[LaunchRecord]) -> None:
         self.launches = launches
         rows = [
             each._replace(next=self.row_of(each.next), otherwise=self.row_of(each.otherwise))
             for each in reversed(launches)
         ]
-        self.rows = np.array(rows, np.int64).reshape(-1, len(Launch._fields))
+        self.rows = np.array(rows, np.int64).reshape(-1, len(LaunchRecord._fields))
 
     def row_of(self, step: int) -> int:
         count = len(self.launches)
@@ -108,7 +108,7 @@ class Plan:
 
 def run_steps(
     library: Library,
-    plan: Plan,
+    plan: LaunchTable,
     table: Array,
     scratch: Array,
     threads: int,

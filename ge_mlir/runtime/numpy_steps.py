@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step
+from ge_mlir.runtime.executable import BufferView, Executable, Pointer, Step
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 
@@ -20,7 +20,7 @@ def empty_outputs(executable: Executable) -> list[Array]:
     ]
 
 
-def view_of(memory: Array, offset: int, layout: Layout) -> Array:
+def view_of(memory: Array, offset: int, layout: BufferView) -> Array:
     """The tensor that starts `offset` bytes into a contiguous array."""
     assert layout.shape is not None
     if 0 in layout.shape:
@@ -32,7 +32,7 @@ def view_of(memory: Array, offset: int, layout: Layout) -> Array:
 
 def evaluate_step(
     step: Step, evaluate: Evaluate, operands: Sequence[Array]
-) -> Iterator[tuple[Pointer, Layout, Array]]:
+) -> Iterator[tuple[Pointer, BufferView, Array]]:
     """Each result of the step, with the place that it must be written to."""
     pointers, results = step.pointers[len(step.operands) :], evaluate(step.symbol, operands)
     for pointer, layout, result in zip(pointers, step.results, results, strict=True):

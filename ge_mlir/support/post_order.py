@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-Node = TypeVar("Node")
+Vertex = TypeVar("Vertex")
 
 
 def post_order(
-    roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
-) -> Iterator[Node]:
+    roots: Iterable[Vertex], successors: Callable[[Vertex], Iterable[Vertex]]
+) -> Iterator[Vertex]:
     """Each node once, after all its successors but those that close a cycle."""
-    seen: set[Node] = set()
-    path: list[Node] = []
+    seen: set[Vertex] = set()
+    path: list[Vertex] = []
     pending = [iter(roots)]
     while pending:
         for node in pending[-1]:

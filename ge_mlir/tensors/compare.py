@@ -13,21 +13,21 @@ TOLERANCES = {DType.F16: 1e-2, DType.BF16: 5e-2, DType.F32: 1e-4, DType.F64: 1e-
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Difference:
     error: float
     """The largest difference, as a share of the largest magnitude."""
     mismatch: str | None = None
     """Where and by how much the tensors differ, if that is more than rounding explains."""
 
 
-def compare(found: Array, expected: Array) -> Comparison:
+def compare(found: Array, expected: Array) -> Difference:
     """Shapes, types, integers, NaNs and infinities must be equal; other floats nearly."""
     dtype = DType.from_numpy(expected.dtype)
     if (found.shape, found.dtype) != (expected.shape, expected.dtype):
         types = Spec(dtype, expected.shape), Spec(DType.from_numpy(found.dtype), found.shape)
-        return Comparison(float("inf"), f"expected {types[0]}, found {types[1]}")
+        return Difference(float("inf"), f"expected {types[0]}, found {types[1]}")
     if np.array_equal(found, expected):
-        return Comparison(0.0)
+        return Difference(0.0)
     with np.errstate(all="ignore"):
         ours, theirs = found.astype(np.float64), expected.astype(np.float64)
         is_same = (found == expected) | (np.isnan(ours) & np.isnan(theirs))
@@ -36,9 +36,9 @@ def compare(found: Array, expected: Array) -> Comparison:
         largest = abs(theirs[np.isfinite(theirs)]).max(initial=np.finfo(np.float32).tiny)
         error = float(gaps[worst] / largest)
     if dtype.is_float and error <= TOLERANCES[dtype]:
-        return Comparison(error)
+        return Difference(error)
     place = f"at {[int(index) for index in worst]}: " if worst else ""
-    return Comparison(
+    return Difference(
         error,
         f"{place}expected {expected[worst]!s}, found {found[worst]!s} "
         f"(off by {gaps[worst]:.3g}, {error:.3g} of the largest value)",

@@ -15,7 +15,7 @@ from ge_mlir.cli import compile, mine, opt, run
 from ge_mlir.dialects.ge.signature import entry_function, functions
 from ge_mlir.mining.samples import read_sample
 from ge_mlir.mining.segments import compute_ops
-from ge_mlir.mining.trace import Match
+from ge_mlir.mining.trace import MatchLevel
 
 from helpers import oracle
 from helpers.commands import caller
@@ -75,7 +75,7 @@ def test_a_sample_has_the_ops_and_edges_of_its_fx_graph(tmp_path):
 
     graph = make_resnets.write_sample(attention, [torch.ones(2, 5), torch.ones(5, 12)], tmp_path)
     calls = [node for node in graph.nodes if node.op.startswith("call_")]
-    steps = read_sample(tmp_path, Match.OPS).steps
+    steps = read_sample(tmp_path, MatchLevel.OPS).steps
     assert [step.name for step in steps] == [
         f"Tensor.{node.target}" if node.op == "call_method" else node.target.__name__
         for node in calls

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from ge_mlir.mining.miner import mine
-from ge_mlir.mining.trace import Trace
+from ge_mlir.mining.trace import OpTrace
 
 GE_MINE = Path(sysconfig.get_path("scripts")) / "ge-mine"
 
@@ -47,7 +47,7 @@ def measure(models, options):
         listed.write_text("\n".join(map(str, paths)))
         command = [GE_MINE, "--model-dirs-file", listed, "--output-split-points", points, "--quiet"]
         command += [f"--window={options.window}", f"--min-ops={options.min_ops}"]
-        traces = [Trace.of_names(ops) for ops in models]
+        traces = [OpTrace.of_names(ops) for ops in models]
         whole = seconds(lambda: subprocess.run(command, check=True), options.repeats)
         alone = seconds(lambda: mine(traces, options.window, options.min_ops), options.repeats)
         segments = Counter()

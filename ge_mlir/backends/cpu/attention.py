@@ -7,16 +7,16 @@ from typing import Any
 
 from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.frame import starts_run
-from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel
+from ge_mlir.backends.cpu.gemm import Gemm, RegisterTile, choose_tile, pack_panel
 from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.rows import CpuRow
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
 from ge_mlir.backends.emit.mathlib import decay, flushed_decay
-from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.products import Weights, matmul_parts
+from ge_mlir.backends.fused.products import RightOperand, matmul_parts
 from ge_mlir.backends.fused.rules.reductions import softmax_of
 from ge_mlir.tensors.shapes import ceil_div, round_up
 
@@ -107,7 +107,9 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
         attend(tuple(batch), block_start(number, rows, length))
 
 
-def _pack(elements: Elements, weights: Weights, batch: Indices, into: Tensor, tile: Tile) -> None:
+def _pack(
+    elements: Elements, weights: RightOperand, batch: Indices, into: StridedView, tile: RegisterTile
+) -> None:
     for panel in elements.builder.loop(ceil_div(weights.columns, tile.columns), "panel"):
         pack_panel(
             into.memory,

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from ge_mlir.backends.cpu.loops import spans
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
-from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import constant
-from ge_mlir.backends.fused.window_input import Image
+from ge_mlir.backends.fused.window_input import WindowInput
 
 
 def stage_band(
-    image: Image,
-    band: Tensor,
+    image: WindowInput,
+    band: StridedView,
     batch: Indices,
     first: Index,
     steps: int,

@@ -11,7 +11,7 @@ from math import prod
 
 from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.frame import starts_run
-from ge_mlir.backends.cpu.gemm import Gemm, Tile, choose_tile, pack_panel, panel_packing
+from ge_mlir.backends.cpu.gemm import Gemm, RegisterTile, choose_tile, pack_panel, panel_packing
 from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import (
@@ -23,8 +23,8 @@ from ge_mlir.backends.emit.indexing import (
     linearize,
 )
 from ge_mlir.backends.emit.values import Val
-from ge_mlir.backends.fused.products import Output, Weights
-from ge_mlir.backends.fused.window_input import Image
+from ge_mlir.backends.fused.products import ProductOutput, RightOperand
+from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.shapes import ceil_div, round_up
 
@@ -36,15 +36,15 @@ _LONGEST_EPILOGUE_IN_REGISTERS = 12
 
 
 @dataclass(frozen=True)
-class Plan:
-    tile: Tile
+class ProductPlan:
+    tile: RegisterTile
     band_steps: int
     is_by_panel: bool
     """Whether a work item is one panel of a band, rather than a whole band."""
     cycles: float
 
 
-def plan_product(image: Image, weights: Weights, target: Target) -> Plan:
+def plan_product(image: WindowInput, weights: RightOperand, target: Target) -> ProductPlan:
     """Small weights stay in the cache while small bands pass; large ones pass over a large band."""
     depth, columns = prod(weights.sizes(weights.depth_axes)), weights.columns
     steps, pixels = image.steps[0], prod(image.steps[1:])
@@ -65,7 +65,7 @@ def plan_product(image: Image, weights: Weights, target: Target) -> Plan:
     )
     fewest = ceil_div(steps, most)
 
-    def planned(bands: int) -> Plan:
+    def planned(bands: int) -> ProductPlan:
         length = ceil_div(steps, bands)
         tile = choose_tile(
             target, image.dtype, steps if pixels == 1 else length * pixels, columns, depth
@@ -77,7 +77,7 @@ def plan_product(image: Image, weights: Weights, target: Target) -> Plan:
         # An odd band out leaves a second thread idle, and each band fetches the weights again.
         items = bands * prod(image.batch)
         imbalance = 0 if is_by_panel else items % 2 / items / 2
-        return Plan(
+        return ProductPlan(
             tile,
             length,
             is_by_panel,
@@ -89,7 +89,9 @@ def plan_product(image: Image, weights: Weights, target: Target) -> Plan:
     )
 
 
-def lower_product(image: Image, weights: Weights, output: Output, target: Target) -> None:
+def lower_product(
+    image: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
+) -> None:
     kernel, builder = image.elements.kernel, image.elements.builder
     product = _Product(image, weights, output, target)
     plan, steps = product.plan, image.steps[0]
@@ -115,7 +117,9 @@ def lower_product(image: Image, weights: Weights, output: Output, target: Target
 
 
 class _Product:
-    def __init__(self, image: Image, weights: Weights, output: Output, target: Target) -> None:
+    def __init__(
+        self, image: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
+    ) -> None:
         self.image, self.weights, self.output = image, weights, output
         self.plan = plan = plan_product(image, weights, target)
         kernel, tile, spec = image.elements.kernel, plan.tile, ge.spec_of(weights.value)
@@ -210,7 +214,9 @@ class _Product:
         )
 
 
-def _depth_loops(image: Image, channels: int, strides: Sequence[int]) -> list[tuple[int, int]]:
+def _depth_loops(
+    image: WindowInput, channels: int, strides: Sequence[int]
+) -> list[tuple[int, int]]:
     """The count and stride of each loop over taps and channels; neighbours in memory are merged."""
     dilations = (*(slide.dilation for slide in image.slides), 1)
     loops: list[tuple[int, int]] = []

@@ -12,17 +12,17 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.emit.builder import INDEX
-from ge_mlir.backends.emit.frame import Frame
-from ge_mlir.backends.emit.indexing import Index, Indices, Variable, delinearize
+from ge_mlir.backends.emit.frame import KernelFrame
+from ge_mlir.backends.emit.indexing import Index, IndexVariable, Indices, delinearize
 from ge_mlir.backends.emit.interface import STATUS, WORK_ITEMS
 from ge_mlir.backends.emit.kernel import Kernel
-from ge_mlir.backends.emit.memory import Memory
+from ge_mlir.backends.emit.memory import Memref
 from ge_mlir.backends.emit.values import constant
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.tensors.dtypes import DType
 
 
-class RangeFrame(Frame):
+class RangeFrame(KernelFrame):
     """Its scratch memory is the thread's own, and lasts from one work item to the next."""
 
     trailing: ClassVar = {"scratch": MemRefType(i8, [DYNAMIC_INDEX]), "begin": INDEX, "end": INDEX}
@@ -38,12 +38,12 @@ class RangeFrame(Frame):
         return self._scratch
 
     @cached_property
-    def status(self) -> Memory:
+    def status(self) -> Memref:
         builder = self.builder
         slot = self._allocate("memref.alloca", STATUS)
         zero = constant(builder, 0, DType.I32).ssa
         builder.emit("memref.store", [zero, slot, builder.constant(0)], depth=0)
-        return Memory(builder, slot, DType.I32, False)
+        return Memref(builder, slot, DType.I32, False)
 
     def _allocate(self, name: str, type: Attribute) -> SSAValue:
         sizes = {"operandSegmentSizes": DenseArrayBase.from_list(i32, [0, 0])}
@@ -51,8 +51,8 @@ class RangeFrame(Frame):
 
     def work(self, shape: Sequence[int]) -> Iterator[Indices]:
         self._work_items = count = prod(shape)
-        begin = Index({Variable(self.begin, 0, count - 1): 1})
-        end = Index({Variable(self._end, 0, count): 1})
+        begin = Index({IndexVariable(self.begin, 0, count - 1): 1})
+        end = Index({IndexVariable(self._end, 0, count): 1})
         for item in self.builder.loop(end, "item", begin):
             self.item = item
             yield delinearize(item, shape)
@@ -67,6 +67,6 @@ def starts_run(kernel: Kernel, length: int) -> SSAValue:
     """Whether this item is the first that this call sees of a run of `length` items."""
     frame, builder = kernel.frame, kernel.builder
     assert isinstance(frame, RangeFrame)
-    first = builder.compare_indices("eq", frame.item, Index({Variable(frame.begin, 0, 0): 1}))
+    first = builder.compare_indices("eq", frame.item, Index({IndexVariable(frame.begin, 0, 0): 1}))
     fresh = builder.compare_indices("eq", frame.item % length, 0)
     return builder.pure("arith.ori", [first, fresh], first.type)

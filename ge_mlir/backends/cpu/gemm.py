@@ -13,9 +13,9 @@ from math import prod
 
 from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.emit.builder import Builder
+from ge_mlir.backends.emit.builder import KernelBuilder
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, lane_index, linearize
-from ge_mlir.backends.emit.memory import Memory
+from ge_mlir.backends.emit.memory import Memref
 from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest
 from ge_mlir.backends.fused.products import LONGEST_SUM
 from ge_mlir.tensors.dtypes import DType
@@ -33,7 +33,7 @@ _BLOCK_DEPTH = 2048
 
 
 @dataclass(frozen=True)
-class Tile:
+class RegisterTile:
     """The block of the result that stays in registers."""
 
     rows: int
@@ -58,24 +58,29 @@ class Tile:
         return ceil_div(rows, self.rows) * across
 
 
-def fitting_tiles(target: Target, dtype: DType, rows: int, columns: int) -> list[Tile]:
+def fitting_tiles(target: Target, dtype: DType, rows: int, columns: int) -> list[RegisterTile]:
     """Those whose sums, with a row of the right operand and an element of the left, fit."""
     lanes = target.lanes(dtype)
     return [
-        Tile(height, vectors, lanes)
+        RegisterTile(height, vectors, lanes)
         for height in range(1, min(rows, _MOST_ROWS) + 1)
         for vectors in range(1, min(ceil_div(columns, lanes), 8) + 1)
         if height * vectors + (vectors if height > 1 else 1) < target.registers
     ]
 
 
-def choose_tile(target: Target, dtype: DType, rows: int, columns: int, depth: int) -> Tile:
+def choose_tile(target: Target, dtype: DType, rows: int, columns: int, depth: int) -> RegisterTile:
     tiles = fitting_tiles(target, dtype, rows, columns)
     return min(tiles, key=lambda tile: tile.cycles(rows, columns, depth))
 
 
 def panel_packing(
-    spec: Spec, outer: Sequence[int], depth: Sequence[int], column: int, groups: int, tile: Tile
+    spec: Spec,
+    outer: Sequence[int],
+    depth: Sequence[int],
+    column: int,
+    groups: int,
+    tile: RegisterTile,
 ) -> Packing:
     """Into [outer axes, group, panel, depth axes, column in panel]. Arguments are axis numbers."""
     shape = spec.static_shape
@@ -98,9 +103,9 @@ def panel_packing(
 class Gemm:
     """A block of `rows` x `columns`, summed over the nested loops `depth`."""
 
-    builder: Builder
+    builder: KernelBuilder
     dtype: DType
-    tile: Tile
+    tile: RegisterTile
     rows: int
     columns: int
     depth: Sequence[int]
@@ -110,7 +115,7 @@ class Gemm:
     """`finish(row, span of columns, sums)`."""
     prepare: Callable[[Index, Index], None] | None = None
     """`prepare(row, column)` prefetches what `finish` will touch there."""
-    spill: Memory | None = None
+    spill: Memref | None = None
     """Room for a tile, if `finish` needs the registers that the sums would hold."""
 
     @property
@@ -124,7 +129,7 @@ class Gemm:
     def run(
         self,
         panel: Index,
-        right: Memory,
+        right: Memref,
         start: Index,
         *,
         prefetch: bool = False,
@@ -142,7 +147,7 @@ class Gemm:
                 top = block_start(number, self.rows, self.tile.rows)
                 self._tile(top, first, width, right, start, (number, tiles) if prefetch else None)
 
-    def run_all(self, right: Memory, start: Index, *, prefetch: bool = False) -> None:
+    def run_all(self, right: Memref, start: Index, *, prefetch: bool = False) -> None:
         whole = self.columns // self.tile.columns
         for panel in self.builder.loop(whole, "panel"):
             self.run(panel, right, start + panel * self.panel_size, prefetch=prefetch)
@@ -154,7 +159,7 @@ class Gemm:
         top: Index,
         first: Index,
         width: int,
-        right: Memory,
+        right: Memref,
         start: Index,
         share: tuple[Index, int] | None,
     ) -> None:
@@ -184,7 +189,7 @@ class Gemm:
         if self.prepare is not None:
             for row, column in product(range(tile.rows), range(0, width, line)):
                 self.prepare(top + row, first + column)
-        zero = constant(self.builder, 0, self.dtype).spread(lanes)
+        zero = constant(self.builder, 0, self.dtype).splat(lanes)
         zeros = [zero] * (tile.rows * len(offsets))
         if self.dtype is DType.F32 and prod(self.depth) > LONGEST_SUM:
             sums = _sum_in_blocks(self.builder, loops, _BLOCK_DEPTH // unroll, zeros, step)
@@ -211,7 +216,7 @@ class Gemm:
 
 
 def _sum_in_blocks(
-    builder: Builder,
+    builder: KernelBuilder,
     loops: Sequence[int],
     length: int,
     zeros: list[Val],
@@ -234,7 +239,7 @@ def _sum_in_blocks(
 
 
 def panel_columns(
-    builder: Builder, panel: Index, columns: int, tile: Tile
+    builder: KernelBuilder, panel: Index, columns: int, tile: RegisterTile
 ) -> Iterator[tuple[Index, int]]:
     """The first column of the panel and its width, in a branch of its own for a narrow last one."""
     whole, rest = divmod(columns, tile.columns)
@@ -246,12 +251,12 @@ def panel_columns(
 
 
 def pack_panel(
-    into: Memory,
+    into: Memref,
     start: Index,
     panel: Index,
     columns: int,
     depth: Sequence[int],
-    tile: Tile,
+    tile: RegisterTile,
     read: Callable[[Indices, Index], Val],
 ) -> None:
     """Lay out a panel of a right operand that is not constant: `read(position in depth, span)`."""

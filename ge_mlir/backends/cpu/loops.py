@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.emit.builder import Builder
+from ge_mlir.backends.emit.builder import KernelBuilder
 from ge_mlir.backends.emit.indexing import Index, Indices, delinearize, dot, lane_index
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.fused.elements import Elements
@@ -26,7 +26,7 @@ def tail_spans(size: int, width: int, lanes: int) -> list[Index]:
 
 
 def spans(
-    builder: Builder, size: int, lanes: int, width: int = 0, name: str = "c"
+    builder: KernelBuilder, size: int, lanes: int, width: int = 0, name: str = "c"
 ) -> Iterator[Index]:
     """Loop over [0, size) in vectors of `width`, by default one register of `lanes`."""
     width = width or lanes
@@ -35,7 +35,7 @@ def spans(
     yield from tail_spans(size, width, lanes)
 
 
-def blocks(builder: Builder, size: int, length: int, name: str) -> Iterator[Index]:
+def blocks(builder: KernelBuilder, size: int, length: int, name: str) -> Iterator[Index]:
     """The starts of equal blocks that cover [0, size). The last overlaps instead of overhanging."""
     for step in builder.loop(ceil_div(size, length), name):
         yield block_start(step, size, length)

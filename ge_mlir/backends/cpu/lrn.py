@@ -32,7 +32,7 @@ def lower_lrn(elements: Elements, op: ge.LRN, target: Target) -> None:
             (total,) = fold(
                 builder,
                 2 * radius + 1,
-                [zero.spread(span.lanes)],
+                [zero.splat(span.lanes)],
                 lambda tap, sums, span=span: [sums[0] + squares.load(span + tap)],  # type: ignore[misc]
             )
             indices = (*pixel[:axis], span, *pixel[axis:])

@@ -16,7 +16,7 @@ from xdsl.ir import SSAValue
 from ge_mlir.backends.cpu.loops import share_out, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize, lane_index, linearize
-from ge_mlir.backends.emit.memory import Memory, computed_as
+from ge_mlir.backends.emit.memory import Memref, computed_as
 from ge_mlir.backends.emit.values import Val, fold_nest
 from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.backends.fused.rules.reductions import Reduction, Spot, Term, kept_in, scan, scan_axis
@@ -40,7 +40,7 @@ class CpuRow:
     lanes: int
     abreast: int = 1
     """How many rows are computed side by side."""
-    memory: Memory | None = None
+    memory: Memref | None = None
 
     @property
     def size(self) -> int:
@@ -64,7 +64,7 @@ class CpuRow:
             def step(at: Indices, carried: list[Val], span: Index = span) -> list[Val]:
                 return [combine(carried[0], term(self._spot(at[:-1], at[-1] * width + span)))]
 
-            start = identity.spread(max(span.lanes, self.abreast))
+            start = identity.splat(max(span.lanes, self.abreast))
             (total,) = fold_nest(self.elements.builder, [*self.outer, count], [start], step)
             totals.append(total if self.abreast > 1 else total.across(combine))
         result, *others = totals

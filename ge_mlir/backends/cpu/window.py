@@ -11,7 +11,7 @@ from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import Index, Indices
 from ge_mlir.backends.emit.values import Val, constant, fold_nest
 from ge_mlir.backends.fused.rules.windows import Sliding
-from ge_mlir.backends.fused.window_input import Image
+from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.tensors.shapes import ceil_div
 
 _MOST_UNROLLED_TAPS = 9
@@ -61,7 +61,7 @@ def lower_window(sliding: Sliding, target: Target) -> None:
                     totals[number] = accumulate(totals[number], element, tap, channels)
             return totals
 
-        start = constant(builder, identity, dtype).spread(channels.lanes)
+        start = constant(builder, identity, dtype).splat(channels.lanes)
         for pixel, total in zip(
             pixels, fold_nest(builder, looped, [start] * together, step), strict=True
         ):
@@ -77,7 +77,7 @@ def lower_window(sliding: Sliding, target: Target) -> None:
                     compute(tuple(batch), first, (*row, column), channels)
 
 
-def _band_steps(image: Image, target: Target) -> int:
+def _band_steps(image: WindowInput, target: Target) -> int:
     """As many as fit the cache, in an even number of bands that overlap little."""
     steps = image.steps[0]
     most = max(target.cache_bytes // 4 // (image.band_bytes(2) - image.band_bytes(1)), 1)

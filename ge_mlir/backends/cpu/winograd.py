@@ -17,15 +17,15 @@ from math import prod
 
 from ge_mlir.backends.cpu.contraction import plan_product
 from ge_mlir.backends.cpu.frame import starts_run
-from ge_mlir.backends.cpu.gemm import Gemm, Tile, fitting_tiles, panel_columns
+from ge_mlir.backends.cpu.gemm import Gemm, RegisterTile, fitting_tiles, panel_columns
 from ge_mlir.backends.cpu.loops import block_start, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, delinearize, lane_index
 from ge_mlir.backends.emit.mathlib import at_least, at_most
-from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest, index_value, select
-from ge_mlir.backends.fused.products import Output, Weights
-from ge_mlir.backends.fused.window_input import Image
+from ge_mlir.backends.fused.products import ProductOutput, RightOperand
+from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
@@ -44,22 +44,22 @@ Every output of a tile is rounded relative to its largest block, and reads one b
 """
 
 
-def _spread_2(d: Sequence[Val]) -> list[Val]:
+def _input_transform_2(d: Sequence[Val]) -> list[Val]:
     return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
 
 
-def _gather_2(m: Sequence[Val]) -> list[Val]:
+def _output_transform_2(m: Sequence[Val]) -> list[Val]:
     return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
 
 
-def _spread_4(d: Sequence[Val]) -> list[Val]:
+def _input_transform_4(d: Sequence[Val]) -> list[Val]:
     even, odd = d[2].fma(-4, d[4]), d[1].fma(-4, d[3])
     near, far = d[4] - d[2], d[3] - d[1]
     first, last = d[0].fma(4, d[2].fma(-5, d[4])), d[1].fma(4, d[3].fma(-5, d[5]))
     return [first, even + odd, even - odd, far.fma(2, near), far.fma(-2, near), last]
 
 
-def _gather_4(m: Sequence[Val]) -> list[Val]:
+def _output_transform_4(m: Sequence[Val]) -> list[Val]:
     plus, minus, plus2, minus2 = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
     return [
         m[0] + plus + plus2,
@@ -71,8 +71,8 @@ def _gather_4(m: Sequence[Val]) -> list[Val]:
 
 Transform = Callable[[Sequence[Val]], list[Val]]
 _TRANSFORMS: dict[int, tuple[Transform, Transform]] = {
-    2: (_spread_2, _gather_2),
-    4: (_spread_4, _gather_4),
+    2: (_input_transform_2, _output_transform_2),
+    4: (_input_transform_4, _output_transform_4),
 }
 
 
@@ -80,12 +80,12 @@ _TRANSFORMS: dict[int, tuple[Transform, Transform]] = {
 class WinogradPlan:
     size: int
     """The outputs of a tile along each axis."""
-    tile: Tile
+    tile: RegisterTile
     band_tiles: int
     cycles: float
 
 
-def plan_winograd(image: Image, weights: Weights, target: Target) -> WinogradPlan | None:
+def plan_winograd(image: WindowInput, weights: RightOperand, target: Target) -> WinogradPlan | None:
     """The best plan, if it applies and should beat the direct product."""
     if not (
         target.winograd
@@ -105,7 +105,7 @@ def plan_winograd(image: Image, weights: Weights, target: Target) -> WinogradPla
     return best if best.cycles < 0.9 * direct else None
 
 
-def _plans(image: Image, columns: int, target: Target) -> Iterator[WinogradPlan]:
+def _plans(image: WindowInput, columns: int, target: Target) -> Iterator[WinogradPlan]:
     for size in _TRANSFORMS:
         points = (size + 2) ** 2
         tiles = prod(image.batch) * prod(ceil_div(steps, size) for steps in image.steps)
@@ -120,22 +120,26 @@ def _plans(image: Image, columns: int, target: Target) -> Iterator[WinogradPlan]
                 yield WinogradPlan(size, tile, whole, cycles)
 
 
-def _cycles(points: int, tiles: int, length: int, tile: Tile, channels: int, columns: int) -> float:
+def _cycles(
+    points: int, tiles: int, length: int, tile: RegisterTile, channels: int, columns: int
+) -> float:
     """The mean of the time on one thread and of twice that on two."""
     bands, panels = ceil_div(tiles, length), ceil_div(columns, tile.columns)
     weight_bytes = 4 * points * channels * columns
     per_channel = 3 * points * length / tile.lanes
-    spread = per_channel * channels
+    transforms = per_channel * channels
     band = (
         points * tile.cycles(length, columns, channels) + per_channel * columns + weight_bytes / 32
     )
     waiting = max(weight_bytes / _BYTES_PER_CYCLE - band, 0)
     # Two threads that share a band each transform its input.
-    shared = 2 * (ceil_div(bands, 2) * spread + ceil_div(bands * panels, 2) * band / panels)
-    return (bands * (spread + band) + shared) / 2 + waiting
+    shared = 2 * (ceil_div(bands, 2) * transforms + ceil_div(bands * panels, 2) * band / panels)
+    return (bands * (transforms + band) + shared) / 2 + waiting
 
 
-def lower_winograd(image: Image, weights: Weights, output: Output, plan: WinogradPlan) -> None:
+def lower_winograd(
+    image: WindowInput, weights: RightOperand, output: ProductOutput, plan: WinogradPlan
+) -> None:
     kernel, builder = image.elements.kernel, image.elements.builder
     tile, length, columns = plan.tile, plan.band_tiles, weights.columns
     grid = (*image.batch, *(ceil_div(steps, plan.size) for steps in image.steps))
@@ -156,10 +160,12 @@ def lower_winograd(image: Image, weights: Weights, output: Output, plan: Winogra
 class _Steps:
     """A `row` is a tile's number in its band, and its `place` is its batch and grid position."""
 
-    def __init__(self, image: Image, weights: Weights, output: Output, plan: WinogradPlan) -> None:
+    def __init__(
+        self, image: WindowInput, weights: RightOperand, output: ProductOutput, plan: WinogradPlan
+    ) -> None:
         self.image, self.output, self.plan = image, output, plan
         self.builder, self.side = image.elements.builder, plan.size + 2
-        self.spread, self.gather = _TRANSFORMS[plan.size]
+        self.input_1d, self.output_1d = _TRANSFORMS[plan.size]
         self.inputs, self.outputs = self._tiles(image.channels), self._tiles(plan.tile.columns)
         frame = image.elements.kernel.frame
         self.squares = frame.scratch(DType.F32, [self.side, self.side // 2, plan.tile.lanes])
@@ -178,12 +184,12 @@ class _Steps:
         self.right = image.elements.kernel.packed(weights.value, transformed)
         self.filter = image.elements.kernel.packed(weights.value, plain)
 
-    def _tiles(self, depth: int) -> Tensor:
+    def _tiles(self, depth: int) -> StridedView:
         strides = (self.side**2 * depth + _SKEW, self.side * depth, depth, 1)
         scratch = self.image.elements.kernel.frame.scratch(
             DType.F32, [self.plan.band_tiles, strides[0]]
         )
-        return Tensor(scratch.memory, strides)
+        return StridedView(scratch.memory, strides)
 
     def _read(self, batch: Indices, position: Indices, channels: Index) -> Val:
         """Zero outside the image, by a mask that is made once for all the channels."""
@@ -216,7 +222,7 @@ class _Steps:
         for y in builder.loop(side, "y"):
             for span in spans(builder, self.image.channels, self.plan.tile.lanes):
                 for i, value in enumerate(
-                    self.spread([inputs[row, y, i, span] for i in range(side)])
+                    self.input_1d([inputs[row, y, i, span] for i in range(side)])
                 ):
                     inputs[row, y, i, span] = value
 
@@ -231,7 +237,7 @@ class _Steps:
             column = [zero] * self.side
             if x is not None:
                 pixels = [self._read(batch, (top + i, x), span) for i in range(self.side)]
-                column = self.spread(pixels)
+                column = self.input_1d(pixels)
                 rows = zip(pixels[::2], pixels[1::2], sums, strict=True)
                 sums = [a.fma(a, b.fma(b, total)) for a, b, total in rows]
             for i, value in enumerate(column):
@@ -241,7 +247,7 @@ class _Steps:
         sums = fold(
             builder,
             channels // lanes,
-            [zero.spread(lanes)] * pairs,
+            [zero.splat(lanes)] * pairs,
             lambda number, now: step(number * lanes + lane_index(lanes), now),
             "c",
         )
@@ -282,7 +288,7 @@ class _Steps:
         height, width = self.image.steps
 
         def gather_column(j: Index, totals: list[Val]) -> list[Val]:
-            values = self.gather([outputs[row, i, j, span] for i in range(self.side)])
+            values = self.output_1d([outputs[row, i, j, span] for i in range(self.side)])
             for i, value in enumerate(values):
                 outputs[row, i, j, span] = value
             return [totals[0] + (values[0] + values[-1])]  # between them, they hold every point
@@ -290,7 +296,7 @@ class _Steps:
         def position(y: Index, x: IndexLike) -> Indices:
             return (top + y).clamp(0, height - 1), (left + x).clamp(0, width - 1)
 
-        flaw = self.flaws[(row,)].spread(span.lanes)
+        flaw = self.flaws[(row,)].splat(span.lanes)
         (total,) = fold(builder, self.side, [flaw], gather_column, "x")
         for is_sound in builder.either((abs(total.across(Val.__add__)) < math.inf).ssa):
             for y in builder.loop((height - top).clamp(0, size), "y"):
@@ -303,7 +309,7 @@ class _Steps:
                         self.output(batch, position(y, at), column + span, value)
                     continue
                 for x, value in enumerate(
-                    self.gather([outputs[row, y, x, span] for x in range(self.side)])
+                    self.output_1d([outputs[row, y, x, span] for x in range(self.side)])
                 ):
                     for is_inside in builder.within(left + x, width):
                         if is_inside:
@@ -320,5 +326,5 @@ class _Steps:
                 for x, total in enumerate(sums)
             ]
 
-        zeros = [constant(self.builder, 0, DType.F32).spread(columns.lanes)] * self.plan.size
+        zeros = [constant(self.builder, 0, DType.F32).splat(columns.lanes)] * self.plan.size
         return fold_nest(self.builder, (3, 3, self.image.channels), zeros, step)

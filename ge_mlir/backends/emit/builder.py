@@ -21,9 +21,9 @@ from ge_mlir.backends.emit.indexing import (
     Clamp,
     Index,
     IndexLike,
+    IndexVariable,
     Quotient,
     Remainder,
-    Variable,
 )
 from ge_mlir.dialects.upstream import PREDICATES, completed
 from ge_mlir.tensors.dtypes import DType
@@ -57,7 +57,7 @@ class _Scope:
     known: dict[Hashable, SSAValue] = field(default_factory=dict)
 
 
-class Builder:
+class KernelBuilder:
     def __init__(self, block: Block, library: Mapping[str, Callable[..., Any]]) -> None:
         self.library = library
         """By op name, code that stands in for what the target has no instruction for."""
@@ -145,7 +145,7 @@ class Builder:
         return self._on_index("arith.addi", total, index.constant) if index.constant else total
 
     def _atom(self, atom: Atom) -> SSAValue:
-        if isinstance(atom, Variable):
+        if isinstance(atom, IndexVariable):
             return atom.value
         if isinstance(atom, Quotient | Remainder):
             name = "arith.divui" if isinstance(atom, Quotient) else "arith.remui"
@@ -250,4 +250,4 @@ class Builder:
     @staticmethod
     def _counter(block: Block, name: str, low: int, high: int) -> Index:
         block.args[0].name_hint = name
-        return Index.of(Variable(block.args[0], low, max(low, high)))
+        return Index.of(IndexVariable(block.args[0], low, max(low, high)))

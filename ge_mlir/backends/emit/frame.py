@@ -11,10 +11,10 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from ge_mlir.backends.emit.builder import Builder, value_type
+from ge_mlir.backends.emit.builder import KernelBuilder, value_type
 from ge_mlir.backends.emit.indexing import Indices
 from ge_mlir.backends.emit.interface import SCRATCH_BYTES, KernelArgument
-from ge_mlir.backends.emit.memory import Memory, Tensor, computed_as, stored_as
+from ge_mlir.backends.emit.memory import Memref, StridedView, computed_as, stored_as
 from ge_mlir.backends.emit.values import Val, constant
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.dialects.ge.signature import packed_attrs
@@ -23,7 +23,7 @@ from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import dense_strides, round_up
 
 
-class Frame(ABC):
+class KernelFrame(ABC):
     """One calling convention."""
 
     trailing: ClassVar[Mapping[str, Attribute]]
@@ -34,7 +34,7 @@ class Frame(ABC):
         self._block = Block(arg_types=self.trailing.values())
         for argument, name in zip(self._block.args, self.trailing, strict=True):
             argument.name_hint = name
-        self.builder = Builder(self._block, self.library)
+        self.builder = KernelBuilder(self._block, self.library)
         self.scratch_bytes = 0
         self._arguments: list[KernelArgument] = []
 
@@ -52,7 +52,7 @@ class Frame(ABC):
 
     @property
     @abstractmethod
-    def status(self) -> Memory:
+    def status(self) -> Memref:
         """One i32, which starts as 0."""
 
     def add_argument(self, argument: KernelArgument, type: Attribute) -> SSAValue:
@@ -62,10 +62,10 @@ class Frame(ABC):
         self._arguments.append(argument)
         return memref
 
-    def scratch(self, dtype: DType, shape: Sequence[int]) -> Tensor:
+    def scratch(self, dtype: DType, shape: Sequence[int]) -> StridedView:
         dtype = computed_as(dtype)
         view = self.reserve(value_type(stored_as(dtype)), prod(shape))
-        return Tensor(Memory(self.builder, view, dtype, False), dense_strides(shape))
+        return StridedView(Memref(self.builder, view, dtype, False), dense_strides(shape))
 
     def reserve(self, element: Any, count: int) -> SSAValue:
         """A memref in scratch memory."""

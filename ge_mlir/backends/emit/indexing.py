@@ -29,7 +29,7 @@ class Atom:
 
 
 @dataclass(eq=False)
-class Variable(Atom):
+class IndexVariable(Atom):
     """A run-time value within a known range."""
 
     value: Any
@@ -231,7 +231,7 @@ def lane_index(count: int) -> Index:
 
 def probe(size: int) -> Index:
     """An index in [0, size) that is only for asking questions, such as `stride_of`."""
-    return Index.of(Variable(None, 0, size - 1))
+    return Index.of(IndexVariable(None, 0, size - 1))
 
 
 def dot(indices: Iterable[IndexLike], strides: Iterable[int]) -> Index:

@@ -6,9 +6,9 @@ from math import prod
 
 from xdsl.ir import BlockArgument, SSAValue
 
-from ge_mlir.backends.emit.frame import Frame
+from ge_mlir.backends.emit.frame import KernelFrame
 from ge_mlir.backends.emit.interface import KernelArgument
-from ge_mlir.backends.emit.memory import Memory, Tensor, memref_type
+from ge_mlir.backends.emit.memory import Memref, StridedView, memref_type
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.tensors.dtypes import DType
@@ -17,40 +17,40 @@ from ge_mlir.tensors.shapes import dense_strides, extent
 
 
 class Kernel:
-    def __init__(self, group: ge.FusionGroup, frame: Frame) -> None:
+    def __init__(self, group: ge.FusionGroup, frame: KernelFrame) -> None:
         self.group = group
         self.frame = frame
         self.builder = frame.builder
         (self.root,) = yielded(group.body)
-        self._memories: dict[KernelArgument, Memory] = {}
+        self._memories: dict[KernelArgument, Memref] = {}
 
-    def operand(self, argument: BlockArgument) -> Tensor:
+    def operand(self, argument: BlockArgument) -> StridedView:
         return self._tensor(KernelArgument(argument.index), argument, argument.index)
 
     @property
-    def result(self) -> Tensor:
+    def result(self) -> StridedView:
         return self._tensor(KernelArgument(0, is_result=True), self.root, len(self.group.inputs))
 
     def is_constant(self, value: SSAValue) -> bool:
         """Whether `value` is an operand that can be packed at compile time."""
         return isinstance(value, BlockArgument) and value.index in (self.group.constants or ())
 
-    def packed(self, value: SSAValue, packing: Packing) -> Tensor:
+    def packed(self, value: SSAValue, packing: Packing) -> StridedView:
         assert isinstance(value, BlockArgument)
         spec = packing.specs(ge.spec_of(value))[-1]
         memory = self._memory(
             KernelArgument(value.index, packing=packing), spec.dtype, prod(spec.static_shape)
         )
-        return Tensor(memory, dense_strides(spec.static_shape))
+        return StridedView(memory, dense_strides(spec.static_shape))
 
-    def _tensor(self, argument: KernelArgument, value: SSAValue, position: int) -> Tensor:
+    def _tensor(self, argument: KernelArgument, value: SSAValue, position: int) -> StridedView:
         spec, strides = ge.spec_of(value), self.group.strides_at(position)
-        return Tensor(
+        return StridedView(
             self._memory(argument, spec.dtype, extent(spec.static_shape, strides)), strides
         )
 
-    def _memory(self, argument: KernelArgument, dtype: DType, elements: int) -> Memory:
+    def _memory(self, argument: KernelArgument, dtype: DType, elements: int) -> Memref:
         if argument not in self._memories:
             memref = self.frame.add_argument(argument, memref_type(dtype, elements))
-            self._memories[argument] = Memory(self.builder, memref, dtype, not argument.is_result)
+            self._memories[argument] = Memref(self.builder, memref, dtype, not argument.is_result)
         return self._memories[argument]

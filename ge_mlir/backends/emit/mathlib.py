@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ge_mlir.backends.emit.values import Operand, Val, select
+from ge_mlir.backends.emit.values import Val, ValOrNumber, select
 from ge_mlir.tensors.dtypes import DType
 
 _LN2_HIGH = 0.693359375
@@ -46,23 +46,23 @@ def value_range(dtype: DType) -> tuple[float, float]:
     )
 
 
-def maximum(a: Val, b: Operand) -> Val:
+def maximum(a: Val, b: ValOrNumber) -> Val:
     """NaN if either is."""
     larger = select(a > b, a, b)
     return select(a.is_nan(), a, larger) if a.dtype.is_float else larger
 
 
-def minimum(a: Val, b: Operand) -> Val:
+def minimum(a: Val, b: ValOrNumber) -> Val:
     smaller = select(a < b, a, b)
     return select(a.is_nan(), a, smaller) if a.dtype.is_float else smaller
 
 
-def at_least(x: Val, bound: Operand) -> Val:
+def at_least(x: Val, bound: ValOrNumber) -> Val:
     """`maximum` in one instruction, for a bound that is not NaN."""
     return select(x < bound, bound, x)
 
 
-def at_most(x: Val, bound: Operand) -> Val:
+def at_most(x: Val, bound: ValOrNumber) -> Val:
     return select(x > bound, bound, x)
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, SSAValue
 
-from ge_mlir.backends.emit.builder import Builder, value_type
+from ge_mlir.backends.emit.builder import KernelBuilder, value_type
 from ge_mlir.backends.emit.indexing import Index, IndexLike, dot
 from ge_mlir.backends.emit.values import Val, from_lanes, select
 from ge_mlir.dialects.ge.halves import HALVES
@@ -68,10 +68,10 @@ def _encode(value: Val, dtype: DType) -> Val:
 
 
 @dataclass(frozen=True)
-class Memory:
+class Memref:
     """A flat memref. Every index must be in bounds, since a load may move out of a branch."""
 
-    builder: Builder
+    builder: KernelBuilder
     memref: SSAValue
     dtype: DType
     is_fixed: bool
@@ -94,7 +94,7 @@ class Memory:
         index, builder = Index.of(index), self.builder
         stored = _encode(value.to(computed_as(self.dtype)), self.dtype)
         if index.lanes > 1 and index.is_contiguous:
-            vector = stored.spread(index.lanes).ssa
+            vector = stored.splat(index.lanes).ssa
             builder.emit("vector.store", [vector, self.memref, builder.index(index.at_lane(0))])
             return
         for lane in range(index.lanes):
@@ -107,10 +107,10 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Tensor:
+class StridedView:
     """Memory seen through strides."""
 
-    memory: Memory
+    memory: Memref
     strides: Sequence[int]
 
     def __getitem__(self, indices: Sequence[IndexLike]) -> Val:

@@ -10,24 +10,24 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import DenseArrayBase, i64
 from xdsl.ir import SSAValue
 
-from ge_mlir.backends.emit.builder import INDEX, Builder, Properties, predicate, value_type
-from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, PerLane, Variable
+from ge_mlir.backends.emit.builder import INDEX, KernelBuilder, Properties, predicate, value_type
+from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, IndexVariable, PerLane
 from ge_mlir.tensors.dtypes import DType
 
-Operand: TypeAlias = "Val | float"
+ValOrNumber: TypeAlias = "Val | float"
 
 
 @dataclass(frozen=True, eq=False)
 class Val:
-    builder: Builder
+    builder: KernelBuilder
     ssa: SSAValue
     dtype: DType
     lanes: int = 1
 
-    def like(self, number: Operand) -> Val:
+    def like(self, number: ValOrNumber) -> Val:
         return number if isinstance(number, Val) else constant(self.builder, number, self.dtype)
 
-    def spread(self, lanes: int) -> Val:
+    def splat(self, lanes: int) -> Val:
         if lanes == self.lanes:
             return self
         assert self.lanes == 1, f"{self.lanes} lanes cannot become {lanes}"
@@ -36,7 +36,7 @@ class Val:
     def apply(
         self,
         name: str,
-        *others: Operand,
+        *others: ValOrNumber,
         dtype: DType | None = None,
         properties: Properties | None = None,
     ) -> Val:
@@ -45,7 +45,7 @@ class Val:
         if function := self.builder.library.get(name):
             return function(*operands)
         lanes = max(operand.lanes for operand in operands)
-        values = [operand.spread(lanes).ssa for operand in operands]
+        values = [operand.splat(lanes).ssa for operand in operands]
         return self._derive(name, values, dtype or self.dtype, lanes, properties)
 
     def _derive(
@@ -70,16 +70,16 @@ class Val:
 
     # Arithmetic
 
-    def __add__(self, other: Operand) -> Val:
+    def __add__(self, other: ValOrNumber) -> Val:
         return self.apply(self.by_type("arith.addf", "arith.addi"), other)
 
-    def __sub__(self, other: Operand) -> Val:
+    def __sub__(self, other: ValOrNumber) -> Val:
         return self.apply(self.by_type("arith.subf", "arith.subi"), other)
 
-    def __mul__(self, other: Operand) -> Val:
+    def __mul__(self, other: ValOrNumber) -> Val:
         return self.apply(self.by_type("arith.mulf", "arith.muli"), other)
 
-    def __truediv__(self, other: Operand) -> Val:
+    def __truediv__(self, other: ValOrNumber) -> Val:
         """Of floats, or of integers whose divisor is neither 0 nor -1."""
         return self.apply(self.by_type("arith.divf", "arith.divsi", "arith.divui"), other)
 
@@ -98,53 +98,53 @@ class Val:
     def __abs__(self) -> Val:
         return self if self.is_unsigned else self.apply(self.by_type("math.absf", "math.absi"))
 
-    def fma(self, factor: Operand, term: Operand) -> Val:
+    def fma(self, factor: ValOrNumber, term: ValOrNumber) -> Val:
         """self * factor + term, in one instruction where there is one."""
         return self.apply("math.fma", factor, term) if self.dtype.is_float else self * factor + term
 
     # Bits and truth values
 
-    def __and__(self, other: Operand) -> Val:
+    def __and__(self, other: ValOrNumber) -> Val:
         return self.apply("arith.andi", other)
 
-    def __or__(self, other: Operand) -> Val:
+    def __or__(self, other: ValOrNumber) -> Val:
         return self.apply("arith.ori", other)
 
-    def __xor__(self, other: Operand) -> Val:
+    def __xor__(self, other: ValOrNumber) -> Val:
         return self.apply("arith.xori", other)
 
     def __invert__(self) -> Val:
         return self ^ -1
 
-    def __lshift__(self, other: Operand) -> Val:
+    def __lshift__(self, other: ValOrNumber) -> Val:
         return self.apply("arith.shli", other)
 
-    def __rshift__(self, other: Operand) -> Val:
+    def __rshift__(self, other: ValOrNumber) -> Val:
         return self.apply("arith.shrui" if self.is_unsigned else "arith.shrsi", other)
 
     # Comparisons. Only `ne` holds for a NaN.
 
-    def _compare(self, other: Operand, *relations: str) -> Val:
+    def _compare(self, other: ValOrNumber, *relations: str) -> Val:
         name = self.by_type("arith.cmpf", "arith.cmpi")
         properties = predicate(name, self.by_type(*relations))
         return self.apply(name, other, dtype=DType.BOOL, properties=properties)
 
-    def __lt__(self, other: Operand) -> Val:
+    def __lt__(self, other: ValOrNumber) -> Val:
         return self._compare(other, "olt", "slt", "ult")
 
-    def __le__(self, other: Operand) -> Val:
+    def __le__(self, other: ValOrNumber) -> Val:
         return self._compare(other, "ole", "sle", "ule")
 
-    def __gt__(self, other: Operand) -> Val:
+    def __gt__(self, other: ValOrNumber) -> Val:
         return self._compare(other, "ogt", "sgt", "ugt")
 
-    def __ge__(self, other: Operand) -> Val:
+    def __ge__(self, other: ValOrNumber) -> Val:
         return self._compare(other, "oge", "sge", "uge")
 
-    def eq(self, other: Operand) -> Val:
+    def eq(self, other: ValOrNumber) -> Val:
         return self._compare(other, "oeq", "eq")
 
-    def ne(self, other: Operand) -> Val:
+    def ne(self, other: ValOrNumber) -> Val:
         return self._compare(other, "une", "ne")
 
     def is_nan(self) -> Val:
@@ -213,7 +213,7 @@ class Val:
         """An integer value, which must lie in [0, size), as an index."""
         each = [
             Index.of(
-                Variable(self.builder.pure("arith.index_cast", [lane.ssa], INDEX), 0, size - 1)
+                IndexVariable(self.builder.pure("arith.index_cast", [lane.ssa], INDEX), 0, size - 1)
             )
             for lane in map(self.to(DType.I64).lane, range(self.lanes))
         ]
@@ -225,7 +225,7 @@ def _position(number: int) -> Properties:
     return {"static_position": DenseArrayBase.from_list(i64, [number])}
 
 
-def constant(builder: Builder, number: float, dtype: DType) -> Val:
+def constant(builder: KernelBuilder, number: float, dtype: DType) -> Val:
     if dtype.is_float:
         number = float(number)
     else:
@@ -234,7 +234,7 @@ def constant(builder: Builder, number: float, dtype: DType) -> Val:
     return Val(builder, builder.constant(number, value_type(dtype)), dtype)
 
 
-def select(condition: Val, then: Operand, otherwise: Operand) -> Val:
+def select(condition: Val, then: ValOrNumber, otherwise: ValOrNumber) -> Val:
     model = then if isinstance(then, Val) else otherwise
     assert isinstance(model, Val)
     return condition.apply(
@@ -244,7 +244,7 @@ def select(condition: Val, then: Operand, otherwise: Operand) -> Val:
 
 def from_lanes(scalars: Sequence[Val]) -> Val:
     first = scalars[0]
-    vector = first.spread(len(scalars))
+    vector = first.splat(len(scalars))
     for number, scalar in enumerate(scalars):
         if scalar.ssa is not first.ssa:
             operands = [scalar.ssa, vector.ssa]
@@ -254,7 +254,7 @@ def from_lanes(scalars: Sequence[Val]) -> Val:
     return vector
 
 
-def index_value(builder: Builder, index: IndexLike, dtype: DType = DType.I64) -> Val:
+def index_value(builder: KernelBuilder, index: IndexLike, dtype: DType = DType.I64) -> Val:
     """An index as an integer value."""
     index = Index.of(index)
     if index.lanes > 1:
@@ -271,7 +271,7 @@ def index_value(builder: Builder, index: IndexLike, dtype: DType = DType.I64) ->
 
 
 def fold(
-    builder: Builder,
+    builder: KernelBuilder,
     stop: IndexLike,
     initial: Sequence[Val],
     body: Callable[[Index, list[Val]], Sequence[Val]],
@@ -279,7 +279,7 @@ def fold(
     start: Index = ZERO,
     step: int = 1,
 ) -> list[Val]:
-    """`Builder.fold` on values that know their types. Each keeps its lanes."""
+    """`KernelBuilder.fold` on values that know their types. Each keeps its lanes."""
 
     def wrap(values: Sequence[SSAValue]) -> list[Val]:
         return [
@@ -288,13 +288,13 @@ def fold(
 
     def turn(index: Index, values: Sequence[SSAValue]) -> list[SSAValue]:
         results = body(index, wrap(values))
-        return [new.spread(old.lanes).ssa for new, old in zip(results, initial, strict=True)]
+        return [new.splat(old.lanes).ssa for new, old in zip(results, initial, strict=True)]
 
     return wrap(builder.fold(stop, [value.ssa for value in initial], turn, name, start, step))
 
 
 def fold_nest(
-    builder: Builder,
+    builder: KernelBuilder,
     shape: Sequence[int],
     initial: Sequence[Val],
     body: Callable[[tuple[Index, ...], list[Val]], Sequence[Val]],

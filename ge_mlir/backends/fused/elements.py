@@ -22,7 +22,7 @@ from ge_mlir.backends.emit.indexing import (
     linearize,
 )
 from ge_mlir.backends.emit.kernel import Kernel
-from ge_mlir.backends.emit.memory import Memory, computed_as, rounded_to
+from ge_mlir.backends.emit.memory import Memref, computed_as, rounded_to
 from ge_mlir.backends.emit.values import Val, constant
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import UNROUNDED
@@ -32,7 +32,7 @@ Source: TypeAlias = Callable[[Indices], Val]
 
 
 @dataclass
-class Rules(Generic[RuleT]):
+class LoweringRules(Generic[RuleT]):
     """Lowering rules by op class. A rule for a family's base class serves the whole family."""
 
     _rules: dict[type, tuple[RuleT, Callable[[Any], object] | None]] = field(default_factory=dict)
@@ -57,11 +57,11 @@ class Rules(Generic[RuleT]):
         return None
 
 
-FORMULAS: Rules[Callable[..., Val]] = Rules()
+FORMULAS: LoweringRules[Callable[..., Val]] = LoweringRules()
 """`rule(op, *elements)`: an element from the operands' elements at the same place."""
-INDEX_MAPS: Rules[Callable[[Any, Indices], Indices]] = Rules()
+INDEX_MAPS: LoweringRules[Callable[[Any, Indices], Indices]] = LoweringRules()
 """`rule(op, indices)`: where in its one data operand the op finds an element."""
-GENERAL: Rules[Callable[[Elements, Any, Indices], Val]] = Rules()
+GENERAL: LoweringRules[Callable[[Elements, Any, Indices], Val]] = LoweringRules()
 """`rule(elements, op, indices)`: an element, by any means."""
 
 
@@ -113,7 +113,7 @@ class Elements:
             element = rule(self, op, indices)
         return rounded_to(element, ge.spec_of(value).dtype)
 
-    def locate(self, value: SSAValue, indices: Indices) -> tuple[Memory, Index]:
+    def locate(self, value: SSAValue, indices: Indices) -> tuple[Memref, Index]:
         """Where an element of a value that `is_stored` lies."""
         while isinstance(op := value.owner, Operation):
             index_map = INDEX_MAPS.find(op)

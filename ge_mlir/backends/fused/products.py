@@ -13,7 +13,7 @@ from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, broadcast_indic
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.window_input import Image, Place, windowed_image
+from ge_mlir.backends.fused.window_input import IndexMap, WindowInput, windowed_image
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, permutation, spatial_axes
 from ge_mlir.tensors.packing import Packing
@@ -23,12 +23,12 @@ LONGEST_SUM = 8192
 
 
 @dataclass(frozen=True)
-class Output:
+class ProductOutput:
     """Where the sums for a batch, a position and a span of channels go."""
 
     elements: Elements
     value: SSAValue
-    place: Place
+    place: IndexMap
     bias: SSAValue | None
 
     def __call__(self, batch: Indices, position: Indices, channels: Index, sums: Val) -> None:
@@ -41,7 +41,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Weights:
+class RightOperand:
     """The right operand, and which of its axes are what."""
 
     value: SSAValue
@@ -79,32 +79,34 @@ class Weights:
         return elements.kernel.packed(self.value, packing)[(*self.own_batch(batch), *depth, column)]
 
 
-def is_depthwise(image: Image, weights: Weights) -> bool:
+def is_depthwise(image: WindowInput, weights: RightOperand) -> bool:
     return weights.groups == image.channels > 1 and weights.columns == 1
 
 
-def convolution_parts(elements: Elements, op: Any) -> tuple[Image, Weights, Output]:
+def convolution_parts(
+    elements: Elements, op: Any
+) -> tuple[WindowInput, RightOperand, ProductOutput]:
     image, place = windowed_image(elements, op)
     *depth, column = permutation(op.filter_layout, f"{spatial_axes(op.layout)}CN")
     return (
         image,
-        Weights(op.filter, (), depth, column, op.groups),
-        Output(elements, op.y, place, op.bias),
+        RightOperand(op.filter, (), depth, column, op.groups),
+        ProductOutput(elements, op.y, place, op.bias),
     )
 
 
 def matmul_parts(
     elements: Elements, op: ge.MatMulLike, *, flatten: bool = True
-) -> tuple[Image, Weights, Output]:
+) -> tuple[WindowInput, RightOperand, ProductOutput]:
     """With `flatten`, batches that share one right operand become more rows."""
     left, right, result = (ge.shape_of(value) for value in (op.x1, op.x2, op.y))
     swap_left, swap_right = op.transposes
     has_rows, has_columns = len(left) > 1, len(right) > 1
     depth_axis, column_axis = (len(right) - 2, len(right) - 1)[:: -1 if swap_right else 1]
     weights = (
-        Weights(op.x2, range(len(right) - 2), [depth_axis], column_axis)
+        RightOperand(op.x2, range(len(right) - 2), [depth_axis], column_axis)
         if has_columns
-        else Weights(op.x2, (), [0], None)
+        else RightOperand(op.x2, (), [0], None)
     )
     outer = result[: len(result) - has_columns]
     split = 0 if flatten and prod(right[:-2]) == 1 else len(outer) - has_rows
@@ -119,5 +121,7 @@ def matmul_parts(
         return (*batch, *delinearize(position[0], outer[split:]), *[channel] * has_columns)
 
     (depth,) = weights.sizes(weights.depth_axes)
-    image = Image(elements, op.x1, place, outer[:split], (prod(outer[split:]),), depth, [Slide(1)])
-    return image, weights, Output(elements, op.y, result_place, op.addend)
+    image = WindowInput(
+        elements, op.x1, place, outer[:split], (prod(outer[split:]),), depth, [Slide(1)]
+    )
+    return image, weights, ProductOutput(elements, op.y, result_place, op.addend)

@@ -17,17 +17,17 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, Windowed, channels_last, reorder
 from ge_mlir.tensors.dtypes import DType
 
-Place = Callable[[Indices, Indices, Index], Indices]
+IndexMap = Callable[[Indices, Indices, Index], Indices]
 """From a batch, a position and a channel to the indices of a tensor."""
 
 
 @dataclass
-class Image:
+class WindowInput:
     """`value`, seen as a batch of grids of pixels. It has at least one spatial axis."""
 
     elements: Elements
     value: SSAValue
-    place: Place
+    place: IndexMap
     batch: tuple[int, ...]
     lengths: tuple[int, ...]
     channels: int
@@ -91,7 +91,7 @@ class Image:
         return prod(self.band_shape(steps)) * self.dtype.size
 
 
-def windowed_image(elements: Elements, op: Windowed) -> tuple[Image, Place]:
+def windowed_image(elements: Elements, op: Windowed) -> tuple[WindowInput, IndexMap]:
     """The op's input, and where a pixel of its result goes."""
     layout, x = op.layout, op.operands[0]
     inner = channels_last(layout)
@@ -104,7 +104,9 @@ def windowed_image(elements: Elements, op: Windowed) -> tuple[Image, Place]:
         def flat(_: Indices, position: Indices, channel: Index) -> Indices:
             return reorder((*delinearize(position[0], (batch, *lengths)), channel), inner, layout)
 
-        return Image(elements, x, flat, (), (batch * prod(lengths),), channels, [Slide(1)]), flat
+        return WindowInput(
+            elements, x, flat, (), (batch * prod(lengths),), channels, [Slide(1)]
+        ), flat
     axes = [
         axis
         for axis, slide in enumerate(slides)
@@ -118,4 +120,4 @@ def windowed_image(elements: Elements, op: Windowed) -> tuple[Image, Place]:
         )
 
     kept = tuple(lengths[axis] for axis in axes), channels, [slides[axis] for axis in axes]
-    return Image(elements, x, place, (batch,), *kept), place
+    return WindowInput(elements, x, place, (batch,), *kept), place

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
 from ge_mlir.backends.emit.values import Val, select
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.window_input import Image
+from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.backends.ptx.grid import Grid
 
 SCATTERED = 8
@@ -45,7 +45,7 @@ def filled(element: Val, is_real: Val | None, fill: float) -> Val:
 
 
 def padded_position(
-    grid: Grid, image: Image, step: Indices, tap: Indices
+    grid: Grid, image: WindowInput, step: Indices, tap: Indices
 ) -> tuple[Indices, Val | None]:
     """The pixel nearest to what a tap of a window reads, and whether it is that very one."""
     axes = zip(image.seen_by(step, tap), image.slides, image.lengths, strict=True)

@@ -23,7 +23,7 @@ from ge_mlir.backends.ptx.access import filled
 from ge_mlir.backends.ptx.contraction import Matrices
 from ge_mlir.backends.ptx.grid import Grid
 from ge_mlir.backends.ptx.rows import Team
-from ge_mlir.backends.ptx.tiles import SLAB_DEPTH, Operand, Tile, TiledProduct
+from ge_mlir.backends.ptx.tiles import SLAB_DEPTH, BlockOperand, BlockTile, TiledProduct
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div
@@ -46,7 +46,7 @@ class _Attention:
         self.rows, self.tokens = self.scoring.rows, keys.columns
         self.dtype = computed_as(ge.spec_of(self.softmax.x).dtype)
         widest = max(queries.dtype, shares.dtype, key=lambda dtype: dtype.size)
-        self.tile = Tile.choose(
+        self.tile = BlockTile.choose(
             widest, self.rows, values.columns, prod(queries.batch), [SLAB_DEPTH]
         )
         self.key_tiles = ceil_div(self.tokens, self.tile.columns.length)
@@ -65,7 +65,7 @@ class _Attention:
             for row, column, value in self.mixer.results(sums, queries, values):
                 self.output(batch, (row,), column, value)
 
-    def _scores(self, which: Indices, queries: Operand, first: Index) -> list[list[_Score]]:
+    def _scores(self, which: Indices, queries: BlockOperand, first: Index) -> list[list[_Score]]:
         """This thread's, by row, among the keys from `first` on."""
         keys = self.scoring.right(which, first)
         sums = self.scorer.multiply(queries, keys, self.scoring.depth, self.slabs)
@@ -82,7 +82,7 @@ class _Attention:
             for down, vector in zip(self.scorer.rows, sums, strict=True)
         ]
 
-    def _statistics(self, which: Indices, queries: Operand) -> list[tuple[Val, Val]]:
+    def _statistics(self, which: Indices, queries: BlockOperand) -> list[tuple[Val, Val]]:
         """For each of this thread's rows: the largest score, and one over the sum of the powers."""
         builder, count = self.grid.builder, self.tile.rows.each
 
@@ -108,7 +108,11 @@ class _Attention:
         return statistics
 
     def _mixed(
-        self, which: Indices, queries: Operand, values: Operand, statistics: list[tuple[Val, Val]]
+        self,
+        which: Indices,
+        queries: BlockOperand,
+        values: BlockOperand,
+        statistics: list[tuple[Val, Val]],
     ) -> list[Val]:
         grid, mixer, (rows, columns) = self.grid, self.mixer, self.tile
         shares = rows.slab(grid, mixer.dtype, columns.length)

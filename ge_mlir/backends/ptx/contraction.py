@@ -8,13 +8,13 @@ from math import prod
 
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize
 from ge_mlir.backends.emit.values import Val
-from ge_mlir.backends.fused.products import Output, Weights
+from ge_mlir.backends.fused.products import ProductOutput, RightOperand
 from ge_mlir.backends.fused.rules.reductions import elements_of, total
-from ge_mlir.backends.fused.window_input import Image
+from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.backends.ptx.access import filled, padded_position, scatter, scatter_along, second
 from ge_mlir.backends.ptx.grid import Grid
 from ge_mlir.backends.ptx.rows import Team, TeamRow
-from ge_mlir.backends.ptx.tiles import Operand, Tile, TiledProduct
+from ge_mlir.backends.ptx.tiles import BlockOperand, BlockTile, TiledProduct
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.shapes import ceil_div
 
@@ -27,8 +27,8 @@ class Matrices:
     """The operands as a batch of pairs of matrices. Rows are pixels, and columns are channels."""
 
     grid: Grid
-    image: Image
-    weights: Weights
+    image: WindowInput
+    weights: RightOperand
     is_batched: bool
     """If not, the images share their weights, and the pixels of all of them are rows."""
 
@@ -67,16 +67,18 @@ class Matrices:
         channel = which[-1] * weights.columns + column
         return weights.read_packed(self.image.elements, which[:-1], at, channel)
 
-    def left(self, which: Indices, first: Index) -> Operand:
+    def left(self, which: Indices, first: Index) -> BlockOperand:
         runs = _left_runs_along_depth(self.image)
-        return Operand(lambda *at: self.read_left(which, *at), first, self.rows, runs)
+        return BlockOperand(lambda *at: self.read_left(which, *at), first, self.rows, runs)
 
-    def right(self, which: Indices, first: Index) -> Operand:
+    def right(self, which: Indices, first: Index) -> BlockOperand:
         runs = _right_runs_along_depth(self.image, self.weights)
-        return Operand(lambda *at: self.read_right(which, *at), first, self.weights.columns, runs)
+        return BlockOperand(
+            lambda *at: self.read_right(which, *at), first, self.weights.columns, runs
+        )
 
 
-def _left_runs_along_depth(image: Image) -> bool:
+def _left_runs_along_depth(image: WindowInput) -> bool:
     batch, corner = delinearize(0, image.batch), delinearize(0, image.lengths)
     seen = image.seen_by(delinearize(second(prod(image.steps)), image.steps), corner)
     beside = tuple(at.clamp(0, length - 1) for at, length in zip(seen, image.lengths, strict=True))
@@ -90,7 +92,7 @@ def _left_runs_along_depth(image: Image) -> bool:
     return along <= across or beside == corner
 
 
-def _right_runs_along_depth(image: Image, weights: Weights) -> bool:
+def _right_runs_along_depth(image: WindowInput, weights: RightOperand) -> bool:
     if weights.column_axis is None or weights.columns * weights.groups == 1:
         return True
     if weights.can_be_packed(image.elements.kernel):
@@ -102,7 +104,9 @@ def _right_runs_along_depth(image: Image, weights: Weights) -> bool:
     return along < across
 
 
-def lower_product(image: Image, weights: Weights, output: Output, grid: Grid) -> None:
+def lower_product(
+    image: WindowInput, weights: RightOperand, output: ProductOutput, grid: Grid
+) -> None:
     matrices = Matrices(grid, image, weights, prod(weights.sizes(weights.batch_axes)) > 1)
     rows, columns = matrices.rows, weights.columns
 
@@ -113,7 +117,7 @@ def lower_product(image: Image, weights: Weights, output: Output, grid: Grid) ->
         for parts in _by_teams(matrices):
             finish(*parts)
         return
-    tile = Tile.choose(image.dtype, rows, columns, prod(matrices.batch))
+    tile = BlockTile.choose(image.dtype, rows, columns, prod(matrices.batch))
     product = TiledProduct(grid, tile, image.dtype)
     tiles = ceil_div(rows, tile.rows.length), ceil_div(columns, tile.columns.length)
     for block in grid.work([*matrices.batch, *tiles]):

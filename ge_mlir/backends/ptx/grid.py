@@ -14,10 +14,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.emit.builder import INDEX
-from ge_mlir.backends.emit.frame import Frame
-from ge_mlir.backends.emit.indexing import Index, Indices, Variable, delinearize
+from ge_mlir.backends.emit.frame import KernelFrame
+from ge_mlir.backends.emit.indexing import Index, IndexVariable, Indices, delinearize
 from ge_mlir.backends.emit.interface import BLOCK_SIZE, GRID_SIZE, INDEX_BITS, STATUS
-from ge_mlir.backends.emit.memory import Memory
+from ge_mlir.backends.emit.memory import Memref
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.ptx.library import LIBRARY
 from ge_mlir.dialects import gpu
@@ -37,7 +37,7 @@ _LARGEST_NARROW_INDEX = 1 << 30
 """Half of what 32 bits hold, which leaves room for a loop's last step."""
 
 
-class Grid(Frame):
+class Grid(KernelFrame):
     """A work item is a block, and its scratch memory is shared by the block's threads."""
 
     trailing: ClassVar = {"status": STATUS}
@@ -53,8 +53,8 @@ class Grid(Frame):
         return self.builder.emit("gpu.dynamic_shared_memory", (), [type], depth=0).results[0]
 
     @property
-    def status(self) -> Memory:
-        return Memory(self.builder, self._block.args[-1], DType.I32, False)
+    def status(self) -> Memref:
+        return Memref(self.builder, self._block.args[-1], DType.I32, False)
 
     @cached_property
     def thread(self) -> Index:
@@ -66,7 +66,7 @@ class Grid(Frame):
             return Index.of(0)
         value = self.builder.pure(f"gpu.{name}_id", (), INDEX, {"dimension": gpu.X})
         value.name_hint = name
-        return Index.of(Variable(value, 0, count - 1))
+        return Index.of(IndexVariable(value, 0, count - 1))
 
     def work(self, shape: Sequence[int]) -> Iterator[Indices]:
         items = prod(shape)
@@ -106,18 +106,18 @@ class Grid(Frame):
     def barrier(self) -> None:
         self.builder.emit("gpu.barrier")
 
-    def exchange(self, value: Val, distance: int) -> Val:
+    def shuffle_xor(self, value: Val, distance: int) -> Val:
         """`value` as the thread of this warp has it whose number differs by the bit `distance`."""
         builder, dtype = self.builder, value.dtype
         if dtype.size == 8:
             bits = value.bits_as(DType.U64)
             low, high = (
-                self.exchange(half.to(DType.U32), distance).to(DType.U64)
+                self.shuffle_xor(half.to(DType.U32), distance).to(DType.U64)
                 for half in (bits, bits >> 32)
             )
             return (high << 32 | low).bits_as(dtype)
         if dtype.size < 4:
-            return self.exchange(value.to(DType.I32), distance).to(dtype)
+            return self.shuffle_xor(value.to(DType.I32), distance).to(dtype)
         operands = [value.ssa, builder.constant(distance, i32), builder.constant(WARP, i32)]
         shuffle = builder.emit("gpu.shuffle", operands, [value.ssa.type, i1], {"mode": gpu.XOR})
         return Val(builder, shuffle.results[0], dtype)

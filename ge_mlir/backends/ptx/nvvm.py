@@ -54,7 +54,7 @@ class _NvvmEmitter(Emitter):
             **dict.fromkeys(_REGISTERS, _NvvmEmitter.coordinate),
             **dict.fromkeys(_CALLS, _NvvmEmitter.refuse_call),
             "gpu.barrier": _NvvmEmitter.barrier,
-            "gpu.shuffle": _NvvmEmitter.exchange,
+            "gpu.shuffle": _NvvmEmitter.shuffle_xor,
             "gpu.dynamic_shared_memory": _NvvmEmitter.shared_memory,
             "memref.view": _NvvmEmitter.shared_view,
         }
@@ -111,7 +111,7 @@ class _NvvmEmitter(Emitter):
     def barrier(self, op: Operation) -> None:
         self._call("llvm.nvvm.barrier.cta.sync.aligned.all", "void", ["i32 0"])
 
-    def exchange(self, op: gpu.Shuffle) -> str:
+    def shuffle_xor(self, op: gpu.Shuffle) -> str:
         type, offset = op.value.type, constant_number(op.offset)
         if (
             op.mode != gpu.XOR

@@ -10,7 +10,7 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize
-from ge_mlir.backends.emit.memory import Memory, computed_as
+from ge_mlir.backends.emit.memory import Memref, computed_as
 from ge_mlir.backends.emit.values import Val, fold
 from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.backends.fused.rules.reductions import Reduction, Spot, Term, kept_in
@@ -69,7 +69,7 @@ class Team:
         """Every member's `value`, for each of them: by shuffles in a warp, then across warps."""
         distance, members = 1 if self.is_adjacent else self.per_block, 1
         while members < self.size and distance < WARP:
-            value = combine(value, self.grid.exchange(value, distance))
+            value = combine(value, self.grid.shuffle_xor(value, distance))
             distance, members = 2 * distance, 2 * members
         if members == self.size:
             return value
@@ -128,7 +128,7 @@ class TeamRow:
         return kept_in(self._memory, lambda spot: self.team.slot(spot.number, self.size), term)
 
     @cached_property
-    def _memory(self) -> Memory:
+    def _memory(self) -> Memref:
         return self.team.grid.scratch(self.dtype, [self.team.per_block, self.size]).memory
 
 

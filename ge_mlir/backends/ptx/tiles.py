@@ -12,7 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from ge_mlir.backends.emit.indexing import Index, delinearize, lane_index
-from ge_mlir.backends.emit.memory import Tensor
+from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import Val, constant, fold
 from ge_mlir.backends.fused.products import LONGEST_SUM
 from ge_mlir.backends.ptx.access import filled
@@ -51,18 +51,18 @@ class Side:
             return place % self.threads * self.each + place // self.threads
         return place
 
-    def slab(self, grid: Grid, dtype: DType, depth: int = SLAB_DEPTH) -> Tensor:
+    def slab(self, grid: Grid, dtype: DType, depth: int = SLAB_DEPTH) -> StridedView:
         # The spare vector moves each line to other banks, and keeps it aligned.
         return grid.scratch(dtype, [depth, self.length + self.each])
 
 
-class Tile(NamedTuple):
+class BlockTile(NamedTuple):
     rows: Side
     columns: Side
 
     @staticmethod
-    def shaped(across: int, height: int, width: int) -> Tile:
-        return Tile(Side(THREADS // across, height, False), Side(across, width, True))
+    def shaped(across: int, height: int, width: int) -> BlockTile:
+        return BlockTile(Side(THREADS // across, height, False), Side(across, width, True))
 
     @staticmethod
     def choose(
@@ -71,13 +71,13 @@ class Tile(NamedTuple):
         columns: int,
         matrices: int,
         across: Sequence[int] = (16, 32, 8, 64, 4),
-    ) -> Tile:
+    ) -> BlockTile:
         """By an estimate: large tiles load less, and small ones waste less and fill the GPU.
 
         `across` lists how many threads may stand along the columns.
         """
 
-        def instructions(tile: Tile) -> float:
+        def instructions(tile: BlockTile) -> float:
             left, right = tile
             blocks = matrices * ceil_div(rows, left.length) * ceil_div(columns, right.length)
             copies = (left.length + right.length) / THREADS * _COPY_INSTRUCTIONS
@@ -85,10 +85,10 @@ class Tile(NamedTuple):
 
         sizes = [n for n in (4, 2, 1) if n * dtype.size <= _VECTOR_BYTES]
         shapes = product(across, sizes, sizes)
-        return min((Tile.shaped(*shape) for shape in shapes), key=instructions)
+        return min((BlockTile.shaped(*shape) for shape in shapes), key=instructions)
 
 
-class Operand(NamedTuple):
+class BlockOperand(NamedTuple):
     """One side of a product, as a block sees it."""
 
     read: Callable[[Index, Index], Val]
@@ -103,7 +103,7 @@ class Operand(NamedTuple):
 class TiledProduct:
     """Sums are a list with a vector for each of this thread's rows, and a lane for each column."""
 
-    def __init__(self, grid: Grid, tile: Tile, dtype: DType) -> None:
+    def __init__(self, grid: Grid, tile: BlockTile, dtype: DType) -> None:
         self.grid, self.tile, self.dtype = grid, tile, dtype
         self._threads = divmod(grid.thread, tile.columns.threads)
         self.rows, self.columns = map(Side.places, tile, self._threads)
@@ -112,14 +112,18 @@ class TiledProduct:
         """Sums for that many terms."""
         is_long = self.dtype is DType.F32 and depth > LONGEST_SUM
         zero = constant(self.grid.builder, 0, DType.F64 if is_long else self.dtype)
-        return [zero.spread(len(self.columns))] * len(self.rows)
+        return [zero.splat(len(self.columns))] * len(self.rows)
 
-    def slabs(self) -> tuple[Tensor, Tensor]:
+    def slabs(self) -> tuple[StridedView, StridedView]:
         left, right = (side.slab(self.grid, self.dtype) for side in self.tile)
         return left, right
 
     def multiply(
-        self, left: Operand, right: Operand, depth: int, slabs: tuple[Tensor, Tensor]
+        self,
+        left: BlockOperand,
+        right: BlockOperand,
+        depth: int,
+        slabs: tuple[StridedView, StridedView],
     ) -> list[Val]:
         def step(number: Index, sums: list[Val]) -> list[Val]:
             for parts in zip(slabs, self.tile, (left, right), strict=True):
@@ -128,7 +132,9 @@ class TiledProduct:
 
         return fold(self.grid.builder, ceil_div(depth, SLAB_DEPTH), self.zeros(depth), step, "slab")
 
-    def copy(self, slab: Tensor, side: Side, operand: Operand, start: Index, depth: int) -> None:
+    def copy(
+        self, slab: StridedView, side: Side, operand: BlockOperand, start: Index, depth: int
+    ) -> None:
         """Fill a slab from `start` on. Beyond the depth it gets zeros; beyond the side, repeats."""
         grid, count = self.grid, SLAB_DEPTH * side.length
         for offset in range(0, count, THREADS):
@@ -144,7 +150,7 @@ class TiledProduct:
                 slab[line, side.slot(place)] = filled(element, is_real, 0)
 
     def accumulate(
-        self, sums: list[Val], left: Tensor, right: Tensor, left_start: Index | int = 0
+        self, sums: list[Val], left: StridedView, right: StridedView, left_start: Index | int = 0
     ) -> list[Val]:
         """Add the product of two slabs. The barriers keep it apart from their filling."""
         grid = self.grid
@@ -166,7 +172,7 @@ class TiledProduct:
         return added
 
     def results(
-        self, sums: list[Val], left: Operand, right: Operand
+        self, sums: list[Val], left: BlockOperand, right: BlockOperand
     ) -> Iterator[tuple[Index, Index, Val]]:
         """The row, column and value of each sum, under a guard if it may lie beyond the result."""
         for down, vector in zip(self.rows, sums, strict=True):

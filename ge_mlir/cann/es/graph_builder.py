@@ -25,7 +25,7 @@ from ge_mlir.dialects.ge import Const
 from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.dialects.ge.opaque import Opaque
 from ge_mlir.graph_view.enums import layout_name
-from ge_mlir.graph_view.layouts import FORMAT, ORIGIN_FORMAT, Port, layout_ports, set_formats
+from ge_mlir.graph_view.layouts import FORMAT, ORIGIN_FORMAT, NodePort, layout_ports, set_formats
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import GE_DOMAIN, INPUT_TYPE, node_type
 from ge_mlir.support.errors import counted
@@ -144,8 +144,8 @@ class GraphBuilder(Handle):
         self._input_indexes.insert(position, index)
         if type_str is not InputType.DATA:
             data.attributes[INPUT_TYPE] = STRING.encode(type_str.value)
-        self._net.descriptors[data][Port(False, 0)] = desc
-        set_formats(data, Port(False, 0), layout_name(format), layout_name(format))
+        self._net.descriptors[data][NodePort(False, 0)] = desc
+        set_formats(data, NodePort(False, 0), layout_name(format), layout_name(format))
         return holder_of(self, data.argument)
 
     def create_inputs(self, num: int, start_index: int = 0) -> list[TensorHolder]:

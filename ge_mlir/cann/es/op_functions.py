@@ -20,7 +20,7 @@ from ge_mlir.graph_view.attributes import field_value
 from ge_mlir.graph_view.custom import CUSTOM_OPS
 from ge_mlir.graph_view.enums import layout_name
 from ge_mlir.graph_view.finalize import attach_subgraphs
-from ge_mlir.graph_view.layouts import Port, set_formats
+from ge_mlir.graph_view.layouts import NodePort, set_formats
 from ge_mlir.graph_view.ports import op_classes
 from ge_mlir.support.errors import GeError, suggestion
 
@@ -162,7 +162,7 @@ def _build_constant(cls: type[Const], builder: GraphBuilder, value: Any) -> list
     expect(value, Tensor, "value")
     held = value_of(value)
     op = cls.of_blob(held.spec, held.blob)
-    set_formats(op, Port(False, 0), layout_name(value.format), layout_name(value.format))
+    set_formats(op, NodePort(False, 0), layout_name(value.format), layout_name(value.format))
     return builder._add(op)
 
 

@@ -20,7 +20,7 @@ from ge_mlir.graph_view.inference import output_type
 from ge_mlir.graph_view.layouts import (
     FORMAT,
     ORIGIN_FORMAT,
-    Port,
+    NodePort,
     explicit_format,
     implied_format,
     set_formats,
@@ -29,7 +29,7 @@ from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import Data, output_count, slot
 
 
-def checked_port(net: Net, op: Operation, is_input: bool, index: int) -> Port:
+def checked_port(net: Net, op: Operation, is_input: bool, index: int) -> NodePort:
     expect(index, int, "index")
     try:
         if is_input:
@@ -39,32 +39,32 @@ def checked_port(net: Net, op: Operation, is_input: bool, index: int) -> Port:
     except IndexError:
         side = "input" if is_input else "output"
         raise GraphError(f"the node '{net.name_of(op)}' has no {side} {index}") from None
-    return Port(is_input, index)
+    return NodePort(is_input, index)
 
 
-def read_descriptor(net: Net, op: Operation, port: Port) -> TensorDesc:
+def read_descriptor(net: Net, op: Operation, port: NodePort) -> TensorDesc:
     written: TensorDesc | None = net.descriptors.get(op, {}).get(port)
     source = net.source(op, port.number) if port.is_input else None
     if written is None and source is not None:
         producer, number = net.producer(source)
-        written = net.descriptors.get(producer, {}).get(Port(False, number))
+        written = net.descriptors.get(producer, {}).get(NodePort(False, number))
     desc = _copy(written) if written else describe_type(_type_at(net, op, port))
     desc.set_format(format_at(net, op, port, FORMAT))
     return desc.set_origin_format(format_at(net, op, port, ORIGIN_FORMAT))
 
 
-def format_at(net: Net, op: Operation, port: Port, key: str) -> Format:
+def format_at(net: Net, op: Operation, port: NodePort, key: str) -> Format:
     """What was set on the port; or the op's layout; or, for an input, its producer's format."""
     layout = explicit_format(op, port, key) or (None if net.is_draft else implied_format(op, port))
     source = net.source(op, port.number) if port.is_input else None
     if layout is None and source is not None:
         producer, number = net.producer(source)
-        return format_at(net, producer, Port(False, number), key)
+        return format_at(net, producer, NodePort(False, number), key)
     format = format_named(layout)
     return Format.FORMAT_ND if format is None else format
 
 
-def _type_at(net: Net, op: Operation, port: Port) -> Attribute:
+def _type_at(net: Net, op: Operation, port: NodePort) -> Attribute:
     if port.is_input:
         value = slot(op, port.number)
         if value is None:
@@ -73,7 +73,7 @@ def _type_at(net: Net, op: Operation, port: Port) -> Attribute:
     return op.results[port.number].type if net.is_draft else output_type(op, port.number)
 
 
-def write_descriptor(net: Net, op: Operation, port: Port, desc: TensorDesc) -> None:
+def write_descriptor(net: Net, op: Operation, port: NodePort, desc: TensorDesc) -> None:
     expect(desc, TensorDesc, "tensor_desc")
     net.touch(op)
     if not port.is_input and isinstance(op, Data | Opaque):
@@ -82,7 +82,7 @@ def write_descriptor(net: Net, op: Operation, port: Port, desc: TensorDesc) -> N
     set_formats(op, port, layout_name(desc.format), layout_name(desc.origin_format))
 
 
-def _retype(net: Net, op: Operation, port: Port, desc: TensorDesc) -> None:
+def _retype(net: Net, op: Operation, port: NodePort, desc: TensorDesc) -> None:
     value, before = op.results[port.number], read_descriptor(net, op, port)
     if (desc.shape, desc.data_type) == (before.shape, before.data_type):
         return

@@ -9,7 +9,7 @@ from enum import IntEnum
 from itertools import count
 from pathlib import Path
 
-from ge_mlir.graph_view.finalize import copy_net, settle
+from ge_mlir.graph_view.finalize import copy_net, finalize
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.readable import readable
 from ge_mlir.support.errors import GeError
@@ -43,7 +43,7 @@ def typed_if_possible(net: Net) -> Net:
         return net
     try:
         copy = copy_net(net)
-        settle(copy)
+        finalize(copy)
     except GeError:
         return net
     return copy

@@ -15,7 +15,7 @@ from ge_mlir.cann.passes.site import Refusal, check_fusible
 from ge_mlir.cann.passes.splicing import check_input_count, has_types, splice, type_replacement
 from ge_mlir.graph_view.enums import layout_name
 from ge_mlir.graph_view.finalize import arrange
-from ge_mlir.graph_view.layouts import FORMAT, ORIGIN_FORMAT, Port, set_formats
+from ge_mlir.graph_view.layouts import FORMAT, ORIGIN_FORMAT, NodePort, set_formats
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import is_cut
 
@@ -82,8 +82,10 @@ def infer_shape(replacement: Graph, source: MatchResult | Node | SubgraphBoundar
     net.descriptors.clear()
     for argument, (home, value) in zip(net.block.args, tensors, strict=True):
         op, port = home.producer(value)
-        formats = (format_at(home, op, Port(False, port), key) for key in (FORMAT, ORIGIN_FORMAT))
-        set_formats(net.inputs[argument], Port(False, 0), *map(layout_name, formats))
+        formats = (
+            format_at(home, op, NodePort(False, port), key) for key in (FORMAT, ORIGIN_FORMAT)
+        )
+        set_formats(net.inputs[argument], NodePort(False, 0), *map(layout_name, formats))
 
 
 def _real_inputs(source: MatchResult | Node | SubgraphBoundary) -> list[tuple[Net, SSAValue]]:

@@ -1,7 +1,7 @@
 """Bringing types up to date in the middle of a pass, while the graph may be inconsistent.
 
 The work is in proportion to what has changed. What cannot be typed from its operands alone,
-or is not valid for now, stays stale until the graph is settled.
+or is not valid for now, stays stale until the graph is finalized.
 """
 
 from __future__ import annotations

@@ -19,15 +19,15 @@ from ge_mlir.support.files import file_errors, make_folder, write_text
 
 Stamps: TypeAlias = dict[str, list[int | str] | None]
 
-_RECEIPTS = ".receipts"
+_FOLDER = ".receipts"  # users have such folders, so the name stays
 
 
-class Receipt:
+class StampFile:
     """What a program was made from, kept beside it so that a rerun can tell that it is done."""
 
     def __init__(self, program: Path, model: str, settings: str) -> None:
         self._program = program
-        self._path = program.parent / _RECEIPTS / f"{program.stem}.json"
+        self._path = program.parent / _FOLDER / f"{program.stem}.json"
         self._request = {
             "compiler": source_digest(),
             "model": str(identity(Path(model))),

@@ -22,7 +22,14 @@ from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.driver.compiler.instructions import STRIDES, PackedBlob
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.abi import ALIGNMENT
-from ge_mlir.runtime.executable import Graph, Layout, PackedWeight, Pointer, Step, aligned_bytes
+from ge_mlir.runtime.executable import (
+    BufferView,
+    PackedWeight,
+    Pointer,
+    Step,
+    StoredGraph,
+    aligned_bytes,
+)
 from ge_mlir.support import forks
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.threads import in_threads
@@ -138,12 +145,12 @@ def _launch_step(
     return replace(step, kind="numpy", operands=operands, results=results)
 
 
-def _layout(type: Attribute, attrs: Mapping[str, Attribute]) -> Layout:
+def _layout(type: Attribute, attrs: Mapping[str, Attribute]) -> BufferView:
     spec = spec_of_type(type)
     if not spec.is_static:
-        return Layout(spec.dtype, None, ())
+        return BufferView(spec.dtype, None, ())
     strides = INTS.decode(attrs[STRIDES]) if STRIDES in attrs else None
-    return Layout(spec.dtype, spec.static_shape, strides or dense_strides(spec.static_shape))
+    return BufferView(spec.dtype, spec.static_shape, strides or dense_strides(spec.static_shape))
 
 
 class Constants:
@@ -182,7 +189,9 @@ def _fill(memory: Array, blob: Blob) -> None:
         start += chunk.nbytes
 
 
-def stored_graph(module: ModuleOp, entry: str | None, constants: Sequence[Blob] = ()) -> Graph:
+def stored_graph(
+    module: ModuleOp, entry: str | None, constants: Sequence[Blob] = ()
+) -> StoredGraph:
     """`module` as a `.gem` keeps it. Weights that a constant can give back are not repeated."""
     packed = {
         blob.source: PackedWeight(index, blob.spec, blob.packing)
@@ -193,4 +202,4 @@ def stored_graph(module: ModuleOp, entry: str | None, constants: Sequence[Blob] 
     text = print_mlir(
         module, place_weight=lambda blob: ("gem", numbers.setdefault(blob, len(numbers)))
     )
-    return Graph(text, [packed.get(blob, blob) for blob in numbers], entry)
+    return StoredGraph(text, [packed.get(blob, blob) for blob in numbers], entry)

@@ -11,7 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ge_mlir.analysis.shapes import Specs
-from ge_mlir.analysis.tracing import Sample, Trace, Unknown
+from ge_mlir.analysis.tracing import RunRecord, Sample, Unknown
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.signature import (
@@ -27,7 +27,7 @@ from ge_mlir.driver.pipeline.runner import Instrument, PassRun
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.tensors.compare import Comparison, compare
+from ge_mlir.tensors.compare import Difference, compare
 from ge_mlir.tensors.inputs import Inputs
 
 _SENTINEL = 1e4
@@ -189,7 +189,7 @@ def _state_of(module: ModuleOp) -> list[Hashable]:
     ]
 
 
-def _compare(found: Array, expected: Array) -> Comparison:
+def _compare(found: Array, expected: Array) -> Difference:
     """As `compare`, but the huge values of a mask may not hide errors in the others."""
     comparison = compare(found, expected)
     if comparison.mismatch or not comparison.error:
@@ -211,7 +211,9 @@ def _differ(found: Sample, expected: Sample) -> str | None:
     return mismatch if is_whole or not mismatch else mismatch.split("]: ", 1)[-1]
 
 
-def _blame(function: FuncOp, wrong: SSAValue, message: str, before: Trace, after: Trace) -> GeError:
+def _blame(
+    function: FuncOp, wrong: SSAValue, message: str, before: RunRecord, after: RunRecord
+) -> GeError:
     """An error at the first value that leads to `wrong` and is not what it was."""
     needed = {wrong}
     for op in reversed(list(function.body.block.ops)):

@@ -8,7 +8,7 @@ from itertools import product
 
 from xdsl.dialects.func import FuncOp
 
-from ge_mlir.analysis.tracing import Trace, Unknown, sample_bytes, trace
+from ge_mlir.analysis.tracing import RunRecord, Unknown, sample_bytes, trace
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.signature import declared_spec, input_attrs, input_defaults, input_names
@@ -34,15 +34,15 @@ class Trial:
 
     inputs: dict[str, Array]
     max_bytes: int
-    last: Trace
+    last: RunRecord
 
     @staticmethod
     def of(function: FuncOp, inputs: dict[str, Array]) -> Trial:
-        trial = Trial(inputs, sample_bytes(function), Trace())
+        trial = Trial(inputs, sample_bytes(function), RunRecord())
         trial.last = trial.run(function, input_names(function))
         return trial
 
-    def run(self, function: FuncOp, names: list[str]) -> Trace:
+    def run(self, function: FuncOp, names: list[str]) -> RunRecord:
         place = location_of(function)
         arguments = [
             self.inputs[name]

@@ -22,7 +22,7 @@ from ge_mlir.formats.value_names import ValueNames
 from ge_mlir.graph_view.attributes import TensorValue, encode, set_attribute
 from ge_mlir.graph_view.enums import DTYPES, DataType
 from ge_mlir.graph_view.finalize import arrange, module_of
-from ge_mlir.graph_view.layouts import Port, layout_ports, set_formats, update_port
+from ge_mlir.graph_view.layouts import NodePort, layout_ports, set_formats, update_port
 from ge_mlir.graph_view.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net, function_around
 from ge_mlir.graph_view.ports import (
     GE_DOMAIN,
@@ -205,7 +205,7 @@ class Importer:
         deciding = layout_ports(op)
         for is_input, descs in ((True, node.input_desc), (False, node.output_desc)):
             for number, desc in enumerate(() if is_input and not op.operands else descs):
-                port = Port(is_input, number)
+                port = NodePort(is_input, number)
                 update_port(op, port, {key: encode(value) for key, value in _readable(desc.attr)})
                 if port in deciding or isinstance(op, Data | Const | Opaque):
                     origin = read_value(desc.attr["origin_format"]) if desc.attr else None

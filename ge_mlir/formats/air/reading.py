@@ -15,7 +15,7 @@ from ge_mlir.analysis.verifier import verify
 from ge_mlir.formats.air import is_dump
 from ge_mlir.formats.air.importer import Importer
 from ge_mlir.formats.air.schema import Message, ModelDef
-from ge_mlir.graph_view.finalize import module_of, settle
+from ge_mlir.graph_view.finalize import finalize, module_of
 from ge_mlir.graph_view.layouts import warn_of_contradictions
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import INPUT_TYPES
@@ -48,7 +48,7 @@ def read_net(path: PathArg) -> Net:
 
 def _typed(model: Message, path: PathArg, *, scalars: bool) -> Net:
     net = Importer(model, os.fspath(path), scalars).net()
-    settle(net)
+    finalize(net)
     verify(module_of(net))
     return net
 

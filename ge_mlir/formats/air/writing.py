@@ -23,7 +23,7 @@ from ge_mlir.graph_view.inference import output_type
 from ge_mlir.graph_view.layouts import (
     FORMAT,
     ORIGIN_FORMAT,
-    Port,
+    NodePort,
     explicit_format,
     implied_format,
     port_entries,
@@ -136,12 +136,12 @@ class _Writer:
             producer, port = net.producer(value)
             node.input.append(f"{net.name_of(producer)}:{port}")
             write_type(desc, value.type)
-            self._fill_desc(desc, op, Port(True, number))
+            self._fill_desc(desc, op, NodePort(True, number))
         node.input.extend(f"{net.name_of(source)}:-1" for source in net.control_inputs(op))
         for number in range(ports.output_count(op)):
             desc = node.output_desc.add()
             write_type(desc, op.results[number].type if net.is_draft else output_type(op, number))
-            self._fill_desc(desc, op, Port(False, number))
+            self._fill_desc(desc, op, NodePort(False, number))
             if op.operands and number < len(op.results):
                 desc.name = self._tensor_names.get(op.results[number].name_hint or "", "")
         if isinstance(op, Data):
@@ -153,7 +153,7 @@ class _Writer:
                 self._set(node.attr, f"_{side}_name_key", names)
                 self._set(node.attr, f"_{side}_name_value", list(range(len(names))))
 
-    def _fill_desc(self, desc: Message, op: Operation, port: Port) -> None:
+    def _fill_desc(self, desc: Message, op: Operation, port: NodePort) -> None:
         layout, origin = (
             explicit_format(op, port, key) or implied_format(op, port)
             for key in (FORMAT, ORIGIN_FORMAT)

@@ -101,7 +101,7 @@ def parse_with(
 ) -> ModuleOp:
     parser = None
     try:
-        parser = _Parser(context or new_context(), text, name, find_weight)
+        parser = _MlirParser(context or new_context(), text, name, find_weight)
         return parser.parse_whole(max_nesting)
     except ParseError as error:
         message, position = error.msg, error.span.start
@@ -125,7 +125,7 @@ def parse_with(
     raise GeError(message, Location(name, line, column))
 
 
-class _Parser(xdsl_parser.Parser):
+class _MlirParser(xdsl_parser.Parser):
     def __init__(self, context: Context, text: str, name: str, find_weight: Callable[..., Any]):
         super().__init__(context, "", name)
         self._parser_state = xdsl_parser.ParserState(Lexer(Input(text, name)))

@@ -9,13 +9,13 @@ from xdsl.ir import Block, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import is_modelled
-from ge_mlir.formats.onnx.rules import Rules
+from ge_mlir.formats.onnx.rules import OnnxRules
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
 
-rules = Rules()
+rules = OnnxRules()
 
 
 def with_checks_as_indices(module: ModuleOp) -> ModuleOp:

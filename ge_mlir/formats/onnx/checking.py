@@ -19,7 +19,7 @@ from ge_mlir.formats.onnx.exporter import Exported, at_needed_opset, export_mode
 from ge_mlir.formats.onnx.functions import opsets_of
 from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, pb, subgraphs
-from ge_mlir.formats.onnx.rules import Rules
+from ge_mlir.formats.onnx.rules import OnnxRules
 from ge_mlir.formats.onnx.schemas import schema_of
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import Diagnostic, GeError
@@ -126,7 +126,7 @@ def _problems(module: ModuleOp, writer: _TrialWriter) -> tuple[list[Diagnostic],
 class _TrialWriter(Writer):
     """Goes on past an op that it cannot write."""
 
-    def __init__(self, rules: Rules, opset: int, *, may_choose: bool) -> None:
+    def __init__(self, rules: OnnxRules, opset: int, *, may_choose: bool) -> None:
         super().__init__(rules, opset, may_choose=may_choose)
         self.errors: list[Diagnostic] = []
 

@@ -10,31 +10,31 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.formats.onnx import attributes
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.ordering import captured_names, defined_names, rename_values
 from ge_mlir.formats.onnx.passthrough import SPARSE_INITIALIZER
 from ge_mlir.formats.onnx.proto import pb, subgraphs
-from ge_mlir.formats.onnx.rules import Rules, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import counted, require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec, unknown_shape
 
-rules = Rules()
+rules = OnnxRules()
 
 _COUNTER, _FLAG = Spec(DType.I64, ()), Spec(DType.BOOL, ())
 
 
-def _captures(node: Node) -> tuple[dict[str, SSAValue], list[SSAValue]]:
+def _captures(node: OnnxNode) -> tuple[dict[str, SSAValue], list[SSAValue]]:
     """All that the node's graphs read from outside, and the part that they take as arguments."""
     captured = {name: node.scope.lookup(name) for name in captured_names(node.proto)}
     return captured, [value for value in captured.values() if not ge.constant_of(value)]
 
 
 def _import_region(
-    node: Node, graph: pb.GraphProto, inputs: Sequence[Spec], captured: dict[str, SSAValue]
+    node: OnnxNode, graph: pb.GraphProto, inputs: Sequence[Spec], captured: dict[str, SSAValue]
 ) -> Region:
     expected = f"a graph of {counted(len(inputs), 'input')}"
     require(len(graph.input) == len(inputs), expected, len(graph.input))
@@ -48,7 +48,7 @@ def _import_region(
 
 
 @rules.imports("If")
-def _import_if(node: Node, cond: SSAValue) -> Sequence[SSAValue]:
+def _import_if(node: OnnxNode, cond: SSAValue) -> Sequence[SSAValue]:
     captured, inputs = _captures(node)
     graphs = node.attr("then_branch", pb.GraphProto), node.attr("else_branch", pb.GraphProto)
     regions = [_import_region(node, graph, (), captured) for graph in graphs]
@@ -57,7 +57,7 @@ def _import_if(node: Node, cond: SSAValue) -> Sequence[SSAValue]:
 
 @rules.imports("Loop")
 def _import_loop(
-    node: Node, trips: SSAValue | None = None, cond: SSAValue | None = None, *initial: SSAValue
+    node: OnnxNode, trips: SSAValue | None = None, cond: SSAValue | None = None, *initial: SSAValue
 ) -> Sequence[SSAValue]:
     (captured, inputs), graph = _captures(node), node.attr("body", pb.GraphProto)
     initial = node.present(*initial)
@@ -133,8 +133,8 @@ def _export_loop(w: Writer, op: ge.Loop) -> list[str]:
 def _loop(
     w: Writer,
     op: ge.While | ge.For,
-    bounds: Sequence[Tensor | None],
-    step: Callable[[list[str]], Sequence[Tensor]],
+    bounds: Sequence[NodeInput | None],
+    step: Callable[[list[str]], Sequence[NodeInput]],
 ) -> list[str]:
     state = _specs(op.body.block.args[len(op.body.block.args) - len(op.input) :])
     body = w.graph([_COUNTER, _FLAG, *state], [_FLAG, *state], step)
@@ -143,7 +143,7 @@ def _loop(
 
 @rules.exports(ge.While)
 def _export_while(w: Writer, op: ge.While) -> list[str]:
-    def holds(state: Sequence[Tensor]) -> str:
+    def holds(state: Sequence[NodeInput]) -> str:
         (flag,), spec = w.inline(op.cond.block, state), ge.spec_of(yielded(op.cond)[0])
         flag = flag if spec.dtype is DType.BOOL else w.node("Cast", flag, to=CODES[DType.BOOL])
         return flag if spec.rank == 0 else w.reshape(flag, [])
@@ -208,10 +208,10 @@ def _export_foreign(w: Writer, op: ge.ForeignNode) -> list[str]:
 
 
 def _with_gaps(names: Sequence[str], absent: Sequence[int]) -> list[str]:
-    spread = list(names)
+    padded = list(names)
     for index in sorted(absent):
-        spread.insert(index, "")
-    return spread
+        padded.insert(index, "")
+    return padded
 
 
 def _rename(w: Writer, graph: pb.GraphProto, outer: dict[str, str]) -> None:

@@ -57,7 +57,7 @@ def _is_disputed(op: Operation) -> bool:
     return False
 
 
-def settle_disputes(model: pb.ModelProto, initializers: Initializers, names: Names) -> None:
+def drop_conflicting_shapes(model: pb.ModelProto, initializers: Initializers, names: Names) -> None:
     """Declare no size that ONNX would infer otherwise. `names` are those of the model's values."""
     inferred = _inferred(model, initializers, strict=True)
     # onnxruntime allocates the outputs of a subgraph by the sizes that it infers.

@@ -10,16 +10,16 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import FLOAT
 from ge_mlir.formats.onnx.metadata import came_from_onnx
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
-from ge_mlir.formats.onnx.rules import Rules, modelled
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
+from ge_mlir.formats.onnx.rules import OnnxRules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.symbolic import differ
 
-rules = Rules()
+rules = OnnxRules()
 
 
 for _type in (
@@ -55,11 +55,11 @@ rules.same("Where", ge.SelectV2)
 rules.same("Xor", ge.LogicalXor)
 
 
-def scaled(w: Writer, x: Tensor, factor: float, like: SSAValue) -> Tensor:
+def scaled(w: Writer, x: NodeInput, factor: float, like: SSAValue) -> NodeInput:
     return x if factor == 1 else w.node("Mul", x, w.number(factor, like))
 
 
-def _shifted(w: Writer, x: Tensor, amount: float, like: SSAValue) -> Tensor:
+def _shifted(w: Writer, x: NodeInput, amount: float, like: SSAValue) -> NodeInput:
     return x if amount == 0 else w.node("Add", x, w.number(amount, like))
 
 
@@ -67,20 +67,20 @@ def _shifted(w: Writer, x: Tensor, amount: float, like: SSAValue) -> Tensor:
 
 
 @rules.imports("Sum", "Mean")
-def _import_sum(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
+def _import_sum(node: OnnxNode, first: SSAValue, *others: SSAValue) -> SSAValue:
     cls = ge.AccumulateNV2 if node.type == "Sum" else ge.MeanN
     return node.build(cls, node.present(first, *others), N=1 + len(others))
 
 
 @rules.exports(ge.Variadic)
-def _export_sum(w: Writer, op: ge.Variadic) -> Tensor:
+def _export_sum(w: Writer, op: ge.Variadic) -> NodeInput:
     if not w.spec(op.y).dtype.is_float:
-        return reduce(lambda a, b: w.node("Add", a, b), list[Tensor](op.x))
+        return reduce(lambda a, b: w.node("Add", a, b), list[NodeInput](op.x))
     return w.node("Mean" if isinstance(op, ge.MeanN) else "Sum", *op.x)
 
 
 @rules.imports("Max", "Min")
-def _import_extreme(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
+def _import_extreme(node: OnnxNode, first: SSAValue, *others: SSAValue) -> SSAValue:
     cls = ge.Maximum if node.type == "Max" else ge.Minimum
     if not others:
         return node.build(ge.Identity, first)
@@ -100,7 +100,7 @@ def _export_extreme(w: Writer, op: ge.Maximum | ge.Minimum) -> str:
 
 
 @rules.imports("Mod")
-def _import_mod(node: Node, x1: SSAValue, x2: SSAValue) -> SSAValue:
+def _import_mod(node: OnnxNode, x1: SSAValue, x2: SSAValue) -> SSAValue:
     return node.build(ge.Mod if node.attr("fmod", 0) else ge.FloorMod, x1, x2)
 
 
@@ -160,7 +160,7 @@ _LARGEST = {
 
 @rules.imports("Clip")
 def _import_clip(
-    node: Node, x: SSAValue, low: SSAValue | None = None, high: SSAValue | None = None
+    node: OnnxNode, x: SSAValue, low: SSAValue | None = None, high: SSAValue | None = None
 ) -> SSAValue:
     if node.opset < 11:
         bounds = node.attr("min", -_LARGEST[DType.F32]), node.attr("max", _LARGEST[DType.F32])
@@ -196,7 +196,7 @@ def _export_clip(w: Writer, op: ge.ClipByValue) -> str:
 
 
 @rules.exports(ge.Relu)
-def _export_relu(w: Writer, op: ge.Relu) -> Tensor:
+def _export_relu(w: Writer, op: ge.Relu) -> NodeInput:
     dtype = w.spec(op.x).dtype
     if dtype.is_unsigned:
         return op.x
@@ -228,7 +228,7 @@ def _export_exp(w: Writer, op: ge.Exp) -> str:
 
 
 @rules.exports(ge.Log)
-def _export_log(w: Writer, op: ge.Log) -> Tensor:
+def _export_log(w: Writer, op: ge.Log) -> NodeInput:
     y = w.node("Log", _shifted(w, scaled(w, op.x, op.scale, op.x), op.shift, op.x))
     return y if op.base == -1 else w.node("Div", y, w.number(op.log_of_base, op.x))
 
@@ -244,7 +244,7 @@ def _export_rsqrt(w: Writer, op: ge.Rsqrt) -> str:
 
 
 @rules.exports(ge.Expm1)
-def _export_expm1(w: Writer, op: ge.Expm1) -> Tensor:
+def _export_expm1(w: Writer, op: ge.Expm1) -> NodeInput:
     if w.opset >= 29:
         return w.node("Expm1", op.x)
     # tanh(x / 2) * (exp(x) + 1) keeps the accuracy near 0 that exp(x) - 1 would lose.
@@ -281,7 +281,7 @@ def _export_or_equal(w: Writer, op: ge.Comparison) -> str:
 
 
 @rules.imports("BitShift")
-def _import_shift(node: Node, x1: SSAValue, x2: SSAValue) -> SSAValue:
+def _import_shift(node: OnnxNode, x1: SSAValue, x2: SSAValue) -> SSAValue:
     direction = node.attr("direction", str)
     require(direction in ("LEFT", "RIGHT"), "the direction LEFT or RIGHT", direction)
     return node.build(ge.LeftShift if direction == "LEFT" else ge.RightShift, x1, x2)
@@ -308,7 +308,7 @@ def _export_masked_fill(w: Writer, op: ge.MaskedFill) -> str:
 
 
 @rules.imports("Cast")
-def _import_cast(node: Node, x: SSAValue) -> SSAValue:
+def _import_cast(node: OnnxNode, x: SSAValue) -> SSAValue:
     code = node.attr("to", int)
     modelled(code in DTYPES)
     node.ignore("saturate", "round_mode")
@@ -316,7 +316,7 @@ def _import_cast(node: Node, x: SSAValue) -> SSAValue:
 
 
 @rules.imports("CastLike")
-def _import_cast_like(node: Node, x: SSAValue, like: SSAValue) -> SSAValue:
+def _import_cast_like(node: OnnxNode, x: SSAValue, like: SSAValue) -> SSAValue:
     node.ignore("saturate", "round_mode")
     return node.build(ge.Cast, x, dst_type=node.spec(like).dtype)
 
@@ -330,7 +330,7 @@ def _export_cast(w: Writer, op: ge.Cast) -> str:
 
 
 @rules.exports(ge.Elu)
-def _export_elu(w: Writer, op: ge.Elu) -> Tensor:
+def _export_elu(w: Writer, op: ge.Elu) -> NodeInput:
     y = w.node("Elu", scaled(w, op.x, op.input_scale, op.x), alpha=op.alpha)
     if op.input_scale != 1:
         y = w.node("Where", w.node("Greater", op.x, w.number(0, op.x)), op.x, y)
@@ -339,7 +339,7 @@ def _export_elu(w: Writer, op: ge.Elu) -> Tensor:
 
 
 @rules.exports(ge.Celu)
-def _export_celu(w: Writer, op: ge.Celu) -> Tensor:
+def _export_celu(w: Writer, op: ge.Celu) -> NodeInput:
     if w.opset >= (12 if w.spec(op.x).dtype is DType.F32 else 28):
         return w.node("Celu", op.x, alpha=op.alpha)
     w.needs(0 if op.alpha > 0 else 28, "an 'alpha' that is not positive")
@@ -369,7 +369,7 @@ def _export_swish(w: Writer, op: ge.Swish | ge.FastGelu) -> str:
 
 
 @rules.exports(ge.GeluV2, ge.Gelu)
-def _export_gelu(w: Writer, op: ge.GeluLike) -> Tensor:
+def _export_gelu(w: Writer, op: ge.GeluLike) -> NodeInput:
     x = op.x
     if w.opset >= 20:
         return w.node("Gelu", x, approximate="tanh" if op.uses_tanh else None)

@@ -19,7 +19,7 @@ from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.formats.onnx import attributes, metadata
 from ge_mlir.formats.onnx.assertion import with_checks_as_indices
-from ge_mlir.formats.onnx.declarations import may_be_disputed, settle_disputes
+from ge_mlir.formats.onnx.declarations import drop_conflicting_shapes, may_be_disputed
 from ge_mlir.formats.onnx.node_writer import NeedsOpset
 from ge_mlir.formats.onnx.notes import restore_notes
 from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
@@ -88,7 +88,7 @@ def _export(module: ModuleOp, writer: Writer) -> Exported:
             type.shape.SetInParent()
             type.shape.dim.extend(pb.TensorShapeProto.Dimension(dim_value=n) for n in tensor.dims)
     if may_be_disputed(function):
-        settle_disputes(model, writer.initializers, writer.value_names)
+        drop_conflicting_shapes(model, writer.initializers, writer.value_names)
     return Exported(model, writer.initializers, list(dict.fromkeys(writer.warnings[::-1])))
 
 

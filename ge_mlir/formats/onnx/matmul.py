@@ -6,14 +6,14 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx.elementwise import export_with_number
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
-from ge_mlir.formats.onnx.rules import Rules, modelled
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
+from ge_mlir.formats.onnx.rules import OnnxRules, modelled
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 
-rules = Rules()
+rules = OnnxRules()
 
 rules.same("MatMul", ge.BatchMatMulV2)
 
@@ -27,7 +27,7 @@ def _fits_gemm(addend: Spec, product: Spec) -> bool:
 
 
 @rules.imports("Gemm")
-def _import_gemm(node: Node, a: SSAValue, b: SSAValue, c: SSAValue | None = None) -> SSAValue:
+def _import_gemm(node: OnnxNode, a: SSAValue, b: SSAValue, c: SSAValue | None = None) -> SSAValue:
     dtype = node.spec(a).dtype
     modelled(dtype.is_float and (node.opset < 29 or node.rank(a) == 2))
     alpha, beta = node.attr("alpha", 1.0), node.attr("beta", 1.0)
@@ -83,7 +83,7 @@ def _export_muls(w: Writer, op: ge.Muls) -> str:
     return _gemm(w, product, op.value) if product else export_with_number(w, op)
 
 
-def _swapped(w: Writer, x: SSAValue, swap: bool) -> Tensor:
+def _swapped(w: Writer, x: SSAValue, swap: bool) -> NodeInput:
     if not swap or (rank := w.rank(x)) < 2:
         return x
     return w.transpose(x, [*range(rank - 2), rank - 1, rank - 2])
@@ -116,7 +116,7 @@ def _export_gemm(w: Writer, op: ge.GEMM) -> str:
 
 
 @rules.imports("Einsum")
-def _import_einsum(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
+def _import_einsum(node: OnnxNode, first: SSAValue, *others: SSAValue) -> SSAValue:
     inputs = node.present(first, *others)
     return node.build(ge.Einsum, inputs, equation=node.attr("equation", str), N=len(inputs))
 

@@ -10,17 +10,17 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
 from ge_mlir.formats.onnx import passthrough
 from ge_mlir.formats.onnx.metadata import came_from_onnx
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import opaque_type, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import normal_axes, normal_axis
 
-rules = Rules()
+rules = OnnxRules()
 
 rules.same("DepthToSpace", ge.DepthToSpace, blocksize=("block_size", 0), mode=("mode", "DCR"))
 rules.same("GatherElements", ge.GatherElements, axis=("dim", 0))
@@ -35,7 +35,7 @@ rules.importers["Scatter"] = rules.importers["ScatterElements"]
 
 
 @rules.imports("OneHot")
-def _import_one_hot(node: Node, x: SSAValue, depth: SSAValue, values: SSAValue) -> SSAValue:
+def _import_one_hot(node: OnnxNode, x: SSAValue, depth: SSAValue, values: SSAValue) -> SSAValue:
     modelled(node.opset >= 11)  # before, a negative index did not count from the end
     return node.build(ge.OneHot, x, depth, values, axis=node.attr("axis", -1))
 
@@ -59,13 +59,13 @@ def _export_space_to_depth(w: Writer, op: ge.SpaceToDepth) -> str:
 
 
 @rules.imports("Transpose")
-def _import_transpose(node: Node, x: SSAValue) -> SSAValue:
+def _import_transpose(node: OnnxNode, x: SSAValue) -> SSAValue:
     order = node.attr("perm", ()) or range(node.rank(x))[::-1]
     return node.build(ge.Transpose, x, node.ints(order, DType.I32))
 
 
 @rules.exports(ge.TransposeLike)
-def _export_transpose(w: Writer, op: ge.TransposeLike) -> Tensor:
+def _export_transpose(w: Writer, op: ge.TransposeLike) -> NodeInput:
     order = op.permutation
     if order is None:
         given = w.known(op.operands[1], "perm")
@@ -77,7 +77,7 @@ def _export_transpose(w: Writer, op: ge.TransposeLike) -> Tensor:
 
 
 @rules.imports("Concat")
-def _import_concat(node: Node, first: SSAValue, *others: SSAValue) -> SSAValue:
+def _import_concat(node: OnnxNode, first: SSAValue, *others: SSAValue) -> SSAValue:
     inputs, axis = node.present(first, *others), node.attr("axis", int)
     if not node.scope.model.concat_d:
         return node.build(ge.ConcatV2, inputs, node.ints(axis, DType.I32), N=len(inputs))
@@ -101,7 +101,7 @@ def _export_pack(w: Writer, op: ge.Pack) -> str:
 
 
 @rules.imports("Split")
-def _import_split(node: Node, x: SSAValue, sizes: SSAValue | None = None) -> Sequence[SSAValue]:
+def _import_split(node: OnnxNode, x: SSAValue, sizes: SSAValue | None = None) -> Sequence[SSAValue]:
     count, axis = len(node.proto.output), node.ints(node.attr("axis", 0), DType.I32)
     if given := node.attr("split", ()):
         sizes = node.ints(given)
@@ -122,7 +122,7 @@ def _may_have_a_rest(w: Writer, op: ge.SplitV) -> bool:
 
 
 @rules.exports(ge.SplitLike)
-def _export_split(w: Writer, op: ge.SplitLike) -> Sequence[Tensor | None]:
+def _export_split(w: Writer, op: ge.SplitLike) -> Sequence[NodeInput | None]:
     x, count, sizes = op.source, op.count, op.sizes
     axis = w.axis(_known_axis(op.split_axis), x)
     is_uneven = isinstance(op, ge.Split) and op.uneven
@@ -152,7 +152,7 @@ def _export_split(w: Writer, op: ge.SplitLike) -> Sequence[Tensor | None]:
 
 @rules.imports("SplitToSequence")
 def _import_split_to_sequence(
-    node: Node, x: SSAValue, split: SSAValue | None = None
+    node: OnnxNode, x: SSAValue, split: SSAValue | None = None
 ) -> Sequence[SSAValue | None]:
     """It stays opaque, and is dropped if every reader is a SequenceAt that sees through it."""
     spec, axis, keeps = node.spec(x), node.attr("axis", 0), node.attr("keepdims", 1)
@@ -164,7 +164,7 @@ def _import_split_to_sequence(
 
 
 @rules.imports("SequenceAt")
-def _import_sequence_at(node: Node, sequence: SSAValue, position: SSAValue) -> SSAValue:
+def _import_sequence_at(node: OnnxNode, sequence: SSAValue, position: SSAValue) -> SSAValue:
     modelled(sequence in node.scope.model.sequences)
     index = node.known(position)[0]
     pieces = node.scope.memo.get(sequence) or _pieces(node, *node.scope.model.sequences[sequence])
@@ -174,7 +174,7 @@ def _import_sequence_at(node: Node, sequence: SSAValue, position: SSAValue) -> S
 
 
 def _pieces(
-    node: Node, x: SSAValue, split: SSAValue | None, axis: int, keeps_axis: int
+    node: OnnxNode, x: SSAValue, split: SSAValue | None, axis: int, keeps_axis: int
 ) -> Sequence[SSAValue]:
     if split is not None and node.rank(split) == 1:
         sizes = list(node.known(split))
@@ -195,7 +195,7 @@ def _pieces(
 
 
 @rules.imports("Slice")
-def _import_slice(node: Node, x: SSAValue, *bounds: SSAValue | None) -> SSAValue:
+def _import_slice(node: OnnxNode, x: SSAValue, *bounds: SSAValue | None) -> SSAValue:
     if node.opset < 10:
         axes = node.attr("axes", ())
         starts, ends = node.ints(node.attr("starts", tuple)), node.ints(node.attr("ends", tuple))
@@ -204,7 +204,7 @@ def _import_slice(node: Node, x: SSAValue, *bounds: SSAValue | None) -> SSAValue
 
 
 @rules.exports(ge.SliceLike)
-def _export_slice(w: Writer, op: ge.SliceLike) -> Tensor:
+def _export_slice(w: Writer, op: ge.SliceLike) -> NodeInput:
     x, *bounds = op.by_port(op.operands)
     if isinstance(op, ge.StridedSlice):
         bounds.insert(2, None)
@@ -229,13 +229,13 @@ def _export_slice(w: Writer, op: ge.SliceLike) -> Tensor:
     return _export_cuts(w, op)
 
 
-def _export_cuts(w: Writer, op: ge.SliceLike) -> Tensor:
+def _export_cuts(w: Writer, op: ge.SliceLike) -> NodeInput:
     for bound in op.operands[1:]:
         w.known(bound, "each bound")
     cuts = op.cuts(w.rank(op.x), *op.by_port([w.spec(v) for v in op.operands])[1:]) or ()
     real = list(filter(None, cuts))
     rows = [(c.start, c.stop, axis, c.step) for axis, c in enumerate(real) if c != ge.Cut()]
-    y: Tensor = op.x
+    y: NodeInput = op.x
     if rows:
         starts, ends, axes, steps = zip(*rows, strict=True)
         if w.opset >= 10:
@@ -255,7 +255,7 @@ def _export_cuts(w: Writer, op: ge.SliceLike) -> Tensor:
 
 @rules.imports("Pad")
 def _import_pad(
-    node: Node,
+    node: OnnxNode,
     x: SSAValue,
     pads: SSAValue | None = None,
     fill: SSAValue | None = None,
@@ -296,13 +296,13 @@ def _export_pad(w: Writer, op: ge.PadLike) -> str:
 
 
 @rules.imports("Gather")
-def _import_gather(node: Node, x: SSAValue, indices: SSAValue) -> SSAValue:
+def _import_gather(node: OnnxNode, x: SSAValue, indices: SSAValue) -> SSAValue:
     axis = node.ints(node.attr("axis", 0), DType.I32)
     return node.build(ge.GatherV2, x, indices, axis, negative_index_support=True)
 
 
 @rules.exports(ge.GatherLike)
-def _export_gather(w: Writer, op: ge.GatherLike) -> Tensor:
+def _export_gather(w: Writer, op: ge.GatherLike) -> NodeInput:
     axis, batch = _known_axis(op.gather_axis), op.batch
     if not batch:
         return w.node("Gather", op.x, op.indices, axis=w.axis(axis, op.x) or None)
@@ -315,7 +315,7 @@ def _export_gather(w: Writer, op: ge.GatherLike) -> Tensor:
     return w.transpose(y, [*order, *range(end, rank - 1 + width)])
 
 
-def _wide(w: Writer, indices: SSAValue) -> Tensor:
+def _wide(w: Writer, indices: SSAValue) -> NodeInput:
     return indices if w.opset >= 29 else w.cast(indices, DType.I64)
 
 

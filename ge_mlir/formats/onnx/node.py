@@ -30,7 +30,7 @@ _KINDS: dict[type, tuple[int, str, str]] = {
 }
 
 
-class Node:
+class OnnxNode:
     """An attribute that the rule does not ask for may change the meaning, so it makes the node
     opaque. The ops that a rule builds join the graph only if the rule succeeds."""
 

@@ -20,7 +20,7 @@ from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.weights import Blob, ComputedBlob, RepeatedBlob
 
-Tensor: TypeAlias = SSAValue | str
+NodeInput: TypeAlias = SSAValue | str
 """A value of the IR, or the name of something that has been written."""
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -92,16 +92,16 @@ class NodeWriter:
         self.warnings: list[Diagnostic] = []
         self._op: Operation | None = None
         self._dtypes: dict[str, DType | None] = {}
-        self._arguments: dict[SSAValue, Tensor] = {}
+        self._arguments: dict[SSAValue, NodeInput] = {}
         self._constants: dict[Hashable, str] = {}
         self._stem = "value"
 
     # Nodes
 
-    def node(self, type: str, /, *inputs: Tensor | None, **attrs: Any) -> str:
+    def node(self, type: str, /, *inputs: NodeInput | None, **attrs: Any) -> str:
         return self.nodes(type, 1, *inputs, **attrs)[0]
 
-    def nodes(self, type: str, count: int, /, *inputs: Tensor | None, **attrs: Any) -> list[str]:
+    def nodes(self, type: str, count: int, /, *inputs: NodeInput | None, **attrs: Any) -> list[str]:
         """One node with `count` outputs. Inputs and attributes that are None are left out.
 
         On a type that ONNX's op lacks, it computes in a wider one, between Casts.
@@ -131,7 +131,7 @@ class NodeWriter:
                 outputs[index] = self._narrowed(type, outputs[index], carrier, dtype)
         return outputs
 
-    def _holds_integer_zero(self, tensor: Tensor | None) -> bool:
+    def _holds_integer_zero(self, tensor: NodeInput | None) -> bool:
         constant = self.constant_of(tensor)
         return constant is not None and 0 in (constant.known_values() or ())
 
@@ -171,7 +171,7 @@ class NodeWriter:
             raise NeedsOpset(opset)
         require(self.opset >= opset, f"opset {opset} or later for {what}", self.opset)
 
-    def name(self, tensor: Tensor) -> str:
+    def name(self, tensor: NodeInput) -> str:
         source = self._source(tensor)
         if isinstance(source, SSAValue) and source not in self.names:
             if constant := ge.constant_of(source):
@@ -181,7 +181,7 @@ class NodeWriter:
         self._dtypes[name] = self._dtype(tensor)
         return name
 
-    def _source(self, tensor: Tensor) -> Tensor:
+    def _source(self, tensor: NodeInput) -> NodeInput:
         while isinstance(tensor, SSAValue) and tensor in self._arguments:
             tensor = self._arguments[tensor]
         return tensor
@@ -192,12 +192,12 @@ class NodeWriter:
 
     # What is known of values
 
-    def _dtype(self, tensor: Tensor | None) -> DType | None:
+    def _dtype(self, tensor: NodeInput | None) -> DType | None:
         if isinstance(tensor, SSAValue):
             return ge.spec_of(tensor).dtype if is_modelled(tensor.type) else None
         return self._dtypes.get(tensor or "")
 
-    def constant_of(self, value: Tensor | None) -> ge.Const | None:
+    def constant_of(self, value: NodeInput | None) -> ge.Const | None:
         source = None if value is None else self._source(value)
         return ge.constant_of(source) if isinstance(source, SSAValue) else None
 
@@ -266,21 +266,21 @@ class NodeWriter:
         self.initializers.append((tensor, constant.blob))
         self._dtypes[name] = spec.dtype
 
-    def cast(self, value: Tensor, dtype: DType) -> Tensor:
+    def cast(self, value: NodeInput, dtype: DType) -> NodeInput:
         if self._dtype(value) is dtype:
             return value
         if (constant := self.constant_of(value)) and constant.is_inline:
             return self.constant(constant.array(), dtype)
         return self.node("Cast", value, to=CODES[dtype])
 
-    def vector(self, value: SSAValue) -> Tensor:
+    def vector(self, value: SSAValue) -> NodeInput:
         """Integers as ONNX takes shapes and axes: a vector of int64."""
         if self.constant_of(value) and self.spec(value).ints is not None:
             return self.ints(self.known(value, ""))
         wide = self.cast(value, DType.I64)
         return wide if self.spec(value).rank in (1, None) else self.reshape(wide, [-1])
 
-    def scalar(self, value: SSAValue, dtype: DType | None = None) -> Tensor:
+    def scalar(self, value: SSAValue, dtype: DType | None = None) -> NodeInput:
         """A tensor of one element, with rank 0."""
         spec = self.spec(value)
         if spec.rank and (constant := self.constant_of(value)):
@@ -288,17 +288,17 @@ class NodeWriter:
         converted = self.cast(value, dtype or spec.dtype)
         return self.reshape(converted, []) if spec.rank else converted
 
-    def reshape(self, tensor: Tensor, shape: Sequence[int]) -> str:
+    def reshape(self, tensor: NodeInput, shape: Sequence[int]) -> str:
         return self.node("Reshape", tensor, self.ints(shape))
 
-    def with_axes(self, type: str, tensor: Tensor, axes: Sequence[int], **attrs: Any) -> str:
+    def with_axes(self, type: str, tensor: NodeInput, axes: Sequence[int], **attrs: Any) -> str:
         """A node whose axes were an attribute and later became an input; empty is absent."""
         is_input = self.opset >= (13 if type in ("Squeeze", "Unsqueeze", "ReduceSum") else 18)
         if is_input:
             return self.node(type, tensor, self.ints(axes) if axes else None, **attrs)
         return self.node(type, tensor, axes=list(axes) or None, **attrs)
 
-    def transpose(self, tensor: Tensor, order: Sequence[int]) -> Tensor:
+    def transpose(self, tensor: NodeInput, order: Sequence[int]) -> NodeInput:
         """A constant is transposed as it is written, and needs no node."""
         if list(order) == sorted(order):
             return tensor

@@ -8,23 +8,23 @@ from functools import reduce
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
-from ge_mlir.formats.onnx.rules import Rules, modelled
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
+from ge_mlir.formats.onnx.rules import OnnxRules, modelled
 from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import normal_axis
 
-rules = Rules()
+rules = OnnxRules()
 
 rules.same("LpNormalization", ge.LpNormalization, axis=("axis", -1), p=("p", 2))
 
 
 def _channels_second(
-    w: Writer, x: SSAValue, layout: str, write: Callable[[Tensor], Tensor]
-) -> Tensor:
+    w: Writer, x: SSAValue, layout: str, write: Callable[[NodeInput], NodeInput]
+) -> NodeInput:
     """Apply `write` to x with its channels on axis 1."""
     if not layout.endswith("C"):
         return write(x)
@@ -34,7 +34,7 @@ def _channels_second(
     )
 
 
-def _moments(w: Writer, x: Tensor, axes: Sequence[int], keepdims: int = 1) -> tuple[str, str]:
+def _moments(w: Writer, x: NodeInput, axes: Sequence[int], keepdims: int = 1) -> tuple[str, str]:
     deviation = w.node("Sub", x, mean := w.with_axes("ReduceMean", x, axes))
     variance = w.with_axes(
         "ReduceMean", w.node("Mul", deviation, deviation), axes, keepdims=keepdims
@@ -44,7 +44,12 @@ def _moments(w: Writer, x: Tensor, axes: Sequence[int], keepdims: int = 1) -> tu
 
 @rules.imports("BatchNormalization")
 def _import_batch_norm(
-    node: Node, x: SSAValue, scale: SSAValue, offset: SSAValue, mean: SSAValue, variance: SSAValue
+    node: OnnxNode,
+    x: SSAValue,
+    scale: SSAValue,
+    offset: SSAValue,
+    mean: SSAValue,
+    variance: SSAValue,
 ) -> SSAValue:
     trains = node.attr("training_mode", 0) or any(node.proto.output[1:])
     modelled(not trains and node.attr("spatial", 1) and node.spec(x).rank != 1)
@@ -54,11 +59,11 @@ def _import_batch_norm(
 
 
 @rules.exports(ge.BatchNormLike)
-def _export_batch_norm(w: Writer, op: ge.BatchNormLike) -> list[Tensor | None]:
+def _export_batch_norm(w: Writer, op: ge.BatchNormLike) -> list[NodeInput | None]:
     dtype = w.spec(op.x).dtype
     keeps_types = w.opset >= 15 and not op.trains
     given = [v if keeps_types else w.cast(v, dtype) for v in op.operands[1 : 3 if op.trains else 5]]
-    statistics = list[Tensor](op.operands[3:5])
+    statistics = list[NodeInput](op.operands[3:5])
     if op.trains:
         rank, wide = w.rank(op.x), DType.F32 if dtype.size == 2 else dtype
         channel = 1 if op.data_format == "NCHW" else rank - 1
@@ -66,10 +71,10 @@ def _export_batch_norm(w: Writer, op: ge.BatchNormLike) -> list[Tensor | None]:
         statistics = [*_moments(w, w.cast(op.x, wide), others, keepdims=0)]
         given += [s if wide is dtype else w.node("Cast", s, to=CODES[dtype]) for s in statistics]
 
-    def normalise(x: Tensor) -> str:
+    def normalise(x: NodeInput) -> str:
         return w.node("BatchNormalization", x, *given, epsilon=op.epsilon)
 
-    results: list[Tensor | None] = [_channels_second(w, op.x, op.data_format, normalise)]
+    results: list[NodeInput | None] = [_channels_second(w, op.x, op.data_format, normalise)]
     for index, result in enumerate(op.results[1:]):
         statistic = statistics[index % 2] if w.wants(result) else None
         if statistic is not None and index == 4:
@@ -79,7 +84,7 @@ def _export_batch_norm(w: Writer, op: ge.BatchNormLike) -> list[Tensor | None]:
 
 
 @rules.imports("LRN")
-def _import_lrn(node: Node, x: SSAValue) -> SSAValue:
+def _import_lrn(node: OnnxNode, x: SSAValue) -> SSAValue:
     size = node.attr("size", int)
     modelled(size > 0 and size % 2)
     alpha, beta, bias = node.attr("alpha", 1e-4), node.attr("beta", 0.75), node.attr("bias", 1.0)
@@ -87,20 +92,20 @@ def _import_lrn(node: Node, x: SSAValue) -> SSAValue:
 
 
 @rules.exports(ge.LRN)
-def _export_lrn(w: Writer, op: ge.LRN) -> Tensor:
+def _export_lrn(w: Writer, op: ge.LRN) -> NodeInput:
     size = 2 * op.depth_radius + 1
     attrs = {"size": size, "alpha": op.alpha * size, "beta": op.beta, "bias": op.bias}
     return _channels_second(w, op.x, op.data_format, lambda x: w.node("LRN", x, **attrs))
 
 
 @rules.imports("InstanceNormalization")
-def _import_instance_norm(node: Node, x: SSAValue, gamma: SSAValue, beta: SSAValue) -> SSAValue:
+def _import_instance_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue, beta: SSAValue) -> SSAValue:
     epsilon = node.attr("epsilon", 1e-5)
     return node.build(ge.InstanceNorm, x, gamma, beta, epsilon=epsilon, data_format="NCHW")
 
 
 @rules.imports("GroupNormalization")
-def _import_group_norm(node: Node, x: SSAValue, gamma: SSAValue, beta: SSAValue) -> SSAValue:
+def _import_group_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue, beta: SSAValue) -> SSAValue:
     modelled(node.opset >= 21 and node.attr("stash_type", 1) == 1)  # before, one gamma per group
     groups, epsilon = node.attr("num_groups", int), node.attr("epsilon", 1e-5)
     return node.build(
@@ -109,13 +114,13 @@ def _import_group_norm(node: Node, x: SSAValue, gamma: SSAValue, beta: SSAValue)
 
 
 @rules.exports(ge.GroupNorm, ge.InstanceNorm)
-def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[Tensor]:
+def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[NodeInput]:
     dtype = w.spec(op.x).dtype
     gamma, beta = w.cast(op.gamma, dtype), w.cast(op.beta, dtype)
-    statistics: list[Tensor] = []
+    statistics: list[NodeInput] = []
     has_statistics = any(map(w.wants, op.results[1:]))
 
-    def normalise(x: Tensor) -> str:
+    def normalise(x: NodeInput) -> str:
         if isinstance(op, ge.InstanceNorm):
             return w.node("InstanceNormalization", x, gamma, beta, epsilon=op.epsilon)
         groups = op.num_groups
@@ -139,7 +144,7 @@ def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[Te
 
 @rules.imports("LayerNormalization")
 def _import_layer_norm(
-    node: Node, x: SSAValue, gamma: SSAValue, beta: SSAValue | None = None
+    node: OnnxNode, x: SSAValue, gamma: SSAValue, beta: SSAValue | None = None
 ) -> Sequence[SSAValue]:
     count, axis, scale = node.needed_outputs, node.attr("axis", -1), node.spec(gamma)
     modelled(node.attr("stash_type", 1) == 1 and (count == 1 or scale.dtype is DType.F32))
@@ -156,7 +161,7 @@ def _import_layer_norm(
 
 
 @rules.imports("RMSNormalization")
-def _import_rms_norm(node: Node, x: SSAValue, gamma: SSAValue) -> SSAValue:
+def _import_rms_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue) -> SSAValue:
     axis = node.attr("axis", -1)
     trailing = -axis if axis < 0 else node.rank(x) - axis
     modelled(node.attr("stash_type", 1) == 1 and node.rank(gamma) == trailing > 0)
@@ -165,7 +170,7 @@ def _import_rms_norm(node: Node, x: SSAValue, gamma: SSAValue) -> SSAValue:
 
 
 @rules.exports(ge.LayerNormLike)
-def _export_layer_norm(w: Writer, op: ge.LayerNormLike) -> list[Tensor | None]:
+def _export_layer_norm(w: Writer, op: ge.LayerNormLike) -> list[NodeInput | None]:
     (addends, gamma, beta), dtype = op.ports, w.spec(op.y).dtype
     x = reduce(lambda a, b: w.node("Add", a, b), addends)
     axis = -w.rank(gamma) if op.first_axis is None else op.first_axis
@@ -182,7 +187,7 @@ def _export_layer_norm(w: Writer, op: ge.LayerNormLike) -> list[Tensor | None]:
         outputs = w.nodes(
             type, 3 if statistics else 1, *operands, axis=axis, epsilon=op.variance_epsilon
         )
-        named: dict[str, Tensor] = dict(zip(("y", "mean", "rstd"), outputs, strict=False))
+        named: dict[str, NodeInput] = dict(zip(("y", "mean", "rstd"), outputs, strict=False))
     else:
         wide = DType.F32 if dtype.size == 2 else dtype
         widened = x if wide is dtype else w.node("Cast", x, to=CODES[wide])
@@ -196,19 +201,19 @@ def _export_layer_norm(w: Writer, op: ge.LayerNormLike) -> list[Tensor | None]:
 def _formula(
     w: Writer,
     op: ge.LayerNormLike,
-    x: Tensor,
+    x: NodeInput,
     axis: int,
     dtype: DType,
     beta: SSAValue | None,
     has_rstd: bool,
-) -> dict[str, Tensor]:
+) -> dict[str, NodeInput]:
     rank = w.spec(op.y).rank
     axes = (
         range(axis, 0)
         if rank is None and axis < 0
         else range(normal_axis(axis, w.rank(op.y)), w.rank(op.y))
     )
-    named: dict[str, Tensor] = {}
+    named: dict[str, NodeInput] = {}
     if op.centres:
         named["mean"] = w.with_axes("ReduceMean", x, axes)
         x = w.node("Sub", x, named["mean"])

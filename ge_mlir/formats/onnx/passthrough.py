@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx import attributes, functions, schemas
-from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.ordering import captured_names, read_names
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
 from ge_mlir.formats.onnx.rules import Unmodelled, modelled
@@ -35,14 +35,14 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _SHAPE_KEEPERS = ("QuantizeLinear", "DequantizeLinear", "RandomUniformLike", "RandomNormalLike")
 
 
-def import_node(node: Node, inputs: Sequence[SSAValue | None]) -> Sequence[SSAValue | None]:
+def import_node(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> Sequence[SSAValue | None]:
     """A composite if ONNX defines the node by ops that we model, and otherwise an opaque op."""
     scope, proto = node.scope, node.proto
     opsets = scope.model.opsets | {"": scope.opset}
     schema = schemas.schema_of(proto, opsets)
     if schema is not None and not node.fault and not any(subgraphs(proto)):
         try:
-            return _spread(proto, _composite(node, schema, inputs).results)
+            return _by_output(proto, _composite(node, schema, inputs).results)
         except (Unmodelled, GeError):
             node.discard()
     inferred = {}
@@ -59,20 +59,23 @@ def import_node(node: Node, inputs: Sequence[SSAValue | None]) -> Sequence[SSAVa
     return opaque(node, inputs, results, is_pure and not any(subgraphs(proto)))
 
 
-def is_accepted(node: Node) -> bool:
+def is_accepted(node: OnnxNode) -> bool:
     """Whether ONNX's own definition takes the node, as far as the types of its inputs show."""
     opsets = node.scope.model.opsets | {"": node.opset}
     schema = schemas.schema_of(node.proto, opsets)
     return bool(schema and schemas.output_types(schema, node.proto, _input_types(node), opsets))
 
 
-def _input_types(node: Node) -> dict[str, pb.TypeProto]:
+def _input_types(node: OnnxNode) -> dict[str, pb.TypeProto]:
     scope = node.scope
     return {name: _proto_type(scope.lookup(name), scope.model) for name in read_names(node.proto)}
 
 
 def opaque(
-    node: Node, inputs: Sequence[SSAValue | None], results: Sequence[Spec | Attribute], pure: bool
+    node: OnnxNode,
+    inputs: Sequence[SSAValue | None],
+    results: Sequence[Spec | Attribute],
+    pure: bool,
 ) -> Sequence[SSAValue | None]:
     model, proto = node.scope.model, node.proto
     names = captured_names(proto)
@@ -92,7 +95,7 @@ def opaque(
     node.ops.append(op)
     pairs = zip(op.results, results, strict=True)
     model.specs.update((value, result) for value, result in pairs if isinstance(result, Spec))
-    return _spread(proto, op.results)
+    return _by_output(proto, op.results)
 
 
 def opaque_constant(tensor: pb.TensorProto | pb.SparseTensorProto, model: Model) -> ge.Opaque:
@@ -120,7 +123,7 @@ def opaque_constant(tensor: pb.TensorProto | pb.SparseTensorProto, model: Model)
     return op
 
 
-def _composite(node: Node, schema: Any, inputs: Sequence[SSAValue | None]) -> ge.GeOp:
+def _composite(node: OnnxNode, schema: Any, inputs: Sequence[SSAValue | None]) -> ge.GeOp:
     proto, outer = node.proto, node.scope
     types = [pb.TypeProto() if v is None else proto_of_spec(node.spec(v)) for v in inputs]
     types += [pb.TypeProto()] * (len(proto.input) - len(types))
@@ -144,7 +147,7 @@ def _composite(node: Node, schema: Any, inputs: Sequence[SSAValue | None]) -> ge
     return node.ops[-1]
 
 
-def _identity(node: Node, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:
+def _identity(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:
     """The attributes of `ge.ForeignNode`."""
     proto, tensors = node.proto, node.scope.model.tensors
     entries = {a.name: attributes.encode(a, tensors) for a in proto.attribute}
@@ -157,7 +160,7 @@ def _identity(node: Node, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:
     }
 
 
-def _spread(proto: pb.NodeProto, results: Sequence[SSAValue]) -> list[SSAValue | None]:
+def _by_output(proto: pb.NodeProto, results: Sequence[SSAValue]) -> list[SSAValue | None]:
     remaining = iter(results)
     return [next(remaining, None) if name else None for name in proto.output]
 
@@ -183,7 +186,7 @@ def _without_shapes(type: pb.TypeProto) -> pb.TypeProto:
 
 
 def _result(
-    node: Node, name: str, inferred: pb.TypeProto | None, inputs: Sequence[SSAValue | None]
+    node: OnnxNode, name: str, inferred: pb.TypeProto | None, inputs: Sequence[SSAValue | None]
 ) -> Spec | Attribute:
     """An element type, and a rank if ONNX infers one. A declared shape may be stale."""
     scope = node.scope

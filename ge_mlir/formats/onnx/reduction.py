@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
-from ge_mlir.formats.onnx.rules import Rules, modelled
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
+from ge_mlir.formats.onnx.rules import OnnxRules, modelled
 from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import normal_axis
 
-rules = Rules()
+rules = OnnxRules()
 
 rules.same("GlobalAveragePool", ge.GlobalAveragePool)
 
@@ -25,7 +25,7 @@ _SOFTMAXES = {"Softmax": ge.SoftmaxV2, "LogSoftmax": ge.LogSoftmaxV2, "Hardmax":
 
 
 @rules.imports(*(f"Reduce{combiner}" for combiner in _COMBINERS))
-def _import_reduce(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
+def _import_reduce(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
     return node.build(
         getattr(ge, node.type),
         x,
@@ -36,12 +36,12 @@ def _import_reduce(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSA
 
 
 @rules.imports("GlobalMaxPool")
-def _import_global_max(node: Node, x: SSAValue) -> SSAValue:
+def _import_global_max(node: OnnxNode, x: SSAValue) -> SSAValue:
     return node.build(ge.ReduceMax, x, node.ints(range(2, node.rank(x))), keep_dims=True)
 
 
 @rules.exports(ge.ReduceByOperand, ge.ReduceByAttribute)
-def _export_reduce(w: Writer, op: ge.ReduceByOperand | ge.ReduceByAttribute) -> Tensor:
+def _export_reduce(w: Writer, op: ge.ReduceByOperand | ge.ReduceByAttribute) -> NodeInput:
     type, keepdims = f"Reduce{op.combiner}", None if op.keep_dims else 0
     since = 13 if op.combiner == "Sum" else 18
     is_noop = isinstance(op, ge.ReduceByAttribute) or op.noop_with_empty_axes
@@ -62,7 +62,7 @@ def _export_reduce(w: Writer, op: ge.ReduceByOperand | ge.ReduceByAttribute) -> 
 
 
 @rules.imports(*_SOFTMAXES)
-def _import_softmax(node: Node, x: SSAValue) -> SSAValue:
+def _import_softmax(node: OnnxNode, x: SSAValue) -> SSAValue:
     """Before opset 13, a row was the given axis and all that follow it."""
     axis = node.attr("axis", -1 if node.opset >= 13 else 1)
     axes: Sequence[int] = [axis]
@@ -90,7 +90,7 @@ def _export_softmax(w: Writer, op: ge.SoftmaxLike) -> str:
 
 
 @rules.imports("ArgMax", "ArgMin")
-def _import_arg_extreme(node: Node, x: SSAValue) -> SSAValue:
+def _import_arg_extreme(node: OnnxNode, x: SSAValue) -> SSAValue:
     return node.build(
         ge.ArgMaxV2 if node.type == "ArgMax" else ge.ArgMin,
         x,
@@ -119,7 +119,7 @@ def _export_arg_extreme(w: Writer, op: ge.ArgExtreme) -> str:
 
 
 @rules.imports("TopK")
-def _import_top_k(node: Node, x: SSAValue, k: SSAValue | None = None) -> Sequence[SSAValue]:
+def _import_top_k(node: OnnxNode, x: SSAValue, k: SSAValue | None = None) -> Sequence[SSAValue]:
     # Unsorted, the order is the runtime's own, and folding would set it.
     modelled(node.attr("sorted", 1))
     return node.build_all(
@@ -144,7 +144,7 @@ def _export_top_k(w: Writer, op: ge.TopKV2) -> list[str]:
 
 
 @rules.imports("CumSum", "CumProd")
-def _import_cumulative(node: Node, x: SSAValue, axis: SSAValue) -> SSAValue:
+def _import_cumulative(node: OnnxNode, x: SSAValue, axis: SSAValue) -> SSAValue:
     cls = ge.Cumsum if node.type == "CumSum" else ge.Cumprod
     return node.build(
         cls, x, axis, exclusive=node.attr("exclusive", 0), reverse=node.attr("reverse", 0)

@@ -11,11 +11,11 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects.ge import GeOp
 
 if TYPE_CHECKING:
-    from ge_mlir.formats.onnx.node import Node
+    from ge_mlir.formats.onnx.node import OnnxNode
     from ge_mlir.formats.onnx.writer import Writer
 
 ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue | None]]
-"""Takes a `Node` and its inputs, None for an absent one, and gives its outputs."""
+"""Takes a `OnnxNode` and its inputs, None for an absent one, and gives its outputs."""
 
 ExportRule: TypeAlias = Callable[..., Any]
 """Takes a `Writer` and an op, and gives the tensor, or the tensors, that hold its results."""
@@ -33,12 +33,12 @@ def modelled(condition: object) -> None:
 
 
 @dataclass
-class Rules:
+class OnnxRules:
     importers: dict[str, ImportRule] = field(default_factory=dict)
     exporters: dict[type[GeOp], ExportRule] = field(default_factory=dict)
 
-    def __add__(self, other: Rules) -> Rules:
-        return Rules(self.importers | other.importers, self.exporters | other.exporters)
+    def __add__(self, other: OnnxRules) -> OnnxRules:
+        return OnnxRules(self.importers | other.importers, self.exporters | other.exporters)
 
     def imports(self, *types: str) -> Callable[[F], F]:
         def register(rule: F) -> F:
@@ -62,7 +62,7 @@ class Rules:
     def same(self, type: str, cls: type[GeOp], **attributes: tuple[str, Any]) -> None:
         """An op that differs only in names. `alpha=("slope", 0.01)`: our name, ONNX's default."""
 
-        def import_rule(node: Node, *inputs: SSAValue | None) -> SSAValue:
+        def import_rule(node: OnnxNode, *inputs: SSAValue | None) -> SSAValue:
             ours = {name: node.attr(key, default) for key, (name, default) in attributes.items()}
             return node.build(cls, *inputs, **ours)
 

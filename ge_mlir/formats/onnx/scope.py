@@ -15,10 +15,10 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import file_location, set_node_name
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx import functions, passthrough
-from ge_mlir.formats.onnx.node import Node
+from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.ordering import in_order, label, read_names
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import ImportRule, Rules, Unmodelled, modelled
+from ge_mlir.formats.onnx.rules import ImportRule, OnnxRules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import DTYPES, TensorReader
 from ge_mlir.formats.value_names import ValueNames
 from ge_mlir.support import reporting
@@ -39,7 +39,7 @@ class Model:
 
     file: str
     tensors: TensorReader
-    rules: Rules
+    rules: OnnxRules
     opsets: dict[str, int]
     functions: Mapping[tuple[str, str, str], pb.FunctionProto]
     concat_d: bool
@@ -143,7 +143,7 @@ class Scope:
         if function := self.model.functions.get((proto.domain, proto.op_type, proto.overload)):
             results = functions.inline(self, function, proto, inputs, f"{name}/")
         else:
-            node = Node(proto, self)
+            node = OnnxNode(proto, self)
             results = self._by_rule(node, inputs) or passthrough.import_node(node, inputs)
             self._place(node.ops, name, proto.name and name)
             self._warn_of_typo(proto, name)
@@ -163,7 +163,7 @@ class Scope:
         if not defs.has(type) and (hint := suggestion(type, known, likeness=0.8)):
             reporting.warn(f"ONNX has no op '{type}'{hint}", Location(self.model.file, node=name))
 
-    def _by_rule(self, node: Node, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
+    def _by_rule(self, node: OnnxNode, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
         """The node's outputs as ops of ours, or nothing."""
         is_standard = node.proto.domain in ("", "ai.onnx")
         rule = self.model.rules.importers.get(node.type) if is_standard else None

@@ -6,16 +6,16 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import HALVES
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import Rules, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules, modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 
-rules = Rules()
+rules = OnnxRules()
 
 rules.same("Identity", ge.Identity)
 rules.same("Flatten", ge.Flatten, axis=("axis", 1))
@@ -31,7 +31,7 @@ _LITERALS = {
 
 
 @rules.imports("Constant")
-def _import_constant(node: Node) -> SSAValue:
+def _import_constant(node: OnnxNode) -> SSAValue:
     require(len(node.unread) == 1, "1 attribute that holds the value", len(node.unread))
     (name,) = node.unread
     if name in _LITERALS:
@@ -43,7 +43,7 @@ def _import_constant(node: Node) -> SSAValue:
 
 @rules.imports("Dropout")
 def _import_dropout(
-    node: Node, x: SSAValue, ratio: SSAValue | None = None, training: SSAValue | None = None
+    node: OnnxNode, x: SSAValue, ratio: SSAValue | None = None, training: SSAValue | None = None
 ) -> SSAValue:
     modelled(node.opset >= 7 and (training is None or not any(node.known(training))))
     node.ignore("ratio", "seed")
@@ -51,7 +51,7 @@ def _import_dropout(
 
 
 @rules.exports(ge.TensorMove)
-def _export_copy(w: Writer, op: ge.TensorMove) -> Tensor:
+def _export_copy(w: Writer, op: ge.TensorMove) -> NodeInput:
     return op.x
 
 
@@ -75,7 +75,7 @@ def _export_reshape(w: Writer, op: ge.Reshape) -> str:
 
 
 @rules.imports("Squeeze")
-def _import_squeeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
+def _import_squeeze(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
     if node.opset >= 13:
         known = (axes and node.spec(axes).ints) or ()
         distinct = _distinct(node, x, known)
@@ -84,31 +84,31 @@ def _import_squeeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SS
     return node.build(ge.Squeeze, x, axis=_distinct(node, x, node.attr("axes", ())))
 
 
-def _distinct(node: Node, x: SSAValue, axes: tuple[int, ...]) -> tuple[int, ...]:
+def _distinct(node: OnnxNode, x: SSAValue, axes: tuple[int, ...]) -> tuple[int, ...]:
     """Runtimes let an axis be named twice."""
     rank = node.spec(x).rank or 0
     return tuple({axis + rank * (axis < 0): axis for axis in axes}.values())
 
 
 @rules.imports("Expand")
-def _import_expand(node: Node, x: SSAValue, shape: SSAValue) -> SSAValue:
+def _import_expand(node: OnnxNode, x: SSAValue, shape: SSAValue) -> SSAValue:
     return node.build(ge.Expand, x, _vector(node, shape))
 
 
 @rules.imports("Unsqueeze")
-def _import_unsqueeze(node: Node, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
+def _import_unsqueeze(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
     if node.opset >= 13:
         return node.build(ge.UnsqueezeV3, x, axes and _vector(node, axes))
     return node.build(ge.Unsqueeze, x, axes=node.attr("axes", tuple))
 
 
-def _vector(node: Node, axes: SSAValue) -> SSAValue:
+def _vector(node: OnnxNode, axes: SSAValue) -> SSAValue:
     """Runtimes also take a scalar, which would cost a node to make a vector unless it is known."""
     return node.ints(node.known(axes)) if node.spec(axes).rank == 0 else axes
 
 
 @rules.exports(ge.Squeeze, ge.SqueezeV3, ge.Unsqueeze, ge.UnsqueezeV3, ge.ExpandDims)
-def _export_unit_axes(w: Writer, op: ge.View) -> Tensor:
+def _export_unit_axes(w: Writer, op: ge.View) -> NodeInput:
     removes = isinstance(op, ge.Squeeze | ge.SqueezeV3)
     type = "Squeeze" if removes else "Unsqueeze"
     if len(op.operands) == 1:
@@ -122,13 +122,13 @@ def _export_unit_axes(w: Writer, op: ge.View) -> Tensor:
 
 
 @rules.imports("Shape")
-def _import_shape(node: Node, x: SSAValue) -> SSAValue:
+def _import_shape(node: OnnxNode, x: SSAValue) -> SSAValue:
     start, end = node.attr("start", 0), node.optional_attr("end", int)
     return node.build(ge.Shape, x, dtype=DType.I64, start=start, end=end)
 
 
 @rules.imports("Size")
-def _import_size(node: Node, x: SSAValue) -> SSAValue:
+def _import_size(node: OnnxNode, x: SSAValue) -> SSAValue:
     return node.build(ge.Size, x, dtype=DType.I64)
 
 
@@ -143,13 +143,13 @@ def _export_measure(w: Writer, op: ge.Shape | ge.Size) -> str:
 
 
 @rules.imports("ConstantOfShape")
-def _import_fill(node: Node, dims: SSAValue) -> SSAValue:
+def _import_fill(node: OnnxNode, dims: SSAValue) -> SSAValue:
     given = node.tensor_attr("value") if "value" in node.unread else ge.Const(0, DType.F32)
     require(given.spec.size == 1, "'value' to hold one element", given.spec)
     return node.build(ge.Fill, dims, node.constant(given.array().reshape(()), given.spec.dtype))
 
 
-def _filled(w: Writer, shape: Tensor, value: ge.Const) -> str:
+def _filled(w: Writer, shape: NodeInput, value: ge.Const) -> str:
     if w.opset < (20 if value.spec.dtype is DType.BF16 else 9):
         return w.node("Expand", w.scalar(value.y), shape)
     data, code = value.array().tobytes(), CODES[value.spec.dtype]
@@ -178,7 +178,7 @@ def _export_repeat(w: Writer, op: ge.Expand | ge.Tile) -> str:
 
 
 @rules.imports("Range")
-def _import_range(node: Node, start: SSAValue, limit: SSAValue, delta: SSAValue) -> SSAValue:
+def _import_range(node: OnnxNode, start: SSAValue, limit: SSAValue, delta: SSAValue) -> SSAValue:
     modelled(node.attr("stash_type", 1) == 1)
     return node.build(ge.Range, start, limit, delta)
 
@@ -201,7 +201,7 @@ def _export_range(w: Writer, op: ge.Range) -> str:
 
 
 @rules.imports("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike")
-def _import_random(node: Node, x: SSAValue | None = None) -> SSAValue:
+def _import_random(node: OnnxNode, x: SSAValue | None = None) -> SSAValue:
     """A `seed` is not read: it stands for a runtime's own sequence, so that node passes through."""
     cls = getattr(ge, node.type)
     dtype = DTYPES.get(node.attr("dtype", CODES[DType.F32 if x is None else node.spec(x).dtype]))

@@ -13,9 +13,9 @@ from ge_mlir.dialects.ge.generators import floats_of
 from ge_mlir.dialects.ge.pooling import adaptive_weights
 from ge_mlir.dialects.ge.window import Windowed, pad_pairs, permutation, reorder, spatial_axes
 from ge_mlir.formats.onnx.elementwise import scaled
-from ge_mlir.formats.onnx.node import Node
-from ge_mlir.formats.onnx.node_writer import Tensor
-from ge_mlir.formats.onnx.rules import Rules, Unmodelled, modelled
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.node_writer import NodeInput
+from ge_mlir.formats.onnx.rules import OnnxRules, Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import GeError, require
@@ -23,7 +23,7 @@ from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 
-rules = Rules()
+rules = OnnxRules()
 
 _LAYOUTS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 _CLASSES: dict[str, Sequence[type[ge.GeOp]]] = {
@@ -35,7 +35,7 @@ _CLASSES: dict[str, Sequence[type[ge.GeOp]]] = {
 _POOL_PADDINGS = {"NOTSET": "CALCULATED", "SAME_UPPER": "SAME"}
 
 
-def _import_window(node: Node, count: int) -> tuple[type[ge.GeOp], dict[str, Any]]:
+def _import_window(node: OnnxNode, count: int) -> tuple[type[ge.GeOp], dict[str, Any]]:
     """The op for `count` spatial axes, and the attributes that every window has."""
     modelled(count in _LAYOUTS)
     pads = node.attr("pads", ()) or (0,) * 2 * count
@@ -49,7 +49,7 @@ def _import_window(node: Node, count: int) -> tuple[type[ge.GeOp], dict[str, Any
     }
 
 
-def _spatial_count(node: Node, x: SSAValue, filter: SSAValue) -> int:
+def _spatial_count(node: OnnxNode, x: SSAValue, filter: SSAValue) -> int:
     rank = node.spec(filter).rank or node.spec(x).rank
     kernel = node.attr("kernel_shape", ())
     return rank - 2 if rank else len(kernel)
@@ -68,7 +68,7 @@ def _may_shift(op: Windowed, *operands: Spec) -> bool:
     return False
 
 
-def _unshifted(node: Node, y: SSAValue) -> SSAValue:
+def _unshifted(node: OnnxNode, y: SSAValue) -> SSAValue:
     op = y.owner
     assert isinstance(op, Windowed)
     modelled(not _may_shift(op, *map(node.spec, op.operands)))
@@ -79,11 +79,11 @@ def _channels_first(layout: str) -> str:
     return f"NC{spatial_axes(layout)}"
 
 
-def _to_onnx(w: Writer, x: Tensor, layout: str) -> Tensor:
+def _to_onnx(w: Writer, x: NodeInput, layout: str) -> NodeInput:
     return w.transpose(x, permutation(layout, _channels_first(layout)))
 
 
-def _from_onnx(w: Writer, y: Tensor, layout: str) -> Tensor:
+def _from_onnx(w: Writer, y: NodeInput, layout: str) -> NodeInput:
     return w.transpose(y, permutation(_channels_first(layout), layout))
 
 
@@ -106,7 +106,7 @@ def _conv_attributes(w: Writer, op: ge.ConvLike | ge.ConvTransposeLike) -> dict[
 
 @rules.imports("Conv")
 def _import_conv(
-    node: Node, x: SSAValue, filter: SSAValue, bias: SSAValue | None = None
+    node: OnnxNode, x: SSAValue, filter: SSAValue, bias: SSAValue | None = None
 ) -> SSAValue:
     cls, attrs = _import_window(node, _spatial_count(node, x, filter))
     attrs |= {"groups": node.attr("group", 1), "auto_pad": node.attr("auto_pad", "") or "NOTSET"}
@@ -114,7 +114,7 @@ def _import_conv(
 
 
 @rules.exports(ge.ConvLike)
-def _export_conv(w: Writer, op: ge.ConvLike) -> Tensor:
+def _export_conv(w: Writer, op: ge.ConvLike) -> NodeInput:
     attrs = _conv_attributes(w, op)
     if _may_shift(op, *(specs := [*map(w.spec, op.operands)])):
         slides = op.explicit_slides(*specs)
@@ -127,7 +127,7 @@ def _export_conv(w: Writer, op: ge.ConvLike) -> Tensor:
 
 @rules.imports("ConvTranspose")
 def _import_conv_transpose(
-    node: Node, x: SSAValue, filter: SSAValue, bias: SSAValue | None = None
+    node: OnnxNode, x: SSAValue, filter: SSAValue, bias: SSAValue | None = None
 ) -> SSAValue:
     count = _spatial_count(node, x, filter)
     cls, attrs = _import_window(node, count)
@@ -154,7 +154,7 @@ def _import_conv_transpose(
 
 
 @rules.exports(ge.ConvTransposeLike)
-def _export_conv_transpose(w: Writer, op: ge.ConvTransposeLike) -> Tensor:
+def _export_conv_transpose(w: Writer, op: ge.ConvTransposeLike) -> NodeInput:
     layout, axes = op.layout, spatial_axes(op.layout)
     stated = reorder(w.known(op.input_size, "input_size"), layout, axes)
     natural = op.natural_sizes(w.spec(op.x), w.spec(op.filter))
@@ -167,7 +167,7 @@ def _export_conv_transpose(w: Writer, op: ge.ConvTransposeLike) -> Tensor:
 
 
 @rules.imports("MaxPool", "AveragePool")
-def _import_pool(node: Node, x: SSAValue) -> SSAValue:
+def _import_pool(node: OnnxNode, x: SSAValue) -> SSAValue:
     kernel, mode = node.attr("kernel_shape", tuple), node.attr("auto_pad", "") or "NOTSET"
     cls, attrs = _import_window(node, len(kernel))
     if node.type == "AveragePool":
@@ -190,7 +190,7 @@ def _import_pool(node: Node, x: SSAValue) -> SSAValue:
 
 
 @rules.exports(ge.Pool)
-def _export_pool(w: Writer, op: ge.Pool) -> Tensor:
+def _export_pool(w: Writer, op: ge.Pool) -> NodeInput:
     dtype = w.spec(op.x).dtype
     if dtype.is_float or (dtype.size == 1 and w.opset >= 12 and not op.is_global):
         return _pooled(w, op, op.x)
@@ -201,7 +201,7 @@ def _export_pool(w: Writer, op: ge.Pool) -> Tensor:
     return w.node("Cast", y, to=CODES[dtype])
 
 
-def _pooled(w: Writer, op: ge.Pool, source: Tensor) -> Tensor:
+def _pooled(w: Writer, op: ge.Pool, source: NodeInput) -> NodeInput:
     average = op if isinstance(op, ge.AvgPoolLike) else None
     divisor = average and average.fixed_divisor
     type, x = "AveragePool" if average else "MaxPool", _to_onnx(w, source, op.layout)
@@ -239,7 +239,7 @@ def _export_adaptive_pool(w: Writer, op: ge.AdaptiveAvgPool2d) -> str:
     kernel, rests = zip(*map(divmod, lengths, op.output_size), strict=True)
     if spec.rank == 4 and all(kernel) and not any(rests):
         return w.node("AveragePool", op.x, kernel_shape=kernel, strides=kernel)
-    y: Tensor = op.x
+    y: NodeInput = op.x
     for axis, length, size in zip((-2, -1), lengths, op.output_size, strict=True):
         axis, windows = w.axis(axis, op.x), adaptive_weights(length, size)
         taken = (
@@ -266,7 +266,7 @@ _import_new_resize, _export_new_resize = rules.importers["Resize"], rules.export
 
 
 @rules.imports("Resize", "Upsample")
-def _import_resize(node: Node, x: SSAValue, *others: SSAValue | None) -> Any:
+def _import_resize(node: OnnxNode, x: SSAValue, *others: SSAValue | None) -> Any:
     modelled(
         node.spec(x).dtype.is_float
         or "mode" not in node.unread
@@ -302,7 +302,7 @@ def _export_resize(w: Writer, op: ge.Resize) -> str:
 
 
 @rules.exports(ge.ResizeNearestNeighborV2)
-def _export_nearest(w: Writer, op: ge.ResizeNearestNeighborV2) -> Tensor:
+def _export_nearest(w: Writer, op: ge.ResizeNearestNeighborV2) -> NodeInput:
     w.needs(13, "ResizeNearestNeighborV2")
     x, (mode, rounding) = _to_onnx(w, op.x, op.data_format), op.sampling
     leading = w.node("Gather", w.node("Shape", x), w.ints([0, 1]))

@@ -14,10 +14,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from ge_mlir.analysis.calls import callee_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, node_name
-from ge_mlir.formats.onnx.node_writer import Names, NodeWriter, Tensor
+from ge_mlir.formats.onnx.node_writer import Names, NodeInput, NodeWriter
 from ge_mlir.formats.onnx.ordering import rename_ports
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
-from ge_mlir.formats.onnx.rules import ExportRule, Rules
+from ge_mlir.formats.onnx.rules import ExportRule, OnnxRules
 from ge_mlir.formats.onnx.tensors import proto_of_spec
 from ge_mlir.support.errors import GeError, Location, require
 from ge_mlir.tensors.shapes import Spec
@@ -26,14 +26,14 @@ _MAX_CALL_DEPTH = 32
 
 
 class Writer(NodeWriter):
-    def __init__(self, rules: Rules, opset: int, *, may_choose: bool = False) -> None:
+    def __init__(self, rules: OnnxRules, opset: int, *, may_choose: bool = False) -> None:
         super().__init__(opset, may_choose=may_choose)
         self.value_info: list[pb.ValueInfoProto] = []
         self._rules = rules
         self._node_names = Names()
         self._call_depth = 0
 
-    def inline(self, block: Block, arguments: Sequence[Tensor]) -> list[str]:
+    def inline(self, block: Block, arguments: Sequence[NodeInput]) -> list[str]:
         """Write the block's ops here, and give the names of what its terminator takes."""
         *ops, terminator = block.ops
         self._arguments.update(zip(block.args, arguments, strict=True))
@@ -56,7 +56,7 @@ class Writer(NodeWriter):
         self,
         inputs: Sequence[Spec],
         outputs: Sequence[Spec],
-        write: Callable[[list[str]], Sequence[Tensor]],
+        write: Callable[[list[str]], Sequence[NodeInput]],
     ) -> pb.GraphProto:
         """The subgraph that `write` fills. It takes the names of the inputs and gives outputs.
 
@@ -103,7 +103,7 @@ class Writer(NodeWriter):
                     name if is_main else f"{name}_{node.op_type}"
                 )
 
-    def _bind(self, op: Operation, given: Sequence[Tensor | None]) -> None:
+    def _bind(self, op: Operation, given: Sequence[NodeInput | None]) -> None:
         """Give what the rule wrote the names by which the op's results are read."""
         unclaimed = {name for node in self.written for name in node.output}
         renamed = {}

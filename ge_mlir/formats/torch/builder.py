@@ -20,7 +20,7 @@ from ge_mlir.tensors.shapes import MAX_TRACKED_VALUES, Spec
 
 
 @dataclass
-class Frame:
+class RegionScope:
     """The regions of one op. They read only their arguments, so outer values are passed in."""
 
     blocks: list[Block]
@@ -28,7 +28,7 @@ class Frame:
     """The number of the argument that stands for each outer value."""
 
 
-class Builder:
+class OpBuilder:
     def __init__(self) -> None:
         self.root = Block()
         self.place = Location()
@@ -36,7 +36,7 @@ class Builder:
         self.warnings: dict[Diagnostic, None] = {}
         self.parameters: set[SSAValue] = set()
         self.input_names: dict[SSAValue, str] = {}
-        self._scopes = [(Frame([self.root]), self.root)]
+        self._scopes = [(RegionScope([self.root]), self.root)]
         self._specs: dict[SSAValue, Spec] = {}
         self._constants: dict[tuple[Any, ...], SSAValue] = {}
         self._locations: dict[Location, Any] = {}
@@ -46,7 +46,7 @@ class Builder:
         return self._scopes[-1][1]
 
     @contextmanager
-    def inside(self, frame: Frame, block: Block) -> Iterator[None]:
+    def inside(self, frame: RegionScope, block: Block) -> Iterator[None]:
         self._scopes.append((frame, block))
         try:
             yield
@@ -64,7 +64,7 @@ class Builder:
         home = _home(value)
         return any(block is home for _, block in self._scopes)
 
-    def argument(self, frame: Frame | None, spec: Spec) -> SSAValue:
+    def argument(self, frame: RegionScope | None, spec: Spec) -> SSAValue:
         """A new argument of the function, or of each region of `frame`; gives the last region's."""
         for block in frame.blocks if frame else [self.root]:
             value = block.insert_arg(type_of_spec(spec), len(block.args))

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from ge_mlir.formats.torch import dtypes, meta, rules
-from ge_mlir.formats.torch.memory import SAME, Memory, Tensor, View
+from ge_mlir.formats.torch.memory import SAME, Alias, Heap, MutableTensor
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import Schema
-from ge_mlir.formats.torch.table import RULES, Absent, Layout, Need, Rule, Unsupported
-from ge_mlir.formats.torch.values import Number, Val, lifted, settled
+from ge_mlir.formats.torch.table import RULES, Absent, Need, ResultLayout, Rule, Unsupported
+from ge_mlir.formats.torch.values import Number, Tracer, folded, lifted
 from ge_mlir.support.errors import GeError, Location, counted, require
 from ge_mlir.tensors.shapes import is_dense
 
@@ -54,7 +54,7 @@ def find_rule(schema: Schema) -> Rule | None:
 
 
 class Calls:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Heap) -> None:
         self.memory = memory
         self.builder = memory.builder
         self._unsupported: dict[str, dict[object, Location]] = defaultdict(dict)
@@ -115,7 +115,7 @@ class Calls:
             return list(map(self._pretended, specs))
         if specs is None:
             return UNKNOWN
-        return self.memory.new(Val(self.builder, self.builder.argument(None, specs)))
+        return self.memory.new(Tracer(self.builder, self.builder.argument(None, specs)))
 
     def _call(self, schema: Schema, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         arguments = schema.bind(args, kwargs)
@@ -132,7 +132,7 @@ class Calls:
             return written if len(outs) > 1 else outs[0]
         if schema.pure_name != schema.name:
             target = next(iter(arguments.values()))
-            if not isinstance(target, Tensor):
+            if not isinstance(target, MutableTensor):
                 raise Unsupported
             if schema.has_tag("inplace_view"):
                 return self._turn_into(target, result)
@@ -144,9 +144,9 @@ class Calls:
         result = meta.decomposed(
             self.memory, schema, arguments, lambda each: bool(find_rule(each)), self._call
         )
-        operands = {x.storage for x in leaves(arguments) if isinstance(x, Tensor)}
+        operands = {x.storage for x in leaves(arguments) if isinstance(x, MutableTensor)}
         shared = [origin for storage in operands for origin in storage.origins]
-        for tensor in (y for y in leaves(result) if isinstance(y, Tensor)):
+        for tensor in (y for y in leaves(result) if isinstance(y, MutableTensor)):
             if tensor.storage.born > start:  # torch's own kernel may lay it out otherwise
                 tensor.strides = None
                 tensor.storage.origins |= frozenset(shared if schema.may_alias else ())
@@ -174,10 +174,10 @@ class Calls:
             return dtypes.dtype_of(value)
         if isinstance(value, complex):
             raise Unsupported("with a complex number")
-        value = self.memory.read(value) if isinstance(value, Tensor) else value
+        value = self.memory.read(value) if isinstance(value, MutableTensor) else value
         if need is Need.TENSOR:
             return lifted(self.builder, value) if isinstance(value, Number) else value
-        if need is Need.CONSTANT and isinstance(value := settled(value), Val):
+        if need is Need.CONSTANT and isinstance(value := folded(value), Tracer):
             raise GeError(f"expected '{name}' to be known at import, found a run-time value")
         return value
 
@@ -185,39 +185,41 @@ class Calls:
         self, result: Any, rule: Rule, schema: Schema, arguments: Mapping[str, Any]
     ) -> Any:
         results = result if isinstance(result, list) else [result]
-        if results and isinstance(results[0], View):
+        if results and isinstance(results[0], Alias):
             wrapped = self._views(results, schema, arguments)
         elif any(schema.gives_tensors):
             is_dense = self._is_dense(rule, arguments)
             wrapped = [
                 self.memory.new(replace(y, is_number=False), is_dense=is_dense)
-                if isinstance(y, Val)
+                if isinstance(y, Tracer)
                 else y
                 for y in results
             ]
         else:
-            wrapped = list(map(settled, results))
+            wrapped = list(map(folded, results))
         return wrapped if isinstance(result, list) else wrapped[0]
 
     def _is_dense(self, rule: Rule, arguments: Mapping[str, Any]) -> bool:
         asked = arguments.get("memory_format")
         if asked not in (None, 1, torch.preserve_format):
             return asked in (0, torch.contiguous_format)
-        if rule.layout is not Layout.INHERITED:
-            return rule.layout is Layout.DENSE
+        if rule.layout is not ResultLayout.INHERITED:
+            return rule.layout is ResultLayout.DENSE
         return all(
             x.strides is not None
             and (spec := self.memory.read(x).spec).is_static
             and is_dense(spec.static_shape, x.strides)
             for x in leaves(arguments)
-            if isinstance(x, Tensor)
+            if isinstance(x, MutableTensor)
         )
 
     def _views(
-        self, views: Sequence[View], schema: Schema, arguments: Mapping[str, Any]
+        self, views: Sequence[Alias], schema: Schema, arguments: Mapping[str, Any]
     ) -> list[Any]:
         memory, base = self.memory, next(iter(arguments.values()))
-        contents = memory.read(base) if isinstance(base, Tensor) else lifted(self.builder, base)
+        contents = (
+            memory.read(base) if isinstance(base, MutableTensor) else lifted(self.builder, base)
+        )
         if contents.is_number:  # a trace gives numbers as tensors, and a view of one is no number
             base = memory.new(replace(contents, is_number=False), is_dense=True)
         if schema.pure_name not in RULES:  # such as `slice_copy`
@@ -240,7 +242,7 @@ class Calls:
                 tensors[-1].strides = strides
         return tensors
 
-    def _overwrite(self, target: Tensor, result: Any) -> Tensor:
+    def _overwrite(self, target: MutableTensor, result: Any) -> MutableTensor:
         if result is target:  # as in `dropout_`
             return target
         if isinstance(result, Absent):
@@ -253,7 +255,7 @@ class Calls:
         self.memory.write(target, new.to(old.dtype))
         return target
 
-    def _turn_into(self, target: Tensor, view: Tensor) -> Tensor:
+    def _turn_into(self, target: MutableTensor, view: MutableTensor) -> MutableTensor:
         """An op such as `unsqueeze_` changes the tensor itself, and none of its views."""
         if view is target:
             return target

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.moves import reshaped
-from ge_mlir.formats.torch.values import Operand, Val, lifted, op, settled
+from ge_mlir.formats.torch.values import Operand, Tracer, folded, lifted, op
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 
 
-def check(builder: Builder, condition: Operand, message: str) -> None:
+def check(builder: OpBuilder, condition: Operand, message: str) -> None:
     """End the run unless `condition` holds. If no run could go on, end the import."""
-    condition = settled(condition)
-    if not isinstance(condition, Val):
+    condition = folded(condition)
+    if not isinstance(condition, Tracer):
         if condition:
             return
         if builder.block is builder.root:
@@ -22,7 +22,7 @@ def check(builder: Builder, condition: Operand, message: str) -> None:
 
 
 def check_range(
-    builder: Builder, value: Operand, least: int | None, most: int | None, what: str
+    builder: OpBuilder, value: Operand, least: int | None, most: int | None, what: str
 ) -> None:
     if least is not None:
         check(builder, value >= least, f"expected {what} to be at least {least}")

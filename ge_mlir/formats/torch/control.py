@@ -10,14 +10,14 @@ from typing import Any
 from xdsl.ir import Block, Region
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.builder import Frame
+from ge_mlir.formats.torch.builder import RegionScope
 from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
 from ge_mlir.formats.torch.checks import check
-from ge_mlir.formats.torch.memory import Memory, Storage, Tensor
+from ge_mlir.formats.torch.memory import Heap, MutableTensor, Storage
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.nests import leaves, map_leaves, refilled
 from ge_mlir.formats.torch.table import Absent
-from ge_mlir.formats.torch.values import Number, Operand, Val, lifted, settled
+from ge_mlir.formats.torch.values import Number, Operand, Tracer, folded, lifted
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
@@ -26,7 +26,7 @@ from ge_mlir.tensors.symbolic import unknown_size
 UNSET = Absent("a variable that has no value")
 """What a path gives for a variable that is never read after it, as when it has returned."""
 
-Step = Callable[[list[Any]], tuple[Operand, list[Any]]]
+LoopBody = Callable[[list[Any]], tuple[Operand, list[Any]]]
 """From a loop's variables, whether it goes on and their next values."""
 
 
@@ -38,17 +38,17 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and isinstance(a, Number | str) and repr(a) == repr(b))
 
 
-def _describe(memory: Memory, value: Any) -> str:
-    if isinstance(value, Tensor):
+def _describe(memory: Heap, value: Any) -> str:
+    if isinstance(value, MutableTensor):
         return str(memory.read(value).spec)
     if isinstance(value, dict):
         return f"a dict of the keys {list(value)}"
     if isinstance(value, list | tuple):
         return f"a {type(value).__name__} of {len(value)}"
-    return "a number" if isinstance(value, Val | Number) else repr(value)
+    return "a number" if isinstance(value, Tracer | Number) else repr(value)
 
 
-def _zipped(memory: Memory, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
+def _zipped(memory: Heap, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
     """Two nests of one form as one, with `merge` applied to each pair of leaves that differ."""
     if _is_same(a, b):
         return a
@@ -61,8 +61,10 @@ def _zipped(memory: Memory, a: Any, b: Any, merge: Callable[[Any, Any], Any]) ->
         ):
             return refilled(model, [_zipped(memory, a[key], b[key], merge) for key in keys])
     elif UNSET in (a, b):
-        return merge(a, b) if isinstance(model, Tensor | Val | Number) else model
-    elif any(isinstance(a, kind) and isinstance(b, kind) for kind in (Tensor, Val | Number)):
+        return merge(a, b) if isinstance(model, MutableTensor | Tracer | Number) else model
+    elif any(
+        isinstance(a, kind) and isinstance(b, kind) for kind in (MutableTensor, Tracer | Number)
+    ):
         return merge(a, b)
     raise GeError(
         f"a variable is {_describe(memory, a)} or {_describe(memory, b)}, depending on the data; "
@@ -70,11 +72,11 @@ def _zipped(memory: Memory, a: Any, b: Any, merge: Callable[[Any, Any], Any]) ->
     )
 
 
-def _contents(memory: Memory, leaf: Any) -> Val:
-    return memory.read(leaf) if isinstance(leaf, Tensor) else lifted(memory.builder, leaf)
+def _contents(memory: Heap, leaf: Any) -> Tracer:
+    return memory.read(leaf) if isinstance(leaf, MutableTensor) else lifted(memory.builder, leaf)
 
 
-def _placeholder(memory: Memory, spec: Spec) -> Val:
+def _placeholder(memory: Heap, spec: Spec) -> Tracer:
     sizes = [size if isinstance(size, int) else 0 for size in spec.shape or ()]
     return filled(lifted(memory.builder, 0).to(spec.dtype), sizes)
 
@@ -84,7 +86,9 @@ def _check_type(a: Spec, b: Spec) -> None:
         raise GeError(f"a variable is {a} or {b}, depending on the data; cast one with .to()")
 
 
-def _end(memory: Memory, frame: Frame, values: Sequence[Val], *, carries_captured: bool) -> None:
+def _end(
+    memory: Heap, frame: RegionScope, values: Sequence[Tracer], *, carries_captured: bool
+) -> None:
     builder = memory.builder
     results = [builder.local(value.ssa) for value in values]
     kept = [builder.block.args[index] for index in frame.captured.values()]
@@ -95,12 +99,12 @@ def _end(memory: Memory, frame: Frame, values: Sequence[Val], *, carries_capture
 class _Arm:
     block: Block
     outputs: Any = None
-    changes: dict[Storage, Val] = field(default_factory=dict)
-    yields: list[Val] = field(default_factory=list)
+    changes: dict[Storage, Tracer] = field(default_factory=dict)
+    yields: list[Tracer] = field(default_factory=list)
 
 
 @contextmanager
-def _resumed(memory: Memory, frame: Frame, arm: _Arm) -> Iterator[None]:
+def _resumed(memory: Heap, frame: RegionScope, arm: _Arm) -> Iterator[None]:
     """Back at the end of an arm, with the storages as it left them."""
     with memory.builder.inside(frame, arm.block), memory.trial():
         for storage, value in arm.changes.items():
@@ -109,11 +113,11 @@ def _resumed(memory: Memory, frame: Frame, arm: _Arm) -> Iterator[None]:
 
 
 def branch(
-    memory: Memory, condition: Val, then: Callable[[], Any], otherwise: Callable[[], Any]
+    memory: Heap, condition: Tracer, then: Callable[[], Any], otherwise: Callable[[], Any]
 ) -> Any:
     """What the chosen function gives. Both are imported, with their in-place changes."""
     builder, place = memory.builder, memory.builder.place
-    frame = Frame([Block(), Block()])
+    frame = RegionScope([Block(), Block()])
     arms = list(map(_Arm, frame.blocks))
     for arm, run, other in zip(arms, (then, otherwise), (otherwise, then), strict=True):
         try:
@@ -138,7 +142,7 @@ def branch(
 
     nest = _zipped(memory, arms[0].outputs, arms[1].outputs, note)
     changed = list(dict.fromkeys(storage for arm in arms for storage in arm.changes))
-    read: list[list[Val | None]] = []
+    read: list[list[Tracer | None]] = []
     for side, arm in enumerate(arms):
         with _resumed(memory, frame, arm):
             own = [None if p[side] is UNSET else _contents(memory, p[side]) for p in pairs]
@@ -159,13 +163,13 @@ def branch(
     builder.add(op)
     builder.set_specs(op, specs)
     for storage, result in zip(changed, op.results[len(pairs) :], strict=True):
-        memory.assign(storage, Val(builder, result))
+        memory.assign(storage, Tracer(builder, result))
 
     def filled_in(leaf: Any) -> Any:
         if not isinstance(leaf, _Slot):
             return leaf
-        tensors = [x for x in pairs[leaf.number] if isinstance(x, Tensor)]
-        value = Val(builder, op.results[leaf.number], is_number=not tensors)
+        tensors = [x for x in pairs[leaf.number] if isinstance(x, MutableTensor)]
+        value = Tracer(builder, op.results[leaf.number], is_number=not tensors)
         if not tensors:
             return value
         result = memory.new(value, origins=[o for x in tensors for o in x.storage.origins])
@@ -185,7 +189,7 @@ class _Slot:
 class _Variable:
     """A tensor or a number that a loop's iterations replace."""
 
-    initial: Val
+    initial: Tracer
     is_tensor: bool
     shape: list[Any]
     """With None for a size that changes."""
@@ -197,7 +201,7 @@ class _Variable:
 class _Loop:
     """Imports the body until what it changes is known: at first, it is taken to change nothing."""
 
-    def __init__(self, memory: Memory, state: list[Any], step: Step) -> None:
+    def __init__(self, memory: Heap, state: list[Any], step: LoopBody) -> None:
         self.memory, self.builder, self.step = memory, memory.builder, step
         self.start, self.place = memory.now(), memory.builder.place
         self.nest: Any = state
@@ -205,7 +209,7 @@ class _Loop:
         self.variables: list[_Variable] = []
         self.changed: dict[Storage, None] = {}
         self.written: set[int] = set()
-        self.initials = {x: memory.read(x) for x in leaves(state) if isinstance(x, Tensor)}
+        self.initials = {x: memory.read(x) for x in leaves(state) if isinstance(x, MutableTensor)}
 
     def build(self, goes_on: Operand) -> Any:
         while (frame := self._try_body()) is None:
@@ -222,14 +226,14 @@ class _Loop:
         specs = [Spec(DType.BOOL, ()), *map(_spec_of, self.variables)]
         builder.set_specs(op, [*specs, *(_plain(builder.spec(x)) for x in inputs[len(specs) :])])
         for storage, result in zip(self.changed, op.results[len(specs) :], strict=False):
-            self.memory.assign(storage, Val(builder, result))
+            self.memory.assign(storage, Tracer(builder, result))
         return self._filled(self._bound(op.results[1:]))
 
     def _bound(self, values: Sequence[Any]) -> list[Any]:
         return [
-            self.memory.new(Val(self.builder, value), origins=variable.origins)
+            self.memory.new(Tracer(self.builder, value), origins=variable.origins)
             if variable.is_tensor
-            else Val(self.builder, value, is_number=True)
+            else Tracer(self.builder, value, is_number=True)
             for variable, value in zip(self.variables, values, strict=False)
         ]
 
@@ -239,14 +243,14 @@ class _Loop:
     def _try_body(self) -> Any:
         """The finished regions, or None if this pass has learnt something new."""
         memory, builder = self.memory, self.builder
-        frame = Frame([Block(), Block()])
+        frame = RegionScope([Block(), Block()])
         builder.argument(frame, Spec(DType.BOOL, ()))
         bound = self._bound([builder.argument(frame, _spec_of(v)) for v in self.variables])
         began = memory.now()
         with builder.inside(frame, frame.blocks[1]), memory.trial() as changes:
             for storage in self.changed:
                 argument = builder.argument(frame, _plain(storage.value.spec))
-                memory.assign(storage, Val(builder, argument))
+                memory.assign(storage, Tracer(builder, argument))
             before = self._filled(bound)
             goes_on, after = self.step(list(before))
             builder.place = self.place
@@ -267,7 +271,7 @@ class _Loop:
         if news:
             self._add_variables(before, after, bound, specs)
             return None
-        own = {x.storage for x in bound if isinstance(x, Tensor)}
+        own = {x.storage for x in bound if isinstance(x, MutableTensor)}
         has_learnt = [
             self._learn_writes([storage for storage in changes if storage not in own], began),
             *map(self._learn_shape, self.variables, values),
@@ -290,11 +294,15 @@ class _Loop:
             if a is UNSET:
                 initial = _placeholder(self.memory, spec)
             else:
-                initial = self.initials[a] if isinstance(a, Tensor) else lifted(self.builder, a)
-            origins = a.storage.origins if isinstance(a, Tensor) else frozenset()
+                initial = (
+                    self.initials[a] if isinstance(a, MutableTensor) else lifted(self.builder, a)
+                )
+            origins = a.storage.origins if isinstance(a, MutableTensor) else frozenset()
             token = self.memory.now()
             self.variables.append(
-                _Variable(initial, isinstance(b, Tensor), [*initial.dims], origins | {token}, token)
+                _Variable(
+                    initial, isinstance(b, MutableTensor), [*initial.dims], origins | {token}, token
+                )
             )
             return _Slot(len(self.variables) - 1)
 
@@ -316,7 +324,7 @@ class _Loop:
         }
         return len(self.changed) + len(self.written) > known
 
-    def _learn_shape(self, variable: _Variable, value: Val) -> bool:
+    def _learn_shape(self, variable: _Variable, value: Tracer) -> bool:
         _check_type(variable.initial.spec, value.spec)
         if value.rank != len(variable.shape):
             raise GeError(f"a variable of the loop is {variable.initial.spec}, then {value.spec}")
@@ -346,14 +354,14 @@ def _spec_of(variable: _Variable) -> Spec:
     return variable.initial.spec.with_shape(sizes)
 
 
-def loop(memory: Memory, goes_on: Operand, state: list[Any], step: Step) -> Any:
+def loop(memory: Heap, goes_on: Operand, state: list[Any], step: LoopBody) -> Any:
     """The variables after `step` has run for as long as it says, or never unless `goes_on`."""
-    if settled(goes_on) is False:
+    if folded(goes_on) is False:
         return state
     try:
         return _Loop(memory, state, step).build(goes_on)
     except ModelRaises as raised:  # in every iteration, so there must be none
-        if not isinstance(goes_on := settled(goes_on), Val):
+        if not isinstance(goes_on := folded(goes_on), Tracer):
             raise
         check(memory.builder, ~goes_on.to(DType.BOOL), raised.message)
         return state

@@ -11,21 +11,21 @@ from torch.utils._pytree import tree_unflatten
 from xdsl.dialects.func import FuncOp
 
 from ge_mlir.formats.torch.calls import find_rule
-from ge_mlir.formats.torch.function import Function
+from ge_mlir.formats.torch.function import FunctionBuilder
 from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders
 from ge_mlir.formats.torch.guards import check_guards
-from ge_mlir.formats.torch.memory import Tensor, keeps_no_state
+from ge_mlir.formats.torch.memory import MutableTensor, keeps_no_state
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import schema_of
-from ge_mlir.formats.torch.weights import Weights
+from ge_mlir.formats.torch.weights import WeightTable
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 
 
-def import_program(program: Any, weights: Weights) -> FuncOp:
+def import_program(program: Any, weights: WeightTable) -> FuncOp:
     program = _with_known_ops(program)
-    function = Function("main", weights)
+    function = FunctionBuilder("main", weights)
     tensors = {**program.state_dict, **program.constants}
     arguments: list[Any] = []
     nodes, specs = placeholders(program.graph_module), program.graph_signature.input_specs
@@ -45,7 +45,7 @@ def import_program(program: Any, weights: Weights) -> FuncOp:
             dtype = DType.F64 if isinstance(example, torch.SymFloat) else DType.I64
             arguments.append(function.number_input(spec.arg.name, Spec(dtype, ())))
     inputs = [
-        (node, function.memory.read(value) if isinstance(value, Tensor) else value)
+        (node, function.memory.read(value) if isinstance(value, MutableTensor) else value)
         for node, value, spec in zip(nodes, arguments, specs, strict=True)
         if spec.kind is InputKind.USER_INPUT
     ]

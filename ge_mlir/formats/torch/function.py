@@ -13,55 +13,55 @@ from xdsl.ir import Attribute, Block, Region
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.fields import STRINGS
 from ge_mlir.dialects.ge.location import NAME, hint_name, set_node_name
-from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.calls import Calls
-from ge_mlir.formats.torch.memory import Memory, Tensor, keeps_no_state
+from ge_mlir.formats.torch.memory import Heap, MutableTensor, keeps_no_state
 from ge_mlir.formats.torch.nests import named_leaves
 from ge_mlir.formats.torch.rules.activations import TRAINING
 from ge_mlir.formats.torch.table import Absent
-from ge_mlir.formats.torch.values import Number, Val, lifted
-from ge_mlir.formats.torch.weights import Weights, identity
+from ge_mlir.formats.torch.values import Number, Tracer, lifted
+from ge_mlir.formats.torch.weights import WeightTable, identity
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.transforms.rewrite.editing import is_dead
 
 
-class Function:
-    def __init__(self, name: str, weights: Weights) -> None:
+class FunctionBuilder:
+    def __init__(self, name: str, weights: WeightTable) -> None:
         self.name = name
-        self.builder = Builder()
-        self.memory = Memory(self.builder)
+        self.builder = OpBuilder()
+        self.memory = Heap(self.builder)
         self.calls = Calls(self.memory)
         self._weights = weights
-        self._constants: dict[Hashable, Tensor] = {}
+        self._constants: dict[Hashable, MutableTensor] = {}
         self._input_attrs: list[dict[str, Attribute]] = []
-        self._tensor_inputs: dict[str, tuple[Tensor, Val]] = {}
+        self._tensor_inputs: dict[str, tuple[MutableTensor, Tracer]] = {}
 
-    def input(self, name: str, spec: Spec, dim_names: Sequence[str] = ()) -> Tensor:
+    def input(self, name: str, spec: Spec, dim_names: Sequence[str] = ()) -> MutableTensor:
         tensor = self.memory.new(self._argument(name, spec, dim_names), is_dense=True)
         self._tensor_inputs[name] = tensor, tensor.storage.value
         self.memory.start = self.memory.now()
         return tensor
 
-    def number_input(self, name: str, spec: Spec) -> Val:
-        return Val(self.builder, self._argument(name, spec).ssa, is_number=True)
+    def number_input(self, name: str, spec: Spec) -> Tracer:
+        return Tracer(self.builder, self._argument(name, spec).ssa, is_number=True)
 
-    def _argument(self, name: str, spec: Spec, dim_names: Sequence[str] = ()) -> Val:
+    def _argument(self, name: str, spec: Spec, dim_names: Sequence[str] = ()) -> Tracer:
         value = self.builder.argument(None, spec)
         hint_name(value, name)
         self.builder.input_names[value] = name
         dims = {signature.DIMS: STRINGS.encode(tuple(dim_names))} if any(dim_names) else {}
         self._input_attrs.append({NAME: StringAttr(name), **dims})
-        return Val(self.builder, value)
+        return Tracer(self.builder, value)
 
-    def weight(self, tensor: Any, name: str = "", *, is_number: bool = False) -> Tensor:
+    def weight(self, tensor: Any, name: str = "", *, is_number: bool = False) -> MutableTensor:
         """`name` is the path of a parameter or a buffer; a constant of the graph has none."""
         constant = self._weights.constant(tensor)
         if (key := identity(tensor)) not in self._constants:
             set_node_name(constant, name)
             hint_name(constant.y, name)
-            value = Val(
+            value = Tracer(
                 self.builder, self.builder.add_constant(constant, self.builder.root), is_number
             )
             self._constants[key] = weight = self.memory.new(value)
@@ -116,10 +116,14 @@ class Function:
             function.location = block.last_op.location
         return function
 
-    def _output(self, name: str, value: Any) -> Val:
-        if not isinstance(value, Tensor | Val | Number):
+    def _output(self, name: str, value: Any) -> Tracer:
+        if not isinstance(value, MutableTensor | Tracer | Number):
             raise GeError(f"expected '{name}' to be a tensor or a number, found {value!r}")
-        return self.memory.read(value) if isinstance(value, Tensor) else lifted(self.builder, value)
+        return (
+            self.memory.read(value)
+            if isinstance(value, MutableTensor)
+            else lifted(self.builder, value)
+        )
 
     def _check_inputs(self, outputs: Sequence[Any]) -> None:
         """A graph cannot write to its caller's arrays. It can give their new contents."""

@@ -14,12 +14,12 @@ import torch
 from ge_mlir.formats.torch import control
 from ge_mlir.formats.torch.calls import UNKNOWN, find_rule, is_unknown
 from ge_mlir.formats.torch.dtypes import dtype_of
-from ge_mlir.formats.torch.function import Function
-from ge_mlir.formats.torch.memory import Tensor
+from ge_mlir.formats.torch.function import FunctionBuilder
+from ge_mlir.formats.torch.memory import MutableTensor
 from ge_mlir.formats.torch.schemas import Schema, schema_of
 from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
 from ge_mlir.formats.torch.sources import of_stack_trace
-from ge_mlir.formats.torch.values import Val, settled
+from ge_mlir.formats.torch.values import Tracer, folded
 from ge_mlir.tensors.shapes import Spec, is_dense
 from ge_mlir.tensors.symbolic import named_size
 
@@ -47,7 +47,7 @@ _ON_SIZES: dict[Any, Callable[..., Any]] = {
 }
 
 
-def declare_input(function: Function, name: str, example: Any) -> Tensor:
+def declare_input(function: FunctionBuilder, name: str, example: Any) -> MutableTensor:
     """An input like a fake tensor, whose symbolic sizes become named dimensions."""
     sizes = [size if isinstance(size, int) else size.node.expr for size in example.shape]
     names = ["" if isinstance(size, int) or size.is_number else str(size) for size in sizes]
@@ -58,7 +58,7 @@ def declare_input(function: Function, name: str, example: Any) -> Tensor:
 
 
 class FxInterpreter:
-    def __init__(self, function: Function, starts: Mapping[Any, int]) -> None:
+    def __init__(self, function: FunctionBuilder, starts: Mapping[Any, int]) -> None:
         """`starts` says, by placeholder, where in its storage a tensor starts, if known."""
         self.function, self.starts = function, starts
         self.calls, self.builder, self.memory = function.calls, function.builder, function.memory
@@ -96,7 +96,7 @@ class FxInterpreter:
             if _is_strided(node):
                 return self._strided(node, schema, args, kwargs)
             rule = find_rule(schema)
-            if rule and "strides" in rule.needs and isinstance(args[0], Tensor):
+            if rule and "strides" in rule.needs and isinstance(args[0], MutableTensor):
                 args[0] = self._as_laid_out(args[0], node.args[0].meta.get("val"))
             return self.calls.call(schema, args, kwargs)
         name = getattr(target, "__name__", str(target))
@@ -110,11 +110,11 @@ class FxInterpreter:
             return handler(self, *args)
         if is_unknown(args):
             return UNKNOWN
-        if any(isinstance(argument, Tensor) for argument in args):
+        if any(isinstance(argument, MutableTensor) for argument in args):
             return self.calls.unsupported(f"{name}, which is no ATen op")
-        return settled(_ON_SIZES[target](*args))
+        return folded(_ON_SIZES[target](*args))
 
-    def _as_laid_out(self, x: Tensor, example: Any) -> Tensor:
+    def _as_laid_out(self, x: MutableTensor, example: Any) -> MutableTensor:
         """A copy with the strides that torch has recorded, which the import may not know."""
         if example is None or None in (strides := tuple(map(hint_of, example.stride()))):
             return x
@@ -128,7 +128,7 @@ class FxInterpreter:
         if (offset := arguments.get("storage_offset")) is not None and not is_unknown(offset):
             if (start := self._start(node.args[0])) is None:
                 return self.calls.unsupported(f"{schema.qualified} at an offset in unknown storage")
-            arguments["storage_offset"] = offset = settled(offset - start)
+            arguments["storage_offset"] = offset = folded(offset - start)
         if offset in (None, 0) and _only_restates_strides(node):
             return args[0]
         if _is_row_major(node.args[0]):
@@ -151,7 +151,7 @@ class FxInterpreter:
         return start if isinstance(start, int) else start.node.maybe_as_int()
 
     def _truth(self, value: Any) -> Any:
-        if isinstance(value, Tensor):
+        if isinstance(value, MutableTensor):
             return self.calls.call(schema_of(torch.ops.aten.is_nonzero.default), [value], {})
         return value
 
@@ -161,7 +161,7 @@ class FxInterpreter:
             for arm in (then, otherwise):
                 self.run(arm, operands)
             return UNKNOWN
-        if not isinstance(condition, Val):
+        if not isinstance(condition, Tracer):
             return self.run(then if condition else otherwise, operands)
         return control.branch(
             self.memory,

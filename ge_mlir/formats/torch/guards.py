@@ -18,10 +18,10 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.printers import PythonPrinter
 
-from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.checks import check, check_range
 from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
-from ge_mlir.formats.torch.values import Val, equal, settled, where
+from ge_mlir.formats.torch.values import Tracer, equal, folded, where
 from ge_mlir.support.errors import GeError
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -57,7 +57,7 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
     """Raises a `KeyError` for what it does not know."""
 
     def of(inner: ast.expr) -> Any:
-        return settled(_value(inner, names))
+        return folded(_value(inner, names))
 
     match node:
         case ast.Constant(value=int() | float()):
@@ -74,7 +74,7 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
             return reduce(operator.and_, (_OPERATORS[type(op)](a, b) for op, a, b in steps))
         case ast.IfExp():
             test, then, otherwise = map(of, (node.test, node.body, node.orelse))
-            if isinstance(test, Val):
+            if isinstance(test, Tracer):
                 return where(test, then, otherwise)
             return then if test else otherwise
         case ast.Call(keywords=[]):
@@ -110,7 +110,7 @@ def _spellings(program: Any) -> Iterator[list[str]]:
         yield [f"L['flat_args'][{index}]", *(f"L{each}{inner}" for each in roots)]
 
 
-def check_guards(builder: Builder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
+def check_guards(builder: OpBuilder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
     """`inputs` pairs the placeholder of each of the user's inputs with its value."""
     _check_sizes(builder, program, inputs)
     # An array has no layout to guard.
@@ -128,7 +128,7 @@ def check_guards(builder: Builder, program: Any, inputs: Sequence[tuple[Any, Any
         check(builder, _evaluated(text, names), f"the program was exported for {shown}")
 
 
-def _check_sizes(builder: Builder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
+def _check_sizes(builder: OpBuilder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
     """The range of each symbolic size, and what a derived one, such as `2 * n`, says of it."""
     sizes = []
     for node, value in inputs:

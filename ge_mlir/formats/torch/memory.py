@@ -15,8 +15,8 @@ from copy import copy
 from dataclasses import dataclass, replace
 from itertools import count
 
-from ge_mlir.formats.torch.builder import Builder
-from ge_mlir.formats.torch.values import Val
+from ge_mlir.formats.torch.builder import OpBuilder
+from ge_mlir.formats.torch.values import Tracer
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.tensors.shapes import dense_strides
 
@@ -25,75 +25,77 @@ Strides = tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
-class View:
+class Alias:
     """What a rule gives for a result that shares its operand's memory."""
 
-    read: Callable[[Val], Val]
-    write: Callable[[Val, Val], Val] | None
+    read: Callable[[Tracer], Tracer]
+    write: Callable[[Tracer, Tracer], Tracer] | None
     """From the operand and the view's new contents, the operand's; None if that cannot be told."""
     may_copy: bool = False
     """Whether torch copies for some strides, as in `reshape`."""
 
 
-SAME = View(lambda x: x, lambda _, new: new)
+SAME = Alias(lambda x: x, lambda _, new: new)
 
 
 @dataclass(eq=False)
 class Storage:
-    value: Val
+    value: Tracer
     born: int
     origins: frozenset[int]
 
 
-class Tensor:
+class MutableTensor:
     def __init__(
-        self, storage: Storage, strides: Strides, source: tuple[Tensor, View] | None = None
+        self, storage: Storage, strides: Strides, source: tuple[MutableTensor, Alias] | None = None
     ) -> None:
         self.storage = storage
         self.strides = strides
         self.source = source
-        self.views: list[Tensor] = []
-        self.cached: tuple[Val, Val] | None = None
+        self.views: list[MutableTensor] = []
+        self.cached: tuple[Tracer, Tracer] | None = None
         """For a view: a value of the storage, and its own contents then."""
 
 
-class Memory:
-    def __init__(self, builder: Builder) -> None:
+class Heap:
+    def __init__(self, builder: OpBuilder) -> None:
         self.builder = builder
         self._clock = count()
         self._frozen: dict[int, str] = {}
         self._writes: dict[int, list[tuple[int, Storage, Location]]] = defaultdict(list)
         """By origin: when, to which storage and where, in order."""
-        self._trials: list[tuple[int, dict[Storage, Val]]] = []
+        self._trials: list[tuple[int, dict[Storage, Tracer]]] = []
         self.start = -1
         """The time at which the function's inputs were all made."""
 
     def now(self) -> int:
         return next(self._clock)
 
-    def new(self, value: Val, *, is_dense: bool = False, origins: Iterable[int] = ()) -> Tensor:
+    def new(
+        self, value: Tracer, *, is_dense: bool = False, origins: Iterable[int] = ()
+    ) -> MutableTensor:
         born, spec = self.now(), value.spec
         strides = dense_strides(spec.static_shape) if is_dense and spec.is_static else None
-        return Tensor(Storage(value, born, frozenset([born, *origins])), strides)
+        return MutableTensor(Storage(value, born, frozenset([born, *origins])), strides)
 
-    def freeze(self, tensor: Tensor, reason: str) -> None:
+    def freeze(self, tensor: MutableTensor, reason: str) -> None:
         """Refuse every write to a tensor that outlives a call."""
         self._frozen[tensor.storage.born] = reason
 
-    def view(self, base: Tensor, view: View, strides: Strides) -> Tensor:
-        tensor = Tensor(base.storage, strides, (base, view))
+    def view(self, base: MutableTensor, view: Alias, strides: Strides) -> MutableTensor:
+        tensor = MutableTensor(base.storage, strides, (base, view))
         base.views.append(tensor)
         self.read(tensor)
         return tensor
 
-    def is_local(self, tensor: Tensor) -> bool:
+    def is_local(self, tensor: MutableTensor) -> bool:
         """Whether it was made in the current region, and so lives no longer than that."""
         born = tensor.storage.born
         return born not in self._frozen and born > (
             self._trials[-1][0] if self._trials else self.start
         )
 
-    def reshape_in_place(self, tensor: Tensor, view: Tensor) -> None:
+    def reshape_in_place(self, tensor: MutableTensor, view: MutableTensor) -> None:
         """Make `tensor` what its `view` is. Its other views keep what it was."""
         before = copy(tensor)
         for each in tensor.views:
@@ -102,7 +104,7 @@ class Memory:
         tensor.views = []
         before.views.append(tensor)
 
-    def read(self, tensor: Tensor) -> Val:
+    def read(self, tensor: MutableTensor) -> Tracer:
         self.check(tensor.storage)
         unread, current = [], tensor.storage.value
         while tensor.source is not None and not self._is_current(tensor):
@@ -114,7 +116,7 @@ class Memory:
             tensor.cached = current, value
         return value
 
-    def _is_current(self, view: Tensor) -> bool:
+    def _is_current(self, view: MutableTensor) -> bool:
         if view.cached is None or view.cached[0] is not view.storage.value:
             return False
         return self.builder.is_visible(view.cached[1].ssa)
@@ -139,7 +141,7 @@ class Memory:
                 "that depends on strides or on the path taken; clone() before that op"
             )
 
-    def write(self, tensor: Tensor, value: Val) -> None:
+    def write(self, tensor: MutableTensor, value: Tracer) -> None:
         storage, written, new = tensor.storage, tensor, replace(value, is_number=False)
         for origin in sorted(storage.origins & self._frozen.keys()):
             raise GeError(self._frozen[origin])
@@ -168,16 +170,16 @@ class Memory:
         for writes in self._writes.values():
             writes[:] = [write for write in writes if write[0] < time]
 
-    def assign(self, storage: Storage, value: Val) -> None:
+    def assign(self, storage: Storage, value: Tracer) -> None:
         if self._trials and storage.born < self._trials[-1][0]:
             self._trials[-1][1].setdefault(storage, storage.value)
         storage.value = value
 
     @contextmanager
-    def trial(self) -> Iterator[dict[Storage, Val]]:
+    def trial(self) -> Iterator[dict[Storage, Tracer]]:
         """Undoes the block's writes to older storages, and then gives what they were set to."""
-        before: dict[Storage, Val] = {}
-        after: dict[Storage, Val] = {}
+        before: dict[Storage, Tracer] = {}
+        after: dict[Storage, Tracer] = {}
         self._trials.append((self.now(), before))
         try:
             yield after

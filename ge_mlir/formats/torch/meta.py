@@ -12,10 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 from ge_mlir.formats.torch.dtypes import TORCH_TYPES, dtype_of
-from ge_mlir.formats.torch.memory import Memory, Strides, Tensor
+from ge_mlir.formats.torch.memory import Heap, MutableTensor, Strides
 from ge_mlir.formats.torch.schemas import Schema, schema_of
 from ge_mlir.formats.torch.table import Unsupported
-from ge_mlir.formats.torch.values import Val
+from ge_mlir.formats.torch.values import Tracer
 from ge_mlir.formats.torch.weights import tensor_spec
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.shapes import dense_strides
@@ -25,14 +25,14 @@ _REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, AssertionError, At
 
 
 def _stand_ins(
-    memory: Memory, arguments: Mapping[str, Any], made: dict[int, tuple[Any, Any]]
+    memory: Heap, arguments: Mapping[str, Any], made: dict[int, tuple[Any, Any]]
 ) -> dict[str, Any]:
     """`made` gets each meta tensor and what it stands for, by its id."""
 
     def stand_in(value: Any) -> Any:
-        if isinstance(value, Val):
+        if isinstance(value, Tracer):
             raise Unsupported("with a number that is known only at run time")
-        if not isinstance(value, Tensor):
+        if not isinstance(value, MutableTensor):
             return value
         contents = memory.read(value)
         if contents.is_number and contents.known is not None:
@@ -52,7 +52,7 @@ def _stand_ins(
 
 
 @dataclass(frozen=True)
-class Placement:
+class ViewGeometry:
     """Where torch puts one result of a view op."""
 
     strides: Strides
@@ -60,7 +60,7 @@ class Placement:
     is_operand: bool
 
 
-def placements(memory: Memory, schema: Schema, arguments: Mapping[str, Any]) -> list[Placement]:
+def placements(memory: Heap, schema: Schema, arguments: Mapping[str, Any]) -> list[ViewGeometry]:
     """For each result; none if that depends on what is not known."""
     base, packet = next(iter(arguments.values())), schema.packet(schema.pure_name)
     if getattr(base, "strides", None) is None or packet is None:
@@ -69,14 +69,14 @@ def placements(memory: Memory, schema: Schema, arguments: Mapping[str, Any]) -> 
         given = _stand_ins(memory, arguments, {})
         results, operand = packet(**given), next(iter(given.values()))
         return [
-            Placement(tuple(y.stride()), torch._C._is_alias_of(y, operand), y is operand)
+            ViewGeometry(tuple(y.stride()), torch._C._is_alias_of(y, operand), y is operand)
             for y in (results if isinstance(results, list | tuple) else [results])
         ]
     except (Unsupported, *_REFUSALS):
         return []
 
 
-def result_specs(memory: Memory, schema: Schema, arguments: Mapping[str, Any]) -> Any:
+def result_specs(memory: Heap, schema: Schema, arguments: Mapping[str, Any]) -> Any:
     """A `Spec`, or a list of them; None if torch cannot tell."""
     try:
         results = schema.op(**_stand_ins(memory, arguments, {}))
@@ -126,7 +126,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
 
 
 def decomposed(
-    memory: Memory,
+    memory: Heap,
     schema: Schema,
     arguments: Mapping[str, Any],
     has_rule: Callable[[Schema], bool],

@@ -20,7 +20,7 @@ from ge_mlir.formats.torch.rules.indexing import FloatIndices
 from ge_mlir.formats.torch.script_graph import Method, method_of
 from ge_mlir.formats.torch.script_methods import Arguments, import_method
 from ge_mlir.formats.torch.script_text import read_method
-from ge_mlir.formats.torch.weights import Weights
+from ge_mlir.formats.torch.weights import WeightTable
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, require, suggestion
 from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
@@ -46,7 +46,7 @@ def _without_deprecations() -> Iterator[None]:
 
 
 def from_object(source: Any, examples: Any = None, entry: str | None = None) -> ModuleOp:
-    weights = Weights(copies=True)
+    weights = WeightTable(copies=True)
     if isinstance(source, torch.export.ExportedProgram):
         require(entry in (None, "main"), "no entry but 'main' for an exported program", repr(entry))
         return _from_program(source, weights)
@@ -63,7 +63,7 @@ def from_object(source: Any, examples: Any = None, entry: str | None = None) -> 
     return _module(source, methods, given, weights, entry)
 
 
-def _from_program(program: Any, weights: Weights) -> ModuleOp:
+def _from_program(program: Any, weights: WeightTable) -> ModuleOp:
     from ge_mlir.formats.torch.exported import import_program
 
     with _without_deprecations():
@@ -114,7 +114,7 @@ def _module(
     source: Any,
     methods: Mapping[str, Method],
     given: Mapping[str, Arguments],
-    weights: Weights,
+    weights: WeightTable,
     entry: str | None,
 ) -> ModuleOp:
     """A method that nobody asked for is left out, with a warning, if it cannot be imported."""
@@ -149,7 +149,7 @@ def read_torch(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
 
 
 def _read(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
-    weights = Weights(copies=False)  # nothing else holds them
+    weights = WeightTable(copies=False)  # nothing else holds them
     if Path(path).suffix.lower() == ".tsir":
         source, methods = None, {"main": read_method(read_text(path), str(path))}
     elif isinstance(source := _load(path), torch.export.ExportedProgram):

@@ -17,18 +17,24 @@ import torch
 
 from ge_mlir.formats.torch import control, script_builtins
 from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
-from ge_mlir.formats.torch.function import Function
-from ge_mlir.formats.torch.memory import Tensor
+from ge_mlir.formats.torch.function import FunctionBuilder
+from ge_mlir.formats.torch.memory import MutableTensor
 from ge_mlir.formats.torch.nests import containers, leaves
 from ge_mlir.formats.torch.rules.queries import to_list
 from ge_mlir.formats.torch.schemas import schema_of
-from ge_mlir.formats.torch.script_graph import Graph, Node, Variable, WrappedNumber, graph_of
+from ge_mlir.formats.torch.script_graph import (
+    ScriptGraph,
+    ScriptNode,
+    ScriptValue,
+    WrappedNumber,
+    graph_of,
+)
 from ge_mlir.formats.torch.sources import is_in_torch
 from ge_mlir.formats.torch.table import Unsupported, unsupported_if
-from ge_mlir.formats.torch.values import Val, settled
+from ge_mlir.formats.torch.values import Tracer, folded
 from ge_mlir.support.errors import GeError, Location
 
-Variables = dict[Variable, Any]
+Variables = dict[ScriptValue, Any]
 
 _ENDLESS = 2**63 - 1
 _MOST_UNROLLED = 10_000
@@ -55,22 +61,22 @@ class _Object(dict[str, Any]):
 
 
 class Interpreter:
-    def __init__(self, function: Function, *, unrolls: bool, is_stored: bool) -> None:
+    def __init__(self, function: FunctionBuilder, *, unrolls: bool, is_stored: bool) -> None:
         """With `unrolls`, a loop whose course is known at import is no `ge.While`."""
         self.function, self.unrolls, self.is_stored = function, unrolls, is_stored
         self.calls, self.builder, self.memory = function.calls, function.builder, function.memory
         self.could_unroll = False
-        self._graphs: dict[tuple[Any, str], Graph] = {}
+        self._graphs: dict[tuple[Any, str], ScriptGraph] = {}
         self._fixed: list[dict[int, Any]] = [{}]
         """The lists and dicts that must not change: a module's, and those outside a region."""
-        self._callers: list[tuple[Node, Location]] = []
+        self._callers: list[tuple[ScriptNode, Location]] = []
 
-    def results(self, graph: Graph, arguments: Sequence[Any]) -> Any:
+    def results(self, graph: ScriptGraph, arguments: Sequence[Any]) -> Any:
         outputs = self.run(graph, arguments, {})
         result = outputs[0] if len(outputs) == 1 else outputs
         return result._asdict() if hasattr(result, "_asdict") else result
 
-    def run(self, graph: Graph, arguments: Sequence[Any], variables: Variables) -> list[Any]:
+    def run(self, graph: ScriptGraph, arguments: Sequence[Any], variables: Variables) -> list[Any]:
         variables.update(zip(graph.inputs, arguments, strict=True))
         for node in graph.nodes:
             self._enter(node)
@@ -90,7 +96,7 @@ class Interpreter:
             variables.update(zip(node.outputs, result, strict=True))
         return [variables[variable] for variable in graph.outputs]
 
-    def _enter(self, node: Node) -> None:
+    def _enter(self, node: ScriptNode) -> None:
         """A line inside torch, such as one of `F.relu`, goes by the user's line that called it."""
         caller = self._callers[-1][1] if self._callers else Location()
         is_own = node.place.line and (
@@ -100,7 +106,7 @@ class Interpreter:
             self.builder.place = node.place if is_own else caller
         self.calls.node = (*(call for call, _ in self._callers), node)
 
-    def _node(self, node: Node, inputs: list[Any], variables: Variables) -> Any:
+    def _node(self, node: ScriptNode, inputs: list[Any], variables: Variables) -> Any:
         if node.kind == "prim::If":
             return self._if(node, inputs[0], variables)
         if node.kind == "prim::Loop":
@@ -111,12 +117,12 @@ class Interpreter:
             return handler(self, node, *inputs)
         if builtin := self._builtin(node, inputs):
             return self._call_builtin(node, builtin, inputs)
-        has_tensor = node.gives_tensor or any(isinstance(x, Tensor) for x in leaves(inputs))
+        has_tensor = node.gives_tensor or any(isinstance(x, MutableTensor) for x in leaves(inputs))
         if node.schema is None or not (has_tensor or is_unknown(inputs)):
             return self.calls.unsupported(node.kind)
         return self.calls.call(node.schema, inputs, {})
 
-    def _builtin(self, node: Node, inputs: list[Any]) -> Callable[..., Any] | None:
+    def _builtin(self, node: ScriptNode, inputs: list[Any]) -> Callable[..., Any] | None:
         name = node.kind.removeprefix("aten::")
         if name in script_builtins.ON_ANYTHING:
             return script_builtins.ON_ANYTHING[name]
@@ -129,17 +135,19 @@ class Interpreter:
                 return script_builtins.CHANGING_CONTAINERS[name]
             if name in script_builtins.ON_CONTAINERS:
                 return script_builtins.ON_CONTAINERS[name]
-        if node.gives_tensor or any(isinstance(x, Tensor) for x in leaves(inputs)):
+        if node.gives_tensor or any(isinstance(x, MutableTensor) for x in leaves(inputs)):
             return None
         return script_builtins.ON_NUMBERS.get(name)
 
-    def _call_builtin(self, node: Node, builtin: Callable[..., Any], inputs: list[Any]) -> Any:
+    def _call_builtin(
+        self, node: ScriptNode, builtin: Callable[..., Any], inputs: list[Any]
+    ) -> Any:
         holds_any = node.kind in ("prim::ListConstruct", "aten::append") and inputs[:1] != [UNKNOWN]
         if is_unknown(inputs) and not holds_any:
             return UNKNOWN
         script_builtins.check_known(node.kind.removeprefix("aten::"), inputs)
         try:
-            return settled(builtin(*inputs))
+            return folded(builtin(*inputs))
         except _PYTHON_ERRORS as error:
             raise self._raised(f"{type(error).__name__}: {error}") from None
         except TypeError:
@@ -172,7 +180,7 @@ class Interpreter:
         if merged and (shared or len({*map(id, given)}) < len(given)):
             self._fixed[0].update((id(x), x) for x in (*merged, *shared))
 
-    def _if(self, node: Node, condition: Any, variables: Variables) -> Any:
+    def _if(self, node: ScriptNode, condition: Any, variables: Variables) -> Any:
         def isolated(index: int) -> list[Any]:
             with self._region(variables):
                 given[index] = self.run(node.blocks[index], (), dict(variables))
@@ -183,13 +191,13 @@ class Interpreter:
             for block in node.blocks:
                 self._survey(block, variables)
             return UNKNOWN
-        if not isinstance(condition, Val):
+        if not isinstance(condition, Tracer):
             return self.run(node.blocks[not condition], (), variables)
         results = control.branch(self.memory, condition, lambda: isolated(0), lambda: isolated(1))
         self._fix_merged(list(given.values()), results, variables)
         return results
 
-    def _survey(self, block: Graph, variables: Variables) -> None:
+    def _survey(self, block: ScriptGraph, variables: Variables) -> None:
         """Look for more unsupported ops, in a block of which it is not known whether it runs."""
         unknown = {k: v if isinstance(v, Module) else UNKNOWN for k, v in variables.items()}
         try:
@@ -197,7 +205,7 @@ class Interpreter:
         except GeError:
             return
 
-    def _loop(self, node: Node, inputs: list[Any], variables: Variables) -> Any:
+    def _loop(self, node: ScriptNode, inputs: list[Any], variables: Variables) -> Any:
         (body,), (limit, goes_on, *state), place = node.blocks, inputs, self.builder.place
         if is_unknown(inputs):
             self._survey(body, variables)
@@ -209,13 +217,13 @@ class Interpreter:
             if goes_on is UNKNOWN or (limit == _ENDLESS and not is_counted):
                 return goes_on, [values[0], *following]
             index = values[0] + 1
-            return settled(both(goes_on, index < limit)), [index, *following]
+            return folded(both(goes_on, index < limit)), [index, *following]
 
         inner, ends = dict(variables), []
         both = script_builtins.ON_NUMBERS["__and__"]
         is_counted = any(body.inputs[0] in each.inputs for each in body.walk())
         is_counted = is_counted or any(body.inputs[0] in g.outputs for g in _blocks(body))
-        goes_on, state = settled(both(goes_on, limit > 0)), [0, *state]
+        goes_on, state = folded(both(goes_on, limit > 0)), [0, *state]
         unrolls = self.unrolls or _is_for_import(body)
         self.could_unroll |= goes_on is True and not unrolls
         for _ in range(_MOST_UNROLLED if unrolls else 0):
@@ -235,7 +243,7 @@ class Interpreter:
         self._fix_merged([state, *ends[-1:]], results, {**variables, node: list(state)})
         return results if results is UNKNOWN else results[1:]
 
-    def _constant(self, node: Node) -> Any:
+    def _constant(self, node: ScriptNode) -> Any:
         return self.imported(node.detail, "", is_fixed=False)
 
     def imported(self, value: Any, path: str, *, is_fixed: bool = True) -> Any:
@@ -263,7 +271,7 @@ class Interpreter:
             return _Instance(value, f"{path}.")
         return str(value) if isinstance(value, torch.device) else value
 
-    def _get_attribute(self, node: Node, owner: Any) -> Any:
+    def _get_attribute(self, node: ScriptNode, owner: Any) -> Any:
         if isinstance(owner, _Object):
             return owner[node.detail]
         if isinstance(owner, _Instance):
@@ -278,7 +286,7 @@ class Interpreter:
             )
         return self.imported(owner.module.getattr(node.detail), owner.path + node.detail)
 
-    def _set_attribute(self, node: Node, owner: Any, value: Any) -> None:
+    def _set_attribute(self, node: ScriptNode, owner: Any, value: Any) -> None:
         if not isinstance(owner, _Object):
             raise GeError(
                 f"assigns to the attribute '{node.detail}', and a graph keeps no state between "
@@ -287,7 +295,7 @@ class Interpreter:
         self._check_changeable(owner)
         owner[node.detail] = value
 
-    def _call(self, node: Node, *arguments: Any) -> Any:
+    def _call(self, node: ScriptNode, *arguments: Any) -> Any:
         owner = arguments[0] if arguments else None
         if callable(node.detail):
             graph = node.detail()
@@ -308,7 +316,7 @@ class Interpreter:
             self._callers.pop()
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def _python_call(self, node: Node, *arguments: Any) -> Any:
+    def _python_call(self, node: ScriptNode, *arguments: Any) -> Any:
         if callable(node.detail):
             return self._call(node, *arguments)
         raise GeError(
@@ -316,42 +324,42 @@ class Interpreter:
             "is an autograd.Function; remove the call, or let it be scripted"
         )
 
-    def _raise(self, node: Node, text: str, kind: str | None = None) -> Any:
+    def _raise(self, node: ScriptNode, text: str, kind: str | None = None) -> Any:
         if text.startswith(_IGNORED):
             raise GeError("calls a method that is under @torch.jit.unused, and so has no graph")
         raise self._raised(f"{kind.rpartition('.')[2]}: {text}" if kind else text)
 
-    def _tuple(self, node: Node, *items: Any) -> Any:
+    def _tuple(self, node: ScriptNode, *items: Any) -> Any:
         return namedtuple("Named", node.detail, rename=True)(*items) if node.detail else items
 
-    def _is_instance(self, node: Node, value: Any) -> bool:
+    def _is_instance(self, node: ScriptNode, value: Any) -> bool:
         return any(script_builtins.is_instance(value, type) for type in node.detail)
 
-    def _with(self, node: Node, *_: Any) -> None:
+    def _with(self, node: ScriptNode, *_: Any) -> None:
         """torch's own managers of gradients and of the profiler change no value."""
         unsupported_if(
             not str(node.detail).startswith("__torch__.torch.autograd."), f"of {node.detail}"
         )
 
-    def _to_list(self, node: Node, tensor: Tensor, *_: Any) -> Any:
+    def _to_list(self, node: ScriptNode, tensor: MutableTensor, *_: Any) -> Any:
         return to_list(self.memory.read(tensor))
 
-    def _chunks(self, node: Node, tensor: Tensor) -> Any:
+    def _chunks(self, node: ScriptNode, tensor: MutableTensor) -> Any:
         return self.calls.call(schema_of(torch.ops.aten.chunk.default), [tensor, *node.detail], {})
 
-    def _print(self, node: Node, *_: Any) -> None:
+    def _print(self, node: ScriptNode, *_: Any) -> None:
         self.builder.warn("the graph leaves out a call of print()")
 
 
-def _on_tensor(node: Node) -> bool:
+def _on_tensor(node: ScriptNode) -> bool:
     return node.schema is not None and node.schema.takes_tensor
 
 
-def _blocks(graph: Graph) -> list[Graph]:
+def _blocks(graph: ScriptGraph) -> list[ScriptGraph]:
     return [graph, *(block for node in graph.walk() for block in node.blocks)]
 
 
-def _is_for_import(body: Graph) -> bool:
+def _is_for_import(body: ScriptGraph) -> bool:
     """Whether a loop makes a list or works only on numbers, as loops over sizes do."""
     nodes = list(body.walk())
     return any(n.kind == "aten::append" for n in nodes) or not any(n.gives_tensor for n in nodes)

@@ -9,16 +9,16 @@ from functools import reduce
 from typing import Any
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.memory import Tensor
+from ge_mlir.formats.torch.memory import MutableTensor
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.table import RULES, unsupported_if
-from ge_mlir.formats.torch.values import Number, Val, equal, greatest, least, unary
+from ge_mlir.formats.torch.values import Number, Tracer, equal, greatest, least, unary
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 
 
 def _not(x: Any) -> Any:
-    return ~x.to(DType.BOOL) if isinstance(x, Val) else not x
+    return ~x.to(DType.BOOL) if isinstance(x, Tracer) else not x
 
 
 def _equal(a: Any, b: Any) -> Any:
@@ -32,9 +32,9 @@ def _and(a: Any, b: Any) -> Any:
 
 
 def _is(a: Any, b: Any) -> Any:
-    if isinstance(a, Val | bool) and isinstance(b, Val | bool):
+    if isinstance(a, Tracer | bool) and isinstance(b, Tracer | bool):
         return _equal(a, b)
-    if isinstance(a, Tensor) and isinstance(b, Tensor):
+    if isinstance(a, MutableTensor) and isinstance(b, MutableTensor):
         may_be = a.storage is not b.storage and bool(a.storage.origins & b.storage.origins)
     else:
         may_be = isinstance(a, list | dict) and isinstance(b, list | dict) and a is not b
@@ -54,7 +54,7 @@ def is_instance(value: Any, type: str) -> bool:
             not isinstance(value, list) and not type.isalpha(), "of a tuple, a dict or an object"
         )
         return False
-    if isinstance(value, Val):
+    if isinstance(value, Tracer):
         return type == (
             "float" if value.dtype.is_float else "int" if value.dtype.is_integer else "bool"
         )
@@ -62,18 +62,18 @@ def is_instance(value: Any, type: str) -> bool:
 
 
 def _cast(python: Callable[[Any], Any], dtype: DType) -> Callable[[Any], Any]:
-    return lambda x: x.to(dtype) if isinstance(x, Val) else python(x)
+    return lambda x: x.to(dtype) if isinstance(x, Tracer) else python(x)
 
 
 def _whole(python: Callable[[Any], int], cls: type[ge.GeOp]) -> Callable[[Any], Any]:
-    return lambda x: unary(cls, x.floated()).to(DType.I64) if isinstance(x, Val) else python(x)
+    return lambda x: unary(cls, x.floated()).to(DType.I64) if isinstance(x, Tracer) else python(x)
 
 
 def _math(name: str, python: Callable[..., Any]) -> Callable[..., Any]:
     def apply(x: Any, *others: Any) -> Any:
-        if not isinstance(x, Val) or others:
+        if not isinstance(x, Tracer) or others:
             return python(x, *others)
-        return Val(x.builder, RULES[name].function(x).ssa, is_number=True)
+        return Tracer(x.builder, RULES[name].function(x).ssa, is_number=True)
 
     return apply
 
@@ -96,7 +96,7 @@ class _Vague(str):
 
 def _format(template: str, *values: Any) -> str:
     first, *pieces = template.split("{}")
-    texts = ("?" if isinstance(value, Val | Tensor) else str(value) for value in values)
+    texts = ("?" if isinstance(value, Tracer | MutableTensor) else str(value) for value in values)
     text = first + "".join(text + piece for text, piece in zip(texts, pieces, strict=False))
     return text if all(type(x) in (str, int, bool) for x in (template, *values)) else _Vague(text)
 
@@ -115,7 +115,7 @@ def check_known(name: str, inputs: Sequence[Any]) -> None:
         keys = inputs[1:2] if inputs and isinstance(inputs[0], dict | str) else ()
     is_message = name in ("format", "add", "str", "warn", "prim::ListConstruct", "append")
     has_text = any(isinstance(leaf, _Vague) for leaf in leaves(inputs))
-    if not is_message and (has_text or any(isinstance(key, Val) for key in keys)):
+    if not is_message and (has_text or any(isinstance(key, Tracer) for key in keys)):
         raise GeError("expected a key or a text that is known at import, found a run-time value")
 
 

@@ -16,40 +16,40 @@ from ge_mlir.formats.torch.sources import of_source_range
 from ge_mlir.support.errors import Location
 from ge_mlir.tensors.shapes import Spec
 
-Variable = Hashable
+ScriptValue = Hashable
 
 
 @dataclass(eq=False)
-class Node:
+class ScriptNode:
     kind: str
-    inputs: list[Variable]
-    outputs: list[Variable]
+    inputs: list[ScriptValue]
+    outputs: list[ScriptValue]
     place: Location
     schema: Schema | None = None
     detail: Any = None
     """What its attributes say, such as a constant's value, a method's name or a `Callee`."""
-    blocks: list[Graph] = field(default_factory=list)
+    blocks: list[ScriptGraph] = field(default_factory=list)
     gives_tensor: bool = False
     method: Callee | None = None
     """What a `prim::CallMethod` calls."""
 
 
 @dataclass(eq=False)
-class Graph:
+class ScriptGraph:
     """A whole graph, or a block of a node."""
 
-    inputs: list[Variable]
-    nodes: list[Node]
-    outputs: list[Variable]
+    inputs: list[ScriptValue]
+    nodes: list[ScriptNode]
+    outputs: list[ScriptValue]
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[ScriptNode]:
         for node in self.nodes:
             yield node
             for block in node.blocks:
                 yield from block.walk()
 
 
-Callee = Callable[[], Graph]
+Callee = Callable[[], ScriptGraph]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Parameter:
 class Method:
     name: str
     parameters: list[Parameter]
-    graph: Graph
+    graph: ScriptGraph
     owner: Any = None
     has_self: bool = False
     """Whether the graph's first input is its module, `owner`, which a text does not hold."""
@@ -118,20 +118,20 @@ def _traced(type: Any) -> Spec | None:
     return Spec(dtype_of(type.dtype()), tuple(type.sizes()))
 
 
-def graph_of(graph: Any) -> Graph:
+def graph_of(graph: Any) -> ScriptGraph:
     """Of a `torch.Graph` or a `torch.Block`."""
-    return Graph(
+    return ScriptGraph(
         _variables(graph.inputs()), list(map(_node, graph.nodes())), _variables(graph.outputs())
     )
 
 
-def _variables(values: Any) -> list[Variable]:
+def _variables(values: Any) -> list[ScriptValue]:
     return [value.unique() for value in values]
 
 
-def _node(node: Any) -> Node:
+def _node(node: Any) -> ScriptNode:
     kind, schema, outputs = node.kind(), node.schema(), list(node.outputs())
-    return Node(
+    return ScriptNode(
         kind,
         _variables(node.inputs()),
         _variables(outputs),
@@ -187,7 +187,7 @@ def _constant(node: Any) -> Any:
     return value
 
 
-def _inlined(call: Any) -> Graph:
+def _inlined(call: Any) -> ScriptGraph:
     """The body of a called function, which torch shows only by inlining it."""
     graph = torch._C.Graph()
     types = {value.unique(): value.type() for value in call.inputs()}

@@ -10,11 +10,11 @@ import torch
 from xdsl.dialects.func import FuncOp
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.function import Function
+from ge_mlir.formats.torch.function import FunctionBuilder
 from ge_mlir.formats.torch.script import Interpreter, Module
 from ge_mlir.formats.torch.script_graph import Method, Parameter
 from ge_mlir.formats.torch.values import Number
-from ge_mlir.formats.torch.weights import Weights, tensor_spec
+from ge_mlir.formats.torch.weights import WeightTable, tensor_spec
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
@@ -121,7 +121,7 @@ def like(method: Method, other: Arguments) -> Arguments:
     return from_shapes(replace(method, parameters=parameters), {})
 
 
-def import_method(method: Method, arguments: Arguments, weights: Weights) -> FuncOp:
+def import_method(method: Method, arguments: Arguments, weights: WeightTable) -> FuncOp:
     """Loops stay loops, unless only unrolling them lets the method import with static shapes."""
     first = _Attempt(method, arguments, weights, unrolls=False)
     chosen = first
@@ -136,9 +136,9 @@ def import_method(method: Method, arguments: Arguments, weights: Weights) -> Fun
 
 class _Attempt:
     def __init__(
-        self, method: Method, arguments: Arguments, weights: Weights, *, unrolls: bool
+        self, method: Method, arguments: Arguments, weights: WeightTable, *, unrolls: bool
     ) -> None:
-        self.function = function = Function(method.name, weights)
+        self.function = function = FunctionBuilder(method.name, weights)
         interpreter = Interpreter(function, unrolls=unrolls, is_stored=method.is_stored)
         values = [self._value(interpreter, name, given) for name, given in arguments.items()]
         owner = [Module(method.owner, "")] if method.has_self else []

@@ -13,10 +13,10 @@ import torch
 from ge_mlir.formats.torch.dtypes import TORCH_TYPES
 from ge_mlir.formats.torch.schemas import Schema, parse_schema
 from ge_mlir.formats.torch.script_graph import (
-    Graph,
     Method,
-    Node,
     Parameter,
+    ScriptGraph,
+    ScriptNode,
     WrappedNumber,
     distinctly_named,
 )
@@ -58,7 +58,7 @@ _SAVE = "save the module by torch.jit.save, and give the .pt file"
 
 
 def read_method(text: str, file: str) -> Method:
-    return _Reader(text, file).method()
+    return _GraphTextReader(text, file).method()
 
 
 def _statements(text: str, file: str) -> Iterator[tuple[str, Location, Location]]:
@@ -128,7 +128,7 @@ def _find_schema(kind: str, types: tuple[str, ...]) -> Schema | None:
     return None if text == "(no schema)" else parse_schema(text)
 
 
-class _Reader:
+class _GraphTextReader:
     def __init__(self, text: str, file: str) -> None:
         self._pending = list(_statements(text, file))[::-1]
         self._place = Location(file, 1, 1)
@@ -160,17 +160,17 @@ class _Reader:
         has_self = bool(types) and types[0].startswith("__torch__")
         return Method("main", distinctly_named(parameters[has_self:]), graph, has_self=has_self)
 
-    def _block(self, keyword: str) -> Graph:
+    def _block(self, keyword: str) -> ScriptGraph:
         statement, _ = self._take(f"'{keyword}(...):'")
         if not (header := _HEADER.fullmatch(statement)) or not header[1].startswith(keyword):
             raise self._error(f"expected '{keyword}(...):', found '{statement[:60]}'")
         outer = dict(self._types)
         inputs = self._define(header[2])
-        nodes: list[Node] = []
+        nodes: list[ScriptNode] = []
         while True:
             statement, source = self._take("the graph's results")
             if ending := _ENDING.fullmatch(statement):
-                graph = Graph(inputs, nodes, self._uses(ending[1]))
+                graph = ScriptGraph(inputs, nodes, self._uses(ending[1]))
                 self._types = self._types if keyword == "graph" else outer
                 return graph
             nodes.append(self._node(statement, source))
@@ -191,7 +191,7 @@ class _Reader:
                 raise self._error(f"the value '{name}' is not defined")
         return _items(text)
 
-    def _node(self, statement: str, source: Location) -> Node:
+    def _node(self, statement: str, source: Location) -> ScriptNode:
         if not (match := _NODE.fullmatch(statement)):
             raise self._error(
                 f"expected a node such as '%y : Tensor = aten::relu(%x)', found '{statement[:60]}'"
@@ -204,7 +204,7 @@ class _Reader:
             blocks.append(self._block("block"))
         outputs = self._define(match[1] or "")
         types = [self._types[name] for name in outputs]
-        node = Node(
+        node = ScriptNode(
             kind,
             inputs,
             outputs,
@@ -221,7 +221,7 @@ class _Reader:
             raise self._error(f"cannot read the attributes '{match[3] or ''}' of {kind}") from None
         return node
 
-    def _check_form(self, node: Node) -> None:
+    def _check_form(self, node: ScriptNode) -> None:
         inputs, outputs = len(node.inputs), len(node.outputs)
         blocks = [(len(block.inputs), len(block.outputs)) for block in node.blocks]
         fits = {
@@ -232,7 +232,7 @@ class _Reader:
         if not fits.get(node.kind, True):
             raise self._error(f"the inputs, blocks and results of this {node.kind} do not agree")
 
-    def _add_detail(self, node: Node, attributes: dict[str, str], types: list[str]) -> None:
+    def _add_detail(self, node: ScriptNode, attributes: dict[str, str], types: list[str]) -> None:
         if node.kind.startswith("^"):
             node.kind, node.detail = "prim::PythonOp", node.kind[1:]
         elif node.kind == "prim::CallFunction":

@@ -23,7 +23,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, TypeVar
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
 class Unsupported(Exception):
@@ -37,7 +37,7 @@ class Absent:
     what: str
 
 
-class Layout(Enum):
+class ResultLayout(Enum):
     """The strides that torch gives an op's result."""
 
     INHERITED = "row-major if every operand is"
@@ -54,7 +54,7 @@ class Need(Enum):
 @dataclass(frozen=True)
 class Rule:
     function: Callable[..., Any]
-    layout: Layout
+    layout: ResultLayout
 
     @cached_property
     def needs(self) -> dict[str, Need]:
@@ -77,10 +77,12 @@ RULES: dict[str, Rule] = {}
 """By the op's name, without `aten::` and without the overload."""
 
 
-def rule(names: str, layout: Layout = Layout.INHERITED) -> Callable[[Function], Function]:
+def rule(
+    names: str, layout: ResultLayout = ResultLayout.INHERITED
+) -> Callable[[FunctionT], FunctionT]:
     """Register a rule for the ops with these names, which spaces separate."""
 
-    def register(function: Function) -> Function:
+    def register(function: FunctionT) -> FunctionT:
         RULES.update(dict.fromkeys(names.split(), Rule(function, layout)))
         return function
 

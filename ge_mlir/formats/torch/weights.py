@@ -60,7 +60,7 @@ def identity(tensor: Any) -> Hashable:
     return tensor.const_data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.device
 
 
-class Weights:
+class WeightTable:
     """One blob for each distinct tensor."""
 
     def __init__(self, *, copies: bool) -> None:

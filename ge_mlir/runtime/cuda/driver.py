@@ -20,7 +20,7 @@ OLDEST_VERSION = 12000
 EMULATION_HINT = "--emulate, or emulate=True in Python, runs the kernels on the CPU"
 
 
-class Constant(IntEnum):
+class DriverConstant(IntEnum):
     CUDA_ERROR_OUT_OF_MEMORY = 2
     CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75

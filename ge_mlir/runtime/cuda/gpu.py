@@ -13,8 +13,8 @@ from typing import Any
 from ge_mlir.runtime.cuda.driver import (
     EMULATION_HINT,
     OLDEST_VERSION,
-    Constant,
     Driver,
+    DriverConstant,
     DriverError,
     load_driver,
 )
@@ -50,8 +50,8 @@ class Gpu:
         major, minor = (
             driver.get("cuDeviceGetAttribute", attribute, device)
             for attribute in (
-                Constant.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                Constant.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                DriverConstant.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                DriverConstant.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )
         )
         self.capability: int = 10 * major + minor
@@ -124,7 +124,7 @@ class DeviceMemory:
         try:
             address = gpu.driver.get("cuMemAlloc_v2", max(size, 1))
         except DriverError as error:
-            if error.code != Constant.CUDA_ERROR_OUT_OF_MEMORY:
+            if error.code != DriverConstant.CUDA_ERROR_OUT_OF_MEMORY:
                 raise
             free, total = ctypes.c_size_t(), ctypes.c_size_t()
             gpu.driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
@@ -141,13 +141,14 @@ class LoadedKernel:
     def __init__(self, gpu: Gpu, ptx: bytes, symbol: str) -> None:
         log = ctypes.create_string_buffer(_TEXT_BYTES)
         options = (ctypes.c_uint * 2)(
-            Constant.CU_JIT_ERROR_LOG_BUFFER, Constant.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
+            DriverConstant.CU_JIT_ERROR_LOG_BUFFER,
+            DriverConstant.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
         )
         values = (ctypes.c_void_p * 2)(ctypes.addressof(log), len(log))
         try:
             module = gpu.driver.get("cuModuleLoadDataEx", ptx, len(options), options, values)
         except DriverError as error:
-            if error.code == Constant.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+            if error.code == DriverConstant.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
                 raise GeError(
                     f"the driver, for CUDA {version_text(gpu.version)}, is too old for this PTX; "
                     "update it, or compile with an earlier --arch"

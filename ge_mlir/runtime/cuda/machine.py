@@ -18,7 +18,7 @@ from ge_mlir.runtime.abi import fault_message
 from ge_mlir.runtime.cuda.driver import EMULATION_HINT, DriverError
 from ge_mlir.runtime.cuda.gpu import DeviceMemory, Gpu, GpuMemoryError, LoadedKernel, open_gpu
 from ge_mlir.runtime.cuda.stream import Command, CommandGraph, DeviceCopy, KernelCall, Stream
-from ge_mlir.runtime.executable import Executable, Layout, Pointer, Step
+from ge_mlir.runtime.executable import BufferView, Executable, Pointer, Step
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, view_of
 from ge_mlir.support import forks
@@ -270,7 +270,7 @@ class _GpuWorkspace:
                 view_of(span, 0, layout)[...] = result
                 self._stream.upload(self._address(pointer), span)
 
-    def _fetch(self, pointer: Pointer, layout: Layout) -> Array:
+    def _fetch(self, pointer: Pointer, layout: BufferView) -> Array:
         """The bytes from a tensor's first element to its last."""
         assert layout.shape is not None
         size = 0 if 0 in layout.shape else extent(layout.shape, layout.strides) * layout.dtype.size

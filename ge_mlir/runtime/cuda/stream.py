@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from ge_mlir.runtime.cuda.driver import Constant, CopyNode, KernelNode
+from ge_mlir.runtime.cuda.driver import CopyNode, DriverConstant, KernelNode
 from ge_mlir.runtime.cuda.gpu import Gpu
 from ge_mlir.support.lazy import Array, np
 
@@ -45,7 +45,7 @@ class Stream:
 
     def __init__(self, gpu: Gpu) -> None:
         self._driver = gpu.driver
-        handle = gpu.driver.get("cuStreamCreate", Constant.CU_STREAM_NON_BLOCKING)
+        handle = gpu.driver.get("cuStreamCreate", DriverConstant.CU_STREAM_NON_BLOCKING)
         self._handle = gpu.tie(self, "cuStreamDestroy_v2", handle)
         self._in_flight: list[Array] = []
         """Arrays that the driver may still be reading."""
@@ -129,9 +129,9 @@ class CommandGraph:
             self._add("cuGraphAddKernelNode_v2", ctypes.byref(kernel))
             return
         copy = CopyNode(
-            srcMemoryType=Constant.CU_MEMORYTYPE_DEVICE,
+            srcMemoryType=DriverConstant.CU_MEMORYTYPE_DEVICE,
             srcDevice=command.source,
-            dstMemoryType=Constant.CU_MEMORYTYPE_DEVICE,
+            dstMemoryType=DriverConstant.CU_MEMORYTYPE_DEVICE,
             dstDevice=command.target,
             WidthInBytes=command.size,
             Height=1,

@@ -58,12 +58,12 @@ class Optimize(PassGroup):
     def schedule(self) -> Schedule:
         disabled = {each for name in self.disable for each in _ALIASES.get(name, (name,))}
         passes = [pass_ for pass_ in self._passes(self.goal) if pass_.name not in disabled]
-        # Each pass reaches its own fixed point, so one that changed something counts as settled.
-        settled = 0
+        # Each pass reaches its own fixed point, so one that changed something has converged.
+        converged = 0
         for pass_ in cycle(passes):
-            if settled == len(passes):
+            if converged == len(passes):
                 return
-            settled = 1 if (yield pass_) else settled + 1
+            converged = 1 if (yield pass_) else converged + 1
 
     def _passes(self, goal: str) -> list[ModulePass]:
         is_file = goal == "file"

@@ -1,4 +1,4 @@
-"""Spelling ops that have no kernel of their own with ops that do. Shapes must be static."""
+"""Decomposition ops that have no kernel of their own with ops that do. Shapes must be static."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ge_mlir.transforms.rewrite.passes import PatternPass
 from ge_mlir.transforms.rewrite.patterns import loose_ops, replace
 from ge_mlir.transforms.rewrite.shaping import along, cast_like, ints, reshaped, sliced, transposed
 
-Spelling = Callable[[Any], SSAValue | Sequence[SSAValue] | None]
+Decomposition = Callable[[Any], SSAValue | Sequence[SSAValue] | None]
 """Gives what stands for the op's results, or for its first alone; None to leave the op."""
 
 
@@ -170,7 +170,7 @@ def _select(op: ge.Select) -> SSAValue:
     return ge.SelectV2(reshaped(op.condition, shape), op.x1, op.x2).results[0]
 
 
-_SPELLINGS: dict[type, Spelling] = {
+_DECOMPOSITIONS: dict[type, Decomposition] = {
     ge.BatchNormLike: _batch_norm,
     ge.GroupNormLike: _group_norm,
     ge.BiasAdd: lambda op: ge.Add(op.x, along(op.bias, op.axis, len(ge.shape_of(op.x)))).y,
@@ -192,15 +192,17 @@ _SPELLINGS: dict[type, Spelling] = {
 }
 
 
-class SpellWithSimplerOps(RewritePattern):
+class DecomposeOps(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:
-        spell = next((_SPELLINGS[cls] for cls in type(op).__mro__ if cls in _SPELLINGS), None)
-        if spell is None or not all(map(is_static, (*op.operands, *op.results))):
+        decompose = next(
+            (_DECOMPOSITIONS[cls] for cls in type(op).__mro__ if cls in _DECOMPOSITIONS), None
+        )
+        if decompose is None or not all(map(is_static, (*op.operands, *op.results))):
             return
         if not isinstance(op, ge.SplitLike) and not _gives_one_tensor(op):
             return
-        if (results := spell(op)) is not None:
+        if (results := decompose(op)) is not None:
             results = [results] if isinstance(results, SSAValue) else results
             new_ops, is_from_onnx = loose_ops(results), ge.onnx_opset(op) is not None
             replace(rewriter, op, results=results)
@@ -220,4 +222,4 @@ class Decompose(PatternPass):
     name = "decompose"
 
     def patterns(self) -> list[RewritePattern]:
-        return [SpellWithSimplerOps()]
+        return [DecomposeOps()]

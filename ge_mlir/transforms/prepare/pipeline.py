@@ -29,11 +29,11 @@ class PrepareForKernels(PassGroup):
         yield InlineComposites()
         yield FlattenControlFlow()
         # A shape that becomes known may fix a region's, and that may let more fold.
-        is_settled = False
-        while not is_settled:
+        converged = False
+        while not converged:
             yield InferShapes()
             has_folded = (yield FoldShapes()) | (yield FoldConstants(NO_LIMIT))
-            is_settled = not ((yield FlattenControlFlow()) or has_folded)
+            converged = not ((yield FlattenControlFlow()) or has_folded)
         yield DeadCodeElimination()
         yield Decompose()
         yield MergeMatMuls()

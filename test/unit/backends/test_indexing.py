@@ -27,7 +27,7 @@ def applied(steps, i, lane):
 
 def value_of(index, i):
     def of_atom(atom):
-        if isinstance(atom, indexing.Variable):
+        if isinstance(atom, indexing.IndexVariable):
             return i
         inner = value_of(atom.index, i)
         if isinstance(atom, indexing.Clamp):

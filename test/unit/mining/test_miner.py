@@ -4,18 +4,18 @@ from itertools import pairwise
 import pytest
 
 from ge_mlir.mining.miner import mine
-from ge_mlir.mining.trace import WEIGHT, Step, Trace
+from ge_mlir.mining.trace import WEIGHT, ComputeOp, OpTrace
 from ge_mlir.mining.wiring import side_inputs
 
 
 def names(*models):
-    return [Trace.of_names(model) for model in models]
+    return [OpTrace.of_names(model) for model in models]
 
 
 def graph(*ops):
     """Each op is its name and its operands. Tensor 0 is the input, and op i gives i + 1."""
-    steps = (Step(name, "", tuple(reads), (i + 1,)) for i, (name, *reads) in enumerate(ops))
-    return Trace(tuple(steps), (len(ops),))
+    steps = (ComputeOp(name, "", tuple(reads), (i + 1,)) for i, (name, *reads) in enumerate(ops))
+    return OpTrace(tuple(steps), (len(ops),))
 
 
 def residual(*blocks):
@@ -69,8 +69,8 @@ def test_the_window_bounds_a_pattern_and_may_be_huge():
         graph(("f", 0), ("sub", 1, 1)),
         graph(("f", 0), ("sub", 1, 9)),
         graph(("f", 0), ("sub", 1, WEIGHT)),
-        Trace(graph(("f", 0), ("sub", 1, 0)).steps, (1, 2)),
-        Trace.of_names(["f", "sub"]),
+        OpTrace(graph(("f", 0), ("sub", 1, 0)).steps, (1, 2)),
+        OpTrace.of_names(["f", "sub"]),
     ],
     ids=["swapped", "inner", "second input", "weight", "more outputs", "unknown"],
 )

@@ -5,7 +5,7 @@ import pytest
 
 from ge_mlir.mining.miner import mine
 from ge_mlir.mining.samples import read_op_names, read_sample
-from ge_mlir.mining.trace import WEIGHT, Match
+from ge_mlir.mining.trace import WEIGHT, MatchLevel
 from ge_mlir.support.errors import GeError
 
 W = "L_self_parameters_weight_"
@@ -13,7 +13,7 @@ W = "L_self_parameters_weight_"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(body, match=Match.OPS, shape=None):
+    def read(body, match=MatchLevel.OPS, shape=None):
         head = f"class GraphModule:\n    def forward(self, s0: torch.SymInt, x, {W}):\n"
         (tmp_path / "model.py").write_text(head + textwrap.indent(textwrap.dedent(body), " " * 8))
         (tmp_path / "weight_meta.py").write_text(f"class M:\n  name = {W!r}\n  shape = {shape}\n")
@@ -60,7 +60,9 @@ def test_a_later_reader_reads_what_an_op_made_in_place(read, change):
 )
 def test_each_level_of_matching(read, stride, shape, repeats):
     body = f"return relu(conv2d(x, {W}, stride={{}}))"
-    pairs = ([read(body.format(1), m, [4]), read(body.format(stride), m, shape)] for m in Match)
+    pairs = (
+        [read(body.format(1), m, [4]), read(body.format(stride), m, shape)] for m in MatchLevel
+    )
     assert [bool(mine(pair).patterns) for pair in pairs] == repeats
 
 
@@ -98,7 +100,7 @@ def test_nothing_is_executed(tmp_path):
     effect = f"open({str(tmp_path / 'ran')!r}, 'w')"
     (tmp_path / "model.py").write_text(f"{effect}\ndef forward(self, x):\n  {effect}\n  return x")
     (tmp_path / "weight_meta.py").write_text(f"class M:\n  name = 'x'\n  shape = {effect}")
-    assert [step.name for step in read_sample(tmp_path, Match.SHAPES).steps] == ["open"]
+    assert [step.name for step in read_sample(tmp_path, MatchLevel.SHAPES).steps] == ["open"]
     assert not (tmp_path / "ran").exists()
 
 
@@ -124,7 +126,7 @@ def test_nothing_is_executed(tmp_path):
 def test_what_is_no_sample_is_refused(tmp_path, text, message):
     (tmp_path / "model.py").write_text(text)
     with pytest.raises(GeError) as raised:
-        read_sample(tmp_path, Match.OPS)
+        read_sample(tmp_path, MatchLevel.OPS)
     assert message in str(raised.value)
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ge_mlir.runtime.cuda.driver import SIGNATURES, Constant, CopyNode, KernelNode
+from ge_mlir.runtime.cuda.driver import SIGNATURES, CopyNode, DriverConstant, KernelNode
 
 from helpers import stand_in
 
@@ -32,7 +32,7 @@ def is_like(value, type):
 
 
 def test_constants():
-    assert holds(f"{constant.name} == {constant.value}" for constant in Constant)
+    assert holds(f"{constant.name} == {constant.value}" for constant in DriverConstant)
 
 
 @pytest.mark.parametrize("structure", [KernelNode, CopyNode])

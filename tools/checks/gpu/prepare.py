@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import ge_mlir
-from ge_mlir.runtime.executable import Graph
+from ge_mlir.runtime.executable import StoredGraph
 from ge_mlir.runtime.gem import read_gem, write_gem
 from ge_mlir.support.files import atomic_write
 
@@ -65,7 +65,9 @@ def write_model(folder, model, arch):
         if is_large and (recipe := recipes.recipe_for(constant.view(model.dtype), matrices)):
             found[number] = recipe[0]
             constants[number] = recipe[1]
-    write_gem(replace(executable, constants=constants, graph=lambda: Graph("", [], None)), path)
+    write_gem(
+        replace(executable, constants=constants, graph=lambda: StoredGraph("", [], None)), path
+    )
     path.with_suffix(".json").write_text(json.dumps(found))
 
 

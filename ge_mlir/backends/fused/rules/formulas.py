@@ -160,6 +160,6 @@ def _power(elements: Elements, op: ge.Pow, indices: Indices) -> Val:
         total, base, bits = state
         return [select((bits & 1).ne(0), total * base, total), base * base, bits >> 1]
 
-    start = [value.spread(max(x.lanes, y.lanes)) for value in (x.like(1), x, abs(y))]
+    start = [value.splat(max(x.lanes, y.lanes)) for value in (x.like(1), x, abs(y))]
     total, *_ = fold(elements.builder, 8 * y.dtype.size, start, square_and_multiply)
     return select((y < 0) & abs(x).ne(1), 0, total)

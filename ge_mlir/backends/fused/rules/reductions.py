@@ -13,9 +13,9 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.backends.emit import mathlib
 from ge_mlir.backends.emit.indexing import Index, Indices, delinearize
-from ge_mlir.backends.emit.memory import Memory, computed_as
+from ge_mlir.backends.emit.memory import Memref, computed_as
 from ge_mlir.backends.emit.values import Val, constant, fold, index_value, select
-from ge_mlir.backends.fused.elements import Elements, Rules, reshaped
+from ge_mlir.backends.fused.elements import Elements, LoweringRules, reshaped
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.dtypes import DType
 
@@ -73,14 +73,14 @@ class Reduction:
                 yield spot.indices, outcome(spot)
 
 
-REDUCTIONS: Rules[Callable[[Any], Reduction]] = Rules()
+REDUCTIONS: LoweringRules[Callable[[Any], Reduction]] = LoweringRules()
 
 
 def elements_of(row: Row) -> Term:
     return lambda spot: row.read(spot.indices)
 
 
-def kept_in(memory: Memory, slot: Callable[[Spot], Index], term: Term) -> tuple[Term, Term]:
+def kept_in(memory: Memref, slot: Callable[[Spot], Index], term: Term) -> tuple[Term, Term]:
     """`Row.keep`, for a row that has the room."""
 
     def first(spot: Spot) -> Val:
@@ -283,4 +283,4 @@ def scan(elements: Elements, op: ge.Cumsum | ge.Cumprod, before: Indices, after:
         return [total]
 
     start = constant(elements.builder, 0 if is_sum else 1, computed_as(ge.spec_of(op.x).dtype))
-    fold(elements.builder, shape[axis], [start.spread(after.lanes)], step)
+    fold(elements.builder, shape[axis], [start.splat(after.lanes)], step)

@@ -10,14 +10,14 @@ from ge_mlir.backends.emit.indexing import Index, Indices, delinearize, lineariz
 from ge_mlir.backends.emit.mathlib import maximum, value_range
 from ge_mlir.backends.emit.values import Val, index_value
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.products import LONGEST_SUM, Output, Weights
-from ge_mlir.backends.fused.window_input import Image, windowed_image
+from ge_mlir.backends.fused.products import LONGEST_SUM, ProductOutput, RightOperand
+from ge_mlir.backends.fused.window_input import WindowInput, windowed_image
 from ge_mlir.dialects.ge.window import Slide
 from ge_mlir.tensors.dtypes import DType
 
 
 class Sliding(NamedTuple):
-    image: Image
+    image: WindowInput
     identity: float
     """What the total starts as, and what the padding holds."""
     accumulate: Callable[[Val, Val, Indices, Index], Val]
@@ -33,7 +33,7 @@ class Sliding(NamedTuple):
         return DType.F64 if is_long else self.image.dtype
 
 
-def depthwise(image: Image, weights: Weights, output: Output) -> Sliding:
+def depthwise(image: WindowInput, weights: RightOperand, output: ProductOutput) -> Sliding:
     depth = weights.sizes(weights.depth_axes)
 
     def accumulate(total: Val, element: Val, tap: Indices, channels: Index) -> Val:
@@ -55,7 +55,7 @@ def max_pool(elements: Elements, op: Any) -> Sliding:
         image,
         value_range(image.dtype)[0],
         lambda total, element, *_: maximum(element, total),
-        Output(elements, op.y, place, None),
+        ProductOutput(elements, op.y, place, None),
         may_clamp,
     )
 

@@ -15,8 +15,8 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.emit.builder import INDEX
-from ge_mlir.backends.emit.frame import Frame
-from ge_mlir.backends.emit.indexing import Index, Variable, lane_index
+from ge_mlir.backends.emit.frame import KernelFrame
+from ge_mlir.backends.emit.indexing import Index, IndexVariable, lane_index
 from ge_mlir.backends.emit.mathlib import at_least
 from ge_mlir.backends.emit.values import Val, constant, index_value, select
 from ge_mlir.runtime.abi import KernelFault
@@ -33,7 +33,7 @@ class Sanitizer:
     """For one block. A phase lasts from one barrier to the next."""
 
     def __init__(
-        self, frame: Frame, shared: SSAValue, cell: int, size_of: Callable[[Attribute], int]
+        self, frame: KernelFrame, shared: SSAValue, cell: int, size_of: Callable[[Attribute], int]
     ) -> None:
         """`cell` is in bytes, and `size_of` gives those of one element of a memref."""
         self._frame, self._cell, self._size_of = frame, cell, size_of
@@ -56,7 +56,7 @@ class Sanitizer:
         if memrefs[0] in self._starts:
             starts = (self._builder.index(self._starts[memref]) for memref in memrefs)
             start = self._builder.pure("arith.select", [condition, *starts], INDEX)
-            self._starts[chosen] = Index.of(Variable(start, 0, self._cells))
+            self._starts[chosen] = Index.of(IndexVariable(start, 0, self._cells))
 
     def barrier(self) -> None:
         self._phases.store(0, self._phases.load(0) + _STAMPS_PER_PHASE)
@@ -69,12 +69,12 @@ class Sanitizer:
         """Check an access, and give an index for it that is in bounds whatever the given one is."""
         builder, last = self._builder, _size(memref) - lanes
         require(last >= 0, f"a memref of {lanes} or more elements", memref.type)
-        given = Index({Variable(index, 0, 0): 1})
+        given = Index({IndexVariable(index, 0, 0): 1})
         is_outside = Val(builder, builder.compare_indices("ugt", given, last), DType.BOOL)
         safe = builder.pure("arith.select", [is_outside.ssa, builder.constant(0), index], INDEX)
         faults = [(is_outside, KernelFault.OUT_OF_BOUNDS)]
         if memref in self._starts:
-            first = Index.of(Variable(safe, 0, last))
+            first = Index.of(IndexVariable(safe, 0, last))
             if lanes > 1:
                 faults.append((index_value(builder, first % lanes).ne(0), KernelFault.MISALIGNED))
             width = self._size_of(memref.type) // self._cell

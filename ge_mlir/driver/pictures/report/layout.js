@@ -99,7 +99,7 @@ function position(layers) {
       cell.wish = meanOf(alike.length ? alike : neighbours(cell), cell.x);
       cell.weight = cell.isLane ? 0.02 : alike.length ? 1 : 0.1;
     }
-    spread(layer);
+    separate(layer);
   });
   straightenLanes(layers);
   const cells = layers.flat();
@@ -120,7 +120,7 @@ function position(layers) {
 const distance = (p, q) => (p.width + q.width) / 2 + (p.isLane && q.isLane ? GAP.lane : GAP.across);
 
 /** The places nearest to the cells' wishes that keep them apart: cells that collide move as one. */
-function spread(layer) {
+function separate(layer) {
   const runs = [];
   let offset = 0;
   layer.forEach((cell, index) => {

@@ -6,11 +6,11 @@ from math import inf
 from typing import Any
 
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.memory import SAME, View
+from ge_mlir.formats.torch.memory import SAME, Alias
 from ge_mlir.formats.torch.moves import along, filled, reshaped
 from ge_mlir.formats.torch.rules.arithmetic import clamp, scaled
-from ge_mlir.formats.torch.table import Layout, rule
-from ge_mlir.formats.torch.values import Val, equal, op, where
+from ge_mlir.formats.torch.table import ResultLayout, rule
+from ge_mlir.formats.torch.values import Tracer, equal, op, where
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.tensors.dtypes import DType
 
@@ -31,7 +31,7 @@ _PLAIN: dict[str, type[ge.GeOp]] = {
 
 def _plain(name: str, cls: type[ge.GeOp]) -> None:
     @rule(name)
-    def _(x: Val) -> Val:
+    def _(x: Tracer) -> Tracer:
         return op(cls, x)
 
 
@@ -40,38 +40,38 @@ for _name, _cls in _PLAIN.items():
 
 
 @rule("gelu")
-def _gelu(x: Val, approximate: str = "none") -> Val:
+def _gelu(x: Tracer, approximate: str = "none") -> Tracer:
     require(approximate in ("none", "tanh"), "the approximation 'none' or 'tanh'", approximate)
     return op(ge.Gelu if approximate == "tanh" else ge.GeluV2, x)
 
 
 @rule("leaky_relu")
-def _leaky_relu(x: Val, negative_slope: float = 0.01) -> Val:
+def _leaky_relu(x: Tracer, negative_slope: float = 0.01) -> Tracer:
     if x.dtype is DType.F64:  # an attribute has only 32 bits
         return where(x < 0, x * negative_slope, x)
     return op(ge.LeakyRelu, x, negative_slope=negative_slope)
 
 
 @rule("elu")
-def _elu(x: Val, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Val:
+def _elu(x: Tracer, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tracer:
     return op(ge.Elu, x, alpha=alpha, scale=scale, input_scale=input_scale)
 
 
 @rule("hardtanh")
-def _hardtanh(x: Val, min_val: float = -1, max_val: float = 1) -> Val:
+def _hardtanh(x: Tracer, min_val: float = -1, max_val: float = 1) -> Tracer:
     if (min_val, max_val) == (0, 6):
         return op(ge.Relu6, x)
     return clamp(x, x.constant(min_val), x.constant(max_val))
 
 
 @rule("prelu")
-def _prelu(x: Val, weight: Val) -> Val:
+def _prelu(x: Tracer, weight: Tracer) -> Tracer:
     is_shared = weight.spec.size == 1
     return op(ge.PRelu, x, reshaped(weight, []) if is_shared else along(weight, 1, x.rank))
 
 
 @rule("softplus")
-def _softplus(x: Val, beta: float = 1, threshold: float = 20) -> Val:
+def _softplus(x: Tracer, beta: float = 1, threshold: float = 20) -> Tracer:
     wide = x.widened()
     inner = scaled(wide, beta)
     # Below a high threshold, torch's own exp() overflows.
@@ -80,34 +80,36 @@ def _softplus(x: Val, beta: float = 1, threshold: float = 20) -> Val:
 
 
 @rule("log_sigmoid")
-def _log_sigmoid(x: Val) -> Val:
+def _log_sigmoid(x: Tracer) -> Tracer:
     return -op(ge.Softplus, -x)
 
 
-def _over_axis(cls: type[ge.GeOp], x: Val, dim: int) -> Val:
+def _over_axis(cls: type[ge.GeOp], x: Tracer, dim: int) -> Tracer:
     if x.rank == 0:
         return reshaped(_over_axis(cls, reshaped(x, [1]), dim), [])
     return op(cls, x, axes=[x.axis(dim)])
 
 
-@rule("softmax _softmax", Layout.DENSE)
-def softmax(x: Val, dim: int, dtype: DType | None = None, half_to_float: bool = False) -> Val:
+@rule("softmax _softmax", ResultLayout.DENSE)
+def softmax(x: Tracer, dim: int, dtype: DType | None = None, half_to_float: bool = False) -> Tracer:
     return _over_axis(ge.SoftmaxV2, x.widened() if half_to_float else x.to(dtype), dim)
 
 
-@rule("log_softmax _log_softmax", Layout.DENSE)
-def _log_softmax(x: Val, dim: int, dtype: DType | None = None, half_to_float: bool = False) -> Val:
+@rule("log_softmax _log_softmax", ResultLayout.DENSE)
+def _log_softmax(
+    x: Tracer, dim: int, dtype: DType | None = None, half_to_float: bool = False
+) -> Tracer:
     return _over_axis(ge.LogSoftmaxV2, x.widened() if half_to_float else x.to(dtype), dim)
 
 
-def is_masked_out(scores: Val, dim: int) -> Val:
+def is_masked_out(scores: Tracer, dim: int) -> Tracer:
     """Whether each row holds nothing but -inf."""
     axes = [scores.axis(dim)] if scores.rank else []
     return equal(op(ge.ReduceMax, scores, axes, keep_dims=True), -inf)
 
 
-@rule("_safe_softmax", Layout.DENSE)
-def _safe_softmax(x: Val, dim: int, dtype: DType | None = None) -> Val:
+@rule("_safe_softmax", ResultLayout.DENSE)
+def _safe_softmax(x: Tracer, dim: int, dtype: DType | None = None) -> Tracer:
     return where(is_masked_out(x, dim), 0, softmax(x, dim, dtype))
 
 
@@ -117,12 +119,12 @@ def refuse_training(is_training: object) -> None:
 
 
 @rule("dropout feature_dropout alpha_dropout feature_alpha_dropout")
-def _dropout(x: Val, p: float, train: bool) -> View:
+def _dropout(x: Tracer, p: float, train: bool) -> Alias:
     refuse_training(train and p)
     return SAME
 
 
 @rule("native_dropout")
-def _native_dropout(x: Val, p: float, train: bool | None) -> list[Any]:
+def _native_dropout(x: Tracer, p: float, train: bool | None) -> list[Any]:
     refuse_training(train is not False and p)
     return [x, filled(x.constant(True, DType.BOOL), x.shape)]

@@ -6,19 +6,19 @@ import math
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import reshaped
-from ge_mlir.formats.torch.table import Layout, Unsupported, rule
+from ge_mlir.formats.torch.table import ResultLayout, Unsupported, rule
 from ge_mlir.formats.torch.values import (
     Operand,
-    Val,
+    Tracer,
     binary,
     converted,
     division_operands,
     equal,
+    folded,
     lifted,
     op,
     promoted,
     result_type,
-    settled,
     unary,
     where,
 )
@@ -68,25 +68,25 @@ _LOGICAL = {"logical_and": ge.LogicalAnd, "logical_or": ge.LogicalOr, "logical_x
 
 def _on_floats(names: str, cls: type[ge.GeOp]) -> None:
     @rule(names)
-    def _(x: Val) -> Val:
+    def _(x: Tracer) -> Tracer:
         return unary(cls, x.floated())
 
 
 def _binary(names: str, cls: type[ge.GeOp], dtype: DType | None = None) -> None:
     @rule(names)
-    def _(x: Val, other: Operand) -> Val:
+    def _(x: Tracer, other: Operand) -> Tracer:
         return binary(cls, x, other, dtype)
 
 
 def _rounding(name: str, cls: type[ge.GeOp]) -> None:
     @rule(name)
-    def _(x: Val) -> Val:
+    def _(x: Tracer) -> Tracer:
         return unary(cls, x) if x.dtype.is_float else x
 
 
 def _shift(names: str, cls: type[ge.GeOp], scaling: type[ge.GeOp]) -> None:
     @rule(names)
-    def _(x: Val, other: Val) -> Val:
+    def _(x: Tracer, other: Tracer) -> Tracer:
         dtype, count = result_type(x, other), other.known
         # Only ONNX's newest opsets shift signed integers.
         if other.rank == 0 and count in range(8 * dtype.size - 1) and dtype.is_integer:
@@ -107,7 +107,7 @@ _rounding("ceil", ge.Ceil)
 
 
 @rule("round")
-def _round(x: Val, decimals: int = 0) -> Val:
+def _round(x: Tracer, decimals: int = 0) -> Tracer:
     if not x.dtype.is_float:
         return x
     if decimals == 0:
@@ -118,12 +118,12 @@ def _round(x: Val, decimals: int = 0) -> Val:
 
 
 @rule("trunc fix")
-def _truncated(x: Val) -> Val:
+def _truncated(x: Tracer) -> Tracer:
     return where(x < 0, unary(ge.Ceil, x), unary(ge.Floor, x)) if x.dtype.is_float else x
 
 
 @rule("remainder")
-def _remainder(x: Val, other: Operand) -> Val:
+def _remainder(x: Tracer, other: Operand) -> Tracer:
     rest = binary(ge.FloorMod, x, other)
     if not rest.dtype.is_float:
         return rest
@@ -132,29 +132,29 @@ def _remainder(x: Val, other: Operand) -> Val:
 
 
 @rule("abs absolute")
-def _abs(x: Val) -> Val:
+def _abs(x: Tracer) -> Tracer:
     return x if x.dtype.is_unsigned else unary(ge.Abs, x)
 
 
 @rule("neg negative")
-def _neg(x: Val) -> Val:
+def _neg(x: Tracer) -> Tracer:
     return 0 - x if x.dtype.is_unsigned else -x
 
 
 @rule("sign sgn")
-def _sign(x: Val) -> Val:
+def _sign(x: Tracer) -> Tracer:
     # Not Sign, which keeps a NaN.
     return x if x.dtype is DType.BOOL else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
 @rule("square")
-def _square(x: Val) -> Val:
+def _square(x: Tracer) -> Tracer:
     return op(ge.Square, x.to(result_type(x, 2)))
 
 
 def _logarithm(name: str, base: float) -> None:
     @rule(name)
-    def _(x: Val) -> Val:
+    def _(x: Tracer) -> Tracer:
         """Exact at the powers of the base, where a floor or a ceiling would show the last bit."""
         x = x.floated()
         y = op(ge.Log, x.to(DType.F64)) / math.log(base)
@@ -169,12 +169,12 @@ _logarithm("log10", 10.0)
 
 
 @rule("exp2")
-def _exp2(x: Val) -> Val:
+def _exp2(x: Tracer) -> Tracer:
     return 2.0 ** x.floated()
 
 
 @rule("atan2 arctan2")
-def _atan2(y: Val, other: Val) -> Val:
+def _atan2(y: Tracer, other: Tracer) -> Tracer:
     y, x = (each.floated() for each in promoted(y, other))
     # The reciprocal has the sign of a zero too.
     is_left, is_below = ((each < 0) | (1 / each < 0) for each in (x, y))
@@ -185,41 +185,41 @@ def _atan2(y: Val, other: Val) -> Val:
 
 
 @rule("fmax")
-def _fmax(x: Val, other: Val) -> Val:
+def _fmax(x: Tracer, other: Tracer) -> Tracer:
     return where(_isnan(x), other, where(_isnan(other), x, binary(ge.Maximum, x, other)))
 
 
 @rule("fmin")
-def _fmin(x: Val, other: Val) -> Val:
+def _fmin(x: Tracer, other: Tracer) -> Tracer:
     return where(_isnan(x), other, where(_isnan(other), x, binary(ge.Minimum, x, other)))
 
 
 @rule("isnan")
-def _isnan(x: Val) -> Val:
+def _isnan(x: Tracer) -> Tracer:
     return op(ge.IsNan, x.floated())
 
 
 @rule("isinf")
-def _isinf(x: Val) -> Val:
+def _isinf(x: Tracer) -> Tracer:
     return op(ge.IsInf, x.floated())
 
 
 @rule("logical_not")
-def _logical_not(x: Val) -> Val:
+def _logical_not(x: Tracer) -> Tracer:
     return ~x.to(DType.BOOL)
 
 
 @rule("bitwise_not")
-def _bitwise_not(x: Val) -> Val:
+def _bitwise_not(x: Tracer) -> Tracer:
     return ~x
 
 
-def scaled(x: Val, factor: Operand) -> Val:
-    return x if settled(factor) == 1 else x * factor
+def scaled(x: Tracer, factor: Operand) -> Tracer:
+    return x if folded(factor) == 1 else x * factor
 
 
-def _with_alpha(cls: type[ge.GeOp], x: Val, other: Val, alpha: Operand) -> Val:
-    if settled(alpha) == 1:
+def _with_alpha(cls: type[ge.GeOp], x: Tracer, other: Tracer, alpha: Operand) -> Tracer:
+    if folded(alpha) == 1:
         return binary(cls, x, other)
     x, other = promoted(x, other)
     wide, factor = x.widened(), lifted(x.builder, alpha).to(x.dtype)
@@ -227,22 +227,22 @@ def _with_alpha(cls: type[ge.GeOp], x: Val, other: Val, alpha: Operand) -> Val:
 
 
 @rule("add")
-def _add(x: Val, other: Val, alpha: Operand = 1) -> Val:
+def _add(x: Tracer, other: Tracer, alpha: Operand = 1) -> Tracer:
     return _with_alpha(ge.Add, x, other, alpha)
 
 
 @rule("sub subtract")
-def _sub(x: Val, other: Val, alpha: Operand = 1) -> Val:
+def _sub(x: Tracer, other: Tracer, alpha: Operand = 1) -> Tracer:
     return _with_alpha(ge.Sub, x, other, alpha)
 
 
 @rule("rsub")
-def _rsub(x: Val, other: Val, alpha: Operand = 1) -> Val:
+def _rsub(x: Tracer, other: Tracer, alpha: Operand = 1) -> Tracer:
     return _with_alpha(ge.Sub, other, x, alpha)
 
 
 @rule("div divide true_divide")
-def _div(x: Val, other: Operand, rounding_mode: str | None = None) -> Val:
+def _div(x: Tracer, other: Operand, rounding_mode: str | None = None) -> Tracer:
     if rounding_mode is None:
         return x / other
     if rounding_mode == "floor":
@@ -253,12 +253,12 @@ def _div(x: Val, other: Operand, rounding_mode: str | None = None) -> Val:
 
 
 @rule("floor_divide")
-def _floor_divide(x: Val, other: Operand) -> Val:
+def _floor_divide(x: Tracer, other: Operand) -> Tracer:
     return x // other
 
 
 @rule("pow")
-def _pow(x: Val, exponent: Val) -> Val:
+def _pow(x: Tracer, exponent: Tracer) -> Tracer:
     dtype = result_type(x, exponent)
     if exponent.is_number and exponent.known in (0.5, -0.5):
         return op(ge.Sqrt if exponent.known > 0 else ge.Rsqrt, x.to(dtype))
@@ -268,7 +268,7 @@ def _pow(x: Val, exponent: Val) -> Val:
 
 
 @rule("clamp clip clamp_min clamp_max")
-def clamp(x: Val, min: Val | None = None, max: Val | None = None) -> Val:
+def clamp(x: Tracer, min: Tracer | None = None, max: Tracer | None = None) -> Tracer:
     bounds = [bound for bound in (min, max) if bound is not None]
     require(bounds, "a minimum or a maximum", "neither")
     x, *bounds = promoted(x, *bounds)
@@ -279,12 +279,12 @@ def clamp(x: Val, min: Val | None = None, max: Val | None = None) -> Val:
 
 
 @rule("where")
-def _where(condition: Val, self: Val | None = None, other: Val | None = None) -> Val:
+def _where(condition: Tracer, self: Tracer | None = None, other: Tracer | None = None) -> Tracer:
     if self is None or other is None:
         raise Unsupported("of a condition alone; use nonzero()")
     return where(condition, self, other)
 
 
-@rule("masked_fill", Layout.UNKNOWN)
-def _masked_fill(x: Val, mask: Val, value: Val) -> Val:
+@rule("masked_fill", ResultLayout.UNKNOWN)
+def _masked_fill(x: Tracer, mask: Tracer, value: Tracer) -> Tracer:
     return op(ge.SelectV2, mask.to(DType.BOOL), *converted(x.dtype, reshaped(value, []), x))

@@ -10,12 +10,12 @@ from ge_mlir.formats.torch.moves import expanded, positions, reshaped, sliced, s
 from ge_mlir.formats.torch.rules.activations import is_masked_out, refuse_training, softmax
 from ge_mlir.formats.torch.rules.norms import layer_norm
 from ge_mlir.formats.torch.rules.products import linear, product
-from ge_mlir.formats.torch.table import Absent, Layout, rule
-from ge_mlir.formats.torch.values import Operand, Val, op, where
+from ge_mlir.formats.torch.table import Absent, ResultLayout, rule
+from ge_mlir.formats.torch.values import Operand, Tracer, op, where
 from ge_mlir.tensors.dtypes import DType
 
 
-def _with_heads(x: Val, query: Val) -> Val:
+def _with_heads(x: Tracer, query: Tracer) -> Tracer:
     """Keys or values, each head repeated for the queries that share it."""
     if x.rank < 3 or x.dims[-3] in (1, query.dims[-3]):
         return x
@@ -24,23 +24,23 @@ def _with_heads(x: Val, query: Val) -> Val:
     return reshaped(groups, [*outer, query.size(-3), rows, depth])
 
 
-def _additive(mask: Val, model: Val) -> Val:
+def _additive(mask: Tracer, model: Tracer) -> Tracer:
     if mask.dtype is DType.BOOL:
         return where(mask, model.constant(0), model.constant(-inf))
     return mask.to(model.dtype)
 
 
-@rule("scaled_dot_product_attention", Layout.UNKNOWN)
+@rule("scaled_dot_product_attention", ResultLayout.UNKNOWN)
 def _attention(
-    query: Val,
-    key: Val,
-    value: Val,
-    attn_mask: Val | None = None,
+    query: Tracer,
+    key: Tracer,
+    value: Tracer,
+    attn_mask: Tracer | None = None,
     dropout_p: float = 0,
     is_causal: bool = False,
     scale: Operand | None = None,
     enable_gqa: bool = False,
-) -> Val:
+) -> Tracer:
     refuse_training(dropout_p)
     if enable_gqa:
         key, value = _with_heads(key, query), _with_heads(value, query)
@@ -56,37 +56,37 @@ def _attention(
     return y.to(query.dtype)
 
 
-@rule("_scaled_dot_product_flash_attention_for_cpu", Layout.UNKNOWN)
+@rule("_scaled_dot_product_flash_attention_for_cpu", ResultLayout.UNKNOWN)
 def _flash_attention(
-    query: Val,
-    key: Val,
-    value: Val,
+    query: Tracer,
+    key: Tracer,
+    value: Tracer,
     dropout_p: float = 0,
     is_causal: bool = False,
-    attn_mask: Val | None = None,
+    attn_mask: Tracer | None = None,
     scale: Operand | None = None,
 ) -> list[Any]:
     y = _attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa=True)
     return [y, Absent("the log-sum-exp of flash attention")]
 
 
-@rule("_native_multi_head_attention", Layout.DENSE)
+@rule("_native_multi_head_attention", ResultLayout.DENSE)
 def _multi_head_attention(
-    query: Val,
-    key: Val,
-    value: Val,
+    query: Tracer,
+    key: Tracer,
+    value: Tracer,
     embed_dim: int,
     num_head: int,
-    qkv_weight: Val,
-    qkv_bias: Val,
-    proj_weight: Val,
-    proj_bias: Val,
-    mask: Val | None = None,
+    qkv_weight: Tracer,
+    qkv_bias: Tracer,
+    proj_weight: Tracer,
+    proj_bias: Tracer,
+    mask: Tracer | None = None,
     need_weights: bool = True,
     average_attn_weights: bool = True,
     mask_type: int | None = None,
-) -> list[Val | None]:
-    def heads(x: Val, part: int) -> Val:
+) -> list[Tracer | None]:
+    def heads(x: Tracer, part: int) -> Tracer:
         rows = part * embed_dim, (part + 1) * embed_dim
         y = linear(x, sliced(qkv_weight, 0, *rows), sliced(qkv_bias, 0, *rows))
         return swapped(reshaped(y, [*x.shape[:2], num_head, embed_dim // num_head]), 1, 2)
@@ -103,36 +103,36 @@ def _multi_head_attention(
     return [y, op(ge.ReduceMean, shares, [1]) if average_attn_weights else shares]
 
 
-@rule("_transformer_encoder_layer_fwd", Layout.UNKNOWN)
+@rule("_transformer_encoder_layer_fwd", ResultLayout.UNKNOWN)
 def _encoder_layer(
-    x: Val,
+    x: Tracer,
     embed_dim: int,
     num_heads: int,
-    qkv_weight: Val,
-    qkv_bias: Val,
-    proj_weight: Val,
-    proj_bias: Val,
+    qkv_weight: Tracer,
+    qkv_bias: Tracer,
+    proj_weight: Tracer,
+    proj_bias: Tracer,
     use_gelu: bool,
     norm_first: bool,
     eps: float,
-    norm_weight_1: Val,
-    norm_bias_1: Val,
-    norm_weight_2: Val,
-    norm_bias_2: Val,
-    ffn_weight_1: Val,
-    ffn_bias_1: Val,
-    ffn_weight_2: Val,
-    ffn_bias_2: Val,
-    mask: Val | None = None,
+    norm_weight_1: Tracer,
+    norm_bias_1: Tracer,
+    norm_weight_2: Tracer,
+    norm_bias_2: Tracer,
+    ffn_weight_1: Tracer,
+    ffn_bias_1: Tracer,
+    ffn_weight_2: Tracer,
+    ffn_bias_2: Tracer,
+    mask: Tracer | None = None,
     mask_type: int | None = None,
-) -> Val:
-    def attend(x: Val) -> Any:
+) -> Tracer:
+    def attend(x: Tracer) -> Any:
         weights = qkv_weight, qkv_bias, proj_weight, proj_bias
         return _multi_head_attention(
             x, x, x, embed_dim, num_heads, *weights, mask, False, mask_type=mask_type
         )[0]
 
-    def feed(x: Val) -> Val:
+    def feed(x: Tracer) -> Tracer:
         hidden = op(ge.GeluV2 if use_gelu else ge.Relu, linear(x, ffn_weight_1, ffn_bias_1))
         return linear(hidden, ffn_weight_2, ffn_bias_2)
 

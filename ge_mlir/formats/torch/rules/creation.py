@@ -7,16 +7,16 @@ from typing import Any
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch import dtypes
-from ge_mlir.formats.torch.builder import Builder
+from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.memory import SAME
 from ge_mlir.formats.torch.moves import filled, positions
 from ge_mlir.formats.torch.nests import leaves
-from ge_mlir.formats.torch.table import Layout, rule
+from ge_mlir.formats.torch.table import ResultLayout, rule
 from ge_mlir.formats.torch.values import (
+    Extent,
     Operand,
-    Size,
-    Val,
+    Tracer,
     from_array,
     lifted,
     op,
@@ -27,44 +27,46 @@ from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
 
 
-@rule("full", Layout.DENSE)
+@rule("full", ResultLayout.DENSE)
 def _full(
-    builder: Builder, size: Sequence[Size], fill_value: Val, dtype: DType | None = None
-) -> Val:
+    builder: OpBuilder, size: Sequence[Extent], fill_value: Tracer, dtype: DType | None = None
+) -> Tracer:
     return filled(fill_value.to(dtype or dtypes.tensor_type(fill_value.dtype)), size)
 
 
-@rule("new_full", Layout.DENSE)
-def _new_full(x: Val, size: Sequence[Size], fill_value: Val, dtype: DType | None = None) -> Val:
+@rule("new_full", ResultLayout.DENSE)
+def _new_full(
+    x: Tracer, size: Sequence[Extent], fill_value: Tracer, dtype: DType | None = None
+) -> Tracer:
     return filled(fill_value.to(dtype or x.dtype), size)
 
 
 @rule("full_like")
-def _full_like(x: Val, fill_value: Val, dtype: DType | None = None) -> Val:
+def _full_like(x: Tracer, fill_value: Tracer, dtype: DType | None = None) -> Tracer:
     return _new_full(x, x.shape, fill_value, dtype)
 
 
 @rule("fill")
-def _fill(x: Val, value: Val) -> Val:
+def _fill(x: Tracer, value: Tracer) -> Tracer:
     return _full_like(x, value)
 
 
 @rule("zero")
-def _zero(x: Val) -> Val:
+def _zero(x: Tracer) -> Tracer:
     return _full_like(x, x.constant(0))
 
 
 def _constants(name: str, number: float) -> None:
-    @rule(name, Layout.DENSE)
-    def sized(builder: Builder, size: Sequence[Size], dtype: DType | None = None) -> Val:
+    @rule(name, ResultLayout.DENSE)
+    def sized(builder: OpBuilder, size: Sequence[Extent], dtype: DType | None = None) -> Tracer:
         return _full(builder, size, lifted(builder, number), dtype)
 
-    @rule(f"new_{name}", Layout.DENSE)
-    def new(x: Val, size: Sequence[Size], dtype: DType | None = None) -> Val:
+    @rule(f"new_{name}", ResultLayout.DENSE)
+    def new(x: Tracer, size: Sequence[Extent], dtype: DType | None = None) -> Tracer:
         return sized(x.builder, size, dtype or x.dtype)
 
     @rule(f"{name}_like")
-    def _(x: Val, dtype: DType | None = None) -> Val:
+    def _(x: Tracer, dtype: DType | None = None) -> Tracer:
         return new(x, x.shape, dtype)
 
 
@@ -73,42 +75,42 @@ _constants("ones", 1.0)
 _constants("empty", 0.0)
 
 
-@rule("scalar_tensor", Layout.DENSE)
-def _scalar_tensor(s: Val, dtype: DType | None = None) -> Val:
+@rule("scalar_tensor", ResultLayout.DENSE)
+def _scalar_tensor(s: Tracer, dtype: DType | None = None) -> Tracer:
     return s.to(dtype or dtypes.default_float())
 
 
-@rule("prim::NumToTensor", Layout.DENSE)
-def _number_to_tensor(a: Val) -> Val:
+@rule("prim::NumToTensor", ResultLayout.DENSE)
+def _number_to_tensor(a: Tracer) -> Tracer:
     return a
 
 
-@rule("tensor as_tensor", Layout.DENSE)
-def _tensor(builder: Builder, t: Any = None, data: Any = None, dtype: DType | None = None) -> Any:
+@rule("tensor as_tensor", ResultLayout.DENSE)
+def _tensor(builder: OpBuilder, t: Any = None, data: Any = None, dtype: DType | None = None) -> Any:
     given = data if t is None else t
-    if isinstance(given, Val) and not given.is_number:
+    if isinstance(given, Tracer) and not given.is_number:
         return SAME if dtype in (None, given.dtype) else given.to(dtype)
     numbers = list(leaves(given))
     dtype = dtype or dtypes.tensor_type(result_type(*numbers or [0.0]))
 
-    def stacked(item: Any) -> Val:
-        if not any(isinstance(x, Val) for x in leaves(item)):
+    def stacked(item: Any) -> Tracer:
+        if not any(isinstance(x, Tracer) for x in leaves(item)):
             return from_array(builder, np.array(item).astype(dtype.numpy))
-        if isinstance(item, Val):
+        if isinstance(item, Tracer):
             return item.to(dtype)
         return op(ge.Pack, tuple(map(stacked, item)), N=len(item))
 
     return stacked(given)
 
 
-@rule("arange", Layout.DENSE)
+@rule("arange", ResultLayout.DENSE)
 def _arange(
-    builder: Builder,
+    builder: OpBuilder,
     end: Operand,
     start: Operand = 0,
     step: Operand = 1,
     dtype: DType | None = None,
-) -> Val:
+) -> Tracer:
     bounds = [lifted(builder, each) for each in (start, end, step)]
     is_float = any(bound.dtype.is_float for bound in bounds)
     dtype = dtype or (dtypes.default_float() if is_float else DType.I64)
@@ -125,15 +127,15 @@ def _arange(
     return _stepped(first, delta, index.to(DType.F64)).to(dtype)
 
 
-def _stepped(start: Val, step: Val, index: Val) -> Val:
+def _stepped(start: Tracer, step: Tracer, index: Tracer) -> Tracer:
     """start + step * index with the product not rounded, as torch's fused multiply-add gives it."""
-    spread = step * (2.0**27 + 1)
-    high = spread - (spread - step)  # few enough digits for an exact product
+    scaled = step * (2.0**27 + 1)
+    high = scaled - (scaled - step)  # few enough digits for an exact product
     return start + high * index + (step - high) * index
 
 
-@rule("linspace", Layout.DENSE)
-def _linspace(start: Val, end: Val, steps: int, dtype: DType | None = None) -> Val:
+@rule("linspace", ResultLayout.DENSE)
+def _linspace(start: Tracer, end: Tracer, steps: int, dtype: DType | None = None) -> Tracer:
     dtype = dtype or dtypes.default_float()
     first, last = (bound.to(dtype).to(DType.F64) for bound in (start, end))
     index = positions(start, steps).to(DType.F64)

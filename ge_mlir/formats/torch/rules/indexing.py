@@ -26,8 +26,8 @@ from ge_mlir.formats.torch.moves import (
 )
 from ge_mlir.formats.torch.rules.arithmetic import scaled
 from ge_mlir.formats.torch.rules.reductions import nonzero
-from ge_mlir.formats.torch.table import Layout, Unsupported, rule, unsupported_if
-from ge_mlir.formats.torch.values import Operand, Size, Val, equal, greatest, lifted, op, where
+from ge_mlir.formats.torch.table import ResultLayout, Unsupported, rule, unsupported_if
+from ge_mlir.formats.torch.values import Extent, Operand, Tracer, equal, greatest, lifted, op, where
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
@@ -44,7 +44,7 @@ class FloatIndices(GeError):
     """The input whose elements they are."""
 
 
-def _indices(x: Val) -> Val:
+def _indices(x: Tracer) -> Tracer:
     if not x.dtype.is_integer:
         error, source = FloatIndices(f"expected indices that are integers, found {x.spec}"), x.ssa
         while isinstance(move := source.owner, ge.View | ge.Movement | ge.GatherLike):
@@ -54,35 +54,35 @@ def _indices(x: Val) -> Val:
     return x if x.dtype is DType.I32 else x.to(DType.I64)
 
 
-def _from_the_front(x: Val) -> Val:
+def _from_the_front(x: Tracer) -> Tracer:
     """Indices for an op that refuses negative ones. ge's wrap around, so they go out of range."""
     x = _indices(x)
     return where(x < 0, x.dtype.bounds[0], x)
 
 
-@rule("embedding", Layout.DENSE)
+@rule("embedding", ResultLayout.DENSE)
 def _embedding(
-    weight: Val,
-    indices: Val,
+    weight: Tracer,
+    indices: Tracer,
     padding_idx: int = -1,
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
-) -> Val:
+) -> Tracer:
     return taken(weight, 0, _from_the_front(indices))
 
 
-@rule("index_select", Layout.DENSE)
-def _index_select(x: Val, dim: int, index: Val) -> Val:
+@rule("index_select", ResultLayout.DENSE)
+def _index_select(x: Tracer, dim: int, index: Tracer) -> Tracer:
     index = _from_the_front(index if index.rank else unsqueezed(index, 0))
     return taken(x, x.axis(dim), index) if x.rank else x
 
 
-def _as_vector(x: Val) -> Val:
+def _as_vector(x: Tracer) -> Tracer:
     return x if x.rank else unsqueezed(x, 0)
 
 
-@rule("gather", Layout.DENSE)
-def _gather(x: Val, dim: int, index: Val, sparse_grad: bool = False) -> Val:
+@rule("gather", ResultLayout.DENSE)
+def _gather(x: Tracer, dim: int, index: Tracer, sparse_grad: bool = False) -> Tracer:
     if index.spec.size == 0:
         return filled(x.constant(0), index.shape)
     y = op(ge.GatherElements, _as_vector(x), _as_vector(_from_the_front(index)), dim=x.axis(dim))
@@ -91,13 +91,13 @@ def _gather(x: Val, dim: int, index: Val, sparse_grad: bool = False) -> Val:
 
 @rule("scatter")
 def _scatter(
-    x: Val,
+    x: Tracer,
     dim: int,
-    index: Val,
-    src: Val | None = None,
-    value: Val | None = None,
+    index: Tracer,
+    src: Tracer | None = None,
+    value: Tracer | None = None,
     reduce: str | None = None,
-) -> Val:
+) -> Tracer:
     if index.spec.size == 0:
         return x
     index = _as_vector(_from_the_front(index))
@@ -115,14 +115,18 @@ def _scatter(
 
 
 @rule("scatter_add")
-def _scatter_add(x: Val, dim: int, index: Val, src: Val) -> Val:
+def _scatter_add(x: Tracer, dim: int, index: Tracer, src: Tracer) -> Tracer:
     return _scatter(x, dim, index, src, reduce="add")
 
 
 @rule("max_unpool2d max_unpool3d")
 def _unpool(
-    x: Val, indices: Val, output_size: Sequence[Size], stride: Any = None, padding: Any = None
-) -> Val:
+    x: Tracer,
+    indices: Tracer,
+    output_size: Sequence[Extent],
+    stride: Any = None,
+    padding: Any = None,
+) -> Tracer:
     planes = x.shape[: x.rank - len(output_size)]
     zeros = filled(x.constant(0), [*planes, count_of(output_size)])
     flat = [*planes, count_of(x.shape[len(planes) :])]
@@ -131,15 +135,15 @@ def _unpool(
 
 
 @rule("multilabel_margin_loss multilabel_margin_loss_forward")
-def _multilabel_loss(x: Val, target: Val, reduction: int = 1) -> Val:
+def _multilabel_loss(x: Tracer, target: Tracer, reduction: int = 1) -> Tracer:
     """torch's decomposition counts the negative targets that its kernel takes as padding."""
     raise Unsupported
 
 
 @rule("scatter_reduce")
 def _scatter_reduce(
-    x: Val, dim: int, index: Val, src: Val, reduce: str, include_self: bool = True
-) -> Val:
+    x: Tracer, dim: int, index: Tracer, src: Tracer, reduce: str, include_self: bool = True
+) -> Tracer:
     unsupported_if(x.dtype is DType.BOOL, "of booleans")
     require(reduce in _REDUCTIONS, f"one of the reductions {', '.join(_REDUCTIONS)}", repr(reduce))
     start = x
@@ -157,15 +161,15 @@ def _scatter_reduce(
     return y / counts if x.dtype.is_float else y // counts
 
 
-def _is_mask(index: Val) -> bool:
+def _is_mask(index: Tracer) -> bool:
     return index.dtype in (DType.BOOL, DType.U8)
 
 
 class _Picks:
     """The tensors in an advanced index, such as `x[:, i, mask]`, and the axes that they pick on."""
 
-    def __init__(self, x: Val, indices: Sequence[Val | None]) -> None:
-        spelt: list[Val | None] = []
+    def __init__(self, x: Tracer, indices: Sequence[Tracer | None]) -> None:
+        spelt: list[Tracer | None] = []
         for index in indices:
             if index is None or not _is_mask(index):
                 spelt.append(None if index is None else _indices(index))
@@ -186,7 +190,7 @@ class _Picks:
         self.order = self.axes + [axis for axis in range(x.rank) if axis not in self.axes]
         """The axes of x with the picked ones first."""
 
-    def coordinates(self) -> Val:
+    def coordinates(self) -> Tracer:
         together = broadcast_together([index.to(DType.I64) for index in self.indices])
         return op(ge.Pack, tuple(together), axis=together[0].rank, N=len(together))
 
@@ -197,8 +201,8 @@ class _Picks:
         return [*range(picks, picks + before), *range(picks), *range(picks + before, rank)]
 
 
-@rule("index _unsafe_index", Layout.UNKNOWN)
-def _index(x: Val, indices: Sequence[Val | None]) -> Val:
+@rule("index _unsafe_index", ResultLayout.UNKNOWN)
+def _index(x: Tracer, indices: Sequence[Tracer | None]) -> Tracer:
     picks = _Picks(x, indices)
     if len(picks.axes) == 1:
         return taken(x, picks.axes[0], picks.indices[0])
@@ -206,20 +210,20 @@ def _index(x: Val, indices: Sequence[Val | None]) -> Val:
     return permuted(y, picks.placement(y.rank))
 
 
-@rule("masked_select", Layout.DENSE)
-def _masked_select(x: Val, mask: Val) -> Val:
+@rule("masked_select", ResultLayout.DENSE)
+def _masked_select(x: Tracer, mask: Tracer) -> Tracer:
     x, mask = broadcast_together([_as_vector(x), mask])
     return _index(x, [mask])
 
 
 @rule("index_put _index_put_impl _unsafe_index_put")
 def _index_put(
-    x: Val,
-    indices: Sequence[Val | None],
-    values: Val,
+    x: Tracer,
+    indices: Sequence[Tracer | None],
+    values: Tracer,
     accumulate: bool = False,
     unsafe: bool = False,
-) -> Val:
+) -> Tracer:
     values = values.to(x.dtype)
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) == 1 and _is_mask(given[0][1]) and values.spec.size == 1:
@@ -237,24 +241,24 @@ def _index_put(
     return permuted(y, _inverse(picks.order))
 
 
-def _put_along(x: Val, dim: int, index: Val, source: Val, *, accumulate: bool) -> Val:
+def _put_along(x: Tracer, dim: int, index: Tracer, source: Tracer, *, accumulate: bool) -> Tracer:
     indices = [*[None] * x.axis(dim), _as_vector(_indices(index))]
     y = _index_put(_as_vector(x), indices, source, accumulate)
     return y if x.rank else squeezed(y, 0)
 
 
 @rule("index_add")
-def _index_add(x: Val, dim: int, index: Val, source: Val, alpha: Operand = 1) -> Val:
+def _index_add(x: Tracer, dim: int, index: Tracer, source: Tracer, alpha: Operand = 1) -> Tracer:
     return _put_along(x, dim, _from_the_front(index), scaled(source, alpha), accumulate=True)
 
 
 @rule("index_copy")
-def _index_copy(x: Val, dim: int, index: Val, source: Val) -> Val:
+def _index_copy(x: Tracer, dim: int, index: Tracer, source: Tracer) -> Tracer:
     return _put_along(x, dim, _from_the_front(index), source, accumulate=False)
 
 
 @rule("index_fill")
-def _index_fill(x: Val, dim: int, index: Val, value: Val) -> Val:
+def _index_fill(x: Tracer, dim: int, index: Tracer, value: Tracer) -> Tracer:
     return _put_along(x, dim, index, value, accumulate=False)
 
 
@@ -262,8 +266,8 @@ def _inverse(order: Sequence[int]) -> list[int]:
     return np.argsort(order).tolist()
 
 
-@rule("one_hot", Layout.DENSE)
-def _one_hot(x: Val, num_classes: Size = -1) -> Val:
+@rule("one_hot", ResultLayout.DENSE)
+def _one_hot(x: Tracer, num_classes: Extent = -1) -> Tracer:
     if num_classes == -1:
         num_classes = op(ge.ReduceMax, x, list(range(x.rank))) + 1
     classes = positions(x, num_classes)
@@ -271,58 +275,60 @@ def _one_hot(x: Val, num_classes: Size = -1) -> Val:
     return equal(unsqueezed(taken(classes, 0, _from_the_front(x)), -1), classes).to(DType.I64)
 
 
-def _in_one_type(tensors: Sequence[Val]) -> list[Val]:
+def _in_one_type(tensors: Sequence[Tracer]) -> list[Tracer]:
     require(tensors, "at least 1 tensor", 0)
     dtype = joined_type(x.dtype for x in tensors)
     return [x.to(dtype) for x in tensors]
 
 
 @rule("cat concat concatenate")
-def _cat(tensors: Sequence[Val], dim: int = 0) -> Val:
+def _cat(tensors: Sequence[Tracer], dim: int = 0) -> Tracer:
     tensors = _in_one_type(tensors)
     parts = [x for x in tensors if x.dims != (0,)]  # an empty vector joins any rank
     return joined(parts, normal_axis(dim, parts[0].rank)) if parts else tensors[0]
 
 
 @rule("stack")
-def _stack(tensors: Sequence[Val], dim: int = 0) -> Val:
+def _stack(tensors: Sequence[Tracer], dim: int = 0) -> Tracer:
     parts = _in_one_type(tensors)
     return op(ge.Pack, tuple(parts), axis=normal_axis(dim, parts[0].rank + 1), N=len(parts))
 
 
-@rule("repeat", Layout.DENSE)
-def _repeat(x: Val, repeats: Sequence[Size]) -> Val:
+@rule("repeat", ResultLayout.DENSE)
+def _repeat(x: Tracer, repeats: Sequence[Extent]) -> Tracer:
     require(len(repeats) >= x.rank, f"at least {x.rank} repeats", len(repeats))
     x = unsqueezed(x, *range(len(repeats) - x.rank))
     return op(ge.Tile, x, list(repeats)) if repeats else x
 
 
 @rule("flip")
-def _flip(x: Val, dims: Sequence[int]) -> Val:
+def _flip(x: Tracer, dims: Sequence[int]) -> Tracer:
     for axis in normal_axes(dims, x.rank) if x.rank else ():
         x = sliced(x, axis, -1, -END, -1)
     return x
 
 
 @rule("tril")
-def _tril(x: Val, diagonal: Size = 0) -> Val:
+def _tril(x: Tracer, diagonal: Extent = 0) -> Tracer:
     return op(ge.Trilu, x, diagonal, upper=0)
 
 
 @rule("triu")
-def _triu(x: Val, diagonal: Size = 0) -> Val:
+def _triu(x: Tracer, diagonal: Extent = 0) -> Tracer:
     return op(ge.Trilu, x, diagonal, upper=1)
 
 
 @rule("pad constant_pad_nd")
-def _pad(x: Val, pad: Sequence[Size], mode: str = "constant", value: Operand | None = None) -> Val:
+def _pad(
+    x: Tracer, pad: Sequence[Extent], mode: str = "constant", value: Operand | None = None
+) -> Tracer:
     require(len(pad) % 2 == 0 and len(pad) <= 2 * x.rank, f"up to {x.rank} pairs of pads", len(pad))
     require(mode in _PAD_MODES, f"one of the modes {', '.join(_PAD_MODES)}", repr(mode))
     pairs = [(0, 0)] * (x.rank - len(pad) // 2) + [*zip(pad[::2], pad[1::2], strict=True)][::-1]
     cuts = [[min(n, 0) if isinstance(n, int) else 0 for n in pair] for pair in pairs]
     amounts = [max(n, 0) if isinstance(n, int) else n for pair in pairs for n in pair]
 
-    def cropped(x: Val) -> Val:
+    def cropped(x: Tracer) -> Tracer:
         for axis, (before, after) in enumerate(cuts):
             x = sliced(x, axis, -before, after or END)
         return x
@@ -336,10 +342,10 @@ def _pad(x: Val, pad: Sequence[Size], mode: str = "constant", value: Operand | N
 
 
 @rule("reflection_pad1d reflection_pad2d reflection_pad3d")
-def _reflection_pad(x: Val, padding: Sequence[Size]) -> Val:
+def _reflection_pad(x: Tracer, padding: Sequence[Extent]) -> Tracer:
     return _pad(x, padding, "reflect")
 
 
 @rule("replication_pad1d replication_pad2d replication_pad3d")
-def _replication_pad(x: Val, padding: Sequence[Size]) -> Val:
+def _replication_pad(x: Tracer, padding: Sequence[Extent]) -> Tracer:
     return _pad(x, padding, "replicate")

@@ -9,37 +9,39 @@ from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.rules.activations import refuse_training
-from ge_mlir.formats.torch.table import Absent, Layout, rule
-from ge_mlir.formats.torch.values import Size, Val, equal, op
+from ge_mlir.formats.torch.table import Absent, ResultLayout, rule
+from ge_mlir.formats.torch.values import Extent, Tracer, equal, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 
 _STATISTICS = [Absent("the statistics of a native normalisation")] * 2
 
 
-def _affine(x: Val, shape: Sequence[Size], weight: Val | None, bias: Val | None) -> list[Val]:
+def _affine(
+    x: Tracer, shape: Sequence[Extent], weight: Tracer | None, bias: Tracer | None
+) -> list[Tracer]:
     return [
         filled(x.constant(neutral), shape) if given is None else given.to(x.dtype)
         for given, neutral in ((weight, 1), (bias, 0))
     ]
 
 
-def _in_type_of(x: Val, parameter: Val | None) -> Val:
+def _in_type_of(x: Tracer, parameter: Tracer | None) -> Tracer:
     """16-bit tensors may come with 32-bit parameters."""
     return x.widened() if parameter is not None and parameter.dtype is not x.dtype else x
 
 
 @rule("batch_norm")
 def _batch_norm(
-    x: Val,
-    weight: Val | None,
-    bias: Val | None,
-    running_mean: Val | None = None,
-    running_var: Val | None = None,
+    x: Tracer,
+    weight: Tracer | None,
+    bias: Tracer | None,
+    running_mean: Tracer | None = None,
+    running_var: Tracer | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
-) -> Val:
+) -> Tracer:
     refuse_training(training and running_mean is not None)
     wide = _in_type_of(x, weight if running_mean is None else running_mean)
     operands = *_affine(wide, [x.size(1)], weight, bias), running_mean, running_var
@@ -50,11 +52,11 @@ def _batch_norm(
 @rule("native_batch_norm _native_batch_norm_legit")
 @rule("_native_batch_norm_legit_no_training _native_batch_norm_legit_functional")
 def _native_batch_norm(
-    x: Val,
-    weight: Val | None,
-    bias: Val | None,
-    running_mean: Val | None = None,
-    running_var: Val | None = None,
+    x: Tracer,
+    weight: Tracer | None,
+    bias: Tracer | None,
+    running_mean: Tracer | None = None,
+    running_var: Tracer | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
@@ -63,17 +65,17 @@ def _native_batch_norm(
     return [y, *_STATISTICS]
 
 
-@rule("instance_norm", Layout.UNKNOWN)
+@rule("instance_norm", ResultLayout.UNKNOWN)
 def _instance_norm(
-    x: Val,
-    weight: Val | None,
-    bias: Val | None,
-    running_mean: Val | None,
-    running_var: Val | None,
+    x: Tracer,
+    weight: Tracer | None,
+    bias: Tracer | None,
+    running_mean: Tracer | None,
+    running_var: Tracer | None,
     use_input_stats: bool,
     momentum: float,
     eps: float,
-) -> Val:
+) -> Tracer:
     if not use_input_stats:
         return _batch_norm(x, weight, bias, running_mean, running_var, eps=eps)
     refuse_training(running_mean is not None)
@@ -83,8 +85,12 @@ def _instance_norm(
 
 @rule("group_norm")
 def _group_norm(
-    x: Val, num_groups: int, weight: Val | None = None, bias: Val | None = None, eps: float = 1e-5
-) -> Val:
+    x: Tracer,
+    num_groups: int,
+    weight: Tracer | None = None,
+    bias: Tracer | None = None,
+    eps: float = 1e-5,
+) -> Tracer:
     wide = _in_type_of(x, weight)
     affine = _affine(wide, [x.size(1)], weight, bias)
     y = op(ge.GroupNorm, wide, *affine, num_groups=num_groups, eps=eps, is_training=False)
@@ -93,23 +99,23 @@ def _group_norm(
 
 @rule("native_group_norm")
 def _native_group_norm(
-    x: Val,
-    weight: Val | None,
-    bias: Val | None,
-    N: Size,
-    C: Size,
-    HxW: Size,
+    x: Tracer,
+    weight: Tracer | None,
+    bias: Tracer | None,
+    N: Extent,
+    C: Extent,
+    HxW: Extent,
     group: int,
     eps: float,
 ) -> list[Any]:
     return [_group_norm(x, group, weight, bias, eps), *_STATISTICS]
 
 
-def _trailing(x: Val, normalized_shape: Sequence[Size]) -> list[Size]:
+def _trailing(x: Tracer, normalized_shape: Sequence[Extent]) -> list[Extent]:
     shape = [x.size(axis) for axis in range(x.rank)[-len(normalized_shape) :]]
     pairs = zip(shape, normalized_shape, strict=False)
     fits = len(shape) == len(normalized_shape) and all(
-        a == b or isinstance(a, Val) or isinstance(b, Val) for a, b in pairs
+        a == b or isinstance(a, Tracer) or isinstance(b, Tracer) for a, b in pairs
     )
     require(fits, f"a tensor that ends in the sizes {list(normalized_shape)}", x.spec)
     for size, expected in zip(shape, normalized_shape, strict=True):
@@ -117,31 +123,38 @@ def _trailing(x: Val, normalized_shape: Sequence[Size]) -> list[Size]:
     return shape
 
 
-@rule("layer_norm", Layout.DENSE)
+@rule("layer_norm", ResultLayout.DENSE)
 def layer_norm(
-    x: Val,
-    normalized_shape: Sequence[Size],
-    weight: Val | None = None,
-    bias: Val | None = None,
+    x: Tracer,
+    normalized_shape: Sequence[Extent],
+    weight: Tracer | None = None,
+    bias: Tracer | None = None,
     eps: float = 1e-5,
-) -> Val:
+) -> Tracer:
     wide, axis = _in_type_of(x, weight), x.rank - len(normalized_shape)
     affine = _affine(wide, _trailing(x, normalized_shape), weight, bias)
     y = op(ge.LayerNorm, wide, *affine, begin_norm_axis=axis, begin_params_axis=axis, epsilon=eps)
     return y.to(x.dtype)
 
 
-@rule("native_layer_norm", Layout.DENSE)
+@rule("native_layer_norm", ResultLayout.DENSE)
 def _native_layer_norm(
-    x: Val, normalized_shape: Sequence[Size], weight: Val | None, bias: Val | None, eps: float
+    x: Tracer,
+    normalized_shape: Sequence[Extent],
+    weight: Tracer | None,
+    bias: Tracer | None,
+    eps: float,
 ) -> list[Any]:
     return [layer_norm(x, normalized_shape, weight, bias, eps), *_STATISTICS]
 
 
-@rule("rms_norm", Layout.UNKNOWN)
+@rule("rms_norm", ResultLayout.UNKNOWN)
 def _rms_norm(
-    x: Val, normalized_shape: Sequence[Size], weight: Val | None = None, eps: float | None = None
-) -> Val:
+    x: Tracer,
+    normalized_shape: Sequence[Extent],
+    weight: Tracer | None = None,
+    eps: float | None = None,
+) -> Tracer:
     wide = _in_type_of(x, weight)
     gamma, _ = _affine(wide, _trailing(x, normalized_shape), weight, None)
     least = 2.0**-52 if x.dtype is DType.F64 else 2.0**-23

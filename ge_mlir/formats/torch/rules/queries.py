@@ -10,7 +10,7 @@ from ge_mlir.formats.torch import dtypes
 from ge_mlir.formats.torch.checks import check, check_range
 from ge_mlir.formats.torch.moves import count_of, reshaped, taken
 from ge_mlir.formats.torch.table import Unsupported, rule
-from ge_mlir.formats.torch.values import Operand, Size, Val, equal, op, settled
+from ge_mlir.formats.torch.values import Extent, Operand, Tracer, equal, folded, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.symbolic import differ
@@ -26,7 +26,7 @@ _FACTS = {
 
 def _fact(names: str, answer: object) -> None:
     @rule(names)
-    def _(x: Val) -> object:
+    def _(x: Tracer) -> object:
         return answer
 
 
@@ -35,76 +35,76 @@ for _names, _answer in _FACTS.items():
 
 
 @rule("size sym_size prim::shape")
-def _size(x: Val, dim: int | None = None) -> Any:
+def _size(x: Tracer, dim: int | None = None) -> Any:
     return x.shape if dim is None else x.size(dim)
 
 
 @rule("prim::requires_grad")
-def _requires_grad(x: Val) -> bool:
+def _requires_grad(x: Tracer) -> bool:
     """As under `torch.no_grad`, where only a parameter does."""
     return x.ssa in x.builder.parameters
 
 
 @rule("len")
-def _len(x: Val) -> Size:
+def _len(x: Tracer) -> Extent:
     return x.size(0)
 
 
 @rule("dim")
-def _dim(x: Val) -> int:
+def _dim(x: Tracer) -> int:
     return x.rank
 
 
 @rule("numel sym_numel")
-def _numel(x: Val) -> Size:
+def _numel(x: Tracer) -> Extent:
     return count_of(x.shape)
 
 
 @rule("prim::dtype")
-def _dtype(x: Val) -> int:
+def _dtype(x: Tracer) -> int:
     return dtypes.CODES[x.dtype]
 
 
 @rule("is_floating_point")
-def _is_floating_point(x: Val) -> bool:
+def _is_floating_point(x: Tracer) -> bool:
     return x.dtype.is_float
 
 
-def _number(x: Val, dtype: DType) -> Val:
+def _number(x: Tracer, dtype: DType) -> Tracer:
     require(not differ(x.spec.size, 1), "a tensor of one element", x.spec)
     return replace(reshaped(x, []).to(dtype), is_number=True)
 
 
 @rule("item _local_scalar_dense ScalarImplicit")
-def _item(x: Val) -> Val:
+def _item(x: Tracer) -> Tracer:
     return _number(x, (DType.BOOL, DType.I64, DType.F64)[dtypes.category(x.dtype)])
 
 
 @rule("Int IntImplicit")
-def _int(x: Val) -> Val:
+def _int(x: Tracer) -> Tracer:
     return _number(x, DType.I64)
 
 
 @rule("Float FloatImplicit")
-def _float(x: Val) -> Val:
+def _float(x: Tracer) -> Tracer:
     return _number(x, DType.F64)
 
 
 @rule("Bool is_nonzero")
-def _bool(x: Val) -> Val:
+def _bool(x: Tracer) -> Tracer:
     return _number(x, DType.BOOL)
 
 
-def to_list(x: Val) -> Any:
+def to_list(x: Tracer) -> Any:
     if x.rank == 0:
-        return settled(_item(x))
+        return folded(_item(x))
     if not isinstance(length := x.dims[0], int):
         raise Unsupported("of a dynamic axis")
     return [to_list(taken(x, 0, index)) for index in range(length)]
 
 
 @rule("equal")
-def _equal(x: Val, other: Val) -> Operand:
+def _equal(x: Tracer, other: Tracer) -> Operand:
     if x.rank != other.rank or any(map(differ, x.dims, other.dims)):
         return False
     if x.dims != other.dims:
@@ -113,13 +113,13 @@ def _equal(x: Val, other: Val) -> Operand:
 
 
 @rule("_assert_async _assert_scalar")
-def _assert(x: Val, assert_msg: str = "assertion") -> None:
+def _assert(x: Tracer, assert_msg: str = "assertion") -> None:
     check(x.builder, _bool(x), assert_msg)
 
 
 @rule("_assert_tensor_metadata")
 def _assert_metadata(
-    x: Val, size: Any = None, stride: Any = None, dtype: DType | None = None
+    x: Tracer, size: Any = None, stride: Any = None, dtype: DType | None = None
 ) -> None:
     require(dtype in (None, x.dtype), f"the type {dtype}", x.dtype)
     if size is not None:
@@ -129,10 +129,10 @@ def _assert_metadata(
 
 
 @rule("sym_constrain_range")
-def _constrain(size: Val, min: int | None = None, max: int | None = None) -> None:
+def _constrain(size: Tracer, min: int | None = None, max: int | None = None) -> None:
     check_range(size.builder, size, min, max, "a number")
 
 
 @rule("sym_constrain_range_for_size")
-def _constrain_size(size: Val, min: int | None = None, max: int | None = None) -> None:
+def _constrain_size(size: Tracer, min: int | None = None, max: int | None = None) -> None:
     check_range(size.builder, size, min or 0, max, "a size")

@@ -11,14 +11,14 @@ from ge_mlir.formats.torch.memory import Strides
 from ge_mlir.formats.torch.moves import along, positions, taken
 from ge_mlir.formats.torch.table import RULES, Unsupported, rule, unsupported_if
 from ge_mlir.formats.torch.values import (
-    Size,
-    Val,
+    Extent,
+    Tracer,
     equal,
+    folded,
     greatest,
     least,
     lifted,
     op,
-    settled,
     where,
 )
 from ge_mlir.support.errors import require
@@ -37,7 +37,7 @@ LARGEST_SMALL_IMAGE = 128
 """The height plus the width up to which torch makes any 2-D result as if channels were last."""
 
 
-def _scaled_sizes(x: Val, scales: Scales) -> list[Any]:
+def _scaled_sizes(x: Tracer, scales: Scales) -> list[Any]:
     lengths = x.shape[2:]
     require(len(scales) == len(lengths), f"{len(lengths)} scale factors", len(scales))
     return [
@@ -46,24 +46,24 @@ def _scaled_sizes(x: Val, scales: Scales) -> list[Any]:
     ]
 
 
-def _floor(x: Val, number: Any) -> Any:
-    return settled(lifted(x.builder, number).to(DType.I64))
+def _floor(x: Tracer, number: Any) -> Any:
+    return folded(lifted(x.builder, number).to(DType.I64))
 
 
-def _sources(x: Val, axis: int, size: Size, scale: float | None, offset: float) -> Val:
+def _sources(x: Tracer, axis: int, size: Extent, scale: float | None, offset: float) -> Tracer:
     """Where the middle, or the start, of each new element lies, rounded as torch rounds."""
     length, count = (lifted(x.builder, n).to(DType.F32) for n in (x.size(axis), size))
     step = x.constant(1 / scale, DType.F32) if scale else length / count
     return (positions(x, size).to(DType.F32) + offset) * step.to(DType.F32)
 
 
-def _takes_shortcuts(x: Val, sizes: Sequence[Size], strides: Strides | None) -> Any:
+def _takes_shortcuts(x: Tracer, sizes: Sequence[Extent], strides: Strides | None) -> Any:
     """Whether torch uses the kernel that ignores the scale of an axis that is kept or doubled.
 
     None if that depends on strides which are not known.
     """
-    is_small: Any = x.rank == 4 and settled(sizes[0] + sizes[1] <= LARGEST_SMALL_IMAGE)
-    has_channels: Any = x.rank > 3 and settled(x.size(1) > 3)
+    is_small: Any = x.rank == 4 and folded(sizes[0] + sizes[1] <= LARGEST_SMALL_IMAGE)
+    has_channels: Any = x.rank > 3 and folded(x.size(1) > 3)
     if is_small is True or has_channels is False:
         return is_small
     if strides is None:
@@ -77,12 +77,12 @@ def _takes_shortcuts(x: Val, sizes: Sequence[Size], strides: Strides | None) -> 
 
 
 def _nearest_sources(
-    x: Val, axis: int, sizes: Sequence[Size], scale: float | None, strides: Strides | None
-) -> Val:
+    x: Tracer, axis: int, sizes: Sequence[Extent], scale: float | None, strides: Strides | None
+) -> Tracer:
     length, size = x.size(axis), sizes[axis - 2]
     sources = _sources(x, axis, size, scale, 0).to(DType.I64)
     is_doubled = equal(size, 2 * length)
-    has_shortcut = settled(equal(size, length) | is_doubled)
+    has_shortcut = folded(equal(size, length) | is_doubled)
     if not scale or float(scale).is_integer() or has_shortcut is False:
         return sources
     if (takes := _takes_shortcuts(x, sizes, strides)) is None:
@@ -94,8 +94,8 @@ def _nearest_sources(
 
 
 def _nearest(
-    x: Val, sizes: Sequence[Size], scales: Scales, strides: Strides | None, *, is_exact: bool
-) -> Val:
+    x: Tracer, sizes: Sequence[Extent], scales: Scales, strides: Strides | None, *, is_exact: bool
+) -> Tracer:
     factors = [
         scale or (size / length if isinstance(size, int) and isinstance(length, int) else 0.5)
         for length, size, scale in zip(x.shape[2:], sizes, scales, strict=True)
@@ -113,14 +113,14 @@ def _nearest(
     return y
 
 
-def _cubic_weight(distance: Val, *, is_near: bool) -> Val:
+def _cubic_weight(distance: Tracer, *, is_near: bool) -> Tracer:
     a, d = -0.75, distance
     if is_near:
         return ((a + 2) * d - (a + 3)) * d * d + 1
     return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
 
 
-def _interpolated_at_scale(x: Val, axis: int, size: Size, scale: float, mode: str) -> Val:
+def _interpolated_at_scale(x: Tracer, axis: int, size: Extent, scale: float, mode: str) -> Tracer:
     """For a scale that is not the ratio of the sizes, which Resize would take it to be."""
     sources = _sources(x, axis, size, scale, 0.5) - 0.5
     sources = greatest(sources, 0) if mode == "linear" else sources
@@ -139,14 +139,14 @@ def _interpolated_at_scale(x: Val, axis: int, size: Size, scale: float, mode: st
 
 
 def _resized(
-    x: Val,
+    x: Tracer,
     mode: str,
-    sizes: Sequence[Size],
+    sizes: Sequence[Extent],
     scales: Scales,
     aligns: bool,
     antialias: bool,
     strides: Strides | None,
-) -> Val:
+) -> Tracer:
     require(len(sizes) == x.rank - 2, f"{x.rank - 2} sizes", len(sizes))
     if mode.startswith("nearest"):
         return _nearest(x, sizes, scales, strides, is_exact=mode == "nearest-exact")
@@ -172,8 +172,8 @@ def _resized(
 def _upsampling(names: str, mode: str, *, antialias: bool = False) -> None:
     @rule(names)
     def _(
-        x: Val,
-        output_size: Sequence[Size] | None,
+        x: Tracer,
+        output_size: Sequence[Extent] | None,
         align_corners: bool = False,
         scale_factors: Scales | None = None,
         scales: float | None = None,
@@ -181,7 +181,7 @@ def _upsampling(names: str, mode: str, *, antialias: bool = False) -> None:
         scales_h: float | None = None,
         scales_w: float | None = None,
         strides: Strides | None = None,
-    ) -> Val:
+    ) -> Tracer:
         spelt = [scales] if x.rank == 3 else [scales_d, scales_h, scales_w][5 - x.rank :]
         factors = scale_factors or spelt
         sizes = _scaled_sizes(x, factors) if output_size is None else output_size
@@ -196,15 +196,15 @@ _upsampling("_upsample_bicubic2d_aa", "cubic", antialias=True)
 
 @rule("__interpolate")
 def _interpolate(
-    x: Val,
-    size: Sequence[Size] | Size | None = None,
+    x: Tracer,
+    size: Sequence[Extent] | Extent | None = None,
     scale_factor: Scales | float | None = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
     strides: Strides | None = None,
-) -> Val:
+) -> Tracer:
     count = x.rank - 2
     require((size is None) != (scale_factor is None), "a size or a scale factor", "both or neither")
     scales = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * count

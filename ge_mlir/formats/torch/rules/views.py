@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 from ge_mlir.dialects.ge.slicing import END
 from ge_mlir.formats.torch.checks import check
-from ge_mlir.formats.torch.memory import SAME, View
+from ge_mlir.formats.torch.memory import SAME, Alias
 from ge_mlir.formats.torch.moves import (
     along,
     count_of,
@@ -25,12 +25,12 @@ from ge_mlir.formats.torch.moves import (
 )
 from ge_mlir.formats.torch.table import Unsupported, rule, unsupported_if
 from ge_mlir.formats.torch.values import (
-    Size,
-    Val,
+    Extent,
+    Tracer,
     equal,
+    folded,
     greatest,
     least,
-    settled,
     where,
 )
 from ge_mlir.support.errors import require
@@ -39,39 +39,39 @@ from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div, normal_axes, normal_axis
 
 
-def _reshaping(read: Callable[[Val], Val], *, may_copy: bool = False) -> View:
-    return View(read, lambda old, new: reshaped(new, old.shape), may_copy)
+def _reshaping(read: Callable[[Tracer], Tracer], *, may_copy: bool = False) -> Alias:
+    return Alias(read, lambda old, new: reshaped(new, old.shape), may_copy)
 
 
 @rule("view _unsafe_view")
-def _view(x: Val, size: Sequence[Size]) -> View:
+def _view(x: Tracer, size: Sequence[Extent]) -> Alias:
     return _reshaping(lambda x: reshaped(x, size))
 
 
 @rule("view_as")
-def _view_as(x: Val, other: Val) -> View:
+def _view_as(x: Tracer, other: Tracer) -> Alias:
     return _view(x, other.shape)
 
 
 @rule("reshape")
-def _reshape(x: Val, shape: Sequence[Size]) -> View:
+def _reshape(x: Tracer, shape: Sequence[Extent]) -> Alias:
     return replace(_view(x, shape), may_copy=True)
 
 
 @rule("reshape_as")
-def _reshape_as(x: Val, other: Val) -> View:
+def _reshape_as(x: Tracer, other: Tracer) -> Alias:
     return _reshape(x, other.shape)
 
 
 @rule("flatten")
-def _flatten(x: Val, start_dim: int = 0, end_dim: int = -1) -> View:
+def _flatten(x: Tracer, start_dim: int = 0, end_dim: int = -1) -> Alias:
     shape, start, end = x.shape, x.axis(start_dim), x.axis(end_dim) + 1
     require(start < end, "'start_dim' to come before 'end_dim'", f"{start_dim} and {end_dim}")
     return _reshape(x, [*shape[:start], count_of(shape[start:end]), *shape[end:]])
 
 
 @rule("unflatten")
-def _unflatten(x: Val, dim: int, sizes: Sequence[Size]) -> View:
+def _unflatten(x: Tracer, dim: int, sizes: Sequence[Extent]) -> Alias:
     shape, axis = x.shape, x.axis(dim)
     rest = count_of([size for size in sizes if size != -1])
     parts = [shape[axis] // rest if size == -1 else size for size in sizes]
@@ -79,12 +79,12 @@ def _unflatten(x: Val, dim: int, sizes: Sequence[Size]) -> View:
 
 
 @rule("unsqueeze")
-def _unsqueeze(x: Val, dim: int) -> View:
+def _unsqueeze(x: Tracer, dim: int) -> Alias:
     return _reshaping(lambda x: unsqueezed(x, dim))
 
 
 @rule("squeeze")
-def _squeeze(x: Val, dim: Sequence[int] | int | None = None) -> View:
+def _squeeze(x: Tracer, dim: Sequence[int] | int | None = None) -> Alias:
     if x.rank == 0:
         return SAME
     axes = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
@@ -96,57 +96,57 @@ def _squeeze(x: Val, dim: Sequence[int] | int | None = None) -> View:
 
 
 @rule("permute")
-def _permute(x: Val, dims: Sequence[int]) -> View:
+def _permute(x: Tracer, dims: Sequence[int]) -> Alias:
     inverse = np.argsort(normal_axes(dims, x.rank)).tolist()
-    return View(lambda x: permuted(x, dims), lambda _, new: permuted(new, inverse))
+    return Alias(lambda x: permuted(x, dims), lambda _, new: permuted(new, inverse))
 
 
 @rule("transpose")
-def _transpose(x: Val, dim0: int, dim1: int) -> View:
-    return View(lambda x: swapped(x, dim0, dim1), lambda _, new: swapped(new, dim0, dim1))
+def _transpose(x: Tracer, dim0: int, dim1: int) -> Alias:
+    return Alias(lambda x: swapped(x, dim0, dim1), lambda _, new: swapped(new, dim0, dim1))
 
 
 @rule("t numpy_T")
-def _reverse_axes(x: Val) -> View:
+def _reverse_axes(x: Tracer) -> Alias:
     return _permute(x, range(x.rank)[::-1])
 
 
 @rule("mT")
-def _matrix_transpose(x: Val) -> View:
+def _matrix_transpose(x: Tracer) -> Alias:
     return _transpose(x, -2, -1)
 
 
 @rule("expand broadcast_to")
-def _expand(x: Val, size: Sequence[Size], implicit: bool = False) -> View:
+def _expand(x: Tracer, size: Sequence[Extent], implicit: bool = False) -> Alias:
     require(len(size) >= x.rank, f"at least {x.rank} sizes", len(size))
     shape = [x.size(axis) if n == -1 else n for axis, n in enumerate(size, -len(size))]
-    if not any(isinstance(n, Val) for n in shape) and count_of(shape) == x.spec.size:
+    if not any(isinstance(n, Tracer) for n in shape) and count_of(shape) == x.spec.size:
         return _reshaping(lambda x: expanded(x, shape))
-    return View(lambda x: expanded(x, shape), None)
+    return Alias(lambda x: expanded(x, shape), None)
 
 
 @rule("expand_as")
-def _expand_as(x: Val, other: Val) -> View:
+def _expand_as(x: Tracer, other: Tracer) -> Alias:
     return _expand(x, other.shape)
 
 
-def _clamped(bound: Size, length: Size) -> Size:
-    if isinstance(bound, Val):
+def _clamped(bound: Extent, length: Extent) -> Extent:
+    if isinstance(bound, Tracer):
         bound = where(bound < 0, bound + length, bound)
     elif bound < 0:
         bound = bound + length
-    return settled(least(greatest(bound, 0), length))  # type: ignore[return-value]
+    return folded(least(greatest(bound, 0), length))  # type: ignore[return-value]
 
 
 @rule("slice_scatter")
 def _with_slice(
-    x: Val,
-    src: Val,
+    x: Tracer,
+    src: Tracer,
     dim: int = 0,
-    start: Size | None = None,
-    end: Size | None = None,
+    start: Extent | None = None,
+    end: Extent | None = None,
     step: int = 1,
-) -> Val:
+) -> Tracer:
     axis, src = x.axis(dim), src.to(x.dtype)
     length = x.size(axis)
     first = _clamped(0 if start is None else start, length)
@@ -159,39 +159,39 @@ def _with_slice(
         return joined([*before, src, *after], axis) if before or after else src
     offsets = positions(x, length) - first
     is_inside = (offsets >= 0) & (offsets < last - first) & equal(offsets % step, 0)
-    spread = taken(src, axis, where(is_inside, offsets // step, 0))
-    return where(along(is_inside, axis, x.rank), spread, x)
+    dilated = taken(src, axis, where(is_inside, offsets // step, 0))
+    return where(along(is_inside, axis, x.rank), dilated, x)
 
 
 @rule("slice")
 def _slice(
-    x: Val, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
-) -> View:
+    x: Tracer, dim: int = 0, start: Extent | None = None, end: Extent | None = None, step: int = 1
+) -> Alias:
     require(step > 0, "a positive step", step)
     axis = normal_axis(dim, x.rank)
     bounds = 0 if start is None else start, END if end is None else end
-    return View(
+    return Alias(
         lambda x: sliced(x, axis, *bounds, step),
         lambda old, new: _with_slice(old, new, axis, start, end, step),
     )
 
 
 @rule("narrow")
-def _narrow(x: Val, dim: int, start: Size, length: Size) -> View:
+def _narrow(x: Tracer, dim: int, start: Extent, length: Extent) -> Alias:
     whole = x.size(dim)
     first = _clamped(start, whole)
     if isinstance(size := x.dims[dim], int) and isinstance(first + length, int):
         require(0 <= length <= size - first, f"a length of at most {size - first}", length)
     fits = (start >= -whole) & (start <= whole) & (length >= 0) & (first + length <= whole)
     check(x.builder, fits, "narrow() reaches outside its axis")
-    if isinstance(first, Val) and isinstance(length, int):  # its size stays static
+    if isinstance(first, Tracer) and isinstance(length, int):  # its size stays static
         axis, view = x.axis(dim), _slice(x, dim, first, first + length)
         return replace(view, read=lambda x: taken(x, axis, positions(x, length) + first))
     return _slice(x, dim, first, first + length)
 
 
 @rule("select_scatter")
-def _with_element(x: Val, src: Val, dim: int, index: Size) -> Val:
+def _with_element(x: Tracer, src: Tracer, dim: int, index: Extent) -> Tracer:
     axis = x.axis(dim)
     src = unsqueezed(src, axis)
     if isinstance(index, int):
@@ -202,28 +202,28 @@ def _with_element(x: Val, src: Val, dim: int, index: Size) -> Val:
 
 
 @rule("select")
-def _select(x: Val, dim: int, index: Size) -> View:
+def _select(x: Tracer, dim: int, index: Extent) -> Alias:
     axis = normal_axis(dim, x.rank)
     if isinstance(index, int) and isinstance(length := x.dims[axis], int):
         require(-length <= index < length, f"an index in [{-length}, {length - 1}]", index)
-    return View(
+    return Alias(
         lambda x: taken(x, axis, index), lambda old, new: _with_element(old, new, axis, index)
     )
 
 
-def _static_size(x: Val, dim: int) -> int:
+def _static_size(x: Tracer, dim: int) -> int:
     if not isinstance(size := x.size(dim), int):
         raise Unsupported("along a dynamic axis")
     return size
 
 
 @rule("unbind")
-def _unbind(x: Val, dim: int = 0) -> list[View]:
+def _unbind(x: Tracer, dim: int = 0) -> list[Alias]:
     return [_select(x, dim, index) for index in range(_static_size(x, dim))]
 
 
 @rule("split_with_sizes unsafe_split_with_sizes")
-def _split_with_sizes(x: Val, split_sizes: Sequence[Size], dim: int = 0) -> list[View]:
+def _split_with_sizes(x: Tracer, split_sizes: Sequence[Extent], dim: int = 0) -> list[Alias]:
     ends, length = [0, *accumulate(split_sizes)], x.size(dim)
     if isinstance(ends[-1], int) and isinstance(length, int):
         require(ends[-1] == length, f"sizes that add up to {length}", list(split_sizes))
@@ -233,14 +233,14 @@ def _split_with_sizes(x: Val, split_sizes: Sequence[Size], dim: int = 0) -> list
 
 @rule("split unsafe_split")
 def _split(
-    x: Val,
-    split_size: Sequence[Size] | Size = (),
+    x: Tracer,
+    split_size: Sequence[Extent] | Extent = (),
     dim: int = 0,
-    split_sizes: Sequence[Size] | None = None,
-) -> list[View]:
-    if not isinstance(split_size, Val | int):
+    split_sizes: Sequence[Extent] | None = None,
+) -> list[Alias]:
+    if not isinstance(split_size, Tracer | int):
         return _split_with_sizes(x, split_size if split_sizes is None else split_sizes, dim)
-    if isinstance(split_size, Val):
+    if isinstance(split_size, Tracer):
         raise Unsupported("into a number of pieces that is known only at run time")
     if not (length := _static_size(x, dim)):
         return [SAME]
@@ -249,27 +249,27 @@ def _split(
 
 
 @rule("chunk unsafe_chunk")
-def _chunk(x: Val, chunks: int, dim: int = 0) -> list[View]:
+def _chunk(x: Tracer, chunks: int, dim: int = 0) -> list[Alias]:
     require(chunks > 0, "a positive number of chunks", chunks)
     length = _static_size(x, dim)
     return _split(x, ceil_div(length, chunks), dim) if length else [SAME] * chunks
 
 
 @rule("unfold")
-def _unfold(x: Val, dimension: int, size: int, step: int) -> View:
+def _unfold(x: Tracer, dimension: int, size: int, step: int) -> Alias:
     unsupported_if(x.rank == 0, "of a tensor of rank 0")
     axis = x.axis(dimension)
     order = [each for each in range(x.rank + 1) if each != axis + 1] + [axis + 1]
 
-    def read(x: Val) -> Val:
+    def read(x: Tracer) -> Tracer:
         starts = positions(x, (x.size(axis) - size) // step + 1) * step
         return permuted(taken(x, axis, unsqueezed(starts, 1) + positions(x, size)), order)
 
-    return View(read, None)
+    return Alias(read, None)
 
 
 @rule("diagonal")
-def _diagonal(x: Val, offset: int = 0, dim1: int = 0, dim2: int = 1) -> View:
+def _diagonal(x: Tracer, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Alias:
     pair = normal_axes([dim1, dim2], x.rank)
     square = _permute(x, [*(axis for axis in range(x.rank) if axis not in pair), *pair])
     rows, columns = (_static_size(x, axis) for axis in pair)
@@ -277,19 +277,19 @@ def _diagonal(x: Val, offset: int = 0, dim1: int = 0, dim2: int = 1) -> View:
     start = offset if offset >= 0 else -offset * columns
     bounds = -1, start, start + length * (columns + 1), columns + 1
 
-    def flat(x: Val) -> Val:
+    def flat(x: Tracer) -> Tracer:
         y = square.read(x)
         return reshaped(y, [*y.shape[:-2], rows * columns])
 
-    def write(old: Val, new: Val) -> Val:
+    def write(old: Tracer, new: Tracer) -> Tracer:
         assert square.write is not None
         whole = _with_slice(flat(old), new, *bounds)
         return square.write(old, reshaped(whole, [*whole.shape[:-1], rows, columns]))
 
-    return View(lambda x: sliced(flat(x), x.rank - 2, *bounds[1:]), write)
+    return Alias(lambda x: sliced(flat(x), x.rank - 2, *bounds[1:]), write)
 
 
-def _offsets(x: Val, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Array:
+def _offsets(x: Tracer, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Array:
     steps = np.ix_(*(np.arange(n) * step for n, step in zip(size, stride, strict=True)))
     offsets = np.asarray(sum(steps, offset or 0), np.int64)
     count = count_of([_static_size(x, axis) for axis in range(x.rank)])
@@ -299,17 +299,21 @@ def _offsets(x: Val, size: Sequence[int], stride: Sequence[int], offset: int | N
 
 @rule("row_major::as_strided")
 def _as_strided(
-    x: Val, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
-) -> View:
+    x: Tracer, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Alias:
     """Only for an operand that is known to be row-major. The offset counts from its start."""
     offsets = x.constant(_offsets(x, size, stride, storage_offset), DType.I64)
-    return View(lambda x: taken(reshaped(x, [-1]), 0, offsets), None)
+    return Alias(lambda x: taken(reshaped(x, [-1]), 0, offsets), None)
 
 
 @rule("row_major::as_strided_scatter")
 def _with_strided(
-    x: Val, src: Val, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
-) -> Val:
+    x: Tracer,
+    src: Tracer,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> Tracer:
     offsets = _offsets(x, size, stride, storage_offset).ravel()
     sources = np.full(x.spec.static_shape, -1)
     sources.flat[offsets] = np.arange(offsets.size)
@@ -318,41 +322,41 @@ def _with_strided(
 
 
 @rule("diagonal_scatter")
-def _with_diagonal(x: Val, src: Val, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Val:
+def _with_diagonal(x: Tracer, src: Tracer, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tracer:
     write = _diagonal(x, offset, dim1, dim2).write
     assert write is not None
     return write(x, src)
 
 
 @rule("alias detach lift_fresh resolve_conj resolve_neg cpu prim::data")
-def _alias(x: Val) -> View:
+def _alias(x: Tracer) -> Alias:
     return replace(SAME)  # another tensor, on the same memory
 
 
 @rule("contiguous")
-def _contiguous(x: Val) -> View:
+def _contiguous(x: Tracer) -> Alias:
     return replace(SAME, may_copy=True)
 
 
 @rule("clone lift_fresh_copy")
-def _clone(x: Val) -> Val:
+def _clone(x: Tracer) -> Tracer:
     return x
 
 
 @rule("to type_as")
 def _to(
-    x: Val, dtype: DType | None = None, other: Val | None = None, copy: bool = False
-) -> Val | View:
+    x: Tracer, dtype: DType | None = None, other: Tracer | None = None, copy: bool = False
+) -> Tracer | Alias:
     dtype = dtype if other is None else other.dtype
     return SAME if dtype in (None, x.dtype) and not copy else x.to(dtype)
 
 
 @rule("_to_copy prims::convert_element_type")
-def _to_copy(x: Val, dtype: DType | None = None) -> Val:
+def _to_copy(x: Tracer, dtype: DType | None = None) -> Tracer:
     return x.to(dtype)
 
 
 @rule("copy")
-def _copy(x: Val, src: Val) -> Val:
+def _copy(x: Tracer, src: Tracer) -> Tracer:
     surplus = range(max(src.rank - x.rank, 0))
     return expanded(squeezed(src, *surplus).to(x.dtype), x.shape)

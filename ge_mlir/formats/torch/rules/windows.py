@@ -8,7 +8,7 @@ from typing import Any
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import joined, per_axis, reshaped, sliced, squeezed, unsqueezed
 from ge_mlir.formats.torch.table import Absent, Unsupported, rule
-from ge_mlir.formats.torch.values import Val, op
+from ge_mlir.formats.torch.values import Tracer, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div
@@ -23,7 +23,7 @@ _AVERAGE_POOLS = (ge.AvgPool1D, ge.AvgPoolV2, ge.AvgPool3D)
 _INDICES = Absent("the indices of max pooling")
 
 
-def _batched(x: Val, count: int, apply: Callable[[Val], Val]) -> Val:
+def _batched(x: Tracer, count: int, apply: Callable[[Tracer], Tracer]) -> Tracer:
     """torch lets the batch axis be left out."""
     require(x.rank - count in (1, 2), f"a tensor of rank {count + 1} or {count + 2}", x.spec)
     return apply(x) if x.rank == count + 2 else squeezed(apply(unsqueezed(x, 0)), 0)
@@ -40,16 +40,16 @@ def _window(count: int, stride: Ints, padding: Ints, dilation: Ints) -> dict[str
 
 @rule("conv1d conv2d conv3d convolution _convolution _convolution_mode")
 def _convolution(
-    x: Val,
-    weight: Val,
-    bias: Val | None = None,
+    x: Tracer,
+    weight: Tracer,
+    bias: Tracer | None = None,
     stride: Ints = 1,
     padding: Ints | str = 0,
     dilation: Ints = 1,
     groups: int = 1,
     transposed: bool = False,
     output_padding: Ints = 0,
-) -> Val:
+) -> Tracer:
     count = weight.rank - 2
     require(1 <= count <= 3, "a weight of rank 3, 4 or 5", weight.spec)
     window = _window(count, stride, 0 if isinstance(padding, str) else padding, dilation)
@@ -69,19 +69,19 @@ def _convolution(
 
 @rule("conv_transpose1d conv_transpose2d conv_transpose3d")
 def _transposed_convolution(
-    x: Val,
-    weight: Val,
-    bias: Val | None = None,
+    x: Tracer,
+    weight: Tracer,
+    bias: Tracer | None = None,
     stride: Ints = 1,
     padding: Ints = 0,
     output_padding: Ints = 0,
     groups: int = 1,
     dilation: Ints = 1,
-) -> Val:
+) -> Tracer:
     return _convolution(x, weight, bias, stride, padding, dilation, groups, True, output_padding)
 
 
-def _adaptive(cls: type[ge.GeOp], x: Val, sizes: Sequence[int]) -> Val:
+def _adaptive(cls: type[ge.GeOp], x: Tracer, sizes: Sequence[int]) -> Tracer:
     """One axis at a time: the windows of a mean or a maximum are separable."""
     if all(size == 1 for size in sizes):
         return op(cls, x, list(range(x.rank - len(sizes), x.rank)), keep_dims=True)
@@ -102,27 +102,27 @@ def _adaptive(cls: type[ge.GeOp], x: Val, sizes: Sequence[int]) -> Val:
 
 def _pools(count: int) -> None:
     def pooled(
-        cls: type[ge.GeOp], x: Val, kernel: Ints, stride: Ints, *more: Ints, **extra: Any
-    ) -> Val:
+        cls: type[ge.GeOp], x: Tracer, kernel: Ints, stride: Ints, *more: Ints, **extra: Any
+    ) -> Tracer:
         window = _window(count, stride or kernel, *more)
         ksize = (1, 1, *per_axis(kernel, count))
         return _batched(x, count, lambda x: op(cls, x, ksize=ksize, **window, **extra))
 
     @rule(f"max_pool{count}d")
     def max_pool(
-        x: Val,
+        x: Tracer,
         kernel_size: Ints,
         stride: Ints = (),
         padding: Ints = 0,
         dilation: Ints = 1,
         ceil_mode: bool = False,
-    ) -> Val:
+    ) -> Tracer:
         cls = _MAX_POOLS[count - 1]
         return pooled(cls, x, kernel_size, stride, padding, dilation, ceil_mode=ceil_mode)
 
     @rule(f"max_pool{count}d_with_indices")
     def max_pool_with_indices(
-        x: Val,
+        x: Tracer,
         kernel_size: Ints,
         stride: Ints = (),
         padding: Ints = 0,
@@ -133,14 +133,14 @@ def _pools(count: int) -> None:
 
     @rule(f"avg_pool{count}d")
     def average_pool(
-        x: Val,
+        x: Tracer,
         kernel_size: Ints,
         stride: Ints = (),
         padding: Ints = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
         divisor_override: int | None = None,
-    ) -> Val:
+    ) -> Tracer:
         if not x.dtype.is_float or (divisor_override or 0) < 0:
             raise Unsupported("of integers, or with a negative divisor")
         extra = {"exclusive": not count_include_pad, "divisor_override": divisor_override or 0}
@@ -148,7 +148,7 @@ def _pools(count: int) -> None:
         return pooled(cls, x, kernel_size, stride, padding, 1, ceil_mode=ceil_mode, **extra)
 
     @rule(f"adaptive_avg_pool{count}d _adaptive_avg_pool{count}d")
-    def adaptive_average_pool(x: Val, output_size: Ints) -> Val:
+    def adaptive_average_pool(x: Tracer, output_size: Ints) -> Tracer:
         sizes = per_axis(output_size, count)
         pairs = zip(x.dims[-count:], sizes, strict=True)
         divides = all(
@@ -159,7 +159,7 @@ def _pools(count: int) -> None:
         return _adaptive(ge.ReduceMean, x, sizes)
 
     @rule(f"adaptive_max_pool{count}d")
-    def adaptive_max_pool(x: Val, output_size: Ints) -> list[Any]:
+    def adaptive_max_pool(x: Tracer, output_size: Ints) -> list[Any]:
         return [_adaptive(ge.ReduceMax, x, per_axis(output_size, count)), _INDICES]
 
 
