@@ -31,7 +31,7 @@ OTHER_PROGRAMS = {"ptxas": "ptxas ", "dot": ".svg"}
 # Parts of files in the source, which do not run alone: what they need around them.
 CONTEXTS = {
     "class Softsign": "from ge_mlir.dialects.ge.elementwise import Array, FloatUnary, np",
-    "@rule(": "from ge_mlir.formats.torch.rules.activations import Val, ge, op, rule, where",
+    "@rule(": "from ge_mlir.formats.torch.rules.activations import Tracer, ge, op, rule, where",
 }
 
 MODEL = """<ir_version: 9, opset_import: ["": 20]>

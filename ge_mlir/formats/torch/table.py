@@ -4,12 +4,12 @@ A rule is a function whose first parameter is the op's first, and whose others a
 op's schema, so one rule serves every overload. An argument that it does not name must have its
 default. Its annotations say what each argument may be:
 
-- `Val`: a tensor. A number is made one.
-- `Operand`, `Size` or `Any`: as given, so perhaps known only at run time.
+- `Tracer`: a tensor. A number is made one.
+- `Operand`, `Extent` or `Any`: as given, so perhaps known only at run time.
 - anything else: known at import.
 
 A rule that has no tensor to start from takes `builder` first, and one that takes `strides` gets
-those of its first operand, or None. It gives a `Val`, a `View` of its first operand, a
+those of its first operand, or None. It gives a `Tracer`, an `Alias` of its first operand, a
 Python value, or a list of those. In-place and `out=` forms derive from it.
 """
 
@@ -68,9 +68,9 @@ class Rule:
 
 
 def _need(annotation: str) -> Need:
-    if re.search(r"\b(Operand|Size|Any|Builder)\b", annotation):
+    if re.search(r"\b(Operand|Extent|Any|OpBuilder)\b", annotation):
         return Need.ANYTHING
-    return Need.TENSOR if re.search(r"\bVal\b", annotation) else Need.CONSTANT
+    return Need.TENSOR if re.search(r"\bTracer\b", annotation) else Need.CONSTANT
 
 
 RULES: dict[str, Rule] = {}
