@@ -11,18 +11,14 @@ from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 
-WINOGRAD_FILTER = {
-    2: ((1, 0, 0), (1 / 2, 1 / 2, 1 / 2), (1 / 2, -1 / 2, 1 / 2), (0, 0, 1)),
-    4: (
-        (1 / 4, 0, 0),
-        (-1 / 6, -1 / 6, -1 / 6),
-        (-1 / 6, 1 / 6, -1 / 6),
-        (1 / 24, 1 / 12, 1 / 6),
-        (1 / 24, -1 / 12, 1 / 6),
-        (0, 0, 1),
-    ),
-}
-"""The matrix G of F(m x m, 3 x 3), by m."""
+
+def _winograd_filter(m: int, *eighths: int) -> Array:
+    """The matrix G of F(m x m, 3 x 3), for the points that `Packing` describes."""
+    if m == 2:
+        return np.array([(1, 0, 0), (1 / 2, 1 / 2, 1 / 2), (1 / 2, -1 / 2, 1 / 2), (0, 0, 1)])
+    points = [0, *(sign * n / 8 for n in eighths or (8, 16) for sign in (1, -1))]
+    rows = [np.array([1, p, p * p]) / prod(p - q for q in points if q != p) for p in points]
+    return np.array([*rows, (0, 0, 1)])
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,8 @@ class Packing:
     """Steps, such as `transpose 1 0`, applied in order.
 
     `reshape` and `transpose` are NumPy's. `pad` appends zeros up to the given shape. `widen` turns
-    16-bit floats into f32. `winograd m` takes the first two axes, 3 x 3, to (m + 2) x (m + 2).
+    16-bit floats into f32. `winograd m` takes the first two axes, 3 x 3, to (m + 2) x (m + 2),
+    for an m of 2 or 4. `winograd 4 a b` interpolates at ±a/8 and ±b/8, in place of ±1 and ±2.
     """
 
     steps: tuple[str, ...] = ()
@@ -62,7 +59,7 @@ class Packing:
             elif verb == "widen":
                 array = array.astype(np.float32)
             elif verb == "winograd":
-                matrix = np.array(WINOGRAD_FILTER[numbers[0]])
+                matrix = _winograd_filter(*numbers)
                 both = np.kron(matrix, matrix).astype(array.dtype)
                 array = (both @ array.reshape(9, -1)).reshape(len(matrix), -1, *array.shape[2:])
             elif array.shape != numbers:
@@ -102,6 +99,10 @@ def _after(spec: Spec, verb: str, numbers: Sequence[int]) -> Spec:
         return spec.with_shape(numbers)
     if verb == "widen":
         return Spec(DType.F32, shape)
-    if verb == "winograd" and shape[:2] == (3, 3) and numbers[0] in WINOGRAD_FILTER:
-        return spec.with_shape((numbers[0] + 2, numbers[0] + 2, *shape[2:]))
+    if verb == "winograd" and shape[:2] == (3, 3):
+        m, *points = numbers
+        if m in (2, 4) and (
+            not points or (m == 4 and len(points) == 2 and 0 < points[0] < points[1])
+        ):
+            return spec.with_shape((m + 2, m + 2, *shape[2:]))
     raise ValueError(verb)

@@ -42,6 +42,9 @@ _WIDEST_RANGE = 16
 
 Every output of a tile is rounded relative to its largest block, and reads one block whole.
 """
+_EIGHTHS = {2: (), 4: (5, 12)}
+"""F(4 x 4) interpolates at ±5/8 and ±3/2: its worst error is a quarter of that at ±1 and ±2."""
+_A, _B = (n / 8 for n in _EIGHTHS[4])
 
 
 def _input_transform_2(d: Sequence[Val]) -> list[Val]:
@@ -53,19 +56,23 @@ def _output_transform_2(m: Sequence[Val]) -> list[Val]:
 
 
 def _input_transform_4(d: Sequence[Val]) -> list[Val]:
-    even, odd = d[2].fma(-4, d[4]), d[1].fma(-4, d[3])
-    near, far = d[4] - d[2], d[3] - d[1]
-    first, last = d[0].fma(4, d[2].fma(-5, d[4])), d[1].fma(4, d[3].fma(-5, d[5]))
-    return [first, even + odd, even - odd, far.fma(2, near), far.fma(-2, near), last]
+    first, last = (
+        d[i].fma((_A * _B) ** 2, d[i + 2].fma(-(_A**2) - _B**2, d[i + 4])) for i in (0, 1)
+    )
+    middle = []
+    for point, other in ((_A, _B), (_B, _A)):
+        even, odd = d[2].fma(-(other**2), d[4]), d[1].fma(-(other**2), d[3])
+        middle += [odd.fma(point, even), odd.fma(-point, even)]
+    return [first, *middle, last]
 
 
 def _output_transform_4(m: Sequence[Val]) -> list[Val]:
-    plus, minus, plus2, minus2 = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    plus_a, minus_a, plus_b, minus_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
     return [
-        m[0] + plus + plus2,
-        minus2.fma(2, minus),
-        plus2.fma(4, plus),
-        minus2.fma(8, minus) + m[5],
+        m[0] + plus_a + plus_b,
+        minus_b.fma(_B, minus_a * _A),
+        plus_b.fma(_B**2, plus_a * _A**2),
+        minus_b.fma(_B**3, minus_a.fma(_A**3, m[5])),
     ]
 
 
@@ -177,7 +184,7 @@ class _Steps:
         plain = Packing().then("transpose", *weights.depth_axes, weights.column_axis)
         transformed = (
             plain.then("pad", 3, 3, image.channels, panels * plan.tile.columns)
-            .then("winograd", plan.size)
+            .then("winograd", plan.size, *_EIGHTHS[plan.size])
             .then("reshape", self.side**2, image.channels, panels, plan.tile.columns)
             .then("transpose", 2, 0, 1, 3)
         )

@@ -230,8 +230,7 @@ class GeOp(IRDLOperation):
             specs = self.infer_results([Spec.of_array(array) for array in operands])
             types = {array.dtype for array in operands}
             if not only_moves(self) or any(hasattr(array, "unrounded") for array in operands):
-                is_product = self.kind is FusionKind.CONTRACTION
-                operands = [widened(array, is_exact=is_product) for array in operands]
+                operands = [widened(array, is_exact=False) for array in operands]
             with np.errstate(all="ignore"):
                 computed = self.evaluate(*self.by_port(operands))
                 arrays = computed if isinstance(computed, list | tuple) else [computed]
@@ -272,14 +271,9 @@ def only_moves(op: Operation) -> bool:
     return isinstance(op, GeOp) and op.kind in (FusionKind.VIEW, FusionKind.INJECTIVE)
 
 
-def is_read_by_a_product(value: SSAValue) -> bool:
-    readers = (use.operation for use in value.uses)
-    return any(isinstance(op, GeOp) and op.kind is FusionKind.CONTRACTION for op in readers)
-
-
 def is_handed_on(result: OpResult, spec: Spec) -> bool:
     """Whether `result` is of a 16-bit type, and its readers go on from its unrounded value."""
-    if spec.dtype not in HALVES or is_read_by_a_product(result):
+    if spec.dtype not in HALVES:
         return False
     return UNROUNDED in result.op.attributes or onnx_opset(result.op) is not None
 

@@ -24,6 +24,7 @@ from ge_mlir.dialects.ge.fields import (
     variadic_result,
 )
 from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.opaque import Opaque
 from ge_mlir.dialects.ge.regions import check_specs, infer_region, run_block, yielded
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array, np
@@ -44,6 +45,10 @@ def _single(array: Array) -> Any:
 def _plain(arrays: Sequence[Array]) -> list[Array]:
     """Without what 16-bit floats remember of their unrounded values."""
     return [np.asarray(array) for array in arrays]
+
+
+def _fails(region: Region) -> bool:
+    return any(isinstance(op, Opaque) and op.fault for op in region.block.ops)
 
 
 class ControlFlow(GeOp):
@@ -81,7 +86,9 @@ class Branching(ControlFlow):
         kinds = [[spec.with_shape(None) for spec in branch] for branch in branches]
         for other in kinds[1:]:
             check_specs(kinds[0], other, "each branch to yield values")
-        return [reduce(Spec.either, specs) for specs in zip(*branches, strict=True)]
+        # A branch that is certain to fail yields nothing, so its shapes do not count.
+        ending = [b for b, region in zip(branches, self.regions, strict=True) if not _fails(region)]
+        return [reduce(Spec.either, specs) for specs in zip(*ending or branches, strict=True)]
 
     def evaluate(self, selector: Array, inputs: tuple[Array, ...]) -> list[Array]:
         return run_block(self.chosen(_single(selector)).block, inputs)

@@ -229,4 +229,6 @@ class Einsum(GeOp):
         return Spec(dtype, tuple(dim for label in output for dim in sizes[label]))
 
     def evaluate(self, x: tuple[Array, ...]) -> Array:
-        return np.einsum(self.equation.replace(" ", ""), *x, optimize=len(x) > 1)
+        # NumPy's einsum adds in order, so a long float32 sum would drift.
+        wide = [each.astype(np.float64) if each.dtype == np.float32 else each for each in x]
+        return np.einsum(self.equation.replace(" ", ""), *wide, optimize=len(x) > 1)

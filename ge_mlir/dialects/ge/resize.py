@@ -36,6 +36,8 @@ _TRANSFORMATIONS = (
     "tf_crop_and_resize",
 )
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_TIE = 0.5 + 1e-6
+"""As in onnxruntime, a position that rounding has moved just past a half is still a tie."""
 
 
 class Sampling(NamedTuple):
@@ -66,12 +68,14 @@ def _sources(mode: str, length: int, size: int, scale: Any, roi: Sequence[Any] =
         return at / scale
     if mode == "tf_half_pixel_for_nn":
         return (at + 0.5) / scale
-    offset = length / 2 * (1 - size / (scale * length)) if mode == "half_pixel_symmetric" else 0
-    return offset + (at + 0.5) / scale - 0.5
+    if mode == "half_pixel_symmetric":  # onnxruntime rounds this sum only once
+        offset = length / 2 * (1 - size / (scale * length))
+        return (offset + (at.astype(np.float64) + 0.5) / scale - 0.5).astype(at.dtype)
+    return (at + 0.5) / scale - 0.5
 
 
 def _nearest(axis: int, length: int, sources: Array, rounding: str) -> Sampling:
-    shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+    shift = {"round_prefer_floor": -_TIE, "round_prefer_ceil": _TIE}.get(rounding, 0)
     rounds_up = rounding in ("ceil", "round_prefer_floor")
     positions = (np.ceil if rounds_up else np.floor)(sources.astype(np.float64) + shift)
     return Sampling(axis, positions.astype(np.intp).clip(0, length - 1)[None], None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from math import prod
 
 from xdsl.ir import SSAValue
 
@@ -15,7 +16,7 @@ from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.shapes import normal_axis
+from ge_mlir.tensors.shapes import normal_axis, sizes_of_shape
 
 rules = OnnxRules()
 
@@ -72,7 +73,13 @@ def _export_batch_norm(w: Writer, op: ge.BatchNormLike) -> list[NodeInput | None
         given += [s if wide is dtype else w.node("Cast", s, to=CODES[dtype]) for s in statistics]
 
     def normalise(x: NodeInput) -> str:
-        return w.node("BatchNormalization", x, *given, epsilon=op.epsilon)
+        if not op.trains:
+            return w.node("BatchNormalization", x, *given, epsilon=op.epsilon)
+        # Runtimes scale x and the mean apart, which cancel if the variance is small beside them.
+        scale, offset, mean, variance = given
+        x = w.node("Sub", x, w.reshape(mean, [-1, *[1] * (w.rank(op.x) - 2)]))
+        zeros = w.node("Sub", mean, mean)
+        return w.node("BatchNormalization", x, scale, offset, zeros, variance, epsilon=op.epsilon)
 
     results: list[NodeInput | None] = [_channels_second(w, op.x, op.data_format, normalise)]
     for index, result in enumerate(op.results[1:]):
@@ -123,14 +130,16 @@ def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[No
     def normalise(x: NodeInput) -> str:
         if isinstance(op, ge.InstanceNorm):
             return w.node("InstanceNormalization", x, gamma, beta, epsilon=op.epsilon)
-        groups = op.num_groups
+        groups, sizes = op.num_groups, sizes_of_shape(w.spec(op.x).shape or ())[1:]
+        # Reshape cannot work out a -1 in an empty batch.
+        row = prod(sizes) // groups if min(sizes, default=0) > 0 else -1
         if has_statistics:
-            statistics.extend(_moments(w, w.reshape(x, [0, groups, -1]), [2], keepdims=0))
+            statistics.extend(_moments(w, w.reshape(x, [0, groups, row]), [2], keepdims=0))
         if w.opset >= 21:
             return w.node("GroupNormalization", x, gamma, beta, num_groups=groups, epsilon=op.eps)
         neutral = w.constant([1] * groups, dtype), w.constant([0] * groups, dtype)
         rows = w.node(
-            "InstanceNormalization", w.reshape(x, [0, groups, -1]), *neutral, epsilon=op.eps
+            "InstanceNormalization", w.reshape(x, [0, groups, row]), *neutral, epsilon=op.eps
         )
         unit, shape = w.node("Reshape", rows, w.node("Shape", x)), [-1, *[1] * (w.rank(op.x) - 2)]
         return w.node("Add", w.node("Mul", unit, w.reshape(gamma, shape)), w.reshape(beta, shape))

@@ -89,7 +89,7 @@ def opaque(
         [*(value for value in inputs if value is not None), *map(node.scope.lookup, names)],
         **_identity(node, inputs),
         captures=names,
-        pure=pure,
+        pure=pure and not node.fault,
         fault=node.fault,
     )
     node.ops.append(op)

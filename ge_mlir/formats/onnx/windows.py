@@ -306,7 +306,10 @@ def _export_nearest(w: Writer, op: ge.ResizeNearestNeighborV2) -> NodeInput:
     w.needs(13, "ResizeNearestNeighborV2")
     x, (mode, rounding) = _to_onnx(w, op.x, op.data_format), op.sampling
     leading = w.node("Gather", w.node("Shape", x), w.ints([0, 1]))
-    sizes = w.node("Concat", leading, w.vector(op.size), axis=0)
+    size = w.vector(op.size)  # onnxruntime takes one of unknown length to be empty
+    sizes = w.node(
+        "Concat", leading, size if w.spec(op.size).is_static else w.reshape(size, [2]), axis=0
+    )
     y = w.node(
         "Resize", x, None, None, sizes, coordinate_transformation_mode=mode, nearest_mode=rounding
     )

@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ge_mlir.analysis.constants import has_reference
 from ge_mlir.analysis.groups import kind_of
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.base import is_read_by_a_product, only_moves, set_type
+from ge_mlir.dialects.ge.base import only_moves, set_type
 from ge_mlir.dialects.ge.halves import HALVES, UNROUNDED
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.support import reporting
@@ -34,23 +34,22 @@ def widen_halves(ops: Sequence[Operation]) -> int:
     widened = {op: specs for op in ops if (specs := _widened_results(op)) is not None}
     wanted: set[SSAValue] = set()
     for op in reversed(widened):
-        wanted -= {y for y in op.results if is_read_by_a_product(y)}
-        if not _is_product(op) and (not only_moves(op) or wanted & {*op.results}):
+        if not only_moves(op) or wanted & {*op.results}:
             wanted.update(filter(_is_half, op.operands))
     wide: dict[SSAValue, SSAValue] = {}
     unrounded: set[SSAValue] = set()
     changed = 0
     for op, specs in widened.items():
         kept = [y for y in op.results if y in wanted and not isinstance(op, ge.Cast)]
-        takes = not _is_product(op) and not unrounded.isdisjoint(op.operands)
+        takes = not unrounded.isdisjoint(op.operands)
         if not ((takes and kept) if only_moves(op) else (takes or kept)):
             continue
         if UNROUNDED in op.attributes:  # it has its Cast already
             continue
         changed += 1
         unrounded.update(kept)
-        if _is_product(op):
-            # Its operands stay narrow, for tensor cores, and the Cast joins its kernel.
+        if not takes and kind_of(op) is ge.FusionKind.CONTRACTION:
+            # Its operands lose nothing by staying narrow, and the Cast joins its kernel.
             op.attributes[UNROUNDED] = UnitAttr()
             wide[op.results[0]] = _cast(op.results[0], DType.F32, InsertPoint.after(op), op)
         else:
@@ -102,10 +101,6 @@ def _widened_results(op: Operation) -> list[Spec] | None:
 
 def _is_half(value: SSAValue) -> bool:
     return is_modelled(value.type) and ge.spec_of(value).dtype in HALVES
-
-
-def _is_product(op: Operation) -> bool:
-    return kind_of(op) is ge.FusionKind.CONTRACTION
 
 
 @dataclass(frozen=True)

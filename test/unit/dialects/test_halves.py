@@ -53,6 +53,15 @@ def constant_squares(net, x):
     return net.op("Div", x, net.op("Sqrt", net.op("Mul", ROWS + 1, ROWS + 1)))
 
 
+def projected_squares(net, x):
+    return net.op("MatMul", net.op("Mul", x, x), np.full((8, 3), 1e-3, np.float16))
+
+
+def convolved_squares(net, x):
+    image = net.op("Reshape", net.op("Mul", x, x), np.array([1, 2, 2, 4]))
+    return net.op("Conv", image, np.full((3, 2, 2, 2), 1e-3, np.float16))
+
+
 def widened_squares(net, x):
     return net.op("Cast", net.op("Mul", x, x), to=1)
 
@@ -67,6 +76,8 @@ def widened_squares(net, x):
         moved_squares,
         tiny_squares,
         constant_squares,
+        projected_squares,
+        convolved_squares,
         widened_squares,
     ],
 )

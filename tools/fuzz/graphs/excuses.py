@@ -42,9 +42,23 @@ def is_undefined(op, operands):
         return (counts > 1).any()
     if isinstance(op, ge.ReduceL2) and operands[0].dtype in (np.int64, np.uint64):
         return (abs(operands[0].astype(np.float64)) > 2**40).any()  # the order shows in the root
+    if isinstance(op, ge.ReduceProd) and _may_multiply_zero_by_infinity(op, operands[0]):
+        return True
     if op.kind in SUMS:  # whether a partial sum overflows depends on the order and the precision
         return any(map(_is_huge, operands))
     return False
+
+
+def _may_multiply_zero_by_infinity(op, x):
+    """Whether one is a factor, and a partial product becomes the other in some order."""
+    if not DType.from_numpy(x.dtype).is_float:
+        return False
+    logs, axes = np.log10(abs(x.astype(np.float64))), op.reduced_axes
+    limit, finite = 307 if x.itemsize == 8 else 37, np.where(np.isfinite(logs), logs, 0)
+    return any(
+        ((logs == -end * np.inf).any(axes) & ((end * finite).clip(0).sum(axes) > limit)).any()
+        for end in (1, -1)
+    )
 
 
 def _is_huge(array):
@@ -63,7 +77,7 @@ def _holds(dtype, array):
     return bool(((wide >= limits.min) & (wide < limits.max)).all())
 
 
-def _has_nan(op, *operands):
+def has_nan(op, *operands):
     return any(np.isnan(x.astype(np.float64)).any() for x in operands)
 
 
@@ -142,7 +156,7 @@ def _leaves_exact_integers(op, x, *others):
 
 
 def _scatters_nan_by_rank(op, *operands):
-    return op.reduction in ("max", "min") and _has_nan(op, *operands)
+    return op.reduction in ("max", "min") and has_nan(op, *operands)
 
 
 def _interpolates_nans(op, x, *_):
@@ -161,7 +175,7 @@ _CHANNEL_NORMS = ge.GroupNormLike | ge.BatchNormLike
 _NORMS = _CHANNEL_NORMS | ge.LayerNormLike
 
 DEPARTURES = [
-    ("ranks a NaN by where it lies", _RANKING, _has_nan),
+    ("ranks a NaN by where it lies", _RANKING, has_nan),
     ("fails on an empty product of unsigned integers", _PRODUCTS, _is_empty_and_unsigned),
     ("gives no empty transposed convolution", ge.ConvTransposeLike, _is_or_gives_empty),
     ("pools -inf to the lowest finite float", ge.MaxPoolLike, lambda op, x: (x == -np.inf).any()),
@@ -171,14 +185,14 @@ DEPARTURES = [
     (
         "gives a NaN of 16 bits the sign 0",
         ge.Sign,
-        lambda op, x: x.itemsize == 2 and _has_nan(op, x),
+        lambda op, x: x.itemsize == 2 and has_nan(op, x),
     ),
     ("lets other neighbours that weigh 0 spread a NaN", ge.Resize, _interpolates_nans),
     ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
     ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
     ("rounds the mean of a constant row", ge.LayerNormLike, _has_a_constant_row),
     ("drops a NaN that it scatters by max or min", ge.ScatterLike, _scatters_nan_by_rank),
-    ("ignores a bound that is NaN", ge.ClipByValue, lambda op, x, *bounds: _has_nan(op, *bounds)),
+    ("ignores a bound that is NaN", ge.ClipByValue, lambda op, x, *bounds: has_nan(op, *bounds)),
     ("fails on no elements, or gives 0", _MEANS | _NORMS, _is_empty),
     ("pads to SAME without dilation, or by less than 0", ge.Windowed, _pads_to_the_same_oddly),
     ("has its own value for a window of only padding", ge.Pool, _has_a_window_of_padding),
@@ -262,6 +276,8 @@ def is_inexpressible(op):
     match op:
         case ge.Pow():
             return specs[0].dtype is DType.U64  # ONNX's op lacks the type, and no other holds it
+        case ge.Range():
+            return specs[0].dtype is DType.U64  # likewise
         case ge.Elu():
             return op.input_scale < 0
         case ge.Hardmax():

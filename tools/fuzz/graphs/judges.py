@@ -21,6 +21,7 @@ from tools.fuzz.graphs.excuses import (
     crashes_onnxruntime,
     departure,
     departure_in_readers,
+    has_nan,
     is_inexpressible,
 )
 from tools.fuzz.graphs.rounding import rounding_explains
@@ -117,6 +118,8 @@ def _onnxruntime_verdict(case):
 def _is_outvoted(case):
     """Whether ONNX's own evaluator, with float64 for float32, gives what onnxruntime gives."""
     model = ge_mlir.to_onnx(case.module)
+    if any(node.op_type == "MaxPool" for node in model.graph.node) and has_nan(None, *case.inputs):
+        return False  # that evaluator pads with NaN, and then drops every NaN
     with suppress(Exception):  # one of the two has no result
         precise = peers.in_wider_floats(peers.in_reference, "f", "d", model, case.inputs)
         return _mismatch(precise, peers.in_onnxruntime(model)(case.inputs)) is None
@@ -147,7 +150,8 @@ def by_onnxruntime(case):
         return verdict
     reasons = []
     for op, operands, _ in case.steps:
-        if _onnxruntime_verdict(alone := case.part([op], op.results)).kind == FAULT:
+        read = [result for result in op.results if result.first_use]  # they decide its export
+        if _onnxruntime_verdict(alone := case.part([op], read or op.results)).kind == FAULT:
             reasons.append(not _is_outvoted(alone) and departure(op, operands))
     if not reasons:
         suspects = filter(None, (departure_in_readers(*step) for step in case.steps))

@@ -131,15 +131,14 @@ def in_wider_floats(runner, narrow, wide, model, arrays):
 
 def peer_of(op, operands, results):
     """A function that does what `op` does, on operands like these; None if no peer can."""
-    if not all(x.size for x in operands):  # onnxruntime may crash
-        return None
     given = [index for index, port in enumerate(op.operand_ports()) if not port.structural]
 
     def wide(array):
         is_half = array.dtype.name in ("float16", "bfloat16") and not op.regions
         return np.asarray(array, np.float32 if is_half else array.dtype)
 
-    for runner in in_onnxruntime, in_reference:
+    may_crash = not all(x.size for x in operands)
+    for runner in (in_reference,) if may_crash else (in_onnxruntime, in_reference):
         with suppress(Exception), warnings.catch_warnings(action="ignore"):  # no common base class
             run = runner(_model_of(op, [*map(wide, operands)], given))
 

@@ -12,13 +12,14 @@ module attributes {onnx.opset = 21} {
     func.return %y : !h
   }
 
-  // CHECK-LABEL: @products_read_16_bits
+  // CHECK-LABEL: @products
   // CHECK-NEXT: ge.MatMulV2(%x, %x) {ge.unrounded}
   // CHECK-NEXT: ge.Cast{{.*}} -> tensor<4x4xf32>
   // CHECK-NEXT: ge.Tanh
+  // CHECK-NEXT: ge.Cast(%x){{.*}} -> tensor<4x4xf32>
+  // CHECK-NEXT: ge.MatMulV2{{.*}} -> tensor<4x4xf32>
   // CHECK-NEXT: ge.Cast{{.*}} -> tensor<4x4xf16>
-  // CHECK-NEXT: ge.MatMulV2(%{{.*}}, %x) :
-  func.func @products_read_16_bits(%x: !h) -> !h {
+  func.func @products(%x: !h) -> !h {
     %a = ge.MatMulV2(%x, %x) : (!h, !h) -> !h
     %b = ge.Tanh(%a) : (!h) -> !h
     %y = ge.MatMulV2(%b, %x) : (!h, !h) -> !h
