@@ -34,11 +34,12 @@ class Switches:
             settings[name.strip()] = setting.strip()
         return Switches(settings)
 
-    def warn_of_typos(self, names: Collection[str]) -> None:
-        """A name that is near none of `names` is taken for one of GE's built-in passes."""
+    def refuse_typos(self, passes: Collection[str]) -> None:
+        """Raise for a name that is almost a pass's. Any other is taken for one of GE's own."""
+        names = [*passes, "ALL"]
         for name in self.settings:
             if name not in names and (hint := suggestion(name, names, likeness=0.9)):
-                reporting.warn(f"the switch '{name}' names no pass{hint}", Location())
+                raise GeError(f"the switch '{name}' names no pass{hint}")
 
     def allow(self, name: str) -> bool:
         return self.settings.get(name, self.settings.get("ALL", "on")) == "on"

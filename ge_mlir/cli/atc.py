@@ -119,7 +119,7 @@ def _compile(options: argparse.Namespace) -> None:
     }
     stages = building.stages_for({key: value for key, value in settings.items() if value})
     registered = [each.pass_name for each in get_registered_passes()]
-    stages.switches.warn_of_typos([*registered, *xdsl_plugins()])
+    stages.switches.refuse_typos([*registered, *xdsl_plugins()])
     shapes = building.parse_input_shapes(options.input_shape)
     with errors_in(options.model):
         program = building.build(_read(options.model, options.framework, shapes), stages)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Sequence
 
 from ge_mlir.runtime import launcher
 from ge_mlir.runtime.abi import ALIGNMENT, fault_message
-from ge_mlir.runtime.executable import Executable, Pointer, Step, aligned_bytes
+from ge_mlir.runtime.executable import LARGE_BRANCH, Executable, Pointer, Step, aligned_bytes
 from ge_mlir.runtime.host import architecture, host_architecture, host_features
 from ge_mlir.runtime.jit import Library
 from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, view_of
@@ -18,6 +19,7 @@ _LEAST_SHARED_FLOPS = 200_000
 """Below this, a run is over before a helper has woken."""
 _FLOPS_PER_PART = 20_000_000
 _CHEAP_SCRATCH_BYTES = 4096
+_MAP_NORESERVE = 0x4000  # Linux's; Python names it only from 3.13
 
 
 def check_host(executable: Executable) -> None:
@@ -84,6 +86,8 @@ class _Workspace:
                 )
             )
             pointers += step.pointers
+        runnable = (s for s, launch in zip(self._steps, launches, strict=True) if launch.kernel)
+        self._scratch_bytes = max((step.scratch_bytes for step in runnable), default=0)
         self._plan = launcher.LaunchTable(launches)
         self._table = np.zeros(len(pointers), np.int64)
         self._moving = [
@@ -94,7 +98,7 @@ class _Workspace:
                 self._table[slot] = self._memory.address(pointer)
 
     def _address(self, step: Step) -> int:
-        if step.kind == "numpy":
+        if step.kind == "numpy" or not _fits(step):
             return 0
         if step.kind == "kernel":
             return self._library.address(step.symbol)
@@ -102,7 +106,7 @@ class _Workspace:
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None) -> list[Array]:
         if len(self._scratch) < threads:
-            size = round_up(max((s.scratch_bytes for s in self._steps), default=0) + 1, ALIGNMENT)
+            size = round_up(self._scratch_bytes + 1, ALIGNMENT)
             self._scratch = aligned_bytes(threads * size).reshape(threads, size)
         spaces = self._memory.spaces
         spaces["input"] = [np.require(array, requirements=("C", "A")) for array in inputs]
@@ -126,13 +130,39 @@ class _Workspace:
         return outputs
 
     def _run_numpy(self, index: int) -> None:
-        self._memory.run_numpy(self._steps[index])
+        if (step := self._steps[index]).kind != "numpy" or not _fits(step):
+            size = step.branch_bytes + step.scratch_bytes
+            raise MemoryError(f"this part of the graph needs {size} bytes")
+        self._memory.run_numpy(step)
+
+
+def _fits(step: Step) -> bool:
+    """Whether this machine has the memory for a step. One that does not fails only if reached."""
+    try:
+        if (size := step.branch_bytes + step.scratch_bytes) > LARGE_BRANCH:
+            np.empty(size, np.uint8)
+    except MemoryError:
+        return False
+    return True
+
+
+def _arena(executable: Executable) -> Array:
+    """Allocate the arena. If only a branch is too large, that fails no run that passes it by."""
+    if all(_fits(step) for step in executable.steps or ()):
+        return aligned_bytes(executable.arena_bytes)
+    try:
+        pages = mmap.mmap(-1, executable.arena_bytes, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    except OSError as error:
+        raise MemoryError(
+            f"the arena of {executable.arena_bytes} bytes: {error.strerror}"
+        ) from None
+    return np.frombuffer(pages, np.uint8)
 
 
 class _Memory:
     def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
         self.spaces = {
-            "arena": [aligned_bytes(executable.arena_bytes)],
+            "arena": [_arena(executable)],
             "constant": [*executable.constants],
         }
         self._evaluate = evaluate

@@ -42,6 +42,9 @@ class BufferView(NamedTuple):
     strides: tuple[int, ...]
 
 
+LARGE_BRANCH = 1 << 28
+
+
 @dataclass(frozen=True)
 class Step:
     kind: str
@@ -60,6 +63,8 @@ class Step:
     results: tuple[BufferView, ...] = ()
     block_size: int = 0
     """The threads in a block of a GPU kernel, whose grid is its work items."""
+    branch_bytes: int = 0
+    """The part of the arena that the step's branch uses, if that is more than `LARGE_BRANCH`."""
 
     @property
     def label(self) -> str:

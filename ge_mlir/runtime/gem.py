@@ -218,8 +218,9 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
 
 def _step_json(step: Step) -> dict[str, Any]:
     entry = asdict(step)
-    if not step.block_size:
-        del entry["block_size"]  # so that a release without it still reads a CPU program
+    for key in ("block_size", "branch_bytes"):
+        if not entry[key]:
+            del entry[key]  # so that a release without it still reads most programs
     return entry
 
 

@@ -96,3 +96,63 @@ def test_a_resize_to_the_same_shape_copies(route):
         )
     ]
     check(net, outputs, route)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_constant_row_of_float64_is_normalised_to_zero(route):
+    net = Net()
+    x = net.input(value=np.repeat([[1e9 + 0.1], [1.7e12 + 0.1], [0.7]], 771, 1))
+    y = net.op("LayerNormalization", x, np.ones(771), epsilon=1e-12)
+    assert not results(net, [y], route)[0].any()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_attention_keeps_a_subnormal_share(route):
+    net, keys = Net(), np.zeros((2, 16, 32), np.float32)
+    keys[:, 0, 1:] = -92
+    scores = net.op("MatMul", net.input(value=np.ones((2, 32, 16), "f")), net.input(value=keys))
+    values = net.input(value=np.tile(np.eye(32, dtype="f"), (2, 1, 1)))
+    check(net, [net.op("Log", net.op("MatMul", net.op("Softmax", scores), values))], route)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_nearest_resize_breaks_ties_as_onnxruntime_does(route):
+    net = Net()
+    outputs = [
+        net.op(
+            "Resize",
+            net.input(value=np.arange(length, dtype="f")[None]),
+            "",
+            "",
+            np.array([1, size]),
+            coordinate_transformation_mode=mode,
+            nearest_mode=rounding,
+        )
+        for length, size, mode, rounding in [
+            (14, 19, "half_pixel", "round_prefer_floor"),
+            (20, 6, "half_pixel", "round_prefer_ceil"),
+            (7, 2, "asymmetric", "round_prefer_ceil"),
+            (3, 11, "half_pixel_symmetric", "floor"),
+        ]
+    ]
+    check(net, outputs, route, 0)
+
+
+def test_winograd_is_accurate_enough_for_a_saturating_reader(monkeypatch):
+    monkeypatch.setattr(winograd, "_TRANSFORMS", {4: winograd._TRANSFORMS[4]})
+    net = Net()
+    y = net.op("Conv", net.input([2, 32, 28, 28]), net.random([64, 32, 3, 3]), pads=[1] * 4)
+    check(net, [net.op("Tanh", y)], "cpu")
+
+
+@pytest.mark.parametrize("type", ["ReduceSum", "ReduceProd"])
+def test_optimising_leaves_an_integer_overflow_to_the_runtime(type):
+    net = Net()
+    total = net.op(type, np.int32([2**31 - 1, 5]))
+    check(net, [net.op("Add", net.input(value=np.int32([0])), total)], "optimize", 0)
+
+
+def test_a_long_einsum_does_not_drift():
+    net = Net()
+    y = net.op("Einsum", net.input(value=np.full((1 << 21, 2), 0.1, "f")), equation="ij->j")
+    np.testing.assert_allclose(results(net, [y], "evaluate")[0], 0.1 * (1 << 21), rtol=1e-6)

@@ -84,3 +84,27 @@ def test_a_loop_that_never_runs_collects_nothing():
     feed = {"x": X, "trips": np.array(0)}
     for run in runners(model):
         oracle.assert_agree(run(feed), oracle.run(model, feed))
+
+
+def test_a_failing_branch_does_not_hide_the_rank_of_the_result():
+    body = HOLDERS["then"].replace("BODY", FAILURES["broadcast"]).replace("y =", "z =")
+    text = f"g (float[3] x, bool bad) => (float[?] y) <{CONSTANTS}> {{ {body} y = Transpose(z) }}"
+    for run in runners(parse(text)):
+        oracle.assert_agree(run({"x": X, "bad": np.array(False)}), [-X])
+
+
+@pytest.mark.parametrize(
+    "vast",
+    [
+        "t = Tile(x, k) u = Softmax(t) v = Softmax(u)",
+        "t = ConstantOfShape(k) u = Softmax(t) v = Softmax(u)",
+    ],
+)
+def test_only_the_run_that_enters_a_vast_branch_runs_out_of_memory(vast):
+    body = HOLDERS["then"].replace("BODY", f"{vast} m = ReduceMax(v) a = Add(x, m)")
+    text = f"g (float[3] x, bool bad) => (float[?] y) <int64[1] k = {{{2**38}}}> {{ {body} }}"
+    program = ge_mlir.compile(ge_mlir.load(parse(text)), jobs=1).require_program()
+    for _ in range(2):
+        oracle.assert_agree(program.run({"x": X, "bad": np.array(False)}), [-X])
+        with pytest.raises(ge_mlir.GeError, match=r"out of memory.*this part"):
+            program.run({"x": X, "bad": np.array(True)})

@@ -12,7 +12,6 @@ from ge_mlir.backends.cpu.loops import block_start
 from ge_mlir.backends.cpu.rows import CpuRow
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
-from ge_mlir.backends.emit.mathlib import decay, flushed_decay
 from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.elements import Elements
@@ -92,8 +91,7 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
             tokens,
             second_tile.lanes,
         )
-        # Subnormal shares would slow the product, and only an op before it could make them count.
-        share = softmax_of(line, flushed_decay if mixing.x1 is softmax.y else decay)
+        share = softmax_of(line)
         for spot in line.spots():
             _, scores[row, spot.number] = elements.follow(
                 softmax.y, spot.indices, share(spot), mixing.x1

@@ -58,6 +58,8 @@ class GeOp(IRDLOperation):
     kind: ClassVar[FusionKind] = FusionKind.OPAQUE
     extension: ClassVar[bool] = False
     """Whether the op is ours: GE lacks it, or has one that may differ."""
+    reads_rounded: ClassVar[bool] = False
+    """Whether it asks about the stored bits of a 16-bit float, even inside a run (see `halves`)."""
 
     traits = traits_def(Pure())
 
@@ -230,7 +232,7 @@ class GeOp(IRDLOperation):
             specs = self.infer_results([Spec.of_array(array) for array in operands])
             types = {array.dtype for array in operands}
             if not only_moves(self) or any(hasattr(array, "unrounded") for array in operands):
-                operands = [widened(array, is_exact=False) for array in operands]
+                operands = [widened(array, is_exact=self.reads_rounded) for array in operands]
             with np.errstate(all="ignore"):
                 computed = self.evaluate(*self.by_port(operands))
                 arrays = computed if isinstance(computed, list | tuple) else [computed]

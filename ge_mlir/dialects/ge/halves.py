@@ -2,7 +2,7 @@
 
 An op computes in 32 bits, and rounds once. ONNX models spell one op with several, and onnxruntime
 does not round between them, so there a run of ops counts as one. A run ends at a Cast to 16 bits,
-and at the edge of a branch, a loop or the graph.
+at IsInf, and at the edge of a branch, a loop or the graph.
 """
 
 from __future__ import annotations

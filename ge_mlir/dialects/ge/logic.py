@@ -244,6 +244,7 @@ class IsInf(_FloatTest):
     """Whether x is an infinity of a sign that the attributes ask for."""
 
     name = "ge.IsInf"
+    reads_rounded = True
 
     detect_negative = attr(BOOL, True)
     detect_positive = attr(BOOL, True)

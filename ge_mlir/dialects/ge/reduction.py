@@ -30,7 +30,12 @@ def _total(x: Array, axes: tuple[int, ...]) -> Array:
 
 def mean_of(x: Array, axes: tuple[int, ...]) -> Array:
     """With the axes kept. The mean of nothing is NaN, of which NumPy's own would warn."""
-    return (_total(x, axes) / prod(x.shape[axis] for axis in axes)).astype(x.dtype)
+    count = prod(x.shape[axis] for axis in axes)
+    mean = _total(x, axes) / count
+    if x.dtype == np.float64:  # with no wider type, a second pass makes a constant row exact
+        error = _total(x - mean, axes) / count
+        mean = np.where(np.isfinite(error), mean + error, mean)
+    return mean.astype(x.dtype)
 
 
 def moments_of(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:

@@ -23,6 +23,7 @@ from ge_mlir.driver.compiler.instructions import STRIDES, PackedBlob
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import (
+    LARGE_BRANCH,
     BufferView,
     PackedWeight,
     Pointer,
@@ -46,6 +47,7 @@ def flatten_steps(
 ) -> tuple[list[Step], list[Blob]]:
     """The steps, each naming the next, and the constants that they point to."""
     constants: dict[Blob, int] = {}
+    has_branches = any(isinstance(op, Branch | Repeat) for op in program.body.block.ops)
 
     def pointer(value: SSAValue) -> Pointer:
         buffer = value.owner
@@ -59,13 +61,15 @@ def flatten_steps(
 
     def items(block: Block) -> Iterator[Any]:
         """Steps, jumps and labels. A test comes with the label that it may go to."""
+        size = _arena_bytes(block) if has_branches else 0
+        size *= size > LARGE_BRANCH
         for op in block.ops:
             pointers = tuple(map(pointer, op.operands))
             other, end = object(), object()
             if isinstance(op, ge.Launch):
-                yield _launch_step(op, pointers, functions), None
+                yield replace(_launch_step(op, pointers, functions), branch_bytes=size), None
             elif isinstance(op, memref.CopyOp):
-                yield Step("copy", pointers, _bytes_of(op.source.type), 0), None
+                yield Step("copy", pointers, _bytes_of(op.source.type), 0, branch_bytes=size), None
             elif isinstance(op, Branch):
                 test = Step("test", pointers, 1, 0), other
                 yield from (
@@ -110,6 +114,17 @@ def flatten_steps(
         for step, label in [listing[position]]
     ]
     return steps, list(constants)
+
+
+def _arena_bytes(block: Block) -> int:
+    """How much of the arena the block's own steps touch."""
+    buffers = {x.owner for op in block.ops for x in op.operands if isinstance(x.owner, ge.Buffer)}
+    size = end = 0
+    for start, length in sorted(
+        (b.offset.value.data, _bytes_of(b.memory.type)) for b in buffers if b.space.data == "arena"
+    ):
+        size, end = size + max(start + length - max(start, end), 0), max(end, start + length)
+    return size
 
 
 def _bytes_of(type: Any) -> int:

@@ -34,7 +34,7 @@ def reworded(message: str, text: str, position: int) -> tuple[str, int]:
             message = f"""expected ASCII, found '{found}'; quote it, as in ge.name = "{found}\""""
         else:
             message = f"expected ASCII, found U+{ord(found):04X} {unicodedata.name(found, '')}"
-    message = " ".join(message.split()).rstrip("!.")
+    message = " ".join(message.split()).rstrip("!.") or "cannot read a value of this type"
     if message[:1].isupper() and message[1:2].islower():
         message = message[0].lower() + message[1:]
     if position >= (end := len(text.rstrip())) > 0:

@@ -16,6 +16,8 @@ from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import (
     ArrayAttr,
     FileLineColLoc,
+    Float80Type,
+    Float128Type,
     FusedLoc,
     IntAttr,
     IntegerType,
@@ -236,6 +238,12 @@ class _MlirParser(xdsl_parser.Parser):
         if self.parse_optional_keyword("distinct"):
             return parse_distinct(self, self._distinct)
         return super()._parse_optional_builtin_attr()
+
+    def parse_optional_builtin_int_or_float_attr(self) -> Any:
+        start, number = self.pos, super().parse_optional_builtin_int_or_float_attr()
+        if number is not None and isinstance(number.type, Float80Type | Float128Type):
+            self.raise_error(f"expected a number of at most 64 bits, found {number.type}", start)
+        return number
 
     def _parse_builtin_dense_resource_attr(self) -> Any:
         return self._resources.parse_reference()

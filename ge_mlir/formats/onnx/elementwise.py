@@ -8,6 +8,7 @@ from math import pi, sqrt
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import only_moves
 from ge_mlir.dialects.ge.fields import FLOAT
 from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import OnnxNode
@@ -158,6 +159,18 @@ _LARGEST = {
 }
 
 
+def _is_inside_a_run(node: OnnxNode, x: SSAValue) -> bool:
+    """Whether an op computes `x`, and another goes on from the node's result."""
+    while isinstance(x.owner, ge.GeOp) and only_moves(x.owner) and x.owner.operands:
+        x = x.owner.operands[0]
+    if not isinstance(x.owner, ge.GeOp) or isinstance(x.owner, ge.Const | ge.Cast):
+        return False
+    if "computed on" not in (memo := node.scope.memo):
+        readers = (reader for reader in node.scope.nodes if reader.op_type != "Identity")
+        memo["computed on"] = {name for reader in readers for name in reader.input}
+    return node.proto.output[0] in memo["computed on"]
+
+
 @rules.imports("Clip")
 def _import_clip(
     node: OnnxNode, x: SSAValue, low: SSAValue | None = None, high: SSAValue | None = None
@@ -167,8 +180,9 @@ def _import_clip(
         low, high = (node.constant(bound, node.spec(x).dtype) for bound in bounds)
     dtype = node.spec(x).dtype
     if largest := _LARGEST.get(dtype):  # an absent bound is finite, so it clips an infinity
-        # At opset 11, onnxruntime clips float16 at the bounds of float32, and ONNX does not.
-        modelled(None not in (low, high) or dtype is not DType.F16 or node.opset > 11)
+        if dtype is DType.F16 and None in (low, high):
+            # In these cases onnxruntime clips at the bounds of float32, so 65504 would be wrong.
+            modelled(node.opset > 11 and not _is_inside_a_run(node, x))
         low = node.constant(-largest, dtype) if low is None else low
         high = node.constant(largest, dtype) if high is None else high
     if low is not None and high is not None:

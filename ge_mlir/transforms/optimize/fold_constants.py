@@ -13,7 +13,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import is_handed_on, only_moves
 from ge_mlir.dialects.ge.halves import widened
 from ge_mlir.support.errors import GeError
-from ge_mlir.tensors.compare import TOLERANCES, compare
+from ge_mlir.support.lazy import np
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.transforms.rewrite.derived import (
     MAX_GROWTH,
@@ -64,8 +64,10 @@ class FoldConstantOp(RewritePattern):
             return "the weights of an operand are not available"
         if reason := too_large(size, sources, self.max_growth):
             return reason
-        if _loses_range(op, sources):
-            return "its result leaves the range of 16 bits, and the next op may bring it back"
+        if _would_round(op, sources):
+            return "16 bits do not hold its result, and the next op reads it unrounded"
+        if _overflows(op, sources):
+            return "its integers overflow, and runtimes differ on the result"
         if is_static and _cannot_fail(op) and not all(is_small(spec, sources) for spec in specs):
             return [_lazy_result(op, index, spec, sources) for index, spec in enumerate(specs)]
         arrays = op.run([constant.array() for constant in sources])
@@ -73,8 +75,8 @@ class FoldConstantOp(RewritePattern):
         return reason or [constant_like(array, sources) for array in arrays]
 
 
-def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
-    """Whether a 16-bit constant would overflow or vanish, where readers need not see that."""
+def _would_round(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
+    """Whether a 16-bit constant would lose something that its readers now see."""
     result = op.results[0]
     if only_moves(op) or isinstance(op, ge.Cast) or not is_handed_on(result, ge.spec_of(result)):
         return False
@@ -82,7 +84,19 @@ def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
         return False
     array = op.run([constant.array() for constant in sources])[0]
     rounded, unrounded = widened(array, is_exact=True), widened(array, is_exact=False)
-    return compare(rounded, unrounded).error > TOLERANCES[ge.spec_of(result).dtype]
+    return not np.array_equal(rounded, unrounded, equal_nan=True)
+
+
+def _overflows(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
+    """Whether onnxruntime, which computes these ops in float64 and saturates, would differ."""
+    if not isinstance(op, ge.Reduce | ge.Einsum | ge.Pow) or ge.onnx_opset(op) is None:
+        return False
+    if not (dtype := ge.spec_of(op.results[0]).dtype).is_integer:
+        return False
+    pairs = zip(op.operand_ports(), sources, strict=True)
+    arrays = [c.array() if port.structural else c.array().astype(np.float64) for port, c in pairs]
+    exact, limits = op.run(arrays)[0], np.iinfo(dtype.numpy)
+    return bool(((exact < max(limits.min, -(2**53))) | (exact > min(limits.max, 2**53))).any())
 
 
 def _cannot_fail(op: ge.GeOp) -> bool:

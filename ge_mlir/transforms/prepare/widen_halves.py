@@ -88,7 +88,12 @@ def _widened_results(op: Operation) -> list[Spec] | None:
     """What the op would give for float32 in place of its 16-bit operands, if it can take that."""
     if not isinstance(op, ge.GeOp) or op.regions or not any(map(_is_half, op.operands)):
         return None
-    if not op.is_pure or not has_reference(op) or isinstance(op, ge.Shape | ge.Size):
+    if (
+        op.reads_rounded
+        or not op.is_pure
+        or not has_reference(op)
+        or isinstance(op, ge.Shape | ge.Size)
+    ):
         return None
     specs = map(ge.spec_of, op.operands)
     try:

@@ -44,6 +44,10 @@ def too_large(size: int, sources: Sequence[ge.Const], max_growth: int) -> str | 
     largest = max([size, *(constant.blob.size for constant in sources)])
     if max_growth >= 0 and largest > max(_MAX_COMPUTED_BYTES, max_growth):
         return f"it would hold {largest} bytes of weights in memory at once"
+    # Even with no limit, a vast Fill or Tile is left to its kernel, which may never run.
+    added = size - 2 * sum(constant.blob.size for constant in sources)
+    if max_growth < 0 and added > _MAX_COMPUTED_BYTES:
+        return f"it would make {size} bytes of weights from far fewer"
     return excess(size, sources, max_growth)
 
 

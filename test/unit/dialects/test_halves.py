@@ -62,6 +62,25 @@ def convolved_squares(net, x):
     return net.op("Conv", image, np.full((3, 2, 2, 2), 1e-3, np.float16))
 
 
+def clipped_squares(net, x):
+    squares = net.op("Clip", net.op("ReduceSum", net.op("Mul", x, x), LAST), np.float16(1e-4))
+    return net.op("Div", x, net.op("Sqrt", squares))
+
+
+def saturated_squares(net, x):
+    return net.op("Clip", net.op("Mul", x, x), np.float16(1))
+
+
+def guarded_squares(net, x):
+    squares = net.op("Mul", x, x)
+    return net.op("Where", net.op("IsInf", squares), np.float16(0), squares)
+
+
+def constant_angles(net, x):
+    angles = net.op("Mul", np.arange(2040, 2048, dtype=np.float16), np.float16(0.75))
+    return net.op("Mul", x, net.op("Sin", angles))
+
+
 def widened_squares(net, x):
     return net.op("Cast", net.op("Mul", x, x), to=1)
 
@@ -78,6 +97,10 @@ def widened_squares(net, x):
         constant_squares,
         projected_squares,
         convolved_squares,
+        clipped_squares,
+        saturated_squares,
+        guarded_squares,
+        constant_angles,
         widened_squares,
     ],
 )

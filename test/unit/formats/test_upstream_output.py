@@ -133,3 +133,12 @@ def test_a_large_splat_is_one_constant_however_it_is_made(literal, dtype, tmp_pa
     parsed = next(op for op in module.walk() if isinstance(op, ge.Const))
     assert ge.Const(array, inline=True).value == parsed.value
     assert b"".join(parsed.blob.chunks()) == parsed.value.data.data == array.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("attribute", "words"),
+    [("1.0 : f80", "at most 64 bits, found f80"), ("dense<1.0> : tensor<2xf128>", "of this type")],
+)
+def test_a_float_that_python_cannot_hold_is_refused(attribute, words):
+    with pytest.raises(GeError, match=words):
+        ge_mlir.parse(f"module attributes {{x.a = {attribute}}} {{}}")

@@ -107,7 +107,11 @@ def mean(row: Row, term: Term) -> Val:
 
 def _centre(row: Row, term: Term) -> Val:
     """The mean, exact for a constant row: a norm divides its error by almost nothing."""
-    return (total(row, term, is_wide=True) / row.size).to(row.dtype)
+    centre = (total(row, term, is_wide=True) / row.size).to(row.dtype)
+    if row.dtype is not DType.F64:
+        return centre
+    error = mean(row, lambda spot: term(spot) - centre)  # there is no wider type
+    return select(abs(error) < math.inf, centre + error, centre)
 
 
 def _largest_number(row: Row) -> tuple[Val, Term]:
@@ -117,9 +121,9 @@ def _largest_number(row: Row) -> tuple[Val, Term]:
     return row.reduce(first, mathlib.at_least, start), again
 
 
-def softmax_of(row: Row, decay: Callable[[Val], Val] = mathlib.decay) -> Term:
+def softmax_of(row: Row) -> Term:
     largest, x = _largest_number(row)
-    first, power = row.keep(lambda spot: decay(x(spot) - largest))
+    first, power = row.keep(lambda spot: mathlib.decay(x(spot) - largest))
     scale = (1 / total(row, first)).to(row.dtype)
     return lambda spot: power(spot) * scale
 

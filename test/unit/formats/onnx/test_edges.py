@@ -86,3 +86,31 @@ def test_a_crop_keeps_a_nan_in_its_channel():
         }""")
     x = np.float32([[[[0, 4]], [[np.nan, np.nan]]]])
     assert ge_mlir.evaluate(ge_mlir.load(model), [x])[0][0, 0, 0].tolist() == [0, 1, 2]
+
+
+def exported(body, inputs, result):
+    text = f"func.func @main({inputs}) -> {result} {{ {body} func.return %y : {result} }}"
+    return ge_mlir.to_onnx(ge_mlir.parse(f"module attributes {{onnx.opset = 18}} {{ {text} }}"))
+
+
+def test_a_group_norm_of_an_empty_batch_is_read_back():
+    x, k = "tensor<0x6x7xf32>", "tensor<6xf32>"
+    body = f"%y = ge.GroupNorm(%x, %k, %k) {{num_groups = 2}} : ({x}, {k}, {k}) -> {x}"
+    module = ge_mlir.load(exported(body, f"%x: {x}, %k: {k}", x))
+    assert ge_mlir.evaluate(module, [np.ones((0, 6, 7), "f"), np.ones(6, "f")])[0].shape[0] == 0
+
+
+def test_a_training_batch_norm_of_one_sample_gives_its_offset():
+    x, k = "tensor<1x2xf32>", "tensor<2xf32>"
+    body = f"%y = ge.BatchNorm(%x, %k, %k, %k, %k) : ({x}, {k}, {k}, {k}, {k}) -> {x}"
+    feed = {"x": np.float32([[1e8, 2]]), "k": np.float32([-3, 1])}
+    (y,) = oracle.run(exported(body, f"%x: {x}, %k: {k}", x), feed)
+    assert y.tolist() == [[-3, 1]]
+
+
+def test_a_nearest_resize_takes_a_size_of_unknown_length():
+    x, size, y = "tensor<1x1x1x1xf32>", "tensor<?xi32>", "tensor<1x1x?x?xf32>"
+    body = f"%y = ge.ResizeNearestNeighborV2(%x, %size) : ({x}, {size}) -> {y}"
+    feed = {"x": np.ones((1, 1, 1, 1), "f"), "size": np.int32([2, 3])}
+    (found,) = oracle.run(exported(body, f"%x: {x}, %size: {size}", y), feed)
+    assert found.shape == (1, 1, 2, 3)
