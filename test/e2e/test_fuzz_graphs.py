@@ -21,12 +21,12 @@ from ge_mlir.tensors.dtypes import DType
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels
 
-from tools.fuzz.graphs import campaign, judges
+from tools.fuzz.graphs import campaign, routes
 from tools.fuzz.graphs.case import Case
-from tools.fuzz.graphs.generate import generate
-from tools.fuzz.graphs.judges import AGREED, EXCUSED, FAULT, Verdict, verdict_of
+from tools.fuzz.graphs.generate import OPS, generate
 from tools.fuzz.graphs.models import Model, generate_model
 from tools.fuzz.graphs.rounding import rounding_explains
+from tools.fuzz.graphs.routes import AGREED, EXCUSED, FAULT, Verdict, verdict_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -45,7 +45,7 @@ def cases():
 def test_a_quick_run_finds_no_fault(first):
     counts = Counter()
     for seed in range(first, first + 30):
-        for name, verdict in campaign.judge_seed(seed * 7).items():
+        for name, verdict in campaign.check_seed(seed * 7).items():
             assert verdict.kind != FAULT, (seed * 7, name, verdict.reason)
             counts[name] += verdict.kind == AGREED
     assert min(counts["onnxruntime"], counts["optimized"]) > 15
@@ -127,7 +127,7 @@ def test_a_wrong_kernel_is_found_shrunk_and_saved(monkeypatch, tmp_path):
     case = case_of(body, np.array([-1, 2, np.nan], np.float32))
     monkeypatch.setattr(campaign, "generate", lambda _: case)
     monkeypatch.setitem(FORMULAS._rules, ge.Abs, (lambda _, x: x, None))
-    verdicts = campaign.judge_seed(0, tmp_path)
+    verdicts = campaign.check_seed(0, tmp_path)
     assert [name for name, verdict in verdicts.items() if verdict.kind != AGREED] == ["native"]
     saved = Case.load(tmp_path / "0-native.mlir")
     assert [op.name for op, *_ in saved.steps] == ["ge.Abs"]
@@ -158,10 +158,37 @@ def test_a_departure_does_not_excuse_what_both_peers_agree_on(monkeypatch):
     x = np.array([np.nan, 1], np.float16)
     text = "func.func @main(%x: T) -> T { %y = ge.Sign(%x) : (T) -> T func.return %y : T }"
     module = ge_mlir.parse(text.replace("T", "tensor<2xf16>"))
-    monkeypatch.setattr(judges, "departure", lambda *_: "is under suspicion")
+    assert verdict_of("onnxruntime", Case(module, [x])).kind == EXCUSED
+    monkeypatch.setattr(routes, "departure", lambda *_: "is under suspicion")
     monkeypatch.setattr(ge.Sign, "evaluate", lambda _, x: -x)
     assert verdict_of("onnxruntime", Case(module, [np.ones_like(x)])).kind == FAULT
-    assert verdict_of("onnxruntime", Case(module, [x])).kind == EXCUSED
+
+
+def test_a_departure_on_nans_does_not_excuse_the_other_elements(monkeypatch):
+    text = "func.func @main(%x: T) -> T { %y = ge.Sign(%x) : (T) -> T func.return %y : T }"
+    case = Case(ge_mlir.parse(text.replace("T", "tensor<2xf16>")), [np.float16([np.nan, 1])])
+    monkeypatch.setattr(ge.Sign, "evaluate", lambda _, x: -x)
+    assert verdict_of("onnxruntime", case).kind == FAULT
+
+
+def test_a_refusal_by_the_reference_is_a_fault(monkeypatch):
+    def refuse(*_):
+        raise ge_mlir.GeError("planted")
+
+    index = OPS.index(ge.Tanh)
+    monkeypatch.setattr(ge.Tanh, "evaluate", refuse)
+    assert "planted" in campaign.check_seed(index + index // 19)["reference"].reason
+
+
+def test_optimising_may_not_need_a_kernel_that_onnxruntime_lacks(monkeypatch):
+    def case(op):
+        text = f"func.func @main(%x: T) -> T {{ %y = {op}(%x) : (T) -> T func.return %y : T }}"
+        text = text.replace("T", "tensor<2xf64>")
+        module = ge_mlir.parse(f"module attributes {{onnx.opset = 21}} {{ {text} }}")
+        return Case(module, [np.zeros(2)])
+
+    monkeypatch.setattr(routes, "_optimized", lambda _: case("ge.Asinh"))
+    assert verdict_of("optimized", case("ge.Abs")).kind == FAULT
 
 
 def test_an_export_is_not_excused_for_an_opset_that_onnx_does_not_need(monkeypatch):
@@ -184,14 +211,14 @@ def test_a_model_that_goes_wrong_is_saved(monkeypatch, tmp_path):
     models = enumerate(map(generate_model, range(99)))
     seed = next(n for n, m in models if "v2, s1_all = Loop" in m.text and "n, m" not in m.text)
     monkeypatch.setattr(ge.Sin, "evaluate", lambda _, x: x)
-    (verdict,) = campaign.judge_seed(seed, tmp_path, ["model-evaluated"]).values()
+    (verdict,) = campaign.check_seed(seed, tmp_path, ["model-evaluated"]).values()
     saved = Model.load(tmp_path / f"{seed}-model-evaluated.onnxtxt")
     assert verdict.kind == verdict_of("model-evaluated", saved).kind == FAULT
 
 
 def test_a_dead_worker_is_a_fault_and_the_run_goes_on(monkeypatch, tmp_path, capsys):
     agreed = {"text": Verdict(AGREED)}
-    monkeypatch.setattr(campaign, "judge_seed", lambda seed, *_: agreed if seed else os._exit(1))
+    monkeypatch.setattr(campaign, "check_seed", lambda seed, *_: agreed if seed else os._exit(1))
     assert campaign.run(range(3), tmp_path) == 1
     printed = capsys.readouterr().out
     assert "seed 0, worker: it died or hung" in printed and "2 agreed" in printed

@@ -1,1 +1,1 @@
-"""Random graphs, run in every way that ge-mlir has, and judged by onnxruntime."""
+"""Random graphs, run in every way that ge-mlir has, and checked against onnxruntime."""

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tools.fuzz.graphs import campaign
 from tools.fuzz.graphs.case import Case
-from tools.fuzz.graphs.judges import FAULT, JUDGES, MODEL_JUDGES, verdict_of
 from tools.fuzz.graphs.models import Model
+from tools.fuzz.graphs.routes import FAULT, MODEL_ROUTES, ROUTES, verdict_of
 
 
 def replay(path):
-    cls, names = (Model, MODEL_JUDGES) if path.suffix == ".onnxtxt" else (Case, JUDGES)
+    cls, names = (Model, MODEL_ROUTES) if path.suffix == ".onnxtxt" else (Case, ROUTES)
     case = cls.load(path)
     verdicts = {name: verdict_of(name, case) for name in names}
     for name, (kind, reason) in verdicts.items():
@@ -20,19 +20,19 @@ def replay(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="fuzz_graphs", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tools.fuzz.graphs", description=__doc__)
     parser.add_argument("--count", type=int, default=1000, help="how many graphs")
     parser.add_argument("--seed", type=int, default=0, help="that of the first graph")
     parser.add_argument("-o", type=Path, default=Path("build/fuzz"), help="where faults are saved")
     parser.add_argument(
-        "--judges", nargs="+", choices=JUDGES | MODEL_JUDGES, help="ask these about every graph"
+        "--routes", nargs="+", choices=ROUTES | MODEL_ROUTES, help="run every graph by these"
     )
-    parser.add_argument("--replay", type=Path, metavar="FILE", help="judge a saved graph or model")
+    parser.add_argument("--replay", type=Path, metavar="FILE", help="check a saved graph or model")
     arguments = parser.parse_args()
     if arguments.replay:
         return replay(arguments.replay)
     seeds = range(arguments.seed, arguments.seed + arguments.count)
-    return campaign.run(seeds, arguments.o, arguments.judges) > 0
+    return campaign.run(seeds, arguments.o, arguments.routes) > 0
 
 
 if __name__ == "__main__":

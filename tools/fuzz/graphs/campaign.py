@@ -1,4 +1,4 @@
-"""Judging many seeds in a worker process, which a wrong kernel may kill."""
+"""Checking many seeds in a worker process, which a wrong kernel may kill."""
 
 import gc
 import multiprocessing
@@ -8,9 +8,11 @@ from collections import Counter
 
 import numpy as np
 
+from ge_mlir import GeError
+
 from tools.fuzz.graphs.generate import generate
-from tools.fuzz.graphs.judges import FAULT, MODEL_JUDGES, Verdict, judges_of, verdict_of
 from tools.fuzz.graphs.models import generate_model
+from tools.fuzz.graphs.routes import FAULT, MODEL_ROUTES, Verdict, routes_of, verdict_of
 from tools.fuzz.graphs.shrink import shrink
 
 SEEDS_PER_WORKER = 500
@@ -18,18 +20,21 @@ SEEDS_PER_WORKER = 500
 PATIENCE_SECONDS = 120
 
 
-def judge_seed(seed, folder=None, names=None):
-    """A verdict by each judge. With a folder, the first fault is shrunk and saved there."""
+def check_seed(seed, folder=None, names=None):
+    """A verdict by each route. With a folder, the first fault is shrunk and saved there."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        names = names or judges_of(seed)
-        case = generate(seed)
-        model = generate_model(seed) if MODEL_JUDGES.keys() & set(names) else None
+        names = names or routes_of(seed)
+        try:
+            case = generate(seed)
+        except GeError as error:
+            return {"reference": Verdict(FAULT, f"it refuses sound operands: {error}")}
+        model = generate_model(seed) if MODEL_ROUTES.keys() & set(names) else None
         warnings.simplefilter("error", RuntimeWarning)  # NumPy's must not reach a user
-        verdicts = {n: verdict_of(n, model if n in MODEL_JUDGES else case) for n in names}
+        verdicts = {n: verdict_of(n, model if n in MODEL_ROUTES else case) for n in names}
         failed = [name for name, verdict in verdicts.items() if verdict.kind == FAULT]
         for name in failed if folder else ():
             stem = folder / f"{seed}-{name}"
-            if name in MODEL_JUDGES:
+            if name in MODEL_ROUTES:
                 model.save(stem)
                 verdicts[name] = Verdict(FAULT, f"{stem}.onnxtxt: {verdicts[name].reason}")
                 continue
@@ -46,7 +51,7 @@ def _work(seeds, folder, names, pipe):
     gc.set_threshold(50_000)
     for seed in seeds:
         signal.alarm(PATIENCE_SECONDS)
-        pipe.send(judge_seed(seed, folder, names))
+        pipe.send(check_seed(seed, folder, names))
 
 
 def verdicts_by_seed(seeds, folder, names):

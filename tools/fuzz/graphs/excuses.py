@@ -1,6 +1,6 @@
 """Where ONNX leaves a result undefined or cannot say an op, and where onnxruntime departs from it.
 
-These only name a suspect. `judges.py` excuses nothing until code that is not ours confirms it.
+These only name a suspect. `routes.py` excuses nothing until code that is not ours confirms it.
 """
 
 import numpy as np
@@ -19,6 +19,14 @@ def is_sound(case):
         return not any(is_undefined(op, operands) for op, operands, _ in case.steps)
     except GeError:
         return False
+
+
+def may_fail(op, operands):
+    """Whether operands that pass the shape rule can be wrong, as an index or a divisor can."""
+    ports = zip(op.operand_ports(), operands, strict=True)
+    return bool(op.regions) or any(
+        port.structural or not x.size or not DType.from_numpy(x.dtype).is_float for port, x in ports
+    )
 
 
 def is_undefined(op, operands):
@@ -169,6 +177,7 @@ def _has_sizes_of_unknown_length(op, *_):
 
 _RANKING = ge.Hardmax | ge.ArgExtreme | ge.TopKV2 | ge.ReduceMax | ge.ReduceMin | ge.MaxPoolLike
 _SATURATING = ge.Reduce | ge.Pow | ge.Einsum
+_DIVISIONS = ge.Div | ge.RealDiv | ge.FloorDiv | ge.FloorMod | ge.Mod
 _PRODUCTS = ge.MatMulLike | ge.GEMM
 _MEANS = ge.Reduce | ge.GlobalAveragePool | ge.AdaptiveAvgPool2d | ge.Pool
 _CHANNEL_NORMS = ge.GroupNormLike | ge.BatchNormLike
@@ -213,12 +222,17 @@ def departure(op, operands):
 
 
 def crashes_onnxruntime(case):
-    """An empty operand of one of these ops can kill its process."""
+    """An empty operand of some ops can kill its process, and so can a quotient that overflows."""
     classes = ge.GroupNormLike | ge.LayerNormLike | ge.ConvTransposeLike
-    return any(isinstance(op, classes) for op in case.block.ops) and any(
-        isinstance(op, classes) and _is_empty(op, operands[isinstance(op, ge.ConvTransposeLike)])
+    return any(
+        (isinstance(op, classes) and _is_empty(op, operands[isinstance(op, ge.ConvTransposeLike)]))
+        or (isinstance(op, _DIVISIONS) and _divides_least_by_minus_one(*operands))
         for op, operands, _ in case.steps
     )
+
+
+def _divides_least_by_minus_one(x, y):
+    return x.dtype.kind == "i" and ((x == np.iinfo(x.dtype).min) & (y == -1)).any()
 
 
 def departure_in_readers(op, operands, results):
@@ -259,15 +273,15 @@ def _leaves_float16(op, operands, results):
     return ((np.isinf(results[0]) & np.isfinite(wide)) | ((results[0] == 0) & (wide != 0))).any()
 
 
-def is_inexpressible(op):
+def is_inexpressible(op, refusal):
     """Whether no opset that onnxruntime reads has a form for the op."""
     if not isinstance(op, ge.GeOp) or not op.operands:
         return False
     specs = [ge.spec_of(value) for value in (*op.operands, *op.results)]
     ports = zip(op.operands, op.operand_ports(), strict=True)
-    if any(port.structural and not ge.constant_of(x) for x, port in ports):
+    if "constant" in refusal and any(p.structural and not ge.constant_of(x) for x, p in ports):
         return True  # ONNX takes many of these as attributes
-    if any(spec.rank is None for spec in specs):
+    if "rank" in refusal and any(spec.rank is None for spec in specs):
         return True  # likewise, axes that follow from the rank
     if isinstance(op, ge.Windowed) and not specs[0].is_static:
         slides = op.slides(*specs[: len(op.operands)]) or ()

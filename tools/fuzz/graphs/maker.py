@@ -15,7 +15,7 @@ from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.symbolic import unknown_size
 
 from tools.fuzz.graphs.case import Case, module_of, sources
-from tools.fuzz.graphs.excuses import is_undefined
+from tools.fuzz.graphs.excuses import is_undefined, may_fail
 
 MAX_ELEMENTS = 20_000
 SIZES = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33)
@@ -205,9 +205,13 @@ class Maker:
             specs = op.infer_results([Spec.of_array(array) for array in arrays])
             fits(all(not spec.is_static or spec.size <= MAX_ELEMENTS for spec in specs))
             fits(not is_undefined(op, arrays))
-            computed = op.run(arrays)
         except GeError:
             raise Unfit from None
+        try:
+            computed = op.run(arrays)
+        except GeError:
+            fits(not may_fail(op, arrays))
+            raise
         self.block.add_op(op)
         return [*map(Tensor, op.results, computed)]
 

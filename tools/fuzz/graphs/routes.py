@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import numpy as np
 from onnx import checker, defs
 
 import ge_mlir
@@ -24,7 +25,7 @@ from tools.fuzz.graphs.excuses import (
     has_nan,
     is_inexpressible,
 )
-from tools.fuzz.graphs.rounding import rounding_explains
+from tools.fuzz.graphs.rounding import is_float, rounding_explains
 
 AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
 _LAST_OPSET_OF_ONNXRUNTIME = 26
@@ -36,8 +37,11 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
+_LACKS_A_KERNEL = Verdict(EXCUSED, "onnxruntime has no kernel for a type")
+
+
 class Excused(Exception):
-    """The judge cannot run this graph, for a reason that is no fault of ours."""
+    """The route cannot run this graph, for a reason that is no fault of ours."""
 
 
 def _mismatch(outputs, expected):
@@ -75,7 +79,8 @@ def _exportable(case):
         return case
     del (module := case.module.clone()).attributes["onnx.opset"]
     if final := _refusal(module):
-        if any(f"'{op.name}'" in final.message for op in module.walk() if is_inexpressible(op)):
+        named = (op for op in module.walk() if f"'{op.name}'" in final.message)
+        if any(is_inexpressible(op, final.message) for op in named):
             raise Excused("ONNX has no form for an op")
         raise final
     model = ge_mlir.to_onnx(module)
@@ -110,7 +115,7 @@ def _onnxruntime_verdict(case):
             # A valid model gets this too, when onnxruntime spells an op that it lacks with others.
             checker.check_model(model, full_check=True)
         if any(words in str(error) for words in _NO_KERNEL):
-            return Verdict(EXCUSED, "onnxruntime has no kernel for a type")
+            return _LACKS_A_KERNEL
         return Verdict(FAULT, f"onnxruntime: {error}")
     return _verdict(case, outputs)
 
@@ -140,11 +145,26 @@ def _is_seconded(case):
     return False
 
 
+def _confirmed(reason, case):
+    """The reason, if peers bear it out for a graph of one op. It says if none sides with us."""
+    if _is_outvoted(case):
+        return None
+    if _is_seconded(case):
+        return reason
+    # Whatever onnxruntime makes of NaNs and infinities, it must agree with us without them.
+    tame = [np.where(np.isfinite(x), x, np.ones_like(x)) if is_float(x) else x for x in case.inputs]
+    tamed = Case(case.module, tame)
+    is_plain = not any(departure(op, operands) for op, operands, _ in tamed.steps)
+    if is_plain and _onnxruntime_verdict(tamed).kind == FAULT:
+        return None
+    return f"{reason} (no peer gives our result)"
+
+
 @lru_cache(maxsize=1)
 def by_onnxruntime(case):
     """A difference is excused only if each op that shows it has a known, confirmed cause."""
     if crashes_onnxruntime(case):
-        return Verdict(EXCUSED, "onnxruntime may crash on an empty operand")
+        return Verdict(EXCUSED, "onnxruntime may crash on these operands")
     verdict = _onnxruntime_verdict(case := _exportable(case))
     if verdict.kind != FAULT:
         return verdict
@@ -152,7 +172,8 @@ def by_onnxruntime(case):
     for op, operands, _ in case.steps:
         read = [result for result in op.results if result.first_use]  # they decide its export
         if _onnxruntime_verdict(alone := case.part([op], read or op.results)).kind == FAULT:
-            reasons.append(not _is_outvoted(alone) and departure(op, operands))
+            reason = departure(op, operands)
+            reasons.append(reason and _confirmed(reason, alone))
     if not reasons:
         suspects = filter(None, (departure_in_readers(*step) for step in case.steps))
         reasons = [reason for reason in suspects if _is_seconded(case)]
@@ -166,7 +187,7 @@ def _optimized(case):
 
 
 def by_optimized_export(case):
-    """Our evaluator judges the passes even where onnxruntime cannot."""
+    """Our evaluator checks the passes even where onnxruntime cannot."""
     optimized = _optimized(case)
     if optimized.module.is_structurally_equivalent(case.module):
         return by_onnxruntime(case)
@@ -179,7 +200,10 @@ def by_optimized_export(case):
     before, after = (ge_mlir.to_onnx(each.module) for each in (original, optimized))
     if peers.is_valid(before) and not peers.is_valid(after):
         return Verdict(FAULT, "optimising made a valid model invalid")
-    return by_onnxruntime(optimized)
+    verdict = by_onnxruntime(optimized)
+    if verdict == _LACKS_A_KERNEL and by_onnxruntime(case).kind == AGREED:
+        return Verdict(FAULT, "onnxruntime ran the model before it was optimised")
+    return verdict
 
 
 def by_reimport(case):
@@ -204,6 +228,8 @@ def by_text(case):
             ge_mlir.save(case.module, path := Path(folder, "graph.mlir"))
             outputs = ge_mlir.evaluate(ge_mlir.load(path), case.inputs)
     elif ge_mlir.to_mlir(parsed := ge_mlir.parse(text), generic=is_generic) == text:
+        if parsed.is_structurally_equivalent(case.module):  # NumPy's last bit can vary by itself
+            return Verdict(AGREED)
         outputs = ge_mlir.evaluate(parsed, case.inputs)
     else:
         return Verdict(FAULT, "the text changes when it is read and printed")
@@ -252,12 +278,12 @@ def _natively(module, feed):
     return ge_mlir.compile(module, jobs=1, cache=False).require_program().run(feed)
 
 
-MODEL_JUDGES = {
+MODEL_ROUTES = {
     "model-optimized": by_optimized_model,
     "model-evaluated": partial(by_running_model, ge_mlir.evaluate),
     "model-native": partial(by_running_model, _natively),
 }
-JUDGES = {
+ROUTES = {
     "onnxruntime": by_onnxruntime,
     "optimized": by_optimized_export,
     "reimport": by_reimport,
@@ -269,7 +295,7 @@ JUDGES = {
 }
 
 
-def judges_of(seed):
+def routes_of(seed):
     """Some graphs are compiled a second time: for the GPU, or as for another processor.
 
     Some seeds have an ONNX model besides their graph.
@@ -277,13 +303,13 @@ def judges_of(seed):
     extras = {1: "ptx", 9: "generic", 17: "ptx", 25: "avx512", 33: "ptx", 41: "neon", 45: "avx2"}
     extra = extras.get(seed % 49)
     reimport = "reimport" if seed % 3 == 0 else None
-    models = MODEL_JUDGES if seed % 4 == 2 else ()
+    models = MODEL_ROUTES if seed % 4 == 2 else ()
     return ["onnxruntime", "optimized", "text", "native", *filter(None, [reimport, extra]), *models]
 
 
 def verdict_of(name, case):
     try:
-        return (JUDGES | MODEL_JUDGES)[name](case)
+        return (ROUTES | MODEL_ROUTES)[name](case)
     except Excused as excuse:
         return Verdict(EXCUSED, str(excuse))
     except Exception as error:
