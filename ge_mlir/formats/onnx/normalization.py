@@ -120,6 +120,19 @@ def _import_group_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue, beta: SSAVa
     )
 
 
+def _by_group(w: Writer, op: ge.GroupNorm, x: NodeInput) -> str:
+    """Reshape channels-first `x` to [batch, groups, the rest]."""
+    batch, *sizes = sizes_of_shape(w.spec(op.x).shape or ()) or (-1, -1)
+    if batch > 0 or 0 in sizes:
+        return w.reshape(x, [0, op.num_groups, -1])
+    # Reshape cannot work out a -1 in an empty batch.
+    if min(sizes) > 0:
+        return w.reshape(x, [0, op.num_groups, prod(sizes) // op.num_groups])
+    rest = w.node("Gather", w.node("Shape", w.node("Flatten", x)), w.ints([1]))
+    row = w.node("Div", rest, w.ints([op.num_groups]))
+    return w.node("Reshape", x, w.node("Concat", w.ints([0, op.num_groups]), row, axis=0))
+
+
 @rules.exports(ge.GroupNorm, ge.InstanceNorm)
 def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[NodeInput]:
     dtype = w.spec(op.x).dtype
@@ -130,17 +143,13 @@ def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[No
     def normalise(x: NodeInput) -> str:
         if isinstance(op, ge.InstanceNorm):
             return w.node("InstanceNormalization", x, gamma, beta, epsilon=op.epsilon)
-        groups, sizes = op.num_groups, sizes_of_shape(w.spec(op.x).shape or ())[1:]
-        # Reshape cannot work out a -1 in an empty batch.
-        row = prod(sizes) // groups if min(sizes, default=0) > 0 else -1
+        groups = op.num_groups
         if has_statistics:
-            statistics.extend(_moments(w, w.reshape(x, [0, groups, row]), [2], keepdims=0))
+            statistics.extend(_moments(w, _by_group(w, op, x), [2], keepdims=0))
         if w.opset >= 21:
             return w.node("GroupNormalization", x, gamma, beta, num_groups=groups, epsilon=op.eps)
         neutral = w.constant([1] * groups, dtype), w.constant([0] * groups, dtype)
-        rows = w.node(
-            "InstanceNormalization", w.reshape(x, [0, groups, row]), *neutral, epsilon=op.eps
-        )
+        rows = w.node("InstanceNormalization", _by_group(w, op, x), *neutral, epsilon=op.eps)
         unit, shape = w.node("Reshape", rows, w.node("Shape", x)), [-1, *[1] * (w.rank(op.x) - 2)]
         return w.node("Add", w.node("Mul", unit, w.reshape(gamma, shape)), w.reshape(beta, shape))
 

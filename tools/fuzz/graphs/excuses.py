@@ -126,8 +126,8 @@ def _has_a_window_of_padding(op, x):
     return any(0 in slide.over(n).counts(n, False) for slide, n in _slides(op, x))
 
 
-def _reflects_twice(op, x, *_):
-    if x.size == 0:
+def _reflects_twice(op, x, *others):
+    if _is_or_gives_empty(op, x, *others):
         return op.pad_mode != "constant"
     amounts = op.amounts or [(len(x), len(x))] * x.ndim
     return op.pad_mode != "constant" and any(

@@ -93,8 +93,9 @@ def exported(body, inputs, result):
     return ge_mlir.to_onnx(ge_mlir.parse(f"module attributes {{onnx.opset = 18}} {{ {text} }}"))
 
 
-def test_a_group_norm_of_an_empty_batch_is_read_back():
-    x, k = "tensor<0x6x7xf32>", "tensor<6xf32>"
+@pytest.mark.parametrize("shape", ["0x6x7", "?x6x7", "?x6x?"])
+def test_a_group_norm_of_an_empty_batch_is_read_back(shape):
+    x, k = f"tensor<{shape}xf32>", "tensor<6xf32>"
     body = f"%y = ge.GroupNorm(%x, %k, %k) {{num_groups = 2}} : ({x}, {k}, {k}) -> {x}"
     module = ge_mlir.load(exported(body, f"%x: {x}, %k: {k}", x))
     assert ge_mlir.evaluate(module, [np.ones((0, 6, 7), "f"), np.ones(6, "f")])[0].shape[0] == 0
