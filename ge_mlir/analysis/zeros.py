@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from xdsl.dialects.func import ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, SSAValue, Use
 
 from ge_mlir.analysis.constants import small_array
 from ge_mlir.dialects import ge
+from ge_mlir.support.post_order import post_order
 
 _HIDE_THE_SIGN = (
     ge.Abs,
@@ -29,23 +30,26 @@ class SignedZeros:
         self._matters: dict[SSAValue, bool] = {}
 
     def matter_in(self, value: SSAValue) -> bool:
-        known, pending = self._matters, [value]
-        while pending:
-            last = pending[-1]
-            uses = [] if last in known else list(last.uses)
-            if any(_exposes_sign(use.operation, use.index) for use in uses):
-                known[last] = True
-            onward = [
-                y for use in uses if _keeps_sign(use.operation) for y in use.operation.results
-            ]
-            if last not in known and (missing := [y for y in onward if y not in known]):
-                pending += missing
-            else:
-                known.setdefault(pending.pop(), any(known.get(y) for y in onward))
+        known = self._matters
+        for each in post_order([value], self._open_questions):
+            if each not in known:
+                known[each] = any(map(known.get, _carriers(each)))
         return known[value]
 
+    def _open_questions(self, value: SSAValue) -> list[SSAValue]:
+        """The values whose answers decide that for `value`."""
+        if value not in self._matters and any(map(_exposes_sign, value.uses)):
+            self._matters[value] = True
+        return [] if value in self._matters else _carriers(value)
 
-def _exposes_sign(reader: Operation, position: int) -> bool:
+
+def _carriers(value: SSAValue) -> list[SSAValue]:
+    """The results to which the readers of `value` pass the sign of a zero."""
+    return [y for use in value.uses if _keeps_sign(use.operation) for y in use.operation.results]
+
+
+def _exposes_sign(use: Use) -> bool:
+    reader, position = use.operation, use.index
     match reader:
         case ge.Div() | ge.FloorDiv():
             return position == 1

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -27,6 +25,7 @@ from ge_mlir.graph_view.ports import (
     slot_ports,
 )
 from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.post_order import post_order
 
 
 def node_error(net: Net, op: Operation, message: str) -> GeError:
@@ -110,22 +109,13 @@ def _drop_cut_edges(net: Net, op: Operation) -> None:
 
 def _sorted_ops(net: Net) -> list[Operation]:
     """The ops of the block, each after its sources and otherwise in the order that they have."""
-    order: dict[Operation, None] = {}
-    for root in net.block.ops:
-        path: dict[Operation, Iterator[Operation]] = {}
-        if root not in order:
-            path[root] = net.predecessors(root)
-        while path:
-            op = next(reversed(path))
-            source = next((p for p in path[op] if p not in order), None)
-            if source is None:
-                order[path.popitem()[0]] = None
-            elif source in path:
-                loop = [net.name_of(each) for each in [*path][[*path].index(source) :]][::-1]
-                shown = " -> ".join([*loop[:8], *["..."] * (len(loop) > 8), loop[0]])
-                raise node_error(net, source, f"the graph has a cycle: {shown}")
-            else:
-                path[source] = net.predecessors(source)
+
+    def refuse(cycle: list[Operation]) -> None:
+        names = [net.name_of(op) for op in reversed(cycle)]
+        shown = " -> ".join([*names[:8], *["..."] * (len(names) > 8), names[0]])
+        raise node_error(net, cycle[0], f"the graph has a cycle: {shown}")
+
+    order = post_order(net.block.ops, net.predecessors, refuse)
     return [op for op in order if not isinstance(op, Data)]
 
 

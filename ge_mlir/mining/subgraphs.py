@@ -10,10 +10,11 @@ from functools import partial
 from itertools import count
 from math import prod
 from pathlib import Path
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from ge_mlir.analysis.calls import callees
 from ge_mlir.analysis.interpreter import evaluate
@@ -34,6 +35,7 @@ from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import file_errors, make_folder, remove_files, write_text
 from ge_mlir.support.lazy import np
+from ge_mlir.support.post_order import post_order
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.samples import sample_inputs
 from ge_mlir.tensors.shapes import Spec
@@ -174,17 +176,15 @@ def _standalone(
     body = Block()
     copies: dict[SSAValue, SSAValue] = {}
     held = {value for op in segment.ops if not takes_any_type(op) for value in op.operands}
-    pending = segment.reads()[::-1]
-    while pending:
-        value = pending.pop()
-        owner = value.owner
+
+    def is_weight(value: SSAValue) -> TypeGuard[OpResult]:
+        return isinstance(value, OpResult) and value.op not in computed
+
+    for value in post_order(segment.reads(), lambda x: x.op.operands[::-1] if is_weight(x) else ()):
         if value in copies:
             continue
-        if isinstance(owner, Operation) and owner not in computed:
-            if missing := [operand for operand in owner.operands if operand not in copies]:
-                pending += [value, *missing]
-            else:
-                body.add_op(owner.clone(copies))
+        if is_weight(value):
+            body.add_op(value.op.clone(copies))
         elif value not in specs or value in held:
             copies[value] = body.insert_arg(value.type, len(body.args))
         elif _is_sizes(spec := specs[value]) and spec.ints is not None:

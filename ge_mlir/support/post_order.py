@@ -1,4 +1,4 @@
-"""A depth-first walk that needs no recursion, since the input decides how deep it goes."""
+"""The topological sort. It does not recurse, since the input decides how deep a graph is."""
 
 from __future__ import annotations
 
@@ -9,20 +9,28 @@ Vertex = TypeVar("Vertex")
 
 
 def post_order(
-    roots: Iterable[Vertex], successors: Callable[[Vertex], Iterable[Vertex]]
+    roots: Iterable[Vertex],
+    dependencies: Callable[[Vertex], Iterable[Vertex]],
+    on_cycle: Callable[[list[Vertex]], None] | None = None,
 ) -> Iterator[Vertex]:
-    """Each node once, after all its successors but those that close a cycle."""
+    """Yield each vertex once, after its dependencies. Roots that are sorted keep their order.
+
+    An edge that closes a cycle is skipped. `on_cycle` is first given the cycle's vertices, of
+    which each depends on the next, and the last on the first.
+    """
     seen: set[Vertex] = set()
-    path: list[Vertex] = []
+    path: dict[Vertex, int] = {}
     pending = [iter(roots)]
     while pending:
-        for node in pending[-1]:
-            if node not in seen:
-                seen.add(node)
-                path.append(node)
-                pending.append(iter(successors(node)))
+        for vertex in pending[-1]:
+            if vertex not in seen:
+                seen.add(vertex)
+                path[vertex] = len(path)
+                pending.append(iter(dependencies(vertex)))
                 break
+            if on_cycle is not None and vertex in path:
+                on_cycle(list(path)[path[vertex] :])
         else:
             pending.pop()
             if path:
-                yield path.pop()
+                yield path.popitem()[0]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ge_mlir.formats.onnx.proto import pb, subgraphs
 from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.post_order import post_order
 
 
 def defined_names(graph: pb.GraphProto) -> Iterator[str]:
@@ -58,17 +59,13 @@ def in_order(nodes: Sequence[pb.NodeProto], reads: Sequence[list[str]]) -> list[
                 message = f"expected one definition of '{name}', found a second"
                 raise GeError(message, Location(node=label(node, index)))
             makers[name] = index
-    order: dict[int, None] = {}
-    for root in range(len(nodes)):
-        path = {} if root in order else {root: iter(reads[root])}
-        while path:
-            index = next(reversed(path))
-            name = next((n for n in path[index] if n in makers and makers[n] not in order), "")
-            if not name:
-                order[path.popitem()[0]] = None
-            elif makers[name] in path:
-                message = f"the graph has a cycle: '{name}' depends on itself"
-                raise GeError(message, Location(node=label(nodes[index], index)))
-            else:
-                path[makers[name]] = iter(reads[makers[name]])
-    return list(order)
+
+    def sources(index: int) -> list[int]:
+        return [makers[name] for name in reads[index] if name in makers]
+
+    def refuse(cycle: list[int]) -> None:
+        name = next(name for name in reads[cycle[-1]] if makers.get(name) == cycle[0])
+        message = f"the graph has a cycle: '{name}' depends on itself"
+        raise GeError(message, Location(node=label(nodes[cycle[-1]], cycle[-1])))
+
+    return list(post_order(range(len(nodes)), sources, refuse))

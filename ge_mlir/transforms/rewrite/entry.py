@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr
-from xdsl.dialects.func import CallOp
 
+from ge_mlir.analysis.calls import callees_first
 from ge_mlir.dialects.ge.signature import entry_function, functions
 from ge_mlir.transforms.rewrite.editing import erase
 
@@ -13,10 +13,7 @@ def keep_entry(module: ModuleOp, entry: str) -> None:
     """Make the function `entry` the graph, by removing the graphs that it does not call."""
     chosen = entry_function(module, entry)
     by_name = {function.sym_name.data: function for function in functions(module)}
-    needed = [chosen]
-    for function in needed:
-        names = {op.callee.string_value() for op in function.walk() if isinstance(op, CallOp)}
-        needed += [by_name[n] for n in sorted(names & by_name.keys()) if by_name[n] not in needed]
+    needed = set(callees_first(chosen))
     for function in by_name.values():
         if function is chosen or any(isinstance(a.type, MemRefType) for a in function.args):
             continue  # a lowered kernel is no graph

@@ -14,6 +14,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
+from ge_mlir.support.post_order import post_order
 from ge_mlir.transforms.rewrite.editing import (
     inherit,
     is_dead,
@@ -92,17 +93,9 @@ def loose_ops(
     values: Iterable[SSAValue | None], first: Iterable[Operation] = ()
 ) -> list[Operation]:
     """`first` and the ops behind `values` that are in no block yet, each after its sources."""
-    ordered: dict[Operation, None] = {}
-
-    def add(op: Operation) -> None:
-        if op.parent is None and op not in ordered:
-            for source in _sources(op):
-                add(source)
-            ordered[op] = None
-
-    for op in (*first, *(value.op for value in values if isinstance(value, OpResult))):
-        add(op)
-    return list(ordered)
+    roots = [*first, *(value.op for value in values if isinstance(value, OpResult))]
+    ops = post_order(roots, lambda op: _sources(op) if op.parent is None else ())
+    return [op for op in ops if op.parent is None]
 
 
 def end_with(block: Block, results: Sequence[SSAValue]) -> None:
