@@ -7,54 +7,44 @@ check that sizes of one name are equal, so an optimised file may not rely on it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from math import prod
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from ge_mlir.dialects.ge import GeOp, spec_of
-from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
-from ge_mlir.support.errors import GeError, require
+from ge_mlir.dialects.ge.propagation import ShapePropagation
+from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.support.post_order import post_order
 from ge_mlir.tensors.shapes import MAX_TRACKED_VALUES, Spec
 
 
-class Specs:
-    """The same facts as `infer_specs` gives, worked out only for the values that are asked about.
+class Specs(ShapePropagation):
+    """The spec of any value, inferred on demand: `specs[value]`.
 
     A rewrite never changes what a value means, so the answers stay true while a pass runs.
     """
 
-    def __init__(self) -> None:
-        self._known: dict[SSAValue, Spec] = {}
-
     def __getitem__(self, value: SSAValue) -> Spec:
-        pending = [value]
-        while pending:
-            last = pending[-1]
-            if last in self._known:
-                pending.pop()
-            else:
-                pending += self._learn(last)
-        return self._known[value]
+        known = self.known
+        for each in () if value in known else post_order([value], self._operands_needed):
+            if each not in known and isinstance(each, OpResult):
+                self.propagate([each.op])
+            if each not in known:
+                known[each] = spec_of(each)
+        return known[value]
 
-    def _learn(self, value: SSAValue) -> list[SSAValue]:
-        """Record the spec of `value`, or else give the values that must be known first."""
-        known, owner, declared = self._known, value.owner, spec_of(value)
-        if isinstance(owner, GeOp) and _leaves_questions(declared) and on_tensors(owner):
-            if missing := [operand for operand in owner.operands if operand not in known]:
-                return missing
-            # An op that cannot take its operands fails when it runs; it is not ours to report.
-            with suppress(GeError):
-                inferred = owner.infer_results([known[operand] for operand in owner.operands])
-                for result, spec in zip(owner.results, inferred, strict=False):
-                    known.setdefault(result, spec.refined_by(spec_of(result)))
-        known.setdefault(value, declared)
-        return []
+    def _operands_needed(self, value: SSAValue) -> Sequence[SSAValue]:
+        """The values to infer before `value`: none if it is known, or its type says it all."""
+        if value not in self.known:
+            owner, declared = value.owner, spec_of(value)
+            if isinstance(owner, GeOp) and _is_incomplete(declared) and on_tensors(owner):
+                return owner.operands
+            self.known[value] = declared
+        return ()
 
 
-def _leaves_questions(spec: Spec) -> bool:
+def _is_incomplete(spec: Spec) -> bool:
     if not spec.is_static:
         return True
     is_tracked = not spec.dtype.is_float and prod(spec.static_shape) <= MAX_TRACKED_VALUES
@@ -67,37 +57,20 @@ def on_tensors(op: Operation) -> bool:
 
 
 def infer_specs(function: FuncOp) -> dict[SSAValue, Spec]:
-    """All that types and shape rules say of each tensor in `function`."""
-    specs: dict[SSAValue, Spec] = {}
-    for block in function.body.blocks:
-        _infer_block(block, specs)
-    return specs
+    """Infer the specs of the tensors in `function`. Raises if an op rejects its operands."""
+    specs = _CheckedSpecs()
+    specs.propagate(function.walk(region_first=True))
+    return specs.known
 
 
-def infer_op(op: GeOp, operands: Sequence[Spec]) -> dict[SSAValue, Spec]:
-    """What the op's shape rule and its results' types say together. Raises if they disagree."""
-    specs: dict[SSAValue, Spec] = {}
-    for result, spec in zip(op.results, op.infer_results(operands), strict=False):
-        declared = spec if result.type == UNTYPED else spec_of(result)
-        require(spec.agrees_with(declared), f"the result type {spec}", result.type)
-        specs[result] = spec.refined_by(declared)
-    return specs
+def infer_op(op: GeOp, operands: list[Spec]) -> dict[SSAValue, Spec]:
+    """Infer the specs of one op's results. Raises if its shape rule and its types disagree."""
+    return _CheckedSpecs().infer(op, operands)
 
 
-def _infer_block(block: Block, specs: dict[SSAValue, Spec]) -> None:
-    _take_declared(block.args, specs)
-    for op in block.ops:
-        for inner in (inner for region in op.regions for inner in region.blocks):
-            _infer_block(inner, specs)
-        if isinstance(op, GeOp) and all(operand in specs for operand in op.operands):
-            try:
-                specs.update(infer_op(op, [specs[operand] for operand in op.operands]))
-            except GeError as error:
-                raise error_at(op, error.message) from None
-        _take_declared(op.results, specs)
+class _CheckedSpecs(ShapePropagation):
+    is_strict = True
 
-
-def _take_declared(values: Sequence[SSAValue], specs: dict[SSAValue, Spec]) -> None:
-    for value in values:
-        if value not in specs and is_modelled(value.type):
-            specs[value] = spec_of(value)
+    def __getitem__(self, value: SSAValue) -> Spec:
+        # Kept, so that all readers see the same symbols for its dynamic sizes.
+        return self.known.get(value) or self.known.setdefault(value, spec_of(value))

@@ -11,7 +11,6 @@ from ge_mlir.cann.errors import expect
 from ge_mlir.cann.graph import Graph, Shape
 from ge_mlir.cann.graph.graph import graph_of
 from ge_mlir.cann.graph.tensor_desc import describe_type, type_for
-from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.signature import DIMS, entry_function
 from ge_mlir.graph_view.finalize import copy_net, finalize, module_of
 from ge_mlir.graph_view.layouts import warn_of_contradictions
@@ -45,8 +44,6 @@ def set_shapes(net: Net, shapes: Sequence[Sequence[int] | None]) -> None:
         desc = describe_type(argument.type)
         if shape is not None and Shape(shape) != desc.shape:
             net.on_change()
-            set_type(argument, type_for(desc.data_type, shape))
+            net.retype(argument, type_for(desc.data_type, shape))
             net.inputs[argument].attributes.pop(DIMS, None)
             net.descriptors.pop(net.inputs[argument], None)
-            for reader, _ in net.readers(argument):
-                net.touch(reader)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
@@ -12,6 +12,7 @@ from ge_mlir.dialects.ge.control import ControlFlow, For, Loop, While
 from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.opaque import Opaque
+from ge_mlir.dialects.ge.propagation import ShapePropagation
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, type_of_spec
 from ge_mlir.graph_view.layouts import apply_formats
 from ge_mlir.support.errors import GeError, counted, require
@@ -22,7 +23,7 @@ def type_arguments(block: Block, arguments: Sequence[Spec]) -> None:
     """Type the whole block anew for these arguments, whose known elements count too."""
     for argument, spec in zip(block.args, arguments, strict=True):
         set_type(argument, type_of_spec(spec))
-    infer_block(block, known=dict(zip(block.args, arguments, strict=True)))
+    _Retyping(None, dict(zip(block.args, arguments, strict=True))).propagate(block.ops)
 
 
 def output_type(op: Operation, port: int) -> Attribute:
@@ -35,48 +36,53 @@ def output_type(op: Operation, port: int) -> Attribute:
     return UNTYPED
 
 
-def infer_block(
-    block: Block,
-    stale: Container[Operation] | None = None,
-    known: dict[SSAValue, Spec] | None = None,
-) -> None:
+def infer_block(block: Block, stale: Container[Operation] | None = None) -> None:
     """Type the `stale` ops of a sorted block, by default all, and whatever follows from them."""
-    specs = dict(known or {})
-    retyped: set[SSAValue] = set()
-    for op in block.ops:
-        if not isinstance(op, GeOp) or isinstance(op, Opaque):
-            continue
-        is_stale = stale is None or op in stale or not retyped.isdisjoint(op.operands)
-        is_stale = is_stale or any(result.type is UNTYPED for result in op.results)
-        inferred = _infer(op, specs, is_stale)
-        for result, spec in zip(op.results, inferred, strict=False):
-            if not is_stale:
-                specs[result] = spec.refined_by(spec_of(result))
-                continue
-            specs[result] = spec
-            if (type := type_of_spec(spec)) != result.type:
-                set_type(result, type)
-                retyped.add(result)
+    _Retyping(stale, {}).propagate(block.ops)
 
 
-def _infer(op: GeOp, specs: dict[SSAValue, Spec], is_stale: bool) -> list[Spec]:
-    try:
-        operands = [specs.get(value) or spec_of(value) for value in op.operands]
-        op.check_structure()
-    except GeError as error:
-        raise error_at(op, error.message) from None
-    if is_stale:
-        apply_formats(op)
-        if op.regions:
-            _type_regions(op, operands)
-    try:
-        inferred = op.infer_results(operands)
+class _Retyping(ShapePropagation):
+    """Overwrites the result types of stale ops, and of the readers of a type that changes."""
+
+    is_strict = True
+
+    def __init__(self, stale: Container[Operation] | None, known: Mapping[SSAValue, Spec]) -> None:
+        super().__init__(known)
+        self._stale = stale
+        self._retyped: set[SSAValue] = set()
+
+    def _is_stale(self, op: GeOp) -> bool:
+        if self._stale is None or op in self._stale or not self._retyped.isdisjoint(op.operands):
+            return True
+        return any(result.type is UNTYPED for result in op.results)
+
+    def enter(self, op: GeOp) -> bool:
+        if isinstance(op, Opaque):
+            return False
+        try:
+            operands = [self[value] for value in op.operands]
+            op.check_structure()
+        except GeError as error:
+            raise error_at(op, error.message) from None
+        if self._is_stale(op):
+            apply_formats(op)
+            if op.regions:
+                _type_regions(op, operands)
+        return True
+
+    def infer(self, op: GeOp, operands: list[Spec]) -> dict[SSAValue, Spec]:
+        specs = op.infer_results(operands)
         if op.prototype.outputs[-1].arity is Arity.MANY:
-            expected = counted(len(inferred), "result")
-            require(len(inferred) == len(op.results), expected, len(op.results))
-    except GeError as error:
-        raise error_at(op, error.message) from None
-    return inferred
+            require(len(specs) == len(op.results), counted(len(specs), "result"), len(op.results))
+        return dict(zip(op.results, specs, strict=False))
+
+    def record(self, op: GeOp, results: dict[SSAValue, Spec]) -> None:
+        is_stale = self._is_stale(op)
+        for result, spec in results.items():
+            self.known[result] = spec if is_stale else spec.refined_by(spec_of(result))
+            if is_stale and (type := type_of_spec(spec)) != result.type:
+                set_type(result, type)
+                self._retyped.add(result)
 
 
 def _type_regions(op: GeOp, operands: Sequence[Spec]) -> None:

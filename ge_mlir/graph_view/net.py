@@ -16,6 +16,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, ErasedSSAValue, Operation, OpResult, Region, SSAValue
 
 from ge_mlir.dialects.ge import GeOp
+from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.fields import STRINGS
 from ge_mlir.dialects.ge.location import hint_name, node_name, set_node_name
 from ge_mlir.dialects.ge.signature import input_attrs, input_names
@@ -182,6 +183,12 @@ class Net:
         """Call before changing what `op` computes."""
         self.on_change()
         self.stale[op] = None
+
+    def retype(self, value: SSAValue, type: Attribute) -> None:
+        """Give a tensor another type, and mark its readers stale."""
+        set_type(value, type)
+        for reader, _ in self.readers(value):
+            self.touch(reader)
 
     def subgraphs_of(self, op: Operation) -> list[Net]:
         if not isinstance(op, GeOp) or not op.regions or not has_prototype(op):

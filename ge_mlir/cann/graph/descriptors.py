@@ -12,7 +12,6 @@ from xdsl.ir import Attribute, Operation
 from ge_mlir.cann.errors import GraphError, expect
 from ge_mlir.cann.graph.tensor_desc import TensorDesc, describe_type, type_for
 from ge_mlir.cann.graph.types import Format
-from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.opaque import Opaque
 from ge_mlir.dialects.ge.signature import DIMS
 from ge_mlir.graph_view.enums import format_named, layout_name
@@ -89,11 +88,9 @@ def _retype(net: Net, op: Operation, port: NodePort, desc: TensorDesc) -> None:
     # An input that was given no shape reads as [], and writing that back gives it none.
     is_new_shape = desc.shape != before.shape
     shape = desc.shape if is_new_shape else describe_type(value.type).shape
-    set_type(value, type_for(desc.data_type, shape))
+    net.retype(value, type_for(desc.data_type, shape))
     if is_new_shape:
         op.attributes.pop(DIMS, None)
-    for reader, _ in net.readers(value):
-        net.touch(reader)
 
 
 def _copy(desc: TensorDesc) -> TensorDesc:

@@ -7,6 +7,7 @@ or is not valid for now, stays stale until the graph is finalized.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import count
 
@@ -14,11 +15,12 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
+from ge_mlir.dialects.ge.propagation import ShapePropagation
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
 from ge_mlir.graph_view.layouts import apply_formats, forget_implied_formats
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import is_cut
-from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.shapes import Spec
 
 _MOST_VISITS = 8
 """Around a cycle, types may change for ever."""
@@ -26,6 +28,11 @@ _MOST_VISITS = 8
 
 def refresh_types(net: Net) -> None:
     """Type the edited nodes again, and those that follow from them."""
+    _Refresh(net).propagate(_worklist(net))
+
+
+def _worklist(net: Net) -> Iterator[Operation]:
+    """Yield the stale nodes by rank, and then the readers of each type that has changed."""
     pending: list[tuple[int, int, Operation]] = []
     queued: set[Operation] = set()
     visits: Counter[Operation] = Counter()
@@ -47,19 +54,11 @@ def refresh_types(net: Net) -> None:
         queued.remove(op)
         visits[op] += 1
         before = op.result_types
-        if op is not net.output and _retype(net, op):
-            del net.stale[op]
+        yield op
         for result, type in zip(op.results, before, strict=True):
             if result.type != type or _may_be_sizes(result):
                 for use in result.uses:
                     queue(use.operation)
-
-
-def retype(net: Net, value: SSAValue, type: Attribute) -> None:
-    """Give a tensor another type; its readers follow later."""
-    set_type(value, type)
-    for reader, _ in net.readers(value):
-        net.touch(reader)
 
 
 def types_differ(a: Attribute, b: Attribute) -> bool:
@@ -67,26 +66,35 @@ def types_differ(a: Attribute, b: Attribute) -> bool:
     return is_modelled(a) and is_modelled(b) and not spec_of_type(a).agrees_with(spec_of_type(b))
 
 
-def _retype(net: Net, op: Operation) -> bool:
-    if not isinstance(op, ge.GeOp) or isinstance(op, ge.Opaque) or op.regions:
-        return False
-    for value in op.operands:
-        if is_cut(value) or not is_modelled(value.type):
-            return False
-        if _may_be_sizes(value) and not isinstance(value.owner, ge.Const):
-            return False
-    try:
+class _Refresh(ShapePropagation):
+    """Overwrites the result types of each node that its operands' types alone decide."""
+
+    def __init__(self, net: Net) -> None:
+        super().__init__()
+        self._net = net
+
+    def enter(self, op: ge.GeOp) -> bool:
+        return not (isinstance(op, ge.Opaque) or op.regions) and all(map(_is_known, op.operands))
+
+    def infer(self, op: ge.GeOp, operands: list[Spec]) -> dict[SSAValue, Spec]:
         op.check_structure()
-        apply_formats(op, keep_filter=not net.is_draft)
-        specs = op.infer_results([ge.spec_of(value) for value in op.operands])
-    except GeError:
+        apply_formats(op, keep_filter=not self._net.is_draft)
+        return dict(zip(op.results, op.infer_results(operands), strict=False))
+
+    def record(self, op: ge.GeOp, results: dict[SSAValue, Spec]) -> None:
+        for result, spec in results.items():
+            if result.type is not UNTYPED or result.uses:
+                set_type(result, type_of_spec(spec))
+        if not self._net.is_draft:
+            forget_implied_formats(op)
+        del self._net.stale[op]
+
+
+def _is_known(value: SSAValue) -> bool:
+    """Whether `spec_of(value)` gives all that a shape rule may need."""
+    if is_cut(value) or not is_modelled(value.type):
         return False
-    for result, spec in zip(op.results, specs, strict=False):
-        if result.type is not UNTYPED or result.uses:
-            set_type(result, type_of_spec(spec))
-    if not net.is_draft:
-        forget_implied_formats(op)
-    return True
+    return isinstance(value.owner, ge.Const) or not _may_be_sizes(value)
 
 
 def _may_be_sizes(value: SSAValue) -> bool:

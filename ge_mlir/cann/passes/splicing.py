@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from ge_mlir.cann.errors import PassFailure
 from ge_mlir.cann.passes.context import PassContext, activity
 from ge_mlir.cann.passes.fuse_inspector import credit
-from ge_mlir.cann.passes.retyping import refresh_types, retype, types_differ
+from ge_mlir.cann.passes.retyping import refresh_types, types_differ
 from ge_mlir.cann.passes.site import Refusal, Site, check_fusible, downstream, scope_attributes
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
@@ -58,7 +58,7 @@ def splice(
     site.net.on_change()
     for old, new in zip(site.outputs, copy.output.operands, strict=True):
         if types_differ(old.type, new.type):
-            retype(site.net, old, new.type)
+            site.net.retype(old, new.type)
     new_ops = _move_in(site, copy)
     for op in new_ops:
         op.attributes = scope | op.attributes

@@ -11,7 +11,7 @@ from xdsl.traits import IsTerminator, Pure
 
 from ge_mlir.dialects.ge.base import GeOp, spec_of
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
+from ge_mlir.dialects.ge.propagation import ShapePropagation
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.shapes import Spec
@@ -54,26 +54,11 @@ def infer_region(region: Region, arguments: Sequence[Spec]) -> list[Spec]:
     """What the region yields for these arguments, which may say more than its own types do."""
     block = region.block
     check_specs(arguments, [spec_of(argument) for argument in block.args], "region arguments")
-    specs: dict[SSAValue, Spec] = {
-        argument: spec.refined_by(spec_of(argument))
-        for argument, spec in zip(block.args, arguments, strict=True)
-    }
-
-    def known(value: SSAValue) -> Spec:
-        return specs[value] if value in specs else spec_of(value)
-
-    for op in block.ops:
-        if isinstance(op, GeOp) and all(v in specs or is_modelled(v.type) for v in op.operands):
-            try:
-                inferred = op.infer_results([known(operand) for operand in op.operands])
-            except GeError:
-                continue  # a region that does not suit these arguments may never run
-            for result, spec in zip(op.results, inferred, strict=False):
-                declared = spec if result.type == UNTYPED else spec_of(result)
-                specs[result] = (
-                    spec.refined_by(declared) if spec.agrees_with(declared) else declared
-                )
-    return [known(value) for value in yielded(region)]
+    pairs = zip(block.args, arguments, strict=True)
+    # Not strict: a region that does not suit these arguments may never run.
+    specs = ShapePropagation({x: spec.refined_by(spec_of(x)) for x, spec in pairs})
+    specs.propagate(block.ops)
+    return [specs[value] for value in yielded(region)]
 
 
 def run_op(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
