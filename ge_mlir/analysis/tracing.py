@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -14,6 +15,7 @@ from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of, node_name
+from ge_mlir.dialects.ge.regions import run_block
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.lazy import Array, np
 
@@ -68,32 +70,19 @@ def sample_bytes(function: FuncOp) -> int:
 
 
 def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int) -> RunRecord:
-    """Each array lives from its first use to its last, so only one weight is held at a time."""
+    """Evaluate `function` as far as possible, and record up to `max_bytes` of each value."""
     check_expansion(function)
-    block, record = function.body.block, RunRecord()
-    *ops, terminator = block.ops
-    last_reader = {value: op for op in block.ops for value in op.operands}
-    live: dict[SSAValue, Array | Unknown] = dict(zip(block.args, arguments, strict=True))
+    record = RunRecord()
 
-    def run(op: Operation) -> None:
-        results = _results(op, [read(value) for value in op.operands], record, max_bytes)
+    def run(op: Operation, operands: Sequence[Array | Unknown]) -> Sequence[Any]:
+        results = _results(op, operands, record, max_bytes)
         for value, result in zip(op.results, results, strict=True):
-            live[value] = result
             if not isinstance(result, Unknown):
                 record.values.update(dict.fromkeys(_keys(value), Sample.of(result, max_bytes)))
+        return results
 
-    def read(value: SSAValue) -> Array | Unknown:
-        if value not in live and isinstance(value, OpResult):
-            run(value.op)
-        return live[value]
-
-    for op in ops:
-        if op.operands:
-            run(op)
-        for value in (*op.operands, *op.results):
-            if last_reader.get(value, op) is op:
-                live.pop(value, None)
-    record.outputs = [read(value) for value in terminator.operands]
+    # `run_block` only passes values on, so an `Unknown` goes through it as an array does.
+    record.outputs += run_block(function.body.block, cast(Sequence[Array], arguments), run)
     return record
 
 

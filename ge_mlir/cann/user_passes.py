@@ -44,7 +44,7 @@ def named(cls: PassT, name: str, after: type) -> PassT:
 
 
 class _Backup:
-    """A copy of the module, made just before the first change."""
+    """Restores the module after an exception, from a copy made just before the first change."""
 
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
@@ -54,8 +54,11 @@ class _Backup:
         if self.copy is None:
             self.copy = clone_module(self._module)
 
-    def restore(self) -> None:
-        if self.copy is not None:
+    def __enter__(self) -> _Backup:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is not None and self.copy is not None:
             self._module.detach_region(0)
             self._module.add_region(self.copy.detach_region(0))
 
@@ -88,15 +91,12 @@ class FusionPass(GePass):
         ops = list(module.walk())
         stated = {op: op.attributes[STATED_FORMAT] for op in ops if STATED_FORMAT in op.attributes}
         running = Activity(self.name, self._place(), _SPARE_REPEATS + _REPEATS_PER_NODE * len(ops))
-        try:
+        with backup:
             with as_ge(), running.active():
                 self._apply(nets, running)
             if backup.copy is not None:
                 originals = zip(ops, backup.copy.walk(), strict=True)
                 self._finalize(module, nets, originals, stated, running)
-        except BaseException:
-            backup.restore()
-            raise
         return backup.copy is not None
 
     def _place(self) -> Location:
@@ -185,15 +185,12 @@ class PlainPass(GePass):
     place: Location
 
     def run(self, module: ModuleOp) -> bool:
-        backup, context = _Backup(module), new_context()
-        backup.make()
-        try:
+        context = new_context()
+        with _Backup(module) as backup:
+            backup.make()
             with as_ge(), user_code(f"the pass '{self.name}'", self.place):
                 changed = run_nested(self.make(), lambda each: run_single(each, context, module))
             self._finish(module)
-        except BaseException:
-            backup.restore()
-            raise
         return changed
 
     def _finish(self, module: ModuleOp) -> None:

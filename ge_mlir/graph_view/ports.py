@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import islice
+from keyword import iskeyword
 from typing import Any
 
 from xdsl.dialects.builtin import DenseArrayBase, i32
@@ -140,6 +141,11 @@ def output_names(op: Operation) -> list[str]:
         *first, last = op.prototype.outputs
         return _numbered([*first, *[last] * (output_count(op) - len(first))])
     return ["y"] if isinstance(op, Data) else [f"y{port}" for port in range(len(op.results))]
+
+
+def python_name(prefix: str, name: str) -> str:
+    """The name that `ge.es` gives a port or an attribute: with `prefix`, if it is a keyword."""
+    return f"{prefix}_{name}" if iskeyword(name) else name
 
 
 def _numbered(ports: Sequence[Any]) -> list[str]:

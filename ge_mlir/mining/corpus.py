@@ -20,6 +20,7 @@ from ge_mlir.driver.batch.model_lists import (
 from ge_mlir.driver.jobs.executors import open_executor, why_lost
 from ge_mlir.mining import samples
 from ge_mlir.mining.trace import MatchLevel, OpTrace
+from ge_mlir.support.dependents import Stamp
 from ge_mlir.support.errors import Diagnostic, GeError, Location
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.tensors.weights import weight_files_opened
@@ -92,11 +93,8 @@ def _lost(file: Path, error: Exception) -> Reading:
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return (status.st_size, status.st_mtime_ns) if file.is_file() else None
+    stamp = Stamp.of(file)
+    return (stamp.size, stamp.modified) if stamp and file.is_file() else None
 
 
 def _read_if_shared(

@@ -18,7 +18,13 @@ from ge_mlir.mining.segments import compute_ops, reads_of, structural_operands, 
 from ge_mlir.mining.trace import MatchLevel
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, counted, require
-from ge_mlir.transforms.rewrite.editing import attributes_of, erase, erase_unused, replace_uses
+from ge_mlir.transforms.rewrite.editing import (
+    attributes_of,
+    erase,
+    erase_unused,
+    escaping_results,
+    replace_uses,
+)
 from ge_mlir.transforms.rewrite.passes import GePass
 
 
@@ -74,14 +80,8 @@ class Segment:
 
     def __init__(self, ops: Sequence[Operation]) -> None:
         self.ops = ops
-        inside = {inner for op in ops for inner in op.walk()}
-        self.outputs: list[SSAValue] = [
-            result
-            for op in ops
-            for result in op.results
-            if any(use.operation not in inside for use in result.uses)
-        ]
-        self._inside = inside
+        self._inside = {inner for op in ops for inner in op.walk()}
+        self.outputs: list[SSAValue] = [*escaping_results(ops, self._inside)]
 
     def defines(self, value: SSAValue) -> bool:
         return value.owner in self._inside

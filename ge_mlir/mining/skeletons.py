@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from keyword import iskeyword
 from typing import Any
 from zlib import crc32
 
@@ -15,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import Arity
-from ge_mlir.graph_view.ports import input_slots, node_type
+from ge_mlir.graph_view.ports import input_slots, node_type, python_name
 from ge_mlir.mining.outline import Segment
 
 _HEADER = '''\
@@ -177,14 +176,14 @@ def _pattern_body(segment: Segment, outputs: Sequence[SSAValue], inputs: _Inputs
         while arguments and arguments[-1] == "None":
             arguments.pop()
         arguments += [
-            f"{_python_name('attr', name)}={_literal(field.read(op))}"
+            f"{python_name('attr', name)}={_literal(field.read(op))}"
             for name, field in op.prototype.attrs.items()
             if name in op.properties and not field.extension
         ]
         variable, ports = f"{node_type(op).lower()}_{index}", op.prototype.outputs
         lines += _call(f"{variable} = {node_type(op)}", arguments)
         for result, port in zip(op.results, ports, strict=False):
-            member = f".{_python_name('out', port.name)}" if len(ports) > 1 else ""
+            member = f".{python_name('out', port.name)}" if len(ports) > 1 else ""
             names[result] = variable + member
     lines.append(f"return {', '.join(names[value] for value in outputs)}")
     return "\n".join(f"        {line}" for line in lines)
@@ -193,10 +192,6 @@ def _pattern_body(segment: Segment, outputs: Sequence[SSAValue], inputs: _Inputs
 def _call(head: str, arguments: Sequence[str]) -> list[str]:
     line = f"{head}({', '.join(arguments)})"
     return [line] if len(line) <= 92 else [f"{head}(", *(f"    {x}," for x in arguments), ")"]
-
-
-def _python_name(prefix: str, name: str) -> str:
-    return f"{prefix}_{name}" if iskeyword(name) else name
 
 
 def _literal(value: Any) -> str:

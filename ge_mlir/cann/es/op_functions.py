@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import make_dataclass
 from functools import cache
 from inspect import Parameter, Signature
-from keyword import iskeyword
 from typing import Any
 
 from ge_mlir.cann.errors import as_graph_error, expect, expect_list
@@ -21,7 +20,7 @@ from ge_mlir.graph_view.custom import CUSTOM_OPS
 from ge_mlir.graph_view.enums import layout_name
 from ge_mlir.graph_view.finalize import attach_subgraphs
 from ge_mlir.graph_view.layouts import NodePort, set_formats
-from ge_mlir.graph_view.ports import op_classes
+from ge_mlir.graph_view.ports import op_classes, python_name
 from ge_mlir.support.errors import GeError, suggestion
 
 _BUILDER = "owner_builder"
@@ -55,7 +54,7 @@ def op_function(cls: type[GeOp]) -> Callable[..., Any]:
     type_name = cls.name.removeprefix("ge.")
     signature = _signature(cls)
     outputs = cls.prototype.outputs
-    fields = [_python_name("out", port.name) for port in outputs]
+    fields = [python_name("out", port.name) for port in outputs]
     record = make_dataclass(f"{type_name}Output", fields) if len(outputs) > 1 else None
 
     def build(*args: Any, **kwargs: Any) -> Any:
@@ -73,18 +72,14 @@ def op_function(cls: type[GeOp]) -> Callable[..., Any]:
     return build
 
 
-def _python_name(prefix: str, name: str) -> str:
-    return f"{prefix}_{name}" if iskeyword(name) else name
-
-
 def _signature(cls: type[GeOp]) -> Signature:
     """Inputs, then the sizes of dynamic outputs, then subgraphs; attributes are keyword-only."""
     prototype = cls.prototype
     positional = [
         *([] if prototype.inputs else [(_BUILDER, False)]),
-        *((_python_name("in", p.name), p.arity is Arity.OPTIONAL) for p in prototype.inputs),
+        *((python_name("in", p.name), p.arity is Arity.OPTIONAL) for p in prototype.inputs),
         *((f"{p.name}_num", False) for p in prototype.outputs if p.arity is Arity.MANY),
-        *((_python_name("subgraph", body.name), False) for body in prototype.bodies),
+        *((python_name("subgraph", body.name), False) for body in prototype.bodies),
     ]
     if all(is_optional for _, is_optional in positional):
         positional.append((_BUILDER, True))
@@ -101,14 +96,14 @@ def _signature(cls: type[GeOp]) -> Signature:
         if default is REQUIRED:
             default = None if issubclass(cls, Const) else Parameter.empty
         parameters.append(
-            Parameter(_python_name("attr", name), Parameter.KEYWORD_ONLY, default=default)
+            Parameter(python_name("attr", name), Parameter.KEYWORD_ONLY, default=default)
         )
     return Signature(parameters)
 
 
 def _build(cls: type[GeOp], arguments: dict[str, Any]) -> list[TensorHolder]:
     prototype = cls.prototype
-    given: list[Any] = [arguments.get(_python_name("in", port.name)) for port in prototype.inputs]
+    given: list[Any] = [arguments.get(python_name("in", port.name)) for port in prototype.inputs]
     for port, argument in zip(prototype.inputs, given, strict=True):
         if port.arity is Arity.MANY:
             expect(argument, (list, tuple), port.name)
@@ -120,12 +115,12 @@ def _build(cls: type[GeOp], arguments: dict[str, Any]) -> list[TensorHolder]:
     attributes = {
         name: _attribute(field, value)
         for name, field in prototype.attrs.items()
-        if (value := arguments.get(_python_name("attr", name))) is not None
+        if (value := arguments.get(python_name("attr", name))) is not None
     }
     subgraphs = [
         graph
         for body in prototype.bodies
-        for argument in [arguments[_python_name("subgraph", body.name)]]
+        for argument in [arguments[python_name("subgraph", body.name)]]
         for graph in (argument if isinstance(argument, list) else [argument])
     ]
     expect_list(subgraphs, Graph, "subgraphs")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,7 @@ class Graph(Handle):
 
     def find_node_by_name(self, name: str) -> Node:
         expect(name, str, "name")
-        if (op := self._net.find(name)) is not None:
-            return node_of(self._net, op)
-        for net in self._net.descendants():
+        for net in chain([self._net], self._net.descendants()):
             if (op := net.find(name)) is not None:
                 return node_of(net, op)
         raise GraphError(f"the graph '{self.name}' has no node '{name}'")

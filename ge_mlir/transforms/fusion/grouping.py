@@ -19,7 +19,7 @@ from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import is_dense
 from ge_mlir.transforms.fusion.partition import fuse_block, wrap_in_group
-from ge_mlir.transforms.rewrite.editing import erase, is_dead
+from ge_mlir.transforms.rewrite.editing import erase_unused
 
 
 def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) -> None:
@@ -44,9 +44,7 @@ def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) ->
 def _group_dynamic_tail(block: Block) -> None:
     """Put all that depends on a shape known only at run time into one last group."""
     *ops, terminator = block.ops
-    for op in reversed(ops):
-        if is_dead(op):
-            erase(op)
+    erase_unused(ops)
     tail: dict[Operation, None] = {}
     for op in list(block.ops)[:-1]:
         if not all(map(is_static, (*op.operands, *op.results))) or any(

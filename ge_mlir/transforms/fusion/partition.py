@@ -27,7 +27,7 @@ from ge_mlir.dialects.ge import FusionKind
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.support import reporting
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.transforms.rewrite.editing import erase, is_dead, swap_results
+from ge_mlir.transforms.rewrite.editing import erase, escaping_results, is_dead, swap_results
 
 MOST_OPS_IN_A_GROUP = 48
 """An epilogue is unrolled over a register tile, and LLVM is slow on long straight code."""
@@ -212,12 +212,7 @@ def wrap_in_group(members: list[Operation]) -> None:
                     arguments[value] = block.insert_arg(value.type, len(block.args))
                 operands.append(arguments[value])
         op.operands = operands
-    results = [
-        result
-        for op in members
-        for result in op.results
-        if any(use.operation not in inside for use in result.uses)
-    ] or list(root.results[:1])
+    results = escaping_results(members, inside) or list(root.results[:1])
     group = ge.FusionGroup.typed(
         [result.type for result in results], list(arguments), Region(block)
     )

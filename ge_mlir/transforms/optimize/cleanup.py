@@ -16,7 +16,7 @@ from ge_mlir.transforms.rewrite.editing import (
     erase,
     is_dead,
     is_removable,
-    replace_uses,
+    replace_and_erase,
 )
 from ge_mlir.transforms.rewrite.passes import GePass
 
@@ -52,20 +52,13 @@ class CommonSubexpressionElimination(GePass):
 
     def run(self, module: ModuleOp) -> bool:
         replacements: dict[SSAValue, SSAValue] = {}
-        repeats: list[Operation] = []
-        _find_repeats(module, {}, replacements, repeats)
-        replace_uses(replacements)
-        for op in repeats:
-            erase(op)
-        reporting.count("ops merged", len(repeats))
-        return bool(repeats)
+        _find_repeats(module, {}, replacements)
+        reporting.count("ops merged", replace_and_erase(replacements))
+        return bool(replacements)
 
 
 def _find_repeats(
-    parent: Operation,
-    known: dict[Hashable, Operation],
-    replacements: dict[SSAValue, SSAValue],
-    repeats: list[Operation],
+    parent: Operation, known: dict[Hashable, Operation], replacements: dict[SSAValue, SSAValue]
 ) -> None:
     if parent.has_trait(IsolatedFromAbove):
         known = {}
@@ -73,7 +66,7 @@ def _find_repeats(
         added = []
         for op in block.ops:
             if op.regions:
-                _find_repeats(op, known, replacements, repeats)
+                _find_repeats(op, known, replacements)
             elif op.results and is_removable(op):
                 key = (_signature(op), *(replacements.get(value, value) for value in op.operands))
                 first = known.setdefault(key, op)
@@ -81,7 +74,6 @@ def _find_repeats(
                     added.append(key)
                 else:
                     replacements.update(zip(op.results, first.results, strict=True))
-                    repeats.append(op)
         for key in added:
             del known[key]
 

@@ -9,6 +9,7 @@ from xdsl.ir import Block
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ge_mlir.analysis.constants import has_reference, readable_constant
+from ge_mlir.analysis.groups import data_operands
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import is_handed_on, only_moves
 from ge_mlir.dialects.ge.halves import widened
@@ -87,13 +88,8 @@ def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
 
 def _cannot_fail(op: ge.GeOp) -> bool:
     """Only integers, as indices or as divisors, can be wrong in ways that shape rules miss."""
-    return not op.regions and (
-        op.kind is ge.FusionKind.ELEMENTWISE
-        or all(
-            port.structural or not ge.spec_of(operand).dtype.is_integer
-            for port, operand in zip(op.operand_ports(), op.operands, strict=True)
-        )
-    )
+    reads_integers = any(ge.spec_of(x).dtype.is_integer for x in data_operands(op))
+    return not op.regions and (op.kind is ge.FusionKind.ELEMENTWISE or not reads_integers)
 
 
 def _lazy_result(op: ge.GeOp, index: int, spec: Spec, sources: Sequence[ge.Const]) -> ge.Const:

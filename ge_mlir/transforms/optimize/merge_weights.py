@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 
 from ge_mlir.analysis.constants import readable_constant
 from ge_mlir.dialects import ge
 from ge_mlir.support import reporting
 from ge_mlir.tensors.weights import Blob, FileBlob
 from ge_mlir.transforms.rewrite.derived import DerivedBlob
-from ge_mlir.transforms.rewrite.editing import erase, replace_uses
+from ge_mlir.transforms.rewrite.editing import replace_and_erase
 from ge_mlir.transforms.rewrite.passes import GePass
 
 _GLIMPSE_BYTES = 512
@@ -34,12 +33,8 @@ class MergeWeights(GePass):
         groups = _split(groups, lambda constant: (constant.parent, constant.y.type))
         groups = _split(groups, lambda constant: _glimpse(constant.blob))
         groups = _split(groups, lambda constant: _digest(constant.blob))
-        repeats = {repeat: first for first, *others in groups for repeat in others}
-        replacements: dict[SSAValue, SSAValue] = {old.y: new.y for old, new in repeats.items()}
-        replace_uses(replacements)
-        for repeat in repeats:
-            erase(repeat)
-        reporting.count("constants merged", len(repeats))
+        repeats = {repeat.y: first.y for first, *others in groups for repeat in others}
+        reporting.count("constants merged", replace_and_erase(repeats))
         return bool(repeats)
 
 

@@ -5,7 +5,7 @@ xDSL copies all of an op's operands to change one, which is quadratic for a wide
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
@@ -28,6 +28,15 @@ def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> list[Operation]:
         else:
             reader.operands = [changed.get(index, x) for index, x in enumerate(reader.operands)]
     return list(changes)
+
+
+def replace_and_erase(replacements: Mapping[SSAValue, SSAValue]) -> int:
+    """Apply `replace_uses`, erase the ops that defined the keys, and return how many they were."""
+    replace_uses(replacements)
+    ops = dict.fromkeys(value.op for value in replacements if isinstance(value, OpResult))
+    for op in ops:
+        erase(op)
+    return len(ops)
 
 
 def swap_results(a: OpResult, b: OpResult) -> None:
@@ -77,6 +86,11 @@ def only_reader(value: SSAValue) -> Operation | None:
     readers = (use.operation for use in value.uses)
     first = next(readers, None)
     return first if all(reader is first for reader in readers) else None
+
+
+def escaping_results(ops: Iterable[Operation], inside: Container[Operation]) -> list[OpResult]:
+    """The results of `ops` that are read by an op which is not `inside`."""
+    return [y for op in ops for y in op.results if any(u.operation not in inside for u in y.uses)]
 
 
 def erase(op: Operation) -> None:
