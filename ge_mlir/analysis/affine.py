@@ -35,7 +35,7 @@ class Affine:
 
 
 def data_operand(op: Operation) -> SSAValue | None:
-    """The tensor that `op` would scale and shift, if it is of a kind that can. Reads nothing."""
+    """The float tensor that `op` would scale and shift, or None. It reads no constants."""
     match op:
         case ge.BatchNormLike() if op.is_affine:
             x = op.x
@@ -52,7 +52,7 @@ def data_operand(op: Operation) -> SSAValue | None:
 
 
 def affine_of(op: Operation) -> Affine | None:
-    """What `op` does, if that is an `Affine` and keeps the shape of its operand."""
+    """`op` as an `Affine`, or None if it is not one or changes the shape of its operand."""
     if (x := data_operand(op)) is None:
         return None
     with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Which functions are called."""
+"""Queries on the call graph: the callee of a call, and the functions that an op reaches."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def function_called(op: CallOp) -> FuncOp | None:
 
 
 def is_sound_call(op: Operation) -> bool:
-    """Whether `op` is a call of a function that has just its types."""
+    """Whether `op` is a call whose operand and result types match those of its callee."""
     if not isinstance(op, CallOp) or (callee := function_called(op)) is None:
         return False
     type = callee.function_type
@@ -60,7 +60,7 @@ def callees(root: Operation) -> list[FuncOp]:
 
 
 def check_expansion(root: Operation) -> None:
-    """Refuse a function in `root` that its calls would make vast, before any is inlined or run."""
+    """Raise if inlining the calls of a function in `root` would make too many ops."""
     if not any(isinstance(op, CallOp) for op in root.walk()):
         return
     functions = [op for op in (root.parent_op() or root).walk() if isinstance(op, FuncOp)]
@@ -79,6 +79,6 @@ def callees_first(root: Operation) -> list[FuncOp]:
 
 
 def _called_names(body: Region) -> list[str]:
-    """One for each op that would be inlined: empty if it is no call."""
+    """The callee's name for each op in `body` but the return; "" for an op that is no call."""
     ops = (op for op in body.walk() if not isinstance(op, ReturnOp))
     return [op.callee.string_value() if isinstance(op, CallOp) else "" for op in ops]

@@ -1,4 +1,4 @@
-"""What rules ask of constants. None of these questions reads a large weight."""
+"""Queries on constants, for rewrite patterns. None of them reads a large weight."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ _MAX_READ_BYTES = 1 << 20
 
 
 def has_reference(op: Operation) -> TypeGuard[ge.GeOp]:
-    """Whether the op itself can be evaluated; those in its regions may not be."""
+    """Whether the op has a NumPy reference. The ops in its regions are not checked."""
     return isinstance(op, ge.GeOp) and type(op).evaluate is not ge.GeOp.evaluate and on_tensors(op)
 
 
 def readable_constant(value: SSAValue | None) -> ge.Const | None:
-    """The constant that defines `value`, unless its weights were left behind."""
+    """The constant that defines `value`, or None if there is none or its weights are missing."""
     constant = ge.constant_of(value)
     return None if constant is None or isinstance(constant.blob, UnavailableBlob) else constant
 

@@ -36,7 +36,7 @@ def is_pointwise(op: Operation) -> bool:
 
 
 def data_operands(op: Operation) -> list[SSAValue]:
-    """The operands that feed the op, as opposed to those that shape it."""
+    """The operands that carry data, and not those that act as attributes, such as an axis."""
     if not isinstance(op, ge.GeOp):
         return list(op.operands)
     pairs = zip(op.operands, op.operand_ports(), strict=True)
@@ -60,7 +60,7 @@ def anchors(group: ge.FusionGroup) -> list[Operation]:
 
 
 def epilogue_end(anchor: Operation) -> SSAValue | None:
-    """The one value by which the anchor's result reaches the next anchor, or leaves the group.
+    """The value at which the anchor's epilogue ends: at the next anchor, or at the yield.
 
     None if there are several, or if an op on the way does not keep the order.
     """
@@ -106,13 +106,13 @@ def group_title(group: ge.FusionGroup) -> str:
 
 
 def _op_title(op: Operation) -> str:
-    """A program names a step that fails by its title, so that of a check holds its message."""
+    """The op's type. A check adds its message, since a failing step is reported by title."""
     type = op.name.removeprefix("ge.")
     return f"{type}: {op.message}" if isinstance(op, ge.Check) and op.message else type
 
 
 def groups_in(block: Block) -> Iterator[ge.FusionGroup]:
-    """In the order that gives them their numbers."""
+    """The fusion groups in `block` and its regions, in the order in which they are numbered."""
     for op in block.ops:
         if isinstance(op, ge.FusionGroup):
             yield op
@@ -123,7 +123,7 @@ def groups_in(block: Block) -> Iterator[ge.FusionGroup]:
 
 
 def flops(group: ge.FusionGroup) -> int:
-    """Two for each multiply-add of a plain contraction, and one per element of any other op."""
+    """Count operations: two per multiply-add of a contraction, one per element of other ops."""
     total = 0
     for op in members(group):
         sizes = [_static_size(value) for value in (*op.results[:1], *data_operands(op)[:2])]

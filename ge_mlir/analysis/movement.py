@@ -51,7 +51,7 @@ def is_view(op: object) -> TypeGuard[ge.View | ge.Transpose]:
 
 
 def reshape_target(source: Spec, result: Spec, had_wildcard: bool = False) -> list[int] | None:
-    """Constant entries with which Reshape turns `source` into `result`, at every size.
+    """A constant shape operand with which Reshape turns `source` into `result`, or None.
 
     -1 is undefined beside a size of 0, so it joins a dynamic size only if the graph `had_wildcard`.
     """
@@ -71,7 +71,7 @@ def reshape_target(source: Spec, result: Spec, had_wildcard: bool = False) -> li
 
 
 def inserted_axes(source: Shape, result: Shape) -> list[int] | None:
-    """The axes of size 1 that turn `source` into `result`, if that is all it takes."""
+    """The axes of size 1 whose insertion turns `source` into `result`, or None."""
     remaining, axes = list(source), []
     for axis, size in enumerate(result):
         if remaining[:1] == [size]:
@@ -86,7 +86,7 @@ def inserted_axes(source: Shape, result: Shape) -> list[int] | None:
 def permutation_through(
     source: Shape, merged: Shape, perm: Sequence[int], result: Shape
 ) -> list[int] | None:
-    """The one permutation that equals reshaping to `merged`, transposing and reshaping again."""
+    """The permutation that equals reshape(transpose(reshape(x, merged), perm)), or None."""
     axes = [axis for axis, size in enumerate(source) if size != 1]
     groups: list[list[int]] = []
     for size in merged:

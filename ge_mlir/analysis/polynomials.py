@@ -1,4 +1,4 @@
-"""Element-wise arithmetic as polynomials, so that a formula is found however it is spelt."""
+"""Element-wise arithmetic as polynomials, so that a formula is found however it is written."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def monomial(*factors: SSAValue) -> Monomial:
 
 
 def polynomial_of(value: SSAValue, depth: int = _MAX_DEPTH) -> Polynomial:
-    """`value` in terms of the nearest tensors that are shared, or are not made by arithmetic."""
+    """Expand `value` into a polynomial. Shared and non-arithmetic tensors are its variables."""
     op, rank = value.owner, ge.spec_of(value).rank
 
     def operand(x: SSAValue) -> Polynomial:

@@ -1,4 +1,4 @@
-"""Where each tensor of a fused function lives.
+"""Buffer assignment: where in memory each tensor of a fused function lives.
 
 A view is its operand under another shape. A concat that stays outside the groups costs nothing
 either: each input is a slice of the result, which its producer writes in place.
@@ -43,7 +43,7 @@ def is_invariant(loop: Operation, index: int) -> bool:
 
 
 def place_values(block: Block) -> dict[SSAValue, Place]:
-    """A place for every static value outside the groups."""
+    """Assign a `Place` to every static value outside the fusion groups."""
     places: dict[SSAValue, Place] = {}
     _place_block(block, places)
     return places
@@ -101,7 +101,7 @@ def lifetimes(block: Block, places: Mapping[SSAValue, Place]) -> dict[SSAValue, 
 
 
 def _steps(block: Block) -> Iterator[Operation]:
-    """Control flow counts before its regions and after them, so what it takes and gives lasts."""
+    """The ops in the order of execution. An If or While comes before and after its regions."""
     for op in block.ops:
         yield op
         if is_control_flow(op):
@@ -111,7 +111,7 @@ def _steps(block: Block) -> Iterator[Operation]:
 
 
 def plan_arena(spans: Mapping[SSAValue, tuple[int, int]]) -> tuple[dict[SSAValue, int], int]:
-    """A byte offset for each root, and the arena's size. The tightest free gap is reused."""
+    """Assign each root a byte offset by best fit; return the offsets and the arena's size."""
     events = [(last + 1, False, n) for n, (_, last) in enumerate(spans.values())]
     events += [(first, True, n) for n, (first, _) in enumerate(spans.values())]
     roots = list(spans)

@@ -35,7 +35,7 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Sample:
-    """A tensor or, if it is too large to keep, the same scattered elements of it in every trace."""
+    """A tensor's elements: all, or for a large one a subset that is the same in every run."""
 
     shape: tuple[int, ...]
     elements: Array
@@ -50,7 +50,7 @@ class Sample:
 
 @dataclass
 class RunRecord:
-    """One run of a function."""
+    """The outputs and the intermediate values of one run of a function."""
 
     outputs: list[Array | Unknown] = field(default_factory=list)
     values: dict[Hashable, Sample] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class RunRecord:
 
 
 def sample_bytes(function: FuncOp) -> int:
-    """How much of each value a trace of this function may keep."""
+    """How many bytes of each value a trace of this function may keep."""
     count = sum(len(op.results) for op in function.body.block.ops)
     return max(_RECORD_BYTES // max(count, 1), _MIN_SAMPLE_BYTES)
 
@@ -87,7 +87,7 @@ def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int
 
 
 def _keys(value: SSAValue) -> Iterator[Hashable]:
-    """A pass may rebuild a value; what reads it, or its node's name, then says which it was."""
+    """The keys that find `value` again after a pass: itself, its uses, and its node's name."""
     yield value
     yield from ((use.operation, "operand", use.index) for use in value.uses)
     if isinstance(value, OpResult) and (name := node_name(value.op)):

@@ -1,4 +1,4 @@
-"""Verification with locations. Unlike xDSL's own, it checks that definitions precede their uses."""
+"""The verifier. Unlike xDSL's, it gives locations and checks that definitions dominate uses."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where the difference between 0.0 and -0.0 can grow into one between infinities."""
+"""Finding where the sign of a zero matters, as it does in 1 / -0.0."""
 
 from __future__ import annotations
 
@@ -24,20 +24,20 @@ _HIDE_THE_SIGN = (
 
 
 class SignedZeros:
-    """Says whether the sign of a zero can reach a divisor, or an op that we cannot see into."""
+    """Says whether the sign of a zero in a value can reach a divisor or an opaque op."""
 
     def __init__(self) -> None:
         self._matters: dict[SSAValue, bool] = {}
 
     def matter_in(self, value: SSAValue) -> bool:
         known = self._matters
-        for each in post_order([value], self._open_questions):
+        for each in post_order([value], self._dependencies):
             if each not in known:
                 known[each] = any(map(known.get, _carriers(each)))
         return known[value]
 
-    def _open_questions(self, value: SSAValue) -> list[SSAValue]:
-        """The values whose answers decide that for `value`."""
+    def _dependencies(self, value: SSAValue) -> list[SSAValue]:
+        """The values to answer for before `value`: none if its own answer is already clear."""
         if value not in self._matters and any(map(_exposes_sign, value.uses)):
             self._matters[value] = True
         return [] if value in self._matters else _carriers(value)

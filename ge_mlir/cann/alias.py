@@ -18,7 +18,7 @@ _PACKAGE = "ge_mlir.cann"
 
 @cache
 def _aliases() -> dict[str, ModuleType]:
-    """Every submodule is listed, or Python would import a second copy of it under `ge`."""
+    """Map each `ge.*` name to our module. A submodule left out would be imported twice."""
     package = import_module(_PACKAGE)
     names = [each.name for each in walk_packages(package.__path__, f"{_PACKAGE}.")]
     return {
@@ -48,6 +48,6 @@ def _take_out() -> dict[str, ModuleType]:
 
 @contextmanager
 def as_ge() -> Iterator[None]:
-    """How a plug-in's code runs: with the alias, and with its prints kept out of piped IR."""
+    """Run a plug-in's code with the `ge` alias, and with its prints sent to stderr."""
     with ge_alias(), redirect_stdout(sys.stderr):
         yield

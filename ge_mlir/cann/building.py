@@ -44,7 +44,7 @@ def stages_for(options: Mapping[str, str]) -> RunGePasses:
 
 
 def build(module: ModuleOp, stages: RunGePasses) -> Program:
-    """The program for the host, or a `GeError`."""
+    """Compile the module for the host, with `stages` as its passes. Raises a `GeError`."""
     from ge_mlir.driver.compiler.stages import compile
 
     dump_dir = dump_folder(own=True) if wants_dumps() else None
@@ -70,7 +70,7 @@ def set_named_shapes(net: Net, shapes: Mapping[str, list[int]]) -> None:
 
 
 def write_fusion_result(counts: Mapping[tuple[int, int], FusionCounts]) -> None:
-    """`fusion_result.json`, from the counts of each session and graph."""
+    """Write `fusion_result.json` from the counts of each session and graph."""
     report = {
         f"session_and_graph_id_{session}_{graph}": {
             "graph_fusion": {

@@ -1,4 +1,4 @@
-"""The loaded passes under the names by which a command line asks for them."""
+"""Making the plug-ins' passes available to the command line, by name."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def passes_by_name() -> dict[str, PassFactory]:
 
 
 def with_plugins(passes: list[ModulePass]) -> list[ModulePass]:
-    """The first `optimize` gets the four stages around it, unless they are run by name."""
+    """Add the plug-ins to a pipeline: around its first `optimize`, unless it runs them itself."""
     plugins = xdsl_plugins()
     has_stages = any(isinstance(pass_, _AllStages) for pass_ in passes)
     result: list[ModulePass] = []

@@ -1,4 +1,4 @@
-"""How the API refuses, and how an exception in a user's code becomes a diagnostic."""
+"""The API's exceptions and argument checks, and the diagnostics for errors in a user's code."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class GraphError(GeError, RuntimeError):
 
 
 class PassFailure(GeError):
-    """A diagnostic that is complete: it names its pass, and nothing adds to it."""
+    """The failure of a user's pass. Its message names the pass, and is not wrapped again."""
 
 
 @contextmanager
@@ -38,7 +38,7 @@ class _FailedRun(PassFailure, RuntimeError):
 
 @contextmanager
 def as_runtime_error() -> Iterator[None]:
-    """For the drivers, where the failure of a pass is a RuntimeError too."""
+    """Raise every `GeError`, a pass's failure too, as a RuntimeError, as GE's drivers do."""
     try:
         with as_graph_error():
             yield
@@ -60,7 +60,7 @@ def expect_list(values: Any, kind: Any, name: str) -> None:
 
 
 class Handle:
-    """In GE these objects own native memory, so they cannot be copied."""
+    """A base class that forbids copying, since in GE these objects own native memory."""
 
     def __copy__(self) -> NoReturn:
         raise GraphError(f"a {type(self).__name__} cannot be copied")
@@ -97,7 +97,7 @@ def _place(error: BaseException) -> Location | None:
 
 
 def _innermost(frames: traceback.StackSummary) -> Location | None:
-    """The last frame in the user's files; if they are installed, the first that is not ours."""
+    """The location of the last frame in the user's files, or else the first in a package."""
     foreign = [
         frame
         for frame in frames
@@ -114,7 +114,7 @@ def _innermost(frames: traceback.StackSummary) -> Location | None:
 
 
 def definition_place(function: Any) -> Location:
-    """Where a hook is defined, for a fault in what it returned."""
+    """The location where a function is defined, to blame for what it returned."""
     while hasattr(function, "__wrapped__"):
         function = function.__wrapped__
     code = getattr(function, "__code__", None)

@@ -1,4 +1,4 @@
-"""Between a `Graph` and a module."""
+"""Converting between a `Graph` and a module."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ def build_initialize(global_options: dict[str, str] | None = None) -> None:
 
 
 def build_model(graph: Graph, build_options: dict[str, str] | None = None) -> ModelBuffer:
-    """The option `input_shape` fixes shapes, as atc's flag of that name does."""
+    """Compile a graph for the host. The option `input_shape` fixes shapes, as atc's does."""
     expect(graph, Graph, "graph")
     options = GeApi._options | building.checked_options(build_options, "build_options")
     with as_runtime_error():

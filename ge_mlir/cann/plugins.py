@@ -48,7 +48,7 @@ class XdslPlugin:
 
 
 def xdsl_plugins() -> dict[str, XdslPlugin]:
-    """By the name of the pass. A pattern's is that of its class, as in `fold-double-neg`."""
+    """The plug-ins' xDSL passes by name. The pattern `FoldDoubleNeg` is `fold-double-neg`."""
     found: dict[str, XdslPlugin] = {}
     for module in filter(None, bootstrap.loaded.values()):
         for cls in dict.fromkeys(_own_classes(module)):

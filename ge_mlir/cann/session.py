@@ -38,7 +38,7 @@ class _Added:
 
 
 class Session:
-    """A graph is compiled, with the registered passes, when it first runs on some shapes."""
+    """Runs graphs. Each is compiled, with the registered passes, once per set of shapes."""
 
     def __init__(self, options: dict[str, str] | None = None) -> None:
         self._options = checked_options(options, "options")
@@ -50,7 +50,7 @@ class Session:
     def add_graph(
         self, graph_id: int, add_graph: Graph, options: dict[str, str] | None = None
     ) -> int:
-        """The session keeps a copy of the graph."""
+        """Add a copy of the graph under `graph_id`."""
         expect(graph_id, int, "graph_id")
         expect(add_graph, Graph, "add_graph")
         merged = GeApi._options | self._options | checked_options(options, "options")
@@ -65,7 +65,7 @@ class Session:
         del self._graphs[graph_id]
 
     def run_graph(self, graph_id: int, inputs: list[Tensor]) -> list[Tensor]:
-        """An input that was given no shape takes that of its tensor."""
+        """Run a graph and return its outputs. An input without a shape takes its tensor's."""
         added = self._added(graph_id)
         expect_list(inputs, Tensor, "inputs")
         with as_runtime_error():

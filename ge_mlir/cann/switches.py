@@ -20,13 +20,13 @@ _KEYS = (("Switch",), ("GraphFusion", "UBFusion"))
 
 @dataclass(frozen=True)
 class Switches:
-    """Any setting but "on" is off, and `ALL` sets the default."""
+    """Which passes are on. Any setting but "on" is off, and `ALL` sets the default."""
 
     settings: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
     def read(file: PathArg | None = None, overrides: str = "") -> Switches:
-        """From a fusion switch file, and from text such as `A:on;B:off`, which wins."""
+        """Read a fusion switch file, and then `overrides` such as `A:on;B:off`, which win."""
         settings = _read_file(file) if file else {}
         for entry in filter(None, map(str.strip, overrides.split(";"))):
             name, colon, setting = entry.rpartition(":")
@@ -35,7 +35,7 @@ class Switches:
         return Switches(settings)
 
     def warn_of_typos(self, names: Collection[str]) -> None:
-        """A name that is near none of `names` is taken for one of GE's built-in passes."""
+        """Warn of switches that nearly match one of `names`. Others may name GE's own passes."""
         for name in self.settings:
             if name not in names and (hint := suggestion(name, names, likeness=0.9)):
                 reporting.warn(f"the switch '{name}' names no pass{hint}", Location())

@@ -39,7 +39,7 @@ PassT = TypeVar("PassT", bound=type[ModulePass])
 
 
 def named(cls: PassT, name: str, after: type) -> PassT:
-    """xDSL keeps a pass's name on its class, so each user's pass gets a class of its own."""
+    """Make a subclass of `cls` called `name`, since xDSL keeps a pass's name on its class."""
     return type(after.__name__, (cls,), {"name": name, "__doc__": after.__doc__})  # type: ignore[return-value]
 
 
@@ -144,7 +144,7 @@ class FusionPass(GePass):
 
 
 def _finalize_function(net: Net) -> list[str]:
-    """Make it valid IR again, and say which outputs have changed their types."""
+    """Make the edited graph valid IR again; return a message per output whose type changed."""
     assert net.function is not None
     before = net.function.function_type.outputs.data
     nets = [net, *net.descendants()]
@@ -164,7 +164,7 @@ def _finalize_function(net: Net) -> list[str]:
 
 
 def _is_redefined(op: Operation, original: Operation) -> bool:
-    """Whether a pass has set something that types follow from. Moving edges is not that."""
+    """Whether a pass has changed the op's attributes or declared types, and not only edges."""
     if isinstance(op, FuncOp) and isinstance(original, FuncOp):
         before, after = (
             dict(zip(input_names(f), f.function_type.inputs, strict=True)) for f in (original, op)
@@ -177,7 +177,7 @@ def _is_redefined(op: Operation, original: Operation) -> bool:
 
 @dataclass(frozen=True)
 class PlainPass(GePass):
-    """Runs an xDSL pass of a plug-in, with the same care for its prints and exceptions."""
+    """Runs a plug-in's xDSL pass, redirecting its prints and undoing it if it fails."""
 
     name = "plain-pass"
 
@@ -194,7 +194,7 @@ class PlainPass(GePass):
         return changed
 
     def _finish(self, module: ModuleOp) -> None:
-        """Type the ops that it built untyped."""
+        """Type the ops that the pass built untyped, and verify the module."""
         try:
             if any(UNTYPED in op.result_types for op in module.walk()):
                 for function in functions(module):

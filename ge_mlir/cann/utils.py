@@ -1,4 +1,4 @@
-"""`ge.utils`."""
+"""`ge.utils`: shape inference for a whole graph."""
 
 from __future__ import annotations
 
@@ -27,6 +27,6 @@ class GeUtils:
 
     @staticmethod
     def check_node_support_on_aicore(node: Node) -> tuple[bool, str]:
-        """Never supported: the answer is in CANN's kernel store."""
+        """Always answer False, since the real answer is in CANN's kernel store."""
         expect(node, Node, "node")
         return False, "ge-mlir has no AI Core kernel store to ask"

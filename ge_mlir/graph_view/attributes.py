@@ -40,7 +40,7 @@ class TensorValue:
 
 
 def encode(value: Any) -> Attribute:
-    """`value` is a bool, an int, a float, a str, a DataType, a TensorValue or a list of them."""
+    """Convert a bool, int, float, str, DataType, TensorValue or list of them to an attribute."""
     if isinstance(value, DataType) and value in DTYPES:
         return ELEMENT_TYPES[DTYPES[value]]
     if isinstance(value, TensorValue):
@@ -78,7 +78,7 @@ def prototype_fields(op: Operation) -> dict[str, Attr[Any]]:
 
 
 def get_attribute(op: Operation, name: str) -> Any:
-    """The value, with the prototype's default filled in; None if there is none."""
+    """Read a node's attribute, with the prototype's default filled in; None if it has none."""
     field = prototype_fields(op).get(name)
     if field is None or not isinstance(op, GeOp):
         if isinstance(op, Data) and name == "index":
@@ -114,7 +114,7 @@ def _other_attributes(op: Operation) -> dict[str, Attribute]:
 
 
 def set_attribute(op: Operation, name: str, value: Any) -> None:
-    """Any name is accepted; a value for one of the prototype's must be of its kind."""
+    """Set a node's attribute. Any name is accepted; the prototype's are checked for kind."""
     field = prototype_fields(op).get(name)
     if isinstance(op, Const) and field is not None:
         require(isinstance(value, TensorValue), "'value' to be a Tensor", repr(value))
@@ -137,6 +137,6 @@ def _own_names(op: ForeignNode) -> list[str]:
 
 
 def field_value(field: Attr[Any], value: Any) -> Any:
-    """`value` as the dialect holds it, checked against the attribute's kind."""
+    """Convert `value` to the form that the dialect holds, checking the attribute's kind."""
     is_number = isinstance(value, DataType) or (isinstance(value, bool) and field.kind is INT)
     return field.decode(encode(int(value) if is_number else value))

@@ -23,7 +23,7 @@ _DEFAULT_DOMAIN = "custom"
 
 
 def declare(cls: type[GeOp]) -> None:
-    """It takes the place of an earlier custom op of that type."""
+    """Add a custom op to the dialect, in the place of any earlier one of that type."""
     type = cls.name.removeprefix("ge.")
     if type in CUSTOM_OPS:
         GE._operations.remove(CUSTOM_OPS[type])
@@ -61,7 +61,7 @@ def _adopt(node: Opaque) -> GeOp:
 
 
 def without_custom_ops(module: ModuleOp) -> ModuleOp:
-    """The module, or a copy in which they are opaque nodes of the domain that they came from."""
+    """The module, or a copy in which each custom op is an opaque node of its own domain."""
     classes = tuple(CUSTOM_OPS.values())
     if not classes or not any(isinstance(op, classes) for op in module.walk()):
         return module

@@ -123,7 +123,7 @@ DTYPES = {data_type: dtype for dtype, data_type in DATA_TYPES.items()}
 
 
 def layout_name(format: Format) -> str:
-    """The spelling in attributes and files, such as NCHW."""
+    """The name of a format in attributes and files, such as NCHW."""
     return format.name.removeprefix("FORMAT_")
 
 

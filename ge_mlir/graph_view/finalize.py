@@ -44,7 +44,7 @@ def finalize(net: Net) -> None:
 
 
 def arrange(net: Net) -> None:
-    """The part of `finalize` that needs no types."""
+    """Check the edges and sort the nodes: the part of `finalize` that needs no types."""
     if net.output not in net:
         raise GeError(f"the graph '{net.name}' has no NetOutput")
     for op in net.stale:
@@ -95,7 +95,7 @@ def _infer(net: Net) -> None:
 
 
 def _drop_cut_edges(net: Net, op: Operation) -> None:
-    """An optional input may stay unconnected."""
+    """Unset the optional inputs whose edges were cut. Raises for a required one."""
     ports = slot_ports(op) if isinstance(op, GeOp) and has_prototype(op) else None
     for port, value in enumerate(input_slots(op)):
         if not is_cut(value):
@@ -108,7 +108,7 @@ def _drop_cut_edges(net: Net, op: Operation) -> None:
 
 
 def _sorted_ops(net: Net) -> list[Operation]:
-    """The ops of the block, each after its sources and otherwise in the order that they have."""
+    """Sort the block's ops topologically, leaving sorted ones in order. Raises for a cycle."""
 
     def refuse(cycle: list[Operation]) -> None:
         names = [net.name_of(op) for op in reversed(cycle)]
@@ -120,7 +120,7 @@ def _sorted_ops(net: Net) -> list[Operation]:
 
 
 def _record(net: Net) -> None:
-    """Write to the IR what only the view has held."""
+    """Store in the IR the control edges and input attributes that the view has held."""
     for op in net.nodes():
         op.attributes.pop(AFTER, None)
         if sources := net.control_inputs(op):
@@ -152,7 +152,7 @@ def _clone_body(net: Net, block: Block) -> list[SSAValue]:
 
 
 def copy_net(net: Net) -> Net:
-    """An arranged copy in a module of its own. It shares the weights."""
+    """Sort the graph, and copy it into a module of its own. The copy shares the weights."""
     arrange(net)
     block = Block()
     block.add_op(ReturnOp.create(operands=_clone_body(net, block)))
@@ -165,8 +165,8 @@ def copy_net(net: Net) -> Net:
     result.is_draft = net.is_draft
     if original is not None:
         module_of(result).attributes = dict(module_of(net).attributes)
-    twins = dict(zip(net.nodes(), result.nodes(), strict=True))
-    result.stale = {twins[op]: None for op in net.stale if op in twins}
+    copies = dict(zip(net.nodes(), result.nodes(), strict=True))
+    result.stale = {copies[op]: None for op in net.stale if op in copies}
     result.rename(result.output, net.name_of(net.output))
     return result
 

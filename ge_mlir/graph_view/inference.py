@@ -20,14 +20,14 @@ from ge_mlir.tensors.shapes import Spec
 
 
 def type_arguments(block: Block, arguments: Sequence[Spec]) -> None:
-    """Type the whole block anew for these arguments, whose known elements count too."""
+    """Give the block's arguments these specs, known elements included, and retype all its ops."""
     for argument, spec in zip(block.args, arguments, strict=True):
         set_type(argument, type_of_spec(spec))
     _Retyping(None, dict(zip(block.args, arguments, strict=True))).propagate(block.ops)
 
 
 def output_type(op: Operation, port: int) -> Attribute:
-    """An optional result that the IR leaves out has the type that it would have."""
+    """The type at an output port, inferred if it is an optional result that the IR omits."""
     if port < len(op.results) and op.results[port].type != UNTYPED:
         return op.results[port].type
     if isinstance(op, GeOp) and all(map(is_modelled, op.operand_types)):

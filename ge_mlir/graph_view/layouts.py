@@ -42,7 +42,7 @@ def port_entries(op: Operation, port: NodePort) -> dict[str, Attribute]:
 
 
 def update_port(op: Operation, port: NodePort, changes: Mapping[str, Attribute | None]) -> None:
-    """None removes an entry."""
+    """Apply `changes` to the entries stored for a port. None removes an entry."""
     entries = {k: v for k, v in {**port_entries(op, port), **changes}.items() if v is not None}
     stored = op.attributes.pop(PORTS, None)
     ports = dict(stored.data) if isinstance(stored, DictionaryAttr) else {}
@@ -61,7 +61,7 @@ def explicit_format(op: Operation, port: NodePort, key: str = FORMAT) -> str | N
 def set_formats(
     op: Operation, port: NodePort, format: str | None, origin: str | None = None
 ) -> None:
-    """ND says nothing of a layout, and is not stored."""
+    """Store a port's format and origin format. ND names no layout, and is not stored."""
     formats = {FORMAT: format, ORIGIN_FORMAT: origin}
     changes = {k: None if v in (None, "ND") else StringAttr(str(v)) for k, v in formats.items()}
     update_port(op, port, changes)
@@ -85,14 +85,14 @@ def implied_format(op: Operation, port: NodePort) -> str | None:
 
 
 def state_data_format(op: GeOp, stated: str) -> None:
-    """Record a `data_format` that leaves the layout as it is."""
+    """Record the `data_format` that the op was given, without changing its layout."""
     op.attributes.pop(STATED_FORMAT, None)
     if stated != op.prototype.attrs["data_format"].read(op):
         op.attributes[STATED_FORMAT] = StringAttr(stated)
 
 
 def apply_formats(op: Operation, *, keep_filter: bool = False) -> None:
-    """Make the op's layout that of its explicit descriptors.
+    """Set the op's layout attributes from the formats that were set on its ports.
 
     With `keep_filter`, a filter that has none stays as it is laid out, and does not follow.
     """

@@ -88,7 +88,7 @@ class Net:
 
     @property
     def function(self) -> FuncOp | None:
-        """None for a subgraph."""
+        """The function whose body this is; None for a subgraph."""
         owner = self.block.parent_op()
         return owner if isinstance(owner, FuncOp) else None
 
@@ -110,7 +110,7 @@ class Net:
                     self.add_control_edge(source, op)
 
     def renumber(self) -> None:
-        """Take the ranks from the order of the block."""
+        """Reset each node's rank to its position in the block."""
         nodes = [*self.inputs.values(), *self.block.ops]
         self.rank = {op: rank for rank, op in enumerate(nodes)} | {self.output: sys.maxsize}
 
@@ -175,12 +175,12 @@ class Net:
             op.operands = [_cut(value) for value in op.operands]
 
     def on_change(self) -> None:
-        """Call before any edit."""
+        """Notify the observer. Call it before any edit."""
         if self.observer is not None:
             self.observer()
 
     def touch(self, op: Operation) -> None:
-        """Call before changing what `op` computes."""
+        """Mark `op` as stale. Call it before changing what `op` computes."""
         self.on_change()
         self.stale[op] = None
 
@@ -203,7 +203,7 @@ class Net:
         return [self.subgraphs[region] for region in op.regions]
 
     def descendants(self) -> Iterator[Net]:
-        """Every subgraph, each before its own."""
+        """Every subgraph at any depth, parents first."""
         for op in self.nodes():
             for subgraph in self.subgraphs_of(op):
                 yield subgraph
@@ -278,7 +278,7 @@ class Net:
         yield from self._after.get(op, ())
 
     def keep_after(self, source: Operation, target: Operation) -> None:
-        """Restore the order of ranks along a new edge."""
+        """Raise the ranks from `target` on, so that none falls along a new edge from `source`."""
         least, pending = self.rank[source], [target]
         while pending:
             op = pending.pop()
@@ -288,7 +288,7 @@ class Net:
 
 
 def function_around(block: Block, name: str) -> FuncOp:
-    """`@main` in a module of its own, with no type yet. It avoids IRDL's slow builders."""
+    """Wrap `block` in an untyped `@main` in a new module, without IRDL's slow builders."""
     function = FuncOp.create(properties=_MAIN, regions=[Region(block)])
     set_node_name(function, name)
     ModuleOp.create(regions=[Region(Block([function]))])

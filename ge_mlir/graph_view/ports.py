@@ -35,7 +35,7 @@ INPUT_TYPE = "ge.input_type"
 
 
 class Data(Operation):
-    """Stands for a block argument, so that every node is an op. It is in no block."""
+    """The node for a block argument, so that every node is an op. It is in no block."""
 
     name = "ge.Data"
 
@@ -72,7 +72,7 @@ def has_prototype(op: Operation) -> bool:
 
 
 def is_cut(value: SSAValue | None) -> bool:
-    """Whether `value` holds the place of an edge that was removed."""
+    """Whether `value` is the placeholder for an edge that was removed."""
     return isinstance(value, ErasedSSAValue)
 
 
@@ -157,7 +157,7 @@ def _numbered(ports: Sequence[Any]) -> list[str]:
 
 
 def output_count(op: Operation) -> int:
-    """In GE a node has every output of its prototype; in the IR, unread ones may be left out."""
+    """The node's number of outputs in GE, which counts optional ones that the IR omits."""
     if isinstance(op, GeOp) and op.prototype.outputs[-1].arity is Arity.OPTIONAL:
         return len(op.prototype.outputs)
     return len(op.results)
@@ -169,7 +169,7 @@ def add_optional_outputs(op: Operation) -> None:
 
 
 def drop_unread_outputs(op: Operation, keep: int = 0) -> None:
-    """Leave out the last results where they are optional and unread, but not the first `keep`."""
+    """Remove trailing results that are optional and unread, but not the first `keep`."""
     if isinstance(op, GeOp) and op.prototype.outputs[-1].arity is Arity.OPTIONAL:
         results = list(op.results)
         while len(results) > max(keep, op.prototype.required_outputs) and not results[-1].uses:
@@ -180,7 +180,7 @@ def drop_unread_outputs(op: Operation, keep: int = 0) -> None:
 def with_slots(
     cls: type[GeOp], slots: Sequence[SSAValue | None], result_types: Sequence[Attribute]
 ) -> GeOp:
-    """An op of that class, unchecked, whose input ports read these values."""
+    """Build an unchecked op of class `cls`, whose input ports read `slots`."""
     ports = cls.prototype.inputs
     given = list(slots)
     while given and given[-1] is None:

@@ -43,7 +43,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Reading:
-    """What became of one path: a trace, or an error as the last of the diagnostics."""
+    """The result of reading one path: a trace, or an error as the last of the diagnostics."""
 
     trace: OpTrace | None
     diagnostics: tuple[Diagnostic, ...] = ()
@@ -58,7 +58,7 @@ class Reading:
 def read_models(
     paths: Sequence[str], options: ReadOptions, scheduler: str | None, jobs: int
 ) -> Iterator[tuple[int, Reading]]:
-    """Each model's index and reading, in the order of finishing."""
+    """Read the models in parallel; yield each one's index and `Reading` as it finishes."""
     files: dict[int, Path] = {}
     for index, path in enumerate(paths):
         file = attempt(path, partial(source_file, path))
@@ -100,12 +100,12 @@ def _stamp(file: Path) -> tuple[int, int] | None:
 def _read_if_shared(
     file: Path, stamp: tuple[int, int] | None, options: ReadOptions
 ) -> Reading | None:
-    """A worker's job. It declines if it does not see the very file that the client does."""
+    """Read a file on a worker; return None if that is not the file that the client sees."""
     return _read(file, options) if stamp is not None and _stamp(file) == stamp else None
 
 
 def _as_given(reading: Reading, file: Path) -> Reading:
-    """With the file named as the user named it, and not as the worker had to."""
+    """Restore the user's own path in the diagnostics, where the worker used an absolute one."""
 
     def renamed(diagnostic: Diagnostic) -> Diagnostic:
         where = diagnostic.location

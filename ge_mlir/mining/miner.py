@@ -1,4 +1,4 @@
-"""From traces to patterns and split points."""
+"""The miner's entry point: it finds the patterns in traces, and their split points."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Mined:
         return list(pairwise([0, *self.split_points[model], length])) if length else []
 
     def distinct_ops(self) -> int:
-        """The ops of all segments, those between the patterns too, with equal ones counted once."""
+        """Count the ops in all segments, patterns or not, with equal segments counted once."""
         sizes: dict[Hashable, int] = {}
         for model, trace in enumerate(self.traces):
             segments = self.segments(model)

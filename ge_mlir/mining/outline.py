@@ -76,7 +76,7 @@ class OutlineRepeats(GePass):
 
 
 class Segment:
-    """Neighbouring compute ops, with what they read from elsewhere and what is read of them."""
+    """A run of consecutive compute ops, with the values that enter and leave it."""
 
     def __init__(self, ops: Sequence[Operation]) -> None:
         self.ops = ops
@@ -87,11 +87,11 @@ class Segment:
         return value.owner in self._inside
 
     def reads(self) -> list[SSAValue]:
-        """One entry for each time that a value from outside is read."""
+        """The values that are read from outside, once for each use."""
         return [x for op in self.ops for x in reads_of(op) if not self.defines(x)]
 
     def key(self) -> Hashable:
-        """Equal for segments that compute the same from the same reads, so that they can share.
+        """A key that is equal for segments that can share one function.
 
         A constant that the op needs to see, such as an axis, is compared; any other may differ.
         """

@@ -14,7 +14,7 @@ from ge_mlir.mining.wiring import Link
 
 
 class Corpus:
-    """All models in one row of places. After each stands an op that equals no other."""
+    """The ops of all models as one sequence of tokens, with a unique separator after each."""
 
     def __init__(self, traces: Sequence[OpTrace], window: int) -> None:
         self.window = min(window, 1 + max((len(trace.steps) for trace in traces), default=0))
@@ -67,7 +67,7 @@ class Corpus:
 
 @dataclass
 class Repeats:
-    """Runs by number. Those with equal ops, wiring and outputs have one number."""
+    """The runs that repeat, by number. Those with equal ops, wiring and outputs share one."""
 
     ending_at: list[list[int]]
     """For each place, the runs that end there, the shortest first."""
@@ -77,7 +77,7 @@ class Repeats:
 
 
 def find_repeats(corpus: Corpus, min_ops: int) -> Repeats:
-    """Grow a run from each place, an op at a time, for as long as it occurs twice."""
+    """Find the repeated runs, by growing one from each place while it still occurs twice."""
     tokens, live = corpus.tokens, corpus.live
     can_cut = [weight is not None for weight in corpus.cut_weights]
     repeats = Repeats([[] for _ in tokens])
@@ -104,7 +104,7 @@ def find_repeats(corpus: Corpus, min_ops: int) -> Repeats:
 
 
 def _is_candidate(repeats: Repeats, length: int, ends: Sequence[int], min_ops: int) -> bool:
-    """Where a shorter run follows itself, that is the pattern, and not a stretch of the row."""
+    """Whether a run occurs twice without overlap, and is not a shorter run repeated."""
     if ends[-1] - ends[0] < length:
         return False
     period = min(map(sub, ends[1:], ends))

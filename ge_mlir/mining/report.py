@@ -22,7 +22,7 @@ def split_points_text(mined: Mined, paths: Sequence[str]) -> str:
 
 
 def json_text(mined: Mined, paths: Sequence[str]) -> str:
-    """By path, as GraphNet's is. Each model lists the patterns that it holds."""
+    """The result as JSON, keyed by path as GraphNet's is, with each model's patterns."""
     held: list[dict[int, dict[str, Any]]] = [{} for _ in paths]
     for rank, pattern in enumerate(mined.patterns, 1):
         facts = {

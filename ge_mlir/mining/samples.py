@@ -91,7 +91,7 @@ def _parse(path: Path) -> ast.Module:
 
 
 def _forward(module: ast.Module, path: Path) -> ast.FunctionDef:
-    """That of the class GraphModule, or a bare `GraphModule.code`. Other classes are no graphs."""
+    """Find `forward` in the class GraphModule, or at the top level of a bare `GraphModule.code`."""
     named = [n for n in module.body if isinstance(n, ast.ClassDef) and n.name == "GraphModule"]
     scopes: list[ast.Module | ast.ClassDef] = [*named] or [module]
     found = [
@@ -118,7 +118,7 @@ def _defined_names(statements: Iterable[ast.stmt]) -> Iterator[str]:
 
 
 def _declared_shapes(module: ast.Module) -> dict[str, str]:
-    """The shape and dtype of each argument, as they are spelt in its class."""
+    """The shape and dtype of each argument, as the text that its class declares."""
     shapes = {}
     for declaration in (node for node in module.body if isinstance(node, ast.ClassDef)):
         fields = {
@@ -171,7 +171,7 @@ class _Term:
 
     @property
     def tensor_places(self) -> str:
-        """It tells `1 - x` from `x - 1`, whatever the literals are."""
+        """The positions of the tensors among the arguments, which tell `1 - x` from `x - 1`."""
         pairs = zip(self.places, self.values, strict=True)
         return " ".join(place for place, value in pairs if value.is_tensor)
 
@@ -243,7 +243,7 @@ class _ForwardReader:
                 raise self._refusal(target)
 
     def _term(self, node: ast.expr, is_statement: bool = False) -> _Term:
-        """A call that reads no value, such as `device("cpu")`, is an op only as a statement."""
+        """Read an expression. A call on no value, like `device("cpu")`, is an op only alone."""
         match node:
             case ast.Name():
                 return self._named(node)
@@ -288,7 +288,7 @@ class _ForwardReader:
         raise self._refusal(node)
 
     def _named(self, node: ast.Name) -> _Term:
-        """To take an unknown name for a literal would drop ops, and shift all later indices."""
+        """Look a name up. An unknown one is an error: as a literal, it would drop ops."""
         name = node.id
         if name in self._released:
             raise GeError(f"'{name}' is read after it was released", self._location(node))

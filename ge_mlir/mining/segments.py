@@ -1,4 +1,4 @@
-"""A function as a row of compute ops, which the miner reads and split points count."""
+"""A function as a sequence of compute ops, which the miner reads and split points count."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from ge_mlir.transforms.rewrite.editing import attributes_of, is_removable
 def compute_ops(function: FuncOp) -> list[Operation]:
     """The ops of the body but its return and its weights.
 
-    A weight is a constant, or whatever a pure op makes of weights alone: exporters spell weights
+    A weight is a constant, or whatever a pure op makes of weights alone: exporters build weights
     with Identity, Transpose and Fill, often far from the op that reads them.
     """
     *ops, _ = function.body.block.ops
@@ -37,7 +37,7 @@ def compute_ops(function: FuncOp) -> list[Operation]:
 
 
 def structural_operands(op: Operation) -> list[SSAValue]:
-    """Those that shape the computation, such as an axis, and so count as attributes."""
+    """The operands that act as attributes, such as an axis."""
     if not isinstance(op, ge.GeOp):
         return []
     ports = zip(op.operand_ports(), op.operands, strict=True)
@@ -71,7 +71,7 @@ def _name_of(op: Operation) -> str:
 
 
 class _Details:
-    """Texts that are equal, in any process, for ops of one name that are equal at this level."""
+    """Describes an op by a digest that is equal, in any process, for ops that match."""
 
     def __init__(self, match: MatchLevel) -> None:
         self._match = match
@@ -92,7 +92,7 @@ class _Details:
         return sha256(repr(parts).encode()).hexdigest() if parts else ""
 
     def _type(self, value: SSAValue) -> str:
-        """As exact as the shape rules make it, since not every file declares what they know."""
+        """The value's inferred type as text, since not every file declares exact types."""
         return str(type_of_spec(self._specs[value]) if is_modelled(value.type) else value.type)
 
     def _contents(self, value: SSAValue) -> Hashable:

@@ -31,7 +31,7 @@ _FADING = 0.4
 
 
 def choose_runs(corpus: Corpus, repeats: Repeats) -> Tiling:
-    """Runs that do not overlap, each of them chosen at least twice."""
+    """Choose runs that do not overlap, each at least twice, to tile the corpus cheaply."""
     unit = _cut_cost(len(corpus.tokens))
     cut_costs = [inf if weight is None else weight * unit - _NUDGE for weight in corpus.cut_weights]
     lengths, counts = repeats.lengths, repeats.counts
@@ -76,7 +76,7 @@ def _cut_cost(places: int) -> float:
 def _cheapest_tiling(
     corpus: Corpus, repeats: Repeats, cut_costs: Sequence[float], uses: Sequence[float]
 ) -> Tiling:
-    """A shortest path through each model's places. An op in no run costs 1."""
+    """Find the cheapest tiling, as a shortest path through each model. A lone op costs 1."""
     lengths = repeats.lengths
     prices = [length / n if n > 1 else inf for length, n in zip(lengths, uses, strict=True)]
     backs, ending_at = [-length for length in lengths], repeats.ending_at

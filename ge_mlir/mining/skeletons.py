@@ -104,7 +104,7 @@ def is_wired(node, ports, nodes, inputs):
 def skeleton_pass(
     rank: int, segment: Segment, outputs: Sequence[SSAValue], computed: Container[Operation]
 ) -> str:
-    """`computed` holds the model's compute ops; what any other op gives is a weight."""
+    """Generate a pass that matches `segment`. Ops outside `computed` count as weights."""
     inputs = _Inputs(computed)
     if reason := next(filter(None, map(_obstacle, segment.ops)), None):
         body = _node_table(segment, inputs)
@@ -114,16 +114,16 @@ def skeleton_pass(
         body = _pattern_body(segment, outputs, inputs)
         text = _PATTERN_PASS.format(rank=rank, types=types, body=body)
     text = _HEADER.format(rank=rank) + text
-    return _seal(text.encode()) + text
+    return _checksum_line(text.encode()) + text
 
 
 def is_edited(source: bytes) -> bool:
-    """Whether this is anything but what `skeleton_pass` gave."""
+    """Whether `source` differs from what `skeleton_pass` generated, by its checksum."""
     first, newline, rest = source.partition(b"\n")
-    return first + newline != _seal(rest).encode()
+    return first + newline != _checksum_line(rest).encode()
 
 
-def _seal(source: bytes) -> str:
+def _checksum_line(source: bytes) -> str:
     return f"# Written by ge-mine, which tells an edited file by this sum: {crc32(source):08x}\n"
 
 
@@ -139,7 +139,7 @@ def _obstacle(op: Operation) -> str | None:
 
 
 class _Inputs:
-    """Numbers what enters. A weight is another input each time: only some models share it."""
+    """Numbers a pattern's inputs. Each use of a weight is a new one: not all models share it."""
 
     def __init__(self, computed: Container[Operation]) -> None:
         self._computed = computed

@@ -71,7 +71,7 @@ def emit_subgraphs(
 
 
 def _clear(folder: Path, inputs: Iterable[Path]) -> None:
-    """Remove the files of an earlier run, but no input of this one, and nobody's work."""
+    """Remove an earlier run's files. Edited passes are renamed, and an input is an error."""
     ours = {os.path.realpath(p) for p in folder.glob("pattern_*") if _OUR_FILES.fullmatch(p.name)}
     for file in inputs:
         if os.path.realpath(file) in ours:
@@ -108,7 +108,7 @@ def _emit_from(
 
 
 def _with_fixed_shapes(module: ModuleOp) -> ModuleOp:
-    """A piece of a dynamic graph cannot run on made-up inputs, whose sizes would not agree."""
+    """A copy with made-up static input shapes, so that the sizes of its pieces agree."""
     function = entry_function(module)
     shapes = {}
     for name, argument in zip(input_names(function), function.args, strict=True):
@@ -172,7 +172,7 @@ def _standalone(
     computed: set[Operation],
     specs: Mapping[SSAValue, Spec],
 ) -> FuncOp:
-    """The segment with its weights. Sizes that earlier ops compute are constants, where known."""
+    """Build a function of the segment and its weights. Known sizes become constants."""
     body = Block()
     copies: dict[SSAValue, SSAValue] = {}
     held = {value for op in segment.ops if not takes_any_type(op) for value in op.operands}
@@ -199,7 +199,7 @@ def _standalone(
 
 
 def _shorten_names(body: Block) -> None:
-    """An exporter's long names tell of one occurrence, and hide the pattern."""
+    """Replace the exporter's long names, which describe one occurrence, by short ones."""
     for argument in body.args:
         argument.name_hint = f"x{argument.index}"
     for op in body.walk():

@@ -47,7 +47,7 @@ class OpTrace:
 
 
 class OpTraceBuilder:
-    """Numbers the tensors, which may be anything hashable. None stands for a weight."""
+    """Builds an `OpTrace`. A tensor may be anything hashable, and None is a weight."""
 
     def __init__(self) -> None:
         self._steps: list[ComputeOp] = []

@@ -62,7 +62,7 @@ def live_results(trace: OpTrace, window: int) -> list[tuple[Link, ...]]:
 
 
 def segment_keys(trace: OpTrace, segments: Iterable[tuple[int, int]]) -> Iterator[Hashable]:
-    """Keys that are equal for segments with equal ops, wiring and outputs, of any length."""
+    """A key for each segment, equal for those with equal ops, wiring and outputs."""
     if not trace.has_edges:
         yield from (trace.steps[start:end] for start, end in segments)
         return
@@ -134,7 +134,7 @@ def narrow_places(crossing: Sequence[int], window: int) -> list[bool]:
 
 
 def cut_weights(trace: OpTrace, links: Sequence[Sequence[Link]], window: int) -> list[int | None]:
-    """For each place, how unwelcome a cut is there; None where there may be none.
+    """For each place, the cost of a cut there; None where no cut is allowed.
 
     That is the number of tensors that cross, and one more before an op that reads only the op
     before it, as an activation does. The edges of a block, with such an op after it, cost nothing.

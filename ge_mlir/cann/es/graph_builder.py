@@ -46,7 +46,7 @@ class InputType(Enum):
 
 @contextmanager
 def attr_scope(attrs: dict[str, Any]) -> Iterator[None]:
-    """Every op made inside gets these attributes."""
+    """Give these attributes to every op that is built inside the block."""
     expect(attrs, dict, "attrs")
     token = _scope_attrs.set({**(_scope_attrs.get() or {}), **attrs})
     try:
@@ -57,7 +57,7 @@ def attr_scope(attrs: dict[str, Any]) -> Iterator[None]:
 
 @contextmanager
 def control_dependency_scope(tensors: list[TensorHolder]) -> Iterator[None]:
-    """Every op made inside gets a control edge from the producer of each tensor."""
+    """Give every op built inside the block a control edge from each tensor's producer."""
     expect_list(tensors, TensorHolder, "tensors")
     token = _scope_sources.set([*_scope_sources.get(), *tensors])
     try:
@@ -103,7 +103,7 @@ def _attr_setters(kind: type) -> tuple[Callable[..., None], ...]:
 
 
 class GraphBuilder(Handle):
-    """Makes one graph; after `build_and_reset` it is spent."""
+    """Builds one graph. It cannot be used after `build_and_reset`."""
 
     def __init__(self, name: str | None = None) -> None:
         name = "graph" if name is None else name
@@ -128,7 +128,7 @@ class GraphBuilder(Handle):
         format: Format = Format.FORMAT_ND,
         shape: Sequence[int] | None = None,
     ) -> TensorHolder:
-        """An input without a shape takes that of whatever it is given."""
+        """Add an input. Without a shape, it takes that of the tensor that it is given."""
         self._check_usable()
         expect(index, int, "index")
         name = f"input_{index}" if name is None else name
@@ -165,7 +165,7 @@ class GraphBuilder(Handle):
         return self._constant(value, [len(value)], DType.I64)
 
     def create_variable(self, index: int, name: str) -> TensorHolder:
-        """A Variable is an opaque node: it can be matched and saved, but not run."""
+        """Add a Variable, as an opaque node: it can be matched and saved, but not run."""
         expect(index, int, "index")
         expect(name, str, "name")
         types = [type_for(DataType.DT_FLOAT, None)]
@@ -242,7 +242,7 @@ class GraphBuilder(Handle):
 
 
 def _take_formats(net: Net, op: Operation) -> None:
-    """A port that decides a layout, and was given no format, has that of its producer."""
+    """Give each input that decides the op's layout its producer's format, if it has none."""
     for port in layout_ports(op):
         if port.is_input and (format := format_at(net, op, port, FORMAT)) != Format.FORMAT_ND:
             origin = format_at(net, op, port, ORIGIN_FORMAT)

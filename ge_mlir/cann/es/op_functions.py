@@ -73,7 +73,7 @@ def op_function(cls: type[GeOp]) -> Callable[..., Any]:
 
 
 def _signature(cls: type[GeOp]) -> Signature:
-    """Inputs, then the sizes of dynamic outputs, then subgraphs; attributes are keyword-only."""
+    """An op function's signature: inputs, output counts, subgraphs, then keyword attributes."""
     prototype = cls.prototype
     positional = [
         *([] if prototype.inputs else [(_BUILDER, False)]),

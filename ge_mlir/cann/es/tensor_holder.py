@@ -44,7 +44,7 @@ class TensorHolder:
         return self._builder
 
     def _get_node_snapshot(self) -> Node:
-        """The producer, live. It is private in GE too, but GE's own samples call it."""
+        """A live view of the producer. It is private in GE too, but GE's samples call it."""
         net = self._builder._net
         return node_of(net, net.producer(self._value)[0])
 

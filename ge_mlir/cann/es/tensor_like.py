@@ -15,7 +15,7 @@ TensorLike: TypeAlias = "TensorHolder | int | float | list[Any]"
 
 
 def flatten(literal: Any) -> tuple[list[Any], list[int], DType]:
-    """Its elements, shape and type: float32 if any is a float, and otherwise int64."""
+    """A literal's elements, shape and dtype: float32 if any is a float, and otherwise int64."""
     items, shape = [literal], []
     while any(isinstance(item, list) for item in items):
         if not all(isinstance(item, list) and len(item) == len(items[0]) for item in items):

@@ -13,7 +13,7 @@ _SCALARS = (DataType, bool, int, float, str)
 
 
 def given_value(value: Any) -> Any:
-    """What a user gives, as `formats.nodes.attributes` takes it."""
+    """Check a value from `set_attr`, and convert it for `graph_view.attributes`."""
     if isinstance(value, Tensor):
         return value_of(value)
     items = value if isinstance(value, list) else [value]

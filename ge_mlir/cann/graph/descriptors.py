@@ -53,7 +53,7 @@ def read_descriptor(net: Net, op: Operation, port: NodePort) -> TensorDesc:
 
 
 def format_at(net: Net, op: Operation, port: NodePort, key: str) -> Format:
-    """What was set on the port; or the op's layout; or, for an input, its producer's format."""
+    """A port's format: the one set on it, or the op's layout, or else its producer's format."""
     layout = explicit_format(op, port, key) or (None if net.is_draft else implied_format(op, port))
     source = net.source(op, port.number) if port.is_input else None
     if layout is None and source is not None:

@@ -31,14 +31,14 @@ _numbers = count()
 
 
 def dump_folder(*, own: bool = False) -> Path:
-    """Where GE would dump. With `own` it is a folder for this process even if no path is set."""
+    """The folder that GE would dump to. With `own`, always one for this process alone."""
     variables = ("ASCEND_DUMP_PATH", "DUMP_GRAPH_PATH", "ASCEND_WORK_PATH")
     root = next(filter(None, map(os.environ.get, variables)), "")
     return Path(root, f"pid_{os.getpid()}_deviceid_0") if root or own else Path()
 
 
 def typed_if_possible(net: Net) -> Net:
-    """A graph that cannot be typed yet, such as a pattern, is still worth writing down."""
+    """A typed copy of a draft; or the graph itself, if it is typed or cannot be typed yet."""
     if not net.is_draft:
         return net
     try:
@@ -64,7 +64,7 @@ def dump_text(net: Net, format: DumpFormat, *, weights: bool = True) -> str:
 def write_dumps(
     net: Net, formats: Iterable[DumpFormat], suffix: str, *, weights: bool = True
 ) -> None:
-    """One file for each format, all under the next sequence number."""
+    """Write one file for each format, all under the next sequence number."""
     folder, number = dump_folder(), next(_numbers)
     make_folder(folder)
     name = re.sub(r"[^\w.-]", "_", f"{number:08}_graph_0_{suffix}".rstrip("_"))

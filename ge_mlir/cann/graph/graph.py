@@ -45,11 +45,11 @@ class Graph(Handle):
     # Nodes
 
     def get_direct_nodes(self) -> list[Node]:
-        """A snapshot, with Data, Const and NetOutput."""
+        """List the graph's own nodes, including Data, Const and NetOutput."""
         return [node_of(self._net, op) for op in self._net.nodes()]
 
     def get_all_nodes(self) -> list[Node]:
-        """The same, with the nodes of subgraphs."""
+        """List the nodes of the graph and of all its subgraphs."""
         nets = (self._net, *self._net.descendants())
         return [node_of(net, op) for net in nets for op in net.nodes()]
 
@@ -61,7 +61,7 @@ class Graph(Handle):
         raise GraphError(f"the graph '{self.name}' has no node '{name}'")
 
     def remove_node(self, node: Node) -> None:
-        """Cuts all the node's edges, even if it still has consumers, and links nothing anew."""
+        """Remove a node and all its edges. Any consumers are left unconnected."""
         self._net.remove(self._own(node, "node"))
 
     def _own(self, node: Node, argument: str) -> Operation:
@@ -98,7 +98,7 @@ class Graph(Handle):
     def remove_edge(
         self, src_node: Node, src_port_index: int, dst_node: Node, dst_port_index: int
     ) -> None:
-        """The ports -1 and -1 mean a control edge."""
+        """Remove a data edge, or a control edge if both ports are -1."""
         net = self._net
         source, target = self._own(src_node, "src_node"), self._own(dst_node, "dst_node")
         expect(src_port_index, int, "src_port_index")
@@ -132,7 +132,7 @@ class Graph(Handle):
         owner.attributes[name] = stored
 
     def _attribute_place(self, key: str) -> tuple[Operation, str]:
-        """A region has no attributes, so those of a subgraph are on its terminator."""
+        """The op and the key that store a graph attribute; a subgraph uses its terminator."""
         return self._net.function or self._net.output, INPUT_ATTR_PREFIX + key
 
     # Subgraphs
@@ -168,7 +168,7 @@ class Graph(Handle):
             write_net(dumps.typed_if_possible(self._net), file_path)
 
     def load_from_air(self, file_path: str) -> None:
-        """This object becomes the graph in the file."""
+        """Replace this graph by the one in an AIR file."""
         from ge_mlir.formats.air.reading import read_net
 
         expect(file_path, (str, Path), "file_path")

@@ -46,7 +46,7 @@ class Node(Handle):
     # Edges
 
     def get_inputs_size(self) -> int:
-        """Optional inputs that are not set do not count."""
+        """The number of inputs, without the optional ones that are not set."""
         return len(self._op.operands)
 
     def get_outputs_size(self) -> int:
@@ -133,11 +133,11 @@ class Node(Handle):
     # Descriptors
 
     def get_input_desc(self, index: int) -> TensorDesc:
-        """A copy; write it back with `update_input_desc`."""
+        """A copy of an input's descriptor; write it back with `update_input_desc`."""
         return read_descriptor(self._net, self._op, checked_port(self._net, self._op, True, index))
 
     def get_output_desc(self, index: int) -> TensorDesc:
-        """A copy; write it back with `update_output_desc`."""
+        """A copy of an output's descriptor; write it back with `update_output_desc`."""
         return read_descriptor(self._net, self._op, checked_port(self._net, self._op, False, index))
 
     def update_input_desc(self, index: int, tensor_desc: TensorDesc) -> None:
@@ -156,7 +156,7 @@ def node_of(net: Net, op: Operation) -> Node:
 
 
 class Operator(Handle):
-    """What GE hands to the plug-ins of its ONNX parser. Those do not run here, so none exists."""
+    """A stub of the class that GE gives to ONNX parser plug-ins, which do not run here."""
 
     def __init__(self, *_: object) -> None:
         raise GraphError("an Operator cannot be made: ge-mlir does not run ONNX parser plug-ins")

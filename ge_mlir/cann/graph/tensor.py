@@ -22,7 +22,7 @@ from ge_mlir.tensors.weights import Blob, ComputedBlob
 
 
 class Tensor(Handle):
-    """`data` is a flat list, and `file_path` a file of raw elements. With neither, it is zeros."""
+    """A tensor, from the flat list `data`, the raw elements in `file_path`, or else zeros."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Tensor(Handle):
         self._blob: Blob = ComputedBlob.holding(elements)
 
     def get_data(self) -> Any:
-        """Nested lists, or a bare number at rank 0. Every digit is kept."""
+        """The exact elements, as nested lists or, at rank 0, a number."""
         array = array_of(self)
         is_bf16 = self.data_type is DataType.DT_BF16
         return (array.astype(np.float32) if is_bf16 else array).tolist()
@@ -66,7 +66,7 @@ class Tensor(Handle):
         return self._desc.get_data_type()
 
     def set_data_type(self, data_type: DataType) -> Self:
-        """Changes how the bytes are read; it converts nothing."""
+        """Reinterpret the bytes as another element type, without converting them."""
         self._desc.set_data_type(data_type)
         return self
 
@@ -108,7 +108,7 @@ class Tensor(Handle):
 
 
 def pack(values: list[Any], dtype: DType) -> Array:
-    """A flat list of numbers as an array. An integer type takes only values that it can hold."""
+    """Convert a flat list of numbers to an array. Raises for integers that do not fit."""
     expect(values, list, "data")
     for kind in set(map(type, values)):
         if not issubclass(kind, Real | np.bool_):

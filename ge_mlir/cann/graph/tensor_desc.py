@@ -1,4 +1,4 @@
-"""What is said of a tensor at a port: its shape, format and element type."""
+"""Tensor descriptors: the shape, format and element type at a port."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ def type_for(data_type: DataType, shape: Sequence[int] | None) -> Attribute:
 
 
 def describe_type(type: Attribute) -> TensorDesc:
-    """As in GE, what has not been inferred yet reads as a float scalar."""
+    """The descriptor for an IR type. As in GE, an untyped tensor reads as a float scalar."""
     if type == UNTYPED:
         return TensorDesc()
     if not is_modelled(type):

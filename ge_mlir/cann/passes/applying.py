@@ -21,7 +21,7 @@ from ge_mlir.cann.passes.base import (
     takes_inputs,
 )
 from ge_mlir.cann.passes.context import PassContext, activity, tally
-from ge_mlir.cann.passes.match_result import lent
+from ge_mlir.cann.passes.match_result import scoped_result
 from ge_mlir.cann.passes.matcher import Match, Matcher, Miss, invalidity
 from ge_mlir.cann.passes.matcher_config import PatternMatcherConfig
 from ge_mlir.cann.passes.pattern import Pattern, PatternInputs, graph_of_expression
@@ -40,7 +40,7 @@ _NOT_CHANGED = 1343225860
 
 @dataclass
 class Application:
-    """One instance of a pass, and the context of its stage."""
+    """Applies one instance of a user's pass to graphs, in the context of its stage."""
 
     pass_: FusionBasePass
     context: PassContext
@@ -60,7 +60,7 @@ class Application:
             )
 
     def _call(self, name: str, convert: Callable[[Any], Any], *arguments: Any) -> Any:
-        """`convert` checks what the hook returns; its faults are the hook's too."""
+        """Call a hook, and `convert` its result. An error in either is blamed on the hook."""
         hook = getattr(self.pass_, name)
         with user_code(activity().say(f"{name}()"), self._place(name)):
             return convert(hook(*arguments))
@@ -101,13 +101,15 @@ class Application:
                 _remark(net, root, f"the pattern '{name}' does not apply: {miss}")
         if not has_root and net.parent is None:
             message = f"the graph '{net.name}' has no {matcher.root_kind} for the pattern '{name}'"
-            reporting.remark(running.say(message + _kin(net, matcher.root_kind)), running.place)
+            reporting.remark(
+                running.say(message + _similar_types(net, matcher.root_kind)), running.place
+            )
         return None
 
     def _rewrite(self, matcher: Matcher, match: Match, root: Operation) -> None:
         net = match.net
         tally(self.context, matches=1)
-        with lent(match) as result:
+        with scoped_result(match) as result:
             if not self._call_on("meet_requirements", bool, result):
                 raise Miss("meet_requirements() declined the match")
         try:
@@ -125,8 +127,8 @@ class Application:
         return takes_inputs(type(self.pass_))
 
     def _replacement_for(self, match: Match) -> tuple[Graph, bool]:
-        """And whether the graph was made here, so that the pass cannot have kept it."""
-        with lent(match) as result:
+        """The replacement for a match, and whether it was built here and so may be consumed."""
+        with scoped_result(match) as result:
             if not self._takes_inputs:
                 return self._call_on("replacement", _graph, result), False
             inputs = PatternInputs(f"{type(self.pass_).__name__}_replacement")
@@ -163,7 +165,7 @@ class Application:
         *,
         consume: bool = False,
     ) -> list[Operation]:
-        """What GE refuses too fails the compilation, as it does there. The rest is skipped."""
+        """Splice a replacement in. A refusal is an error if GE refuses too, else a warning."""
         try:
             new_ops = splice(site(), replacement._net, self.context, consume=consume)
         except Refusal as refusal:
@@ -202,8 +204,8 @@ def _remark(net: Net, op: Operation, message: str) -> None:
         reporting.remark(activity().say(message), node_location(net, op))
 
 
-def _kin(net: Net, kind: str) -> str:
-    """Types that are easily taken for `kind`, such as BatchMatMulV2 for MatMul."""
+def _similar_types(net: Net, kind: str) -> str:
+    """A hint that names the graph's types that resemble `kind`, as BatchMatMulV2 does MatMul."""
     stem = kind.removeprefix("Batch").removeprefix("Real").rstrip("DV23")
     similar = sorted({type for op in net.nodes() if stem in (type := node_type(op))})
     return f"; it has {' and '.join(similar)}, but types must be equal" if similar else ""

@@ -50,7 +50,7 @@ class FusionBasePass:
     """A pass that edits the graph as it likes."""
 
     def run(self, graph: Graph, context: PassContext) -> bool | int | None:
-        """Return None, True or 0. False means that compilation fails, not that nothing changed."""
+        """Edit the graph, and return None, True or 0. Returning False fails the compilation."""
         raise NotImplementedError(f"{type(self).__name__} defines no run(graph, context)")
 
 
@@ -108,7 +108,7 @@ class DecomposePass(FusionBasePass):
         return True
 
     def replacement(self, node: Node) -> Graph:
-        """Its inputs stand for the node's distinct source tensors, in the order of the ports."""
+        """Build the graph that replaces `node`, with an input per distinct source, by port."""
         raise NotImplementedError(f"{type(self).__name__} defines no replacement()")
 
 
@@ -129,7 +129,7 @@ def hook_parameters(cls: type, hook: str) -> list[str]:
 
 
 def takes_inputs(cls: type) -> bool:
-    """Whether its `replacement` is in the expression form."""
+    """Whether the pass's `replacement` takes `inputs` and returns tensors, not a graph."""
     is_pattern_pass = issubclass(cls, PatternFusionPass)
     return is_pattern_pass and hook_parameters(cls, "replacement")[:1] == ["inputs"]
 

@@ -34,7 +34,7 @@ class _NotAPlugin(GeError, ValueError):
 
 
 class _Loader(SourceFileLoader):
-    """Uses no cached bytecode, which can be stale for a file that is edited within a second."""
+    """Loads source without cached bytecode, which is stale after an edit within a second."""
 
     def get_code(self, fullname: str) -> CodeType:
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
@@ -92,7 +92,7 @@ def _source(path: Path) -> Path:
 
 
 def _imported_by_sibling(path: Path) -> ModuleType | None:
-    """Running it a second time would register its passes twice."""
+    """The module, if another plug-in has imported it. A second run would register twice."""
     module = sys.modules.get(path.stem)
     file = getattr(module, "__file__", None)
     return module if file and Path(file).resolve() == _source(path).resolve() else None
@@ -118,7 +118,7 @@ def _import(path: Path) -> ModuleType:
 
 
 def unload_all() -> None:
-    """Let every file be imported again."""
+    """Forget the loaded plug-ins, so that their files can be imported again."""
     for module in filter(None, loaded.values()):
         for name in [n for n in sys.modules if n.partition(".")[0] == module.__name__]:
             del sys.modules[name]

@@ -40,7 +40,7 @@ class SubgraphInput:
             self.add_input(*item)
 
     def add_input(self, node: Node, out_index: int) -> int:
-        """Despite its name in GE, `out_index` is an input port of `node`."""
+        """Add a port that reads the tensor. Despite its name, `out_index` is an input port."""
         expect(node, Node, "node")
         expect(out_index, int, "out_index")
         value = node._net.source(node._op, out_index)
@@ -73,7 +73,7 @@ class SubgraphOutput:
 
 
 class SubgraphBoundary:
-    """Inputs and outputs by index. They pair with those of a replacement in that order."""
+    """The inputs and outputs of a region, which pair with a replacement's by index."""
 
     def __init__(self) -> None:
         self._inputs: dict[int, SubgraphInput] = {}
@@ -115,7 +115,7 @@ def boundary_inputs(boundary: SubgraphBoundary) -> list[tuple[Net, SSAValue]]:
 
 
 def site_of(boundary: SubgraphBoundary) -> Site:
-    """The nodes reached back from the outputs, up to those that produce the inputs."""
+    """The `Site` inside a boundary: the nodes between its inputs and its outputs."""
     inputs, first = boundary_inputs(boundary), first_output(boundary)
     if first is None:
         raise Refusal("the boundary has no output")

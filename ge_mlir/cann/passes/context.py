@@ -1,4 +1,4 @@
-"""What a running pass knows of itself, and what is counted for it."""
+"""The context of a running pass, and the counts of its matches and effects."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ FusionCounts: TypeAlias = dict[str, FusionCount]
 
 
 class PassContext:
-    """One serves all the passes of a stage."""
+    """The options, pass name and error message. All the passes of a stage share one."""
 
     def __init__(self, options: Mapping[str, str] | None = None) -> None:
         self._options = dict(options or {})
@@ -66,7 +66,7 @@ def tally(context: PassContext, *, matches: int = 0, effects: int = 0) -> None:
 
 @dataclass
 class Activity:
-    """One pass at work. `SubgraphRewriter.replace` needs it even when it is given no context."""
+    """The state of the running pass. `SubgraphRewriter.replace` needs it without a context."""
 
     name: str = ""
     place: Location = field(default_factory=Location)

@@ -49,12 +49,12 @@ def report_fuse(
         raise GraphError(context.get_error_message()) from None
     if after:
         after[0]._net.on_change()
-        credit([node._op for node in after], [node._op for node in before], context)
+        tag_with_pass([node._op for node in after], [node._op for node in before], context)
     tally(context, matches=1, effects=1)
 
 
-def credit(new: Iterable[Operation], old: Iterable[Operation], context: PassContext) -> None:
-    """List on the new nodes the passes that made the old ones, and then this one."""
+def tag_with_pass(new: Iterable[Operation], old: Iterable[Operation], context: PassContext) -> None:
+    """Set `pass_name` on the new nodes: the passes that made the old ones, and then this one."""
     stored = [op.attributes[_PASS_NAME] for op in old if _PASS_NAME in op.attributes]
     names = [name for each in stored for name in STRINGS.decode(each) or ()]
     history = STRINGS.encode(dict.fromkeys([*names, context.get_pass_name()]))

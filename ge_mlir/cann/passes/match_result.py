@@ -1,4 +1,4 @@
-"""What a hook is told of a match."""
+"""The match that a pattern pass's hooks are given."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ge_mlir.support.errors import counted
 
 
 class MatchResult:
-    """Valid only until the hook that was given it returns."""
+    """One match of a pattern. It is valid only until the hook that was given it returns."""
 
     _held: Match | None
 
@@ -62,7 +62,7 @@ class MatchResult:
 
 
 @contextmanager
-def lent(match: Match) -> Iterator[MatchResult]:
+def scoped_result(match: Match) -> Iterator[MatchResult]:
     result = MatchResult.__new__(MatchResult)
     result._held = match
     try:

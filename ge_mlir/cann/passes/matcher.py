@@ -68,7 +68,7 @@ def invalidity(pattern: Net) -> str | None:
 
 
 def kind_of(op: Operation) -> str:
-    """The type, except that the two kinds of constant match each other."""
+    """The node type to match by, which is Const for both kinds of constant."""
     return "Const" if isinstance(op, Const) else node_type(op)
 
 
@@ -86,13 +86,13 @@ class Matcher:
         """By producer and kind; under None, all of that kind. An entry may be out of date."""
 
     def roots(self) -> Iterator[Operation]:
-        """Each is given once; new nodes join the end."""
+        """Yield once each node at which a match could end. New nodes join the queue."""
         while self._roots:
             if (root := self._roots.popleft()) in self._net:
                 yield root
 
     def notice(self, new_ops: Iterable[Operation], rewired: Iterable[Operation]) -> None:
-        """Take account of a replacement."""
+        """Update the roots and the cached candidates after a replacement."""
         new_ops = list(new_ops)
         self._roots += [op for op in new_ops if kind_of(op) == self.root_kind]
         for op in (*new_ops, *rewired) if self._candidates else ():
@@ -102,7 +102,7 @@ class Matcher:
                     known.append(op)
 
     def match(self, root: Operation) -> Match:
-        """Raises a `Miss`."""
+        """Match the pattern with its first output at `root`, or raise a `Miss`."""
         return self._complete(self._extend(Match(self._pattern, self._net), root))
 
     def _complete(self, match: Match) -> Match:

@@ -87,7 +87,7 @@ def is_pattern_method(member: object) -> bool:
 
 
 class PatternInputs:
-    """`inputs[i]` makes the inputs 0 to i on demand, and `inputs[a:b]` gives a list."""
+    """The `inputs` of an expression. `inputs[i]` makes inputs 0 to i; a slice gives a list."""
 
     def __init__(self, graph_name: str) -> None:
         self._builder = GraphBuilder(graph_name)
@@ -114,7 +114,7 @@ class PatternInputs:
 
 
 def graph_of_expression(inputs: PatternInputs, returned: Any) -> Graph:
-    """The graph whose outputs a hook has returned."""
+    """Build the graph whose outputs are the tensors that a hook has returned."""
     if isinstance(returned, Graph):
         return returned
     outputs = list(returned) if isinstance(returned, list | tuple) else [returned]
@@ -126,7 +126,7 @@ def graph_of_expression(inputs: PatternInputs, returned: Any) -> Graph:
 
 
 def pattern_of_expression(inputs: PatternInputs, returned: Any) -> Pattern:
-    """The inputs are captured by index, and then the outputs in order."""
+    """Build the pattern that a hook has returned; capture its inputs, then its outputs."""
     if isinstance(returned, Pattern):
         return returned
     result = Pattern(graph_of_expression(inputs, returned))

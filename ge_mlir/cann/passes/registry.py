@@ -40,7 +40,7 @@ _passes: dict[str, PassDescriptor] = {}
 def register_fusion_pass(
     *, name: str, stage: PassStage, kind: str | None = None
 ) -> Callable[[ClassT], ClassT]:
-    """A class decorator for a `FusionBasePass` or a `PatternFusionPass`."""
+    """A class decorator that registers a `FusionBasePass` or a `PatternFusionPass`."""
 
     def register(cls: ClassT) -> ClassT:
         _expect_subclass(cls, FusionBasePass)
@@ -54,7 +54,7 @@ def register_fusion_pass(
 def register_decompose_pass(
     *, name: str, stage: PassStage, op_types: Iterable[str]
 ) -> Callable[[ClassT], ClassT]:
-    """A class decorator for a `DecomposePass`."""
+    """A class decorator that registers a `DecomposePass`."""
     types = None if isinstance(op_types, str | bytes) else list(op_types)
     if types is None or not all(isinstance(type, str) and type for type in types):
         raise TypeError(f"expected 'op_types' to be a list of op types, found {op_types!r}")
@@ -87,7 +87,7 @@ def _register(cls: Any, name: str, stage: PassStage, kind: str, op_types: list[s
 
 
 def get_registered_passes() -> list[PassDescriptor]:
-    """In the order of registration. They run in the order of their names."""
+    """List the passes in the order of registration. They run in the order of their names."""
     return list(_passes.values())
 
 

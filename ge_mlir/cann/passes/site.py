@@ -1,4 +1,4 @@
-"""The part of a graph that a replacement takes the place of, and the checks on its shape."""
+"""The nodes that a replacement takes the place of, and the checks that they can be fused."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def described(net: Net, op: Operation) -> str:
 def outside_reader(
     net: Net, nodes: Collection[Operation], outputs: Iterable[SSAValue]
 ) -> str | None:
-    """Says which inner node something outside reads, if any."""
+    """A message that names an inner node which is read from outside `nodes`, or None."""
     exits = {net.producer(value)[0] for value in outputs}
     for op in nodes:
         readers = (use.operation for result in op.results for use in result.uses)

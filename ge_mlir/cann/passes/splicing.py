@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from ge_mlir.cann.errors import PassFailure
 from ge_mlir.cann.passes.context import PassContext, activity
-from ge_mlir.cann.passes.fuse_inspector import credit
+from ge_mlir.cann.passes.fuse_inspector import tag_with_pass
 from ge_mlir.cann.passes.retyping import refresh_types, types_differ
 from ge_mlir.cann.passes.site import Refusal, Site, check_fusible, downstream, scope_attributes
 from ge_mlir.dialects import ge
@@ -42,7 +42,7 @@ def splice(
             arrange(replacement)
         copy = replacement if consume else copy_net(replacement)
     except GeError as error:
-        raise Refusal(f"it is not a graph: {_words(error)}") from None
+        raise Refusal(f"it is not a graph: {_error_text(error)}") from None
     # An optional result that the IR had left out needs no replacement.
     wanted = [site.net.is_draft or old.type != UNTYPED or bool(old.uses) for old in site.outputs]
     outputs = [old for old, keep in zip(site.outputs, wanted, strict=True) if keep]
@@ -64,12 +64,12 @@ def splice(
         op.attributes = scope | op.attributes
         activity().generations[op] = generation
     if context is not None:
-        credit(new_ops, site.nodes, context)
+        tag_with_pass(new_ops, site.nodes, context)
     _remove_unread(site.net, list(site.nodes))
     return new_ops
 
 
-def _words(error: GeError) -> str:
+def _error_text(error: GeError) -> str:
     return f"at '{error.location.node}', {error.message}" if error.location.node else error.message
 
 
@@ -91,7 +91,7 @@ def check_input_count(replacement: Net, inputs: Sequence[SSAValue]) -> None:
 
 
 def has_types(net: Net, values: Sequence[SSAValue]) -> bool:
-    """Bring the types up to date, if the graph can be typed: a pattern, for one, cannot."""
+    """Bring the graph's types up to date, and return whether it can be typed at all."""
     if net.is_draft and any(value.type is UNTYPED for value in values):
         try:
             infer_block(net.block, ())
@@ -102,17 +102,17 @@ def has_types(net: Net, values: Sequence[SSAValue]) -> bool:
 
 
 def type_replacement(replacement: Net, inputs: Sequence[SSAValue]) -> None:
-    """Type it in place from the tensors that it will read."""
+    """Type the replacement in place from the tensors that it will read, or raise a `Refusal`."""
     try:
         type_arguments(replacement.block, [ge.spec_of(value) for value in inputs])
     except GeError as error:
         types = ", ".join(str(value.type) for value in inputs)
-        reason = f"it is not valid on ({types}): {_words(error)}"
+        reason = f"it is not valid on ({types}): {_error_text(error)}"
         raise Refusal(reason, also_in_ge=False) from None
 
 
 def _check_types(site: Site, former: Sequence[Attribute], results: Sequence[SSAValue]) -> None:
-    """A replacement may also restore the `former` type, which the latest edits have changed."""
+    """Refuse a replacement that changes an output's type, unless back to its `former` one."""
     for index, (old, type, new) in enumerate(zip(site.outputs, former, results, strict=True)):
         is_restored = is_modelled(type) and not types_differ(type, new.type)
         if types_differ(old.type, new.type) and not is_restored:
@@ -123,7 +123,7 @@ def _check_types(site: Site, former: Sequence[Attribute], results: Sequence[SSAV
 
 
 def _check_no_cycle(site: Site, copy: Net) -> None:
-    """A cycle leads from an output, through the graph to an input, and through the replacement."""
+    """Refuse a replacement whose output would reach, through the graph, an input it needs."""
     net = site.net
     if any(net.control_inputs(op) or net.control_outputs(op) for op in site.nodes):
         check_fusible(net, site.nodes)
@@ -147,7 +147,7 @@ def _check_no_cycle(site: Site, copy: Net) -> None:
 
 
 def _next_generation(site: Site) -> int:
-    """Only a pass that keeps replacing its own replacements can fail to end."""
+    """Count the rewrites that led to this one, and stop a pass that rewrites for ever."""
     running = activity()
     generation = 1 + max(running.generations.get(op, 0) for op in site.nodes)
     running.repeats += generation > _FREE_GENERATIONS
@@ -245,7 +245,7 @@ def _inherit_control_edges(site: Site, results: list[SSAValue], new_ops: list[Op
 
 
 def _remove_unread(net: Net, candidates: list[Operation]) -> None:
-    """Remove those of the candidates that nothing reads, or only others that go."""
+    """Remove the candidates that nothing reads, and then those that only they were reading."""
     allowed = set(candidates)
     pending = candidates[::-1]
     while pending:

@@ -1,4 +1,4 @@
-"""Bringing a function into the form that the later stages take.
+"""Putting a whole function into fusion groups, the form that the later stages take.
 
 Afterwards it holds only constants, fusion groups, views, concats in place, If and While, and each
 group knows the strides of its tensors.
@@ -23,7 +23,7 @@ from ge_mlir.transforms.rewrite.editing import erase_unused
 
 
 def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) -> None:
-    """Groups that the function has already are kept as they are."""
+    """Fuse the function's ops into groups, and record their strides. Existing groups stay."""
     block = function.body.block
     _group_dynamic_tail(block)
     _group_block(block, has_kernel)
@@ -130,7 +130,7 @@ def _may_alias_an_argument(value: SSAValue) -> bool:
 
 
 def _copy_unplaceable_inputs(block: Block) -> bool:
-    """A group or a concat can write one slice, if all its readers can follow strides."""
+    """Copy each concat input that cannot be written in place; return whether there was one."""
     placed: set[SSAValue] = set()
     has_copied = False
     for op in list(block.ops):

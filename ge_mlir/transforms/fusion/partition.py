@@ -51,7 +51,7 @@ class _Group:
 def fuse_block(
     block: Block, has_kernel: Callable[[Operation], bool], stays: Callable[[Operation], bool]
 ) -> None:
-    """Group the ops of `block` but those that `stays` names, and views that nothing absorbs.
+    """Fuse the ops of `block` into groups. Those that `stays` accepts, and lone views, stay out.
 
     An op for which `has_kernel` is false gets a group to itself.
     """
@@ -87,7 +87,7 @@ class _Fusion:
         return [sorted(group.frames, key=self._order.__getitem__) for group in groups]
 
     def _start_with_epilogue(self, anchor: Operation) -> None:
-        """Take followers in order, up to the last point where one value alone is still needed."""
+        """Make a group of `anchor` and the longest epilogue after it that has a single result."""
         chain, length = [anchor], 1
         unread = {anchor.results[0]: set(_readers(anchor))}
         waiting = self._positions(anchor)
@@ -184,7 +184,7 @@ def _readers(op: Operation) -> Iterator[Operation]:
 
 
 def wrap_in_group(members: list[Operation]) -> None:
-    """Move the ops into a group in the last one's place, before which no other op may read them.
+    """Move the ops into a new group at the last one's place. No op before that may read them.
 
     Constants that shape an op are copied in. All others are operands, so that groups which differ
     only in their weights are equal.

@@ -1,4 +1,4 @@
-"""Removing ops that are repeated or unused."""
+"""Dead code elimination and common subexpression elimination."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def _find_repeats(
 
 
 def _signature(op: Operation) -> Hashable:
-    """All that decides an op's results but its operands. Attributes compare bit for bit."""
+    """A key of the op's class, attributes and result types. Attributes compare bit for bit."""
     entries = attributes_of(op)
     entries.pop("pass_name", None)  # it says which GE pass made the node
     if isinstance(op, ge.GeOp):

@@ -44,7 +44,7 @@ def _holds(wide: DType, narrow: DType) -> bool:
 
 
 def _digits(dtype: DType) -> int:
-    """The bits of the largest whole numbers that the type holds exactly."""
+    """The number of bits up to which the type holds every whole number exactly."""
     if dtype.is_integer:
         return 8 * dtype.size - (not dtype.is_unsigned)
     return _FLOAT_DIGITS.get(dtype, 1)

@@ -26,7 +26,7 @@ class _Clip(NamedTuple):
 
 
 class MergeClips(RewritePattern):
-    """clip(clip(x)) -> clip(x), between whatever the two make of -inf and of inf."""
+    """clip(clip(x)) -> clip(x), whose bounds are what the pair gives for -inf and for inf."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:

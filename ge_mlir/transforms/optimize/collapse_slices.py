@@ -96,12 +96,12 @@ class SliceOfConcat(RewritePattern):
             return 0, {}
         rank, inputs = ge.spec_of(concat.y).rank or 0, concat.inputs
         ends = accumulate((self.specs[x].dims(rank, "x")[axis] for x in inputs), initial=0)
-        first = int(isinstance(concat, ge.Concat))  # that spelling has its axis first
+        first = int(isinstance(concat, ge.Concat))  # that op has its axis first
         return axis, {span: position for position, span in enumerate(pairwise(ends), first)}
 
 
 def _span(op: ge.SliceLike, axis: int, specs: Specs) -> tuple[int, int] | None:
-    """The start and stop of a slice that takes neighbours on this axis, and all of the others."""
+    """The start and stop of a slice with step 1 on `axis` that leaves the other axes whole."""
     cuts, shape = cuts_of(op, specs), specs[op.x].shape or ()
     if cuts is None or not all(_is_whole(c, shape[a]) for a, c in enumerate(cuts) if a != axis):
         return None

@@ -30,7 +30,7 @@ Failure = tuple[Operation, GeError]
 
 
 def cut_failing_regions(function: FuncOp) -> bool:
-    """Say whether any region was cut. A failure that no run can avoid raises a `GeError`."""
+    """Replace each region that must fail by a check. Raises if no run can avoid a failure."""
     blocks, has_cut = function.body.blocks, False
     while any(isinstance(op, ge.ControlFlow) for op in function.walk()):
         cuts: list[Callable[[], None]] = []
@@ -49,7 +49,7 @@ def cut_failing_regions(function: FuncOp) -> bool:
 def _first_failure(
     block: Block, specs: dict[SSAValue, Spec], cuts: list[Callable[[], None]] | None
 ) -> Failure | None:
-    """What stops every run of the block. `cuts` gains the edits inside it, innermost first."""
+    """The first op that fails in every run of the block. Inner edits are added to `cuts`."""
     for op in block.ops:
         if isinstance(op, ge.Opaque) and op.fault:
             return op, op.failure()
@@ -101,7 +101,7 @@ def _failure_of(
 
 
 def _check(holds: SSAValue, failure: Failure) -> list[Operation]:
-    """The new ops that end a run as `failure` would, unless `holds`."""
+    """Build a `ge.Check` that fails with the message of `failure` unless `holds` is true."""
     culprit, error = failure
     reporting.remark(f"this region fails if it runs: {error.message}", location_of(culprit))
     ops = loose_ops([ge.Check(holds, message=error.message).y])
@@ -111,7 +111,7 @@ def _check(holds: SSAValue, failure: Failure) -> list[Operation]:
 
 
 def _cut_branch(op: ge.Branching, region: Region, sound: Region, failure: Failure) -> None:
-    """A sound branch stands in, behind a check, so that the results keep its shapes."""
+    """Replace a failing branch by a check and a copy of `sound`, which keeps the shapes."""
     if not isinstance(op, ge.If):
         _fail_in(region, failure, *copied_body(sound.block, region.block.args))
         return
@@ -125,7 +125,7 @@ def _cut_branch(op: ge.Branching, region: Region, sound: Region, failure: Failur
 
 
 def _cut_body(loop: ge.While | ge.For | ge.Loop, failure: Failure) -> None:
-    """The new body hands its state on, and collects zeros of the old one's shapes."""
+    """Replace a failing loop body by one that fails a check, and yields the same shapes."""
     results: list[SSAValue] = list(loop.body.block.args[not isinstance(loop, ge.While) :])
     if isinstance(loop, ge.Loop):
         del results[1 + loop.carried :]

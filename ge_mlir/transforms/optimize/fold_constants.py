@@ -1,4 +1,4 @@
-"""Computing, once and for all, what depends on no input."""
+"""Constant folding: computing at compile time what depends on no input."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class FoldConstantOp(RewritePattern):
         return replace(rewriter, op, folded, [constant.y for constant in folded])
 
     def _fold(self, op: ge.GeOp, sources: list[ge.Const]) -> list[ge.Const] | str:
-        """The results, or why there are none."""
+        """The constants that replace the op's results, or the reason not to fold it."""
         specs = op.infer_results([ge.spec_of(x) for x in op.operands])[: len(op.results)]
         is_static = all(spec.is_static for spec in specs)
         size = sum(spec.nbytes for spec in specs if spec.is_static)
@@ -75,7 +75,7 @@ class FoldConstantOp(RewritePattern):
 
 
 def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
-    """Whether a 16-bit constant would overflow or vanish, where readers need not see that."""
+    """Whether folding would overflow or underflow a 16-bit result that is read unrounded."""
     result = op.results[0]
     if only_moves(op) or isinstance(op, ge.Cast) or not is_handed_on(result, ge.spec_of(result)):
         return False
@@ -87,16 +87,16 @@ def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
 
 
 def _cannot_fail(op: ge.GeOp) -> bool:
-    """Only integers, as indices or as divisors, can be wrong in ways that shape rules miss."""
+    """Whether evaluating `op` is sure to succeed. Only integer indices and divisors can fail."""
     reads_integers = any(ge.spec_of(x).dtype.is_integer for x in data_operands(op))
     return not op.regions and (op.kind is ge.FusionKind.ELEMENTWISE or not reads_integers)
 
 
 def _lazy_result(op: ge.GeOp, index: int, spec: Spec, sources: Sequence[ge.Const]) -> ge.Const:
-    # The op is about to be erased, so a twin that is tied to no graph computes for it.
-    stand_ins = Block(arg_types=op.operand_types).args
-    twin = op.clone(dict(zip(op.operands, stand_ins, strict=True)))
-    return derive(spec, sources, lambda *arrays: twin.run(arrays)[index])
+    # The op is about to be erased, so a clone that is tied to no graph computes for it.
+    placeholders = Block(arg_types=op.operand_types).args
+    clone = op.clone(dict(zip(op.operands, placeholders, strict=True)))
+    return derive(spec, sources, lambda *arrays: clone.run(arrays)[index])
 
 
 @dataclass(frozen=True)

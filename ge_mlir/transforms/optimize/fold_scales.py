@@ -52,14 +52,14 @@ class FoldScaleIntoLayer(RewritePattern):
 
 
 def _private_move(value: SSAValue) -> Operation | None:
-    """The view or Transpose that gives `value` to its one reader."""
+    """The view or Transpose that defines `value`, if `value` has only one use."""
     op = value.owner
     is_move = isinstance(op, ge.View) or permutation_of(op) is not None
     return op if is_move and isinstance(op, Operation) and value.has_one_use() else None
 
 
 def _is_matmul_bias(op: Operation, source: SSAValue) -> bool:
-    """A matrix product keeps its bias as an Add, since that is how GE's passes expect it."""
+    """Whether `op` adds a bias to a plain matmul. GE's passes expect that Add, so it stays."""
     product = source.owner
     is_bare = isinstance(product, ge.MatMulLike) and len(product.operands) == 2
     return is_bare and isinstance(op, ge.Add | ge.Sub | ge.Adds | ge.BiasAdd)

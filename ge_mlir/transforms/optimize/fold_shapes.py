@@ -64,12 +64,12 @@ def _tracked_result(op: ge.GeOp, specs: Specs) -> Spec | None:
 
 
 def _in_range(spec: Spec) -> bool:
-    """Shape rules compute with Python's integers, which do not wrap around."""
+    """Whether the known elements fit the dtype. Shape rules use integers that never wrap."""
     return all(spec.dtype.holds(n) for n in spec.values or () if isinstance(n, int))
 
 
 def _equal_sizes(block: Block, specs: Specs) -> dict[SSAValue, SSAValue]:
-    """For each value that holds the same symbolic sizes as an earlier one, that one."""
+    """Map each value that holds the same symbolic sizes as an earlier one to that one."""
     earliest: dict[Hashable, SSAValue] = {}
     repeats: dict[SSAValue, SSAValue] = {}
     for op in block.ops:

@@ -41,7 +41,7 @@ _TAKE_AN_EPILOGUE = (
 
 @dataclass(frozen=True)
 class _Part:
-    """An input of a concat, and the range of the channels that it gives, where that matters."""
+    """An input of a concat, and the range of channels that it fills if constants are cut."""
 
     x: SSAValue
     start: int = 0
@@ -77,7 +77,7 @@ class HoistPointwiseOp(RewritePattern):
 
 
 def _concat_under(op: ge.GeOp) -> ge.ConcatLike | None:
-    """The concat of floats on whose elements `op` acts, if its other operands are constants."""
+    """The concat of floats that pointwise `op` reads, if its other operands are constants."""
     if not isinstance(op, _POINTWISE) or (isinstance(op, ge.BatchNormLike) and not op.is_affine):
         return None
     varying = {x.owner for x in op.operands if not ge.constant_of(x)}
@@ -90,7 +90,7 @@ def _concat_under(op: ge.GeOp) -> ge.ConcatLike | None:
 
 
 def _axes_to_cut(op: ge.GeOp, concat: ge.ConcatLike) -> dict[SSAValue, int] | None:
-    """For each constant that varies along the concat's axis, its own axis that does."""
+    """Map each constant that varies along the concat's axis to its own axis that does."""
     shape, cuts = ge.spec_of(concat.y).shape, {}
     for x in op.operands:
         sizes = () if x is concat.y else ge.shape_of(x)
@@ -126,7 +126,7 @@ def _parts(concat: ge.ConcatLike, with_ranges: bool) -> list[_Part] | None:
 def _applied(
     op: ge.GeOp, concat: ge.ConcatLike, part: _Part, cuts: dict[SSAValue, int], number: int
 ) -> SSAValue:
-    if _is_idle(op, part) or (cuts and part.start == part.stop):
+    if _is_redundant(op, part) or (cuts and part.start == part.stop):
         return part.x
     operands = {concat.y: part.x}
     for x, axis in cuts.items():
@@ -139,7 +139,7 @@ def _applied(
     return copy.results[0]
 
 
-def _is_idle(op: ge.GeOp, part: _Part) -> bool:
+def _is_redundant(op: ge.GeOp, part: _Part) -> bool:
     return isinstance(op, ge.Relu) and isinstance(part.x.owner, ge.Relu)
 
 
@@ -162,7 +162,7 @@ def _will_fuse(concat: ge.ConcatLike) -> bool:
 
 
 def _cost(op: ge.GeOp, parts: list[_Part]) -> int:
-    """How many copies of `op` would be left once those that can fold have."""
+    """How many copies of `op` would remain after hoisting and folding."""
     affine = affine_of(op)
 
     def folds(part: _Part) -> bool:
@@ -176,7 +176,7 @@ def _cost(op: ge.GeOp, parts: list[_Part]) -> int:
             return False  # it would gain an Add
         return layer.obstacle_to(_share(affine, part), MAX_GROWTH) is None
 
-    return sum(not _is_idle(op, part) and not folds(part) for part in parts)
+    return sum(not _is_redundant(op, part) and not folds(part) for part in parts)
 
 
 def _share(affine: Affine, part: _Part) -> Affine:

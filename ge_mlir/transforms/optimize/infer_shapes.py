@@ -1,4 +1,4 @@
-"""Making types as exact as the shape rules allow."""
+"""The pass that infers shapes: it makes types as exact as the shape rules allow."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def _refine(function: FuncOp, is_called: bool) -> int:
 
 
 def _may_retype(value: SSAValue, is_called: bool) -> bool:
-    """Ops of other dialects, fusion groups and callers hold a value to the type that it has."""
+    """Whether all readers allow a new type. Other dialects, groups and callers do not."""
     return isinstance(value.owner, GeOp) and all(
         takes_any_type(use.operation) or (isinstance(use.operation, ReturnOp) and not is_called)
         for use in value.uses
@@ -65,7 +65,7 @@ def _may_retype(value: SSAValue, is_called: bool) -> bool:
 
 
 def _retype_input(argument: BlockArgument, type: Attribute) -> None:
-    """A call insists on its callee's types, so it goes on reading the old one."""
+    """Give an input a new type. Calls need the old one, so they read it through an Identity."""
     calls = [use for use in argument.uses if isinstance(use.operation, CallOp)]
     if calls and type != argument.type:
         adapter = Identity.typed([argument.type], argument)

@@ -49,7 +49,7 @@ class InlineCall(RewritePattern):
 
 
 def inline_calls(module: ModuleOp) -> bool:
-    """From the innermost functions outwards, so that each call is rewritten once."""
+    """Inline every call in the module, callees first, so that each is rewritten once."""
     called = callees_first(module)
     _refuse_recursion(module, called)
     check_expansion(module)
@@ -58,7 +58,7 @@ def inline_calls(module: ModuleOp) -> bool:
 
 
 def inline_into(function: FuncOp) -> None:
-    """From the outside in. The callees stay as they are, so a chain of them takes linear time."""
+    """Inline every call in `function`. Callees are not edited, so a chain takes linear time."""
     _refuse_recursion(function, callees_first(function))
     check_expansion(function)
     pending = list(function.walk())
@@ -70,7 +70,7 @@ def inline_into(function: FuncOp) -> None:
 
 
 def _refuse_recursion(root: ModuleOp | FuncOp, called: Sequence[FuncOp]) -> None:
-    """`called` is in the order of `callees_first`."""
+    """Raise if a call in `root` leads to recursion. `called` comes from `callees_first`."""
     recurses: dict[FuncOp, bool] = {}
     for function in called:
         # A callee that has not come yet closes a cycle.

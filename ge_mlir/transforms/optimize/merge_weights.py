@@ -17,7 +17,7 @@ from ge_mlir.transforms.rewrite.derived import DerivedBlob
 from ge_mlir.transforms.rewrite.editing import replace_and_erase
 from ge_mlir.transforms.rewrite.passes import GePass
 
-_GLIMPSE_BYTES = 512
+_SAMPLE_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class MergeWeights(GePass):
         groups = [[constant for constant in constants if readable_constant(constant.y)]]
         # Each test costs more than the last, and sees only the constants that still look alike.
         groups = _split(groups, lambda constant: (constant.parent, constant.y.type))
-        groups = _split(groups, lambda constant: _glimpse(constant.blob))
+        groups = _split(groups, lambda constant: _sample(constant.blob))
         groups = _split(groups, lambda constant: _digest(constant.blob))
         repeats = {repeat.y: first.y for first, *others in groups for repeat in others}
         reporting.count("constants merged", replace_and_erase(repeats))
@@ -41,7 +41,7 @@ class MergeWeights(GePass):
 def _split(
     groups: Iterable[list[ge.Const]], key: Callable[[ge.Const], Hashable]
 ) -> list[list[ge.Const]]:
-    """The parts of each group that share a key, where there is more than one to share it."""
+    """Split each group by `key`, and keep the parts that have more than one constant."""
     parts: dict[Hashable, list[ge.Const]] = defaultdict(list)
     for number, group in enumerate(groups):
         for constant in group:
@@ -49,11 +49,11 @@ def _split(
     return [part for part in parts.values() if len(part) > 1]
 
 
-def _glimpse(blob: Blob) -> Hashable:
-    """A few bytes from the start, the middle and the end; of its sources, if it is not computed."""
+def _sample(blob: Blob) -> Hashable:
+    """A cheap key: bytes from the start, middle and end of the blob, or of its sources."""
     if isinstance(blob, DerivedBlob):
-        return tuple(map(_glimpse, blob.sources))
-    size = min(blob.size, _GLIMPSE_BYTES)
+        return tuple(map(_sample, blob.sources))
+    size = min(blob.size, _SAMPLE_BYTES)
     starts = sorted({0, (blob.size - size) // 2, blob.size - size})
     if isinstance(blob, FileBlob):
         return tuple(blob.file.blob(blob.offset + at, size).read().tobytes() for at in starts)

@@ -22,7 +22,7 @@ _REDUCE_ONE_TO_ITSELF = (ge.ReduceSum, ge.ReduceMean, ge.ReduceMax, ge.ReduceMin
 
 @dataclass
 class RemoveCopy(RewritePattern):
-    """An op that only moves or converts elements, and leaves each where and as it was."""
+    """op(x) -> x, for a move or a conversion that changes nothing."""
 
     specs: Specs
 

@@ -50,7 +50,7 @@ class RecognizeGeluFormula(RewritePattern):
 
 
 def _variable(curve: ge.Erf | ge.Tanh, tolerance: float) -> SSAValue | None:
-    """x, if the operand of `curve` is the function of it that GELU calls for."""
+    """The x of GELU, if the operand of `curve` is the polynomial in x that GELU needs."""
     found = polynomial_of(curve.x)
     x = next((term[0] for term in found if term), None)
     if x is None:

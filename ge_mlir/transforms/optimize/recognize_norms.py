@@ -74,7 +74,7 @@ def _obstacle(spec: Spec, mean: ge.ReduceMean, result: Spec) -> str | None:
 
 
 def _divided_by_own_size(op: ge.Div | ge.Mul) -> tuple[SSAValue, ge.ReduceMean, float] | None:
-    """d, the mean and epsilon, if `op` gives d / sqrt(mean(d²) + epsilon)."""
+    """Match `op` as d / sqrt(mean(d²) + epsilon), and return d, the mean and epsilon."""
     if isinstance(op, ge.Div):
         pairs = [(op.x1, _under_root(op.x2))]
     else:
@@ -128,7 +128,7 @@ def _squared(value: SSAValue) -> SSAValue | None:
 
 
 def _centred(d: SSAValue, axes: list[int]) -> SSAValue | None:
-    """x, if `d` is x less its mean over these axes."""
+    """Match `d` as x - mean(x) over these axes, and return x."""
     if not isinstance(op := d.owner, ge.Sub) or not isinstance(mean := op.x2.owner, ge.ReduceMean):
         return None
     is_own = mean.x is op.x1 and mean.keep_dims and sorted(mean.reduced_axes or ()) == axes
@@ -138,7 +138,7 @@ def _centred(d: SSAValue, axes: list[int]) -> SSAValue | None:
 def _parameter(
     op: ge.GeOp, kind: type[ge.Mul | ge.Add], shape: tuple[int, ...]
 ) -> tuple[ge.GeOp, SSAValue | None]:
-    """The next op and its other operand, if that has one element per normalised one; else `op`."""
+    """Match a Mul by gamma or an Add of beta after `op`; return both, or else `op` and None."""
     value = op.results[0]
     reader = only_reader(value)
     if not isinstance(reader, kind) or not value.has_one_use():

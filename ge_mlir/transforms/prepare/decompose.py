@@ -1,4 +1,4 @@
-"""Decomposition ops that have no kernel of their own with ops that do. Shapes must be static."""
+"""Decomposing ops that have no kernel of their own into ops that do. Shapes must be static."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from ge_mlir.transforms.rewrite.patterns import loose_ops, replace
 from ge_mlir.transforms.rewrite.shaping import along, cast_like, ints, reshaped, sliced, transposed
 
 Decomposition = Callable[[Any], SSAValue | Sequence[SSAValue] | None]
-"""Gives what stands for the op's results, or for its first alone; None to leave the op."""
+"""Builds the values that replace the op's results, or its first alone; None leaves the op."""
 
 
 def _mean(x: SSAValue, axes: Sequence[int]) -> SSAValue:
@@ -143,7 +143,7 @@ def _small_power(op: ge.Pow) -> SSAValue | None:
 
 
 def _log_of_sum(op: ge.Log) -> SSAValue | None:
-    """As one op, which keeps the digits that rounding a sum near 1 would lose."""
+    """log(sum(x)) -> ReduceLogSum(x), which keeps digits that a rounded sum near 1 would lose."""
     total = op.x.owner
     if not (isinstance(total, ge.ReduceSum) and op.is_plain and op.x.has_one_use()):
         return None
@@ -152,7 +152,7 @@ def _log_of_sum(op: ge.Log) -> SSAValue | None:
 
 
 def _einsum(op: ge.Einsum) -> SSAValue | None:
-    """A product would read a rounded sum or product, so only a plain pair stays in 16 bits."""
+    """Decompose an Einsum. Only a plain pair stays in 16 bits; others would round midway."""
     terms, result = op.terms
     labels = "".join((*terms, result))
     is_plain = len(terms) < 3 and all(labels.count(label) > 1 for label in labels)
@@ -217,7 +217,7 @@ def _gives_one_tensor(op: ge.GeOp) -> bool:
 
 @dataclass(frozen=True)
 class Decompose(PatternPass):
-    """Spell ops that have no kernel, such as Einsum, Resize and Split, with ops that do."""
+    """Decompose ops that have no kernel, such as Einsum, Resize and Split, into ops that do."""
 
     name = "decompose"
 

@@ -1,4 +1,4 @@
-"""GEMM and Einsum, as plain matrix products."""
+"""Decomposing GEMM and Einsum into plain matrix products."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class _Labelled(NamedTuple):
     labels: list[Hashable]
 
     def arranged(self, *groups: Sequence[Hashable]) -> SSAValue:
-        """With one axis per group of labels."""
+        """Transpose and reshape the value so that it has one axis per group of labels."""
         sizes = dict(zip(self.labels, ge.shape_of(self.value), strict=True))
         order = [self.labels.index(label) for group in groups for label in group]
         return reshaped(
@@ -41,7 +41,7 @@ class _Labelled(NamedTuple):
 
 
 def einsum(op: ge.Einsum, read: Callable[[SSAValue], SSAValue]) -> SSAValue | None:
-    """Pairwise, from the left, on what `read` makes of each operand. NumPy keeps diagonals."""
+    """Decompose into matmuls of `read(operand)`, from the left. None if it takes a diagonal."""
     terms, result = op.terms
     wanted = _labels(result, len(ge.shape_of(op.y)))
     named = [
@@ -79,6 +79,6 @@ def einsum(op: ge.Einsum, read: Callable[[SSAValue], SSAValue]) -> SSAValue | No
 
 
 def _labels(term: str, rank: int) -> list[Hashable]:
-    """The axes under an ellipsis are numbered from its end, as they broadcast."""
+    """A label for each axis. Those under an ellipsis count from its end, as they broadcast."""
     before, dots, after = term.partition(".")
     return [*before, *(range(len(term) - 1 - rank, 0) if dots else ()), *after]

@@ -1,4 +1,4 @@
-"""Transposed convolution, as plain convolutions."""
+"""Decomposing a transposed convolution into plain convolutions."""
 
 from __future__ import annotations
 
@@ -38,9 +38,9 @@ def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
 
 
 def _with_any_filter(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSAValue:
-    """An infinity or a NaN in the filter must not meet the zeros around x.
+    """Convolve with a filter that may hold infinities or NaNs, which must not meet padding.
 
-    So its sign stands in for it, and only if there is one, its effect is added afterwards.
+    Each is replaced by its sign, and its effect is added afterwards, in a branch.
     """
     y = convolve(x, ge.SelectV2(_is_finite(weights), weights, _sign_or_zero(weights)).results[0])
     every_axis = ints(range(len(ge.shape_of(weights))))
@@ -53,7 +53,7 @@ def _with_any_filter(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSA
 
 
 def _effect_of_non_finite(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSAValue:
-    """0 where no such tap reaches; an infinity where they all give the same one; else NaN."""
+    """What the non-finite taps add to each output: 0, an infinity, or NaN if they disagree."""
     zero, half, infinity, nan = (ge.Const(n, DType.F32) for n in (0, 0.5, math.inf, math.nan))
     taps = _as_f32(ge.LogicalNot(_is_finite(weights)).y)
     reached = convolve(ge.Expand(ge.Const(1, DType.F32), ints(ge.shape_of(x))).y, taps)
@@ -102,7 +102,7 @@ def _by_convolutions(
     x: SSAValue,
     weights: SSAValue,
 ) -> SSAValue:
-    """A convolution computes, as extra channels, the outputs in a stride that read the same inputs.
+    """Build one convolution per run of phases, and interleave their channels as the outputs.
 
     So no zeros lie between the inputs or in the filters. Those around x need a finite filter.
     """

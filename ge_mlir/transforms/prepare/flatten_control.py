@@ -22,7 +22,7 @@ from ge_mlir.transforms.rewrite.patterns import end_with, replace
 
 
 class CountedLoopToWhile(RewritePattern):
-    """A Loop that collects nothing, or a For of known direction, carries its counter itself."""
+    """For, or a Loop that collects nothing -> a While that carries the counter as state."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.Loop | ge.For, rewriter: PatternRewriter) -> None:
@@ -74,7 +74,7 @@ def _scalar(x: SSAValue) -> SSAValue:
 
 
 class FixRegionShapes(RewritePattern):
-    """A region takes its operands' static shapes, if no iteration would change them."""
+    """Give a region's arguments the operands' static shapes, if no iteration changes them."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.If | ge.While, rewriter: PatternRewriter) -> None:
@@ -94,7 +94,7 @@ class FixRegionShapes(RewritePattern):
 
 
 class PassConstantsInside(RewritePattern):
-    """A constant that a region only reads is copied in, so that it can fold and be packed."""
+    """Copy a constant that a region only reads into it, so that it can fold and be packed."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.If | ge.While, rewriter: PatternRewriter) -> None:

@@ -27,7 +27,7 @@ Order = tuple[int, ...]
 
 
 class _Permuted(NamedTuple):
-    """Stands for a tensor: axis i of `value` is that tensor's axis `order[i]`."""
+    """A tensor held in permuted form: axis i of `value` is the tensor's axis `order[i]`."""
 
     value: SSAValue
     order: Order
@@ -71,22 +71,22 @@ class _Layouts:
         erase_unused(replaced)
         return len(replaced)
 
-    def _insert(self, value: SSAValue, before: Operation, *, is_its_twin: bool = True) -> None:
+    def _insert(self, value: SSAValue, before: Operation, *, inherits_name: bool = True) -> None:
         for op in loose_ops([value]):
             self._block.insert_op_before(op, before)
             op.location = before.location
-            if is_its_twin and op is value.owner:
+            if inherits_name and op is value.owner:
                 inherit([op], before)
 
     def _restored(self, x: SSAValue, reader: Operation) -> SSAValue:
         if x not in self._permuted:
             return x
         value = self._version(x, tuple(range(len(ge.shape_of(x)))))
-        self._insert(value, reader, is_its_twin=False)
+        self._insert(value, reader, inherits_name=False)
         return value
 
     def _version(self, x: SSAValue, order: Order) -> SSAValue:
-        """`x`, with axes of size 1 before its own if it has fewer, in the given order."""
+        """`x` with its axes in `order`, after adding leading axes of size 1 if it has too few."""
         if (x, order) not in self._versions:
             value, held = self._permuted.get(x) or _as_written(x)
             added = len(order) - len(held)
@@ -96,7 +96,7 @@ class _Layouts:
         return self._versions[x, order]
 
     def _follow(self, op: Any) -> _Permuted | None:
-        """The op's result computed from permuted operands, if that is possible and of use."""
+        """Rebuild `op` on permuted operands, or return None if that is impossible or useless."""
         if isinstance(op, Windowed):
             return self._channels_last(op)
         rank = len(ge.shape_of(op.results[0]))
@@ -206,7 +206,7 @@ def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:
 
 
 def _reshape(x: SSAValue, order: Order, source: Sequence[int], target: Sequence[int]) -> _Permuted:
-    """Axes that are split or merged together stay in place, and move only among themselves."""
+    """Reshape a permuted tensor. Only axes that are split or merged together are transposed."""
     runs = _matching_runs(source, target)
     runs.sort(
         key=lambda run: min((order.index(axis) for axis in run[0] if source[axis] > 1), default=-1)

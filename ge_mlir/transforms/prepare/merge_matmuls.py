@@ -56,7 +56,7 @@ class MergeSiblingMatMuls(RewritePattern):
 
 
 def _has_own_weights(op: ge.MatMulLike) -> bool:
-    """Shared weights would be copied, and an empty product has no slice to take."""
+    """Whether `op` is a static product, not empty, by a constant matrix that only it reads."""
     is_plain = (
         len(op.operands) == 2
         and all(map(is_static, (*op.operands, op.y)))

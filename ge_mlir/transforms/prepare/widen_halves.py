@@ -1,4 +1,4 @@
-"""Spelling out, with Casts, where 16-bit floats pass from op to op in 32 bits.
+"""Inserting Casts where 16-bit floats pass from op to op in 32 bits.
 
 The rule is in `dialects/ge/halves.py`. Afterwards a kernel may round the result of every op.
 """
@@ -27,7 +27,7 @@ from ge_mlir.transforms.rewrite.passes import GePass
 
 
 def widen_halves(ops: Sequence[Operation]) -> int:
-    """Let these ops, which are in one block and in order, hand on unrounded results among them.
+    """Keep in float32 the 16-bit values between these ops, which are in one block and in order.
 
     Gives the number of ops that changed.
     """
@@ -61,7 +61,7 @@ def widen_halves(ops: Sequence[Operation]) -> int:
 def _compute_wide(
     op: Operation, specs: Sequence[Spec], wide: dict[SSAValue, SSAValue], unrounded: set[SSAValue]
 ) -> None:
-    """Put a float32 twin in the op's place. Casts of its results stand for the old ones."""
+    """Replace `op` by a float32 copy, and its results by Casts of the copy's."""
     place = InsertPoint.before(op)
     operands = {
         x: wide[x] if x in unrounded else _cast(x, DType.F32, place, op)
@@ -86,7 +86,7 @@ def _cast(x: SSAValue, dtype: DType, place: InsertPoint, origin: Operation) -> O
 
 
 def _widened_results(op: Operation) -> list[Spec] | None:
-    """What the op would give for float32 in place of its 16-bit operands, if it can take that."""
+    """The op's result specs with float32 for its 16-bit operands; None if it cannot widen."""
     if not isinstance(op, ge.GeOp) or op.regions or not any(map(_is_half, op.operands)):
         return None
     if not op.is_pure or not has_reference(op) or isinstance(op, ge.Shape | ge.Size):

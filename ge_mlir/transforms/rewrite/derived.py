@@ -1,4 +1,4 @@
-"""Constants that are made from other constants, and what they may cost."""
+"""Building constants from other constants, within limits on file growth and memory."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class DerivedBlob(ComputedBlob):
 
 
 def excess(size: int, sources: Sequence[ge.Const], max_growth: int) -> str | None:
-    """Why `size` bytes may not take the place of `sources`, if they may not."""
+    """The reason not to replace `sources` by `size` bytes of constants, or None."""
     if max_growth < 0:
         return None
     growth = size - sum(c.blob.size for c in set(sources) if only_reader(c.y))
@@ -40,7 +40,7 @@ def excess(size: int, sources: Sequence[ge.Const], max_growth: int) -> str | Non
 
 
 def too_large(size: int, sources: Sequence[ge.Const], max_growth: int) -> str | None:
-    """As `excess`, for bytes that must be computed: the largest weights are only ever streamed."""
+    """Like `excess`, but also refuses to compute on weights too large to hold in memory."""
     largest = max([size, *(constant.blob.size for constant in sources)])
     if max_growth >= 0 and largest > max(_MAX_COMPUTED_BYTES, max_growth):
         return f"it would hold {largest} bytes of weights in memory at once"
@@ -48,7 +48,7 @@ def too_large(size: int, sources: Sequence[ge.Const], max_growth: int) -> str | 
 
 
 def derive(spec: Spec, sources: Sequence[ge.Const], compute: Callable[..., Array]) -> ge.Const:
-    """The constant that `compute`, which must not fail, makes of the sources' arrays.
+    """Build the constant `compute(*arrays of sources)`. `compute` must not fail.
 
     A large one is computed whenever it is read, so it takes no memory in between.
     """
@@ -61,12 +61,12 @@ def derive(spec: Spec, sources: Sequence[ge.Const], compute: Callable[..., Array
 
 
 def is_small(spec: Spec, sources: Sequence[ge.Const]) -> bool:
-    """Whether a result is better computed at once."""
+    """Whether a derived constant is small enough to compute now, and not at each read."""
     return spec.nbytes <= _MAX_EAGER_BYTES or _stays_inline(spec.nbytes, sources)
 
 
 def constant_like(array: Array, sources: Sequence[ge.Const]) -> ge.Const:
-    """A constant that is printed in the IR if those that it came from were."""
+    """Build a constant of `array`, printed inline if its `sources` were and it stays small."""
     return ge.Const(array, inline=_stays_inline(array.nbytes, sources))
 
 

@@ -16,7 +16,7 @@ from ge_mlir.dialects.ge.location import NAME, node_name, set_node_name
 
 
 def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> list[Operation]:
-    """Make every reader of a key read its value instead; give those readers."""
+    """Replace all uses of each key by its value, and return the ops that changed."""
     changes: dict[Operation, dict[int, SSAValue]] = {}
     for old, new in replacements.items():
         for use in old.uses:
@@ -40,7 +40,7 @@ def replace_and_erase(replacements: Mapping[SSAValue, SSAValue]) -> int:
 
 
 def swap_results(a: OpResult, b: OpResult) -> None:
-    """Let the op that defined `a` define `b`, and the reverse. Readers, names and types follow."""
+    """Swap the ops that define `a` and `b`. Each value keeps its readers, name and type."""
     a.op, a.index, b.op, b.index = b.op, b.index, a.op, a.index
     for value in (a, b):
         results = list(value.op.results)
@@ -109,7 +109,7 @@ def erase_unused(candidates: Iterable[Operation | Block]) -> None:
 
 
 def clone_module(module: ModuleOp) -> ModuleOp:
-    """A copy that shares the weights, and keeps SSA names exactly: they may name inputs."""
+    """Clone a module. It shares the weights, and keeps SSA names, which may name inputs."""
     copies: dict[SSAValue, SSAValue] = {}
     clone = module.clone(copies, clone_name_hints=False)
     for original, copy in copies.items():
@@ -120,14 +120,14 @@ def clone_module(module: ModuleOp) -> ModuleOp:
 def copied_body(
     block: Block, arguments: Sequence[SSAValue]
 ) -> tuple[list[Operation], list[SSAValue]]:
-    """The block's ops on other arguments, and what it then gives."""
+    """Clone the block's ops onto `arguments`; return the clones and the values they yield."""
     copies: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
     *ops, terminator = block.ops
     return [op.clone(copies) for op in ops], [copies[value] for value in terminator.operands]
 
 
 def attributes_of(op: Operation) -> dict[str, Attribute]:
-    """All but the op's name, and those that only spell out a default."""
+    """The op's attributes and properties, without its name and those at their defaults."""
     entries = op.attributes | op.properties
     fields = op.prototype.attrs if isinstance(op, GeOp) else {}
     return {

@@ -52,7 +52,7 @@ class Layer:
         return self._obstacle_to_scaling(affine.scale, max_growth) if affine.scales else None
 
     def followed_by(self, affine: Affine) -> SSAValue:
-        """affine(layer), by new ops that are in no block yet."""
+        """Build the layer with `affine` folded into its weights and bias. The ops are detached."""
         op, position = self.op, _weights_position(self.op)
         inputs, (weights, *rest) = op.operands[:position], op.operands[position:]
         if affine.scales:
@@ -90,7 +90,7 @@ class Layer:
             return np.broadcast_to(bias * affine.scale + affine.shift, channels).astype(dtype.numpy)
 
     def _factors(self, scale: Array) -> Array:
-        """`scale`, ready to multiply the weights."""
+        """`scale`, reshaped to broadcast against the weights."""
         spec = ge.spec_of(self.weights)
         shape = [-1 if axis == self.weight_axis else 1 for axis in range(spec.rank or 0)]
         factors = scale.reshape(shape)
@@ -151,6 +151,6 @@ def _with_added_bias(add: ge.Add) -> Layer | None:
 
 
 def _repeated(weights: SSAValue) -> SSAValue:
-    """`weights`, or what they repeat if they are a broadcast that was too large to fold."""
+    """The operand of the Fill or Expand that defines `weights`, or else `weights` itself."""
     op = weights.owner
     return op.value if isinstance(op, ge.Fill) else op.x if isinstance(op, ge.Expand) else weights

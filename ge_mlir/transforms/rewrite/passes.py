@@ -43,7 +43,7 @@ class PatternPass(GePass):
 
 @dataclass(frozen=True)
 class RecognitionPass(PatternPass):
-    """Replaces a formula by the op that it spells, if the model's ONNX opset has that op."""
+    """Replaces a formula by the op that computes it, if the model's ONNX opset has that op."""
 
     any_opset: bool = False
 
@@ -70,7 +70,7 @@ class PassGroup(ModulePass):
 
 
 def run_single(pass_: ModulePass, context: Context, module: ModuleOp) -> bool:
-    """Whether the pass may have changed the module."""
+    """Run one pass, and return whether it may have changed the module."""
     if isinstance(pass_, GePass):
         return pass_.run(module)
     pass_.apply(context, module)

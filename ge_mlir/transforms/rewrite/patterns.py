@@ -79,7 +79,7 @@ def replace(
 
 
 def forward(rewriter: PatternRewriter, old: Operation, value: SSAValue) -> None:
-    """Let the readers of an op's only result read `value` instead."""
+    """Replace an op's only result by the existing `value`, unless a reader needs the op's type."""
     if not is_type_adapter(old, value.type):
         replace(rewriter, old, results=[value])
 
@@ -92,14 +92,14 @@ def is_type_adapter(op: Operation, type: Attribute) -> bool:
 def loose_ops(
     values: Iterable[SSAValue | None], first: Iterable[Operation] = ()
 ) -> list[Operation]:
-    """`first` and the ops behind `values` that are in no block yet, each after its sources."""
+    """Sort `first` and the detached ops that `values` depend on, each after its operands."""
     roots = [*first, *(value.op for value in values if isinstance(value, OpResult))]
     ops = post_order(roots, lambda op: _sources(op) if op.parent is None else ())
     return [op for op in ops if op.parent is None]
 
 
 def end_with(block: Block, results: Sequence[SSAValue]) -> None:
-    """Fill a region's block with the new ops behind `results`, and yield those."""
+    """Append to `block` the detached ops that compute `results`, and a yield of those."""
     block.add_ops([*loose_ops(results), ge.Yield(*results)])
 
 
@@ -110,7 +110,7 @@ def _can_stand_in(new: SSAValue, old: SSAValue, fresh: set[Operation]) -> bool:
 
 
 def _with_type_of(old: OpResult, new: SSAValue, rewriter: PatternRewriter) -> SSAValue:
-    """`new`, through an Identity if some reader insists on the very type that `old` has."""
+    """Return `new`, or an Identity of it if a reader of `old` needs exactly the old type."""
     if _accepts(old, new.type):
         return new
     identity = ge.Identity.typed([old.type], new)

@@ -24,7 +24,7 @@ def reshaped(x: SSAValue, shape: Sequence[int]) -> SSAValue:
 
 
 def transposed(x: SSAValue, perm: Sequence[int]) -> SSAValue:
-    """A view, if only axes of size 1 move."""
+    """Transpose `x`, by a Reshape if only axes of size 1 move."""
     shape = ge.shape_of(x)
     moving = [axis for axis in perm if shape[axis] != 1]
     if moving == sorted(moving):
@@ -43,7 +43,7 @@ def sliced(x: SSAValue, ranges: Sequence[range]) -> SSAValue:
 
 
 def padded(x: SSAValue, shape: Sequence[int]) -> SSAValue:
-    """With zeros after the end of each axis, up to `shape`."""
+    """Pad `x` with zeros at the end of each axis, up to `shape`."""
     amounts = [
         amount for new, old in zip(shape, ge.shape_of(x), strict=True) for amount in (0, new - old)
     ]
@@ -51,7 +51,7 @@ def padded(x: SSAValue, shape: Sequence[int]) -> SSAValue:
 
 
 def along(vector: SSAValue, axis: int, rank: int) -> SSAValue:
-    """A vector, shaped so that it broadcasts along one axis of a tensor of this rank."""
+    """Reshape a vector so that it broadcasts along one axis of a tensor of this rank."""
     return reshaped(vector, [*ge.shape_of(vector), *[1] * (rank - 1 - axis % rank)])
 
 
