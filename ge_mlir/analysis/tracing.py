@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -14,6 +15,7 @@ from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of, node_name
+from ge_mlir.dialects.ge.regions import run_block
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.lazy import Array, np
 
@@ -33,7 +35,7 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Sample:
-    """A tensor or, if it is too large to keep, the same scattered elements of it in every trace."""
+    """A tensor's elements: all, or for a large one a subset that is the same in every run."""
 
     shape: tuple[int, ...]
     elements: Array
@@ -48,7 +50,7 @@ class Sample:
 
 @dataclass
 class RunRecord:
-    """One run of a function."""
+    """The outputs and the intermediate values of one run of a function."""
 
     outputs: list[Array | Unknown] = field(default_factory=list)
     values: dict[Hashable, Sample] = field(default_factory=dict)
@@ -62,43 +64,30 @@ class RunRecord:
 
 
 def sample_bytes(function: FuncOp) -> int:
-    """How much of each value a trace of this function may keep."""
+    """How many bytes of each value a trace of this function may keep."""
     count = sum(len(op.results) for op in function.body.block.ops)
     return max(_RECORD_BYTES // max(count, 1), _MIN_SAMPLE_BYTES)
 
 
 def trace(function: FuncOp, arguments: Sequence[Array | Unknown], max_bytes: int) -> RunRecord:
-    """Each array lives from its first use to its last, so only one weight is held at a time."""
+    """Evaluate `function` as far as possible, and record up to `max_bytes` of each value."""
     check_expansion(function)
-    block, record = function.body.block, RunRecord()
-    *ops, terminator = block.ops
-    last_reader = {value: op for op in block.ops for value in op.operands}
-    live: dict[SSAValue, Array | Unknown] = dict(zip(block.args, arguments, strict=True))
+    record = RunRecord()
 
-    def run(op: Operation) -> None:
-        results = _results(op, [read(value) for value in op.operands], record, max_bytes)
+    def run(op: Operation, operands: Sequence[Array | Unknown]) -> Sequence[Any]:
+        results = _results(op, operands, record, max_bytes)
         for value, result in zip(op.results, results, strict=True):
-            live[value] = result
             if not isinstance(result, Unknown):
                 record.values.update(dict.fromkeys(_keys(value), Sample.of(result, max_bytes)))
+        return results
 
-    def read(value: SSAValue) -> Array | Unknown:
-        if value not in live and isinstance(value, OpResult):
-            run(value.op)
-        return live[value]
-
-    for op in ops:
-        if op.operands:
-            run(op)
-        for value in (*op.operands, *op.results):
-            if last_reader.get(value, op) is op:
-                live.pop(value, None)
-    record.outputs = [read(value) for value in terminator.operands]
+    # `run_block` only passes values on, so an `Unknown` goes through it as an array does.
+    record.outputs += run_block(function.body.block, cast(Sequence[Array], arguments), run)
     return record
 
 
 def _keys(value: SSAValue) -> Iterator[Hashable]:
-    """A pass may rebuild a value; what reads it, or its node's name, then says which it was."""
+    """The keys that find `value` again after a pass: itself, its uses, and its node's name."""
     yield value
     yield from ((use.operation, "operand", use.index) for use in value.uses)
     if isinstance(value, OpResult) and (name := node_name(value.op)):

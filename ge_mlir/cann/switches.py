@@ -20,13 +20,13 @@ _KEYS = (("Switch",), ("GraphFusion", "UBFusion"))
 
 @dataclass(frozen=True)
 class Switches:
-    """Any setting but "on" is off, and `ALL` sets the default."""
+    """Which passes are on. Any setting but "on" is off, and `ALL` sets the default."""
 
     settings: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
     def read(file: PathArg | None = None, overrides: str = "") -> Switches:
-        """From a fusion switch file, and from text such as `A:on;B:off`, which wins."""
+        """Read a fusion switch file, and then `overrides` such as `A:on;B:off`, which win."""
         settings = _read_file(file) if file else {}
         for entry in filter(None, map(str.strip, overrides.split(";"))):
             name, colon, setting = entry.rpartition(":")

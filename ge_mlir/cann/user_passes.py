@@ -39,12 +39,12 @@ PassT = TypeVar("PassT", bound=type[ModulePass])
 
 
 def named(cls: PassT, name: str, after: type) -> PassT:
-    """xDSL keeps a pass's name on its class, so each user's pass gets a class of its own."""
+    """Make a subclass of `cls` called `name`, since xDSL keeps a pass's name on its class."""
     return type(after.__name__, (cls,), {"name": name, "__doc__": after.__doc__})  # type: ignore[return-value]
 
 
 class _Backup:
-    """A copy of the module, made just before the first change."""
+    """Restores the module after an exception, from a copy made just before the first change."""
 
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
@@ -54,8 +54,11 @@ class _Backup:
         if self.copy is None:
             self.copy = clone_module(self._module)
 
-    def restore(self) -> None:
-        if self.copy is not None:
+    def __enter__(self) -> _Backup:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is not None and self.copy is not None:
             self._module.detach_region(0)
             self._module.add_region(self.copy.detach_region(0))
 
@@ -88,15 +91,12 @@ class FusionPass(GePass):
         ops = list(module.walk())
         stated = {op: op.attributes[STATED_FORMAT] for op in ops if STATED_FORMAT in op.attributes}
         running = Activity(self.name, self._place(), _SPARE_REPEATS + _REPEATS_PER_NODE * len(ops))
-        try:
+        with backup:
             with as_ge(), running.active():
                 self._apply(nets, running)
             if backup.copy is not None:
                 originals = zip(ops, backup.copy.walk(), strict=True)
                 self._finalize(module, nets, originals, stated, running)
-        except BaseException:
-            backup.restore()
-            raise
         return backup.copy is not None
 
     def _place(self) -> Location:
@@ -144,7 +144,7 @@ class FusionPass(GePass):
 
 
 def _finalize_function(net: Net) -> list[str]:
-    """Make it valid IR again, and say which outputs have changed their types."""
+    """Make the edited graph valid IR again; return a message per output whose type changed."""
     assert net.function is not None
     before = net.function.function_type.outputs.data
     nets = [net, *net.descendants()]
@@ -164,7 +164,7 @@ def _finalize_function(net: Net) -> list[str]:
 
 
 def _is_redefined(op: Operation, original: Operation) -> bool:
-    """Whether a pass has set something that types follow from. Moving edges is not that."""
+    """Whether a pass has changed the op's attributes or declared types, and not only edges."""
     if isinstance(op, FuncOp) and isinstance(original, FuncOp):
         before, after = (
             dict(zip(input_names(f), f.function_type.inputs, strict=True)) for f in (original, op)
@@ -177,7 +177,7 @@ def _is_redefined(op: Operation, original: Operation) -> bool:
 
 @dataclass(frozen=True)
 class PlainPass(GePass):
-    """Runs an xDSL pass of a plug-in, with the same care for its prints and exceptions."""
+    """Runs a plug-in's xDSL pass, redirecting its prints and undoing it if it fails."""
 
     name = "plain-pass"
 
@@ -185,19 +185,16 @@ class PlainPass(GePass):
     place: Location
 
     def run(self, module: ModuleOp) -> bool:
-        backup, context = _Backup(module), new_context()
-        backup.make()
-        try:
+        context = new_context()
+        with _Backup(module) as backup:
+            backup.make()
             with as_ge(), user_code(f"the pass '{self.name}'", self.place):
                 changed = run_nested(self.make(), lambda each: run_single(each, context, module))
             self._finish(module)
-        except BaseException:
-            backup.restore()
-            raise
         return changed
 
     def _finish(self, module: ModuleOp) -> None:
-        """Type the ops that it built untyped."""
+        """Type the ops that the pass built untyped, and verify the module."""
         try:
             if any(UNTYPED in op.result_types for op in module.walk()):
                 for function in functions(module):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -27,6 +25,7 @@ from ge_mlir.graph_view.ports import (
     slot_ports,
 )
 from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.post_order import post_order
 
 
 def node_error(net: Net, op: Operation, message: str) -> GeError:
@@ -45,7 +44,7 @@ def finalize(net: Net) -> None:
 
 
 def arrange(net: Net) -> None:
-    """The part of `finalize` that needs no types."""
+    """Check the edges and sort the nodes: the part of `finalize` that needs no types."""
     if net.output not in net:
         raise GeError(f"the graph '{net.name}' has no NetOutput")
     for op in net.stale:
@@ -96,7 +95,7 @@ def _infer(net: Net) -> None:
 
 
 def _drop_cut_edges(net: Net, op: Operation) -> None:
-    """An optional input may stay unconnected."""
+    """Unset the optional inputs whose edges were cut. Raises for a required one."""
     ports = slot_ports(op) if isinstance(op, GeOp) and has_prototype(op) else None
     for port, value in enumerate(input_slots(op)):
         if not is_cut(value):
@@ -109,28 +108,19 @@ def _drop_cut_edges(net: Net, op: Operation) -> None:
 
 
 def _sorted_ops(net: Net) -> list[Operation]:
-    """The ops of the block, each after its sources and otherwise in the order that they have."""
-    order: dict[Operation, None] = {}
-    for root in net.block.ops:
-        path: dict[Operation, Iterator[Operation]] = {}
-        if root not in order:
-            path[root] = net.predecessors(root)
-        while path:
-            op = next(reversed(path))
-            source = next((p for p in path[op] if p not in order), None)
-            if source is None:
-                order[path.popitem()[0]] = None
-            elif source in path:
-                loop = [net.name_of(each) for each in [*path][[*path].index(source) :]][::-1]
-                shown = " -> ".join([*loop[:8], *["..."] * (len(loop) > 8), loop[0]])
-                raise node_error(net, source, f"the graph has a cycle: {shown}")
-            else:
-                path[source] = net.predecessors(source)
+    """Sort the block's ops topologically, leaving sorted ones in order. Raises for a cycle."""
+
+    def refuse(cycle: list[Operation]) -> None:
+        names = [net.name_of(op) for op in reversed(cycle)]
+        shown = " -> ".join([*names[:8], *["..."] * (len(names) > 8), names[0]])
+        raise node_error(net, cycle[0], f"the graph has a cycle: {shown}")
+
+    order = post_order(net.block.ops, net.predecessors, refuse)
     return [op for op in order if not isinstance(op, Data)]
 
 
 def _record(net: Net) -> None:
-    """Write to the IR what only the view has held."""
+    """Store in the IR the control edges and input attributes that the view has held."""
     for op in net.nodes():
         op.attributes.pop(AFTER, None)
         if sources := net.control_inputs(op):
@@ -162,7 +152,7 @@ def _clone_body(net: Net, block: Block) -> list[SSAValue]:
 
 
 def copy_net(net: Net) -> Net:
-    """An arranged copy in a module of its own. It shares the weights."""
+    """Sort the graph, and copy it into a module of its own. The copy shares the weights."""
     arrange(net)
     block = Block()
     block.add_op(ReturnOp.create(operands=_clone_body(net, block)))
@@ -175,8 +165,8 @@ def copy_net(net: Net) -> Net:
     result.is_draft = net.is_draft
     if original is not None:
         module_of(result).attributes = dict(module_of(net).attributes)
-    twins = dict(zip(net.nodes(), result.nodes(), strict=True))
-    result.stale = {twins[op]: None for op in net.stale if op in twins}
+    copies = dict(zip(net.nodes(), result.nodes(), strict=True))
+    result.stale = {copies[op]: None for op in net.stale if op in copies}
     result.rename(result.output, net.name_of(net.output))
     return result
 

@@ -18,7 +18,13 @@ from ge_mlir.mining.segments import compute_ops, reads_of, structural_operands, 
 from ge_mlir.mining.trace import MatchLevel
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, counted, require
-from ge_mlir.transforms.rewrite.editing import attributes_of, erase, erase_unused, replace_uses
+from ge_mlir.transforms.rewrite.editing import (
+    attributes_of,
+    erase,
+    erase_unused,
+    escaping_results,
+    replace_uses,
+)
 from ge_mlir.transforms.rewrite.passes import GePass
 
 
@@ -70,28 +76,22 @@ class OutlineRepeats(GePass):
 
 
 class Segment:
-    """Neighbouring compute ops, with what they read from elsewhere and what is read of them."""
+    """A run of consecutive compute ops, with the values that enter and leave it."""
 
     def __init__(self, ops: Sequence[Operation]) -> None:
         self.ops = ops
-        inside = {inner for op in ops for inner in op.walk()}
-        self.outputs: list[SSAValue] = [
-            result
-            for op in ops
-            for result in op.results
-            if any(use.operation not in inside for use in result.uses)
-        ]
-        self._inside = inside
+        self._inside = {inner for op in ops for inner in op.walk()}
+        self.outputs: list[SSAValue] = [*escaping_results(ops, self._inside)]
 
     def defines(self, value: SSAValue) -> bool:
         return value.owner in self._inside
 
     def reads(self) -> list[SSAValue]:
-        """One entry for each time that a value from outside is read."""
+        """The values that are read from outside, once for each use."""
         return [x for op in self.ops for x in reads_of(op) if not self.defines(x)]
 
     def key(self) -> Hashable:
-        """Equal for segments that compute the same from the same reads, so that they can share.
+        """A key that is equal for segments that can share one function.
 
         A constant that the op needs to see, such as an axis, is compared; any other may differ.
         """

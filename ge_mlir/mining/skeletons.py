@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from keyword import iskeyword
 from typing import Any
 from zlib import crc32
 
@@ -15,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import Arity
-from ge_mlir.graph_view.ports import input_slots, node_type
+from ge_mlir.graph_view.ports import input_slots, node_type, python_name
 from ge_mlir.mining.outline import Segment
 
 _HEADER = '''\
@@ -105,7 +104,7 @@ def is_wired(node, ports, nodes, inputs):
 def skeleton_pass(
     rank: int, segment: Segment, outputs: Sequence[SSAValue], computed: Container[Operation]
 ) -> str:
-    """`computed` holds the model's compute ops; what any other op gives is a weight."""
+    """Generate a pass that matches `segment`. Ops outside `computed` count as weights."""
     inputs = _Inputs(computed)
     if reason := next(filter(None, map(_obstacle, segment.ops)), None):
         body = _node_table(segment, inputs)
@@ -115,16 +114,16 @@ def skeleton_pass(
         body = _pattern_body(segment, outputs, inputs)
         text = _PATTERN_PASS.format(rank=rank, types=types, body=body)
     text = _HEADER.format(rank=rank) + text
-    return _seal(text.encode()) + text
+    return _checksum_line(text.encode()) + text
 
 
 def is_edited(source: bytes) -> bool:
-    """Whether this is anything but what `skeleton_pass` gave."""
+    """Whether `source` differs from what `skeleton_pass` generated, by its checksum."""
     first, newline, rest = source.partition(b"\n")
-    return first + newline != _seal(rest).encode()
+    return first + newline != _checksum_line(rest).encode()
 
 
-def _seal(source: bytes) -> str:
+def _checksum_line(source: bytes) -> str:
     return f"# Written by ge-mine, which tells an edited file by this sum: {crc32(source):08x}\n"
 
 
@@ -140,7 +139,7 @@ def _obstacle(op: Operation) -> str | None:
 
 
 class _Inputs:
-    """Numbers what enters. A weight is another input each time: only some models share it."""
+    """Numbers a pattern's inputs. Each use of a weight is a new one: not all models share it."""
 
     def __init__(self, computed: Container[Operation]) -> None:
         self._computed = computed
@@ -177,14 +176,14 @@ def _pattern_body(segment: Segment, outputs: Sequence[SSAValue], inputs: _Inputs
         while arguments and arguments[-1] == "None":
             arguments.pop()
         arguments += [
-            f"{_python_name('attr', name)}={_literal(field.read(op))}"
+            f"{python_name('attr', name)}={_literal(field.read(op))}"
             for name, field in op.prototype.attrs.items()
             if name in op.properties and not field.extension
         ]
         variable, ports = f"{node_type(op).lower()}_{index}", op.prototype.outputs
         lines += _call(f"{variable} = {node_type(op)}", arguments)
         for result, port in zip(op.results, ports, strict=False):
-            member = f".{_python_name('out', port.name)}" if len(ports) > 1 else ""
+            member = f".{python_name('out', port.name)}" if len(ports) > 1 else ""
             names[result] = variable + member
     lines.append(f"return {', '.join(names[value] for value in outputs)}")
     return "\n".join(f"        {line}" for line in lines)
@@ -193,10 +192,6 @@ def _pattern_body(segment: Segment, outputs: Sequence[SSAValue], inputs: _Inputs
 def _call(head: str, arguments: Sequence[str]) -> list[str]:
     line = f"{head}({', '.join(arguments)})"
     return [line] if len(line) <= 92 else [f"{head}(", *(f"    {x}," for x in arguments), ")"]
-
-
-def _python_name(prefix: str, name: str) -> str:
-    return f"{prefix}_{name}" if iskeyword(name) else name
 
 
 def _literal(value: Any) -> str:

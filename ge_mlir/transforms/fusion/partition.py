@@ -27,7 +27,7 @@ from ge_mlir.dialects.ge import FusionKind
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.support import reporting
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.transforms.rewrite.editing import erase, is_dead, swap_results
+from ge_mlir.transforms.rewrite.editing import erase, escaping_results, is_dead, swap_results
 
 MOST_OPS_IN_A_GROUP = 48
 """An epilogue is unrolled over a register tile, and LLVM is slow on long straight code."""
@@ -51,7 +51,7 @@ class _Group:
 def fuse_block(
     block: Block, has_kernel: Callable[[Operation], bool], stays: Callable[[Operation], bool]
 ) -> None:
-    """Group the ops of `block` but those that `stays` names, and views that nothing absorbs.
+    """Fuse the ops of `block` into groups. Those that `stays` accepts, and lone views, stay out.
 
     An op for which `has_kernel` is false gets a group to itself.
     """
@@ -87,7 +87,7 @@ class _Fusion:
         return [sorted(group.frames, key=self._order.__getitem__) for group in groups]
 
     def _start_with_epilogue(self, anchor: Operation) -> None:
-        """Take followers in order, up to the last point where one value alone is still needed."""
+        """Make a group of `anchor` and the longest epilogue after it that has a single result."""
         chain, length = [anchor], 1
         unread = {anchor.results[0]: set(_readers(anchor))}
         waiting = self._positions(anchor)
@@ -184,7 +184,7 @@ def _readers(op: Operation) -> Iterator[Operation]:
 
 
 def wrap_in_group(members: list[Operation]) -> None:
-    """Move the ops into a group in the last one's place, before which no other op may read them.
+    """Move the ops into a new group at the last one's place. No op before that may read them.
 
     Constants that shape an op are copied in. All others are operands, so that groups which differ
     only in their weights are equal.
@@ -212,12 +212,7 @@ def wrap_in_group(members: list[Operation]) -> None:
                     arguments[value] = block.insert_arg(value.type, len(block.args))
                 operands.append(arguments[value])
         op.operands = operands
-    results = [
-        result
-        for op in members
-        for result in op.results
-        if any(use.operation not in inside for use in result.uses)
-    ] or list(root.results[:1])
+    results = escaping_results(members, inside) or list(root.results[:1])
     group = ge.FusionGroup.typed(
         [result.type for result in results], list(arguments), Region(block)
     )

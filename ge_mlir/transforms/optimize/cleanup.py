@@ -1,4 +1,4 @@
-"""Removing ops that are repeated or unused."""
+"""Dead code elimination and common subexpression elimination."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ge_mlir.transforms.rewrite.editing import (
     erase,
     is_dead,
     is_removable,
-    replace_uses,
+    replace_and_erase,
 )
 from ge_mlir.transforms.rewrite.passes import GePass
 
@@ -52,20 +52,13 @@ class CommonSubexpressionElimination(GePass):
 
     def run(self, module: ModuleOp) -> bool:
         replacements: dict[SSAValue, SSAValue] = {}
-        repeats: list[Operation] = []
-        _find_repeats(module, {}, replacements, repeats)
-        replace_uses(replacements)
-        for op in repeats:
-            erase(op)
-        reporting.count("ops merged", len(repeats))
-        return bool(repeats)
+        _find_repeats(module, {}, replacements)
+        reporting.count("ops merged", replace_and_erase(replacements))
+        return bool(replacements)
 
 
 def _find_repeats(
-    parent: Operation,
-    known: dict[Hashable, Operation],
-    replacements: dict[SSAValue, SSAValue],
-    repeats: list[Operation],
+    parent: Operation, known: dict[Hashable, Operation], replacements: dict[SSAValue, SSAValue]
 ) -> None:
     if parent.has_trait(IsolatedFromAbove):
         known = {}
@@ -73,7 +66,7 @@ def _find_repeats(
         added = []
         for op in block.ops:
             if op.regions:
-                _find_repeats(op, known, replacements, repeats)
+                _find_repeats(op, known, replacements)
             elif op.results and is_removable(op):
                 key = (_signature(op), *(replacements.get(value, value) for value in op.operands))
                 first = known.setdefault(key, op)
@@ -81,13 +74,12 @@ def _find_repeats(
                     added.append(key)
                 else:
                     replacements.update(zip(op.results, first.results, strict=True))
-                    repeats.append(op)
         for key in added:
             del known[key]
 
 
 def _signature(op: Operation) -> Hashable:
-    """All that decides an op's results but its operands. Attributes compare bit for bit."""
+    """A key of the op's class, attributes and result types. Attributes compare bit for bit."""
     entries = attributes_of(op)
     entries.pop("pass_name", None)  # it says which GE pass made the node
     if isinstance(op, ge.GeOp):

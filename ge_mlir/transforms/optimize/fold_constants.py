@@ -1,4 +1,4 @@
-"""Computing, once and for all, what depends on no input."""
+"""Constant folding: computing at compile time what depends on no input."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from xdsl.ir import Block
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ge_mlir.analysis.constants import has_reference, readable_constant
+from ge_mlir.analysis.groups import data_operands
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import is_handed_on, only_moves
 from ge_mlir.dialects.ge.halves import widened
@@ -53,7 +54,7 @@ class FoldConstantOp(RewritePattern):
         return replace(rewriter, op, folded, [constant.y for constant in folded])
 
     def _fold(self, op: ge.GeOp, sources: list[ge.Const]) -> list[ge.Const] | str:
-        """The results, or why there are none."""
+        """The constants that replace the op's results, or the reason not to fold it."""
         specs = op.infer_results([ge.spec_of(x) for x in op.operands])[: len(op.results)]
         is_static = all(spec.is_static for spec in specs)
         size = sum(spec.nbytes for spec in specs if spec.is_static)
@@ -100,21 +101,16 @@ def _overflows(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
 
 
 def _cannot_fail(op: ge.GeOp) -> bool:
-    """Only integers, as indices or as divisors, can be wrong in ways that shape rules miss."""
-    return not op.regions and (
-        op.kind is ge.FusionKind.ELEMENTWISE
-        or all(
-            port.structural or not ge.spec_of(operand).dtype.is_integer
-            for port, operand in zip(op.operand_ports(), op.operands, strict=True)
-        )
-    )
+    """Whether evaluating `op` is sure to succeed. Only integer indices and divisors can fail."""
+    reads_integers = any(ge.spec_of(x).dtype.is_integer for x in data_operands(op))
+    return not op.regions and (op.kind is ge.FusionKind.ELEMENTWISE or not reads_integers)
 
 
 def _lazy_result(op: ge.GeOp, index: int, spec: Spec, sources: Sequence[ge.Const]) -> ge.Const:
-    # The op is about to be erased, so a twin that is tied to no graph computes for it.
-    stand_ins = Block(arg_types=op.operand_types).args
-    twin = op.clone(dict(zip(op.operands, stand_ins, strict=True)))
-    return derive(spec, sources, lambda *arrays: twin.run(arrays)[index])
+    # The op is about to be erased, so a clone that is tied to no graph computes for it.
+    placeholders = Block(arg_types=op.operand_types).args
+    clone = op.clone(dict(zip(op.operands, placeholders, strict=True)))
+    return derive(spec, sources, lambda *arrays: clone.run(arrays)[index])
 
 
 @dataclass(frozen=True)
