@@ -58,17 +58,14 @@ def on_tensors(op: Operation) -> bool:
 
 def infer_specs(function: FuncOp) -> dict[SSAValue, Spec]:
     """Infer the specs of the tensors in `function`. Raises if an op rejects its operands."""
-    specs = _CheckedSpecs()
+    specs = CheckedSpecs()
     specs.propagate(function.walk(region_first=True))
     return specs.known
 
 
-def infer_op(op: GeOp, operands: list[Spec]) -> dict[SSAValue, Spec]:
-    """Infer the specs of one op's results. Raises if its shape rule and its types disagree."""
-    return _CheckedSpecs().infer(op, operands)
+class CheckedSpecs(ShapePropagation):
+    """Propagation that raises if an op's shape rule and its types disagree."""
 
-
-class _CheckedSpecs(ShapePropagation):
     is_strict = True
 
     def __getitem__(self, value: SSAValue) -> Spec:

@@ -6,18 +6,17 @@ relies on. Its ops must go, since neither our verifier nor ONNX's checker would 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ge_mlir.analysis.shapes import infer_op
+from ge_mlir.analysis.shapes import CheckedSpecs
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.location import error_at, location_of
+from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.regions import yielded
-from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
@@ -25,6 +24,7 @@ from ge_mlir.tensors.shapes import Spec, check_limits, sizes_of_shape
 from ge_mlir.transforms.rewrite.editing import copied_body, erase, replace_uses
 from ge_mlir.transforms.rewrite.patterns import loose_ops
 
+Cuts = list[Callable[[], None]]
 Failure = tuple[Operation, GeError]
 """An op that is certain to fail, and how."""
 
@@ -33,9 +33,9 @@ def cut_failing_regions(function: FuncOp) -> bool:
     """Replace each region that must fail by a check. Raises if no run can avoid a failure."""
     blocks, has_cut = function.body.blocks, False
     while any(isinstance(op, ge.ControlFlow) for op in function.walk()):
-        cuts: list[Callable[[], None]] = []
+        cuts: Cuts = []
         for block in blocks:
-            if failure := _first_failure(block, {}, cuts):
+            if failure := _FailureSearch({}, cuts).first_failure(block):
                 raise failure[1]
         if not cuts:
             break
@@ -46,30 +46,39 @@ def cut_failing_regions(function: FuncOp) -> bool:
     return has_cut
 
 
-def _first_failure(
-    block: Block, specs: dict[SSAValue, Spec], cuts: list[Callable[[], None]] | None
-) -> Failure | None:
-    """The first op that fails in every run of the block. Inner edits are added to `cuts`."""
-    for op in block.ops:
-        if isinstance(op, ge.Opaque) and op.fault:
-            return op, op.failure()
-        if not isinstance(op, ge.GeOp) or not all(is_modelled(x.type) for x in op.operands):
-            continue
-        operands = [specs.setdefault(x, ge.spec_of(x)) for x in op.operands]
-        if failure := _failure_inside(op, operands, cuts):
-            return failure
+class _FailureSearch(CheckedSpecs):
+    """Finds what stops every run of a block. `cuts` gains the edits inside it, innermost first."""
+
+    def __init__(self, known: Mapping[SSAValue, Spec], cuts: Cuts | None) -> None:
+        super().__init__(known)
+        self.cuts = cuts
+
+    def first_failure(self, block: Block) -> Failure | None:
         try:
-            specs.update(results := infer_op(op, operands))
-            for spec in results.values():
-                check_limits(spec.shape or ())
+            self.propagate(block.ops)
         except GeError as error:
-            return op, error_at(op, error.message)
-    return None
+            return self.culprit, error
+        return None
+
+    def enter(self, op: ge.GeOp) -> bool:
+        self.culprit: Operation = op
+        if isinstance(op, ge.Opaque) and op.fault:
+            raise op.failure()
+        if not super().enter(op):
+            return False
+        if failure := _failure_inside(op, [self[x] for x in op.operands], self.cuts):
+            self.culprit, error = failure
+            raise error
+        return True
+
+    def infer(self, op: ge.GeOp, operands: list[Spec]) -> dict[SSAValue, Spec]:
+        results = super().infer(op, operands)
+        for spec in results.values():
+            check_limits(spec.shape or ())
+        return results
 
 
-def _failure_inside(
-    op: ge.GeOp, operands: list[Spec], cuts: list[Callable[[], None]] | None
-) -> Failure | None:
+def _failure_inside(op: ge.GeOp, operands: list[Spec], cuts: Cuts | None) -> Failure | None:
     if isinstance(op, ge.PartitionedCall | ge.Composite):
         return _failure_of(op.regions[0], operands, cuts)
     if isinstance(op, ge.Branching):
@@ -92,12 +101,10 @@ def _failure_inside(
     return None
 
 
-def _failure_of(
-    region: Region, arguments: Sequence[Spec], cuts: list[Callable[[], None]] | None
-) -> Failure | None:
+def _failure_of(region: Region, arguments: Sequence[Spec], cuts: Cuts | None) -> Failure | None:
     pairs = zip(region.block.args, arguments, strict=False)
     specs: dict[SSAValue, Spec] = {x: spec.refined_by(ge.spec_of(x)) for x, spec in pairs}
-    return _first_failure(region.block, specs, cuts)
+    return _FailureSearch(specs, cuts).first_failure(region.block)
 
 
 def _check(holds: SSAValue, failure: Failure) -> list[Operation]:
