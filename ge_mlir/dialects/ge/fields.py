@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
 from operator import index
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -28,9 +28,6 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType, DTypes
-
-if TYPE_CHECKING:
-    from ge_mlir.dialects.ge.base import GeOp
 
 T = TypeVar("T")
 _DTYPE_CODES = {dtype.ge_code for dtype in DType}
@@ -53,11 +50,12 @@ class Field(Generic[T]):
     @overload
     def __get__(self, op: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, op: GeOp, owner: type) -> T: ...
-    def __get__(self, op: GeOp | None, owner: type) -> Self | T:
+    def __get__(self, op: Operation, owner: type) -> T: ...
+    def __get__(self, op: Operation | None, owner: type) -> Self | T:
         return self if op is None else self.read(op)
 
-    def read(self, op: GeOp) -> T:
+    def read(self, op: Any) -> T:
+        """The field's value on `op`, which is a `GeOp`."""
         raise NotImplementedError
 
 
@@ -68,7 +66,7 @@ class Input(Field[T]):
     structural: bool = False
     """Whether its value shapes the computation (an axis, a permutation) rather than feeding it."""
 
-    def read(self, op: GeOp) -> T:
+    def read(self, op: Any) -> T:
         return op.by_port(op.operands)[op.prototype.inputs.index(self)]
 
 
@@ -76,7 +74,7 @@ class Input(Field[T]):
 class Output(Field[T]):
     arity: Arity
 
-    def read(self, op: GeOp) -> Any:
+    def read(self, op: Any) -> Any:
         position = op.prototype.outputs.index(self)
         if self.arity is Arity.MANY:
             return tuple(op.results[position:])
@@ -86,14 +84,14 @@ class Output(Field[T]):
 class Body(Field[Region]):
     """A region of one block."""
 
-    def read(self, op: GeOp) -> Region:
+    def read(self, op: Any) -> Region:
         return op.regions[op.prototype.bodies.index(self)]
 
 
 class Bodies(Field[tuple[Region, ...]]):
     """One region or more, each of one block."""
 
-    def read(self, op: GeOp) -> tuple[Region, ...]:
+    def read(self, op: Any) -> tuple[Region, ...]:
         return tuple(op.regions)
 
 

@@ -16,12 +16,10 @@ from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.formats.onnx.declarations import is_read_by_inference
 from ge_mlir.formats.onnx.exporter import Exported, at_needed_opset, export_model
-from ge_mlir.formats.onnx.functions import opsets_of
 from ge_mlir.formats.onnx.metadata import came_from_onnx
-from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, pb, subgraphs
-from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, opsets_of, pb, subgraphs
 from ge_mlir.formats.onnx.schemas import schema_of
-from ge_mlir.formats.onnx.writer import Writer
+from ge_mlir.formats.onnx.writer import RuleFinder, Writer
 from ge_mlir.support.errors import Diagnostic, GeError
 
 _UNCHECKED_DOMAIN = "ge.unchecked"
@@ -126,8 +124,8 @@ def _problems(module: ModuleOp, writer: _TrialWriter) -> tuple[list[Diagnostic],
 class _TrialWriter(Writer):
     """Goes on past an op that it cannot write."""
 
-    def __init__(self, rules: OnnxRules, opset: int, *, may_choose: bool) -> None:
-        super().__init__(rules, opset, may_choose=may_choose)
+    def __init__(self, rule_for: RuleFinder, opset: int, *, may_choose: bool) -> None:
+        super().__init__(rule_for, opset, may_choose=may_choose)
         self.errors: list[Diagnostic] = []
 
     def _write(self, op: Operation) -> None:

@@ -10,12 +10,13 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.formats.onnx import attributes
+from ge_mlir.formats.onnx.graphs import import_graph
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.ordering import captured_names, defined_names, rename_values
-from ge_mlir.formats.onnx.passthrough import SPARSE_INITIALIZER
 from ge_mlir.formats.onnx.proto import pb, subgraphs
-from ge_mlir.formats.onnx.rules import OnnxRules, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import SPARSE_INITIALIZER, modelled
 from ge_mlir.formats.onnx.tensors import CODES, proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import counted, require
@@ -44,7 +45,7 @@ def _import_region(
         scope.add_argument(info.name, spec)
     for name, value in captured.items():
         scope.capture(name, value)
-    return scope.finish(scope.import_graph(graph))
+    return scope.finish(import_graph(scope, graph))
 
 
 @rules.imports("If")

@@ -12,7 +12,8 @@ from ge_mlir.dialects.ge.fields import FLOAT
 from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
-from ge_mlir.formats.onnx.rules import OnnxRules, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require

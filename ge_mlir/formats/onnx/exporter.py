@@ -50,7 +50,7 @@ def at_needed_opset(module: ModuleOp, cls: type[W], write: Callable[[W], T]) -> 
     opset = declared or metadata.DEFAULT_OPSET
     while True:
         try:
-            return write(cls(RULES, opset, may_choose=not declared))
+            return write(cls(RULES.exporter, opset, may_choose=not declared))
         except NeedsOpset as need:
             opset = need.opset
 

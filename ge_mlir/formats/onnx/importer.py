@@ -13,9 +13,9 @@ from ge_mlir.dialects.ge.origin import OPSET
 from ge_mlir.dialects.ge.signature import DEFAULT, DIMS, default_attr, packed_attrs
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.formats.onnx import attributes, metadata
-from ge_mlir.formats.onnx.functions import opsets_of
+from ge_mlir.formats.onnx.graphs import import_graph
 from ge_mlir.formats.onnx.notes import store_notes
-from ge_mlir.formats.onnx.proto import nested_nodes, pb, to_text
+from ge_mlir.formats.onnx.proto import nested_nodes, opsets_of, pb, to_text
 from ge_mlir.formats.onnx.scope import Model, Scope
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import (
@@ -43,13 +43,13 @@ def import_model(
     functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
     if functions:
         InlinedSizes({key: _callees(f) for key, f in functions.items()}).check(_callees(graph))
-    model = Model(file, tensors, RULES, opsets, functions, concat_d)
+    model = Model(file, tensors, RULES.importers, opsets, functions, concat_d)
     scope = Scope(model, Block(), opsets.get("", metadata.DEFAULT_OPSET))
     initializers = {tensor.name: tensor for tensor in graph.initializer}
     # Before IR version 4 every initializer had to be an input, and none was meant as one.
     inputs = [v for v in graph.input if proto.ir_version >= 4 or v.name not in initializers]
     input_attrs = [_add_input(scope, value, initializers.get(value.name)) for value in inputs]
-    results = scope.import_graph(graph)
+    results = import_graph(scope, graph)
     output_attrs = [
         _output_attrs(info, value, model) for info, value in zip(graph.output, results, strict=True)
     ]

@@ -8,7 +8,8 @@ from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx.elementwise import export_with_number
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
-from ge_mlir.formats.onnx.rules import OnnxRules, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec

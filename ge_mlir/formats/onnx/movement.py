@@ -13,7 +13,8 @@ from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import OnnxRules, Unmodelled, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import opaque_type, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import GeError, require

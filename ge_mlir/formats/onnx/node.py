@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -11,13 +11,10 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import Unmodelled, modelled
+from ge_mlir.formats.onnx.scope import Scope, Unmodelled, modelled
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
-
-if TYPE_CHECKING:
-    from ge_mlir.formats.onnx.scope import Scope
 
 _KINDS: dict[type, tuple[int, str, str]] = {
     int: (pb.AttributeProto.INT, "i", "an integer"),

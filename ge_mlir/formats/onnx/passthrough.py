@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.dialects.builtin import DictionaryAttr
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import type_of_spec
-from ge_mlir.formats.onnx import attributes, functions, schemas
+from ge_mlir.formats.onnx import attributes, schemas
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.ordering import captured_names, read_names
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
-from ge_mlir.formats.onnx.rules import Unmodelled, modelled
+from ge_mlir.formats.onnx.scope import Model, Scope
 from ge_mlir.formats.onnx.tensors import (
     DTYPES,
     opaque_type,
@@ -22,29 +22,19 @@ from ge_mlir.formats.onnx.tensors import (
     proto_of_spec,
     spec_of_proto,
 )
-from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.shapes import Spec, unknown_shape
-
-if TYPE_CHECKING:
-    from ge_mlir.formats.onnx.scope import Model, Scope
-
-SPARSE_INITIALIZER = "SparseInitializer"
-"""The type of the opaque op that stands for one. It is no op of ONNX."""
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _SHAPE_KEEPERS = ("QuantizeLinear", "DequantizeLinear", "RandomUniformLike", "RandomNormalLike")
 
 
-def import_node(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> Sequence[SSAValue | None]:
-    """A composite if ONNX defines the node by ops that we model, and otherwise an opaque op."""
-    scope, proto = node.scope, node.proto
-    opsets = scope.model.opsets | {"": scope.opset}
-    schema = schemas.schema_of(proto, opsets)
-    if schema is not None and not node.fault and not any(subgraphs(proto)):
-        try:
-            return _by_output(proto, _composite(node, schema, inputs).results)
-        except (Unmodelled, GeError):
-            node.discard()
+def schema_of(node: OnnxNode) -> Any:
+    return schemas.schema_of(node.proto, node.scope.opsets)
+
+
+def import_opaque(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> Sequence[SSAValue | None]:
+    """Import the node as a `ge.Opaque`, with the result types that ONNX infers."""
+    proto, opsets, schema = node.proto, node.scope.opsets, schema_of(node)
     inferred = {}
     if schema is not None:
         types = _input_types(node)
@@ -61,8 +51,7 @@ def import_node(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> Sequence[S
 
 def is_accepted(node: OnnxNode) -> bool:
     """Whether ONNX's own definition takes the node, as far as the types of its inputs show."""
-    opsets = node.scope.model.opsets | {"": node.opset}
-    schema = schemas.schema_of(node.proto, opsets)
+    opsets, schema = node.scope.opsets, schema_of(node)
     return bool(schema and schemas.output_types(schema, node.proto, _input_types(node), opsets))
 
 
@@ -87,7 +76,7 @@ def opaque(
     op = ge.Opaque.typed(
         [type_of_spec(result) if isinstance(result, Spec) else result for result in results],
         [*(value for value in inputs if value is not None), *map(node.scope.lookup, names)],
-        **_identity(node, inputs),
+        **foreign_attributes(node, inputs),
         captures=names,
         pure=pure,
         fault=node.fault,
@@ -95,59 +84,10 @@ def opaque(
     node.ops.append(op)
     pairs = zip(op.results, results, strict=True)
     model.specs.update((value, result) for value, result in pairs if isinstance(result, Spec))
-    return _by_output(proto, op.results)
+    return by_output(proto, op.results)
 
 
-def opaque_constant(tensor: pb.TensorProto | pb.SparseTensorProto, model: Model) -> ge.Opaque:
-    """An initializer that is sparse, or of an element type that no op computes on."""
-    if isinstance(tensor, pb.TensorProto):
-        attribute, code = attributes.make("value", tensor), tensor.data_type
-    else:
-        kind, code = pb.AttributeProto.SPARSE_TENSOR, tensor.values.data_type
-        attribute = pb.AttributeProto(name="sparse_value", type=kind, sparse_tensor=tensor)
-    type = pb.TypeProto()
-    type.tensor_type.elem_type = code
-    type.tensor_type.shape.SetInParent()
-    for size in tensor.dims:
-        type.tensor_type.shape.dim.add(dim_value=size)
-    spec = spec_of_proto(type)
-    op = ge.Opaque.typed(
-        [opaque_type(type) if spec is None else type_of_spec(spec)],
-        [],
-        type="Constant" if isinstance(tensor, pb.TensorProto) else SPARSE_INITIALIZER,
-        attrs=DictionaryAttr({attribute.name: attributes.encode(attribute, model.tensors)}),
-        pure=True,
-    )
-    if spec is not None:
-        model.specs[op.results[0]] = spec
-    return op
-
-
-def _composite(node: OnnxNode, schema: Any, inputs: Sequence[SSAValue | None]) -> ge.GeOp:
-    proto, outer = node.proto, node.scope
-    types = [pb.TypeProto() if v is None else proto_of_spec(node.spec(v)) for v in inputs]
-    types += [pb.TypeProto()] * (len(proto.input) - len(types))
-    modelled(all(attribute.name in schema.attributes for attribute in proto.attribute))
-    function = schemas.definition(schema, proto, types)
-    if function is None:
-        raise Unmodelled
-    scope = outer.child(Block())
-    scope.may_not_run = False
-    for name, value in zip(function.input, inputs, strict=False):
-        if value is not None:
-            scope.add_argument(name, node.spec(value))
-    given = {a.name: a for a in (*function.attribute_proto, *proto.attribute)}
-    body = functions.bound(function, given, set(function.input) - scope.values.keys())
-    scope.opset = functions.opsets_of(function).get("", node.opset)
-    wanted = [inner for inner, name in zip(body.output, proto.output, strict=False) if name]
-    region = scope.finish(scope.import_nodes(body.node, wanted))
-    modelled(not any(isinstance(op, ge.Opaque | ge.Random) for op in region.walk()))
-    present = [value for value in inputs if value is not None]
-    node.build_all(ge.Composite, len(wanted), present, region, **_identity(node, inputs))
-    return node.ops[-1]
-
-
-def _identity(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:
+def foreign_attributes(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:
     """The attributes of `ge.ForeignNode`."""
     proto, tensors = node.proto, node.scope.model.tensors
     entries = {a.name: attributes.encode(a, tensors) for a in proto.attribute}
@@ -160,7 +100,7 @@ def _identity(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> dict[str, An
     }
 
 
-def _by_output(proto: pb.NodeProto, results: Sequence[SSAValue]) -> list[SSAValue | None]:
+def by_output(proto: pb.NodeProto, results: Sequence[SSAValue]) -> list[SSAValue | None]:
     remaining = iter(results)
     return [next(remaining, None) if name else None for name in proto.output]
 

@@ -77,3 +77,7 @@ def nested_nodes(nodes: Iterable[pb.NodeProto]) -> Iterator[pb.NodeProto]:
         yield node
         for inner in subgraphs(node):
             yield from nested_nodes(inner.node)
+
+
+def opsets_of(proto: pb.ModelProto | pb.FunctionProto) -> dict[str, int]:
+    return {"" if o.domain == "ai.onnx" else o.domain: o.version for o in proto.opset_import}

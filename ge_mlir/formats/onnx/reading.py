@@ -9,9 +9,8 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 from xdsl.dialects.builtin import ModuleOp
 
-from ge_mlir.formats.onnx.functions import opsets_of
 from ge_mlir.formats.onnx.importer import import_model
-from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, pb
+from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, opsets_of, pb
 from ge_mlir.formats.onnx.tensors import TensorReader
 from ge_mlir.formats.onnx.wire import without_weights
 from ge_mlir.support.dependents import Stamp

@@ -4,32 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects.ge import GeOp
-
-if TYPE_CHECKING:
-    from ge_mlir.formats.onnx.node import OnnxNode
-    from ge_mlir.formats.onnx.writer import Writer
-
-ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue | None]]
-"""Takes a `OnnxNode` and its inputs, None for an absent one, and gives its outputs."""
-
-ExportRule: TypeAlias = Callable[..., Any]
-"""Takes a `Writer` and an op, and gives the tensor, or the tensors, that hold its results."""
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.scope import ImportRule
+from ge_mlir.formats.onnx.writer import ExportRule, Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Unmodelled(Exception):
-    """A valid node that no op of ours stands for. It passes through as an opaque op."""
-
-
-def modelled(condition: object) -> None:
-    if not condition:
-        raise Unmodelled
 
 
 @dataclass

@@ -1,36 +1,41 @@
-"""Importing the nodes of one graph or function into a block."""
+"""The state of an import: what a model's graphs share, and the names that each defines."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from inspect import Parameter, signature
-from typing import Any
+from typing import Any, TypeAlias
 
-from xdsl.dialects.builtin import NameLoc, StringAttr
+from xdsl.dialects.builtin import DictionaryAttr, NameLoc, StringAttr
 from xdsl.ir import Block, Region, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import file_location, set_node_name
 from ge_mlir.dialects.ge.types import type_of_spec
-from ge_mlir.formats.onnx import functions, passthrough
-from ge_mlir.formats.onnx.node import OnnxNode
-from ge_mlir.formats.onnx.ordering import in_order, label, read_names
+from ge_mlir.formats.onnx import attributes
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import ImportRule, OnnxRules, Unmodelled, modelled
-from ge_mlir.formats.onnx.tensors import DTYPES, TensorReader
+from ge_mlir.formats.onnx.tensors import DTYPES, TensorReader, opaque_type, spec_of_proto
 from ge_mlir.formats.value_names import ValueNames
-from ge_mlir.support import reporting
-from ge_mlir.support.errors import GeError, Location, counted, require, suggestion
+from ge_mlir.support.errors import GeError, suggestion
 from ge_mlir.tensors.shapes import Spec
+
+ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue | None]]
+"""Takes an `OnnxNode` and its inputs, None for an absent one, and gives its outputs."""
+
+SPARSE_INITIALIZER = "SparseInitializer"
+"""The type of the opaque op that stands for one. It is no op of ONNX."""
 
 MAX_DEPTH = 32
 """How deep graphs and function calls may nest."""
 
-_LENIENT = ("ArgMax", "ArgMin", "AveragePool", "MaxPool", "PRelu")
-"""onnxruntime runs these on operands that ONNX's text rules out, such as a window that overhangs
-its image. Such a node passes through, unless ONNX's inference refuses it too."""
+
+class Unmodelled(Exception):
+    """A valid node that no op of ours stands for. It passes through as an opaque op."""
+
+
+def modelled(condition: object) -> None:
+    if not condition:
+        raise Unmodelled
 
 
 @dataclass
@@ -39,7 +44,7 @@ class Model:
 
     file: str
     tensors: TensorReader
-    rules: OnnxRules
+    importers: Mapping[str, ImportRule]
     opsets: dict[str, int]
     functions: Mapping[tuple[str, str, str], pb.FunctionProto]
     concat_d: bool
@@ -83,6 +88,10 @@ class Scope:
         if self.depth > MAX_DEPTH:
             raise GeError(f"expected graphs and functions to nest at most {MAX_DEPTH} deep")
 
+    @property
+    def opsets(self) -> dict[str, int]:
+        return self.model.opsets | {"": self.opset}
+
     def lookup(self, name: str) -> SSAValue:
         if name not in self.values:
             if name not in self.initializers:
@@ -93,8 +102,8 @@ class Scope:
                 op: ge.GeOp = self.model.constant(tensor)
                 self.model.specs[op.results[0]] = ge.spec_of(op.results[0])
             else:
-                op = passthrough.opaque_constant(tensor, self.model)
-            self._place([op], name, name)
+                op = _opaque_constant(tensor, self.model)
+            self.place([op], name, name)
             self.define(name, op.results[0])
         return self.values[name]
 
@@ -109,83 +118,7 @@ class Scope:
         self.define(name, argument)
         return argument
 
-    def import_graph(self, graph: pb.GraphProto) -> list[SSAValue]:
-        """The outputs of a graph whose inputs have been defined."""
-        inputs = {value.name for value in graph.input if value.name in self.values}
-        tensors: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
-        tensors |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
-        for name in tensors.keys() - inputs:
-            self.values.pop(name, None)
-            self.initializers[name] = tensors[name]
-        self.declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
-        return self.import_nodes(graph.node, [value.name for value in graph.output])
-
-    def import_nodes(self, nodes: Sequence[pb.NodeProto], outputs: Sequence[str]) -> list[SSAValue]:
-        self.nodes = nodes = list(nodes)
-        reads = list(map(read_names, nodes))
-        self.read = {*outputs, *(name for names in reads for name in names)}
-        for index in in_order(nodes, reads):
-            proto = nodes[index]
-            try:
-                self._import_node(proto, self.prefix + label(proto, index))
-            except GeError as error:
-                if error.location.node:
-                    raise
-                where = Location(error.location.file, node=self.prefix + label(proto, index))
-                raise GeError(f"{proto.op_type}: {error.message}", where) from None
-        return [self.lookup(name) for name in outputs]
-
-    def _import_node(self, proto: pb.NodeProto, name: str) -> None:
-        inputs = [self.lookup(input) if input else None for input in proto.input]
-        while inputs and inputs[-1] is None:
-            inputs.pop()
-        results: Sequence[SSAValue | None]
-        if function := self.model.functions.get((proto.domain, proto.op_type, proto.overload)):
-            results = functions.inline(self, function, proto, inputs, f"{name}/")
-        else:
-            node = OnnxNode(proto, self)
-            results = self._by_rule(node, inputs) or passthrough.import_node(node, inputs)
-            self._place(node.ops, name, proto.name and name)
-            self._warn_of_typo(proto, name)
-        for output, value in zip(proto.output, results, strict=False):
-            if output and value is not None:
-                is_new = output not in self.values and output not in self.initializers
-                require(is_new or self.depth, f"one definition of '{output}'", "a second")
-                self.define(output, value)
-
-    def _warn_of_typo(self, proto: pb.NodeProto, name: str) -> None:
-        """Vendors put ops of their own in ONNX's domain, so an unknown one is no error."""
-        type, known = proto.op_type, self.model.rules.importers
-        if proto.domain not in ("", "ai.onnx") or type in known:
-            return
-        from onnx import defs
-
-        if not defs.has(type) and (hint := suggestion(type, known, likeness=0.8)):
-            reporting.warn(f"ONNX has no op '{type}'{hint}", Location(self.model.file, node=name))
-
-    def _by_rule(self, node: OnnxNode, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
-        """The node's outputs as ops of ours, or nothing."""
-        is_standard = node.proto.domain in ("", "ai.onnx")
-        rule = self.model.rules.importers.get(node.type) if is_standard else None
-        if rule is None:
-            return ()
-        try:
-            _check_inputs(rule, inputs)
-            built = rule(node, *inputs)
-            results = [built] if isinstance(built, SSAValue) else built
-            modelled(not node.unread and len(results) >= node.needed_outputs)
-            return results
-        except Unmodelled:
-            pass
-        except GeError as error:
-            is_unusual = node.type in _LENIENT and passthrough.is_accepted(node)
-            if not (is_unusual or self.may_not_run):
-                raise
-            node.fault = "" if is_unusual else error.message
-        node.discard()
-        return ()
-
-    def _place(self, ops: Sequence[ge.GeOp], where: str, name: str) -> None:
+    def place(self, ops: Sequence[ge.GeOp], where: str, name: str) -> None:
         """The last op takes the node's name, and the others take it with their type."""
         location = self.model.location(where)
         for op in ops:
@@ -220,20 +153,26 @@ class Scope:
         return Region(self.block)
 
 
-def _check_inputs(rule: ImportRule, inputs: Sequence[SSAValue | None]) -> None:
-    required, most = _arity(rule)
-    if most is not None:
-        require(len(inputs) <= most, f"at most {counted(most, 'input')}", len(inputs))
-    for index, name in enumerate(required):
-        require(index < len(inputs) and inputs[index] is not None, f"the input '{name}'", "none")
-
-
-@cache
-def _arity(rule: ImportRule) -> tuple[list[str], int | None]:
-    """A rule's signature says which inputs it needs, and how many it takes."""
-    _, *parameters = signature(rule).parameters.values()
-    named = [p for p in parameters if p.kind is not Parameter.VAR_POSITIONAL]
-    required = [
-        p.name for p in named if p.default is Parameter.empty and "None" not in p.annotation
-    ]
-    return required, len(named) if named == parameters else None
+def _opaque_constant(tensor: pb.TensorProto | pb.SparseTensorProto, model: Model) -> ge.Opaque:
+    """An initializer that is sparse, or of an element type that no op computes on."""
+    if isinstance(tensor, pb.TensorProto):
+        attribute, code = attributes.make("value", tensor), tensor.data_type
+    else:
+        kind, code = pb.AttributeProto.SPARSE_TENSOR, tensor.values.data_type
+        attribute = pb.AttributeProto(name="sparse_value", type=kind, sparse_tensor=tensor)
+    type = pb.TypeProto()
+    type.tensor_type.elem_type = code
+    type.tensor_type.shape.SetInParent()
+    for size in tensor.dims:
+        type.tensor_type.shape.dim.add(dim_value=size)
+    spec = spec_of_proto(type)
+    op = ge.Opaque.typed(
+        [opaque_type(type) if spec is None else type_of_spec(spec)],
+        [],
+        type="Constant" if isinstance(tensor, pb.TensorProto) else SPARSE_INITIALIZER,
+        attrs=DictionaryAttr({attribute.name: attributes.encode(attribute, model.tensors)}),
+        pure=True,
+    )
+    if spec is not None:
+        model.specs[op.results[0]] = spec
+    return op

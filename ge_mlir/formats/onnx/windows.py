@@ -15,7 +15,8 @@ from ge_mlir.dialects.ge.window import Windowed, pad_pairs, permutation, reorder
 from ge_mlir.formats.onnx.elementwise import scaled
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
-from ge_mlir.formats.onnx.rules import OnnxRules, Unmodelled, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import GeError, require

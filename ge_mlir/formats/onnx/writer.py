@@ -7,6 +7,7 @@ joins several ops into one node just by reading past them: an op that nothing as
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from xdsl.dialects.func import CallOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -17,19 +18,22 @@ from ge_mlir.dialects.ge.location import error_at, node_name
 from ge_mlir.formats.onnx.node_writer import Names, NodeInput, NodeWriter
 from ge_mlir.formats.onnx.ordering import rename_ports
 from ge_mlir.formats.onnx.proto import nested_nodes, pb
-from ge_mlir.formats.onnx.rules import ExportRule, OnnxRules
 from ge_mlir.formats.onnx.tensors import proto_of_spec
 from ge_mlir.support.errors import GeError, Location, require
 from ge_mlir.tensors.shapes import Spec
+
+ExportRule: TypeAlias = Callable[..., Any]
+"""Takes a `Writer` and an op, and gives the tensor, or the tensors, that hold its results."""
+RuleFinder: TypeAlias = Callable[[type], ExportRule | None]
 
 _MAX_CALL_DEPTH = 32
 
 
 class Writer(NodeWriter):
-    def __init__(self, rules: OnnxRules, opset: int, *, may_choose: bool = False) -> None:
+    def __init__(self, rule_for: RuleFinder, opset: int, *, may_choose: bool = False) -> None:
         super().__init__(opset, may_choose=may_choose)
         self.value_info: list[pb.ValueInfoProto] = []
-        self._rules = rules
+        self._rule_for = rule_for
         self._node_names = Names()
         self._call_depth = 0
 
@@ -85,7 +89,7 @@ class Writer(NodeWriter):
         self._op = op
         self._stem = next((r.name_hint for r in op.results if r.name_hint), "value")
         rule: ExportRule | None = (
-            Writer._call if isinstance(op, CallOp) else self._rules.exporter(type(op))
+            Writer._call if isinstance(op, CallOp) else self._rule_for(type(op))
         )
         if rule is None:
             raise error_at(op, "has no form in ONNX")
