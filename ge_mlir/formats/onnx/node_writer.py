@@ -26,17 +26,8 @@ NodeInput: TypeAlias = SSAValue | str
 OpT = TypeVar("OpT", bound=Operation)
 
 _MAX_SPLAT_BYTES = 64 << 20
-_NEW_IN_OPSET = {
-    8: "Expand",
-    9: "Acosh Asinh Atanh ConstantOfShape Cosh Erf IsNaN NonZero Sign Sinh Where",
-    10: "IsInf Mod ThresholdedRelu",
-    11: "BitShift CumSum GatherElements GatherND OneHot Range Round ScatterElements ScatterND",
-    12: "Einsum",
-    14: "Trilu",
-    18: "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor",
-    26: "CumProd",
-}
-_SINCE = {type: opset for opset, types in _NEW_IN_OPSET.items() for type in types.split()}
+_USABLE_SINCE = {"OneHot": 11}
+"""Ops whose earlier versions compute something else; any other can be written once it exists."""
 _ATTRIBUTE_SINCE = {
     ("DepthToSpace", "mode"): 11,
     ("GatherND", "batch_dims"): 12,
@@ -106,7 +97,7 @@ class NodeWriter:
 
         On a type that ONNX's op lacks, it computes in a wider one, between Casts.
         """
-        self.needs(_SINCE.get(type, 0), type)
+        self.needs(_USABLE_SINCE.get(type) or port_types.first_opset(type), type)
         given = [attributes.make(key, value) for key, value in attrs.items() if value is not None]
         for attribute in given:
             self.needs(_ATTRIBUTE_SINCE.get((type, attribute.name), 0), f"'{attribute.name}'")

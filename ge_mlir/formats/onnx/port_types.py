@@ -83,6 +83,10 @@ def is_known(type: str) -> bool:
     return type in _versions()
 
 
+def first_opset(type: str) -> int:
+    return min(_versions()[type])
+
+
 def later_opsets(type: str, opset: int) -> list[int]:
     """Those in which the op's types change."""
     return [since for since in _versions()[type] if since > opset]
