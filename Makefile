@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 MODELS ?= build/models
 GPU_PYTHON ?= $(BIN)/python
 
-.PHONY: demo test lint lit pytest check-install check-gpu gpu-bundle benchmark clean
+.PHONY: demo test lint lit pytest test-op generate check-install check-gpu gpu-bundle benchmark clean
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
@@ -27,6 +27,18 @@ lit: $(READY)
 
 pytest: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# The tests of the ops whose names hold $(OP), and those that notice a stale page or list.
+test-op: $(READY)
+	$(BIN)/lit -sv dialects/ge/examples
+	$(BIN)/pytest -q test/unit/dialects/test_every_op.py test/e2e/test_support_table.py \
+		test/e2e/test_embedding.py -k '$(OP) or reference_page or every_family or public_surface'
+
+# Rewrites the checked-in files that follow from the ops.
+generate: $(READY)
+	$(BIN)/python -m tools.generate.public_ops
+	$(BIN)/python -m tools.generate.op_reference
+	$(BIN)/python -m tools.generate.support_table
 
 check-install:
 	$(PYTHON) -m tools.checks.install

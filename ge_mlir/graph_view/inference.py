@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ge_mlir.dialects.ge import GeOp, spec_of
 from ge_mlir.dialects.ge.base import set_type
-from ge_mlir.dialects.ge.control import ControlFlow, For, Loop, While
+from ge_mlir.dialects.ge.control import ControlFlow, LoopLike
 from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.opaque import Opaque
@@ -81,7 +81,7 @@ def _infer(op: GeOp, specs: dict[SSAValue, Spec], is_stale: bool) -> list[Spec]:
 
 def _type_regions(op: GeOp, operands: Sequence[Spec]) -> None:
     given = op.region_arguments(operands) if isinstance(op, ControlFlow) else [list(operands)]
-    is_loop = isinstance(op, While | For | Loop)
+    is_loop = isinstance(op, LoopLike)
     for region, specs in zip(op.regions, given, strict=False):
         retyped = False
         for argument, spec in zip(region.block.args, specs, strict=False):

@@ -87,9 +87,7 @@ def judged(name, dtype):
 
 
 def test_the_page_is_current():
-    assert table.PAGE.read_text("utf-8") == table.page(), (
-        "run python -m tools.generate.support_table"
-    )
+    assert table.PAGE.read_text("utf-8") == table.page(), "run make generate"
 
 
 @pytest.mark.parametrize("name", op_cases.OPS)

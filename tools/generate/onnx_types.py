@@ -16,7 +16,7 @@ HEADER = """\
 # An op, the opset from which the line holds, its inputs, and its outputs. Ports with one name have
 # one type, and the last port may repeat. A * marks a port whose tensors may differ in type.
 """
-SPELLINGS = {f"tensor({TensorProto.DataType.Name(CODES[d]).lower()})": d for d in DType}
+TYPE_NAMES = {f"tensor({TensorProto.DataType.Name(CODES[d]).lower()})": d for d in DType}
 
 
 def ports_of(schema):
@@ -30,7 +30,7 @@ def ports_of(schema):
         if name in seen:
             return mark + name
         seen.add(name)
-        dtypes = (str(dtype) for spelling, dtype in SPELLINGS.items() if spelling in port.types)
+        dtypes = (str(dtype) for text, dtype in TYPE_NAMES.items() if text in port.types)
         return f"{mark}{name}={','.join(dtypes)}"
 
     return " ".join([*map(described, schema.inputs), "->", *map(described, schema.outputs)])

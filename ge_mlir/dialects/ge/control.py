@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import count
 from typing import Any
 
-from xdsl.ir import Region
+from xdsl.ir import Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, RecursiveMemoryEffect
 
@@ -17,6 +17,7 @@ from ge_mlir.dialects.ge.fields import (
     STRING,
     Bodies,
     Body,
+    Input,
     attr,
     operand,
     optional_operand,
@@ -139,7 +140,14 @@ def _signature(region: Region, given: Sequence[Spec]) -> tuple[list[Spec], list[
     return arguments, [spec_of(value) for value in yielded(region)]
 
 
-class While(ControlFlow):
+class LoopLike(ControlFlow):
+    """Any loop: it runs `body` again and again, starting from `input`."""
+
+    input: Input[tuple[SSAValue, ...]]
+    body: Body
+
+
+class While(LoopLike):
     """Replaces `input` by what `body` yields for it, for as long as `cond` yields true."""
 
     name = "ge.While"
@@ -163,7 +171,7 @@ class While(ControlFlow):
         return inputs
 
 
-class For(ControlFlow):
+class For(LoopLike):
     """For i in range(start, limit, delta), replaces `input` by what `body` yields for both."""
 
     name = "ge.For"
@@ -193,7 +201,7 @@ class For(ControlFlow):
         return inputs
 
 
-class Loop(ControlFlow):
+class Loop(LoopLike):
     """ONNX's loop: it runs at most `trip_count` times, and while its condition holds.
 
     The body takes the iteration's number, the condition and `input`. It yields the next condition,

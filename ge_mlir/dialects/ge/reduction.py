@@ -50,8 +50,10 @@ class Reduce(GeOp):
     """Any reduction. With no axes, each element is reduced by itself."""
 
     kind = FusionKind.REDUCTION
-    combiner: ClassVar[str]
-    """What it computes, as ONNX names it after "Reduce": Sum, Mean, Max and so on."""
+    combiner: ClassVar[str] = ""
+    """What ONNX calls it after "Reduce", such as Sum or Max; empty if ONNX lacks it."""
+    keeps_lone_element: ClassVar[bool] = False
+    """Whether the reduction of a single element is that element."""
 
     x = operand(DTypes.NUMBER)
     y = result()
@@ -120,6 +122,7 @@ class ReduceByAttribute(Reduce, _Axes):
 
 class _Sum(Reduce):
     combiner = "Sum"
+    keeps_lone_element = True
 
     def on_dims(self, dims: Sequence[Dim]) -> Dim:
         return sum(dims)
@@ -130,6 +133,7 @@ class _Sum(Reduce):
 
 class _Mean(Reduce):
     combiner = "Mean"
+    keeps_lone_element = True
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         total, count = _total(x, axes), prod(x.shape[axis] for axis in axes)
@@ -165,6 +169,7 @@ class ReduceMax(ReduceByOperand):
 
     name = "ge.ReduceMax"
     combiner = "Max"
+    keeps_lone_element = True
 
     x = operand()
 
@@ -177,6 +182,7 @@ class ReduceMin(ReduceByOperand):
 
     name = "ge.ReduceMin"
     combiner = "Min"
+    keeps_lone_element = True
 
     x = operand()
 
@@ -189,6 +195,7 @@ class ReduceProd(ReduceByOperand):
 
     name = "ge.ReduceProd"
     combiner = "Prod"
+    keeps_lone_element = True
 
     def on_dims(self, dims: Sequence[Dim]) -> Dim:
         return product(dims)

@@ -176,7 +176,7 @@ class _Painter:
             passed = op.by_port(op.operands)[-1] if op.regions else ()
             own = op.operands[: len(op.operands) - len(passed)]
             reads = [(port.name, x) for port, x in zip(op.operand_ports(), own, strict=False)]
-        is_loop = isinstance(op, ge.While | ge.For | ge.Loop)
+        is_loop = isinstance(op, ge.LoopLike)
         for region in op.regions:
             inside = self.frame(frames, f"{_title(op)}: {_region_name(op, region)}")
             for block in region.blocks:

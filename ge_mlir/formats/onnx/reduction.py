@@ -22,10 +22,11 @@ rules = OnnxRules()
 rules.same("GlobalAveragePool", ge.GlobalAveragePool)
 
 _COMBINERS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+_REDUCTIONS = [f"Reduce{combiner}" for combiner in _COMBINERS]
 _SOFTMAXES = {"Softmax": ge.SoftmaxV2, "LogSoftmax": ge.LogSoftmaxV2, "Hardmax": ge.Hardmax}
 
 
-@rules.imports(*(f"Reduce{combiner}" for combiner in _COMBINERS))
+@rules.imports(*_REDUCTIONS)
 def _import_reduce(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None) -> SSAValue:
     return node.build(
         getattr(ge, node.type),
@@ -41,10 +42,17 @@ def _import_global_max(node: OnnxNode, x: SSAValue) -> SSAValue:
     return node.build(ge.ReduceMax, x, node.ints(range(2, node.rank(x))), keep_dims=True)
 
 
-@rules.exports(ge.ReduceByOperand, ge.ReduceByAttribute)
+@rules.exports(*(getattr(ge, type) for type in _REDUCTIONS), ge.ReduceSumD, ge.ReduceMeanD)
 def _export_reduce(w: Writer, op: ge.ReduceByOperand | ge.ReduceByAttribute) -> NodeInput:
-    type, keepdims = f"Reduce{op.combiner}", None if op.keep_dims else 0
-    since = 13 if op.combiner == "Sum" else 18
+    return write_reduction(w, op, type(op), op.x)
+
+
+def write_reduction(
+    w: Writer, op: ge.ReduceByOperand | ge.ReduceByAttribute, like: type[ge.Reduce], x: NodeInput
+) -> NodeInput:
+    """Reduce `x` over the axes of `op`, with ONNX's counterpart of the reduction `like`."""
+    type, keepdims = f"Reduce{like.combiner}", None if op.keep_dims else 0
+    since = 13 if like.combiner == "Sum" else 18
     is_noop = isinstance(op, ge.ReduceByAttribute) or op.noop_with_empty_axes
     if isinstance(op, ge.ReduceByAttribute):
         axes = op.axes
@@ -52,14 +60,14 @@ def _export_reduce(w: Writer, op: ge.ReduceByOperand | ge.ReduceByAttribute) -> 
         axes = w.known(op.axes, "axes")
     else:
         flag = 1 if is_noop else None
-        return w.node(type, op.x, w.vector(op.axes), keepdims=keepdims, noop_with_empty_axes=flag)
+        return w.node(type, x, w.vector(op.axes), keepdims=keepdims, noop_with_empty_axes=flag)
     if not axes and is_noop:
-        if op.combiner in ("Max", "Mean", "Min", "Prod", "Sum"):
-            return op.x
+        if like.keeps_lone_element:
+            return x
         w.needs(since, "a reduction over no axes")
-        return w.node(type, op.x, noop_with_empty_axes=1)
+        return w.node(type, x, noop_with_empty_axes=1)
     axes = tuple(dict.fromkeys(w.axis(axis, op.x) for axis in axes))
-    return w.with_axes(type, op.x, axes, keepdims=keepdims)
+    return w.with_axes(type, x, axes, keepdims=keepdims)
 
 
 @rules.imports(*_SOFTMAXES)

@@ -81,7 +81,7 @@ def _failure_inside(
         for region, failure in found.items():
             if failure and cuts is not None:
                 cuts.append(partial(_cut_branch, op, region, sound, failure))
-    elif isinstance(op, ge.While | ge.For | ge.Loop) and cuts is not None:
+    elif isinstance(op, ge.LoopLike) and cuts is not None:
         # What holds only of the first iteration may fail the body, but no region inside it.
         first = op.region_arguments(operands)[-1]
         fixed = len(op.input) - op.carried if isinstance(op, ge.Loop) else 0
@@ -124,7 +124,7 @@ def _cut_branch(op: ge.Branching, region: Region, sound: Region, failure: Failur
     erase(op)
 
 
-def _cut_body(loop: ge.While | ge.For | ge.Loop, failure: Failure) -> None:
+def _cut_body(loop: ge.LoopLike, failure: Failure) -> None:
     """The new body hands its state on, and collects zeros of the old one's shapes."""
     results: list[SSAValue] = list(loop.body.block.args[not isinstance(loop, ge.While) :])
     if isinstance(loop, ge.Loop):

@@ -17,8 +17,6 @@ from ge_mlir.tensors.symbolic import at_least
 from ge_mlir.transforms.rewrite.passes import PatternPass
 from ge_mlir.transforms.rewrite.patterns import forward, missed
 
-_REDUCE_ONE_TO_ITSELF = (ge.ReduceSum, ge.ReduceMean, ge.ReduceMax, ge.ReduceMin, ge.ReduceProd)
-
 
 @dataclass
 class RemoveCopy(RewritePattern):
@@ -48,7 +46,7 @@ class RemoveCopy(RewritePattern):
                 is_copy = is_forward and _same_shape(self.specs, x, op.y)
             case ge.View() | ge.Expand() | ge.Tile():
                 is_copy = _same_shape(self.specs, x, op.y)
-            case ge.Reduce() if isinstance(op, _REDUCE_ONE_TO_ITSELF):
+            case ge.ReduceByOperand() if op.keeps_lone_element:
                 shape, axes = self.specs[x].shape or (), op.reduced_axes
                 is_copy = axes is not None and all(op.keep_dims and shape[a] == 1 for a in axes)
             case ge.AccumulateNV2():

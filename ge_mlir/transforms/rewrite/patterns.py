@@ -215,7 +215,7 @@ class _Driver:
 
 def _may_not_run(op: Operation) -> bool:
     parent = op.parent_op()
-    is_conditional = isinstance(parent, ge.Branching | ge.While | ge.For | ge.Loop)
+    is_conditional = isinstance(parent, ge.Branching | ge.LoopLike)
     return is_conditional or (parent is not None and _may_not_run(parent))
 
 

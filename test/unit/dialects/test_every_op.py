@@ -1,6 +1,7 @@
 """What every op must have. Each function of the examples runs in onnxruntime, through export."""
 
 import importlib
+import inspect
 import pkgutil
 
 import numpy as np
@@ -54,6 +55,12 @@ def test_every_op_of_every_module_is_in_the_dialect():
         for member in vars(importlib.import_module(found.name)).values():
             if isinstance(member, type) and str(vars(member).get("name")).startswith("ge."):
                 assert member in (*ge.GE.operations, *ge.GE.attributes)
+
+
+def test_type_checkers_see_every_family():
+    source = inspect.getsource(ge)
+    for module in {op.__module__ for op in GRAPH_OPS}:
+        assert f"from {module} import *" in source, "add this line to ge/__init__.py"
 
 
 def test_the_reference_page_is_current():

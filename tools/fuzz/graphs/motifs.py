@@ -227,7 +227,7 @@ def _step(g, a, b):
     return [_alike(g, a), _alike(g, b)][:: g.pick([1, -1])]
 
 
-@recipe(ge.While, ge.For, ge.Loop)
+@recipe(ge.LoopLike)
 def _loop(g, cls):
     x, start = g.some(), _counter(g, 0, 3)
     state = [x, g.op(ge.Identity, x) if g.is_dynamic else g.tensor(x.shape, x.dtype)]

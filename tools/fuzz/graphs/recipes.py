@@ -105,6 +105,13 @@ def _select(g, cls):
 # Views and movement
 
 
+@recipe(ge.Movement)
+def _movement(g, cls):
+    """Serves a new op that has one operand, and no required integer but `axis`."""
+    x = _first(g, cls, 1)
+    return g.varied(cls, x, **{"axis": g.axis(x.rank)} if "axis" in cls.prototype.attrs else {})
+
+
 @recipe(ge.Reshape)
 def _reshape(g, cls):
     x = g.some()

@@ -205,7 +205,7 @@ def _softmax(op: ge.SoftmaxLike) -> Reduction:
     return Reduction(op.operands[0], op.row_axes or (), compute)
 
 
-@REDUCTIONS.add(ge.Reduce)
+@REDUCTIONS.add(ge.Reduce, when=lambda op: op.combiner in _COMBINERS)
 def _reduce(op: ge.Reduce) -> Reduction:
     return Reduction(op.x, op.reduced_axes or (), _COMBINERS[op.combiner])
 
