@@ -30,7 +30,6 @@ PTXAS_FOLDER = [str(Path(PTXAS).parent)] if PTXAS else []
 OTHER_PROGRAMS = {"ptxas": "ptxas ", "dot": ".svg"}
 # Parts of files in the source, which do not run alone: what they need around them.
 CONTEXTS = {
-    "class Softsign": "from ge_mlir.dialects.ge.elementwise import Array, FloatUnary, np",
     "@rule(": "from ge_mlir.formats.torch.rules.activations import Tracer, ge, op, rule, where",
 }
 
