@@ -1,4 +1,4 @@
-"""What the driver asks of a target. The rules for each op are shared, and the loops are its own."""
+"""The interface of a target. All targets share the rules for each op, and bring their own loops."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Schedules(Generic[MachineT]):
 
 
 class Backend(ABC):
-    """All that a kernel depends on besides its group.
+    """A target to compile for, with every setting that a kernel depends on besides its group.
 
     A subclass is a frozen dataclass: it is sent to workers, and its `repr` keys the cache.
     """
@@ -63,16 +63,16 @@ class Backend(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """What `find_backend` finds it by."""
+        """The name by which `find_backend` finds it."""
 
     @property
     @abstractmethod
     def triple(self) -> str:
-        """Of the code that `generate` gives."""
+        """The LLVM target triple of the code that `generate` gives."""
 
     @property
     def features(self) -> tuple[str, ...]:
-        """What a processor must have to run that code."""
+        """The processor features that the code needs."""
         return ()
 
     # Lowering
@@ -127,5 +127,5 @@ class Backend(ABC):
         """The kernel's code. `listings` gains each form on the way, by its dump file's name."""
 
     def support_code(self) -> Sequence[bytes]:
-        """What a program needs besides its kernels."""
+        """The object code that a program needs besides its kernels."""
         return ()

@@ -63,7 +63,7 @@ class CpuBackend(Backend):
 
 @cache
 def _launcher_code(generator: CodeGenerator) -> bytes:
-    """What runs the kernels. It is part of each program, so that running needs no LLVM."""
+    """Compile the launcher, which each program carries so that running needs no LLVM."""
     source = Path(__file__).with_name("launcher.ll").read_text()
     pause = _PAUSES.get(architecture(generator.triple), "@llvm.donothing()")
     return generator.object_code(source.replace("$PAUSE", pause))

@@ -1,4 +1,4 @@
-"""The bands of an image that are copied to scratch memory.
+"""Copying a band of a window's input to scratch memory.
 
 A band in scratch is channels-last, padded, and has its prologue applied, so the loops that slide
 over it need no test and compute nothing twice.
@@ -14,7 +14,7 @@ from ge_mlir.backends.fused.window_input import WindowInput
 
 
 def stage_band(
-    image: WindowInput,
+    source: WindowInput,
     band: StridedView,
     batch: Indices,
     first: Index,
@@ -23,7 +23,7 @@ def stage_band(
     fill: float = 0,
 ) -> None:
     """Copy what the windows from step `first` on read into `band`."""
-    builder, shape = image.elements.builder, image.band_shape(steps)
+    builder, shape = source.elements.builder, source.band_shape(steps)
 
     def pad(at: Indices, start: int, stop: int) -> None:
         offset = sum(
@@ -31,25 +31,25 @@ def stage_band(
             ZERO,
         )
         for span in spans(builder, (stop - start) * band.strides[len(at)], lanes):
-            band.memory.store(offset + span, constant(builder, fill, image.dtype))
+            band.memory.store(offset + span, constant(builder, fill, source.dtype))
 
     def copy(at: Indices, position: Indices) -> None:
         axis = len(at)
-        if axis == len(image.lengths):
-            for span in spans(builder, image.channels, lanes):
-                band[(*at, span)] = image.read(batch, position, span)
+        if axis == len(source.lengths):
+            for span in spans(builder, source.channels, lanes):
+                band[(*at, span)] = source.read(batch, position, span)
             return
-        start = min(image.slides[axis].before, shape[axis])
-        stop = min(start + image.lengths[axis], shape[axis])
+        start = min(source.slides[axis].before, shape[axis])
+        stop = min(start + source.lengths[axis], shape[axis])
         pad(at, 0, start)
         for index in builder.loop(stop - start, "x"):
             copy((*at, index + start), (*position, index))
         pad(at, stop, shape[axis])
 
     for row in builder.loop(shape[0], "y"):
-        position = first * image.slides[0].stride + row - image.slides[0].before
-        for is_inside in builder.within(position, image.lengths[0]):
+        position = first * source.slides[0].stride + row - source.slides[0].before
+        for is_inside in builder.within(position, source.lengths[0]):
             if is_inside:
-                copy((row,), (position.clamp(0, image.lengths[0] - 1),))
+                copy((row,), (position.clamp(0, source.lengths[0] - 1),))
             else:
                 pad((row,), 0, shape[1])

@@ -44,44 +44,44 @@ class ProductPlan:
     cycles: float
 
 
-def plan_product(image: WindowInput, weights: RightOperand, target: Target) -> ProductPlan:
-    """Small weights stay in the cache while small bands pass; large ones pass over a large band."""
+def plan_product(source: WindowInput, weights: RightOperand, target: Target) -> ProductPlan:
+    """Choose the register tile and the bands: small ones if the weights fit the cache."""
     depth, columns = prod(weights.sizes(weights.depth_axes)), weights.columns
-    steps, pixels = image.steps[0], prod(image.steps[1:])
-    weight_bytes = depth * columns * weights.groups * image.dtype.size
+    steps, pixels = source.steps[0], prod(source.steps[1:])
+    weight_bytes = depth * columns * weights.groups * source.dtype.size
     is_by_panel = (
-        not weights.can_be_packed(image.elements.kernel)
+        not weights.can_be_packed(source.elements.kernel)
         or weight_bytes > target.cache_bytes
-        or steps * pixels * prod(image.batch) < 8 * _LEAST_BAND_PIXELS
+        or steps * pixels * prod(source.batch) < 8 * _LEAST_BAND_PIXELS
     )
     step_bytes = (
-        image.band_bytes(2)
-        - image.band_bytes(1)
-        + pixels * columns * weights.groups * image.dtype.size * (not is_by_panel)
+        source.band_bytes(2)
+        - source.band_bytes(1)
+        + pixels * columns * weights.groups * source.dtype.size * (not is_by_panel)
     )
     room = 4 * target.cache_bytes if is_by_panel else target.cache_bytes // 8
     most = max(
-        room // step_bytes, ceil_div(_LEAST_BAND_PIXELS, pixels), 2 * image.slides[0].span - 2
+        room // step_bytes, ceil_div(_LEAST_BAND_PIXELS, pixels), 2 * source.slides[0].span - 2
     )
     fewest = ceil_div(steps, most)
 
     def planned(bands: int) -> ProductPlan:
         length = ceil_div(steps, bands)
         tile = choose_tile(
-            target, image.dtype, steps if pixels == 1 else length * pixels, columns, depth
+            target, source.dtype, steps if pixels == 1 else length * pixels, columns, depth
         )
         if pixels == 1:
             length = min(round_up(length, tile.rows), steps)
         bands = ceil_div(steps, length)
         cycles = bands * weights.groups * tile.cycles(length * pixels, columns, depth)
         # An odd band out leaves a second thread idle, and each band fetches the weights again.
-        items = bands * prod(image.batch)
+        items = bands * prod(source.batch)
         imbalance = 0 if is_by_panel else items % 2 / items / 2
         return ProductPlan(
             tile,
             length,
             is_by_panel,
-            prod(image.batch) * (cycles * (1 + imbalance) + bands * weight_bytes / 64),
+            prod(source.batch) * (cycles * (1 + imbalance) + bands * weight_bytes / 64),
         )
 
     return min(
@@ -90,16 +90,16 @@ def plan_product(image: WindowInput, weights: RightOperand, target: Target) -> P
 
 
 def lower_product(
-    image: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
+    source: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
 ) -> None:
-    kernel, builder = image.elements.kernel, image.elements.builder
-    product = _Product(image, weights, output, target)
-    plan, steps = product.plan, image.steps[0]
-    bands = (*image.batch, ceil_div(steps, plan.band_steps))
+    kernel, builder = source.elements.kernel, source.elements.builder
+    product = _Product(source, weights, output, target)
+    plan, steps = product.plan, source.steps[0]
+    bands = (*source.batch, ceil_div(steps, plan.band_steps))
     parts = (1, 1, 1)
     if plan.is_by_panel:
         panels = ceil_div(weights.columns, plan.tile.columns)
-        tiles = ceil_div(plan.band_steps * prod(image.steps[1:]), plan.tile.rows)
+        tiles = ceil_div(plan.band_steps * prod(source.steps[1:]), plan.tile.rows)
         wanted = ceil_div(_ENOUGH_ITEMS, prod(bands) * weights.groups * panels)
         parts = (weights.groups, panels, min(wanted, tiles))
     for *batch, number, group, panel, part in kernel.frame.work([*bands, *parts]):
@@ -107,7 +107,7 @@ def lower_product(
         if product.band is not None:
             with builder.when(starts_run(kernel, prod(parts))):
                 stage_band(
-                    image, product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes
+                    source, product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes
                 )
         if plan.is_by_panel:
             product.run_panel(tuple(batch), first, group, panel, (part, parts[2]))
@@ -118,16 +118,16 @@ def lower_product(
 
 class _Product:
     def __init__(
-        self, image: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
+        self, source: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
     ) -> None:
-        self.image, self.weights, self.output = image, weights, output
-        self.plan = plan = plan_product(image, weights, target)
-        kernel, tile, spec = image.elements.kernel, plan.tile, ge.spec_of(weights.value)
+        self.source, self.weights, self.output = source, weights, output
+        self.plan = plan = plan_product(source, weights, target)
+        kernel, tile, spec = source.elements.kernel, plan.tile, ge.spec_of(weights.value)
         self.band = self.spill = None
-        if image.is_padded or image.strides is None:
-            self.band = kernel.frame.scratch(image.dtype, image.band_shape(plan.band_steps))
-        if image.elements.epilogue_length(output.value) > _LONGEST_EPILOGUE_IN_REGISTERS:
-            self.spill = kernel.frame.scratch(image.dtype, [tile.rows, tile.columns]).memory
+        if source.is_padded or source.strides is None:
+            self.band = kernel.frame.scratch(source.dtype, source.band_shape(plan.band_steps))
+        if source.elements.epilogue_length(output.value) > _LONGEST_EPILOGUE_IN_REGISTERS:
+            self.spill = kernel.frame.scratch(source.dtype, [tile.rows, tile.columns]).memory
         self.is_packed = weights.can_be_packed(kernel)
         if self.is_packed:
             axes = weights.batch_axes, weights.depth_axes, weights.column_axis or 0
@@ -136,22 +136,26 @@ class _Product:
             ).memory
         else:
             depth = prod(weights.sizes(weights.depth_axes))
-            self.right = kernel.frame.scratch(image.dtype, [depth, tile.columns]).memory
-        is_reused = plan.band_steps * prod(image.steps[1:]) > tile.rows
+            self.right = kernel.frame.scratch(source.dtype, [depth, tile.columns]).memory
+        is_reused = plan.band_steps * prod(source.steps[1:]) > tile.rows
         self.prefetches_weights = (
             self.is_packed and is_reused and spec.nbytes > target.cache_bytes // 8
         )
         self.prefetches_output = ge.spec_of(output.value).nbytes > target.cache_bytes // 4
 
     def run_group(self, batch: Indices, first: Index, group: Index) -> None:
-        """Every panel of a group, for the band that starts at step `first`."""
+        """Compute every panel of a group, for the band that starts at step `first`."""
         gemm = self._gemm(batch, first, group)
         gemm.run_all(self.right, self._start(gemm, batch, group), prefetch=self.prefetches_weights)
 
     def run_panel(
         self, batch: Indices, first: Index, group: Index, panel: Index, part: tuple[Index, int]
     ) -> None:
-        weights, elements, gemm = self.weights, self.image.elements, self._gemm(batch, first, group)
+        weights, elements, gemm = (
+            self.weights,
+            self.source.elements,
+            self._gemm(batch, first, group),
+        )
 
         def read(at: Indices, span: Index) -> Val:
             return weights.read(elements, batch, at, group * weights.columns + span)
@@ -172,13 +176,13 @@ class _Product:
         )
 
     def _gemm(self, batch: Indices, first: Index, group: Index) -> Gemm:
-        image, band, columns = self.image, self.band, self.weights.columns
+        source, band, columns = self.source, self.band, self.weights.columns
         shape, channels = (
-            (self.plan.band_steps, *image.steps[1:]),
-            image.channels // self.weights.groups,
+            (self.plan.band_steps, *source.steps[1:]),
+            source.channels // self.weights.groups,
         )
         counts, strides = zip(
-            *_depth_loops(image, channels, band.strides if band else image.strides or ()),
+            *_depth_loops(source, channels, band.strides if band else source.strides or ()),
             strict=True,
         )
         corner = (ZERO,) * len(shape)
@@ -189,10 +193,12 @@ class _Product:
 
         def left(row: Index, at: Indices) -> Val:
             if band is None:
-                indices = image.place(batch, image.seen_by(position(row), corner), group * channels)
-                memory, origin = image.elements.locate(image.value, indices)
+                indices = source.place(
+                    batch, source.seen_by(position(row), corner), group * channels
+                )
+                memory, origin = source.elements.locate(source.value, indices)
             else:
-                pixel = image.seen_by(delinearize(row, shape), corner)
+                pixel = source.seen_by(delinearize(row, shape), corner)
                 memory, origin = band.memory, dot((*pixel, group * channels), band.strides)
             return memory.load(origin + dot(at, strides))
 
@@ -204,8 +210,8 @@ class _Product:
 
         parts = left, finish, prepare if self.prefetches_output else None, self.spill
         return Gemm(
-            image.elements.builder,
-            image.dtype,
+            source.elements.builder,
+            source.dtype,
             self.plan.tile,
             prod(shape),
             columns,
@@ -215,12 +221,12 @@ class _Product:
 
 
 def _depth_loops(
-    image: WindowInput, channels: int, strides: Sequence[int]
+    source: WindowInput, channels: int, strides: Sequence[int]
 ) -> list[tuple[int, int]]:
     """The count and stride of each loop over taps and channels; neighbours in memory are merged."""
-    dilations = (*(slide.dilation for slide in image.slides), 1)
+    dilations = (*(slide.dilation for slide in source.slides), 1)
     loops: list[tuple[int, int]] = []
-    for count, stride, dilation in zip((*image.window, channels), strides, dilations, strict=True):
+    for count, stride, dilation in zip((*source.window, channels), strides, dilations, strict=True):
         if count > 1 and loops and loops[-1][1] == count * stride * dilation:
             loops[-1] = (loops[-1][0] * count, stride * dilation)
         elif count > 1:

@@ -23,7 +23,7 @@ from ge_mlir.tensors.dtypes import DType
 
 
 class RangeFrame(KernelFrame):
-    """Its scratch memory is the thread's own, and lasts from one work item to the next."""
+    """A CPU kernel's frame. Scratch memory is the thread's own, and outlasts a work item."""
 
     trailing: ClassVar = {"scratch": MemRefType(i8, [DYNAMIC_INDEX]), "begin": INDEX, "end": INDEX}
 

@@ -45,7 +45,7 @@ class RegisterTile:
         return self.vectors * self.lanes
 
     def cycles(self, rows: int, columns: int, depth: int) -> float:
-        """An estimate for a product of that size."""
+        """Estimate the cycles of a product of this size."""
 
         def panel(vectors: int) -> float:
             sums, loads = self.rows * vectors, self.rows + vectors
@@ -59,7 +59,7 @@ class RegisterTile:
 
 
 def fitting_tiles(target: Target, dtype: DType, rows: int, columns: int) -> list[RegisterTile]:
-    """Those whose sums, with a row of the right operand and an element of the left, fit."""
+    """The tiles that fit the registers, beside a row of one operand and an element of the other."""
     lanes = target.lanes(dtype)
     return [
         RegisterTile(height, vectors, lanes)
@@ -82,7 +82,7 @@ def panel_packing(
     groups: int,
     tile: RegisterTile,
 ) -> Packing:
-    """Into [outer axes, group, panel, depth axes, column in panel]. Arguments are axis numbers."""
+    """The packing into [outer axes, group, panel, depth axes, column], given axis numbers."""
     shape = spec.static_shape
     before, after, columns = shape[:column], shape[column + 1 :], shape[column] // groups
     packing = Packing().then("widen") if spec.dtype.is_float and spec.dtype.size == 2 else Packing()

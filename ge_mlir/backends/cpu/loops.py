@@ -18,7 +18,7 @@ _ELEMENTS_PER_ITEM = 2048
 
 
 def tail_spans(size: int, width: int, lanes: int) -> list[Index]:
-    """What vectors of `width` leave of `size` elements: whole registers, then the odd rest."""
+    """The spans left of `size` after vectors of `width`: whole registers, then the odd rest."""
     start = size - size % width
     whole = (size - start) // lanes * lanes
     pieces = (start, whole), (start + whole, size - start - whole)
@@ -45,7 +45,7 @@ def block_start(number: Index, size: int, length: int) -> Index:
     return (number * length).clamp(0, size - length)
 
 
-def share_out(
+def distribute(
     kernel: Kernel,
     rows: Sequence[int],
     size: int,
@@ -88,7 +88,7 @@ def lower_map(elements: Elements, target: Target) -> None:
         indices = (*row, *delinearize(span, shape[split:]))
         kernel.result[indices] = elements.read(kernel.root, indices)
 
-    share_out(kernel, shape[:split], prod(shape[split:]), lanes, lanes, body)
+    distribute(kernel, shape[:split], prod(shape[split:]), lanes, lanes, body)
 
 
 def _is_one_run(elements: Elements, split: int) -> bool:

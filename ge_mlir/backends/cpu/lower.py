@@ -27,13 +27,13 @@ SCHEDULES.others.add(ge.Cumsum, ge.Cumprod)(lower_scan)
 
 @SCHEDULES.others.add(ge.ConvLike)
 def _lower_convolution(elements: Elements, op: Any, target: Target) -> None:
-    image, weights, finish = convolution_parts(elements, op)
-    if is_depthwise(image, weights):
-        lower_window(depthwise(image, weights, finish), target)
-    elif plan := plan_winograd(image, weights, target):
-        lower_winograd(image, weights, finish, plan)
+    source, weights, finish = convolution_parts(elements, op)
+    if is_depthwise(source, weights):
+        lower_window(depthwise(source, weights, finish), target)
+    elif plan := plan_winograd(source, weights, target):
+        lower_winograd(source, weights, finish, plan)
     else:
-        lower_product(image, weights, finish, target)
+        lower_product(source, weights, finish, target)
 
 
 @SCHEDULES.others.add(ge.MatMulLike)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ge_mlir.backends.cpu.loops import share_out, spans
+from ge_mlir.backends.cpu.loops import distribute, spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import Index, Indices
 from ge_mlir.backends.emit.mathlib import power
@@ -39,4 +39,4 @@ def lower_lrn(elements: Elements, op: ge.LRN, target: Target) -> None:
             divisor = power(total.fma(op.alpha, op.bias), op.beta)
             elements.finish(op.y, indices, elements.read(op.x, indices) / divisor)
 
-    share_out(elements.kernel, shape[:axis] + shape[axis + 1 :], 1, 1, 1, normalise, channels)
+    distribute(elements.kernel, shape[:axis] + shape[axis + 1 :], 1, 1, 1, normalise, channels)

@@ -13,7 +13,7 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from ge_mlir.backends.cpu.loops import share_out, spans, tail_spans
+from ge_mlir.backends.cpu.loops import distribute, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, delinearize, lane_index, linearize
 from ge_mlir.backends.emit.memory import Memref, computed_as
@@ -123,13 +123,13 @@ def lower_rows(elements: Elements, reduction: Reduction, result: SSAValue, targe
 
     beside = 1 if is_along else prod(sizes(run))
     cost = prod(shape[axis] for axis in reduction.axes)
-    share_out(elements.kernel, sizes(kept), beside, _VECTORS_AT_ONCE * lanes, lanes, body, cost)
+    distribute(elements.kernel, sizes(kept), beside, _VECTORS_AT_ONCE * lanes, lanes, body, cost)
 
 
 def lower_scan(elements: Elements, op: ge.Cumsum | ge.Cumprod, target: Target) -> None:
-    """A running total along one axis, for a vector of the rows beside it at a time."""
+    """Lower a running total along one axis, with a vector across neighbouring rows."""
     shape, axis = ge.shape_of(op.x), scan_axis(op)
     lanes, body = target.lanes(computed_as(ge.spec_of(op.x).dtype)), partial(scan, elements, op)
-    share_out(
+    distribute(
         elements.kernel, shape[:axis], prod(shape[axis + 1 :]), lanes, lanes, body, shape[axis]
     )

@@ -11,7 +11,7 @@ from ge_mlir.tensors.dtypes import DType
 
 @dataclass(frozen=True)
 class Target:
-    """All that a kernel depends on besides its group."""
+    """A CPU feature level: all that a kernel depends on besides its group."""
 
     name: str
     triple: str
@@ -40,7 +40,7 @@ CPU_TARGETS = ("cpu", "cpu:generic", *(f"cpu:{level}" for level in _LEVELS))
 
 
 def find_target(name: str | Target) -> Target:
-    """`cpu` is the best level that this processor has; `cpu:<level>` names one.
+    """Look up a target: `cpu` is this processor's best level, and `cpu:<level>` names one.
 
     `cpu:generic` is the plainest processor of this architecture. `:no-winograd` may follow any.
     """

@@ -18,14 +18,14 @@ _MOST_UNROLLED_TAPS = 9
 
 
 def lower_window(sliding: Sliding, target: Target) -> None:
-    image, identity, accumulate, finish, may_clamp = sliding
-    kernel, builder = image.elements.kernel, image.elements.builder
-    lanes, steps = target.lanes(image.dtype), image.steps
-    length = _band_steps(image, target)
+    source, identity, accumulate, finish, may_clamp = sliding
+    kernel, builder = source.elements.kernel, source.elements.builder
+    lanes, steps = target.lanes(source.dtype), source.steps
+    length = _band_steps(source, target)
     *rows, width = (length, *steps[1:])
     # Neighbours along the last axis are computed together: they share loads, and hide latency.
     together = min(range(1, min(width, 8) + 1), key=lambda n: ceil_div(width, n) * (n + 1))
-    last, window = image.slides[-1], image.window
+    last, window = source.slides[-1], source.window
     unrolled = (
         window
         if prod(window) <= _MOST_UNROLLED_TAPS
@@ -33,8 +33,8 @@ def lower_window(sliding: Sliding, target: Target) -> None:
     )
     looped = window[: len(window) - len(unrolled)]
     dtype = sliding.total_dtype
-    is_staged = image.strides is None or (image.is_padded and not may_clamp)
-    band = kernel.frame.scratch(image.dtype, image.band_shape(length)) if is_staged else None
+    is_staged = source.strides is None or (source.is_padded and not may_clamp)
+    band = kernel.frame.scratch(source.dtype, source.band_shape(length)) if is_staged else None
 
     def compute(batch: Indices, first: Index, corner: Indices, channels: Index) -> None:
         pixels = [(*corner[:-1], corner[-1] + number) for number in range(together)]
@@ -42,9 +42,9 @@ def lower_window(sliding: Sliding, target: Target) -> None:
         def read(at: Indices) -> Val:
             if band is not None:
                 return band[(*at, channels)]
-            at = (first * image.slides[0].stride + at[0], *at[1:])
-            axes = zip(at, image.slides, image.lengths, strict=True)
-            return image.read(
+            at = (first * source.slides[0].stride + at[0], *at[1:])
+            axes = zip(at, source.slides, source.lengths, strict=True)
+            return source.read(
                 batch, tuple((i - s.before).clamp(0, n - 1) for i, s, n in axes), channels
             )
 
@@ -54,7 +54,7 @@ def lower_window(sliding: Sliding, target: Target) -> None:
                 for number, pixel in enumerate(pixels):
                     for inner in product(*map(range, unrolled[-1:])):
                         tap = (*outer, *map(Index.of, (*middle, *inner)))
-                        readers.setdefault(image.seen_by(pixel, tap), []).append((number, tap))
+                        readers.setdefault(source.seen_by(pixel, tap), []).append((number, tap))
             for at, taps in readers.items():
                 element = read(at).to(dtype)
                 for number, tap in taps:
@@ -65,25 +65,25 @@ def lower_window(sliding: Sliding, target: Target) -> None:
         for pixel, total in zip(
             pixels, fold_nest(builder, looped, [start] * together, step), strict=True
         ):
-            finish(batch, (first + pixel[0], *pixel[1:]), channels, total.to(image.dtype))
+            finish(batch, (first + pixel[0], *pixel[1:]), channels, total.to(source.dtype))
 
-    for *batch, number in kernel.frame.work([*image.batch, ceil_div(steps[0], length)]):
+    for *batch, number in kernel.frame.work([*source.batch, ceil_div(steps[0], length)]):
         first = block_start(number, steps[0], length)
         if band is not None:
-            stage_band(image, band, tuple(batch), first, length, lanes, identity)
+            stage_band(source, band, tuple(batch), first, length, lanes, identity)
         for row in builder.loops(rows, "y"):
             for column in blocks(builder, width, together, "x"):
-                for channels in spans(builder, image.channels, lanes):
+                for channels in spans(builder, source.channels, lanes):
                     compute(tuple(batch), first, (*row, column), channels)
 
 
-def _band_steps(image: WindowInput, target: Target) -> int:
-    """As many as fit the cache, in an even number of bands that overlap little."""
-    steps = image.steps[0]
-    most = max(target.cache_bytes // 4 // (image.band_bytes(2) - image.band_bytes(1)), 1)
+def _band_steps(source: WindowInput, target: Target) -> int:
+    """The steps in a band: as many as fit the cache, for an even number that overlap little."""
+    steps = source.steps[0]
+    most = max(target.cache_bytes // 4 // (source.band_bytes(2) - source.band_bytes(1)), 1)
     fewest = min(max(ceil_div(steps, most), 2), steps)
 
     def rows_done(bands: int) -> int:
-        return (bands + bands % 2) * (2 * ceil_div(steps, bands) + image.slides[0].span)
+        return (bands + bands % 2) * (2 * ceil_div(steps, bands) + source.slides[0].span)
 
     return ceil_div(steps, min(range(fewest, min(fewest + 4, steps + 1)), key=rows_done))

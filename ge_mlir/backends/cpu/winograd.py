@@ -85,45 +85,47 @@ class WinogradPlan:
     cycles: float
 
 
-def plan_winograd(image: WindowInput, weights: RightOperand, target: Target) -> WinogradPlan | None:
-    """The best plan, if it applies and should beat the direct product."""
+def plan_winograd(
+    source: WindowInput, weights: RightOperand, target: Target
+) -> WinogradPlan | None:
+    """The best Winograd plan; None unless one applies and should beat the direct product."""
     if not (
         target.winograd
-        and [(s.size, s.stride, s.dilation) for s in image.slides] == [(3, 1, 1)] * 2
+        and [(s.size, s.stride, s.dilation) for s in source.slides] == [(3, 1, 1)] * 2
         and weights.sizes(weights.depth_axes)[:-1] == (3, 3)
         and weights.groups == 1
         and ge.spec_of(weights.value).dtype is DType.F32
-        and image.elements.kernel.is_constant(weights.value)
-        and min(image.channels, weights.columns) >= 16
+        and source.elements.kernel.is_constant(weights.value)
+        and min(source.channels, weights.columns) >= 16
     ):
         return None
-    best = min(_plans(image, weights.columns, target), key=lambda plan: plan.cycles)
+    best = min(_plans(source, weights.columns, target), key=lambda plan: plan.cycles)
     direct = max(
-        plan_product(image, weights, target).cycles,
+        plan_product(source, weights, target).cycles,
         ge.spec_of(weights.value).nbytes / _BYTES_PER_CYCLE,
     )
     return best if best.cycles < 0.9 * direct else None
 
 
-def _plans(image: WindowInput, columns: int, target: Target) -> Iterator[WinogradPlan]:
+def _plans(source: WindowInput, columns: int, target: Target) -> Iterator[WinogradPlan]:
     for size in _TRANSFORMS:
         points = (size + 2) ** 2
-        tiles = prod(image.batch) * prod(ceil_div(steps, size) for steps in image.steps)
-        fitting = target.cache_bytes // 2 // (4 * points * image.channels)
-        is_small = 4 * points * image.channels * columns <= 4 * target.cache_bytes
+        tiles = prod(source.batch) * prod(ceil_div(steps, size) for steps in source.steps)
+        fitting = target.cache_bytes // 2 // (4 * points * source.channels)
+        is_small = 4 * points * source.channels * columns <= 4 * target.cache_bytes
         fewest = ceil_div(tiles, max(fitting, _LEAST_BAND_TILES[is_small]))
         for bands in range(fewest, min(fewest + 4, tiles + 1)):
             length = ceil_div(tiles, bands)
             for tile in fitting_tiles(target, DType.F32, length, columns):
                 whole = min(round_up(length, tile.rows), tiles)
-                cycles = _cycles(points, tiles, whole, tile, image.channels, columns)
+                cycles = _cycles(points, tiles, whole, tile, source.channels, columns)
                 yield WinogradPlan(size, tile, whole, cycles)
 
 
 def _cycles(
     points: int, tiles: int, length: int, tile: RegisterTile, channels: int, columns: int
 ) -> float:
-    """The mean of the time on one thread and of twice that on two."""
+    """Estimate a plan's cost: the mean of its time on one thread and twice its time on two."""
     bands, panels = ceil_div(tiles, length), ceil_div(columns, tile.columns)
     weight_bytes = 4 * points * channels * columns
     per_channel = 3 * points * length / tile.lanes
@@ -138,12 +140,12 @@ def _cycles(
 
 
 def lower_winograd(
-    image: WindowInput, weights: RightOperand, output: ProductOutput, plan: WinogradPlan
+    source: WindowInput, weights: RightOperand, output: ProductOutput, plan: WinogradPlan
 ) -> None:
-    kernel, builder = image.elements.kernel, image.elements.builder
+    kernel, builder = source.elements.kernel, source.elements.builder
     tile, length, columns = plan.tile, plan.band_tiles, weights.columns
-    grid = (*image.batch, *(ceil_div(steps, plan.size) for steps in image.steps))
-    panels, steps = ceil_div(columns, tile.columns), _Steps(image, weights, output, plan)
+    grid = (*source.batch, *(ceil_div(steps, plan.size) for steps in source.steps))
+    panels, steps = ceil_div(columns, tile.columns), _Steps(source, weights, output, plan)
     for number, panel in kernel.frame.work([ceil_div(prod(grid), length), panels]):
         first = block_start(number, prod(grid), length)
         with builder.when(starts_run(kernel, panels)):
@@ -158,16 +160,16 @@ def lower_winograd(
 
 
 class _Steps:
-    """A `row` is a tile's number in its band, and its `place` is its batch and grid position."""
+    """Emits the stages. A tile's `row` is its number in the band, its `place` its position."""
 
     def __init__(
-        self, image: WindowInput, weights: RightOperand, output: ProductOutput, plan: WinogradPlan
+        self, source: WindowInput, weights: RightOperand, output: ProductOutput, plan: WinogradPlan
     ) -> None:
-        self.image, self.output, self.plan = image, output, plan
-        self.builder, self.side = image.elements.builder, plan.size + 2
+        self.source, self.output, self.plan = source, output, plan
+        self.builder, self.side = source.elements.builder, plan.size + 2
         self.input_1d, self.output_1d = _TRANSFORMS[plan.size]
-        self.inputs, self.outputs = self._tiles(image.channels), self._tiles(plan.tile.columns)
-        frame = image.elements.kernel.frame
+        self.inputs, self.outputs = self._tiles(source.channels), self._tiles(plan.tile.columns)
+        frame = source.elements.kernel.frame
         self.squares = frame.scratch(DType.F32, [self.side, self.side // 2, plan.tile.lanes])
         """For one tile, the sums of squares of each column's pairs of pixels."""
         self.flaws = frame.scratch(DType.F32, [plan.band_tiles])
@@ -176,25 +178,25 @@ class _Steps:
         panels = ceil_div(weights.columns, plan.tile.columns)
         plain = Packing().then("transpose", *weights.depth_axes, weights.column_axis)
         transformed = (
-            plain.then("pad", 3, 3, image.channels, panels * plan.tile.columns)
+            plain.then("pad", 3, 3, source.channels, panels * plan.tile.columns)
             .then("winograd", plan.size)
-            .then("reshape", self.side**2, image.channels, panels, plan.tile.columns)
+            .then("reshape", self.side**2, source.channels, panels, plan.tile.columns)
             .then("transpose", 2, 0, 1, 3)
         )
-        self.right = image.elements.kernel.packed(weights.value, transformed)
-        self.filter = image.elements.kernel.packed(weights.value, plain)
+        self.right = source.elements.kernel.packed(weights.value, transformed)
+        self.filter = source.elements.kernel.packed(weights.value, plain)
 
     def _tiles(self, depth: int) -> StridedView:
         strides = (self.side**2 * depth + _SKEW, self.side * depth, depth, 1)
-        scratch = self.image.elements.kernel.frame.scratch(
+        scratch = self.source.elements.kernel.frame.scratch(
             DType.F32, [self.plan.band_tiles, strides[0]]
         )
         return StridedView(scratch.memory, strides)
 
     def _read(self, batch: Indices, position: Indices, channels: Index) -> Val:
-        """Zero outside the image, by a mask that is made once for all the channels."""
-        axes = list(zip(position, self.image.lengths, strict=True))
-        element = self.image.read(batch, tuple(at.clamp(0, n - 1) for at, n in axes), channels)
+        """Read the input, with zeros outside it. The mask is made once for all the channels."""
+        axes = list(zip(position, self.source.lengths, strict=True))
+        element = self.source.read(batch, tuple(at.clamp(0, n - 1) for at, n in axes), channels)
         for at, size in axes:
             if at.low < 0 or at.high >= size:
                 mask = select(self._is_below(at, size), constant(self.builder, -1, DType.I32), 0)
@@ -206,13 +208,13 @@ class _Steps:
         return index_value(self.builder, at).bits_as(DType.U64) < size
 
     def _corner(self, position: Indices) -> Indices:
-        """Where the window of an output starts in the image."""
+        """Where the window of an output starts in the input."""
         return tuple(
-            at - slide.before for at, slide in zip(position, self.image.slides, strict=True)
+            at - slide.before for at, slide in zip(position, self.source.slides, strict=True)
         )
 
     def transform_input(self, row: Index, place: Indices) -> None:
-        builder, inputs, side, width = self.builder, self.inputs, self.side, self.image.lengths[1]
+        builder, inputs, side, width = self.builder, self.inputs, self.side, self.source.lengths[1]
         top, left = self._corner(tuple(at * self.plan.size for at in place[-2:]))
         for j in builder.loop(side, "x"):
             for is_inside in builder.within(left + j, width):
@@ -220,7 +222,7 @@ class _Steps:
                 self._transform_column(row, j, place[:-2], top, x)
         self.flaws[(row,)] = self._flaw(top, left)
         for y in builder.loop(side, "y"):
-            for span in spans(builder, self.image.channels, self.plan.tile.lanes):
+            for span in spans(builder, self.source.channels, self.plan.tile.lanes):
                 for i, value in enumerate(
                     self.input_1d([inputs[row, y, i, span] for i in range(side)])
                 ):
@@ -230,7 +232,7 @@ class _Steps:
         self, row: Index, j: Index, batch: Indices, top: Index, x: Index | None
     ) -> None:
         """Transform column `j` of a tile, and sum its squares. `x` is None in the padding."""
-        builder, lanes, channels = self.builder, self.plan.tile.lanes, self.image.channels
+        builder, lanes, channels = self.builder, self.plan.tile.lanes, self.source.channels
         zero, pairs = constant(builder, 0, DType.F32), self.side // 2
 
         def step(span: Index, sums: list[Val]) -> list[Val]:
@@ -258,8 +260,8 @@ class _Steps:
             self.squares[j, pair, lane_index(lanes)] = total
 
     def _flaw(self, top: Index, left: Index) -> Val:
-        """An entry of `flaws`, for the tile whose squares have just been summed."""
-        span, (height, width) = lane_index(self.plan.tile.lanes), self.image.lengths
+        """Infinity if the tile just summed has too wide a range for the transforms, and else 0."""
+        span, (height, width) = lane_index(self.plan.tile.lanes), self.source.lengths
         blocks, floors = [], []
         for i, j in product(range(0, self.side, 2), repeat=2):
             block = self.squares[j, i // 2, span] + self.squares[j + 1, i // 2, span]
@@ -277,7 +279,7 @@ class _Steps:
         def store(row: Index, span: Index, sums: Val) -> None:
             self.outputs[row, 0, point, span] = sums
 
-        plan, right, depth = self.plan, self.right, [self.image.channels]
+        plan, right, depth = self.plan, self.right, [self.source.channels]
         gemm = Gemm(self.builder, DType.F32, plan.tile, plan.band_tiles, width, depth, left, store)
         start = panel * right.strides[0] + point * right.strides[1]
         gemm.run(ZERO, right.memory, start, prefetch=True)
@@ -285,7 +287,7 @@ class _Steps:
     def transform_output(self, row: Index, place: Indices, column: Index, span: Index) -> None:
         builder, outputs, size = self.builder, self.outputs, self.plan.size
         batch, (top, left) = place[:-2], (at * size for at in place[-2:])
-        height, width = self.image.steps
+        height, width = self.source.steps
 
         def gather_column(j: Index, totals: list[Val]) -> list[Val]:
             values = self.output_1d([outputs[row, i, j, span] for i in range(self.side)])
@@ -316,7 +318,7 @@ class _Steps:
                             self.output(batch, position(y, x), column + span, value)
 
     def _convolve_directly(self, batch: Indices, first: Indices, columns: Index) -> list[Val]:
-        """One row of a tile's outputs, from the one at `first`."""
+        """Compute one row of a tile's outputs without the transforms, from the one at `first`."""
         top, left = self._corner(first)
 
         def step(at: Indices, sums: list[Val]) -> list[Val]:
@@ -327,4 +329,4 @@ class _Steps:
             ]
 
         zeros = [constant(self.builder, 0, DType.F32).splat(columns.lanes)] * self.plan.size
-        return fold_nest(self.builder, (3, 3, self.image.channels), zeros, step)
+        return fold_nest(self.builder, (3, 3, self.source.channels), zeros, step)

@@ -40,7 +40,7 @@ def op_class(name: str) -> type[Operation]:
 
 @cache
 def value_type(dtype: DType, lanes: int = 1) -> Attribute:
-    """Integers are signless here: it is the ops that are signed or unsigned."""
+    """The MLIR type of a scalar or vector. Integers are signless: the ops carry the sign."""
     if lanes > 1:
         return VectorType(value_type(dtype), [lanes])
     return IntegerType(8 * dtype.size) if dtype.is_integer else getattr(builtin, dtype.mlir_name)
@@ -58,6 +58,8 @@ class _Scope:
 
 
 class KernelBuilder:
+    """Adds ops to a kernel, each in the outermost loop that its operands allow."""
+
     def __init__(self, block: Block, library: Mapping[str, Callable[..., Any]]) -> None:
         self.library = library
         """By op name, code that stands in for what the target has no instruction for."""
@@ -105,7 +107,7 @@ class KernelBuilder:
         type: Attribute,
         properties: Properties | None = None,
     ) -> SSAValue:
-        """The result of an op that is safe to run anywhere. `type` must be a cached one."""
+        """Emit or reuse an op that is safe to run anywhere. `type` must be a cached one."""
         depth = self.depth(*operands)
         key = (name, id(type), *operands, *(properties or {}).values())
         known = self._scopes[depth].known
@@ -132,7 +134,7 @@ class KernelBuilder:
     # Indices
 
     def index(self, index: IndexLike) -> SSAValue:
-        """The value of an index without a lane. Sums go from outer loops to inner, to hoist."""
+        """Emit an index that has no lane. Terms of outer loops are added first, so they hoist."""
         index = Index.of(index)
         self.largest_index = max(self.largest_index, index.high, -index.low)
         terms = [(self._atom(atom), factor) for atom, factor in index.terms.items()]

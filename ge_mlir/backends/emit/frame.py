@@ -24,7 +24,7 @@ from ge_mlir.tensors.shapes import dense_strides, round_up
 
 
 class KernelFrame(ABC):
-    """One calling convention."""
+    """The function around a kernel's body. Each subclass is one calling convention."""
 
     trailing: ClassVar[Mapping[str, Attribute]]
     """The arguments that follow the tensors, by name."""
@@ -53,7 +53,7 @@ class KernelFrame(ABC):
     @property
     @abstractmethod
     def status(self) -> Memref:
-        """One i32, which starts as 0."""
+        """The memory of the kernel's status: one i32, which starts as 0."""
 
     def add_argument(self, argument: KernelArgument, type: Attribute) -> SSAValue:
         memref = self._block.insert_arg(type, len(self._arguments))
@@ -68,7 +68,7 @@ class KernelFrame(ABC):
         return StridedView(Memref(self.builder, view, dtype, False), dense_strides(shape))
 
     def reserve(self, element: Any, count: int) -> SSAValue:
-        """A memref in scratch memory."""
+        """Allocate a memref in scratch memory."""
         source = self.scratch_memory
         assert isinstance(source.type, MemRefType)
         type = MemRefType(element, [count], memory_space=source.type.memory_space)
@@ -77,7 +77,7 @@ class KernelFrame(ABC):
         return self.builder.emit("memref.view", operands, [type], depth=0).results[0]
 
     def fail_if(self, condition: Val, fault: KernelFault) -> None:
-        """The kernel goes on, so whatever follows must be safe even then."""
+        """Record a fault if the condition holds. The kernel goes on, so the rest must be safe."""
         status = self.status
         with self.builder.when(condition.across(Val.__or__).ssa):
             status.store(0, constant(self.builder, fault, DType.I32))

@@ -15,6 +15,8 @@ from typing import Any, TypeAlias
 
 
 class Atom:
+    """A term of an `Index`, with its least and greatest value."""
+
     low: int
     high: int
     parts: tuple[Index, ...] = ()
@@ -101,6 +103,8 @@ class PerLane(Atom):
 
 
 class Index:
+    """A constant plus a sum of atoms times factors, with a known range."""
+
     def __init__(self, terms: Mapping[Atom, int], constant: int = 0) -> None:
         self.terms = {atom: factor for atom, factor in terms.items() if factor}
         self.constant = self.low = self.high = constant
@@ -248,7 +252,7 @@ def linearize(indices: Iterable[IndexLike], shape: Iterable[int]) -> Index:
 
 
 def delinearize(flat: IndexLike, shape: Sequence[int]) -> Indices:
-    """`flat` must lie within the shape."""
+    """Split a row-major offset, which must lie within the shape, into an index per axis."""
     rest = Index.of(flat)
     indices: list[Index] = []
     for axis in reversed(range(len(shape))):
@@ -260,6 +264,6 @@ def delinearize(flat: IndexLike, shape: Sequence[int]) -> Indices:
 
 
 def broadcast_indices(indices: Sequence[Index], shape: Sequence[int]) -> Indices:
-    """Where a tensor of `shape` holds what it is broadcast to at `indices`."""
+    """The indices in a tensor of `shape` of the element that is broadcast to `indices`."""
     kept = indices[len(indices) - len(shape) :]
     return tuple(ZERO if size == 1 else index for index, size in zip(kept, shape, strict=True))

@@ -47,6 +47,8 @@ class KernelArgument:
 
 @dataclass(frozen=True)
 class KernelInterface:
+    """A kernel's arguments, work items and scratch size."""
+
     name: str
     arguments: tuple[KernelArgument, ...]
     types: tuple[str, ...]
@@ -88,7 +90,7 @@ class KernelInterface:
 
     @property
     def launch_sizes(self) -> dict[str, int]:
-        """As a `ge.launch` states them."""
+        """The sizes of a launch, as the attributes of a `ge.launch`."""
         if self.block_size:
             sizes = {"grid": self.work_items, "block": self.block_size}
         else:

@@ -28,7 +28,7 @@ _NORMAL_DENOMINATOR = (1, 0.304267526, 0.040532358, 3.04654893e-3, 1.33875088e-4
 
 
 def polynomial(x: Val, coefficients: Sequence[float]) -> Val:
-    """The coefficients start from the constant one."""
+    """Evaluate a polynomial by Horner's rule. The constant coefficient comes first."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total.fma(x, coefficient)
@@ -47,7 +47,7 @@ def value_range(dtype: DType) -> tuple[float, float]:
 
 
 def maximum(a: Val, b: ValOrNumber) -> Val:
-    """NaN if either is."""
+    """The larger of two values; NaN if either is."""
     larger = select(a > b, a, b)
     return select(a.is_nan(), a, larger) if a.dtype.is_float else larger
 
@@ -125,7 +125,7 @@ def log(x: Val) -> Val:
 
 
 def log_of_any(x: Val, finite: Val) -> Val:
-    """The logarithm, given what it is where x is finite and above 0."""
+    """Extend a logarithm that is right for finite x above 0 to every other x."""
     return select(
         x > 0, select(x < math.inf, finite, x), select(x.eq(0), -math.inf, x.like(math.nan))
     )
@@ -162,7 +162,7 @@ def tanh(x: Val) -> Val:
 
 
 def _erfc(size: Val) -> Val:
-    """Formula 7.1.26 of Abramowitz and Stegun: within 1.5e-7 for any size that is not negative."""
+    """erfc by formula 7.1.26 of Abramowitz and Stegun: within 1.5e-7 from 0 upwards."""
     t = 1 / size.fma(0.3275911, 1)
     factors = [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
     return t * polynomial(t, factors) * flushed_decay(-(size * size))

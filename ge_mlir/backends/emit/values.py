@@ -19,6 +19,8 @@ ValOrNumber: TypeAlias = "Val | float"
 
 @dataclass(frozen=True, eq=False)
 class Val:
+    """A scalar or a vector in a kernel, with its element type. Its operators emit ops."""
+
     builder: KernelBuilder
     ssa: SSAValue
     dtype: DType
@@ -80,7 +82,7 @@ class Val:
         return self.apply(self.by_type("arith.mulf", "arith.muli"), other)
 
     def __truediv__(self, other: ValOrNumber) -> Val:
-        """Of floats, or of integers whose divisor is neither 0 nor -1."""
+        """Divide floats, or integers whose divisor is neither 0 nor -1."""
         return self.apply(self.by_type("arith.divf", "arith.divsi", "arith.divui"), other)
 
     __radd__ = __add__
@@ -161,7 +163,7 @@ class Val:
         return self.apply("arith.bitcast", dtype=dtype)
 
     def to(self, dtype: DType) -> Val:
-        """C's conversion, between any types but the 16-bit floats."""
+        """Convert as C does, between any types but the 16-bit floats."""
         source = self.dtype
         if dtype is source:
             return self

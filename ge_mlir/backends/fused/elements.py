@@ -70,6 +70,8 @@ def reshaped(indices: Indices, source: Sequence[int], target: Sequence[int]) -> 
 
 
 class Elements:
+    """Emits the code for any element of any value in a fusion group."""
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.builder = kernel.builder
@@ -80,7 +82,7 @@ class Elements:
         self._known: dict[tuple[SSAValue, Indices], Val] | None = None
 
     def read(self, value: SSAValue, indices: Sequence[Index]) -> Val:
-        """A vector if the indices, which must be in bounds, have a lane."""
+        """The element of `value` at indices that are in bounds; a vector if they have a lane."""
         key = value, tuple(indices)
         if self._known is None:
             self._known = {}
@@ -114,7 +116,7 @@ class Elements:
         return rounded_to(element, ge.spec_of(value).dtype)
 
     def locate(self, value: SSAValue, indices: Indices) -> tuple[Memref, Index]:
-        """Where an element of a value that `is_stored` lies."""
+        """The memory and offset of an element of a value that `is_stored`."""
         while isinstance(op := value.owner, Operation):
             index_map = INDEX_MAPS.find(op)
             assert index_map is not None
@@ -142,7 +144,7 @@ class Elements:
         return indices, result
 
     def prefetch(self, anchor: SSAValue, indices: Indices) -> None:
-        """Ask for what `finish` will read in full and write, such as a residual and the result."""
+        """Prefetch what `finish` will read in full and write, such as a residual and the result."""
         shape, root = ge.shape_of(anchor), self.kernel.root
         reached = {anchor}
         for op in members(self.kernel.group):

@@ -13,7 +13,7 @@ from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, broadcast_indic
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.window_input import IndexMap, WindowInput, windowed_image
+from ge_mlir.backends.fused.window_input import IndexMap, WindowInput, window_input_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, permutation, spatial_axes
 from ge_mlir.tensors.packing import Packing
@@ -42,7 +42,7 @@ class ProductOutput:
 
 @dataclass(frozen=True)
 class RightOperand:
-    """The right operand, and which of its axes are what."""
+    """The right operand of a product, with its batch, depth and column axes."""
 
     value: SSAValue
     batch_axes: Sequence[int]
@@ -55,7 +55,7 @@ class RightOperand:
 
     @property
     def columns(self) -> int:
-        """Per group."""
+        """The number of columns in each group."""
         return 1 if self.column_axis is None else self.sizes([self.column_axis])[0] // self.groups
 
     def can_be_packed(self, kernel: Kernel) -> bool:
@@ -79,17 +79,17 @@ class RightOperand:
         return elements.kernel.packed(self.value, packing)[(*self.own_batch(batch), *depth, column)]
 
 
-def is_depthwise(image: WindowInput, weights: RightOperand) -> bool:
-    return weights.groups == image.channels > 1 and weights.columns == 1
+def is_depthwise(source: WindowInput, weights: RightOperand) -> bool:
+    return weights.groups == source.channels > 1 and weights.columns == 1
 
 
 def convolution_parts(
     elements: Elements, op: Any
 ) -> tuple[WindowInput, RightOperand, ProductOutput]:
-    image, place = windowed_image(elements, op)
+    source, place = window_input_of(elements, op)
     *depth, column = permutation(op.filter_layout, f"{spatial_axes(op.layout)}CN")
     return (
-        image,
+        source,
         RightOperand(op.filter, (), depth, column, op.groups),
         ProductOutput(elements, op.y, place, op.bias),
     )
@@ -98,7 +98,7 @@ def convolution_parts(
 def matmul_parts(
     elements: Elements, op: ge.MatMulLike, *, flatten: bool = True
 ) -> tuple[WindowInput, RightOperand, ProductOutput]:
-    """With `flatten`, batches that share one right operand become more rows."""
+    """A matmul's input, weights and output. `flatten` turns batches that share weights to rows."""
     left, right, result = (ge.shape_of(value) for value in (op.x1, op.x2, op.y))
     swap_left, swap_right = op.transposes
     has_rows, has_columns = len(left) > 1, len(right) > 1
@@ -121,7 +121,7 @@ def matmul_parts(
         return (*batch, *delinearize(position[0], outer[split:]), *[channel] * has_columns)
 
     (depth,) = weights.sizes(weights.depth_axes)
-    image = WindowInput(
+    source = WindowInput(
         elements, op.x1, place, outer[:split], (prod(outer[split:]),), depth, [Slide(1)]
     )
-    return image, weights, ProductOutput(elements, op.y, result_place, op.addend)
+    return source, weights, ProductOutput(elements, op.y, result_place, op.addend)

@@ -59,7 +59,7 @@ class WindowInput:
 
     @cached_property
     def strides(self) -> tuple[int, ...] | None:
-        """Along the window's axes and the channels, if the image can be read where it lies."""
+        """The memory strides of the window's axes and the channels; None if it must be copied."""
         batch, position = (tuple(map(probe, shape)) for shape in (self.batch, self.lengths))
         channel = probe(self.channels)
         if (
@@ -80,7 +80,7 @@ class WindowInput:
         return tuple(at * slide.stride + offset * slide.dilation for at, offset, slide in axes)
 
     def band_shape(self, steps: int) -> tuple[int, ...]:
-        """What that many steps along the first axis read."""
+        """The shape of the input that this many steps along the first axis read."""
         counts = zip((steps, *self.steps[1:]), self.slides, strict=True)
         return (
             *((count - 1) * slide.stride + slide.span for count, slide in counts),
@@ -91,7 +91,7 @@ class WindowInput:
         return prod(self.band_shape(steps)) * self.dtype.size
 
 
-def windowed_image(elements: Elements, op: Windowed) -> tuple[WindowInput, IndexMap]:
+def window_input_of(elements: Elements, op: Windowed) -> tuple[WindowInput, IndexMap]:
     """The op's input, and where a pixel of its result goes."""
     layout, x = op.layout, op.operands[0]
     inner = channels_last(layout)
@@ -113,10 +113,10 @@ def windowed_image(elements: Elements, op: Windowed) -> tuple[WindowInput, Index
         if lengths[axis] > 1 or slide.before or slide.after or slide.span > 1
     ] or [0]
 
-    def place(image: Indices, position: Indices, channel: Index) -> Indices:
+    def place(item: Indices, position: Indices, channel: Index) -> Indices:
         at = dict(zip(axes, position, strict=True))
         return reorder(
-            (*image, *(at.get(axis, ZERO) for axis in range(len(slides))), channel), inner, layout
+            (*item, *(at.get(axis, ZERO) for axis in range(len(slides))), channel), inner, layout
         )
 
     kept = tuple(lengths[axis] for axis in axes), channels, [slides[axis] for axis in axes]

@@ -22,7 +22,7 @@ class CodeGenerator(NamedTuple):
         return _machine(self).emit_assembly(self._parsed(source))
 
     def _parsed(self, source: str) -> Any:
-        """No pass runs on it: explicit vectors and hoisting leave nothing for one to gain."""
+        """Parse and verify LLVM IR. No pass runs: explicit vectors and hoisting leave no gain."""
         try:
             module = llvm().parse_assembly(source, llvm().create_context())
             module.triple = self.triple

@@ -53,7 +53,7 @@ def emit_llvm(function: FuncOp) -> str:
 
 
 class Emitter:
-    """Another target overrides the function's ends, its pointers and some of the handlers."""
+    """Translates a kernel to LLVM IR. Other targets override its ends, pointers and handlers."""
 
     fma = "fmuladd"
     """It rounds twice on a processor that has no such instruction; `fma` never does."""
@@ -82,7 +82,7 @@ class Emitter:
         return "\n".join([*head, *self._allocas, *self._lines, *tail])
 
     def _signature(self) -> str:
-        """It also names the function's arguments."""
+        """The function's LLVM signature. It also names the arguments."""
         *memrefs, scratch, begin, end = self._function.args
         self._names |= {scratch: "%scratch", begin: "%begin", end: "%end"}
         if self._index != builtin.i64:
@@ -96,7 +96,7 @@ class Emitter:
         return f'i32 @"{name}"(ptr %table, i64 %begin, i64 %end, ptr %scratch) nounwind'
 
     def _block(self, block: Block) -> list[str]:
-        """Emit the ops, and give what the terminator is given."""
+        """Emit the block's ops, and return the operands of its terminator."""
         *ops, terminator = block.ops
         for op in ops:
             handler = self._handlers.get(op.name)
@@ -292,7 +292,7 @@ class Emitter:
     # Control flow
 
     def loop(self, op: Any) -> None:
-        """Tested at the bottom, with a guard at the top unless it is known to run."""
+        """Emit a loop that tests at the bottom, with a guard unless it is known to run."""
         start, stop, step, *initial = (self._names[operand] for operand in op.operands)
         counter, *carried = op.body.block.args
         type, before = self._type(counter.type), self._label

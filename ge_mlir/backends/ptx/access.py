@@ -1,4 +1,4 @@
-"""How threads should read: a warp's loads are one transaction only if they lie side by side."""
+"""Estimating how well loads coalesce: a warp's are one transaction only if they are adjacent."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def filled(element: Val, is_real: Val | None, fill: float) -> Val:
 def padded_position(
     grid: Grid, image: WindowInput, step: Indices, tap: Indices
 ) -> tuple[Indices, Val | None]:
-    """The pixel nearest to what a tap of a window reads, and whether it is that very one."""
+    """The pixel that a window's tap reads, clamped to the input, and whether it was inside."""
     axes = zip(image.seen_by(step, tap), image.slides, image.lengths, strict=True)
     pairs = [(at - slide.before, length) for at, slide, length in axes]
     return tuple(at.clamp(0, length - 1) for at, length in pairs), grid.within(*pairs)

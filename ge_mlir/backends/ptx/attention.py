@@ -34,7 +34,7 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], grid: Grid) -> N
 
 
 class _Attention:
-    """A block makes one tile of the result. A tile of scores has the same shape."""
+    """Emits attention. A block makes one tile of the result, from score tiles of that shape."""
 
     def __init__(self, elements: Elements, anchors: Sequence[Any], grid: Grid) -> None:
         self.elements, self.grid = elements, grid
@@ -66,7 +66,7 @@ class _Attention:
                 self.output(batch, (row,), column, value)
 
     def _scores(self, which: Indices, queries: BlockOperand, first: Index) -> list[list[_Score]]:
-        """This thread's, by row, among the keys from `first` on."""
+        """Compute this thread's scores, by row, for the keys from `first` on."""
         keys = self.scoring.right(which, first)
         sums = self.scorer.multiply(queries, keys, self.scoring.depth, self.slabs)
 
@@ -144,5 +144,5 @@ class _Score(NamedTuple):
 
 
 def _unless_hidden(largest: Val) -> Val:
-    """What to subtract from scores. While all are masked, their largest would turn them to NaN."""
+    """The value to subtract from scores: their maximum, or 0 while all are masked."""
     return select(largest.eq(-math.inf), 0, largest)

@@ -61,7 +61,7 @@ class PtxBackend(Backend):
         return SCHEDULES.lower(group, grid, grid, name)
 
     def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
-        """The code is PTX, as text."""
+        """The kernel as PTX text."""
         listings = {} if listings is None else listings
         listings["source_code.ll"] = source = emit_nvvm(kernel)
         listings["source_ptx.ptx"] = ptx = CodeGenerator(PTX_TRIPLE, self.arch).assembly(source)
@@ -70,7 +70,7 @@ class PtxBackend(Backend):
 
 @dataclass(frozen=True)
 class EmulatedPtxBackend(PtxBackend):
-    """It lowers as for the GPU, and then makes the host's code from those kernels."""
+    """The PTX target on the CPU: it lowers as for the GPU, and then emulates those kernels."""
 
     host: CpuBackend
 

@@ -34,7 +34,7 @@ class Matrices:
 
     @property
     def batch(self) -> tuple[int, ...]:
-        """The group comes last."""
+        """The shape of the batch of matrices, with the group last."""
         return (*(self.image.batch if self.is_batched else ()), self.weights.groups)
 
     @property
@@ -50,7 +50,7 @@ class Matrices:
         return prod(self.weights.sizes(self.weights.depth_axes))
 
     def pixel(self, which: Indices, row: Index) -> tuple[Indices, Indices]:
-        """The image, and the window's step in it."""
+        """The batch indices and the window's position that a row stands for."""
         at, split = (*which[:-1], *delinearize(row, self._row_shape)), len(self.image.batch)
         return at[:split], at[split:]
 
@@ -130,7 +130,7 @@ def lower_product(
 
 
 def _by_teams(matrices: Matrices) -> Iterator[tuple[Indices, Index, Index, Val]]:
-    """Each sum as a reduction, laid out to suit the larger operand."""
+    """Lower each sum as a reduction by a team of threads, laid out to suit the larger operand."""
     grid, image, weights = matrices.grid, matrices.image, matrices.weights
     shape, depth = (*matrices.batch, matrices.rows, weights.columns), matrices.depth
     if weights.columns > matrices.rows:

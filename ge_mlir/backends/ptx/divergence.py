@@ -1,4 +1,4 @@
-"""Barriers that only some of a block's threads may reach. On a GPU those hang, or hold nobody."""
+"""Finding barriers that only some of a block's threads reach, which hang a GPU or hold nobody."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _barrier_holders(kernel: FuncOp) -> Iterator[Operation]:
 
 
 def _varying_values(kernel: FuncOp) -> set[SSAValue]:
-    """Those that may differ among a block's threads. All read the same from one address."""
+    """The values that may differ among a block's threads. Loads of one address do not."""
     pending: list[SSAValue] = [
         op.results[0]
         for op in kernel.walk()

@@ -38,7 +38,7 @@ _LARGEST_NARROW_INDEX = 1 << 30
 
 
 class Grid(KernelFrame):
-    """A work item is a block, and its scratch memory is shared by the block's threads."""
+    """A GPU kernel's frame. A work item is a block, whose threads share the scratch memory."""
 
     trailing: ClassVar = {"status": STATUS}
     library: ClassVar = LIBRARY
@@ -58,7 +58,7 @@ class Grid(KernelFrame):
 
     @cached_property
     def thread(self) -> Index:
-        """Its number in the block."""
+        """This thread's number in its block."""
         return self._coordinate("thread", THREADS)
 
     def _coordinate(self, name: str, count: int) -> Index:
@@ -99,7 +99,7 @@ class Grid(KernelFrame):
         return reduce(and_, tests) if tests else None
 
     def only_within(self, *pairs: tuple[Index, int]) -> AbstractContextManager[None]:
-        """It guards stores alone: a load may move out, so its indices must be clamped as well."""
+        """Guard stores by `within`. A load may move out, so its indices must be clamped as well."""
         holds = self.within(*pairs)
         return nullcontext() if holds is None else self.builder.when(holds.ssa)
 

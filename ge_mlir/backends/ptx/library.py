@@ -58,7 +58,7 @@ def _beyond_linear(x: Val) -> Val:
 
 
 def _exp(x: Val, low: Val | float = 0) -> Val:
-    """Of x + low. So little is rounded before the last sum that an exact power comes out exact."""
+    """exp(x + low). So little is rounded before the last sum that exact powers stay exact."""
     x = at_most(at_least(x, -746.0), 710.0)
     shifted = x.fma(math.log2(math.e), _ROUNDER)
     n = shifted - _ROUNDER
@@ -102,7 +102,7 @@ def _is_whole(x: Val) -> Val:
 
 
 def _power(x: Val, y: Val) -> Val:
-    """With the special cases of C's `pow`."""
+    """x ** y, with the special cases of C's `pow`."""
     size = abs(x)
     high, low = _log_parts(size)
     high = log_of_any(size, high)

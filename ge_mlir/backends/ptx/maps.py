@@ -70,7 +70,7 @@ def _lower_transpose(elements: Elements, read_axis: int, write_axis: int, grid: 
 
 
 def lower_window(sliding: Sliding, grid: Grid) -> None:
-    """Neighbouring threads take neighbouring channels."""
+    """Lower a sliding window, with neighbouring threads on neighbouring channels."""
     image, dtype = sliding.image, sliding.total_dtype
 
     def compute(batch: Indices, step: Indices, channel: Index) -> None:
@@ -114,7 +114,7 @@ def lower_lrn(elements: Elements, op: ge.LRN, grid: Grid) -> None:
 
 
 def lower_scan(elements: Elements, op: ge.Cumsum | ge.Cumprod, grid: Grid) -> None:
-    """A thread takes a whole row, so that it adds in the reference's order."""
+    """Lower a running total. A thread takes a whole row, to add in the reference's order."""
     shape, axis = ge.shape_of(op.x), scan_axis(op)
     for *before, after in grid.each([*shape[:axis], prod(shape[axis + 1 :])]):
         scan(elements, op, tuple(before), after)

@@ -92,7 +92,7 @@ class _NvvmEmitter(Emitter):
         return super()._type_text(type)
 
     def _alignment(self, value: SSAValue, memref: SSAValue) -> int:
-        """A vector in shared memory must be aligned to its size. The emulator holds us to that."""
+        """An access's alignment: for a vector in shared memory its size, as the emulator checks."""
         size = super()._alignment(value, memref)
         if isinstance(value.type, VectorType) and gpu.is_shared(memref.type):
             lanes = value.type.element_count()
@@ -128,7 +128,7 @@ class _NvvmEmitter(Emitter):
         return self._call(f"llvm.nvvm.shfl.sync.bfly.{type}", self._type(type), arguments)
 
     def shared_memory(self, op: gpu.DynamicSharedMemory) -> str:
-        """Its size is known here, so the PTX declares it, and a launch need not."""
+        """Declare the shared memory with its size, so that a launch need not state it."""
         require(gpu.is_shared(op.memory.type), "a memref in workgroup memory", op.memory.type)
         name, size = f"@{self._interface.name}_shared", max(self._interface.scratch_bytes, 1)
         definition = f"internal addrspace(3) global [{size} x i8] undef, align {ALIGNMENT}"

@@ -27,7 +27,7 @@ _MOST_KEPT_BYTES = 32 << 10
 
 @dataclass(frozen=True)
 class Team:
-    """`size` threads, a power of two. They are neighbours, or else the block's teams interleave."""
+    """The `size` threads, a power of two, that share a row: neighbours, or else interleaved."""
 
     grid: Grid
     size: int
@@ -35,7 +35,7 @@ class Team:
 
     @staticmethod
     def for_rows(grid: Grid, rows: int, length: int, *, is_adjacent: bool) -> Team:
-        """Large enough to keep the GPU busy, yet so that a warp reads along the adjacent axis."""
+        """Choose a team that keeps the GPU busy, yet lets a warp read along the adjacent axis."""
         wanted = ceil_div(BUSY_BLOCKS * THREADS, rows)
         if is_adjacent:
             wanted, most = max(wanted, WARP, length // _ELEMENTS_PER_THREAD), THREADS
@@ -60,13 +60,13 @@ class Team:
         return thread % self.size if self.is_adjacent else thread // self.per_block
 
     def slot(self, place: Index, length: int) -> Index:
-        """In memory that has `length` places for each team, and is laid out as the threads are."""
+        """The offset of `place` in memory with `length` places a team, laid out as threads are."""
         if self.is_adjacent:
             return self.number * length + place
         return place * self.per_block + self.number
 
     def combined(self, value: Val, combine: Callable[[Val, Val], Val]) -> Val:
-        """Every member's `value`, for each of them: by shuffles in a warp, then across warps."""
+        """Combine `value` over the team, for every member: by shuffles, then across warps."""
         distance, members = 1 if self.is_adjacent else self.per_block, 1
         while members < self.size and distance < WARP:
             value = combine(value, self.grid.shuffle_xor(value, distance))
@@ -122,7 +122,7 @@ class TeamRow:
             yield Spot(self.indices(number), number)
 
     def keep(self, term: Term) -> tuple[Term, Term]:
-        """A thread reads back only its own elements, so this takes no barrier."""
+        """Implement `Row.keep`. A thread reads back only its own elements, so needs no barrier."""
         if self.team.per_block * self.size * self.dtype.size > _MOST_KEPT_BYTES:
             return term, term
         return kept_in(self._memory, lambda spot: self.team.slot(spot.number, self.size), term)

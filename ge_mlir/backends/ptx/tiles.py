@@ -46,7 +46,7 @@ class Side:
         return [thread * self.each + number for number in range(self.each)]
 
     def slot(self, place: Index) -> Index:
-        """In a slab, where the places of one thread lie together."""
+        """The offset of `place` in a slab, where the places of one thread lie together."""
         if self.is_interleaved:
             return place % self.threads * self.each + place // self.threads
         return place
@@ -72,7 +72,7 @@ class BlockTile(NamedTuple):
         matrices: int,
         across: Sequence[int] = (16, 32, 8, 64, 4),
     ) -> BlockTile:
-        """By an estimate: large tiles load less, and small ones waste less and fill the GPU.
+        """Choose by an estimate: large tiles load less; small ones waste less and fill the GPU.
 
         `across` lists how many threads may stand along the columns.
         """
@@ -101,7 +101,7 @@ class BlockOperand(NamedTuple):
 
 
 class TiledProduct:
-    """Sums are a list with a vector for each of this thread's rows, and a lane for each column."""
+    """Emits a block's product. Sums are a vector per row of this thread, a lane per column."""
 
     def __init__(self, grid: Grid, tile: BlockTile, dtype: DType) -> None:
         self.grid, self.tile, self.dtype = grid, tile, dtype
@@ -109,7 +109,7 @@ class TiledProduct:
         self.rows, self.columns = map(Side.places, tile, self._threads)
 
     def zeros(self, depth: int) -> list[Val]:
-        """Sums for that many terms."""
+        """Zeroed sums, in a type wide enough for `depth` terms."""
         is_long = self.dtype is DType.F32 and depth > LONGEST_SUM
         zero = constant(self.grid.builder, 0, DType.F64 if is_long else self.dtype)
         return [zero.splat(len(self.columns))] * len(self.rows)

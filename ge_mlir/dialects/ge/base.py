@@ -69,11 +69,11 @@ class GeOp(IRDLOperation):
     # operand, and a tuple for a variadic one.
 
     def infer(self, *args: Any, **kwargs: Any) -> Spec | Sequence[Spec]:
-        """The specs of the results. Raises a `GeError` for operands that the op cannot take."""
+        """Compute the results' specs. Raises a `GeError` for operands that the op cannot take."""
         raise NotImplementedError
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Array | Sequence[Array]:
-        """The results, for operands that `infer` has accepted. `run` casts them to their types."""
+        """Compute the results with NumPy, for operands that `infer` accepts. `run` casts them."""
         raise GeError("has no NumPy reference")
 
     @property
@@ -137,7 +137,7 @@ class GeOp(IRDLOperation):
         self.results = type(self.results)(results)
 
     def __post_init__(self) -> None:
-        """Defaults stay implicit, so IRDL has nothing to fill in."""
+        """Skip IRDL's filling in of defaults, which stay implicit here."""
 
     def with_operands(self, *operands: Any, **attributes: Any) -> Self:
         """A new op like this one, on other operands and with some attributes changed."""
@@ -239,7 +239,7 @@ class GeOp(IRDLOperation):
                     narrowed(
                         np.asarray(array),
                         spec.dtype,
-                        is_exact=spec.dtype.numpy not in types or not is_handed_on(result, spec),
+                        is_exact=spec.dtype.numpy not in types or not stays_unrounded(result, spec),
                     )
                     for array, spec, result in zip(arrays, specs, self.results, strict=False)
                 ]
@@ -277,7 +277,7 @@ def is_read_by_a_product(value: SSAValue) -> bool:
     return any(isinstance(op, GeOp) and op.kind is FusionKind.CONTRACTION for op in readers)
 
 
-def is_handed_on(result: OpResult, spec: Spec) -> bool:
+def stays_unrounded(result: OpResult, spec: Spec) -> bool:
     """Whether `result` is of a 16-bit type, and its readers go on from its unrounded value."""
     if spec.dtype not in HALVES or is_read_by_a_product(result):
         return False

@@ -1,4 +1,4 @@
-"""GE's four spellings of concatenation, which differ in where they keep the axis."""
+"""GE's four concatenation ops, which differ in where they keep the axis."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from ge_mlir.tensors.symbolic import Dim, differ, product, unknown_size
 
 
 class ConcatLike(GeOp):
-    """Any concatenation. Passes use `inputs` and `axis`, and so handle every spelling."""
+    """Any concatenation. Passes use `inputs` and `axis`, and so handle every variant."""
 
     kind = FusionKind.INJECTIVE
 

@@ -43,7 +43,7 @@ def _single(array: Array) -> Any:
 
 
 def _plain(arrays: Sequence[Array]) -> list[Array]:
-    """Without what 16-bit floats remember of their unrounded values."""
+    """The arrays without the unrounded values that 16-bit floats carry along."""
     return [np.asarray(array) for array in arrays]
 
 
@@ -55,7 +55,7 @@ class ControlFlow(GeOp):
     output = variadic_result()
 
     def region_arguments(self, operands: Sequence[Spec]) -> list[list[Spec]]:
-        """For each region, what it is first given, from one spec per operand."""
+        """The specs of each region's first arguments, given one spec per operand."""
         return [list(self.by_port(operands)[-1]) for _ in self.regions]
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
@@ -89,7 +89,7 @@ class Branching(ControlFlow):
 
 
 class If(Branching):
-    """What `then_branch` yields for `input` if `cond` is not zero, and else what the other does."""
+    """Runs `then_branch` on `input` if `cond` is not zero, and `else_branch` otherwise."""
 
     name = "ge.If"
 
@@ -103,7 +103,7 @@ class If(Branching):
 
 
 class Case(Branching):
-    """What the chosen branch yields for `input`. An index out of range chooses the last."""
+    """Runs the branch at `branch_index` on `input`. An index out of range chooses the last."""
 
     name = "ge.Case"
 
@@ -116,7 +116,7 @@ class Case(Branching):
 
 
 class PartitionedCall(ControlFlow):
-    """What the region yields for `args`."""
+    """Runs its region on `args`, and gives what that yields."""
 
     name = "ge.PartitionedCall"
 
@@ -134,7 +134,7 @@ class PartitionedCall(ControlFlow):
 
 
 def _signature(region: Region, given: Sequence[Spec]) -> tuple[list[Spec], list[Spec]]:
-    """A loop's region may run on other shapes than its first, so only its own types hold."""
+    """The specs that a loop's region takes and yields, as declared: shapes may vary by turn."""
     arguments = [spec_of(argument) for argument in region.block.args]
     check_specs(given, arguments, "region arguments")
     return arguments, [spec_of(value) for value in yielded(region)]
@@ -148,7 +148,7 @@ class LoopLike(ControlFlow):
 
 
 class While(LoopLike):
-    """Replaces `input` by what `body` yields for it, for as long as `cond` yields true."""
+    """Runs `body` while `cond` yields true; what it yields replaces `input` each time."""
 
     name = "ge.While"
 
@@ -172,7 +172,7 @@ class While(LoopLike):
 
 
 class For(LoopLike):
-    """For i in range(start, limit, delta), replaces `input` by what `body` yields for both."""
+    """Runs `body` on i and `input` for i in range(start, limit, delta), updating `input`."""
 
     name = "ge.For"
 

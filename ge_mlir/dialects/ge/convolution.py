@@ -64,7 +64,7 @@ class ConvLike(Windowed):
 
     @property
     def padding(self) -> str:
-        """NOTSET if `pads` gives the amounts; else VALID, SAME_UPPER or SAME_LOWER."""
+        """The padding mode: NOTSET if `pads` applies, or else VALID, SAME_UPPER or SAME_LOWER."""
         return self.auto_pad
 
     @property

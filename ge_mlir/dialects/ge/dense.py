@@ -46,7 +46,7 @@ class _LargeSplat:
         return self.blob.element * (self.blob.size // len(self.blob.element))
 
     def verify(self) -> None:
-        """As for any attribute, xDSL may ask."""
+        """Accept the attribute; xDSL calls this on every one."""
 
 
 def exact_dense(type: Any, data: bytes) -> Dense:
@@ -80,7 +80,7 @@ def _is_splat(data: bytes, dtype: DType) -> bool:
 
 
 def is_large_splat(dense: Dense) -> bool:
-    """If so, `dense.data.data` expands it at each use; `dense_blob` does not."""
+    """Whether it is a splat that `dense.data.data` expands at each use, unlike `dense_blob`."""
     return isinstance(vars(dense)["data"], _LargeSplat)
 
 
@@ -105,7 +105,7 @@ def _print_literal(dense: Dense, printer: Printer) -> None:
 
 
 def literal(dense: Dense, *, bit_patterns: bool) -> str:
-    """With `bit_patterns`, -inf is 0xFF800000; without, in a form that xDSL's parser reads."""
+    """The `dense<...>` text. -inf is 0xFF800000 with `bit_patterns`, else as xDSL reads it."""
     dtype = dtype_of(dense.get_element_type())
     assert dtype is not None
     data = vars(dense)["data"].blob.element if is_large_splat(dense) else dense.data.data
@@ -142,7 +142,7 @@ def _element_text(data: bytes, dtype: DType) -> str:
 
 
 def _float_bytes(value: float, dtype: DType) -> bytes | None:
-    """None if the value is too large for the type."""
+    """Encode a float as a `dtype`; None if it is too large for that."""
     try:
         if dtype is not DType.BF16:
             return struct.pack(f"<{dtype.struct_code}", value)

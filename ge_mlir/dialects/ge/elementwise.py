@@ -23,7 +23,7 @@ from ge_mlir.tensors.symbolic import Dim, at_least, differ, exact_quotient, is_s
 
 
 class Unary(GeOp):
-    """One operand, and a result of the same type."""
+    """An element-wise op with one operand, and a result of the same type."""
 
     kind = FusionKind.ELEMENTWISE
 
@@ -43,7 +43,7 @@ class FloatUnary(Unary):
 
 
 class Binary(GeOp):
-    """Two operands of one element type, broadcast against each other."""
+    """An element-wise op with two operands of one type, broadcast against each other."""
 
     kind = FusionKind.BROADCAST
 
@@ -236,7 +236,7 @@ class Muls(Unary):
 
 
 class Variadic(GeOp):
-    """Any number of operands of one element type, broadcast against each other."""
+    """An element-wise op with any number of operands of one type, which broadcast."""
 
     kind = FusionKind.BROADCAST
 

@@ -42,6 +42,8 @@ class Arity(Enum):
 
 
 class Field(Generic[T]):
+    """A descriptor for one port, region or attribute of an op."""
+
     name: str
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -61,6 +63,8 @@ class Field(Generic[T]):
 
 @dataclass(eq=False)
 class Input(Field[T]):
+    """An input port, which takes as many operands as its `arity` says."""
+
     arity: Arity
     dtypes: DTypes
     structural: bool = False

@@ -13,7 +13,7 @@ from ge_mlir.tensors.symbolic import Dim, is_size
 
 
 def erf(x: Array) -> Array:
-    """NumPy has no error function."""
+    """The error function of each element, which NumPy lacks."""
     return np.fromiter(map(math.erf, np.ravel(x).data), x.dtype, x.size).reshape(x.shape)
 
 

@@ -1,6 +1,6 @@
 """The rule for 16-bit floats, and how the NumPy reference follows it.
 
-An op computes in 32 bits, and rounds once. ONNX models spell one op with several, and onnxruntime
+An op computes in 32 bits, and rounds once. ONNX models split one op into several, and onnxruntime
 does not round between them, so there a run of ops counts as one. A run ends at a Cast to 16 bits,
 at what a matrix product or a convolution reads, and at the edge of a branch, a loop or the graph.
 """
@@ -25,7 +25,7 @@ def _remembering() -> Any:
 
 
 def widened(array: Array, *, is_exact: bool) -> Array:
-    """With `is_exact`, just what the 16 bits hold."""
+    """Convert a 16-bit array to float32: its unrounded values, unless `is_exact`."""
     if DType.from_numpy(array.dtype) not in HALVES:
         return array
     unrounded = None if is_exact else getattr(array, "unrounded", None)

@@ -1,4 +1,4 @@
-"""Normalisations over the trailing axes: GE's spellings of layer and RMS normalisation."""
+"""Normalisations over the trailing axes: GE's variants of layer and RMS normalisation."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class LayerNormLike(GeOp):
 
     @property
     def first_axis(self) -> int | None:
-        """Perhaps negative; None if a rank that decides it is not known."""
+        """The first normalised axis, perhaps negative; None if it depends on an unknown rank."""
         return self._first_axis(*self.port_specs())
 
     @property

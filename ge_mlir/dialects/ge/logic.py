@@ -21,7 +21,7 @@ def _is_equal(a: Dim, b: Dim, yes: int = 1) -> int | None:
 
 
 class Comparison(Binary):
-    """Two operands of one element type, and a boolean result."""
+    """An element-wise op with two operands of one type, and a boolean result."""
 
     def infer(self, x1: Spec, x2: Spec) -> Spec:
         same_dtype(x1, x2)

@@ -38,7 +38,7 @@ def check_unquantised(offset_w: Spec | None, offset_x: int) -> None:
 
 
 class MatMulLike(GeOp):
-    """Any matrix product. Passes use `transposes`, and so handle every spelling."""
+    """Any matrix product. Passes use `transposes`, and so handle every variant."""
 
     kind = FusionKind.CONTRACTION
 

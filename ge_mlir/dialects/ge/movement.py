@@ -44,6 +44,8 @@ _LAYOUTS = ("NCHW", "NHWC", "HWCN", "CHWN", "NCDHW", "NDHWC", "DHWCN")
 
 
 class Movement(GeOp):
+    """An op whose result holds copies of the elements of x."""
+
     kind = FusionKind.INJECTIVE
 
     x = operand()
@@ -277,7 +279,7 @@ def _cropped(x: Array, pairs: Sequence[tuple[int, int]]) -> Array:
 
 
 class Pad(PadLike):
-    """x amid zeros. Row i of `paddings` gives how many go before and after axis i."""
+    """x padded with zeros. Row i of `paddings` gives how many go before and after axis i."""
 
     name = "ge.Pad"
 
@@ -336,7 +338,7 @@ class _BlockShuffle(Movement):
 
 
 class DepthToSpace(_BlockShuffle):
-    """Channels of an NCHW image spread over square blocks of pixels.
+    """Moves the channels of an NCHW image into square blocks of pixels.
 
     In mode DCR the position in the block varies slowest among the channels, and in CRD fastest.
     """

@@ -74,7 +74,7 @@ class ForeignNode(GeOp):
 
     @property
     def full_type(self) -> str:
-        """Such as `com.microsoft.Attention`; just the type if there is no domain."""
+        """The type with its domain, if it has one, such as `com.microsoft.Attention`."""
         return f"{self.domain}.{self.type}" if self.domain else self.type
 
 

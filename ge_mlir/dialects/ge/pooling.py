@@ -38,7 +38,7 @@ class Pool(Windowed):
 
     @property
     def is_global(self) -> bool:
-        """Whether the window is the whole image, whatever `ksize` says."""
+        """Whether the window is the whole input, whatever `ksize` says."""
         return False
 
     def pool(self, x: Array, slides: list[Slide]) -> Array:

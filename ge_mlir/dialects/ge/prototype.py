@@ -20,6 +20,8 @@ of operands does not tell: when an optional operand is absent and a later one is
 
 @dataclass(frozen=True)
 class Prototype:
+    """The ports, attributes and regions of an op class, in order."""
+
     inputs: tuple[Input[Any], ...]
     outputs: tuple[Output[Any], ...]
     attrs: dict[str, Attr[Any]]
@@ -27,7 +29,7 @@ class Prototype:
 
     @staticmethod
     def of_class(cls: type) -> Prototype:
-        """Base classes' fields come first; a field declared again keeps its place.
+        """Collect a class's fields: its bases' first, and one declared again in its old place.
 
         Attributes that GE lacks come last.
         """

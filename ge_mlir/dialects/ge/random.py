@@ -59,7 +59,7 @@ class _Normal(Random):
 
 
 class RandomUniform(_Uniform):
-    """Draws that are spread evenly from `low` to `high`."""
+    """Draws from the uniform distribution between `low` and `high`."""
 
     name = "ge.RandomUniform"
 

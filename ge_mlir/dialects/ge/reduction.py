@@ -16,7 +16,7 @@ from ge_mlir.tensors.symbolic import Dim, product
 
 
 def lowest(x: Array) -> Any:
-    """The element that loses to every other in a maximum."""
+    """The lowest value of x's type, which is the identity of a maximum."""
     return -np.inf if x.dtype.kind == "f" else x.dtype.kind != "b" and np.iinfo(x.dtype).min
 
 
@@ -29,7 +29,7 @@ def _total(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def mean_of(x: Array, axes: tuple[int, ...]) -> Array:
-    """With the axes kept. The mean of nothing is NaN, of which NumPy's own would warn."""
+    """The mean over `axes`, which are kept. That of nothing is NaN, without NumPy's warning."""
     return (_total(x, axes) / prod(x.shape[axis] for axis in axes)).astype(x.dtype)
 
 
@@ -40,7 +40,7 @@ def moments_of(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def log_of_sum(x: Array, axes: tuple[int, ...]) -> Array:
-    """Accurate also for a sum close to 1, as that of a confident softmax is."""
+    """log(sum(x)), accurate also for a sum close to 1, as that of a confident softmax is."""
     total, is_one = _total(x, axes), x == 1
     excess = _total(np.where(is_one, 0, x), axes) + (_total(is_one, axes) - 1)
     return np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(total))
@@ -96,7 +96,7 @@ class Reduce(GeOp):
 
 
 class ReduceByOperand(Reduce):
-    """Empty `axes` stand for all of them if `noop_with_empty_axes` is false."""
+    """A reduction over the operand `axes`; if empty, over all unless `noop_with_empty_axes`."""
 
     axes = operand(DTypes.INDEX, structural=True)
     noop_with_empty_axes = attr(BOOL, True)

@@ -51,7 +51,7 @@ def check_specs(expected: Sequence[Spec], found: Sequence[Spec], what: str) -> N
 
 
 def infer_region(region: Region, arguments: Sequence[Spec]) -> list[Spec]:
-    """What the region yields for these arguments, which may say more than its own types do."""
+    """Infer what the region yields for these arguments, perhaps more exactly than its types."""
     block = region.block
     check_specs(arguments, [spec_of(argument) for argument in block.args], "region arguments")
     specs: dict[SSAValue, Spec] = {
@@ -87,7 +87,7 @@ def run_block(
     arguments: Sequence[Array],
     run: Callable[[Operation, Sequence[Array]], Sequence[Array]] = run_op,
 ) -> list[Array]:
-    """What the block's terminator is given. Each array lives from its first use to its last."""
+    """Evaluate a block, and return what it yields. Each array is freed after its last use."""
     *ops, terminator = block.ops
     last_reader = {value: op for op in (*ops, terminator) for value in op.operands}
     arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))

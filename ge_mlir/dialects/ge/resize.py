@@ -93,7 +93,7 @@ class ResizeLike(GeOp):
     y = result()
 
     def samplings(self) -> list[Sampling] | None:
-        """The steps that compute the result; None unless they are known now and are all of it."""
+        """How each axis is resampled; None unless that is known now and is all that the op does."""
         x, *others = self.by_port(self.operands)
         spec, known = spec_of(x), [floats_of(other) for other in others]
         if not spec.is_static or any(o and k is None for o, k in zip(others, known, strict=True)):

@@ -78,13 +78,13 @@ def packed_attrs(attrs: Sequence[Mapping[str, Attribute]]) -> ArrayAttr[Dictiona
 
 
 def input_names(function: FuncOp) -> list[str]:
-    """An input without a `ge.name` goes by its SSA name."""
+    """The name of each input: its `ge.name`, or else its SSA name."""
     defaults = [arg.name_hint or f"arg{arg.index}" for arg in function.args]
     return _names(input_attrs(function), defaults)
 
 
 def output_names(function: FuncOp) -> list[str]:
-    """An output without a `ge.name` is `output0`, `output1` and so on."""
+    """The name of each output: its `ge.name`, or else `output0`, `output1` and so on."""
     attrs = output_attrs(function)
     return _names(attrs, [f"output{index}" for index in range(len(attrs))])
 

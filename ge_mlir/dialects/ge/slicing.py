@@ -31,7 +31,7 @@ class Cut:
     drops_axis: bool = False
 
     def over(self, length: Dim) -> range | None:
-        """The positions taken, if all is known."""
+        """The positions taken on an axis of this length; None unless all is known."""
         start, stop, step = self.start, self.stop, self.step
         require(step != 0, "no stride of 0", 0)
         if not (isinstance(length, int) and isinstance(step, int)):
@@ -61,7 +61,7 @@ class Cut:
 
 
 def _is_far(bound: Dim) -> bool:
-    """Whether no axis is longer."""
+    """Whether the bound lies beyond the end of every possible axis."""
     return isinstance(bound, int) and bound >= MAX_ELEMENTS
 
 

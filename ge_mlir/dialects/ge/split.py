@@ -1,4 +1,4 @@
-"""GE's spellings of splitting a tensor along an axis."""
+"""GE's ops that split a tensor along an axis."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MAX_PIECES = 1 << 20
 
 
 class SplitLike(GeOp):
-    """Any split. Passes use `source`, `split_axis` and `sizes`, and so handle every spelling."""
+    """Any split. Passes use `source`, `split_axis` and `sizes`, and so handle every variant."""
 
     kind = FusionKind.INJECTIVE
     drops_axis = False
@@ -48,7 +48,7 @@ class SplitLike(GeOp):
         return self.prototype.attrs["num" if self.drops_axis else "num_split"].read(self)
 
     def _named(self, items: Sequence[Any]) -> dict[str, Any]:
-        """Ports and attributes by name, since the spellings keep the same things in either."""
+        """Ports and attributes by name, since the variants keep the same things in either."""
         ports = {port.name: item for port, item in zip(self.prototype.inputs, items, strict=True)}
         return {name: field.read(self) for name, field in self.prototype.attrs.items()} | ports
 

@@ -58,7 +58,7 @@ def print_entries(printer: Printer, entries: dict[str, Attribute]) -> None:
 
 
 def _print_value(printer: Printer, value: Attribute) -> None:
-    """Like upstream, leave out the type of a list's 64-bit integers."""
+    """Print an attribute. Like upstream, leave out the type of a list's 64-bit integers."""
 
     def print_item(item: Any) -> None:
         if isinstance(item, IntegerAttr) and item.type == i64:

@@ -52,7 +52,7 @@ def is_modelled(type: Attribute) -> bool:
 
 
 def spec_of_type(type: Attribute) -> Spec:
-    """Each dynamic dimension becomes a symbol of its own."""
+    """The spec of a tensor type, with a symbol of its own for each dynamic dimension."""
     spec = _layout(type)
     if spec is None:
         raise GeError(f"expected a tensor of booleans, integers or floats, found {type}")

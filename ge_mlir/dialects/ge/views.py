@@ -14,7 +14,7 @@ from ge_mlir.tensors.symbolic import Dim, differ, exact_quotient, is_size, produ
 
 
 class View(GeOp):
-    """The shape rule is all there is to a view, so it also serves to evaluate one."""
+    """An op that changes only the shape, so that its shape rule also serves to evaluate it."""
 
     kind = FusionKind.VIEW
 

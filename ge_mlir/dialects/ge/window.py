@@ -43,7 +43,7 @@ def spatial_entries(values: Sequence[int], layout: str, name: str) -> tuple[int,
 
 
 def pad_pairs(pads: Sequence[int], layout: str) -> list[tuple[int, int]]:
-    """GE lists the padding before and after each spatial axis in turn."""
+    """Split GE's flat `pads` into a (before, after) pair for each spatial axis."""
     count = 2 * len(spatial_axes(layout))
     require(len(pads) == count, f"{count} entries in 'pads'", list(pads))
     require(min(pads) >= 0, "no negative entry in 'pads'", list(pads))
@@ -112,7 +112,7 @@ def make_slides(
     padding: str,
     ceil_mode: bool = False,
 ) -> list[Slide]:
-    """`padding` is a value of GE's `padding_mode` or of ONNX's `auto_pad`."""
+    """Build a `Slide` per axis. `padding` is a GE `padding_mode` or an ONNX `auto_pad`."""
     slides = [
         Slide(size, stride, dilation, *pad, ceil_mode=ceil_mode)
         for size, stride, dilation, pad in zip(sizes, strides, dilations, pads, strict=True)
@@ -147,7 +147,7 @@ class Windowed(GeOp):
         return self.prototype.attrs["data_format"].read(self)
 
     def slides(self, *operands: Spec) -> list[Slide] | None:
-        """One per spatial axis; None if the window's size is not known."""
+        """How the window moves along each spatial axis; None if its size is not known."""
         raise NotImplementedError
 
     def explicit_slides(self, *operands: Spec) -> list[Slide]:

@@ -1,4 +1,4 @@
-"""ge.Check in ONNX, which has no op that raises: an index that is out of range unless all hold."""
+"""Exporting ge.Check. ONNX has no op that raises, so a failure becomes an index out of range."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ _MAX_TEXT_MESSAGE = 1 << 16
 
 
 def encode(attribute: pb.AttributeProto, tensors: TensorReader) -> Attribute:
-    """What is not plain becomes `{proto = "..."}`, with a large tensor's bytes under `data`.
+    """Convert an attribute to MLIR: plain, or `{proto = "..."}` with large tensors under `data`.
 
     A large message, such as a graph with weights of its own, is `{serialized = #ge.weight<...>}`.
     """
@@ -65,7 +65,7 @@ def _is_plain(item: int | float | bytes) -> bool:
 
 
 def decode(name: str, stored: Attribute) -> tuple[pb.AttributeProto, Blob | None]:
-    """The attribute, and the bytes of its tensor if it does not hold them."""
+    """Convert an attribute back to ONNX; also gives its tensor's bytes if they are kept apart."""
     if isinstance(stored, DictionaryAttr) and stored.data.keys() & {"proto", "serialized"}:
         message, data = stored.data.get("serialized"), stored.data.get("data")
         if isinstance(message, WeightAttr):

@@ -1,4 +1,4 @@
-"""Everything that stands between a module and a valid ONNX file. An export stops at the first."""
+"""Finding what keeps a module from being valid ONNX. An export stops at the first problem."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _UNCHECKED_DOMAIN = "ge.unchecked"
 
 
 def checked_export(module: ModuleOp, *, is_final: bool = True) -> Exported:
-    """The export, unless ONNX's checker would refuse it.
+    """Export the module, and raise an error if ONNX's checker would refuse it.
 
     Of one that is not final, as a caller may still complete a `ModelProto`, only the opset and the
     element types are checked.
@@ -101,7 +101,7 @@ def _ask_checker(module: ModuleOp, model: pb.ModelProto) -> None:
 
 
 def _excuse_what_runtimes_take(model: pb.ModelProto) -> None:
-    """An ONNX file's own undefined ops, and its ends of unknown rank, leave as they came."""
+    """Hide from the checker a file's own undefined ops, and its ports of unknown rank."""
     opsets = opsets_of(model)
     for owner in (model, *model.functions):
         owner.opset_import.add(domain=_UNCHECKED_DOMAIN, version=1)
@@ -122,7 +122,7 @@ def _problems(module: ModuleOp, writer: _TrialWriter) -> tuple[list[Diagnostic],
 
 
 class _TrialWriter(Writer):
-    """Goes on past an op that it cannot write."""
+    """A writer that records an op that it cannot write, and goes on."""
 
     def __init__(self, rule_for: RuleFinder, opset: int, *, may_choose: bool) -> None:
         super().__init__(rule_for, opset, may_choose=may_choose)

@@ -29,7 +29,7 @@ _COUNTER, _FLAG = Spec(DType.I64, ()), Spec(DType.BOOL, ())
 
 
 def _captures(node: OnnxNode) -> tuple[dict[str, SSAValue], list[SSAValue]]:
-    """All that the node's graphs read from outside, and the part that they take as arguments."""
+    """The outer values that the node's graphs read, and those of them that become arguments."""
     captured = {name: node.scope.lookup(name) for name in captured_names(node.proto)}
     return captured, [value for value in captured.values() if not ge.constant_of(value)]
 
@@ -82,7 +82,7 @@ def _import_loop(
 
 
 def _per_iteration(spec: Spec) -> Spec:
-    """Only static sizes can be relied on: no symbol and no value need hold a second time."""
+    """The spec with only its static sizes: symbols and values may change between iterations."""
     pairs = zip(spec.shape or (), unknown_shape(spec.rank or 0), strict=True)
     return spec.with_shape(spec.shape and [a if isinstance(a, int) else b for a, b in pairs])
 

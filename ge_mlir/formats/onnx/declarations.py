@@ -67,7 +67,7 @@ def drop_conflicting_shapes(model: pb.ModelProto, initializers: Initializers, na
 
 
 def _forget(model: pb.ModelProto, inferred: pb.ModelProto) -> bool:
-    """Say whether any declared size had to go."""
+    """Drop the declared sizes that differ from the inferred ones, and say whether any did."""
     before = [value.SerializeToString() for value in _results(model.graph)]
     for ours, theirs in zip(_results(model.graph), _results(inferred.graph), strict=True):
         _forget_differences(ours.type.tensor_type, theirs.type.tensor_type)
@@ -104,7 +104,7 @@ def _inferred(
 
 
 def _hide_scales(root: pb.GraphProto, names: Names) -> None:
-    """Keep a misjudged size from meeting the true one: inference sees past no Identity."""
+    """Put an Identity before each Resize's scales, so that ONNX infers no wrong size from them."""
     for graph in reversed(_graphs(root)):
         for index, node in reversed(list(enumerate(graph.node))):
             if node.op_type == "Resize" and not node.domain and len(node.input) == 3:

@@ -1,4 +1,4 @@
-"""A whole module as an ONNX model whose weights have not been read yet."""
+"""Exporting a whole module as an ONNX model, whose weights are not read yet."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ its input. Such a node passes through, unless ONNX's inference refuses it too.""
 
 
 def import_graph(scope: Scope, graph: pb.GraphProto) -> list[SSAValue]:
-    """The outputs of a graph whose inputs have been defined."""
+    """Import a graph whose inputs `scope` defines, and return its outputs."""
     inputs = {value.name for value in graph.input if value.name in scope.values}
     tensors: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
     tensors |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
@@ -74,7 +74,7 @@ def _import_node(scope: Scope, proto: pb.NodeProto, name: str) -> None:
 
 
 def _warn_of_typo(scope: Scope, proto: pb.NodeProto, name: str) -> None:
-    """Vendors put ops of their own in ONNX's domain, so an unknown one is no error."""
+    """Warn of an unknown op with a name like a known one. It may be a vendor's, so is no error."""
     type, known = proto.op_type, scope.model.importers
     if proto.domain not in ("", "ai.onnx") or type in known:
         return
@@ -85,7 +85,7 @@ def _warn_of_typo(scope: Scope, proto: pb.NodeProto, name: str) -> None:
 
 
 def _by_rule(node: OnnxNode, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
-    """The node's outputs as ops of ours, or nothing."""
+    """Import the node by its rule, and return its outputs; nothing if no rule takes it."""
     is_standard = node.proto.domain in ("", "ai.onnx")
     rule = node.scope.model.importers.get(node.type) if is_standard else None
     if rule is None:
@@ -117,7 +117,7 @@ def _check_inputs(rule: ImportRule, inputs: Sequence[SSAValue | None]) -> None:
 
 @cache
 def _arity(rule: ImportRule) -> tuple[list[str], int | None]:
-    """A rule's signature says which inputs it needs, and how many it takes."""
+    """The inputs that a rule needs, and the most that it takes, read from its signature."""
     _, *parameters = signature(rule).parameters.values()
     named = [p for p in parameters if p.kind is not Parameter.VAR_POSITIONAL]
     required = [
@@ -191,7 +191,7 @@ def _inline(
 def _bound(
     function: pb.FunctionProto, attributes: Mapping[str, pb.AttributeProto], absent: set[str]
 ) -> pb.FunctionProto:
-    """A copy with a call's attributes in place of references, and without the absent inputs."""
+    """Copy a function with a call's attributes filled in, and without the absent inputs."""
     body = pb.FunctionProto()
     body.CopyFrom(function)
     for node in list(nested_nodes(body.node)):

@@ -1,4 +1,4 @@
-"""A whole ONNX model as a module."""
+"""Importing a whole ONNX model as a module."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a model says beside its computation, kept in attributes of the module and its function."""
+"""A model's metadata, which is kept in attributes of the module and its function."""
 
 from __future__ import annotations
 

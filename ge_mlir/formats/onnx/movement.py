@@ -155,7 +155,7 @@ def _export_split(w: Writer, op: ge.SplitLike) -> Sequence[NodeInput | None]:
 def _import_split_to_sequence(
     node: OnnxNode, x: SSAValue, split: SSAValue | None = None
 ) -> Sequence[SSAValue | None]:
-    """It stays opaque, and is dropped if every reader is a SequenceAt that sees through it."""
+    """Import it as an opaque op, which is dropped if every reader is a SequenceAt that we model."""
     spec, axis, keeps = node.spec(x), node.attr("axis", 0), node.attr("keepdims", 1)
     item = proto_of_spec(spec.with_shape(None))
     type = opaque_type(pb.TypeProto(sequence_type=pb.TypeProto.Sequence(elem_type=item)))

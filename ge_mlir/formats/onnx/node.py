@@ -1,4 +1,4 @@
-"""One ONNX node on its way in: what an import rule reads, and what it builds with."""
+"""The object through which an import rule reads an ONNX node and builds ops."""
 
 from __future__ import annotations
 
@@ -28,8 +28,10 @@ _KINDS: dict[type, tuple[int, str, str]] = {
 
 
 class OnnxNode:
-    """An attribute that the rule does not ask for may change the meaning, so it makes the node
-    opaque. The ops that a rule builds join the graph only if the rule succeeds."""
+    """An ONNX node that is being imported. Its ops join the graph only if its rule succeeds.
+
+    An attribute that the rule does not read may change the meaning, so it makes the node opaque.
+    """
 
     def __init__(self, proto: pb.NodeProto, scope: Scope) -> None:
         self.proto = proto
@@ -129,7 +131,7 @@ class OnnxNode:
         return self.scope.model.constant(self.attr(name, pb.TensorProto))
 
     def present(self, *inputs: SSAValue | None) -> tuple[SSAValue, ...]:
-        """Variadic inputs, of which none may be left out."""
+        """Check that no input of a variadic port is left out, and return them."""
         require(None not in inputs, "every input to have a name", "an empty one")
         return tuple(filter(None, inputs))
 

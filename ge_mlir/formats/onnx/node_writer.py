@@ -209,7 +209,7 @@ class NodeWriter:
         return constant.known_values() or tuple(constant.array().ravel().tolist())
 
     def axis(self, axis: int, of: SSAValue) -> int:
-        """Negative axes came with opset 11."""
+        """The axis as this opset takes it: negative axes came with opset 11."""
         rank = self.spec(of).rank
         return axis % rank if rank and self.opset < 11 else axis
 
@@ -238,7 +238,7 @@ class NodeWriter:
         return self._constants[key]
 
     def add_constant(self, name: str, constant: ge.Const) -> None:
-        """An initializer; for a huge splat, nodes that repeat its one element."""
+        """Add an initializer, or for a huge splat the nodes that repeat its one element."""
         blob, spec = constant.blob, constant.spec
         # onnxruntime expands no bfloat16, and ONNX converts it only from opset 13.
         held, since = (DType.F32, 13) if spec.dtype is DType.BF16 else (spec.dtype, 8)
@@ -290,7 +290,7 @@ class NodeWriter:
         return self.node(type, tensor, axes=list(axes) or None, **attrs)
 
     def transpose(self, tensor: NodeInput, order: Sequence[int]) -> NodeInput:
-        """A constant is transposed as it is written, and needs no node."""
+        """Write a Transpose. A constant is transposed as it is written, and needs no node."""
         if list(order) == sorted(order):
             return tensor
         constant = self.constant_of(tensor) if isinstance(tensor, SSAValue) else None

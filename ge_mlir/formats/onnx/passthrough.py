@@ -88,7 +88,7 @@ def opaque(
 
 
 def foreign_attributes(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:
-    """The attributes of `ge.ForeignNode`."""
+    """The attributes by which a `ge.ForeignNode` remembers the node."""
     proto, tensors = node.proto, node.scope.model.tensors
     entries = {a.name: attributes.encode(a, tensors) for a in proto.attribute}
     return {
@@ -128,7 +128,7 @@ def _without_shapes(type: pb.TypeProto) -> pb.TypeProto:
 def _result(
     node: OnnxNode, name: str, inferred: pb.TypeProto | None, inputs: Sequence[SSAValue | None]
 ) -> Spec | Attribute:
-    """An element type, and a rank if ONNX infers one. A declared shape may be stale."""
+    """The type of an output: its element type, and a rank if inferred. Declared shapes may lie."""
     scope = node.scope
     declared = _without_shapes(scope.declared.get(name, pb.TypeProto()))
     types = [t for t in (inferred, declared) if t and t.WhichOneof("value")]

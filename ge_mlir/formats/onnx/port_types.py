@@ -53,7 +53,7 @@ class _Port:
 
 @lru_cache(maxsize=1024)
 def fit(type: str, opset: int, inputs: Types, stated: Types) -> Fit:
-    """`stated` has the types that the node's attributes give its outputs."""
+    """Work out the casts that a node needs. `stated` has the output types that attributes give."""
     input_ports, output_ports = _ports(type, opset)
     given = list(zip(inputs, _repeating(input_ports), strict=False))
     bound = {port.variable: dtype for dtype, port in given if dtype and port.variable}
@@ -88,7 +88,7 @@ def first_opset(type: str) -> int:
 
 
 def later_opsets(type: str, opset: int) -> list[int]:
-    """Those in which the op's types change."""
+    """The opsets after this one in which the op's types change."""
     return [since for since in _versions()[type] if since > opset]
 
 

@@ -41,13 +41,13 @@ else:
 
 
 def check_opset(opset: int) -> None:
-    """In an earlier or a later one, an op of the same name may compute something else."""
+    """Refuse an opset outside the known range, where an op may compute something else."""
     expected = f"an opset version from {_FIRST_OPSET} to {_LAST_OPSET}"
     require(_FIRST_OPSET <= opset <= _LAST_OPSET, expected, opset)
 
 
 def to_text(message: Any) -> str:
-    """One line of ASCII, for an attribute of the IR."""
+    """A message as one line of ASCII, for an attribute of the IR."""
     from google.protobuf import text_format
 
     return text_format.MessageToString(message, as_one_line=True, as_utf8=False)

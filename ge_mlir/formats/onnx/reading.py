@@ -24,7 +24,7 @@ _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|(\w+)')
 
 
 def read_onnx(path: PathArg, *, concat_d: bool = False) -> ModuleOp:
-    """A `.onnx` or `.onnxtxt` file. Large weights stay where they are until they are needed."""
+    """Read a `.onnx` or `.onnxtxt` file. Large weights stay in it until they are needed."""
     stamp = Stamp.of(Path(path))
     model, file = _read_proto(path)
     tensors = TensorReader(Path(path), file)
@@ -69,7 +69,7 @@ def _undecodable(error: DecodeError) -> GeError:
 
 
 def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
-    """A `ModelProto`, or what has one as `model_proto`, as `torch.onnx.ONNXProgram` does."""
+    """Import a `ModelProto`, or an object with a `model_proto`, such as torch's `ONNXProgram`."""
     model = getattr(source, "model_proto", source)
     expected = "a path, a ModelProto or an ONNXProgram"
     require(isinstance(model, pb.ModelProto), expected, type(source).__name__)
@@ -77,7 +77,7 @@ def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
 
 
 def _repair_names(message: Any) -> None:
-    """Protobuf hands over a string that is not UTF-8 as bytes. Such bytes become escapes."""
+    """Escape the names that are not UTF-8, which protobuf hands over as bytes."""
 
     def text(item: str | bytes) -> str:
         return item if isinstance(item, str) else item.decode(errors="backslashreplace")
@@ -94,7 +94,7 @@ def _repair_names(message: Any) -> None:
 
 
 def _quoted_if_foreign(word: re.Match[str]) -> str:
-    """ONNX's grammar takes a name in Chinese, say, only between quotes."""
+    """Quote a name that is not ASCII, as ONNX's grammar demands."""
     return f'"{word[1]}"' if word[1] and not word[1].isascii() else word[0]
 
 

@@ -72,7 +72,7 @@ def write_reduction(
 
 @rules.imports(*_SOFTMAXES)
 def _import_softmax(node: OnnxNode, x: SSAValue) -> SSAValue:
-    """Before opset 13, a row was the given axis and all that follow it."""
+    """Import a softmax. Before opset 13, a row was the given axis and all that follow it."""
     axis = node.attr("axis", -1 if node.opset >= 13 else 1)
     axes: Sequence[int] = [axis]
     if node.opset < 13:

@@ -18,6 +18,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass
 class OnnxRules:
+    """Import rules by ONNX type, and export rules by op class. Tables combine with `+`."""
+
     importers: dict[str, ImportRule] = field(default_factory=dict)
     exporters: dict[type[GeOp], ExportRule] = field(default_factory=dict)
 
@@ -32,7 +34,7 @@ class OnnxRules:
         return register
 
     def exports(self, *classes: type[GeOp]) -> Callable[[F], F]:
-        """The rule also serves the subclasses that have none of their own."""
+        """Register an export rule, which also serves the subclasses that have none of their own."""
 
         def register(rule: F) -> F:
             self.exporters.update(dict.fromkeys(classes, rule))
@@ -44,7 +46,7 @@ class OnnxRules:
         return next((self.exporters[b] for b in cls.__mro__ if b in self.exporters), None)
 
     def same(self, type: str, cls: type[GeOp], **attributes: tuple[str, Any]) -> None:
-        """An op that differs only in names. `alpha=("slope", 0.01)`: our name, ONNX's default."""
+        """Map an op both ways. `alpha=("slope", 0.01)` gives our name and ONNX's default."""
 
         def import_rule(node: OnnxNode, *inputs: SSAValue | None) -> SSAValue:
             ours = {name: node.attr(key, default) for key, (name, default) in attributes.items()}

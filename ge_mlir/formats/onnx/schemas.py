@@ -14,7 +14,7 @@ from ge_mlir.formats.onnx.proto import pb
 
 
 def schema_of(node: pb.NodeProto, opsets: Mapping[str, int]) -> Any:
-    """None for an op that ONNX does not define."""
+    """ONNX's schema for the node; None for an op that ONNX does not define."""
     domain = "" if node.domain == "ai.onnx" else node.domain
     if domain not in opsets or not (domain == "" or domain.startswith("ai.onnx")):
         return None

@@ -119,7 +119,7 @@ class Scope:
         return argument
 
     def place(self, ops: Sequence[ge.GeOp], where: str, name: str) -> None:
-        """The last op takes the node's name, and the others take it with their type."""
+        """Append ops to the block. The last takes the node's name; others add their type to it."""
         location = self.model.location(where)
         for op in ops:
             op.location = location
@@ -154,7 +154,7 @@ class Scope:
 
 
 def _opaque_constant(tensor: pb.TensorProto | pb.SparseTensorProto, model: Model) -> ge.Opaque:
-    """An initializer that is sparse, or of an element type that no op computes on."""
+    """The op for an initializer that is sparse, or of a type that no op computes on."""
     if isinstance(tensor, pb.TensorProto):
         attribute, code = attributes.make("value", tensor), tensor.data_type
     else:

@@ -86,7 +86,7 @@ def _import_squeeze(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None) -
 
 
 def _distinct(node: OnnxNode, x: SSAValue, axes: tuple[int, ...]) -> tuple[int, ...]:
-    """Runtimes let an axis be named twice."""
+    """The axes without repeats, which runtimes allow."""
     rank = node.spec(x).rank or 0
     return tuple({axis + rank * (axis < 0): axis for axis in axes}.values())
 
@@ -104,7 +104,7 @@ def _import_unsqueeze(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None)
 
 
 def _vector(node: OnnxNode, axes: SSAValue) -> SSAValue:
-    """Runtimes also take a scalar, which would cost a node to make a vector unless it is known."""
+    """The axes as a vector. A scalar, which runtimes allow, must be known, to save a node."""
     return node.ints(node.known(axes)) if node.spec(axes).rank == 0 else axes
 
 

@@ -1,4 +1,4 @@
-"""The rules of all the families."""
+"""The import and export rules of all the families, as one table."""
 
 from ge_mlir.formats.onnx import (
     assertion,

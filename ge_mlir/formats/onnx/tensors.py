@@ -70,7 +70,7 @@ class TensorReader:
         return any(name != OWN_FILE for name in self._files)
 
     def read(self, tensor: pb.TensorProto) -> tuple[Spec, Blob]:
-        """A tensor of an element type that ops compute on."""
+        """Find the data of a tensor whose element type ops compute on."""
         name, shape = tensor.name, tuple(tensor.dims)
         require(min(shape, default=0) >= 0, f"no negative size in the tensor '{name}'", [*shape])
         spec = Spec(DTYPES[tensor.data_type], shape)
@@ -152,7 +152,7 @@ def tensors_in(attribute: pb.AttributeProto) -> Iterator[pb.TensorProto]:
 
 
 def spec_of_proto(type: pb.TypeProto) -> Spec | None:
-    """None unless it is a tensor of an element type that ops compute on."""
+    """The spec of an ONNX type; None unless it is a tensor of a type that ops compute on."""
     tensor = type.tensor_type
     if tensor.elem_type not in DTYPES:
         return None
@@ -167,7 +167,7 @@ def _dim(dim: pb.TensorShapeProto.Dimension) -> Dim:
 
 
 def is_dim_name(name: str) -> bool:
-    """Some exporters call every unknown size "?", and do not mean that they are equal."""
+    """Whether this really names a dimension: some exporters call every unknown size "?"."""
     return name not in ("", "?", "*", "-1", "None")
 
 

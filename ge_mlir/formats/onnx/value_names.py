@@ -17,7 +17,7 @@ def store_value_names(names: ValueNames, graph: pb.GraphProto, module: ModuleOp)
 
 
 def restore_value_names(module: ModuleOp, graph: pb.GraphProto, weights: set[str]) -> None:
-    """A name is given back only if nothing else has it; `weights` are not yet in the graph."""
+    """Give tensors their names back, where those are free. `weights` are not yet in the graph."""
     if not (table := stored_value_names(module)):
         return
     graphs, inner = list(_graphs_in(graph)), _intermediates(graph) - weights

@@ -28,7 +28,7 @@ _CHILDREN = {
 
 
 def field_header(number: int, size: int) -> bytes:
-    """What precedes the `size` bytes of a nested message or a string."""
+    """The tag and length that precede the `size` bytes of a nested message or a string."""
     return _varint(number << 3 | _DELIMITED) + _varint(size)
 
 

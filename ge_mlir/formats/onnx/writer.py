@@ -30,6 +30,8 @@ _MAX_CALL_DEPTH = 32
 
 
 class Writer(NodeWriter):
+    """Writes blocks as ONNX nodes. An export rule gets one as its first argument."""
+
     def __init__(self, rule_for: RuleFinder, opset: int, *, may_choose: bool = False) -> None:
         super().__init__(opset, may_choose=may_choose)
         self.value_info: list[pb.ValueInfoProto] = []

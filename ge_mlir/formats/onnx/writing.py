@@ -28,7 +28,7 @@ _ALIGNMENT = 64
 
 
 def to_onnx(module: ModuleOp) -> pb.ModelProto:
-    """The model with all its weights in memory."""
+    """Export the module as a `ModelProto`, with all its weights in memory."""
     return _whole(_export(module, is_final=False))
 
 
@@ -39,7 +39,7 @@ def _whole(exported: Exported) -> pb.ModelProto:
 
 
 def write_onnx(module: ModuleOp, path: PathArg) -> None:
-    """Weights are streamed: into `<path>.data` if they came from such a file or are too many."""
+    """Write a file, streaming the weights: to `<path>.data` if they were external or are large."""
     target = Path(path)
     exported = _export(module, is_final=True)
     if target.suffix.lower() == ".onnxtxt":
@@ -94,7 +94,7 @@ def _write_weights(exported: Exported, file: BinaryIO) -> ModelBytes:
 
 
 def _write_embedded(exported: Exported, target: Path) -> None:
-    """Protobuf takes a message's fields in any order, so the weights can simply come last."""
+    """Write the model and then its weights, as protobuf takes fields in any order."""
     model = exported.model
     parts: list[bytes | Blob] = [model.graph.SerializeToString(deterministic=True)]
     for header, blob in exported.initializers:
@@ -111,7 +111,7 @@ def _write_embedded(exported: Exported, target: Path) -> None:
 
 
 def _text(model: pb.ModelProto) -> str:
-    """ONNX's printer leaves out what it has no syntax for, so the text must be read back."""
+    """The model in ONNX's text form. It is parsed again, as the printer may leave parts out."""
     from onnx import parser, printer
 
     text = printer.to_text(model)

@@ -10,7 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.base import is_handed_on, only_moves
+from ge_mlir.dialects.ge.base import only_moves, stays_unrounded
 from ge_mlir.dialects.ge.halves import widened
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.compare import TOLERANCES, compare
@@ -76,7 +76,7 @@ class FoldConstantOp(RewritePattern):
 def _loses_range(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
     """Whether a 16-bit constant would overflow or vanish, where readers need not see that."""
     result = op.results[0]
-    if only_moves(op) or isinstance(op, ge.Cast) or not is_handed_on(result, ge.spec_of(result)):
+    if only_moves(op) or isinstance(op, ge.Cast) or not stays_unrounded(result, ge.spec_of(result)):
         return False
     if not any(isinstance(use.operation, ge.GeOp) for use in result.uses):
         return False

@@ -1,4 +1,4 @@
-"""Checks that end a run."""
+"""The kernel rule for `ge.Check`, which ends a run."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Element-wise ops."""
+"""Kernel rules for element-wise ops."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _unit(x: Val) -> Val:
 
 
 def _shift(x: Val, count: Val, shift: Callable[[Val, Val], Val]) -> Val:
-    """As NumPy shifts: a count beyond the width moves every bit out."""
+    """Shift as NumPy does: a count beyond the width moves every bit out."""
     bits = 8 * x.dtype.size
     is_within = (count >= 0) & (count < bits)
     beyond = shift(shift(x, x.like(bits - 1)), x.like(1))

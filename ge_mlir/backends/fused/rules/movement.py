@@ -1,4 +1,4 @@
-"""Ops that move, repeat or pick elements."""
+"""Kernel rules for ops that move, repeat or pick elements."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _slice(op: ge.SliceLike, indices: Indices) -> Indices:
 
 
 def _kept_ranges(op: ge.PadLike) -> list[range]:
-    """What negative amounts leave of each axis."""
+    """The part of each axis that negative padding leaves."""
     pairs = zip(ge.shape_of(op.x), op.amounts or (), strict=True)
     return [range(max(-before, 0), size + min(after, 0)) for size, (before, after) in pairs]
 

@@ -24,6 +24,8 @@ _LONGEST_F32_SUM = 512
 
 
 class Spot(NamedTuple):
+    """The position of one element of a row."""
+
     indices: Indices
     """In the reduced tensor."""
     number: Index
@@ -48,7 +50,7 @@ class Row(Protocol):
     def reduce(self, term: Term, combine: Callable[[Val, Val], Val], identity: Val) -> Val: ...
     def spots(self) -> Iterator[Spot]: ...
     def keep(self, term: Term) -> tuple[Term, Term]:
-        """`term` for its first pass, and for later ones, which may find it remembered.
+        """Cache `term` if there is room; returns the terms for the first pass and later ones.
 
         Once a second term is being kept, only that one may read the first.
         """
@@ -56,6 +58,8 @@ class Row(Protocol):
 
 @dataclass(frozen=True)
 class Reduction:
+    """A reduction as a schedule sees it: its input, its axes, and how to compute a row."""
+
     source: SSAValue
     axes: Collection[int]
     compute: Callable[[Row], Val | Term]
@@ -81,7 +85,7 @@ def elements_of(row: Row) -> Term:
 
 
 def kept_in(memory: Memref, slot: Callable[[Spot], Index], term: Term) -> tuple[Term, Term]:
-    """`Row.keep`, for a row that has the room."""
+    """Implement `Row.keep` by storing the terms in `memory`."""
 
     def first(spot: Spot) -> Val:
         value = term(spot)
@@ -92,7 +96,7 @@ def kept_in(memory: Memref, slot: Callable[[Spot], Index], term: Term) -> tuple[
 
 
 def total(row: Row, term: Term, *, is_wide: bool = False) -> Val:
-    """In a wider type for integers, for long rows, and if `is_wide`."""
+    """Sum `term` over the row: in a wider type for integers, for long rows, and if `is_wide`."""
     if row.dtype.is_float:
         wide = DType.F64 if is_wide or row.longest_sum > _LONGEST_F32_SUM else row.dtype
     else:
@@ -111,7 +115,7 @@ def _centre(row: Row, term: Term) -> Val:
 
 
 def _largest_number(row: Row) -> tuple[Val, Term]:
-    """And the elements again. It skips NaNs, which reach a softmax's result by way of the sum."""
+    """The row's maximum, and its elements again. It skips NaNs, which reach a softmax's sum."""
     start = constant(row.elements.builder, -math.inf, row.dtype)
     first, again = row.keep(elements_of(row))
     return row.reduce(first, mathlib.at_least, start), again

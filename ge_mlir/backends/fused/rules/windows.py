@@ -1,4 +1,4 @@
-"""Pooling and depthwise convolution: what a window makes of one channel."""
+"""Kernel rules for pooling and depthwise convolution, which treat each channel by itself."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from ge_mlir.backends.emit.mathlib import maximum, value_range
 from ge_mlir.backends.emit.values import Val, index_value
 from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.backends.fused.products import LONGEST_SUM, ProductOutput, RightOperand
-from ge_mlir.backends.fused.window_input import WindowInput, windowed_image
+from ge_mlir.backends.fused.window_input import WindowInput, window_input_of
 from ge_mlir.dialects.ge.window import Slide
 from ge_mlir.tensors.dtypes import DType
 
 
 class Sliding(NamedTuple):
+    """A sliding-window op as a schedule sees it: a fold over the window's taps."""
+
     image: WindowInput
     identity: float
     """What the total starts as, and what the padding holds."""
@@ -33,27 +35,27 @@ class Sliding(NamedTuple):
         return DType.F64 if is_long else self.image.dtype
 
 
-def depthwise(image: WindowInput, weights: RightOperand, output: ProductOutput) -> Sliding:
+def depthwise(source: WindowInput, weights: RightOperand, output: ProductOutput) -> Sliding:
     depth = weights.sizes(weights.depth_axes)
 
     def accumulate(total: Val, element: Val, tap: Indices, channels: Index) -> Val:
-        at = delinearize(linearize(tap, image.window), depth)
-        weight = weights.read_packed(image.elements, (), at, channels)
+        at = delinearize(linearize(tap, source.window), depth)
+        weight = weights.read_packed(source.elements, (), at, channels)
         return element.fma(weight.to(total.dtype), total)
 
-    return Sliding(image, 0, accumulate, output)
+    return Sliding(source, 0, accumulate, output)
 
 
 def max_pool(elements: Elements, op: Any) -> Sliding:
-    image, place = windowed_image(elements, op)
+    source, place = window_input_of(elements, op)
     # Reading the border twice does a maximum no harm, as long as the window holds it anyway.
     may_clamp = all(
         slide.dilation == 1 and min(slide.counts(length, include_padding=False)) > 0
-        for slide, length in zip(image.slides, image.lengths, strict=True)
+        for slide, length in zip(source.slides, source.lengths, strict=True)
     )
     return Sliding(
-        image,
-        value_range(image.dtype)[0],
+        source,
+        value_range(source.dtype)[0],
         lambda total, element, *_: maximum(element, total),
         ProductOutput(elements, op.y, place, None),
         may_clamp,
@@ -61,17 +63,17 @@ def max_pool(elements: Elements, op: Any) -> Sliding:
 
 
 def average_pool(elements: Elements, op: Any) -> Sliding:
-    image, place = windowed_image(elements, op)
+    source, place = window_input_of(elements, op)
 
     def finish(batch: Indices, position: Indices, channels: Index, total: Val) -> None:
         divisor = total.like(op.fixed_divisor or 1)
-        for step, slide, length in zip(position, image.slides, image.lengths, strict=True):
+        for step, slide, length in zip(position, source.slides, source.lengths, strict=True):
             if not op.fixed_divisor:
                 count = _count(step, slide, length, include_padding=op.counts_padding)
                 divisor *= index_value(elements.builder, count).to(total.dtype)
         elements.finish(op.y, place(batch, position, channels), total * (1 / divisor))
 
-    return Sliding(image, 0, lambda total, element, *_: total + element, finish)
+    return Sliding(source, 0, lambda total, element, *_: total + element, finish)
 
 
 def _count(step: Index, slide: Slide, length: int, *, include_padding: bool) -> Index:

@@ -13,7 +13,7 @@ from ge_mlir.backends.llvm.emitter import Emitter
 
 
 class HeapFrame(RangeFrame):
-    """It allocates its own scratch memory, so that a launch is the same as for the GPU."""
+    """A frame that allocates its own scratch memory, so that a launch is as for the GPU."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -31,7 +31,7 @@ _CHOICE = (
 
 
 def emulated(kernel: FuncOp) -> FuncOp:
-    """For a kernel that `emit_nvvm` accepts."""
+    """Rewrite a GPU kernel, which `emit_nvvm` must accept, as a CPU kernel."""
     return _Emulator(kernel).function()
 
 
@@ -126,7 +126,7 @@ class _Emulator:
         return memref
 
     def _special(self, op: Any) -> SSAValue:
-        """What a GPU has in a special register."""
+        """The value that a GPU has in a special register, such as the thread's number."""
         if isinstance(op, gpu.DynamicSharedMemory):
             return self._shared
         if op.dimension != gpu.X:
@@ -152,7 +152,7 @@ class _Emulator:
             self._control_flow(op)
 
     def _control_flow(self, op: Operation) -> None:
-        """A loop or a branch that holds a barrier stays outside the loops over the threads."""
+        """Emit a loop or a branch that holds a barrier, outside the loops over the threads."""
         count = len(controls(op))
         if any(isinstance(type, MemRefType) for type in op.result_types):
             raise error_at(op, _CHOICE)

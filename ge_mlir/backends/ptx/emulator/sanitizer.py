@@ -30,7 +30,7 @@ _SEVERAL = _STAMPS_PER_PHASE - 1
 
 
 class Sanitizer:
-    """For one block. A phase lasts from one barrier to the next."""
+    """Checks one block's memory accesses. A phase lasts from one barrier to the next."""
 
     def __init__(
         self, frame: KernelFrame, shared: SSAValue, cell: int, size_of: Callable[[Attribute], int]
@@ -97,7 +97,7 @@ class Sanitizer:
         ]
 
     def _report(self, faults: Sequence[tuple[Val, KernelFault]]) -> None:
-        """Only the first fault is kept, since those that follow may be its effects."""
+        """Record a fault, unless there is one already: later ones may be its effects."""
         status, found = self._frame.status, reduce(or_, (is_found for is_found, _ in faults))
         with self._builder.when(found.across(or_).ssa):
             code = status.load(0)
