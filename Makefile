@@ -30,7 +30,7 @@ pytest: $(READY)
 
 # The tests of the ops whose names hold $(OP), and those that notice a stale page or list.
 test-op: $(READY)
-	$(BIN)/lit -sv dialects/ge/examples
+	$(BIN)/lit -sv $$(grep -l '@$(OP)' dialects/ge/examples/*.mlir)
 	$(BIN)/pytest -q test/unit/dialects/test_every_op.py test/e2e/test_support_table.py \
 		test/e2e/test_embedding.py -k '$(OP) or reference_page or every_family or public_surface'
 

@@ -151,11 +151,8 @@ class _Product:
     def run_panel(
         self, batch: Indices, first: Index, group: Index, panel: Index, part: tuple[Index, int]
     ) -> None:
-        weights, elements, gemm = (
-            self.weights,
-            self.source.elements,
-            self._gemm(batch, first, group),
-        )
+        weights, elements = self.weights, self.source.elements
+        gemm = self._gemm(batch, first, group)
 
         def read(at: Indices, span: Index) -> Val:
             return weights.read(elements, batch, at, group * weights.columns + span)

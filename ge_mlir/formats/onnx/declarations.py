@@ -16,7 +16,7 @@ from ge_mlir.dialects.ge.generators import floats_of
 from ge_mlir.dialects.ge.signature import output_attrs
 from ge_mlir.formats.onnx import metadata
 from ge_mlir.formats.onnx.node_writer import Names
-from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
+from ge_mlir.formats.onnx.proto import nested_graphs, pb
 from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
 _MAX_READ_BYTES = 1024
@@ -61,7 +61,7 @@ def drop_conflicting_shapes(model: pb.ModelProto, initializers: Initializers, na
     """Declare no size that ONNX would infer otherwise. `names` are those of the model's values."""
     inferred = _inferred(model, initializers, strict=True)
     # onnxruntime allocates the outputs of a subgraph by the sizes that it infers.
-    if inferred is None or (_forget(model, inferred) and len(_graphs(model.graph)) > 1):
+    if inferred is None or (_forget(model, inferred) and len(nested_graphs(model.graph)) > 1):
         _hide_scales(model.graph, names)
         _forget(model, _inferred(model, initializers, strict=False) or model)
 
@@ -74,12 +74,8 @@ def _forget(model: pb.ModelProto, inferred: pb.ModelProto) -> bool:
     return before != [value.SerializeToString() for value in _results(model.graph)]
 
 
-def _graphs(graph: pb.GraphProto) -> list[pb.GraphProto]:
-    return [graph, *(inner for node in nested_nodes(graph.node) for inner in subgraphs(node))]
-
-
 def _results(graph: pb.GraphProto) -> Iterator[pb.ValueInfoProto]:
-    return (value for each in _graphs(graph) for value in each.output)
+    return (value for each in nested_graphs(graph) for value in each.output)
 
 
 def _inferred(
@@ -105,7 +101,7 @@ def _inferred(
 
 def _hide_scales(root: pb.GraphProto, names: Names) -> None:
     """Put an Identity before each Resize's scales, so that ONNX infers no wrong size from them."""
-    for graph in reversed(_graphs(root)):
+    for graph in reversed(nested_graphs(root)):
         for index, node in reversed(list(enumerate(graph.node))):
             if node.op_type == "Resize" and not node.domain and len(node.input) == 3:
                 scales, node.input[2] = node.input[2], names.fresh(node.input[2])

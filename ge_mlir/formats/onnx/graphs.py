@@ -128,7 +128,7 @@ def _arity(rule: ImportRule) -> tuple[list[str], int | None]:
 
 def _pass_through(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> Sequence[SSAValue | None]:
     """Import a node as a composite if ONNX defines it by ops that we model, or else as opaque."""
-    schema = passthrough.schema_of(node)
+    schema = schemas.schema_of(node.proto, node.scope.opsets)
     if schema is not None and not node.fault and not any(subgraphs(node.proto)):
         try:
             return passthrough.by_output(node.proto, _composite(node, schema, inputs).results)

@@ -28,13 +28,10 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _SHAPE_KEEPERS = ("QuantizeLinear", "DequantizeLinear", "RandomUniformLike", "RandomNormalLike")
 
 
-def schema_of(node: OnnxNode) -> Any:
-    return schemas.schema_of(node.proto, node.scope.opsets)
-
-
 def import_opaque(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> Sequence[SSAValue | None]:
     """Import the node as a `ge.Opaque`, with the result types that ONNX infers."""
-    proto, opsets, schema = node.proto, node.scope.opsets, schema_of(node)
+    proto, opsets = node.proto, node.scope.opsets
+    schema = schemas.schema_of(proto, opsets)
     inferred = {}
     if schema is not None:
         types = _input_types(node)
@@ -51,7 +48,8 @@ def import_opaque(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> Sequence
 
 def is_accepted(node: OnnxNode) -> bool:
     """Whether ONNX's own definition takes the node, as far as the types of its inputs show."""
-    opsets, schema = node.scope.opsets, schema_of(node)
+    opsets = node.scope.opsets
+    schema = schemas.schema_of(node.proto, opsets)
     return bool(schema and schemas.output_types(schema, node.proto, _input_types(node), opsets))
 
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ge_mlir.support.errors import GeError, require
 
-__all__ = ["TOO_DEEP", "check_opset", "from_text", "nested_nodes", "pb", "subgraphs", "to_text"]
+__all__ = ["pb"]
 
 M = TypeVar("M")
 
@@ -77,6 +77,11 @@ def nested_nodes(nodes: Iterable[pb.NodeProto]) -> Iterator[pb.NodeProto]:
         yield node
         for inner in subgraphs(node):
             yield from nested_nodes(inner.node)
+
+
+def nested_graphs(graph: pb.GraphProto) -> list[pb.GraphProto]:
+    """The graph, and every graph inside it."""
+    return [graph, *(inner for node in nested_nodes(graph.node) for inner in subgraphs(node))]
 
 
 def opsets_of(proto: pb.ModelProto | pb.FunctionProto) -> dict[str, int]:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.dialects.builtin import ModuleOp
 
 from ge_mlir.formats.onnx.ordering import defined_names, rename_values
-from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
+from ge_mlir.formats.onnx.proto import nested_graphs, nested_nodes, pb
 from ge_mlir.formats.value_names import ValueNames, stored_value_names
 
 
@@ -20,7 +18,7 @@ def restore_value_names(module: ModuleOp, graph: pb.GraphProto, weights: set[str
     """Give tensors their names back, where those are free. `weights` are not yet in the graph."""
     if not (table := stored_value_names(module)):
         return
-    graphs, inner = list(_graphs_in(graph)), _intermediates(graph) - weights
+    graphs, inner = nested_graphs(graph), _intermediates(graph) - weights
     taken = weights | {name for each in graphs for name in defined_names(each)}
     renamed = {}
     for hint, name in table.items():
@@ -34,9 +32,3 @@ def restore_value_names(module: ModuleOp, graph: pb.GraphProto, weights: set[str
 def _intermediates(graph: pb.GraphProto) -> set[str]:
     made = {name for node in nested_nodes(graph.node) for name in node.output}
     return made - {value.name for value in (*graph.input, *graph.output)}
-
-
-def _graphs_in(graph: pb.GraphProto) -> Iterator[pb.GraphProto]:
-    yield graph
-    for node in nested_nodes(graph.node):
-        yield from subgraphs(node)

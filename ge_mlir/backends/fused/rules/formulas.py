@@ -34,6 +34,9 @@ def _upstream(name: str) -> Callable[[Val], Val]:
     return lambda x: x.apply(f"math.{name}")
 
 
+_SAME_IN_MATH = [ge.Sqrt, ge.Floor, ge.Ceil, ge.Sin, ge.Cos, ge.Tan, ge.Asin, ge.Acos, ge.Atan]
+_SAME_IN_MATH += [ge.Sinh, ge.Cosh, ge.Asinh, ge.Acosh, ge.Atanh]
+
 _PLAIN: dict[type, Callable[..., Val]] = {
     ge.Add: operator.add,
     ge.Sub: operator.sub,
@@ -54,14 +57,7 @@ _PLAIN: dict[type, Callable[..., Val]] = {
     ge.Expm1: mathlib.expm1,
     ge.Log1p: mathlib.log1p,
     ge.Tanh: mathlib.tanh,
-    **{
-        op: _upstream(op.__name__.lower())
-        for op in (ge.Sqrt, ge.Floor, ge.Ceil, ge.Sin, ge.Cos, ge.Tan, ge.Asin, ge.Acos, ge.Atan)
-    },
-    **{
-        op: _upstream(op.__name__.lower())
-        for op in (ge.Sinh, ge.Cosh, ge.Asinh, ge.Acosh, ge.Atanh)
-    },
+    **{op: _upstream(op.__name__.lower()) for op in _SAME_IN_MATH},
     ge.Relu: lambda x: at_least(x, 0),
     ge.Relu6: lambda x: at_most(at_least(x, 0), 6),
     ge.Sigmoid: sigmoid,
