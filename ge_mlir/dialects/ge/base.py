@@ -71,11 +71,11 @@ class GeOp(IRDLOperation):
     # operand, and a tuple for a variadic one.
 
     def infer(self, *args: Any, **kwargs: Any) -> Spec | Sequence[Spec]:
-        """The specs of the results. Raises a `GeError` for operands that the op cannot take."""
+        """Compute the results' specs. Raises a `GeError` for operands that the op cannot take."""
         raise NotImplementedError
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Array | Sequence[Array]:
-        """The results, for operands that `infer` has accepted. `run` casts them to their types."""
+        """Compute the results with NumPy, for operands that `infer` accepts. `run` casts them."""
         raise GeError("has no NumPy reference")
 
     @property
@@ -139,7 +139,7 @@ class GeOp(IRDLOperation):
         self.results = type(self.results)(results)
 
     def __post_init__(self) -> None:
-        """Defaults stay implicit, so IRDL has nothing to fill in."""
+        """Skip IRDL's filling in of defaults, which stay implicit here."""
 
     def with_operands(self, *operands: Any, **attributes: Any) -> Self:
         """A new op like this one, on other operands and with some attributes changed."""
@@ -240,7 +240,7 @@ class GeOp(IRDLOperation):
                     narrowed(
                         np.asarray(array),
                         spec.dtype,
-                        is_exact=spec.dtype.numpy not in types or not is_handed_on(result, spec),
+                        is_exact=spec.dtype.numpy not in types or not stays_unrounded(result, spec),
                     )
                     for array, spec, result in zip(arrays, specs, self.results, strict=False)
                 ]
@@ -273,7 +273,7 @@ def only_moves(op: Operation) -> bool:
     return isinstance(op, GeOp) and op.kind in (FusionKind.VIEW, FusionKind.INJECTIVE)
 
 
-def is_handed_on(result: OpResult, spec: Spec) -> bool:
+def stays_unrounded(result: OpResult, spec: Spec) -> bool:
     """Whether `result` is of a 16-bit type, and its readers go on from its unrounded value."""
     if spec.dtype not in HALVES:
         return False

@@ -16,7 +16,7 @@ from ge_mlir.tensors.symbolic import Dim, product
 
 
 def lowest(x: Array) -> Any:
-    """The element that loses to every other in a maximum."""
+    """The lowest value of x's type, which is the identity of a maximum."""
     return -np.inf if x.dtype.kind == "f" else x.dtype.kind != "b" and np.iinfo(x.dtype).min
 
 
@@ -29,7 +29,7 @@ def _total(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def mean_of(x: Array, axes: tuple[int, ...]) -> Array:
-    """With the axes kept. The mean of nothing is NaN, of which NumPy's own would warn."""
+    """The mean over `axes`, which are kept. That of nothing is NaN, without NumPy's warning."""
     count = prod(x.shape[axis] for axis in axes)
     mean = _total(x, axes) / count
     if x.dtype == np.float64:  # with no wider type, a second pass makes a constant row exact
@@ -45,7 +45,7 @@ def moments_of(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def log_of_sum(x: Array, axes: tuple[int, ...]) -> Array:
-    """Accurate also for a sum close to 1, as that of a confident softmax is."""
+    """log(sum(x)), accurate also for a sum close to 1, as that of a confident softmax is."""
     total, is_one = _total(x, axes), x == 1
     excess = _total(np.where(is_one, 0, x), axes) + (_total(is_one, axes) - 1)
     return np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(total))
@@ -55,8 +55,10 @@ class Reduce(GeOp):
     """Any reduction. With no axes, each element is reduced by itself."""
 
     kind = FusionKind.REDUCTION
-    combiner: ClassVar[str]
-    """What it computes, as ONNX names it after "Reduce": Sum, Mean, Max and so on."""
+    combiner: ClassVar[str] = ""
+    """What ONNX calls it after "Reduce", such as Sum or Max; empty if ONNX lacks it."""
+    keeps_lone_element: ClassVar[bool] = False
+    """Whether the reduction of a single element is that element."""
 
     x = operand(DTypes.NUMBER)
     y = result()
@@ -99,7 +101,7 @@ class Reduce(GeOp):
 
 
 class ReduceByOperand(Reduce):
-    """Empty `axes` stand for all of them if `noop_with_empty_axes` is false."""
+    """A reduction over the operand `axes`; if empty, over all unless `noop_with_empty_axes`."""
 
     axes = operand(DTypes.INDEX, structural=True)
     noop_with_empty_axes = attr(BOOL, True)
@@ -125,6 +127,7 @@ class ReduceByAttribute(Reduce, _Axes):
 
 class _Sum(Reduce):
     combiner = "Sum"
+    keeps_lone_element = True
 
     def on_dims(self, dims: Sequence[Dim]) -> Dim:
         return sum(dims)
@@ -135,6 +138,7 @@ class _Sum(Reduce):
 
 class _Mean(Reduce):
     combiner = "Mean"
+    keeps_lone_element = True
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         total, count = _total(x, axes), prod(x.shape[axis] for axis in axes)
@@ -170,6 +174,7 @@ class ReduceMax(ReduceByOperand):
 
     name = "ge.ReduceMax"
     combiner = "Max"
+    keeps_lone_element = True
 
     x = operand()
 
@@ -182,6 +187,7 @@ class ReduceMin(ReduceByOperand):
 
     name = "ge.ReduceMin"
     combiner = "Min"
+    keeps_lone_element = True
 
     x = operand()
 
@@ -194,6 +200,7 @@ class ReduceProd(ReduceByOperand):
 
     name = "ge.ReduceProd"
     combiner = "Prod"
+    keeps_lone_element = True
 
     def on_dims(self, dims: Sequence[Dim]) -> Dim:
         return product(dims)

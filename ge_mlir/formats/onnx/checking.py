@@ -1,4 +1,4 @@
-"""Everything that stands between a module and a valid ONNX file. An export stops at the first."""
+"""Finding what keeps a module from being valid ONNX. An export stops at the first problem."""
 
 from __future__ import annotations
 
@@ -16,19 +16,17 @@ from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.formats.onnx.declarations import is_read_by_inference
 from ge_mlir.formats.onnx.exporter import Exported, at_needed_opset, export_model
-from ge_mlir.formats.onnx.functions import opsets_of
 from ge_mlir.formats.onnx.metadata import came_from_onnx
-from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, pb, subgraphs
-from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.proto import TOO_DEEP, check_opset, nested_nodes, opsets_of, pb, subgraphs
 from ge_mlir.formats.onnx.schemas import schema_of
-from ge_mlir.formats.onnx.writer import Writer
+from ge_mlir.formats.onnx.writer import RuleFinder, Writer
 from ge_mlir.support.errors import Diagnostic, GeError
 
 _UNCHECKED_DOMAIN = "ge.unchecked"
 
 
 def checked_export(module: ModuleOp, *, is_final: bool = True) -> Exported:
-    """The export, unless ONNX's checker would refuse it.
+    """Export the module, and raise an error if ONNX's checker would refuse it.
 
     Of one that is not final, as a caller may still complete a `ModelProto`, only the opset and the
     element types are checked.
@@ -103,7 +101,7 @@ def _ask_checker(module: ModuleOp, model: pb.ModelProto) -> None:
 
 
 def _excuse_what_runtimes_take(model: pb.ModelProto) -> None:
-    """An ONNX file's own undefined ops, and its ends of unknown rank, leave as they came."""
+    """Hide from the checker a file's own undefined ops, and its ports of unknown rank."""
     opsets = opsets_of(model)
     for owner in (model, *model.functions):
         owner.opset_import.add(domain=_UNCHECKED_DOMAIN, version=1)
@@ -124,10 +122,10 @@ def _problems(module: ModuleOp, writer: _TrialWriter) -> tuple[list[Diagnostic],
 
 
 class _TrialWriter(Writer):
-    """Goes on past an op that it cannot write."""
+    """A writer that records an op that it cannot write, and goes on."""
 
-    def __init__(self, rules: OnnxRules, opset: int, *, may_choose: bool) -> None:
-        super().__init__(rules, opset, may_choose=may_choose)
+    def __init__(self, rule_for: RuleFinder, opset: int, *, may_choose: bool) -> None:
+        super().__init__(rule_for, opset, may_choose=may_choose)
         self.errors: list[Diagnostic] = []
 
     def _write(self, op: Operation) -> None:

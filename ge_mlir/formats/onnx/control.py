@@ -10,12 +10,13 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.formats.onnx import attributes
+from ge_mlir.formats.onnx.graphs import import_graph
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.ordering import captured_names, defined_names, rename_values
-from ge_mlir.formats.onnx.passthrough import SPARSE_INITIALIZER
 from ge_mlir.formats.onnx.proto import pb, subgraphs
-from ge_mlir.formats.onnx.rules import OnnxRules, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import SPARSE_INITIALIZER, modelled
 from ge_mlir.formats.onnx.tensors import CODES, proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import counted, require
@@ -28,7 +29,7 @@ _COUNTER, _FLAG = Spec(DType.I64, ()), Spec(DType.BOOL, ())
 
 
 def _captures(node: OnnxNode) -> tuple[dict[str, SSAValue], list[SSAValue]]:
-    """All that the node's graphs read from outside, and the part that they take as arguments."""
+    """The outer values that the node's graphs read, and those of them that become arguments."""
     captured = {name: node.scope.lookup(name) for name in captured_names(node.proto)}
     return captured, [value for value in captured.values() if not ge.constant_of(value)]
 
@@ -44,7 +45,7 @@ def _import_region(
         scope.add_argument(info.name, spec)
     for name, value in captured.items():
         scope.capture(name, value)
-    return scope.finish(scope.import_graph(graph))
+    return scope.finish(import_graph(scope, graph))
 
 
 @rules.imports("If")
@@ -81,7 +82,7 @@ def _import_loop(
 
 
 def _per_iteration(spec: Spec) -> Spec:
-    """Only static sizes can be relied on: no symbol and no value need hold a second time."""
+    """The spec with only its static sizes: symbols and values may change between iterations."""
     pairs = zip(spec.shape or (), unknown_shape(spec.rank or 0), strict=True)
     return spec.with_shape(spec.shape and [a if isinstance(a, int) else b for a, b in pairs])
 

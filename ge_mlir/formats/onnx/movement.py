@@ -13,7 +13,8 @@ from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import OnnxRules, Unmodelled, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import Unmodelled, modelled
 from ge_mlir.formats.onnx.tensors import opaque_type, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import GeError, require
@@ -154,7 +155,7 @@ def _export_split(w: Writer, op: ge.SplitLike) -> Sequence[NodeInput | None]:
 def _import_split_to_sequence(
     node: OnnxNode, x: SSAValue, split: SSAValue | None = None
 ) -> Sequence[SSAValue | None]:
-    """It stays opaque, and is dropped if every reader is a SequenceAt that sees through it."""
+    """Import it as an opaque op, which is dropped if every reader is a SequenceAt that we model."""
     spec, axis, keeps = node.spec(x), node.attr("axis", 0), node.attr("keepdims", 1)
     item = proto_of_spec(spec.with_shape(None))
     type = opaque_type(pb.TypeProto(sequence_type=pb.TypeProto.Sequence(elem_type=item)))

@@ -1,9 +1,9 @@
-"""One ONNX node on its way in: what an import rule reads, and what it builds with."""
+"""The object through which an import rule reads an ONNX node and builds ops."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -11,13 +11,10 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import Unmodelled, modelled
+from ge_mlir.formats.onnx.scope import Scope, Unmodelled, modelled
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
-
-if TYPE_CHECKING:
-    from ge_mlir.formats.onnx.scope import Scope
 
 _KINDS: dict[type, tuple[int, str, str]] = {
     int: (pb.AttributeProto.INT, "i", "an integer"),
@@ -31,8 +28,10 @@ _KINDS: dict[type, tuple[int, str, str]] = {
 
 
 class OnnxNode:
-    """An attribute that the rule does not ask for may change the meaning, so it makes the node
-    opaque. The ops that a rule builds join the graph only if the rule succeeds."""
+    """An ONNX node that is being imported. Its ops join the graph only if its rule succeeds.
+
+    An attribute that the rule does not read may change the meaning, so it makes the node opaque.
+    """
 
     def __init__(self, proto: pb.NodeProto, scope: Scope) -> None:
         self.proto = proto
@@ -132,7 +131,7 @@ class OnnxNode:
         return self.scope.model.constant(self.attr(name, pb.TensorProto))
 
     def present(self, *inputs: SSAValue | None) -> tuple[SSAValue, ...]:
-        """Variadic inputs, of which none may be left out."""
+        """Check that no input of a variadic port is left out, and return them."""
         require(None not in inputs, "every input to have a name", "an empty one")
         return tuple(filter(None, inputs))
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ge_mlir.support.errors import GeError, require
 
-__all__ = ["TOO_DEEP", "check_opset", "from_text", "nested_nodes", "pb", "subgraphs", "to_text"]
+__all__ = ["pb"]
 
 M = TypeVar("M")
 
@@ -41,13 +41,13 @@ else:
 
 
 def check_opset(opset: int) -> None:
-    """In an earlier or a later one, an op of the same name may compute something else."""
+    """Refuse an opset outside the known range, where an op may compute something else."""
     expected = f"an opset version from {_FIRST_OPSET} to {_LAST_OPSET}"
     require(_FIRST_OPSET <= opset <= _LAST_OPSET, expected, opset)
 
 
 def to_text(message: Any) -> str:
-    """One line of ASCII, for an attribute of the IR."""
+    """A message as one line of ASCII, for an attribute of the IR."""
     from google.protobuf import text_format
 
     return text_format.MessageToString(message, as_one_line=True, as_utf8=False)
@@ -77,3 +77,12 @@ def nested_nodes(nodes: Iterable[pb.NodeProto]) -> Iterator[pb.NodeProto]:
         yield node
         for inner in subgraphs(node):
             yield from nested_nodes(inner.node)
+
+
+def nested_graphs(graph: pb.GraphProto) -> list[pb.GraphProto]:
+    """The graph, and every graph inside it."""
+    return [graph, *(inner for node in nested_nodes(graph.node) for inner in subgraphs(node))]
+
+
+def opsets_of(proto: pb.ModelProto | pb.FunctionProto) -> dict[str, int]:
+    return {"" if o.domain == "ai.onnx" else o.domain: o.version for o in proto.opset_import}

@@ -4,36 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects.ge import GeOp
-
-if TYPE_CHECKING:
-    from ge_mlir.formats.onnx.node import OnnxNode
-    from ge_mlir.formats.onnx.writer import Writer
-
-ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue | None]]
-"""Takes a `OnnxNode` and its inputs, None for an absent one, and gives its outputs."""
-
-ExportRule: TypeAlias = Callable[..., Any]
-"""Takes a `Writer` and an op, and gives the tensor, or the tensors, that hold its results."""
+from ge_mlir.formats.onnx.node import OnnxNode
+from ge_mlir.formats.onnx.scope import ImportRule
+from ge_mlir.formats.onnx.writer import ExportRule, Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Unmodelled(Exception):
-    """A valid node that no op of ours stands for. It passes through as an opaque op."""
-
-
-def modelled(condition: object) -> None:
-    if not condition:
-        raise Unmodelled
-
-
 @dataclass
 class OnnxRules:
+    """Import rules by ONNX type, and export rules by op class. Tables combine with `+`."""
+
     importers: dict[str, ImportRule] = field(default_factory=dict)
     exporters: dict[type[GeOp], ExportRule] = field(default_factory=dict)
 
@@ -48,7 +34,7 @@ class OnnxRules:
         return register
 
     def exports(self, *classes: type[GeOp]) -> Callable[[F], F]:
-        """The rule also serves the subclasses that have none of their own."""
+        """Register an export rule, which also serves the subclasses that have none of their own."""
 
         def register(rule: F) -> F:
             self.exporters.update(dict.fromkeys(classes, rule))
@@ -60,7 +46,7 @@ class OnnxRules:
         return next((self.exporters[b] for b in cls.__mro__ if b in self.exporters), None)
 
     def same(self, type: str, cls: type[GeOp], **attributes: tuple[str, Any]) -> None:
-        """An op that differs only in names. `alpha=("slope", 0.01)`: our name, ONNX's default."""
+        """Map an op both ways. `alpha=("slope", 0.01)` gives our name and ONNX's default."""
 
         def import_rule(node: OnnxNode, *inputs: SSAValue | None) -> SSAValue:
             ours = {name: node.attr(key, default) for key, (name, default) in attributes.items()}

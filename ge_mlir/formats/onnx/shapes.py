@@ -9,7 +9,8 @@ from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.rules import OnnxRules, modelled
+from ge_mlir.formats.onnx.rules import OnnxRules
+from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require
@@ -85,7 +86,7 @@ def _import_squeeze(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None) -
 
 
 def _distinct(node: OnnxNode, x: SSAValue, axes: tuple[int, ...]) -> tuple[int, ...]:
-    """Runtimes let an axis be named twice."""
+    """The axes without repeats, which runtimes allow."""
     rank = node.spec(x).rank or 0
     return tuple({axis + rank * (axis < 0): axis for axis in axes}.values())
 
@@ -103,7 +104,7 @@ def _import_unsqueeze(node: OnnxNode, x: SSAValue, axes: SSAValue | None = None)
 
 
 def _vector(node: OnnxNode, axes: SSAValue) -> SSAValue:
-    """Runtimes also take a scalar, which would cost a node to make a vector unless it is known."""
+    """The axes as a vector. A scalar, which runtimes allow, must be known, to save a node."""
     return node.ints(node.known(axes)) if node.spec(axes).rank == 0 else axes
 
 

@@ -1,4 +1,4 @@
-"""Element-wise ops."""
+"""Kernel rules for element-wise ops."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _unit(x: Val) -> Val:
 
 
 def _shift(x: Val, count: Val, shift: Callable[[Val, Val], Val]) -> Val:
-    """As NumPy shifts: a count beyond the width moves every bit out."""
+    """Shift as NumPy does: a count beyond the width moves every bit out."""
     bits = 8 * x.dtype.size
     is_within = (count >= 0) & (count < bits)
     beyond = shift(shift(x, x.like(bits - 1)), x.like(1))
@@ -33,6 +33,9 @@ def _shift(x: Val, count: Val, shift: Callable[[Val, Val], Val]) -> Val:
 def _upstream(name: str) -> Callable[[Val], Val]:
     return lambda x: x.apply(f"math.{name}")
 
+
+_SAME_IN_MATH = [ge.Sqrt, ge.Floor, ge.Ceil, ge.Sin, ge.Cos, ge.Tan, ge.Asin, ge.Acos, ge.Atan]
+_SAME_IN_MATH += [ge.Sinh, ge.Cosh, ge.Asinh, ge.Acosh, ge.Atanh]
 
 _PLAIN: dict[type, Callable[..., Val]] = {
     ge.Add: operator.add,
@@ -54,14 +57,7 @@ _PLAIN: dict[type, Callable[..., Val]] = {
     ge.Expm1: mathlib.expm1,
     ge.Log1p: mathlib.log1p,
     ge.Tanh: mathlib.tanh,
-    **{
-        op: _upstream(op.__name__.lower())
-        for op in (ge.Sqrt, ge.Floor, ge.Ceil, ge.Sin, ge.Cos, ge.Tan, ge.Asin, ge.Acos, ge.Atan)
-    },
-    **{
-        op: _upstream(op.__name__.lower())
-        for op in (ge.Sinh, ge.Cosh, ge.Asinh, ge.Acosh, ge.Atanh)
-    },
+    **{op: _upstream(op.__name__.lower()) for op in _SAME_IN_MATH},
     ge.Relu: lambda x: at_least(x, 0),
     ge.Relu6: lambda x: at_most(at_least(x, 0), 6),
     ge.Sigmoid: sigmoid,
