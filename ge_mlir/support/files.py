@@ -47,23 +47,29 @@ def read_text_stream(stream: BinaryIO, name: str, expected: str = "") -> str:
     with errors_in(name):
         refuse_other_kinds(head, expected or "text")
         require(not head or any(head), expected or "text", "zero bytes")
-        text = decode_text(head + stream.read(), name)
+        text = _checked_text(head + stream.read(), name)
         require(not expected or (text and not text.isspace()), expected, "an empty file")
     return text
 
 
-def decode_text(data: bytes, name: str) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32, and turn every line end into LF."""
-    encoding = encoding_of(data)
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Decode UTF-8, UTF-16 or UTF-32. Any other encoding is an error, and is never guessed at."""
+    from json import detect_encoding  # it looks only at the first bytes, and needs no JSON
+
+    return data.decode(detect_encoding(data), errors)
+
+
+def _checked_text(data: bytes, name: str) -> str:
+    """The text with LF for every line end, or an error at the first thing that is not text."""
     try:
-        text, fault = data.decode(encoding), ""
+        text, fault = decode_text(data), ""
     except UnicodeDecodeError as error:
-        text = data[: error.start].decode(encoding)
-        found = f"the byte 0x{data[error.start]:02X}"
-        fault = f"expected {encoding[:6].upper()} text, found {found}"
+        text = error.object[: error.start].decode(error.encoding)
+        found = f"the byte 0x{error.object[error.start]:02X}"
+        fault = f"expected {error.encoding[:6].upper()} text, found {found}"
         if "truncated" in error.reason or "end of data" in error.reason:
             fault += "; the file is cut short"
-        elif encoding == "utf-8":
+        elif error.encoding == "utf-8":
             fault += "; if it is text in another encoding, such as GBK, save it as UTF-8"
     # Files that were joined bring their marks along.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
@@ -72,17 +78,6 @@ def decode_text(data: bytes, name: str) -> str:
     if fault:
         raise GeError(fault, Location(name, text.count("\n") + 1, len(text) - text.rfind("\n")))
     return text
-
-
-def encoding_of(head: bytes) -> str:
-    """By the byte order mark; without one, by the zeros in two ASCII characters of UTF-16."""
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if head.startswith("\ufeff".encode(encoding)):
-            return encoding
-    zeros = [byte == 0 for byte in head[:4]]
-    if zeros in ([False, True] * 2, [True, False] * 2):
-        return "utf-16-be" if zeros[0] else "utf-16-le"
-    return "utf-8"
 
 
 @contextmanager

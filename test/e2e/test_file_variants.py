@@ -12,6 +12,8 @@ import pytest
 
 import ge_mlir
 from ge_mlir.cli import atc, mine, opt, run
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.files import read_text
 
 from helpers.commands import caller
 from helpers.model_files import (
@@ -148,3 +150,18 @@ def test_an_inner_name_yields_to_an_input_that_has_taken_it(capsys):
 def test_onnx_text_may_leave_chinese_names_unquoted():
     Path("m.onnxtxt").write_text(f"{HEADER}图 (float 输入) => (float y_二) {{ y_二 = Neg(输入) }}")
     assert ge_mlir.evaluate(ge_mlir.load("m.onnxtxt"), {"输入": 2.0}) == [-2]
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"\nab\xd7\xa2\xca\xcd", "t:2:4: error: expected UTF-8 text, found the byte 0xCA"),
+        (codecs.BOM_UTF8 + b"ab\xe9\n", "t:1:3: error: expected UTF-8 text, found the byte 0xE9"),
+        ("\nab".encode("utf-16") + b"\0\xdcc\0", "t:2:3: error: expected UTF-16 text"),
+        ("ab".encode("utf-32")[:-1], "t:1:2: error: expected UTF-32 text, .* cut short"),
+    ],
+)
+def test_a_byte_that_is_not_text_is_refused_at_its_place(data, words):
+    Path("t").write_bytes(data)
+    with pytest.raises(GeError, match=words):
+        read_text("t")

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ge_mlir.support.files import PathArg, encoding_of
+from ge_mlir.support.files import PathArg, decode_text
 
 _TEXT_START = re.compile(r"(?:[\s\ufeff]|#[^\r\n]*+)*+((name|version)\s*:|(graph|attr)\s*:?\s*\{)")
 
@@ -27,5 +27,5 @@ def is_dump(path: PathArg) -> bool:
         if file.is_file():
             with file.open("rb") as stream:
                 head = stream.read(4096)
-            return _TEXT_START.match(head.decode(encoding_of(head), "replace")) is not None
+            return _TEXT_START.match(decode_text(head, "replace")) is not None
     return False
