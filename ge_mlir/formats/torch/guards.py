@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.printers import PythonPrinter
+from xdsl.ir import OpResult
 
 from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.checks import check, check_range
@@ -137,7 +138,11 @@ def _check_sizes(builder: OpBuilder, program: Any, inputs: Sequence[tuple[Any, A
             sizes.append((example.node.expr, value, f"the input '{node.name}'"))
         for axis, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
             if isinstance(size, torch.SymInt):
-                sizes.append((size.node.expr, value.size(axis), f"axis {axis} of '{node.name}'"))
+                found = value.size(axis)
+                if isinstance(found, Tracer) and isinstance(found.ssa, OpResult):
+                    # Sizes of one name are taken to be equal, which would fold their check away.
+                    builder.set_specs(found.ssa.op, [found.spec.with_shape(())])
+                sizes.append((size.node.expr, found, f"axis {axis} of '{node.name}'"))
     symbols: dict[str, Any] = {}
     for expression, value, _ in sorted(sizes, key=lambda size: not size[0].is_Symbol):
         offset, term = expression.as_coeff_Add()
