@@ -7,6 +7,7 @@ import sys
 import time
 import zipfile
 from collections.abc import Callable, Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import GeError, Location, counted, errors_in
 from ge_mlir.support.files import atomic_write
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.links import is_stream
 from ge_mlir.tensors.compare import compare
 from ge_mlir.tensors.inputs import TypedShape, check_input_names, check_input_shape
 from ge_mlir.tensors.samples import read_input_files, sample_inputs
@@ -195,13 +197,17 @@ def _save(path: str, names: Sequence[str], outputs: Sequence[Array]) -> None:
     if is_single and len(arrays) != 1:
         raise GeError(f"'{path}' can hold one output, and there are {len(arrays)}; use .npz")
     with atomic_write(path) as file:
+        # Both writers ask for their position, which a pipe or a device cannot tell.
+        target = BytesIO() if is_stream(Path(path)) else file
         if is_single:
-            np.save(file, arrays[0])
-            return
-        with zipfile.ZipFile(file, "w") as archive:
-            for name, array in dict(zip(names, arrays, strict=True)).items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
+            np.save(target, arrays[0])
+        else:
+            with zipfile.ZipFile(target, "w") as archive:
+                for name, array in dict(zip(names, arrays, strict=True)).items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array)
+        if isinstance(target, BytesIO):
+            file.write(target.getbuffer())
 
 
 def _benchmark(program: Program, inputs: dict[str, Array], threads: int | None) -> None:

@@ -1,6 +1,8 @@
 import codecs
+import os
 import subprocess
 import sys
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -194,3 +196,16 @@ def test_resuming_into_the_same_folder_keeps_the_edits(call):
         kernel.write_text(text := edit + kernel.read_text())
         assert call(compile, "d", "--dump-dir", "d")[0] == expected
         assert kernel.read_text() == text
+
+
+def test_outputs_can_go_to_a_device_or_a_pipe(call):
+    assert call(compile, EXAMPLE, "-o", "p.gem")[0] == 0
+    assert call(run, "p.gem", "-o", os.devnull)[::2] == (0, "")
+    assert call(run, "p.gem", "-o", "file.npy")[0] == 0
+    for name in ("pipe.npy", "pipe.npz"):
+        os.mkfifo(name)
+        with open(os.open(name, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+            assert call(run, "p.gem", "-o", name)[::2] == (0, "")
+            found = np.load(BytesIO(pipe.read()))
+        found = found if name == "pipe.npy" else found["output0"]
+        np.testing.assert_array_equal(found, np.load("file.npy"))
