@@ -29,6 +29,7 @@ class DumpFiles:
         self.folder = folder
         self._list = folder / _CHECKSUMS
         self._keep: Path | None = None
+        self._has_unlisted = False
         self._sums: dict[str, str] = {}
         make_folder(folder)
         with suppress(OSError):
@@ -50,10 +51,17 @@ class DumpFiles:
         }
         for path in sorted(filter(Path.is_file, listed | copies)):
             with file_errors(path, "clear the file"):
-                if self._sums.pop(self._name(path), None) == _checksum(path.read_bytes()):
+                written = self._sums.pop(self._name(path), None)
+                if written == _checksum(path.read_bytes()):
                     path.unlink()
-                else:
-                    self._set_aside(path)
+                    continue
+                kept = self._set_aside(path)
+            if written or path in copies:
+                reporting.warn(f"this file was edited, and is now '{kept}'", Location.of_file(path))
+            elif not self._has_unlisted:
+                self._has_unlisted = True
+                message = f"files with no checksum may hold edits, and are now in '{self._keep}'"
+                reporting.warn(message, Location.of_file(self.folder))
         self.tidy()
 
     def write(self, path: Path, text: str) -> None:
@@ -70,7 +78,7 @@ class DumpFiles:
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
 
-    def _set_aside(self, path: Path) -> None:
+    def _set_aside(self, path: Path) -> Path:
         if self._keep is None:
             names = (self.folder / f"edited{number or ''}" for number in count())
             self._keep = next(name for name in names if not os.path.lexists(name))
@@ -79,8 +87,7 @@ class DumpFiles:
             with suppress(FileNotFoundError):
                 if not kept.with_name(name).exists():
                     copyfile(path.with_name(name), kept.with_name(name))
-        path.rename(kept)
-        reporting.warn(f"this file was edited, and is now '{kept}'", Location.of_file(path))
+        return path.rename(kept)
 
 
 def _weights_named_by(path: Path) -> set[str]:

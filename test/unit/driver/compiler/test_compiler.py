@@ -282,6 +282,18 @@ def test_a_new_dump_keeps_what_was_edited(name, tmp_path):
     assert path.read_text() == text
 
 
+def test_a_dump_without_checksums_is_kept_whole_with_one_warning(tmp_path):
+    net = Net()
+    module = ge_mlir.load(net.model(net.op("Add", net.input([200]), net.random([200]))))
+    ge_mlir.compile(module, dump_dir=tmp_path)
+    (tmp_path / ".checksums").unlink()
+    texts = {path.relative_to(tmp_path): path.read_text() for path in tmp_path.rglob("*.mlir")}
+    with pytest.warns(UserWarning, match="no checksum may hold edits") as caught:
+        ge_mlir.compile(module, dump_dir=tmp_path)
+    assert len(caught) == 1
+    assert {name: (tmp_path / "edited" / name).read_text() for name in texts} == texts
+
+
 def test_a_copy_within_a_dump_keeps_its_weights(tmp_path):
     def adding(number):
         net = Net()
