@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import torch
@@ -23,28 +22,26 @@ from ge_mlir.formats.torch.values import Tracer, folded
 from ge_mlir.tensors.shapes import Spec, is_dense
 from ge_mlir.tensors.symbolic import named_size
 
-_PLAIN = "add sub mul floordiv neg lt le gt ge eq ne"
-_ON_SIZES: dict[Any, Callable[..., Any]] = {
-    **{getattr(operator, name): ON_NUMBERS[name] for name in _PLAIN.split()},
-    operator.truediv: operator.truediv,
-    operator.mod: operator.mod,
-    operator.pow: operator.pow,
-    operator.and_: operator.and_,
-    operator.or_: operator.or_,
-    operator.not_: ON_NUMBERS["__not__"],
-    operator.abs: ON_NUMBERS["prim::abs"],
-    math.floor: ON_NUMBERS["floor"],
-    math.ceil: ON_NUMBERS["ceil"],
-    math.trunc: ON_NUMBERS["Int"],
-    math.sqrt: ON_NUMBERS["sqrt"],
-    torch._sym_sqrt: ON_NUMBERS["sqrt"],
-    torch.sym_not: ON_NUMBERS["__not__"],
-    torch.sym_int: ON_NUMBERS["Int"],
-    torch.sym_float: ON_NUMBERS["Float"],
-    torch.sym_min: ON_NUMBERS["prim::min"],
-    torch.sym_max: ON_NUMBERS["prim::max"],
-    torch.sym_sum: lambda *terms: sum(terms[0] if isinstance(terms[0], Sequence) else terms),
+_AS_IN_PYTHON = "add sub mul truediv floordiv mod pow neg lt le gt ge"
+_AS_IN_SCRIPT = "eq ne floor ceil sqrt log exp"
+ON_SIZES: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in _AS_IN_PYTHON.split()},
+    **{name: ON_NUMBERS[name] for name in _AS_IN_SCRIPT.split()},
+    **{name: ON_NUMBERS[f"prim::{name}"] for name in ("abs", "min", "max")},
+    **dict.fromkeys(("trunc", "int"), ON_NUMBERS["Int"]),
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": ON_NUMBERS["__not__"],
+    "float": ON_NUMBERS["Float"],
+    "round": lambda x: ON_NUMBERS["Int"](ON_NUMBERS["round"](x)),
+    "sum": lambda *terms: sum(terms[0] if isinstance(terms[0], Sequence) else terms),
 }
+"""Python's operators and functions on sizes, for FX nodes and for guards, by `plain_name`."""
+
+
+def plain_name(function: str) -> str:
+    """The key in `ON_SIZES` for a name such as `math.floor` or `torch.sym_max`."""
+    return re.sub(r"^(_operator\.|math\.|torch\._?sym_)|_$", "", function)
 
 
 def declare_input(function: FunctionBuilder, name: str, example: Any) -> MutableTensor:
@@ -82,7 +79,7 @@ class FxInterpreter:
                 if node.op == "output":
                     values[node] = ours(node.args[0])
                 elif node.op == "get_attr":
-                    found = reduce(getattr, node.target.split("."), module)
+                    found = operator.attrgetter(node.target)(module)
                     is_tensor = isinstance(found, torch.Tensor)
                     values[node] = self.function.weight(found) if is_tensor else found
                 elif node.op != "placeholder":
@@ -102,17 +99,18 @@ class FxInterpreter:
         name = getattr(target, "__name__", str(target))
         is_higher_order = isinstance(target, torch._ops.HigherOrderOperator)
         handler = _HIGHER_ORDER.get(name) if is_higher_order else None
-        if target is not operator.getitem and target not in _ON_SIZES and handler is None:
-            return name.startswith(_WITHOUT_EFFECT) or self.calls.unsupported(name)
         if target is operator.getitem:
             return UNKNOWN if args[0] is UNKNOWN else args[0][args[1]]
         if handler is not None:
             return handler(self, *args)
+        on_sizes = ON_SIZES.get(plain_name(f"{getattr(target, '__module__', '')}.{name}"))
+        if on_sizes is None:
+            return name.startswith(_WITHOUT_EFFECT) or self.calls.unsupported(name)
         if is_unknown(args):
             return UNKNOWN
         if any(isinstance(argument, MutableTensor) for argument in args):
             return self.calls.unsupported(f"{name}, which is no ATen op")
-        return folded(_ON_SIZES[target](*args))
+        return folded(on_sizes(*args))
 
     def _as_laid_out(self, x: MutableTensor, example: Any) -> MutableTensor:
         """A copy with the strides that torch has recorded, which the import may not know."""

@@ -21,37 +21,25 @@ from xdsl.ir import OpResult
 
 from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.checks import check, check_range
-from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
+from ge_mlir.formats.torch.fx import ON_SIZES, plain_name
 from ge_mlir.formats.torch.values import Tracer, equal, folded, where
 from ge_mlir.support.errors import GeError
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.Not: ON_NUMBERS["__not__"],
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: ON_NUMBERS["eq"],
-    ast.NotEq: ON_NUMBERS["ne"],
-    **dict.fromkeys((ast.And, ast.BitAnd), operator.and_),
-    **dict.fromkeys((ast.Or, ast.BitOr), operator.or_),
+_SYNONYMS = {
+    "Mult": "mul",
+    "Div": "truediv",
+    "USub": "neg",
+    "LtE": "le",
+    "GtE": "ge",
+    "NotEq": "ne",
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: ON_NUMBERS[f"prim::{name}"] for name in ("abs", "min", "max")},
-    **{name: ON_NUMBERS[name] for name in ("floor", "ceil", "sqrt", "log", "exp")},
-    **dict.fromkeys(("trunc", "int"), ON_NUMBERS["Int"]),
-    "float": ON_NUMBERS["Float"],
-    "round": lambda x: ON_NUMBERS["Int"](ON_NUMBERS["round"](x)),
-}
+"""The syntax nodes that are not named as their operators are."""
 _OF_MEMORY = re.compile(r"\.(stride|storage_offset)\(")
+
+
+def _operator(node: ast.AST) -> Callable[..., Any]:
+    name = type(node).__name__
+    return ON_SIZES[_SYNONYMS.get(name) or name.removeprefix("Bit").lower()]
 
 
 def _value(node: ast.expr, names: dict[str, Any]) -> Any:
@@ -64,23 +52,22 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.Constant(value=int() | float()):
             return node.value
         case ast.UnaryOp():
-            return _OPERATORS[type(node.op)](of(node.operand))
+            return _operator(node.op)(of(node.operand))
         case ast.BinOp():
-            return _OPERATORS[type(node.op)](of(node.left), of(node.right))
+            return _operator(node.op)(of(node.left), of(node.right))
         case ast.BoolOp():
-            return reduce(_OPERATORS[type(node.op)], map(of, node.values))
+            return reduce(_operator(node.op), map(of, node.values))
         case ast.Compare():
             terms = list(map(of, [node.left, *node.comparators]))
             steps = zip(node.ops, terms, terms[1:], strict=False)
-            return reduce(operator.and_, (_OPERATORS[type(op)](a, b) for op, a, b in steps))
+            return reduce(operator.and_, (_operator(op)(a, b) for op, a, b in steps))
         case ast.IfExp():
             test, then, otherwise = map(of, (node.test, node.body, node.orelse))
             if isinstance(test, Tracer):
                 return where(test, then, otherwise)
             return then if test else otherwise
         case ast.Call(keywords=[]):
-            name = re.sub(r"^(math\.|torch\._?sym_)", "", ast.unparse(node.func))
-            return _FUNCTIONS[name](*map(of, node.args))
+            return ON_SIZES[plain_name(ast.unparse(node.func))](*map(of, node.args))
     return names[ast.unparse(node)]
 
 
@@ -94,7 +81,7 @@ def _evaluated(text: str, names: dict[str, Any]) -> Any:
         ) from None
 
 
-def _spellings(program: Any) -> Iterator[list[str]]:
+def _guard_names(program: Any) -> Iterator[list[str]]:
     """For each input, the ways that guards name it, which depend on the exporter's mode."""
     structure, signature = program.call_spec.in_spec, program.module_call_graph[0].signature
     parameters = (signature and signature.forward_arg_names) or ()
@@ -118,12 +105,12 @@ def check_guards(builder: OpBuilder, program: Any, inputs: Sequence[tuple[Any, A
     if not (guards := [text for text in program._guards_code if not _OF_MEMORY.search(text)]):
         return
     names: dict[str, Any] = {"inf": math.inf, "math.inf": math.inf}
-    for spellings, (node, value) in zip(_spellings(program), inputs, strict=True):
+    for aliases, (node, value) in zip(_guard_names(program), inputs, strict=True):
         if isinstance(node.meta.get("val"), torch.Tensor):
             for axis, size in enumerate(value.shape):
-                names |= {f"{name}.size()[{axis}]": size for name in spellings}
+                names |= {f"{name}.size()[{axis}]": size for name in aliases}
         else:
-            names |= dict.fromkeys(spellings, value)
+            names |= dict.fromkeys(aliases, value)
     for text in guards:
         shown = re.sub(r"L\['(\w+)'\]", r"\1", text)
         check(builder, _evaluated(text, names), f"the program was exported for {shown}")
