@@ -217,9 +217,7 @@ class Calls:
         self, views: Sequence[Alias], schema: Schema, arguments: Mapping[str, Any]
     ) -> list[Any]:
         memory, base = self.memory, next(iter(arguments.values()))
-        contents = (
-            memory.read(base) if isinstance(base, MutableTensor) else lifted(self.builder, base)
-        )
+        contents = memory.contents(base)
         if contents.is_number:  # a trace gives numbers as tensors, and a view of one is no number
             base = memory.new(replace(contents, is_number=False), is_dense=True)
         if schema.pure_name not in RULES:  # such as `slice_copy`

@@ -72,10 +72,6 @@ def _zipped(memory: Heap, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> A
     )
 
 
-def _contents(memory: Heap, leaf: Any) -> Tracer:
-    return memory.read(leaf) if isinstance(leaf, MutableTensor) else lifted(memory.builder, leaf)
-
-
 def _placeholder(memory: Heap, spec: Spec) -> Tracer:
     sizes = [size if isinstance(size, int) else 0 for size in spec.shape or ()]
     return filled(lifted(memory.builder, 0).to(spec.dtype), sizes)
@@ -145,7 +141,7 @@ def branch(
     read: list[list[Tracer | None]] = []
     for side, arm in enumerate(arms):
         with _resumed(memory, frame, arm):
-            own = [None if p[side] is UNSET else _contents(memory, p[side]) for p in pairs]
+            own = [None if p[side] is UNSET else memory.contents(p[side]) for p in pairs]
             read.append([*own, *(storage.value for storage in changed)])
     for arm, own, others in zip(arms, read, read[::-1], strict=True):
         with builder.inside(frame, arm.block):
@@ -259,10 +255,10 @@ class _Loop:
             pairs = self._differences(before, after)
             following = {id(a): b for a, b in pairs if b is not UNSET}
             news = [(a, b) for a, b in pairs if b is not UNSET and not any(a is x for x in bound)]
-            specs = [_contents(memory, b).spec for _, b in news]
+            specs = [memory.contents(b).spec for _, b in news]
             if not news:
                 ends = [following.get(id(x), x) for x in bound]
-                values = [_contents(memory, x) for x in ends]
+                values = [memory.contents(x) for x in ends]
                 for storage in self.changed:
                     memory.check(storage)
                 flag = lifted(builder, goes_on).to(DType.BOOL)

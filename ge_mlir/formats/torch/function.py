@@ -19,7 +19,7 @@ from ge_mlir.formats.torch.memory import Heap, MutableTensor, keeps_no_state
 from ge_mlir.formats.torch.nests import named_leaves
 from ge_mlir.formats.torch.rules.activations import TRAINING
 from ge_mlir.formats.torch.table import Absent
-from ge_mlir.formats.torch.values import Number, Tracer, lifted
+from ge_mlir.formats.torch.values import Number, Tracer
 from ge_mlir.formats.torch.weights import WeightTable, identity
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
@@ -119,11 +119,7 @@ class FunctionBuilder:
     def _output(self, name: str, value: Any) -> Tracer:
         if not isinstance(value, MutableTensor | Tracer | Number):
             raise GeError(f"expected '{name}' to be a tensor or a number, found {value!r}")
-        return (
-            self.memory.read(value)
-            if isinstance(value, MutableTensor)
-            else lifted(self.builder, value)
-        )
+        return self.memory.contents(value)
 
     def _check_inputs(self, outputs: Sequence[Any]) -> None:
         """A graph cannot write to its caller's arrays. It can give their new contents."""

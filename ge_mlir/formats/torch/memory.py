@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from ge_mlir.formats.torch.builder import OpBuilder
-from ge_mlir.formats.torch.values import Tracer
+from ge_mlir.formats.torch.values import Operand, Tracer, lifted
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.tensors.shapes import dense_strides
 
@@ -115,6 +115,10 @@ class Heap:
             value = view.read(value)
             tensor.cached = current, value
         return value
+
+    def contents(self, value: MutableTensor | Operand) -> Tracer:
+        """What a tensor holds now, or a number as a `Tracer`."""
+        return self.read(value) if isinstance(value, MutableTensor) else lifted(self.builder, value)
 
     def _is_current(self, view: MutableTensor) -> bool:
         if view.cached is None or view.cached[0] is not view.storage.value:

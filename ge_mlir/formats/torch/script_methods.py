@@ -57,12 +57,9 @@ def from_examples(method: Method, examples: Any) -> Arguments:
 def _described(example: Any, parameter: Parameter, *, is_inner: bool = False) -> Any:
     type = parameter.type.removesuffix("?")
     if isinstance(example, torch.Tensor | np.ndarray) and (is_inner or type == "Tensor"):
-        is_array = isinstance(example, np.ndarray)
-        return (
-            Spec(DType.from_numpy(example.dtype), example.shape)
-            if is_array
-            else tensor_spec(example)
-        )
+        if isinstance(example, np.ndarray):
+            return Spec(DType.from_numpy(example.dtype), example.shape)
+        return tensor_spec(example)
     if type in _NUMBERS and isinstance(example, Number):
         return _NumberInput(_NUMBERS[type])
     is_absent = example is None and (is_inner or type != parameter.type)

@@ -24,27 +24,11 @@ from ge_mlir.support.errors import GeError, Location
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 
-_TENSOR_TYPES = dict(
-    zip(
-        [
-            "Bool",
-            "Char",
-            "Short",
-            "Int",
-            "Long",
-            "Byte",
-            "UInt16",
-            "UInt32",
-            "UInt64",
-            "Half",
-            "BFloat16",
-            "Float",
-            "Double",
-        ],
-        DType,
-        strict=True,
-    )
-)
+_TENSOR_TYPES = {
+    torch.TensorType.get().with_dtype(type).with_sizes([]).str().removesuffix("()"): dtype
+    for dtype, type in TORCH_TYPES.items()
+}
+"""By the name that torch prints, such as `Float`."""
 _SHAPED_TENSOR = re.compile(rf"\b({'|'.join(_TENSOR_TYPES)})\([^()]*\)")
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _TOKEN = re.compile(rf"{_STRING}|[][(){{}},#]|[^][(){{}},#\"]+")

@@ -20,7 +20,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -87,6 +87,11 @@ def rule(
         return function
 
     return register
+
+
+def with_absent(function: Callable[..., Any], *absent: Absent) -> Callable[..., list[Any]]:
+    """The rule for a form of an op that takes the same arguments, and has further results."""
+    return wraps(function)(lambda **arguments: [function(**arguments), *absent])
 
 
 def unsupported_if(condition: object, form: str) -> None:

@@ -1,6 +1,6 @@
-"""The rules of the table, by family."""
+"""The import rules of torch's ops, by family. Importing this package fills the table."""
 
-from ge_mlir.formats.torch.rules import (
+from ge_mlir.formats.torch.rules import (  # noqa: F401
     activations,
     arithmetic,
     attention,
@@ -14,18 +14,3 @@ from ge_mlir.formats.torch.rules import (
     views,
     windows,
 )
-
-__all__ = [
-    "activations",
-    "arithmetic",
-    "attention",
-    "creation",
-    "indexing",
-    "norms",
-    "products",
-    "queries",
-    "reductions",
-    "resizing",
-    "views",
-    "windows",
-]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -10,7 +11,7 @@ from ge_mlir.formats.torch.moves import expanded, positions, reshaped, sliced, s
 from ge_mlir.formats.torch.rules.activations import is_masked_out, refuse_training, softmax
 from ge_mlir.formats.torch.rules.norms import layer_norm
 from ge_mlir.formats.torch.rules.products import linear, product
-from ge_mlir.formats.torch.table import Absent, ResultLayout, rule
+from ge_mlir.formats.torch.table import Absent, ResultLayout, rule, with_absent
 from ge_mlir.formats.torch.values import Operand, Tracer, op, where
 from ge_mlir.tensors.dtypes import DType
 
@@ -56,18 +57,9 @@ def _attention(
     return y.to(query.dtype)
 
 
-@rule("_scaled_dot_product_flash_attention_for_cpu", ResultLayout.UNKNOWN)
-def _flash_attention(
-    query: Tracer,
-    key: Tracer,
-    value: Tracer,
-    dropout_p: float = 0,
-    is_causal: bool = False,
-    attn_mask: Tracer | None = None,
-    scale: Operand | None = None,
-) -> list[Any]:
-    y = _attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa=True)
-    return [y, Absent("the log-sum-exp of flash attention")]
+rule("_scaled_dot_product_flash_attention_for_cpu", ResultLayout.UNKNOWN)(
+    with_absent(partial(_attention, enable_gqa=True), Absent("the log-sum-exp of flash attention"))
+)
 
 
 @rule("_native_multi_head_attention", ResultLayout.DENSE)

@@ -169,23 +169,23 @@ class _Picks:
     """The tensors in an advanced index, such as `x[:, i, mask]`, and the axes that they pick on."""
 
     def __init__(self, x: Tracer, indices: Sequence[Tracer | None]) -> None:
-        spelt: list[Tracer | None] = []
+        per_axis: list[Tracer | None] = []
         for index in indices:
             if index is None or not _is_mask(index):
-                spelt.append(None if index is None else _indices(index))
+                per_axis.append(None if index is None else _indices(index))
                 continue
             unsupported_if(index.rank == 0, "by a mask of rank 0")
-            covered = x.spec.with_shape(x.dims[len(spelt) :][: index.rank])
+            covered = x.spec.with_shape(x.dims[len(per_axis) :][: index.rank])
             require(
                 covered.agrees_with(x.spec.with_shape(index.dims)),
                 f"a mask for {covered}",
                 index.spec,
             )
             places = nonzero(index)
-            spelt += [taken(places, 1, axis) for axis in range(index.rank)]
-        require(len(spelt) <= x.rank, f"at most {x.rank} indices", len(spelt))
-        self.axes = [axis for axis, index in enumerate(spelt) if index is not None]
-        self.indices = [index for index in spelt if index is not None]
+            per_axis += [taken(places, 1, axis) for axis in range(index.rank)]
+        require(len(per_axis) <= x.rank, f"at most {x.rank} indices", len(per_axis))
+        self.axes = [axis for axis, index in enumerate(per_axis) if index is not None]
+        self.indices = [index for index in per_axis if index is not None]
         unsupported_if(not self.axes, "without any index")
         self.order = self.axes + [axis for axis in range(x.rank) if axis not in self.axes]
         """The axes of x with the picked ones first."""

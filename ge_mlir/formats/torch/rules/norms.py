@@ -9,7 +9,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.rules.activations import refuse_training
-from ge_mlir.formats.torch.table import Absent, ResultLayout, rule
+from ge_mlir.formats.torch.table import Absent, ResultLayout, rule, with_absent
 from ge_mlir.formats.torch.values import Extent, Tracer, equal, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
@@ -49,20 +49,10 @@ def _batch_norm(
     return y.to(x.dtype)
 
 
-@rule("native_batch_norm _native_batch_norm_legit")
-@rule("_native_batch_norm_legit_no_training _native_batch_norm_legit_functional")
-def _native_batch_norm(
-    x: Tracer,
-    weight: Tracer | None,
-    bias: Tracer | None,
-    running_mean: Tracer | None = None,
-    running_var: Tracer | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> list[Any]:
-    y = _batch_norm(x, weight, bias, running_mean, running_var, training, momentum, eps)
-    return [y, *_STATISTICS]
+rule(
+    "native_batch_norm _native_batch_norm_legit "
+    "_native_batch_norm_legit_no_training _native_batch_norm_legit_functional"
+)(with_absent(_batch_norm, *_STATISTICS))
 
 
 @rule("instance_norm", ResultLayout.UNKNOWN)
@@ -137,15 +127,7 @@ def layer_norm(
     return y.to(x.dtype)
 
 
-@rule("native_layer_norm", ResultLayout.DENSE)
-def _native_layer_norm(
-    x: Tracer,
-    normalized_shape: Sequence[Extent],
-    weight: Tracer | None,
-    bias: Tracer | None,
-    eps: float,
-) -> list[Any]:
-    return [layer_norm(x, normalized_shape, weight, bias, eps), *_STATISTICS]
+rule("native_layer_norm", ResultLayout.DENSE)(with_absent(layer_norm, *_STATISTICS))
 
 
 @rule("rms_norm", ResultLayout.UNKNOWN)

@@ -182,8 +182,8 @@ def _upsampling(names: str, mode: str, *, antialias: bool = False) -> None:
         scales_w: float | None = None,
         strides: Strides | None = None,
     ) -> Tracer:
-        spelt = [scales] if x.rank == 3 else [scales_d, scales_h, scales_w][5 - x.rank :]
-        factors = scale_factors or spelt
+        separate = [scales] if x.rank == 3 else [scales_d, scales_h, scales_w][5 - x.rank :]
+        factors = scale_factors or separate
         sizes = _scaled_sizes(x, factors) if output_size is None else output_size
         return _resized(x, mode, sizes, factors, align_corners, antialias, strides)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import joined, per_axis, reshaped, sliced, squeezed, unsqueezed
-from ge_mlir.formats.torch.table import Absent, Unsupported, rule
+from ge_mlir.formats.torch.table import Absent, Unsupported, rule, with_absent
 from ge_mlir.formats.torch.values import Tracer, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
@@ -67,18 +68,7 @@ def _convolution(
     )
 
 
-@rule("conv_transpose1d conv_transpose2d conv_transpose3d")
-def _transposed_convolution(
-    x: Tracer,
-    weight: Tracer,
-    bias: Tracer | None = None,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    output_padding: Ints = 0,
-    groups: int = 1,
-    dilation: Ints = 1,
-) -> Tracer:
-    return _convolution(x, weight, bias, stride, padding, dilation, groups, True, output_padding)
+rule("conv_transpose1d conv_transpose2d conv_transpose3d")(partial(_convolution, transposed=True))
 
 
 def _adaptive(cls: type[ge.GeOp], x: Tracer, sizes: Sequence[int]) -> Tracer:
@@ -120,16 +110,7 @@ def _pools(count: int) -> None:
         cls = _MAX_POOLS[count - 1]
         return pooled(cls, x, kernel_size, stride, padding, dilation, ceil_mode=ceil_mode)
 
-    @rule(f"max_pool{count}d_with_indices")
-    def max_pool_with_indices(
-        x: Tracer,
-        kernel_size: Ints,
-        stride: Ints = (),
-        padding: Ints = 0,
-        dilation: Ints = 1,
-        ceil_mode: bool = False,
-    ) -> list[Any]:
-        return [max_pool(x, kernel_size, stride, padding, dilation, ceil_mode), _INDICES]
+    rule(f"max_pool{count}d_with_indices")(with_absent(max_pool, _INDICES))
 
     @rule(f"avg_pool{count}d")
     def average_pool(
