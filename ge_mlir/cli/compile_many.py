@@ -20,7 +20,6 @@ from ge_mlir.cli.many_options import warn_of_unused_shapes
 from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.batch.model_lists import (
     ListedModel,
-    Shapes,
     attempt,
     distinct_models,
     is_model_file,
@@ -36,6 +35,7 @@ from ge_mlir.driver.jobs.tasks import warm_up
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.files import make_folder, plugin_paths
+from ge_mlir.tensors.inputs import InputShapes
 from ge_mlir.tensors.weights import weight_files_opened
 
 _COMMAND = "ge-compile"
@@ -131,7 +131,7 @@ class _Batch:
         return _Row("compiled", f"{output}{note}", *counts)
 
 
-def _read(options: argparse.Namespace, shapes: Shapes) -> ModuleOp:
+def _read(options: argparse.Namespace, shapes: InputShapes) -> ModuleOp:
     """The model. `options` are left with the shapes of its own inputs."""
     options.input_shape = list(shapes.items())
     module = read_source(options)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,7 @@ from ge_mlir.support import forks  # noqa: F401  (a fork may come while the comp
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import errors_in, memory_errors, require
 from ge_mlir.support.files import PathArg
-from ge_mlir.tensors.inputs import Inputs
+from ge_mlir.tensors.inputs import Inputs, InputShapes
 from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.rewrite.derived import MAX_GROWTH
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 def load(
     path: PathArg | ModelProto | Any,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    input_shapes: InputShapes | None = None,
     *,
     entry: str | None = None,
     dialects: Iterable[Dialect] = (),

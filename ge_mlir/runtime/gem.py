@@ -14,7 +14,6 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
 from mmap import ACCESS_READ, mmap
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from ge_mlir.runtime.abi import ALIGNMENT
@@ -28,16 +27,16 @@ from ge_mlir.runtime.executable import (
     StoredGraph,
     aligned_bytes,
 )
-from ge_mlir.support.errors import GeError, errors_in
-from ge_mlir.support.file_kinds import check_binary_head
-from ge_mlir.support.files import PathArg, atomic_write, file_errors
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.file_kinds import check_format_version
+from ge_mlir.support.files import PathArg, atomic_write, open_binary
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.version import VERSION
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.symbolic import named_size, unknown_size
-from ge_mlir.tensors.weights import Blob, ComputedBlob
+from ge_mlir.tensors.weights import Blob, ComputedBlob, bytes_of
 
 FORMAT_VERSION = 1
 
@@ -85,7 +84,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
         sections = _Sections(file)
 
         def array(values: Array) -> tuple[int, int]:
-            return sections.add([np.ascontiguousarray(values).reshape(-1).view(np.uint8).data])
+            return sections.add([bytes_of(values).data])
 
         def weight(entry: Blob | PackedWeight) -> dict[str, Any]:
             if isinstance(entry, Blob):
@@ -105,7 +104,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
             "inputs": [(name, _spec_json(spec)) for name, spec in executable.inputs],
             "outputs": [(name, _spec_json(spec)) for name, spec in executable.outputs],
             "arena_bytes": executable.arena_bytes,
-            "steps": None if steps is None else list(map(_step_json, steps)),
+            "steps": None if steps is None else list(map(asdict, steps)),
             "objects": [sections.add([image]) for image in executable.objects],
             "constants": list(map(array, executable.constants)),
             "defaults": {
@@ -124,7 +123,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
 
 def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
     """A private copy of the file, unless it `maps` it, and so sees whatever is written there."""
-    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
+    with open_binary(path, _EXPECTED) as file:
         checksum, offset, size = _check_header(file)
         if maps:
             data = np.frombuffer(mmap(file.fileno(), 0, access=ACCESS_READ), np.uint8)
@@ -135,14 +134,7 @@ def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
         data.flags.writeable = False
         try:
             return _executable(json.loads(data[offset : offset + size].tobytes()), data)
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            IndexError,
-            AttributeError,
-            OverflowError,
-        ) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise GeError(
                 f"the program is damaged: its manifest is not valid ({error!r})"
             ) from None
@@ -151,17 +143,13 @@ def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
 def _check_header(file: BinaryIO) -> tuple[int, int, int]:
     """The checksum, and the place of the manifest."""
     header = file.read(_HEADER.size)
-    check_binary_head(header, _EXPECTED)
     if not header.startswith(_MAGIC):
         was_converted = header.startswith(_MAGIC[:4]) and len(header) >= len(_MAGIC)
         found = "one whose line ends were converted" if was_converted else "other data"
         raise GeError(f"expected {_EXPECTED}, found {found}")
     _, version, expected, offset, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
-    if len(header) == _HEADER.size and version != FORMAT_VERSION:
-        raise GeError(
-            f"expected format version {FORMAT_VERSION}, found {version}; a newer release of "
-            "ge-mlir may read it"
-        )
+    if len(header) == _HEADER.size:
+        check_format_version(version, FORMAT_VERSION)
     whole, found_size = max(offset + size, _HEADER.size), os.fstat(file.fileno()).st_size
     if found_size < whole:
         raise GeError(f"the program is cut short: expected {whole} bytes, found {found_size}")
@@ -214,13 +202,6 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
         passes=manifest.get("passes"),
         **{key: manifest[key] for key in ("target", "triple", "features", "arena_bytes")},
     )
-
-
-def _step_json(step: Step) -> dict[str, Any]:
-    entry = asdict(step)
-    if not step.block_size:
-        del entry["block_size"]  # so that a release without it still reads a CPU program
-    return entry
 
 
 def _step(entry: dict[str, Any]) -> Step:

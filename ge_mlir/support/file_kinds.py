@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.errors import GeError, Location, require
 
 ONNX_SUFFIXES = (".onnx", ".onnxtxt")
 TORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".tsir")
@@ -38,3 +38,11 @@ def check_binary_head(head: bytes, expected: str) -> None:
     if head.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")):
         advice = "PowerShell's '>' and text editors damage binary files"
         raise GeError(f"expected {expected}, found text with a byte order mark; {advice}")
+
+
+def check_format_version(found: int | None, expected: int, file: str = "") -> None:
+    if found != expected:
+        advice = "a newer release of ge-mlir may read it"
+        raise GeError(
+            f"expected format version {expected}, found {found}; {advice}", Location(file)
+        )

@@ -8,12 +8,13 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from ge_mlir.support.dependents import release, spare_weights
 from ge_mlir.support.errors import GeError, Location, errors_in, require
-from ge_mlir.support.file_kinds import HEAD_BYTES, refuse_other_kinds
+from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head, refuse_other_kinds
 from ge_mlir.support.links import is_stream
 
 PathArg: TypeAlias = str | os.PathLike[str]
@@ -34,6 +35,14 @@ def file_errors(path: PathArg, action: str) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or str(error)
         raise GeError(f"cannot {action}: {reason}", Location.of_file(path)) from None
+
+
+@contextmanager
+def open_binary(path: PathArg, expected: str) -> Iterator[BufferedReader]:
+    """Open a file of a binary format, unless it is plainly of another kind. Errors name it."""
+    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
+        check_binary_head(file.peek()[:HEAD_BYTES], expected)
+        yield file
 
 
 def read_text(path: PathArg, expected: str = "") -> str:

@@ -13,6 +13,7 @@ from ge_mlir.tensors.symbolic import Dim
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
 """Arrays by input name, or in order."""
+InputShapes: TypeAlias = Mapping[str, Sequence[int]]
 
 
 class UnknownInput(GeError):

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ge_mlir.support.errors import GeError, Location, errors_in
-from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
-from ge_mlir.support.files import file_errors
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.files import open_binary
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.symbolic import Dim
@@ -64,9 +63,7 @@ def read_input_files(arguments: Iterable[str], names: Sequence[str]) -> dict[str
 
 
 def _read_arrays(path: str) -> Array | dict[str, Array]:
-    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
-        check_binary_head(file.read(HEAD_BYTES), "a .npy or .npz file")
-        file.seek(0)
+    with open_binary(path, "a .npy or .npz file") as file:
         try:
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):

@@ -38,6 +38,11 @@ def weight_files_opened() -> Iterator[list[Path]]:
         _opened.reset(token)
 
 
+def bytes_of(array: Array) -> Array:
+    """Its elements in row-major order, as a flat uint8 array."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
 class Blob(ABC):
     """Immutable bytes. Two blobs are equal only if they are known to be without reading them."""
 
@@ -170,7 +175,7 @@ class ComputedBlob(Blob):
         return ComputedBlob(lambda: array, array.nbytes)
 
     def read(self) -> Array:
-        data = np.ascontiguousarray(self.compute()).reshape(-1).view(np.uint8)
+        data = bytes_of(self.compute())
         assert data.size == self.size, f"computed {data.size} bytes of weights, not {self.size}"
         return data
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.file_kinds import MODEL_SUFFIXES
 from ge_mlir.support.files import file_errors, read_text
-from ge_mlir.tensors.inputs import UnknownInput
+from ge_mlir.support.links import entry_of
+from ge_mlir.tensors.inputs import InputShapes, UnknownInput
 
 T = TypeVar("T")
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
 MODEL_FILE, NAMES_FILE = _SAMPLE_FILES = "model.py", "op_names.txt"
 
@@ -69,25 +69,16 @@ def is_model_file(file: Path) -> bool:
     return file.name not in _SAMPLE_FILES
 
 
-def identity(file: Path) -> Path:
-    """Equal for two paths to one model.
-
-    A link to the file is not followed: a model's weights lie beside the link, and a model cache
-    links many revisions to one graph.
-    """
-    return Path(os.path.realpath(file.parent), file.name)
-
-
 def distinct_models(listed: Iterable[ListedModel]) -> list[ListedModel]:
-    """Each model once, as it was first listed."""
+    """Each model once. Links to one file are different models, as each has its own weights."""
     found: dict[Path, ListedModel] = {}
     for model in listed:
         file = attempt(model.path, partial(source_file, model.path))
-        found.setdefault(identity(Path(model.path) if isinstance(file, GeError) else file), model)
+        found.setdefault(entry_of(Path(model.path) if isinstance(file, GeError) else file), model)
     return list(found.values())
 
 
-def with_own_shapes(load: Callable[[Shapes], T], shapes: Shapes) -> T:
+def with_own_shapes(load: Callable[[InputShapes], T], shapes: InputShapes) -> T:
     """Load a model with those shapes that name its inputs. The rest are for other models."""
     try:
         return load(shapes)
@@ -102,12 +93,7 @@ def attempt(path: str, work: Callable[[], T]) -> T | GeError:
             return work()
     except GeError as error:
         return error.with_traceback(None)  # its frames hold the whole model
-    except RecursionError:
-        message = "the graph is nested too deeply"
-    except MemoryError:
-        message = "out of memory"
     except BrokenPipeError:
         raise
     except Exception as error:
-        message = f"internal error: {error!r}"
-    return GeError(message, Location(path))
+        return GeError(f"internal error: {error!r}", Location(path))

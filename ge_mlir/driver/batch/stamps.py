@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ge_mlir.driver.batch.model_lists import identity
 from ge_mlir.driver.jobs.fingerprint import source_digest
 from ge_mlir.runtime.gem import HEADER_BYTES, read_gem
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import file_errors, make_folder, write_text
+from ge_mlir.support.links import entry_of
 
 Stamps: TypeAlias = dict[str, list[int | str] | None]
 
@@ -30,7 +30,7 @@ class StampFile:
         self._path = program.parent / _FOLDER / f"{program.stem}.json"
         self._request = {
             "compiler": source_digest(),
-            "model": str(identity(Path(model))),
+            "model": str(entry_of(Path(model))),
             "settings": settings,
         }
 

@@ -22,10 +22,10 @@ from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.signature import input_attrs, input_names, packed_attrs, returned
 from ge_mlir.dialects.ge.stages import Branch, Repeat
 from ge_mlir.support.errors import GeError, counted, require
-from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Spec, extent
-from ge_mlir.tensors.weights import Blob
+from ge_mlir.tensors.weights import Blob, bytes_of
 
 STRIDES = "ge.strides"
 """On the arguments and results of a NumPy step's function."""
@@ -44,7 +44,7 @@ class PackedBlob(Blob):
         return self.packing.apply(self.source.array(self.spec))
 
     def read(self) -> Array:
-        return np.ascontiguousarray(self.packed()).reshape(-1).view(np.uint8)
+        return bytes_of(self.packed())
 
 
 def check_interface(group: ge.FusionGroup, interface: KernelInterface) -> None:

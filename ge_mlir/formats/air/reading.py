@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
@@ -19,9 +18,8 @@ from ge_mlir.graph_view.finalize import finalize, module_of
 from ge_mlir.graph_view.layouts import warn_of_contradictions
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import INPUT_TYPES
-from ge_mlir.support.errors import GeError, Location, errors_in
-from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
-from ge_mlir.support.files import PathArg, file_errors, read_text
+from ge_mlir.support.errors import GeError, Location
+from ge_mlir.support.files import PathArg, open_binary, read_text
 
 
 def read_air(path: PathArg) -> ModuleOp:
@@ -59,15 +57,12 @@ def _scalar_inputs(graph: Message) -> Iterator[bool]:
 
 
 def _parse_binary(path: PathArg) -> Message:
-    with file_errors(path, "read the file"):
-        data = Path(path).read_bytes()
-    with errors_in(path):
-        check_binary_head(data[:HEAD_BYTES], "an AIR model")
-    try:
-        return ModelDef.FromString(data)
-    except (DecodeError, UnicodeDecodeError):
-        message = "expected an AIR model, found bytes that are not one, or are cut short"
-        raise GeError(message, Location.of_file(path)) from None
+    with open_binary(path, "an AIR model") as file:
+        try:
+            return ModelDef.FromString(file.read())
+        except (DecodeError, UnicodeDecodeError):
+            message = "expected an AIR model, found bytes that are not one, or are cut short"
+            raise GeError(message) from None
 
 
 def _parse_text(path: PathArg) -> Message:

@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ge_mlir.dialects.ge.fields import INT, STRING
 from ge_mlir.support.dependents import note_model
 from ge_mlir.support.errors import GeError, Location
-from ge_mlir.support.file_kinds import refuse_lfs_pointer
+from ge_mlir.support.file_kinds import check_format_version, refuse_lfs_pointer
 from ge_mlir.support.links import weights_path
 from ge_mlir.tensors.shapes import round_up
 from ge_mlir.tensors.weights import Blob, WeightFile
@@ -81,14 +81,14 @@ class WeightFinder:
     def check_against(self, module: ModuleOp, name: str) -> None:
         """Check, and take off, what saving wrote on the module."""
         stored = module.attributes.pop(VERSION_ATTR, None)
-        _check_version(1 if stored is None else INT.decode(stored), name)
+        check_format_version(1 if stored is None else INT.decode(stored), FORMAT_VERSION, name)
         stored = module.attributes.pop(DIGEST_ATTR, None)
         if stored is None:
             return
         for file in self._files.values():
             magic, version, digest, *_ = _header(file)
             if magic == _MAGIC:
-                _check_version(version, str(file.path))
+                check_format_version(version, FORMAT_VERSION, str(file.path))
             if magic != _MAGIC or digest.hex() != STRING.decode(stored):
                 message = f"the weights file '{file.path}' was not saved with this IR"
                 raise GeError(message, Location(name))
@@ -110,12 +110,3 @@ def _checksums(file: WeightFile) -> dict[tuple[int, int], int]:
     if zlib.crc32(table) != checksum or size % _ENTRY.size:
         raise GeError(f"the weights file '{file.path}' is damaged: its checksums cannot be read")
     return {(at, length): crc for at, length, crc in _ENTRY.iter_unpack(table)}
-
-
-def _check_version(version: int | None, name: str) -> None:
-    if version != FORMAT_VERSION:
-        raise GeError(
-            f"expected format version {FORMAT_VERSION}, found {version}; "
-            "a newer release of ge-mlir may read it",
-            Location(name),
-        )

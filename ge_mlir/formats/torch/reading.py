@@ -23,10 +23,8 @@ from ge_mlir.formats.torch.script_text import read_method
 from ge_mlir.formats.torch.weights import WeightTable
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, require, suggestion
-from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head
-from ge_mlir.support.files import PathArg, file_errors, read_text
-
-Shapes = Mapping[str, Sequence[int]]
+from ge_mlir.support.files import PathArg, open_binary, read_text
+from ge_mlir.tensors.inputs import InputShapes
 
 _HOW_TO_SAVE = (
     "build the model, load its weights, call .eval(), and save "
@@ -138,7 +136,7 @@ def _module(
     return ModuleOp(list(functions.values()))
 
 
-def read_torch(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
+def read_torch(path: PathArg, shapes: InputShapes, entry: str | None) -> ModuleOp:
     """A `.pt`, `.pt2` or `.tsir` file."""
     try:
         return _read(path, shapes, entry)
@@ -148,7 +146,7 @@ def read_torch(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
         raise
 
 
-def _read(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
+def _read(path: PathArg, shapes: InputShapes, entry: str | None) -> ModuleOp:
     weights = WeightTable(copies=False)  # nothing else holds them
     if Path(path).suffix.lower() == ".tsir":
         source, methods = None, {"main": read_method(read_text(path), str(path))}
@@ -176,9 +174,8 @@ def _read(path: PathArg, shapes: Shapes, entry: str | None) -> ModuleOp:
 
 def _load(path: PathArg) -> Any:
     expected = "a TorchScript or an exported program"
-    with file_errors(path, "read the file"), Path(path).open("rb") as file:
-        head = file.read(HEAD_BYTES)
-        check_binary_head(head, expected)
+    with open_binary(path, expected) as file:
+        head = file.read(1)
         names = (archive := Archive(file)).records
         if "constants.pkl" in names:
             archive.check_sums()
@@ -188,7 +185,7 @@ def _load(path: PathArg) -> Any:
         if "archive_format" in names or "serialized_exported_program.json" in names:
             archive.check_sums()
             return _loaded(lambda: torch.export.load(file), file)
-    if "data.pkl" in names or head.startswith(b"\x80"):
+    if "data.pkl" in names or head == b"\x80":
         raise GeError(
             f"the file holds a state dict or a pickled model, and no graph; {_HOW_TO_SAVE}"
         )

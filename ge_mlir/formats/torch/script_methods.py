@@ -18,7 +18,7 @@ from ge_mlir.formats.torch.weights import WeightTable, tensor_spec
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.inputs import check_input_names, dtype_given
+from ge_mlir.tensors.inputs import InputShapes, check_input_names, dtype_given
 from ge_mlir.tensors.shapes import Spec, shape_of_sizes, unknown_shape
 
 _NUMBERS = {"int": DType.I64, "float": DType.F64, "bool": DType.BOOL}
@@ -74,9 +74,7 @@ def _described(example: Any, parameter: Parameter, *, is_inner: bool = False) ->
     return example
 
 
-def from_shapes(
-    method: Method, shapes: Mapping[str, Sequence[int]], indices: Sequence[str] = ()
-) -> Arguments:
+def from_shapes(method: Method, shapes: InputShapes, indices: Sequence[str] = ()) -> Arguments:
     """From what a trace saw, and from `shapes`, which come first. `indices` hold integers."""
     check_input_names(shapes, [parameter.name for parameter in method.parameters])
     arguments: Arguments = {}
