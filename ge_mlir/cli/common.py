@@ -156,16 +156,21 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def add_input_shape_option(parser: argparse.ArgumentParser) -> None:
+def add_repeated(parser: argparse.ArgumentParser, flag: str, help: str, **options: Any) -> None:
+    """Add an option whose values are gathered in a list."""
     parser.add_argument(
-        "--input-shape",
-        action="append",
-        default=[],
-        type=_named_shape,
-        metavar="NAME=1x3x224x224",
-        help="fix the shape of an input, and for a torch model its type, as in 1x128xi64; "
-        "may be repeated",
+        flag, action="append", default=[], help=f"{help}; may be repeated", **options
     )
+
+
+def add_jobs_option(parser: argparse.ArgumentParser, what: str) -> None:
+    help = f"{what}; by default, the usable cores"
+    parser.add_argument("-j", "--jobs", type=positive_int, metavar="N", help=help)
+
+
+def add_input_shape_option(parser: argparse.ArgumentParser) -> None:
+    help = "fix the shape of an input, and for a torch model its type, as in 1x128xi64"
+    add_repeated(parser, "--input-shape", help, type=_named_shape, metavar="NAME=1x3x224x224")
 
 
 def _named_shape(text: str) -> tuple[str, Sequence[int]]:
@@ -179,11 +184,5 @@ def _named_shape(text: str) -> tuple[str, Sequence[int]]:
 
 
 def add_input_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--input",
-        action="append",
-        default=[],
-        dest="inputs",
-        metavar="NAME=FILE.npy",
-        help="an input's value, or FILE.npz for several by name; may be repeated",
-    )
+    help = "an input's value, or FILE.npz for several by name"
+    add_repeated(parser, "--input", help, dest="inputs", metavar="NAME=FILE.npy")

@@ -9,7 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge_mlir.cli import plugins
-from ge_mlir.cli.common import add_input_shape_option, positive_int, show
+from ge_mlir.cli.common import (
+    add_input_shape_option,
+    add_jobs_option,
+    add_repeated,
+    show,
+)
 from ge_mlir.cli.progress import progress_bar
 from ge_mlir.support.errors import GeError, Location, errors_in
 
@@ -25,13 +30,7 @@ if TYPE_CHECKING:
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add_input_shape_option(parser)
     plugins.add_plugin_option(parser)
-    parser.add_argument(
-        "-j",
-        "--jobs",
-        type=positive_int,
-        metavar="N",
-        help="worker processes; by default, the usable cores",
-    )
+    add_jobs_option(parser, "worker processes")
     parser.add_argument(
         "--target",
         default="cpu",
@@ -46,21 +45,9 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dump-dir", type=Path, metavar="DIR", help="write the IR of every stage here"
     )
-    parser.add_argument(
-        "--disable",
-        action="append",
-        default=[],
-        metavar="PASS",
-        help="leave an optimising pass out, or 'hoisting'; may be repeated",
-    )
-    parser.add_argument(
-        "--kernel",
-        action="append",
-        default=[],
-        type=_numbered_kernel,
-        metavar="[N=]FILE",
-        help="use this lowered_function.mlir for group N, by default that of its folder",
-    )
+    add_repeated(parser, "--disable", "leave an optimising pass out, or 'hoisting'", metavar="PASS")
+    help = "use this lowered_function.mlir for group N, by default that of its folder"
+    add_repeated(parser, "--kernel", help, type=_numbered_kernel, metavar="[N=]FILE")
 
 
 def _numbered_kernel(text: str) -> tuple[int, str]:
@@ -132,9 +119,7 @@ def compile_source(
     from ge_mlir.driver.compiler.stages import compile
 
     optimize = optimizer(options)
-    passes = [replace(stages, builtin=optimize) for stages in options.plugged_in or ()] or [
-        optimize
-    ]
+    passes = [replace(stages, builtin=optimize) for stages in options.plugged_in or ()]
     with errors_in(options.model):
         result = compile(
             module,
@@ -148,7 +133,7 @@ def compile_source(
             dump_dir=options.dump_dir,
             entry=options.entry,
             input_shapes=dict(options.input_shape),
-            passes=passes,
+            passes=passes or [optimize],
             kernels=dict(options.kernel),
             progress=progress_bar("compiling", "kernels"),
         )

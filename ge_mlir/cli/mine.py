@@ -10,7 +10,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from ge_mlir.cli.common import add_input_shape_option, new_parser, positive_int, run_command, show
+from ge_mlir.cli.common import (
+    add_input_shape_option,
+    add_jobs_option,
+    new_parser,
+    positive_int,
+    run_command,
+    show,
+)
 from ge_mlir.cli.many_options import add_many_options, warn_of_unused_shapes
 from ge_mlir.cli.progress import progress_bar
 from ge_mlir.driver.batch.model_lists import (
@@ -68,13 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_input_shape_option(parser)
     add("--entry", metavar="NAME", help="the function to mine; by default, main")
-    add(
-        "-j",
-        "--jobs",
-        type=positive_int,
-        metavar="N",
-        help="processes that read models; by default, the usable cores",
-    )
+    add_jobs_option(parser, "processes that read models")
     add("--quiet", action="store_true", help="print no table")
     return parser
 

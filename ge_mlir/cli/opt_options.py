@@ -9,7 +9,7 @@ from pathlib import Path
 from xdsl.passes import ModulePass
 
 from ge_mlir.cli import plugins
-from ge_mlir.cli.common import add_input_option, add_input_shape_option, new_parser
+from ge_mlir.cli.common import add_input_option, add_input_shape_option, add_repeated, new_parser
 from ge_mlir.driver.pipeline import registry
 from ge_mlir.support.errors import GeError, suggestion
 
@@ -52,14 +52,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--entry", metavar="NAME", help="keep only this function, and those that it calls"
     )
-    parser.add_argument(
-        "--check-target",
-        action="append",
-        default=[],
-        type=_target,
-        metavar="cpu|ptx|onnx",
-        help="list the ops that would fall back or fail there, in place of the IR; may be repeated",
-    )
+    help = "list the ops that would fall back or fail there, in place of the IR"
+    add_repeated(parser, "--check-target", help, type=_target, metavar="cpu|ptx|onnx")
     add_input_shape_option(parser)
     add_input_option(parser)
     plugins.add_plugin_option(parser)

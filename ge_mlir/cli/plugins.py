@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ge_mlir.cli.common import add_repeated
 from ge_mlir.support.files import plugin_paths
 
 if TYPE_CHECKING:
@@ -16,14 +17,8 @@ _FLAG = re.compile(r"--?load-pass-plugin(?:=(.*))?", re.DOTALL)
 
 
 def add_plugin_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--load-pass-plugin",
-        action="append",
-        default=[],
-        metavar="PATH",
-        help="a Python file or a folder of passes, besides those of ASCEND_GE_PY_PASS_PATH; "
-        "may be repeated",
-    )
+    help = "a Python file or a folder of passes, besides those of ASCEND_GE_PY_PASS_PATH"
+    add_repeated(parser, "--load-pass-plugin", help, metavar="PATH")
 
 
 def compiler_passes(given: Sequence[str]) -> list[ModulePass] | None:
