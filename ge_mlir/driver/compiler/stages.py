@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import fields, replace
 from functools import cache, partial
 from pathlib import Path
@@ -71,7 +72,7 @@ def compile(
 def _compile(
     module: ModuleOp, context: CompilationContext, constants: Constants
 ) -> CompilationResult:
-    with memory_errors(), rare_collections(), Scheduler(context) as scheduler:
+    with memory_errors(), rare_collections(), closing(Scheduler(context)) as scheduler:
         return _Compilation(clone_module(module), context, scheduler, constants).run()
 
 

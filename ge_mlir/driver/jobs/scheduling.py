@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed
-from types import TracebackType
-from typing import Self
 
 from ge_mlir.driver.compilation import CompilationContext, CompilationStage, CompilationStatus
 from ge_mlir.driver.jobs.cache import KernelCache
@@ -28,21 +26,14 @@ class Scheduler:
         if context.cache is not False and context.cache is not None:
             self._cache = KernelCache(None if context.cache is True else context.cache)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self._dismiss()
-
     def expect(self, tasks: int) -> None:
         """Start workers now if that many tasks call for them, so that they load meanwhile."""
         size = min(self.jobs, tasks // _TASKS_PER_WORKER)
         if self._executor is None and size > 1:
             self._executor = self._pool = WorkerPool(size, warm_up)
 
-    def _dismiss(self) -> None:
+    def close(self) -> None:
+        """Stop the workers that were started here."""
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
             self._executor = self._pool = None
@@ -61,7 +52,7 @@ class Scheduler:
             if self._cache is not None and outcome.status is CompilationStatus.SUCCESS:
                 self._cache.put(task, outcome)
             yield task, outcome, False
-        self._dismiss()
+        self.close()
         if self._cache is not None:
             self._cache.trim()
 

@@ -40,12 +40,11 @@ def print_mlir(
     generic: bool = False,
     debuginfo: bool = False,
     place_weight: PlaceWeight = place_of,
-    keep_names: bool = True,
 ) -> str:
     """The text of `op`. Weights print as references to where `place_weight` says they are."""
     stream = StringIO()
     printer = _Printer(stream, print_generic_format=generic, print_debuginfo=debuginfo)
-    printer.start(place_weight, keep_names)
+    printer.start(place_weight)
     printer.print_op(op)
     return stream.getvalue() + "\n"
 
@@ -124,9 +123,8 @@ def _weights_of(attribute: Attribute) -> Iterator[Blob]:
 class _Printer(xdsl_printer.Printer):
     """Keeps names as they were written where they are unique, and stays linear in the regions."""
 
-    def start(self, place_weight: PlaceWeight, keep_names: bool) -> None:
+    def start(self, place_weight: PlaceWeight) -> None:
         self.place_weight = place_weight
-        self._keep_names = keep_names
         self._taken: set[str] = set()
         self._next_suffix: dict[str, int] = {}
         self._scopes: list[list[tuple[str, str, int]]] = [[]]
@@ -134,7 +132,7 @@ class _Printer(xdsl_printer.Printer):
     def print_ssa_value(self, value: SSAValue) -> str:
         name = self._ssa_values.get(value)
         if name is None:
-            hint = value.name_hint if self._keep_names else None
+            hint = value.name_hint
             name = self._unique(hint) if hint else self._get_new_valid_name_id()
             self._ssa_values[value] = name
         self.print_string(f"%{name}")
