@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from ge_mlir.driver.batch.model_lists import (
     MODEL_FILE,
     NAMES_FILE,
-    Shapes,
     attempt,
     source_file,
     with_own_shapes,
@@ -22,6 +21,7 @@ from ge_mlir.mining import samples
 from ge_mlir.mining.trace import MatchLevel, OpTrace
 from ge_mlir.support.errors import Diagnostic, GeError, Location
 from ge_mlir.support.reporting import Reporter
+from ge_mlir.tensors.inputs import InputShapes
 from ge_mlir.tensors.weights import weight_files_opened
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ReadOptions:
     match: MatchLevel = MatchLevel.OPS
-    input_shapes: Shapes = field(default_factory=dict)
+    input_shapes: InputShapes = field(default_factory=dict)
     entry: str | None = None
 
     def load(self, file: Path) -> ModuleOp:

@@ -204,7 +204,7 @@ def test_outputs_can_go_to_a_device_or_a_pipe(call):
     assert call(run, "p.gem", "-o", "file.npy")[0] == 0
     for name in ("pipe.npy", "pipe.npz"):
         os.mkfifo(name)
-        with open(os.open(name, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        with os.fdopen(os.open(name, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
             assert call(run, "p.gem", "-o", name)[::2] == (0, "")
             found = np.load(BytesIO(pipe.read()))
         found = found if name == "pipe.npy" else found["output0"]
