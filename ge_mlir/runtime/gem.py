@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import os
 import struct
-import threading
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -31,6 +30,7 @@ from ge_mlir.support.errors import GeError
 from ge_mlir.support.file_kinds import check_format_version
 from ge_mlir.support.files import PathArg, atomic_write, open_binary
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.threads import in_threads
 from ge_mlir.support.version import VERSION
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
@@ -63,20 +63,14 @@ class _Sections:
         return start, self._end - start
 
     def _write(self, chunk: Any) -> None:
-        if len(chunk) < _CHUNK_BYTES:
-            self._sum(chunk)
-            self._end += self._file.write(chunk)
-            return
-        # Summing takes about as long as writing, and neither holds the GIL.
-        summing = threading.Thread(target=self._sum, args=(chunk,))
-        summing.start()
-        try:
-            self._end += self._file.write(chunk)
-        finally:
-            summing.join()
+        def add_to_sum() -> None:
+            self.checksum = zlib.crc32(chunk, self.checksum)
 
-    def _sum(self, chunk: Any) -> None:
-        self.checksum = zlib.crc32(chunk, self.checksum)
+        def write() -> None:
+            self._end += self._file.write(chunk)
+
+        # Summing takes about as long as writing, and neither holds the GIL.
+        in_threads(1 if len(chunk) < _CHUNK_BYTES else 2, [add_to_sum, write])
 
 
 def write_gem(executable: Executable, path: PathArg) -> None:

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 
 
 def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> None:
     """Run jobs that release the GIL. Unlike the standard pool, this works after `main` returns."""
-    waiting = deque(jobs)
+    waiting = iter(jobs)
     errors: list[BaseException] = []
 
     def work() -> None:
-        while not errors:
-            try:
-                job = waiting.popleft()
-            except IndexError:
-                return
-            try:
+        try:
+            while not errors and (job := next(waiting, None)):
                 job()
-            except BaseException as error:
-                errors.append(error)
+        except BaseException as error:
+            errors.append(error)
 
     helpers = [threading.Thread(target=work, daemon=True) for _ in range(min(count, len(jobs)) - 1)]
     for helper in helpers:
