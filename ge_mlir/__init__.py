@@ -59,37 +59,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "analysis.interpreter": ["evaluate"],
-    "analysis.verifier": ["verify"],
-    "driver.api": [
-        "from_torch",
-        "load",
-        "optimize",
-        "parse",
-        "run_passes",
-        "save",
-        "to_mlir",
-        "to_onnx",
-    ],
-    "driver.compilation": [
-        "CompilationContext",
-        "CompilationResult",
-        "CompilationStage",
-        "CompilationStatus",
-        "GroupResult",
-    ],
-    "driver.compiler.stages": ["compile"],
-    "driver.numerics.check": ["NumericsReport"],
-    "driver.programs": ["load_program"],
-    "runtime.program": ["Program"],
+    **{name: "driver.compilation" for name in __all__ if name.startswith(("Compilation", "Group"))},
+    "NumericsReport": "driver.numerics.check",
+    "Program": "runtime.program",
+    "compile": "driver.compiler.stages",
+    "evaluate": "analysis.interpreter",
+    "load_program": "driver.programs",
+    "verify": "analysis.verifier",
 }
+"""The module of each name that is not in `driver.api`."""
 
 
 def _find(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    if name not in __all__:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'driver.api')}"), name)
 
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
