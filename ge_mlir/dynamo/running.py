@@ -15,7 +15,7 @@ from ge_mlir.dynamo.boundary import Boundary
 from ge_mlir.dynamo.settings import Settings
 from ge_mlir.dynamo.watching import Watch
 from ge_mlir.formats.torch.function import FunctionBuilder
-from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders, strided_inputs
+from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, strided_inputs
 from ge_mlir.formats.torch.schemas import schema_of
 from ge_mlir.formats.torch.weights import WeightTable, array_of, identity, tensor_spec
 from ge_mlir.runtime.program import Program
@@ -58,7 +58,7 @@ class CompiledGraph:
     def __init__(self, module: Any, weights: set[int], settings: Settings) -> None:
         self._module, self._settings = module, settings
         self._boundary = Boundary(module)
-        self._nodes = placeholders(module)
+        self._nodes = module.graph.find_nodes(op="placeholder")
         has_checks = any(
             word in str(node.target)
             for inner in module.modules()

@@ -92,9 +92,8 @@ def suggestion(name: str, known: Iterable[str], likeness: float = 0.7) -> str:
     """The tail of a message about an unknown `name`: the nearest known one, if any is near."""
     from difflib import get_close_matches
 
-    likeness = (
-        min(likeness, 0.66) if len(name.lstrip("-")) == 3 else likeness
-    )  # one letter of three
+    if len(name.lstrip("-")) == 3:
+        likeness = min(likeness, 0.66)  # one letter of three
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=likeness)
     return f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""

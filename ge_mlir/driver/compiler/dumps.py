@@ -98,10 +98,8 @@ def _alone(group: ge.FusionGroup, weights: Mapping[int, ge.Const | None]) -> Mod
 
 def instruction_text(launch: ge.Launch) -> str:
     """A program of this one launch, on the buffers that it has in the whole, without their data."""
-    program = launch.parent_op()
-    while program is not None and not isinstance(program, ge.Program):
-        program = program.parent_op()
-    assert program is not None
+    program = launch.get_toplevel_object()
+    assert isinstance(program, ge.Program)
     copies: dict[SSAValue, SSAValue] = {}
     buffers = [
         value.owner.clone(copies)

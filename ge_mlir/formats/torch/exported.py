@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 
 from ge_mlir.formats.torch.calls import find_rule
 from ge_mlir.formats.torch.function import FunctionBuilder
-from ge_mlir.formats.torch.fx import FxInterpreter, declare_input, placeholders
+from ge_mlir.formats.torch.fx import FxInterpreter, declare_input
 from ge_mlir.formats.torch.guards import check_guards
 from ge_mlir.formats.torch.memory import MutableTensor, keeps_no_state
 from ge_mlir.formats.torch.nests import leaves
@@ -28,7 +28,7 @@ def import_program(program: Any, weights: WeightTable) -> FuncOp:
     function = FunctionBuilder("main", weights)
     tensors = {**program.state_dict, **program.constants}
     arguments: list[Any] = []
-    nodes, specs = placeholders(program.graph_module), program.graph_signature.input_specs
+    nodes, specs = program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs
     for node, spec in zip(nodes, specs, strict=True):
         example = node.meta.get("val")
         if spec.kind in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):

@@ -66,7 +66,7 @@ class FxInterpreter:
 
     def values(self, module: Any, arguments: Sequence[Any]) -> dict[Any, Any]:
         """The value of each node."""
-        values: dict[Any, Any] = dict(zip(placeholders(module), arguments, strict=True))
+        values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
 
         def ours(given: Any) -> Any:
             return torch.fx.node.map_arg(given, values.__getitem__)
@@ -187,10 +187,6 @@ class FxInterpreter:
         self, _: Any, __: Any, is_enabled: bool, ___: Any, body: Any, *operands: Any
     ) -> Any:
         return self.calls.unsupported("torch.autocast") if is_enabled else self.run(body, operands)
-
-
-def placeholders(module: Any) -> list[Any]:
-    return [node for node in module.graph.nodes if node.op == "placeholder"]
 
 
 def is_view(node: Any) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -200,10 +200,8 @@ class Interpreter:
     def _survey(self, block: ScriptGraph, variables: Variables) -> None:
         """Look for more unsupported ops, in a block of which it is not known whether it runs."""
         unknown = {k: v if isinstance(v, Module) else UNKNOWN for k, v in variables.items()}
-        try:
+        with suppress(GeError):
             self.run(block, [UNKNOWN] * len(block.inputs), unknown)
-        except GeError:
-            return
 
     def _loop(self, node: ScriptNode, inputs: list[Any], variables: Variables) -> Any:
         (body,), (limit, goes_on, *state), place = node.blocks, inputs, self.builder.place

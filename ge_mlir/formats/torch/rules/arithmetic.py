@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import reshaped
@@ -218,7 +219,7 @@ def scaled(x: Tracer, factor: Operand) -> Tracer:
     return x if folded(factor) == 1 else x * factor
 
 
-def _with_alpha(cls: type[ge.GeOp], x: Tracer, other: Tracer, alpha: Operand) -> Tracer:
+def _with_alpha(cls: type[ge.GeOp], x: Tracer, other: Tracer, alpha: Operand = 1) -> Tracer:
     if folded(alpha) == 1:
         return binary(cls, x, other)
     x, other = promoted(x, other)
@@ -226,14 +227,8 @@ def _with_alpha(cls: type[ge.GeOp], x: Tracer, other: Tracer, alpha: Operand) ->
     return binary(cls, wide, other.widened() * factor.widened()).to(x.dtype)
 
 
-@rule("add")
-def _add(x: Tracer, other: Tracer, alpha: Operand = 1) -> Tracer:
-    return _with_alpha(ge.Add, x, other, alpha)
-
-
-@rule("sub subtract")
-def _sub(x: Tracer, other: Tracer, alpha: Operand = 1) -> Tracer:
-    return _with_alpha(ge.Sub, x, other, alpha)
+rule("add")(partial(_with_alpha, ge.Add))
+rule("sub subtract")(partial(_with_alpha, ge.Sub))
 
 
 @rule("rsub")

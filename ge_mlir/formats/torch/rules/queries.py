@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ge_mlir.dialects import ge
@@ -80,14 +81,8 @@ def _item(x: Tracer) -> Tracer:
     return _number(x, (DType.BOOL, DType.I64, DType.F64)[dtypes.category(x.dtype)])
 
 
-@rule("Int IntImplicit")
-def _int(x: Tracer) -> Tracer:
-    return _number(x, DType.I64)
-
-
-@rule("Float FloatImplicit")
-def _float(x: Tracer) -> Tracer:
-    return _number(x, DType.F64)
+rule("Int IntImplicit")(partial(_number, dtype=DType.I64))
+rule("Float FloatImplicit")(partial(_number, dtype=DType.F64))
 
 
 @rule("Bool is_nonzero")
