@@ -1,4 +1,4 @@
-"""What a pass of your own is written with. The GE style of pass is in `ge_mlir.cann`."""
+"""The public names for writing a pass of your own. The GE style of pass is in `ge_mlir.cann`."""
 
 from ge_mlir.analysis.constants import ints_of, scalar_of, small_array, splat_of
 from ge_mlir.analysis.shapes import Specs

@@ -35,7 +35,7 @@ def _dialect() -> Dialect:
 
 
 def _prefixed(name: str) -> Callable[[], type[ModulePass]]:
-    """One name that xDSL has too, such as `cse`, would stop `xdsl-opt` from starting."""
+    """A loader of our pass as `ge-<name>`: a name that xDSL has too would stop `xdsl-opt`."""
 
     @cache
     def load() -> type[ModulePass]:

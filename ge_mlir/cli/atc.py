@@ -133,7 +133,7 @@ def _compile(options: argparse.Namespace) -> None:
 
 
 def _read(path: str, framework: str, shapes: dict[str, list[int]]) -> ModuleOp:
-    """The flag decides between AIR and ONNX, whatever the extension."""
+    """Read the model. `framework` decides between AIR and ONNX, whatever the extension."""
     from ge_mlir.analysis.verifier import verify
     from ge_mlir.cann.building import set_named_shapes
     from ge_mlir.dialects.ge.signature import entry_function

@@ -36,7 +36,7 @@ class _ArgumentParser(argparse.ArgumentParser):
         return options
 
     def _print_message(self, message: str, file: Any = None) -> None:
-        """argparse would hide that the help could not be written."""
+        """Print a message. Unlike argparse, report help that could not be written."""
 
         def body() -> int:
             print(message, end="")
@@ -88,7 +88,7 @@ def _prepare_streams() -> None:
 
 
 def print_bytes(data: bytes) -> None:
-    """Under PYTHONUNBUFFERED, one write may take only a part, and raise nothing."""
+    """Write all of `data` to stdout. Under PYTHONUNBUFFERED, one write may take only a part."""
     rest = memoryview(data)
     while rest:
         rest = rest[sys.stdout.buffer.write(rest) :]
@@ -111,7 +111,7 @@ def _diagnostic_of(error: Exception) -> Diagnostic:
 
 
 def _flush_or_drop_output() -> None:
-    """Or Python would try to flush the rest at exit, and complain."""
+    """Flush stdout and stderr, or else silence them, so that Python does not complain at exit."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -120,7 +120,7 @@ def _flush_or_drop_output() -> None:
 
 
 def refuse_model_as_output(parser: argparse.ArgumentParser, output: str, wanted: str) -> None:
-    """A slip in the arguments must not replace a model by something else."""
+    """Refuse an output that is named like a model, so that a slip cannot replace one."""
     suffix = Path(output).suffix.lower()
     if suffix != wanted and suffix in (*MODEL_SUFFIXES, ".gem"):
         parser.error(f"the output '{output}' would not be a {suffix} file; name it {wanted}")

@@ -86,13 +86,13 @@ class _Batch:
 
     @cached_property
     def _jobs(self) -> SharedJobs:
-        """A rerun with nothing to do starts no process."""
+        """The shared workers, started on first use, so that a rerun with no work starts none."""
         options = self._options
         opened = open_executor(options.scheduler, options.jobs or usable_cores(), warm_up)
         return SharedJobs(self._stack.enter_context(opened))
 
     def _stamp_imports(self) -> None:
-        """A pass may import as it runs. A module is read once, so its first stamp holds."""
+        """Stamp the modules imported so far. Each is read once, so its first stamp holds."""
         if plugin_paths(self._options.load_pass_plugin):
             self._imports = stamps(imported_files()) | self._imports
 
@@ -132,7 +132,7 @@ class _Batch:
 
 
 def _read(options: argparse.Namespace, shapes: InputShapes) -> ModuleOp:
-    """The model. `options` are left with the shapes of its own inputs."""
+    """Read the model, and leave in `options` only the shapes that name its inputs."""
     options.input_shape = list(shapes.items())
     module = read_source(options)
     names = input_names(entry_function(module, options.entry)) if shapes else []

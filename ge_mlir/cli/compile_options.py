@@ -61,7 +61,7 @@ def _numbered_kernel(text: str) -> tuple[int, str]:
 
 
 def read_source(options: argparse.Namespace) -> ModuleOp:
-    """The model, after its plug-ins. Of a dump folder, the fused graph and its kernels."""
+    """Load the plug-ins, then read the model, or a dump folder's fused graph and kernels."""
     from ge_mlir.driver.api import load
     from ge_mlir.formats import is_torch
 
@@ -102,7 +102,7 @@ def optimizer(options: argparse.Namespace) -> Optimize:
 
 
 def dynamic_note(result: CompilationResult) -> str | None:
-    """What becomes of a program whose inputs are dynamic; None for any other."""
+    """A note for the summary if the program's inputs are dynamic; otherwise None."""
     if not result.program or all(port.spec.is_static for port in result.program.inputs):
         return None
     return "it compiles when it is run"

@@ -77,7 +77,7 @@ def _read(text: str, name: str) -> list[_Expectation]:
 
 
 def _pattern(expected: str, comment: Location) -> re.Pattern[str]:
-    """In the `-re` form, what stands between a further `{{` and `}}` is a regular expression."""
+    """The pattern of an `expected-*-re` comment, in which `{{...}}` holds a regular expression."""
     parts = re.split(r"\{\{(.*?)\}\}(?!\})", expected)
     try:
         return re.compile(

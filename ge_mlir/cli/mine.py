@@ -166,7 +166,7 @@ def _try_folders(options: argparse.Namespace) -> None:
 def _read(
     listed: Sequence[ListedModel], how: ReadOptions, options: argparse.Namespace
 ) -> list[Reading]:
-    """What is wrong with the models is shown, in their order."""
+    """Read the models in parallel, and show their diagnostics in the order of the list."""
     paths, draw = [model.path for model in listed], progress_bar("reading", "models")
     readings = {}
     for index, reading in read_models(

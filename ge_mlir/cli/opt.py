@@ -20,7 +20,7 @@ from ge_mlir.cli.common import print_bytes, run_command, show
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
-from ge_mlir.driver.pictures.summary import Census, summary_table
+from ge_mlir.driver.pictures.summary import OpCounts, summary_table
 from ge_mlir.driver.pipeline.instruments import DumpIR, PrintIR, Statistics, Timing
 from ge_mlir.driver.pipeline.runner import Instrument, run_pipeline
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
@@ -66,7 +66,7 @@ class _Tool:
         self.dumps: DumpIR | None = None
         self.has_failed = False
         self.wants_summary = bool(passes) and options.output != "-" and not options.quiet
-        self.before: Census | None = None
+        self.before: OpCounts | None = None
 
     def run(self) -> int:
         options = self.options
@@ -78,7 +78,7 @@ class _Tool:
             if options.writes and (options.output == "-" or not self.has_failed):
                 self._write([module for module in modules if module is not None], save)
         if self.before and not self.has_failed and len(modules) == 1 and modules[0] is not None:
-            after = self._census(modules[0], options.output)
+            after = self._op_counts(modules[0], options.output)
             print(summary_table(self.before, after), file=sys.stderr)
         if options.mlir_pass_statistics:
             print(self.statistics.report(), file=sys.stderr)
@@ -150,7 +150,7 @@ class _Tool:
         if options.input_shape:
             set_input_shapes(module, dict(options.input_shape))
         if self.wants_summary:
-            self.before = self._census(module, options.file)
+            self.before = self._op_counts(module, options.file)
         checkers = [self._checker(module)] if options.verify_numerics else []
         run_pipeline(module, self.passes, [*checkers, *self._instruments(module)], self.context)
         for checker in () if options.quiet else checkers:
@@ -163,17 +163,17 @@ class _Tool:
         from ge_mlir.driver.compiler.target_check import check_target
 
         with self.timing.measure(f"Check of {target}"), Reporter(reporter.report).active():
-            verdict = check_target(module, target)
-        for problem in verdict.problems:
+            report = check_target(module, target)
+        for problem in report.problems:
             reporter.handler(problem)  # even if an earlier target had the same
         is_taken = self.options.writes and self.options.output == "-"
-        print(verdict, file=sys.stderr if is_taken else sys.stdout, flush=True)
+        print(report, file=sys.stderr if is_taken else sys.stdout, flush=True)
 
-    def _census(self, module: ModuleOp, path: str) -> Census:
-        """From one ONNX file to another, what counts is the files' own nodes."""
-        census, ends = Census.of(module), (self.options.file, self.options.output)
+    def _op_counts(self, module: ModuleOp, path: str) -> OpCounts:
+        """Count the ops for the summary. From ONNX to ONNX, count the file's own nodes."""
+        counts, ends = OpCounts.of(module), (self.options.file, self.options.output)
         is_readable = all(map(formats.is_onnx, ends)) and Path(path).is_file()
-        return census.with_nodes_of(path) if is_readable else census
+        return counts.with_nodes_of(path) if is_readable else counts
 
     def _checker(self, module: ModuleOp) -> VerifyNumerics:
         from ge_mlir.driver.numerics.check import VerifyNumerics
@@ -200,7 +200,7 @@ class _Tool:
         show(diagnostic, "ge-opt", self.sources)
 
     def _saver(self) -> _Saver | None:
-        """What writes the output, unless it is MLIR."""
+        """The function that writes the output file; None if the output is MLIR."""
         if (path := self.options.output) == "-":
             return None
         from ge_mlir.driver.pictures import dot

@@ -9,7 +9,7 @@ _WIDTH = 30
 
 
 def progress_bar(action: str, units: str) -> Callable[[int, int], None] | None:
-    """A function of how many units are done, and how many there are. It erases a full bar."""
+    """A function that draws the bar for (done, total), and erases it when full; None if no TTY."""
 
     def draw(done: int, total: int) -> None:
         line = ""

@@ -139,7 +139,7 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
 
 
 def _shapes_of_files(arguments: Sequence[str]) -> list[tuple[str, Sequence[int]]]:
-    """A scripted model has no shapes of its own, and takes those of the inputs that are named."""
+    """The shapes of the named `--input` files, since a scripted model has none of its own."""
     named = [each for each in arguments if "=" in each or each.lower().endswith(".npz")]
     return [
         (name, TypedShape.of(array.shape, Spec.of_array(array).dtype))

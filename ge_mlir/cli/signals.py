@@ -17,7 +17,7 @@ _GRACE_SECONDS = 2
 
 
 class Interrupted(KeyboardInterrupt):
-    """Its argument is the exit status."""
+    """Raised at a signal that ends the command. Its argument is the exit status."""
 
 
 def _interrupt(number: int, _: object) -> None:

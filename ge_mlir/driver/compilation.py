@@ -1,4 +1,4 @@
-"""What a compilation is asked for, and what it gives back."""
+"""The options of a compilation, and its results."""
 
 from __future__ import annotations
 
@@ -115,12 +115,12 @@ class GroupResult:
 
     @property
     def source_code(self) -> str | None:
-        """LLVM IR."""
+        """The kernel's LLVM IR."""
         return self._text("source_code.ll")
 
     @property
     def assembly(self) -> str | None:
-        """For the `ptx` target, PTX."""
+        """The kernel's assembly; for the `ptx` target, its PTX."""
         return self._text("assembly.s") or self._text("source_ptx.ptx")
 
     @property
@@ -149,7 +149,7 @@ class CompilationResult:
 
     @property
     def status(self) -> CompilationStatus:
-        """That of the first group that failed."""
+        """The status of the first group that failed, or `SUCCESS`."""
         return next(
             (group.status for group in self.groups if group.error), CompilationStatus.SUCCESS
         )

@@ -47,7 +47,7 @@ class StoredProgram:
         return Program(self._executable, self)
 
     def _emulated(self) -> Program:
-        """A file holds only the kernels' PTX, so its graph is lowered again.
+        """Compile the stored graph for the emulator, since the file holds only the kernels' PTX.
 
         A kernel is named after the text that it was made from, which tells if it was edited.
         """

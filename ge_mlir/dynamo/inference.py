@@ -21,7 +21,7 @@ def _refuse_backward(*_: Any) -> Any:
 
 
 def _refuse_effects(functional: Any) -> None:
-    """An op that prints or raises is threaded on a token, an input that is no tensor at a call."""
+    """Refuse an op that prints or raises: it is threaded on a token, which is no tensor."""
     for node in functional.graph.nodes:
         if node.target is torch.ops.higher_order.with_effects:
             place = of_stack_trace(node.meta.get("stack_trace") or "")
@@ -29,13 +29,13 @@ def _refuse_effects(functional: Any) -> None:
 
 
 def _saving_only_inputs(*args: Any, **kwargs: Any) -> Any:
-    """With gradients on, the forward graph would otherwise store its activations, unfused."""
+    """Split off the backward graph so that the forward one stores no activations, and can fuse."""
     with torch._functorch.config.patch(activation_memory_budget=0):
         return min_cut_rematerialization_partition(*args, **kwargs)
 
 
 def for_inference(graph: Any, examples: Sequence[Any], settings: Settings) -> Callable[..., Any]:
-    """AOTAutograd turns in-place ops into pure ones, and writes changed inputs back itself."""
+    """Compile a graph through AOTAutograd, which makes in-place ops pure and writes inputs back."""
 
     def compile_forward(functional: Any, _: Sequence[Any]) -> CompiledGraph:
         _refuse_effects(functional)

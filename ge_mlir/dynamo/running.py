@@ -1,4 +1,4 @@
-"""One graph of `torch.compile`: a program for each set of weights that it is called with."""
+"""Running one graph of `torch.compile`, with a program for each set of weights that it gets."""
 
 from __future__ import annotations
 
@@ -200,7 +200,7 @@ class CompiledGraph:
 
 
 def _is_only_looked_up(node: Any) -> bool:
-    """An embedding's table gains nothing by packing, and a call reads little of it."""
+    """Whether a weight is only an embedding's table, which gains nothing by packing."""
     return all(user.target is torch.ops.aten.embedding.default for user in node.users)
 
 

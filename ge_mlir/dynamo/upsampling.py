@@ -1,7 +1,7 @@
 """Making `interpolate` trace to what eager torch computes.
 
-AOTAutograd spells it with indices, always from the scale. Some eager kernels ignore the scale of an
-axis that it leaves as long as it was, or doubles. `rules/resizing.py` does so for the other routes.
+AOTAutograd decomposes it into indexing, always by the scale. Some eager kernels ignore the scale of
+an axis whose length is kept or doubled. `rules/resizing.py` does so for the other routes.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def _ignores_scale(mode: str, x: Any, sizes: Any, axis: int) -> Any:
 
 
 def _decomposed(op: Any, mode: str, x: Any, output_size: Any, *arguments: Any) -> Any:
-    """The `vec` overload, which is the one that `interpolate` calls, by the default one."""
+    """Decompose the `vec` overload, which `interpolate` calls, by way of the default one."""
     *align_corners, factors = arguments
     sizes = upsample_compute_output_size(x.size(), output_size, factors)
     scales = [
@@ -44,7 +44,7 @@ def _decomposed(op: Any, mode: str, x: Any, output_size: Any, *arguments: Any) -
 
 @contextmanager
 def eager_upsampling() -> Iterator[None]:
-    """Dynamo compiles one graph at a time, and eager calls never read these tables."""
+    """Swap in our decompositions. Dynamo compiles one graph at a time; eager calls ignore them."""
     saved = {}
     try:
         for mode in ("nearest", "linear"):

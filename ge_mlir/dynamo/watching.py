@@ -29,7 +29,7 @@ _MOST_COMPARED_BYTES = 16 << 10
 
 
 def _hasher(row_counts: tuple[int, ...], cache: bool | PathArg) -> Program:
-    """For each row of each input, the sum of its words times random odd keys, modulo 2**64.
+    """A program that hashes rows: it sums each one's words times random odd keys, modulo 2**64.
 
     A change of one word always changes that sum, and any other does but for a chance of 2**-32.
     """
@@ -57,7 +57,7 @@ def _parts(memory: Array) -> tuple[Array, list[Array]]:
 
 class Watch:
     def __init__(self, tensors: Sequence[Any], *, cache: bool | PathArg) -> None:
-        """`cache` is for the hash's own kernels, and is as in `ge_mlir.compile`."""
+        """Record the tensors' contents. `cache` is for the hash's kernels, as in `compile`."""
         parts = list(enumerate(_parts(memory_of(tensor.detach())) for tensor in tensors))
         hashed = [(index, rows) for index, (rows, _) in parts if rows.size]
         compared = [(index, each) for index, (_, others) in parts for each in others]

@@ -33,13 +33,13 @@ def is_torch(path: PathArg) -> bool:
 
 
 def is_mlir(path: PathArg) -> bool:
-    """Any extension that names no other format is MLIR, as it is for `mlir-opt`."""
+    """Whether a path is for MLIR: any extension that names no other format, as for `mlir-opt`."""
     is_program = Path(path).suffix.lower() == ".gem"
     return not (is_program or is_onnx(path) or is_torch(path) or is_air(path))
 
 
 def warn_of_misspelt_extension(path: PathArg) -> None:
-    """For an output that is MLIR only because its extension names no format."""
+    """Warn of an output that is MLIR only because its extension nearly names another format."""
     suffix = Path(path).suffix.lower()
     hint = suggestion(suffix, (*ONNX_SUFFIXES, ".air", ".dot", ".svg", ".mlir"), likeness=0.75)
     if hint and "'.mlir'" not in hint and suffix not in (".ir", ".out", ".dot", ".svg"):

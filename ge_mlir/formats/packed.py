@@ -1,4 +1,4 @@
-"""Bytes that a module carries in one attribute: compressed, in base 64."""
+"""Storing bytes in one attribute of a module: compressed, in base 64."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ def check_host(executable: Executable) -> None:
 
 
 def _parts(step: Step) -> int:
-    """Per thread. More even out a slow core, but each part fills the scratch memory again."""
+    """How many parts each thread's share has. More even out a slow core, but refill the scratch."""
     if step.scratch_bytes > _CHEAP_SCRATCH_BYTES:
         return 1
     return min(max(step.flops // _FLOPS_PER_PART, 1), launcher.MOST_PARTS)

@@ -27,7 +27,7 @@ _JUMP_TO_NEXT_WORD = b"\xff\x25\0\0\0\0"  # jmp *0(%rip)
 
 
 class UnsupportedObjectError(Exception):
-    """It takes a full linker."""
+    """An object file that needs a full linker, and not this loader."""
 
 
 class _Section(NamedTuple):
@@ -101,7 +101,7 @@ class LoadedObjects:
                 struct.pack_into("<i", self._image, place, places[symbol] + addend - place)
 
     def _stub(self, name: str) -> int:
-        """A way to a function of the C library, which may lie too far off for a plain call."""
+        """A jump stub for a C library function, which may lie too far off for a plain call."""
         if name not in self._stubs:
             if not hasattr(self._process, name):
                 raise UnsupportedObjectError

@@ -15,7 +15,7 @@ from ge_mlir.tensors.weights import Blob
 
 
 def group_name(number: int) -> str:
-    """In messages and pictures, and for its folder in a dump."""
+    """A fusion group's name in messages and pictures, and for its folder in a dump."""
     return f"fusion_group_{number}"
 
 
@@ -67,7 +67,7 @@ class Step:
 
     @property
     def operand_places(self) -> list[tuple[Pointer, BufferView]]:
-        """Of a NumPy step."""
+        """The pointer and the view of each operand of a NumPy step."""
         return list(zip(self.pointers, self.operands, strict=False))
 
 

@@ -55,7 +55,7 @@ class _Sections:
         self.checksum = 0
 
     def add(self, chunks: Iterable[Any]) -> tuple[int, int]:
-        """The offset and size of the new section."""
+        """Write a section, and return its offset and size."""
         self._write(bytes(-self._end % ALIGNMENT))
         start = self._end
         for chunk in chunks:
@@ -116,7 +116,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
 
 
 def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
-    """A private copy of the file, unless it `maps` it, and so sees whatever is written there."""
+    """Read a `.gem` into a private copy, or with `maps`, map it and see later writes to it."""
     with open_binary(path, _EXPECTED) as file:
         checksum, offset, size = _check_header(file)
         if maps:
@@ -135,7 +135,7 @@ def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
 
 
 def _check_header(file: BinaryIO) -> tuple[int, int, int]:
-    """The checksum, and the place of the manifest."""
+    """Check the header, and return the checksum and the manifest's offset and size."""
     header = file.read(_HEADER.size)
     if not header.startswith(_MAGIC):
         was_converted = header.startswith(_MAGIC[:4]) and len(header) >= len(_MAGIC)
@@ -153,7 +153,7 @@ def _check_header(file: BinaryIO) -> tuple[int, int, int]:
 
 
 def _read_body(file: BinaryIO, copy: Array | None) -> int:
-    """The checksum of the bytes as they were read. Touching a map would leave them resident."""
+    """Read the body, into `copy` if given, and sum it. Summing a map would leave it resident."""
     rest = memoryview(bytearray(_CHUNK_BYTES)) if copy is None else copy[_HEADER.size :].data
     checksum = 0
     while count := file.readinto(rest[:_CHUNK_BYTES]):  # type: ignore[attr-defined]
@@ -211,7 +211,7 @@ def _step(entry: dict[str, Any]) -> Step:
 
 
 def _spec_json(spec: Spec) -> tuple[str, list[int | str] | None]:
-    """A dynamic dimension is written as its name, or as "" if it has none."""
+    """A spec for the manifest. A dynamic dimension is its name, or "" if it has none."""
     dims = [
         dim if isinstance(dim, int) else "" if "?" in str(dim) else str(dim)
         for dim in spec.shape or ()

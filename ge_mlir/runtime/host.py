@@ -38,7 +38,7 @@ def host_architecture() -> str:
 
 @cache
 def host_features() -> frozenset[str]:
-    """By LLVM's names. Linux tells them without LLVM, which a loaded program can do without."""
+    """This CPU's features, by LLVM's names. Linux tells them, which saves loading LLVM."""
     with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
         flags = next(line for line in lines if line.startswith(("flags", "Features"))).split()
         return frozenset(_LLVM_NAMES.get(flag, flag) for flag in flags)
@@ -70,7 +70,7 @@ def _core_quota(root: Path = Path("/")) -> int | None:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """Their folders. A container's mount may show only the part of the tree that it is in."""
+    """The folders of this process's control groups. A container may show only part of the tree."""
     try:
         groups, mounts = (
             os.fsdecode((root / "proc/self" / name).read_bytes())
@@ -91,5 +91,5 @@ def _control_groups(root: Path) -> Iterator[Path]:
 
 
 def _unescaped(path: str) -> str:
-    """The table of mounts has spaces and the like in octal."""
+    """Undo the octal escapes that the table of mounts has for spaces and the like."""
     return re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), path)

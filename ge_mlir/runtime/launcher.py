@@ -66,12 +66,12 @@ if hasattr(os, "register_at_fork"):
 
 
 def _help(library: Library, state: Array, thread: int) -> None:
-    """It may start after the run has ended, so it keeps the code and the state alive."""
+    """Take part in a run. It may start after the run has ended, so it holds the code and state."""
     _HELP(library.address("ge_help"))(state.ctypes.data, thread)
 
 
 class LaunchRecord(NamedTuple):
-    """A `%Step`."""
+    """One row of the launcher's table: a `%Step` in its LLVM IR."""
 
     kernel: int
     """Its address, or 0 for a step that runs in Python."""
@@ -115,7 +115,7 @@ def run_steps(
     times: Array | None,
     run_in_python: Callable[[int], None],
 ) -> tuple[int, int]:
-    """The status of the run, which is 0 if all went well, and the step that gave any other.
+    """Run the steps; return the status, which is 0 if all went well, and the step that failed.
 
     `scratch` has a row per thread. `times` gathers each step's nanoseconds.
     """

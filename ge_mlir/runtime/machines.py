@@ -19,7 +19,7 @@ class Machine(Protocol):
     def steps(self) -> Sequence[Step]: ...
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
-        """The outputs. Any threads may call it at once. `times` gathers each step's nanoseconds."""
+        """Run once, from any thread. `times` gathers each step's nanoseconds."""
 
 
 def new_machine(executable: Executable, evaluate: Evaluate) -> Machine:

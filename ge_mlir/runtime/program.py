@@ -40,7 +40,7 @@ class GroupProfile:
 
 
 class Program:
-    """Made by `ge_mlir.compile` and `ge_mlir.load_program`. Any threads may run it at once.
+    """A compiled model, from `compile` or `load_program`. Any threads may run it at once.
 
     If its inputs have dynamic shapes, it compiles for those that it is called with, and keeps the
     64 programs used last.
@@ -129,7 +129,7 @@ class Program:
         return self._machine
 
     def _program_for(self, shapes: _Shapes) -> Program:
-        """Callers wait for a compilation only if it is for their own shapes."""
+        """The program for these shapes, compiled if new. Callers wait only for their own shapes."""
         with self._lock:
             if program := self._by_shapes.get(shapes):
                 return self._keep(shapes, program)

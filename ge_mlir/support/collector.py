@@ -1,4 +1,4 @@
-"""Keeping the garbage collector out of the way."""
+"""Making garbage collections rare while IR is built."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """At its default threshold, the garbage collector takes a third of the time to build IR."""
+    """Collect garbage rarely: by default, the collector takes a third of the time to build IR."""
     before = gc.get_threshold()
     if not 0 < before[0] < 100_000:
         yield

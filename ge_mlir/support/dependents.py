@@ -1,4 +1,4 @@
-"""What relies on a file of weights: the models that name it, and the readers that will need it."""
+"""Tracking the loaded models and readers that need a file of weights, so that no save loses it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ge_mlir.support.links import entry_of, link_chain
 
 
 class Stamp(NamedTuple):
-    """Tells a file from any other, and from its own earlier contents."""
+    """A file's identity, size and time, which tell it from others and from its earlier contents."""
 
     device: int
     inode: int
@@ -21,7 +21,7 @@ class Stamp(NamedTuple):
 
     @staticmethod
     def of(file: Path | int) -> Stamp | None:
-        """Of a path or a descriptor; None if nothing is there."""
+        """The stamp of a path or a descriptor; None if nothing is there."""
         try:
             status = os.stat(file)  # noqa: PTH116
         except OSError:
@@ -40,7 +40,7 @@ _readers: dict[ref[Reader], Stamp] = {}
 
 
 def note_model(model: Path | None, weights: Path) -> None:
-    """`model` names `weights`. It is None for text that came from no file."""
+    """Record that `model` refers to `weights`. It is None for text that came from no file."""
     names = [] if model is None else link_chain(model)
     for entry in link_chain(weights):
         # Through a link, the weights belong to the file that they lie beside.
@@ -50,7 +50,7 @@ def note_model(model: Path | None, weights: Path) -> None:
 
 
 def note_reader(reader: Reader, stamp: Stamp) -> None:
-    """`reader` opens the file by name whenever it reads."""
+    """Record a reader that opens its file by name at each read, so that `release` can tell it."""
     _readers[ref(reader, _readers.pop)] = stamp
 
 
@@ -89,7 +89,7 @@ def spare_weights(output: Path, side: Path | None = None) -> None:
 
 
 def release(path: Path) -> None:
-    """Call this before replacing or removing a file, so that loaded modules can still read it."""
+    """Have loaded modules hold a file open, as it is about to be replaced or removed."""
     stamp = Stamp.of(path)
     for reference, wanted in _readers.copy().items():
         if wanted == stamp and (reader := reference()) is not None:

@@ -68,7 +68,7 @@ def errors_in(path: str | PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def memory_errors() -> Iterator[None]:
-    """For work that has no file to blame."""
+    """Turn running out of memory into a `GeError`, for work that has no file to blame."""
     try:
         yield
     except MemoryError as error:
@@ -76,14 +76,14 @@ def memory_errors() -> Iterator[None]:
 
 
 def exhaustion(error: MemoryError | RecursionError) -> str:
-    """What to say when the input needs more memory, or more stack, than there is."""
+    """The message for an input that needs more memory, or more stack, than there is."""
     if isinstance(error, RecursionError):
         return "the input is nested too deeply"
     return ": ".join(filter(None, ("out of memory", str(error).replace("Unable", "unable"))))
 
 
 def require(condition: object, expected: object, found: object) -> None:
-    """Refuse, in the words that every verifier uses, unless `condition` holds."""
+    """Raise "expected ..., found ..." as a `GeError`, unless `condition` holds."""
     if not condition:
         raise GeError(f"expected {expected}, found {found}")
 

@@ -19,19 +19,19 @@ _KINDS = {
 
 
 def refuse_other_kinds(head: bytes, expected: str) -> None:
-    """`head` is the start of a file: `HEAD_BYTES`, or all that it has."""
+    """Refuse a file whose first `HEAD_BYTES` show a common mix-up, such as a Git LFS pointer."""
     for start, kind in _KINDS.items():
         if head.lower().startswith(start):
             raise GeError(f"expected {expected}, found {kind}")
 
 
 def refuse_lfs_pointer(head: bytes, expected: str) -> None:
-    """For raw weights, which may start like any other kind of file."""
+    """Refuse only a Git LFS pointer: raw weights may start like any other kind of file."""
     require(not head.startswith(_LFS_POINTER), expected, _KINDS[_LFS_POINTER])
 
 
 def check_binary_head(head: bytes, expected: str) -> None:
-    """For the formats that are not text, and so are never empty and have no byte order mark."""
+    """Refuse a binary file that is empty, of another kind, or starts with a byte order mark."""
     refuse_other_kinds(head, expected)
     if not head:
         raise GeError(f"expected {expected}, found an empty file")

@@ -46,7 +46,7 @@ def open_binary(path: PathArg, expected: str) -> Iterator[BufferedReader]:
 
 
 def read_text(path: PathArg, expected: str = "") -> str:
-    """`expected` says what the file should hold, if it is an error for it to be blank."""
+    """Read a text file. `expected` says what it should hold, if being blank is an error."""
     with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
         return read_text_stream(file, os.fspath(path), expected)
 
@@ -129,7 +129,7 @@ def partial_file(target: Path) -> Iterator[Path]:
 
 
 def remove_partial_files() -> None:
-    """For a process that must end without unwinding its `atomic_write` blocks."""
+    """Remove the files of unfinished writes, for a process that must end without unwinding."""
     for path in _partial_files.copy():
         with suppress(OSError):
             path.unlink()
@@ -165,7 +165,7 @@ def remove_files(folder: Path, names: re.Pattern[str]) -> None:
 
 
 def plugin_paths(given: Sequence[str] = ()) -> list[str]:
-    """Where pass plug-ins are: at those of `ASCEND_GE_PY_PASS_PATH`, and at the `given` paths."""
+    """The paths of pass plug-ins: those in `ASCEND_GE_PY_PASS_PATH`, then the `given` ones."""
     listed = os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep)
     # A blank, as from an unset shell variable, must not stand for the working directory.
     return [path for path in (*map(str.strip, listed), *given) if path]

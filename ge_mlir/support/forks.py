@@ -1,4 +1,4 @@
-"""Forking while other threads compile. The child has none of them, and must not wait for one."""
+"""Making a fork safe while other threads compile: the child must not wait for their locks."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ _held = ExitStack()
 
 
 def _await_other_threads() -> None:
-    """Only until they leave LLVM and the calls above, and not until their compilations end."""
+    """Before a fork, wait until other threads leave LLVM and the locking calls above."""
     deadline = time.monotonic() + _MOST_SECONDS
     while time.monotonic() < deadline:
         with ExitStack() as locks:
@@ -74,7 +74,7 @@ def _await_other_threads() -> None:
 
 
 def _lock_llvm(locks: ExitStack) -> bool:
-    """llvmlite takes one lock around every call."""
+    """Try to take the lock that llvmlite holds around every call, and say if that worked."""
     if (library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None)) is None:
         return True
     if is_taken := library._lock._lock.acquire(timeout=0.1):

@@ -1,4 +1,4 @@
-"""Functions that each call the next one twice make a vast graph from a small file."""
+"""Limiting the size of a graph after inlining, which nested calls can make exponential."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ MAX_INLINED_NODES = 1_000_000
 
 
 class InlinedSizes(Generic[Key]):
-    """A node is a call if its key is among those of `bodies`."""
+    """The number of nodes that each function inlines to. A call is a node whose key has a body."""
 
     def __init__(self, bodies: Mapping[Key, Sequence[Key]]) -> None:
         self._sizes: dict[Key, int] = {}

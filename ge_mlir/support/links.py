@@ -12,7 +12,7 @@ _MOST_LINKS = 40  # as in Linux
 
 
 def entry_of(path: Path) -> Path:
-    """The one spelling of what a rename onto `path` would replace: a link, and not its target."""
+    """The canonical path of a folder entry. If that is a link, it is not followed."""
     return Path(os.path.realpath(path.parent), path.name)
 
 
@@ -26,7 +26,7 @@ def link_chain(path: Path) -> list[Path]:
 
 
 def is_stream(path: Path) -> bool:
-    """A device, a pipe, or a descriptor such as `/dev/stdout`: it is written, and not replaced."""
+    """Whether it is a device, a pipe or a descriptor, which is written to and not replaced."""
     if path.exists() and not path.is_file():
         return True
     folders = (entry.parent for entry in link_chain(path))
@@ -36,10 +36,10 @@ def is_stream(path: Path) -> bool:
 def weights_path(model: Path, name: str) -> Path:
     """The file that `model` refers to as `name`, which must not lead out of the model's folder."""
     folder = model.parent.absolute()
-    spelt = Path(os.path.normpath(folder / name))
-    if "\0" in name or not spelt.is_relative_to(os.path.normpath(folder)):
+    joined = Path(os.path.normpath(folder / name))
+    if "\0" in name or not joined.is_relative_to(os.path.normpath(folder)):
         raise GeError(f"the weights file '{name}' is outside the model's folder")
-    inner = spelt.relative_to(os.path.normpath(folder))
+    inner = joined.relative_to(os.path.normpath(folder))
     real, home = Path(os.path.realpath(folder / inner)), Path(os.path.realpath(model)).parent
     is_linked = real != Path(os.path.realpath(folder), inner)
     if is_linked and not real.is_relative_to(home) and real.parent not in _blob_stores(home):

@@ -31,7 +31,7 @@ ModelBytes = Callable[[str], bytes]
 def save_with_weights(
     target: Path, side: Path, write_weights: Callable[[BinaryIO], ModelBytes]
 ) -> None:
-    """At every instant, `target` is the old model or the new one, with its own weights."""
+    """Save a model and its weights, so that `target` always has its own, old or new."""
     spare_weights(target, side)
     with file_errors(target, "write the file"), ExitStack() as stack:
         if is_stream(target):
@@ -62,7 +62,7 @@ def save_with_weights(
 
 
 def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
-    """Once begun, they are finished even at Ctrl-C, so that the files end with their own names."""
+    """Do the renames, and finish them even at Ctrl-C, so that each file ends with its own name."""
     interruption = None
     for source, destination in moves:
         while source.exists():
@@ -75,12 +75,12 @@ def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
 
 
 def _interim_stem(side: Path) -> str:
-    """Short enough for any file system, and yet not that of another file."""
+    """The start of an interim file's name: short enough for any file system, and yet distinct."""
     return f"{side.name[:48]}.{zlib.crc32(side.name.encode()):08x}"
 
 
 def _remove_interim_files(target: Path, side: Path) -> None:
-    """That of this save, and those that a kill has left."""
+    """Remove this save's interim file, and those that a killed save has left."""
     names = re.compile(re.escape(_interim_stem(side)) + r"[0-9a-f]{8}\.interim")
     with suppress(OSError):
         for path in side.parent.iterdir():
@@ -90,7 +90,7 @@ def _remove_interim_files(target: Path, side: Path) -> None:
 
 @contextmanager
 def _turn_in(folder: Path) -> Iterator[None]:
-    """Keep two saves from mixing their renames. A lock that is held for long is not a save's."""
+    """Lock a folder, so that two saves do not mix their renames. A long-held lock is ignored."""
     with ExitStack() as stack:
         with suppress(OSError):  # not every file system has locks
             stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))

@@ -21,7 +21,7 @@ class Difference:
 
 
 def compare(found: Array, expected: Array) -> Difference:
-    """Shapes, types, integers, NaNs and infinities must be equal; other floats nearly."""
+    """Compare two arrays: shapes, types, integers, NaNs and infinities exactly, floats nearly."""
     dtype = DType.from_numpy(expected.dtype)
     if (found.shape, found.dtype) != (expected.shape, expected.dtype):
         types = Spec(dtype, expected.shape), Spec(DType.from_numpy(found.dtype), found.shape)

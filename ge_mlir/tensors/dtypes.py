@@ -11,7 +11,7 @@ from ge_mlir.support.lazy import np
 
 
 class DType(Enum):
-    """An element type. `str()` gives its MLIR spelling."""
+    """An element type. `str()` gives its name in MLIR."""
 
     BOOL = ("i1", "bool", 1, "B")
     I8 = ("i8", "int8", 1, "b")

@@ -17,7 +17,7 @@ InputShapes: TypeAlias = Mapping[str, Sequence[int]]
 
 
 class UnknownInput(GeError):
-    """`known` holds the names that there are."""
+    """An error for a name that no input has. `known` holds the names that there are."""
 
     known: Sequence[str] = ()
 
@@ -78,7 +78,7 @@ def check_input_names(given: Mapping[str, object], names: Sequence[str]) -> None
 
 
 def check_input_shape(name: str, spec: Spec, shape: Sequence[int], sizes: dict[Dim, int]) -> None:
-    """`sizes` gathers what each named dimension stands for, across the inputs."""
+    """Refuse a shape that does not fit `spec`. `sizes` gathers the sizes of named dimensions."""
     check_limits(shape)
     found = Spec(dtype_given(shape) or spec.dtype, tuple(shape))
     if not spec.agrees_with(found):

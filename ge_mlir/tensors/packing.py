@@ -1,4 +1,4 @@
-"""How a kernel wants a constant laid out, as steps that can be written down and undone."""
+"""Packing: the layout that a kernel wants a constant in, as steps that can be undone."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from ge_mlir.tensors.symbolic import Dim
 def sample_inputs(
     specs: Sequence[Spec], seed: int = 0, sizes: Mapping[Dim, int] | None = None
 ) -> list[Array]:
-    """Normal floats, and integers of 0 or 1, which serve both as indices and as masks.
+    """Seeded inputs: normal floats, and integers of 0 or 1, which serve as indices and as masks.
 
     A dynamic dimension that `sizes` does not give gets a small size of its own, from 2 up.
     """

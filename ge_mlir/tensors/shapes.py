@@ -91,7 +91,7 @@ class Spec:
         return None
 
     def elements_of_static(self) -> tuple[Dim, ...]:
-        """`elements`, of a tensor that is known to be small."""
+        """The elements of a tensor that is known to be small and static."""
         elements = self.elements()
         assert elements is not None
         return elements
@@ -122,13 +122,13 @@ class Spec:
         return self.rank == other.rank and not any(map(differ, self.shape, other.shape))
 
     def refined_by(self, other: Spec) -> Spec:
-        """All that two descriptions of one tensor say; this one's symbols win."""
+        """Merge two descriptions of one tensor; this one's symbols win."""
         if self.shape is None or other.shape is None:
             return other if self.shape is None else self
         return self.reshaped(map(better_dim, self.shape, other.shape))
 
     def either(self, other: Spec) -> Spec:
-        """What holds of a tensor that is one of the two."""
+        """The spec of a tensor that may be either of the two, as a branch's result is."""
         if self.shape is None or other.shape is None or self.rank != other.rank:
             return self.with_shape(None)
         pairs = zip(self.shape, other.shape, strict=True)
@@ -164,7 +164,7 @@ def picked(spec: Spec, positions: Sequence[Sequence[int]]) -> Spec:
 
 
 def sizes_in(spec: Spec, name: str) -> Shape | None:
-    """The shape that the vector at port `name` spells out."""
+    """The shape that the vector at port `name` holds as its elements."""
     spec.dims(1, name)
     entries = spec.elements()
     if entries is None:
@@ -179,12 +179,12 @@ def unknown_shape(rank: int) -> Shape:
 
 
 def shape_of_sizes(sizes: Iterable[int]) -> Shape:
-    """From the form that files and users give, where a negative size is an unknown one."""
+    """A shape from sizes as files and users give them, where a negative one is unknown."""
     return tuple(unknown_size() if size < 0 else int(size) for size in sizes)
 
 
 def sizes_of_shape(shape: Iterable[Dim]) -> list[int]:
-    """With -1 for each size that is not known."""
+    """A shape as integers, with -1 for each size that is not known."""
     return [dim if isinstance(dim, int) else -1 for dim in shape]
 
 
@@ -210,7 +210,7 @@ def same_dtype(*specs: Spec | None) -> DType:
 
 
 def broadcast(*shapes: Shape | None) -> Shape | None:
-    """NumPy's broadcasting."""
+    """The shape that these broadcast to, by NumPy's rules."""
     known = [shape for shape in shapes if shape is not None]
     result: list[Dim] = [1] * max(map(len, known), default=0)
     for shape in known:

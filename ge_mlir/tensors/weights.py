@@ -96,7 +96,7 @@ class WeightFile:
         return FileBlob(self, offset, size)
 
     def head(self) -> bytes:
-        """Enough of its start to tell what kind of file it is."""
+        """The file's first bytes, which tell what kind of file it is."""
         head = bytearray(min(self.size, HEAD_BYTES))
         self.read_into(0, memoryview(head))
         return bytes(head)
@@ -182,7 +182,7 @@ class ComputedBlob(Blob):
 
 @dataclass(frozen=True)
 class RepeatedBlob(Blob):
-    """One element, over and over."""
+    """The bytes of a splat: one element, repeated."""
 
     element: bytes
     size: int

@@ -21,7 +21,7 @@ MODEL_FILE, NAMES_FILE = _SAMPLE_FILES = "model.py", "op_names.txt"
 
 
 class ListedModel:
-    """`given` is the path as the user wrote it, and `path` is where that leads from here."""
+    """A model in a list: `given` as the user wrote it, and `path` as it is reached from here."""
 
     def __init__(self, given: str, list_folder: Path | None = None) -> None:
         self.given = given
@@ -36,7 +36,7 @@ class ListedModel:
 
 
 def read_model_list(path: str) -> list[ListedModel]:
-    """One path a line, from the current folder or else from the list's own."""
+    """Read a list of one path a line, relative to the current folder or else to the list's own."""
     models, folder = [], Path(path).parent
     for line in read_text(path).split("\n"):
         if (line := line.strip()) and not line.startswith("#"):
@@ -87,7 +87,7 @@ def with_own_shapes(load: Callable[[InputShapes], T], shapes: InputShapes) -> T:
 
 
 def attempt(path: str, work: Callable[[], T]) -> T | GeError:
-    """The result of the work on one model, or why there is none. No fault stops the others."""
+    """Run `work` for one model, and return any error, so that it does not stop the others."""
     try:
         with errors_in(path), file_errors(path, "read the model"):
             return work()

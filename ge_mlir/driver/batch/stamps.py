@@ -35,7 +35,7 @@ class StampFile:
         }
 
     def current_note(self) -> str | None:
-        """The note that it was written with; None if the program is out of date."""
+        """The note stored with the stamps, if the program is up to date; otherwise None."""
         with suppress(OSError, ValueError, LookupError, TypeError, GeError):
             stored = json.loads(self._path.read_bytes())
             if stored == self._contents(stamps(stored["sources"]), note := str(stored["note"])):
@@ -44,7 +44,7 @@ class StampFile:
         return None
 
     def write(self, sources: Stamps, note: str) -> None:
-        """`sources` are the stamps of the files that were read, from before the compilation."""
+        """Save the stamp file. `sources` are the stamps of the inputs, taken before compiling."""
         make_folder(self._path.parent)
         with file_errors(self._program, "read the file"):
             contents = self._contents(sources, note)

@@ -62,7 +62,7 @@ class StageDumps:
             self.texts(result, {"group.mlir": text})
 
     def finish(self, result: CompilationResult, passes: DumpIR) -> None:
-        """Called once, when the compilation has ended."""
+        """Write the HTML report, once the compilation has ended."""
         passes.report(result.module, result, self._stages)
 
     def texts(self, result: GroupResult, texts: Mapping[str, str]) -> None:
@@ -73,7 +73,7 @@ class StageDumps:
                 self._files.write(path, text)
 
     def program(self, ops: Iterable[Operation], kernels: Iterable[str]) -> None:
-        """The kernels come as text, which saves parsing them only to print them again."""
+        """Write `program.mlir`. The kernels come as text, which saves parsing them."""
         writer = DumpWriter(self._folder / "program.weights")
         parts = [*(print_mlir(op, place_weight=writer.place) for op in ops), *kernels]
         self._files.write(self._folder / "program.mlir", "\n".join(parts))

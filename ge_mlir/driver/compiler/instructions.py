@@ -33,7 +33,7 @@ STRIDES = "ge.strides"
 
 @dataclass(frozen=True)
 class PackedBlob(Blob):
-    """A constant as a kernel wants it, made when it is read."""
+    """A constant in the layout that a kernel asks for, packed when it is read."""
 
     source: Blob
     spec: Spec
@@ -83,7 +83,7 @@ def _argument_type(group: ge.FusionGroup, argument: KernelArgument) -> Attribute
 
 
 class ProgramBuilder:
-    """A group without an interface becomes a NumPy step, and its body one of `functions`."""
+    """Builds the `ge.program` of a fused function. A group with no kernel becomes a NumPy step."""
 
     def __init__(
         self, function: FuncOp, interfaces: Mapping[ge.FusionGroup, KernelInterface]

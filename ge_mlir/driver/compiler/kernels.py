@@ -31,7 +31,7 @@ def refuse_opaque_ops(root: Operation) -> None:
 
 
 def opaque_errors(root: Operation) -> Iterator[GeError]:
-    """One for each op under `root` that has neither a kernel nor a NumPy reference."""
+    """An error for each op under `root` that has neither a kernel nor a NumPy reference."""
     for op in root.walk():
         if isinstance(op, ge.Opaque):
             yield error_at(op, f"cannot be compiled: '{op.full_type}' is not modelled in this form")
@@ -40,7 +40,7 @@ def opaque_errors(root: Operation) -> Iterator[GeError]:
 
 
 def take_kernels(module: ModuleOp) -> dict[str, FuncOp]:
-    """Remove, and give, the kernels that a dump of a later stage brings along."""
+    """Take the kernels out of a module that was dumped after lowering, and return them by name."""
     kernels = {
         function.sym_name.data: function for function in functions(module) if is_kernel(function)
     }

@@ -39,7 +39,7 @@ def graphs(module: ModuleOp) -> list[FuncOp]:
 
 
 def input_errors(function: FuncOp) -> Iterator[GeError]:
-    """One for each input that no program can take, whatever its shape."""
+    """An error for each input that no program can take, whatever its shape."""
     for name, argument in zip(input_names(function), function.args, strict=True):
         if not is_modelled(argument.type):
             yield error_at(
@@ -62,7 +62,7 @@ def require_static_inputs(function: FuncOp) -> None:
 
 
 def _forget_discarded_readers(function: FuncOp) -> None:
-    """An op that a pass built and never inserted still counts as a reader of its operands.
+    """Drop the uses by ops that a pass built and never inserted.
 
     It would keep dead ops alive here, but not in a dump, whose groups would get other numbers.
     """

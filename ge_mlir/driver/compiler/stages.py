@@ -77,7 +77,7 @@ def _compile(
 
 
 def _repeated_passes(context: CompilationContext) -> list[ModulePass] | None:
-    """Those that run again for each new shape. Plug-ins must not; the optimiser they wrap does."""
+    """The passes to run again for each new shape: the optimiser, but not the plug-ins around it."""
     if context.passes is None:
         return None
     unwrapped = (getattr(pass_, "builtin", pass_) for pass_ in context.passes)
@@ -85,7 +85,7 @@ def _repeated_passes(context: CompilationContext) -> list[ModulePass] | None:
 
 
 class GraphRunner:
-    """The `GraphServices` of a program, on its graph."""
+    """Evaluates a program's NumPy steps, and compiles its graph for new input shapes."""
 
     def __init__(self, module: ModuleOp, context: CompilationContext) -> None:
         self._module = module
@@ -167,7 +167,7 @@ class _Compilation:
         self.run_passes(PrepareForKernels() if is_fixed else FlattenControlFlow())
 
     def absorb_callees(self, function: FuncOp) -> None:
-        """Or the passes would inline into each callee too, which is quadratic in a chain."""
+        """Inline the calls now, or passes would inline into each callee too, which is quadratic."""
         if callees(function):
             inline_into(function)
             self.erase_other_graphs(function)
@@ -178,7 +178,7 @@ class _Compilation:
                 erase(other)
 
     def defer(self, function: FuncOp) -> None:
-        """With dynamic shapes, the program is the graph, which is compiled when it is called."""
+        """Make a program that holds only the graph, and compiles for the shapes of each call."""
         refuse_opaque_ops(function)
         for error in input_errors(function):
             raise error

@@ -1,6 +1,6 @@
 """Which ops would fall back to NumPy on a target, or fail, found without making a kernel.
 
-The verdicts come from the compiler's own passes and fusion, and from the exporter's own rules.
+The answers come from the compiler's own passes and fusion, and from the exporter's own rules.
 """
 
 from __future__ import annotations
@@ -34,12 +34,12 @@ _TRIAL_SIZES = (32, 1, 224)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TargetReport:
     target: str
     problems: list[Diagnostic]
     """An error for each op that would fail, and a warning for each other that falls back."""
     caveat: str = ""
-    """What limits the verdict."""
+    """What the check could not cover."""
     is_whole: bool = True
     """Whether fallbacks could be looked for."""
 
@@ -56,21 +56,21 @@ class Verdict:
         return f"{self.target}: {found}{f'; {self.caveat}' if self.caveat else ''}"
 
 
-def check_target(module: ModuleOp, target: str) -> Verdict:
-    """`target` is `onnx`, or one that `compile` takes. The module stays as it is."""
+def check_target(module: ModuleOp, target: str) -> TargetReport:
+    """Find the ops that would fail or fall back on `target`, which may be `onnx`."""
     for op in module.ops:
         if isinstance(op, ge.Program):
             raise error_at(op, "is compiled already; check the graph that it came from")
     if target == ONNX:
         from ge_mlir.formats.onnx.checking import export_problems
 
-        return Verdict(target, _distinct(export_problems(without_custom_ops(module))))
+        return TargetReport(target, _distinct(export_problems(without_custom_ops(module))))
     function = entry_function(module)
     if all(map(is_static, function.args)):
-        return Verdict(target, _problems(module, target, {}))
+        return TargetReport(target, _problems(module, target, {}))
     refusals = _refusals(module)
     if unusable := [error.diagnostic for error in input_errors(function)]:
-        return Verdict(target, refusals or unusable)
+        return TargetReport(target, refusals or unusable)
     for shapes in _trial_shapes(function):
         with suppress(GeError):  # the graph does not take these sizes
             listed = ", ".join(
@@ -78,13 +78,13 @@ def check_target(module: ModuleOp, target: str) -> Verdict:
             )
             caveat = f"checked for {listed}, as no --input-shape was given"
             problems = _distinct([*refusals, *_problems(module, target, shapes)])
-            return Verdict(target, problems, caveat)
+            return TargetReport(target, problems, caveat)
     caveat = "which would run by NumPy is unknown until --input-shape fixes the inputs"
-    return Verdict(target, refusals, caveat, is_whole=False)
+    return TargetReport(target, refusals, caveat, is_whole=False)
 
 
 def _refusals(module: ModuleOp) -> list[Diagnostic]:
-    """Those of a compile with dynamic inputs. A trial size may fold the failing op away."""
+    """The errors of a compile with dynamic inputs, which a trial size might fold away."""
     run_pipeline(copy := clone_module(module), [Optimize(goal="compile"), FlattenControlFlow()])
     return _distinct(error.diagnostic for error in opaque_errors(entry_function(copy)))
 
@@ -133,5 +133,5 @@ def _problems_of(group: ge.FusionGroup, backend: Backend) -> Iterator[Diagnostic
 
 
 def _distinct(problems: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """A pass may have spelt one op of the model with several."""
+    """Each problem once, since a pass may have decomposed one op of the model into several."""
     return list(dict.fromkeys(problems))

@@ -20,7 +20,7 @@ _one_at_a_time = threading.Lock()
 
 
 class Cluster(Executor):
-    """Dask gives the jobs of a worker that dies to another. Shutting down leaves the cluster up."""
+    """Runs jobs on a Dask cluster, which retries a dead worker's jobs, and outlives `shutdown`."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -49,12 +49,12 @@ class Cluster(Executor):
 
 
 def _has_no_traceback(record: logging.LogRecord) -> bool:
-    """Dask logs several when it loses its scheduler. Each job that is lost gets our own error."""
+    """Filter out the tracebacks that Dask logs. Each job that is lost gets our own error."""
     return not record.exc_info
 
 
 def _run_job(digest: str, request: bytes) -> Any:
-    """The worker's side. Another build would give other results, and spoil the client's cache."""
+    """Run a job on a Dask worker, unless its build differs, which would spoil the cache."""
     if digest != source_digest():
         raise GeError("a Dask worker has another version of ge-mlir or llvmlite than this command")
     with _one_at_a_time:

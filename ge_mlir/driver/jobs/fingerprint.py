@@ -1,4 +1,4 @@
-"""Telling one build of the compiler from another, so that editing it needs no release number."""
+"""A fingerprint of the compiler's source, so that an edit to it needs no release number."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PACKAGE = Path(__file__).parents[2]
 
 @cache
 def source_digest(package: Path = _PACKAGE) -> str:
-    """Of every file of ours, since any list of those that matter would go stale, and of the
+    """A digest of all our files, since any list of those that matter would go stale, and of the
     versions of the libraries that parse and compile a kernel."""
     digest = sha256(f"{VERSION} {llvmlite.__version__} {xdsl.__version__}".encode())
     for path in sorted(package.rglob("*")):

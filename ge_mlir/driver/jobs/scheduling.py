@@ -1,4 +1,4 @@
-"""Getting tasks done: from the cache, in this process, or by workers."""
+"""Scheduling kernel tasks: from the cache, in this process, or on workers."""
 
 from __future__ import annotations
 
@@ -80,6 +80,6 @@ def _outcomes(tasks: Sequence[Task], executor: Executor | None) -> Iterator[tupl
 
 
 def _lost(error: Exception) -> Outcome:
-    """Only LLVM ends a process by itself, so its last words tell the stage."""
+    """The outcome of a task whose worker died. Only LLVM aborts, so the message tells the stage."""
     stage = CompilationStage.CODEGEN if "LLVM" in str(error) else CompilationStage.LOWERING
     return Outcome(CompilationStatus.WORKER_FAILED, stage, why_lost(error))

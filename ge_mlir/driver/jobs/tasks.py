@@ -1,4 +1,4 @@
-"""The work on one distinct group. Tasks and outcomes are plain data, so any executor will do."""
+"""Compiling one distinct group. Tasks and outcomes are plain data, so any executor will do."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Outcome:
 
 
 def task_text(group: ge.FusionGroup) -> str:
-    """Equal for groups that can share a kernel."""
+    """The group as text without names or weights, which is equal for groups that share a kernel."""
     block = Block(arg_types=group.operand_types)
     copy = group.clone(clone_name_hints=False)
     copy.operands, copy.kernel = block.args, None

@@ -1,4 +1,4 @@
-"""Worker processes that can die one at a time.
+"""A pool of worker processes, in which the death of one fails only its own job.
 
 The standard pool cannot serve: one death fails every future, spawning imports the user's script
 again, and forking hangs beside threads. These start a plain interpreter and talk over its pipes.
@@ -28,7 +28,7 @@ class WorkerDiedError(RuntimeError):
 
 
 class WorkerPool(Executor):
-    """Each worker first calls `prepare`, a function at the top of some module."""
+    """A pool of worker processes. Each first calls `prepare`, a function at the top of a module."""
 
     def __init__(self, size: int, prepare: Callable[[], object] | None = None) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
@@ -46,7 +46,7 @@ class WorkerPool(Executor):
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """With `cancel_futures`, jobs that have begun are stopped too."""
+        """Stop the workers. With `cancel_futures`, jobs that have begun are stopped too."""
         for worker in self._workers:
             self._jobs.put(None)
             if cancel_futures:
@@ -129,7 +129,7 @@ class _Worker:
 
 
 def _scratch_file() -> IO[bytes]:
-    """On a full disk, a worker's last words are lost, but it still works."""
+    """A file for a worker's stderr. On a full disk it is the null device, so the worker runs."""
     try:
         return tempfile.TemporaryFile()
     except OSError:
@@ -137,7 +137,7 @@ def _scratch_file() -> IO[bytes]:
 
 
 def serve(prepare: str) -> None:
-    """The worker's side. It ends when the parent closes the pipe, or is gone."""
+    """Run jobs in a worker process, until the parent closes the pipe or is gone."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # nothing that a job prints may get into the replies
     sys.stdout = sys.stderr

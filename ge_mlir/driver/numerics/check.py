@@ -73,7 +73,7 @@ class _Subject:
 class VerifyNumerics(Instrument):
     """Evaluates each function after every pass that changed the module.
 
-    The outputs give the verdict, along with the operands of ops that cannot be evaluated. Other
+    The outputs must agree, and so must the operands of ops that cannot be evaluated. Other
     values serve only to find where a difference begins, since a pass is free to change those.
     `inputs` are for the entry function; any that they leave out are made up.
     """
@@ -182,7 +182,7 @@ def _is_graph(function: FuncOp) -> bool:
 
 
 def _state_of(module: ModuleOp) -> list[Hashable]:
-    """Equal before and after a pass that did nothing, which a plain `ModulePass` cannot say."""
+    """A snapshot that tells whether a pass changed the module, which a `ModulePass` cannot say."""
     return [
         (op, *op.operands, *op.result_types, *op.properties.items(), *op.attributes.items())
         for op in module.walk()
@@ -190,7 +190,7 @@ def _state_of(module: ModuleOp) -> list[Hashable]:
 
 
 def _compare(found: Array, expected: Array) -> Difference:
-    """As `compare`, but the huge values of a mask may not hide errors in the others."""
+    """Compare two arrays, so that the huge values of a mask do not hide errors in the others."""
     comparison = compare(found, expected)
     if comparison.mismatch or not comparison.error:
         return comparison

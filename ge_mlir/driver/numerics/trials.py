@@ -30,7 +30,7 @@ _FALLBACK_SIZES = (3, 1, 32, 224)
 
 @dataclass
 class Trial:
-    """Inputs by name, and what the function last made of them."""
+    """One set of inputs, and the record of the function's last run on them."""
 
     inputs: dict[str, Array]
     max_bytes: int
@@ -54,7 +54,7 @@ class Trial:
 
     @property
     def flaws(self) -> int:
-        """How many outputs say nothing because of these inputs."""
+        """How many outputs fail or are all NaN on these inputs, and so check nothing."""
         outputs = self.last.outputs
         return sum(x.is_failure if isinstance(x, Unknown) else is_all_nan(x) for x in outputs)
 
@@ -140,12 +140,12 @@ def _fits(spec: Spec, sizes: Mapping[Dim, int]) -> bool:
 
 
 def _positive(array: Array) -> Array:
-    """For graphs that take logarithms, or divide by their inputs."""
+    """The array made positive, for graphs that take logarithms or divide by their inputs."""
     return np.ones_like(array) if array.dtype.kind in "biu" else np.asarray(abs(array))
 
 
 def _varied(array: Array, generator: np.random.Generator) -> Array:
-    """What 0 and 1 cannot show: the other branch, negative integers, and clipping."""
+    """The array with other values, to reach the other branch, negative integers and clipping."""
     if array.dtype.kind == "b":
         return np.asarray(~array)
     if array.dtype.kind in "iu":

@@ -58,7 +58,7 @@ def save_picture(module: ModuleOp, path: PathArg) -> None:
 
 
 def _arrow_length(picture: Picture) -> int:
-    """`dot` makes a node wherever an arrow passes a layer, so this decides its time and memory."""
+    """The layers that all arrows pass in total, which decides the time and memory of `dot`."""
     layers = [0] * len(picture.boxes)
     for source, target, _ in picture.arrows:
         layers[target] = max(layers[target], layers[source] + 1)

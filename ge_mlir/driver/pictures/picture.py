@@ -62,14 +62,14 @@ class Picture:
 
 
 def drawn_functions(module: ModuleOp) -> list[FuncOp]:
-    """The graphs. Once they have become a program, there are none."""
+    """The functions to draw: all but kernels, and none once the module holds a program."""
     if any(isinstance(op, ge.Program) for op in module.ops):
         return []
     return [function for function in functions(module) if not is_kernel(function)]
 
 
 def picture_of(graphs: Sequence[FuncOp], *, opens_groups: bool = True) -> Picture:
-    """A fusion group is a frame around its ops or, without `opens_groups`, one box."""
+    """Draw the functions. A fusion group is a frame or, without `opens_groups`, one box."""
     painter = _Painter(opens_groups)
     for function in graphs:
         frames = painter.frame((), f"@{function.sym_name.data}") if len(graphs) > 1 else ()
@@ -116,7 +116,7 @@ class _Painter:
     def add(
         self, box: Box, reads: Iterable[tuple[str, SSAValue]] = (), results: Sequence[SSAValue] = ()
     ) -> None:
-        """`reads` are values, each with the name of the port that takes it."""
+        """Add a box. `reads` are its operands, each with the name of the port that takes it."""
         number = len(self._picture.boxes)
         self._picture.boxes.append(box)
         for port, value in reads:
@@ -137,7 +137,7 @@ class _Painter:
             self.add(Box(name, PORT, frames=frames), results=[value])
 
     def block(self, block: Block, frames: tuple[int, ...]) -> Sequence[SSAValue]:
-        """Draw its ops, and give what it yields."""
+        """Draw a block's ops, and return the values that it yields."""
         for op in block.ops:
             if op.has_trait(IsTerminator, value_if_unregistered=False):
                 return op.operands
@@ -195,7 +195,7 @@ class _Painter:
 
 
 def group_kind(group: ge.FusionGroup) -> str:
-    """That of the op which decides its loops."""
+    """The fusion kind of the op that decides a group's loops."""
     ops = anchors(group) or [op for op in members(group) if kind_of(op) is not ge.FusionKind.VIEW]
     return (kind_of(ops[0]) if ops else ge.FusionKind.VIEW).value
 
@@ -216,7 +216,7 @@ def _region_name(op: Operation, region: Region) -> str:
 
 
 def _constant_text(port: str, constant: ge.Const) -> str:
-    """A few numbers are shown as they are, and a weight by its type, without being read."""
+    """A constant's label: a few numbers as they are, or a weight's type, without reading it."""
     shape = constant.spec.static_shape
     if not constant.is_inline or len(shape) > 1 or prod(shape) > _MOST_VALUES:
         return f"{port or 'value'}: {type_text(constant.y)}"

@@ -16,14 +16,14 @@ _MOST_ROWS = 15
 
 
 @dataclass(frozen=True)
-class Census:
+class OpCounts:
     """A module's ops by type, constants apart, and the bytes that those hold."""
 
     ops: Counter[str]
     constant_bytes: int
 
     @staticmethod
-    def of(module: ModuleOp) -> Census:
+    def of(module: ModuleOp) -> OpCounts:
         ops: Counter[str] = Counter()
         constants = {}
         for op in module.walk():
@@ -33,16 +33,16 @@ class Census:
                 ops[op.type] += 1
             elif not isinstance(op, ModuleOp | FuncOp) and not op.has_trait(IsTerminator):
                 ops[op.name.removeprefix("ge.")] += 1
-        return Census(ops, sum(constants.values()))
+        return OpCounts(ops, sum(constants.values()))
 
-    def with_nodes_of(self, path: PathArg) -> Census:
-        """With the nodes of an ONNX file in place of the ops, which differ in name and number."""
+    def with_nodes_of(self, path: PathArg) -> OpCounts:
+        """The counts with an ONNX file's nodes in place of the ops, which differ from them."""
         from ge_mlir.formats.onnx.reading import node_types
 
-        return Census(Counter(node_types(path)), self.constant_bytes)
+        return OpCounts(Counter(node_types(path)), self.constant_bytes)
 
 
-def summary_table(before: Census, after: Census) -> str:
+def summary_table(before: OpCounts, after: OpCounts) -> str:
     """The op types whose number changed most, then the totals."""
     old, new = before.ops, after.ops
     changed = [name for name in sorted(old | new) if old[name] != new[name]]

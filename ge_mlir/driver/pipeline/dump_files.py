@@ -23,7 +23,7 @@ _DUMPED_WEIGHTS = {"group.weights", "program.weights", "weights.bin"}
 
 
 class DumpFiles:
-    """A dump lists the checksum of each file as it was written. Any other is somebody's work."""
+    """Writes and clears the files of a dump, and tells by checksums which ones were edited."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

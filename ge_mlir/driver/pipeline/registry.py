@@ -87,7 +87,7 @@ PLUGIN_PASSES: dict[str, PassFactory] = {}
 
 @cache
 def other_passes() -> dict[str, PassFactory]:
-    """Those of xDSL and its other plug-ins. One whose name we use too is `xdsl-<name>`."""
+    """The passes of xDSL and its other plug-ins. One whose name we use too is `xdsl-<name>`."""
     from xdsl.universe import Universe
 
     return {
@@ -98,7 +98,7 @@ def other_passes() -> dict[str, PassFactory]:
 
 
 def find_pass(name: str) -> type[ModulePass]:
-    """Our passes also go by the names that they have in `xdsl-opt`, such as `ge-cse`."""
+    """The class of the pass with this name. Ours also go by their `xdsl-opt` names, as `ge-cse`."""
     factory = OUR_PASSES.get(name.removeprefix("ge-")) or PLUGIN_PASSES.get(name)
     factory = factory or other_passes().get(name) or other_passes().get(name.removeprefix("xdsl-"))
     if factory is None:
@@ -114,7 +114,7 @@ def option_names(cls: type[ModulePass]) -> list[str]:
 
 
 def make_pass(name: str, options: str = "") -> ModulePass:
-    """`options` are `key=value` pairs between spaces, as for `mlir-opt`.
+    """Make a pass from its name and `key=value` options between spaces, as for `mlir-opt`.
 
     A value alone is for the option that the pass names in `bare_option`.
     """
@@ -143,7 +143,7 @@ def make_pass(name: str, options: str = "") -> ModulePass:
 
 
 def _mistyped(cls: type[ModulePass], parameters: Mapping[str, tuple[object, ...]]) -> str | None:
-    """What xDSL would say in Python's terms, if a value is not of its option's type."""
+    """A plain message for an option's value of the wrong type; None if there is no such value."""
     hints = get_type_hints(cls)
     for key, values in parameters.items():
         hint = hints[key.replace("-", "_")]

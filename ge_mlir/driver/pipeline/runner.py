@@ -34,7 +34,7 @@ class Instrument:
 
     @contextmanager
     def around(self, run: PassRun) -> Iterator[None]:
-        """The pass runs, and its result is verified, at the `yield`."""
+        """Wrap one pass, which runs, and whose result is verified, at the `yield`."""
         yield
 
 

@@ -17,7 +17,7 @@ def is_air(path: PathArg) -> bool:
 
 
 def is_dump(path: PathArg) -> bool:
-    """A `.txt` that is named as GE names its dumps, or that starts as they do."""
+    """Whether it is a `.txt` that is named as GE names its dumps, or that starts as they do."""
     file = Path(path)
     if file.suffix.lower() != ".txt":
         return False

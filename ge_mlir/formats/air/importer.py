@@ -49,7 +49,7 @@ _BOOKKEEPING = frozenset(
 
 
 class Importer:
-    """`scalars` says whether an input of shape `[]` has rank 0, or no shape."""
+    """Imports one `ModelDef`. `scalars` says whether an input of shape `[]` has rank 0."""
 
     def __init__(self, model: Message, file: str, scalars: bool) -> None:
         self._root = model.graph[0]

@@ -13,7 +13,7 @@ _IR_VERSION = 8
 
 
 def onnx_text(model: Message) -> str:
-    """Op types carry the prefix `ge:`, and the descriptors become attributes."""
+    """The model as ONNX text, with the prefix `ge:` on op types and descriptors as attributes."""
     graphs = {graph.name: graph for graph in model.graph}
     view = ModelProto(ir_version=_IR_VERSION, producer_name="ge-mlir")
     view.graph.CopyFrom(_graph(model.graph[0], graphs))

@@ -31,7 +31,7 @@ def data_type_of(number: int) -> DataType:
 
 
 def read_type(desc: Message, *, scalars: bool) -> Attribute:
-    """GE stores no shape as `[]`; `scalars` says whether to read that as rank 0."""
+    """The type of a descriptor. GE stores "no shape" as `[]`; `scalars` reads that as rank 0."""
     data_type, dims = data_type_of(desc.dtype), list(desc.shape.dim)
     if data_type not in DTYPES:
         return OpaqueType("" if data_type is DataType.DT_UNDEFINED else data_type.name)
@@ -55,7 +55,7 @@ def write_type(desc: Message, type: Attribute) -> None:
 
 
 def read_value(attr: Message) -> Any:
-    """None for a kind that the IR has no form for."""
+    """An attribute as a Python value; None for a kind that the IR has no form for."""
     match field := attr.WhichOneof("value"):
         case None | "bt":
             return None

@@ -55,7 +55,7 @@ class DenseStringsAttr(ParametrizedAttribute, BuiltinAttribute):
 
 
 def parse_distinct(parser: Parser, seen: dict[int, Attribute]) -> DistinctAttr:
-    """What follows the keyword `distinct`. `seen` has the value of each number so far."""
+    """Parse what follows the keyword `distinct`. `seen` has the value of each number so far."""
     start = parser.pos
     with parser.in_square_brackets():
         number = parser.parse_integer(allow_boolean=False, allow_negative=False)
@@ -68,7 +68,7 @@ def parse_distinct(parser: Parser, seen: dict[int, Attribute]) -> DistinctAttr:
 
 
 def parse_dense_strings(parser: Parser) -> DenseStringsAttr | None:
-    """What follows the keyword `dense`; None, with nothing consumed, if it holds numbers."""
+    """Parse the strings after the keyword `dense`; None, with nothing consumed, for numbers."""
     start = parser.pos
     if (literal := _STRINGS.match(parser.lexer.input.content, start)) is None:
         return None

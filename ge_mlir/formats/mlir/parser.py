@@ -50,7 +50,7 @@ _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\()", re.MUL
 
 
 class _Context(Context):
-    """Looks among other packages' dialects only for a name that xDSL and we do not know."""
+    """A context that searches other packages' dialects only for a name that it does not know."""
 
     def get_optional_op(
         self, name: str, *, dialect_stack: Sequence[str] = ()
@@ -285,7 +285,7 @@ class _MlirParser(xdsl_parser.Parser):
         return super()._parse_location()
 
     def _parse_position(self, file: str) -> FileLineColLoc:
-        """`8`, `8:2`, or a range, of which only the start is kept."""
+        """Parse a position: `8`, `8:2`, or a range, of which only the start is kept."""
         line = self.parse_integer(False, False)
         column = self.parse_integer(False, False) if self.parse_optional_punctuation(":") else 0
         if self.parse_optional_keyword("to"):

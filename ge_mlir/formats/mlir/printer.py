@@ -98,7 +98,7 @@ class DumpWriter:
 
 
 def remove_dumped_weights(path: Path) -> None:
-    """The files of the dump that name them must have gone already."""
+    """Remove a dump's weights, unless a loaded model needs them. Its texts must be gone already."""
     for model in filter(None, models_of(path)):
         message = f"a dump would replace this file, which holds the weights of '{model}'"
         raise GeError(message, Location.of_file(path))
@@ -121,7 +121,7 @@ def _weights_of(attribute: Attribute) -> Iterator[Blob]:
 
 
 class _Printer(xdsl_printer.Printer):
-    """Keeps names as they were written where they are unique, and stays linear in the regions."""
+    """A printer that keeps unique names as they were written, and stays linear in the regions."""
 
     def start(self, place_weight: PlaceWeight) -> None:
         self.place_weight = place_weight

@@ -32,7 +32,7 @@ class Resources:
         self._has_section = False
 
     def parse_section(self) -> None:
-        """Whatever is not the builtin dialect's, such as a crash reproducer, is passed over."""
+        """Parse a section, skipping all but the builtin dialect's entries, such as a reproducer."""
         self._has_section = True
         self._parser.parse_comma_separated_list(
             self._parser.Delimiter.METADATA_TOKEN, lambda: self._parse_entry(())
@@ -68,7 +68,7 @@ class Resources:
         return exact_dense(type, data)
 
     def _bytes_of(self, key: str, use: int) -> bytes | None:
-        """None if the section leaves it out, as upstream does to long ones when it is asked to."""
+        """A resource's bytes; None if they are left out, as upstream does to long ones if asked."""
         parser, here = self._parser, self._parser.pos
         if not self._has_section:
             for section in _SECTION.finditer(self._text):
@@ -88,7 +88,7 @@ class Resources:
 
 
 def mark_elided(op: Operation) -> None:
-    """A constant whose bytes upstream has left out can still be rewritten, but not run."""
+    """Mark a constant whose bytes upstream left out, so that it can be rewritten, but not run."""
     value = op.properties.get("value")
     if isinstance(value, DenseResourceAttr) and isinstance(op, Const):
         reason = f"the IR was printed without the bytes of '{value.resource_handle.data}'"

@@ -79,7 +79,7 @@ class WeightFinder:
         return self._files[name].blob(offset, size)
 
     def check_against(self, module: ModuleOp, name: str) -> None:
-        """Check, and take off, what saving wrote on the module."""
+        """Check the module's format version and weights digest, and remove those attributes."""
         stored = module.attributes.pop(VERSION_ATTR, None)
         check_format_version(1 if stored is None else INT.decode(stored), FORMAT_VERSION, name)
         stored = module.attributes.pop(DIGEST_ATTR, None)
@@ -99,7 +99,7 @@ def _header(file: WeightFile) -> tuple[Any, ...]:
 
 
 def _checksums(file: WeightFile) -> dict[tuple[int, int], int]:
-    """The table is optional, and then its place is all zeros. A dump's weights have no header."""
+    """The file's checksums, by offset and size; none if it has no table, as a dump's has not."""
     magic, version, _, checksum, offset, size = _header(file)
     if (magic, version) != (_MAGIC, FORMAT_VERSION):
         return {}

@@ -8,7 +8,7 @@ from ge_mlir.support.errors import GeError
 
 
 def require_torch() -> None:
-    """To be called before any module of this package that imports torch."""
+    """Raise a `GeError` unless torch is installed. Call it before any import of torch."""
     if find_spec("torch") is None:
         raise GeError(
             "PyTorch models need torch, which is not installed; run 'pip install torch', "

@@ -18,7 +18,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, UnicodeDecodeError, NotImplementedErr
 
 class Archive:
     def __init__(self, file: BinaryIO) -> None:
-        """It has no records if `file` is no zip file."""
+        """List the records of `file`; there are none if it is no zip file."""
         self.records: dict[str, zipfile.ZipInfo] = {}
         """By name, without the folder that holds them all."""
         try:
@@ -46,7 +46,7 @@ class Archive:
             return record.read()
 
     def check_storages(self) -> None:
-        """Of TorchScript, whose loader would read beyond a record that is too short."""
+        """Refuse a TorchScript record that is too short, as torch would read beyond its end."""
         for folder in ("data", "constants"):
             if (info := self.records.get(f"{folder}.pkl")) is None:
                 continue

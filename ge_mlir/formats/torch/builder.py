@@ -122,7 +122,7 @@ class OpBuilder:
             self._specs[result] = spec
 
     def _folded(self, op: ge.GeOp) -> list[SSAValue] | None:
-        """A trace spells arithmetic on sizes with tensors, and the sizes must stay known."""
+        """Fold an op on small constants, since a trace computes sizes with tensors."""
         spec = self._specs[op.results[0]]
         if len(op.results) > 1 or not spec.is_static or (spec.dtype.is_float and spec.shape):
             return None

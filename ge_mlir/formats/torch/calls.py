@@ -254,7 +254,7 @@ class Calls:
         return target
 
     def _turn_into(self, target: MutableTensor, view: MutableTensor) -> MutableTensor:
-        """An op such as `unsqueeze_` changes the tensor itself, and none of its views."""
+        """Apply an op such as `unsqueeze_`, which changes the tensor and none of its views."""
         if view is target:
             return target
         if view.source is None or not self.memory.is_local(target):

@@ -101,7 +101,7 @@ class _Arm:
 
 @contextmanager
 def _resumed(memory: Heap, frame: RegionScope, arm: _Arm) -> Iterator[None]:
-    """Back at the end of an arm, with the storages as it left them."""
+    """Go back to the end of a branch's arm, with the storages as it left them."""
     with memory.builder.inside(frame, arm.block), memory.trial():
         for storage, value in arm.changes.items():
             memory.assign(storage, value)
@@ -111,7 +111,7 @@ def _resumed(memory: Heap, frame: RegionScope, arm: _Arm) -> Iterator[None]:
 def branch(
     memory: Heap, condition: Tracer, then: Callable[[], Any], otherwise: Callable[[], Any]
 ) -> Any:
-    """What the chosen function gives. Both are imported, with their in-place changes."""
+    """Import both arms as a `ge.If`, with their in-place changes, and return its results."""
     builder, place = memory.builder, memory.builder.place
     frame = RegionScope([Block(), Block()])
     arms = list(map(_Arm, frame.blocks))
@@ -312,7 +312,7 @@ class _Loop:
         self.written.clear()
 
     def _learn_writes(self, storages: Sequence[Storage], began: int) -> bool:
-        """A write must have been seen once before, to refuse the reads that precede it."""
+        """Record the body's writes; say if any is new, as reads before it must be checked again."""
         known = len(self.changed) + len(self.written)
         self.changed.update(dict.fromkeys(storages))
         self.written |= {
@@ -351,7 +351,7 @@ def _spec_of(variable: _Variable) -> Spec:
 
 
 def loop(memory: Heap, goes_on: Operand, state: list[Any], step: LoopBody) -> Any:
-    """The variables after `step` has run for as long as it says, or never unless `goes_on`."""
+    """Import a loop that starts if `goes_on` and repeats `step`; return its final variables."""
     if folded(goes_on) is False:
         return state
     try:

@@ -19,7 +19,7 @@ _OURS = {key: dtype for table in (TORCH_TYPES, CODES) for dtype, key in table.it
 
 
 def dtype_of(given: Any) -> DType:
-    """From a `torch.dtype`, or from its number."""
+    """Our element type for a `torch.dtype`, or for its number in TorchScript."""
     if given not in _OURS:
         name = f"the type numbered {given}" if isinstance(given, int) else given
         raise GeError(f"expected a boolean, integer or floating-point type, found {name}")
@@ -31,7 +31,7 @@ def default_float() -> DType:
 
 
 def category(dtype: DType) -> int:
-    """Booleans rank below integers, and those below floats."""
+    """A type's rank in promotion: booleans are below integers, and those below floats."""
     return 2 if dtype.is_float else int(dtype.is_integer)
 
 
@@ -58,7 +58,7 @@ def _join(a: DType, b: DType) -> DType:
 
 
 def promoted(tensors: list[DType], zero_rank: list[DType], numbers: list[DType]) -> DType:
-    """The type of a result. Each tier after the first counts only if its category is higher."""
+    """A result's type by torch's promotion: a later tier counts only if its category is higher."""
     if not tensors and not zero_rank:
         return joined(numbers)
     tiers = (tensors, zero_rank, list(map(tensor_type, numbers)))

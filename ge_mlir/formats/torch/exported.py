@@ -63,7 +63,7 @@ def import_program(program: Any, weights: WeightTable) -> FuncOp:
 
 
 def _with_known_ops(program: Any) -> Any:
-    """Decomposing one op at a time needs static shapes, so torch does it for a dynamic program."""
+    """Have torch decompose a dynamic program's unknown ops, since our way needs static shapes."""
     if not program.range_constraints:
         return program
     nodes = (

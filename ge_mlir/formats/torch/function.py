@@ -56,7 +56,7 @@ class FunctionBuilder:
         return Tracer(self.builder, value)
 
     def weight(self, tensor: Any, name: str = "", *, is_number: bool = False) -> MutableTensor:
-        """`name` is the path of a parameter or a buffer; a constant of the graph has none."""
+        """Add a weight. `name` is a parameter's or a buffer's path; a constant has none."""
         constant = self._weights.constant(tensor)
         if (key := identity(tensor)) not in self._constants:
             set_node_name(constant, name)
@@ -74,7 +74,7 @@ class FunctionBuilder:
 
     @contextmanager
     def importing(self) -> Iterator[None]:
-        """After an unsupported op, any other error may only follow from it, and gives way."""
+        """Report unsupported ops in place of any other error, which may only follow from them."""
         try:
             yield
         except GeError:
@@ -122,7 +122,7 @@ class FunctionBuilder:
         return self.memory.contents(value)
 
     def _check_inputs(self, outputs: Sequence[Any]) -> None:
-        """A graph cannot write to its caller's arrays. It can give their new contents."""
+        """Refuse an input that is changed in place, unless the graph returns its new contents."""
         for name, (tensor, original) in self._tensor_inputs.items():
             place = self.memory.foreign_write(tensor.storage)
             if place is None and tensor.storage.value is original:

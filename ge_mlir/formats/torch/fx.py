@@ -121,7 +121,7 @@ class FxInterpreter:
         return copy
 
     def _strided(self, node: Any, schema: Schema, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        """torch counts an offset from the start of the storage, and the rules from the tensor's."""
+        """Import a strided op. torch's offset counts from the storage, ours from the tensor."""
         arguments = schema.bind(args, kwargs)
         if (offset := arguments.get("storage_offset")) is not None and not is_unknown(offset):
             if (start := self._start(node.args[0])) is None:
@@ -215,7 +215,7 @@ def strided_inputs(module: Any) -> set[Any]:
 
 
 def _is_row_major(node: Any) -> bool:
-    """AOTAutograd makes inputs that share memory from their base, by their strides."""
+    """Whether a tensor is row-major, as the base from which AOTAutograd makes shared inputs is."""
     if (x := node.meta.get("val")) is None:
         return False
     shape, strides = (list(map(hint_of, each)) for each in (x.shape, x.stride()))

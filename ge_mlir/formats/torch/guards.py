@@ -43,7 +43,7 @@ def _operator(node: ast.AST) -> Callable[..., Any]:
 
 
 def _value(node: ast.expr, names: dict[str, Any]) -> Any:
-    """Raises a `KeyError` for what it does not know."""
+    """Evaluate a guard's syntax tree. Raises a `KeyError` for what it does not know."""
 
     def of(inner: ast.expr) -> Any:
         return folded(_value(inner, names))
@@ -99,7 +99,7 @@ def _guard_names(program: Any) -> Iterator[list[str]]:
 
 
 def check_guards(builder: OpBuilder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
-    """`inputs` pairs the placeholder of each of the user's inputs with its value."""
+    """Add a check for each guard. `inputs` pairs each user input's placeholder with its value."""
     _check_sizes(builder, program, inputs)
     # An array has no layout to guard.
     if not (guards := [text for text in program._guards_code if not _OF_MEMORY.search(text)]):
@@ -117,7 +117,7 @@ def check_guards(builder: OpBuilder, program: Any, inputs: Sequence[tuple[Any, A
 
 
 def _check_sizes(builder: OpBuilder, program: Any, inputs: Sequence[tuple[Any, Any]]) -> None:
-    """The range of each symbolic size, and what a derived one, such as `2 * n`, says of it."""
+    """Check each symbolic size: its range, and that it agrees with the others, as `2 * n` must."""
     sizes = []
     for node, value in inputs:
         example = node.meta.get("val")

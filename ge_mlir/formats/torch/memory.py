@@ -26,7 +26,7 @@ Strides = tuple[int, ...] | None
 
 @dataclass(frozen=True)
 class Alias:
-    """What a rule gives for a result that shares its operand's memory."""
+    """A rule's result that is a view of its operand: how to read it, and how to write it back."""
 
     read: Callable[[Tracer], Tracer]
     write: Callable[[Tracer, Tracer], Tracer] | None

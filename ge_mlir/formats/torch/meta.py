@@ -27,7 +27,7 @@ _REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, AssertionError, At
 def _stand_ins(
     memory: Heap, arguments: Mapping[str, Any], made: dict[int, tuple[Any, Any]]
 ) -> dict[str, Any]:
-    """`made` gets each meta tensor and what it stands for, by its id."""
+    """The arguments as meta tensors. `made` gets each one, and what it stands for, by its id."""
 
     def stand_in(value: Any) -> Any:
         if isinstance(value, Tracer):
@@ -61,7 +61,7 @@ class ViewGeometry:
 
 
 def placements(memory: Heap, schema: Schema, arguments: Mapping[str, Any]) -> list[ViewGeometry]:
-    """For each result; none if that depends on what is not known."""
+    """The geometry of each result of a view op; none if that depends on what is not known."""
     base, packet = next(iter(arguments.values())), schema.packet(schema.pure_name)
     if getattr(base, "strides", None) is None or packet is None:
         return []
@@ -77,7 +77,7 @@ def placements(memory: Heap, schema: Schema, arguments: Mapping[str, Any]) -> li
 
 
 def result_specs(memory: Heap, schema: Schema, arguments: Mapping[str, Any]) -> Any:
-    """A `Spec`, or a list of them; None if torch cannot tell."""
+    """The `Spec` of the op's result, or a list of them; None if torch cannot tell."""
     try:
         results = schema.op(**_stand_ins(memory, arguments, {}))
         return (
@@ -132,7 +132,7 @@ def decomposed(
     has_rule: Callable[[Schema], bool],
     call: Callable[[Schema, Sequence[Any], Mapping[str, Any]], Any],
 ) -> Any:
-    """The op's result, through `call` for each op that torch's decompositions spell it with."""
+    """Import an op by torch's decomposition of it, through `call` for each op in that."""
     if (packet := schema.packet(schema.pure_name)) is None or not has_decomposition(schema):
         raise Unsupported
     made: dict[int, tuple[Any, Any]] = {}

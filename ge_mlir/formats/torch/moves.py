@@ -1,4 +1,4 @@
-"""Short ways for rules to reshape, cut and join values, whose sizes may be dynamic."""
+"""Helpers by which rules reshape, slice and join values, whose sizes may be dynamic."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def swapped(x: Tracer, first: int, second: int) -> Tracer:
 
 
 def unsqueezed(x: Tracer, *axes: int) -> Tracer:
-    """`axes` are positions in the result."""
+    """`x` with new axes of size 1, at these positions in the result."""
     return op(ge.Unsqueeze, x, axes=normal_axes(axes, x.rank + len(axes))) if axes else x
 
 
@@ -95,7 +95,7 @@ def positions(x: Tracer, count: Extent) -> Tracer:
 
 
 def per_axis(given: Sequence[int] | int, count: int) -> list[int]:
-    """torch lets one number stand for all the spatial axes."""
+    """A value for each of `count` spatial axes. torch lets one number stand for all."""
     values = [given] if isinstance(given, int) else list(given)
     require(len(values) in (1, count), f"1 or {count} entries", values)
     return values * (count // len(values))

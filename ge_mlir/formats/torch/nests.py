@@ -28,7 +28,7 @@ def named_leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def containers(value: Any) -> Iterator[Any]:
-    """All that is no leaf, outermost first."""
+    """The lists, tuples and dicts in a nest, outermost first."""
     if isinstance(value, list | tuple | dict):
         yield value
         for item in _items(value):
@@ -43,7 +43,7 @@ def refilled(nest: Any, items: list[Any]) -> Any:
 
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    """A part that `function` leaves alone stays the same object, since lists can be changed."""
+    """Apply `function` to each leaf. An unchanged list stays the same object, as it is mutable."""
     if not isinstance(nest, list | tuple | dict):
         return function(nest)
     items = _items(nest)

@@ -35,7 +35,7 @@ _HOW_TO_SAVE = (
 
 @contextmanager
 def _without_deprecations() -> Iterator[None]:
-    """That TorchScript is deprecated is not ours to repeat."""
+    """Silence torch's warnings of its own deprecations, which are not ours to repeat."""
     with warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", r"`?torch\.jit\.|.*LeafSpec|The given buffer is not writable"
@@ -98,7 +98,7 @@ def _default(methods: Mapping[str, Method], entry: str | None) -> Method:
 def _by_method(
     methods: Mapping[str, Method], examples: Any, entry: str | None
 ) -> Mapping[str, Any]:
-    """A dict's keys are names of methods, as for `trace_module`, or else of the inputs."""
+    """The examples by method. A dict's keys name methods, as for `trace_module`, or else inputs."""
     first = _default(methods, entry)
     if examples is None:
         return {}
@@ -115,7 +115,7 @@ def _module(
     weights: WeightTable,
     entry: str | None,
 ) -> ModuleOp:
-    """A method that nobody asked for is left out, with a warning, if it cannot be imported."""
+    """Import the methods. One that nobody asked for is left out, with a warning, if it fails."""
     functions: dict[str, FuncOp] = {}
     model = next(iter(given.values()))
     for name in [entry] if entry else dict.fromkeys([*given, *methods]):
@@ -137,7 +137,7 @@ def _module(
 
 
 def read_torch(path: PathArg, shapes: InputShapes, entry: str | None) -> ModuleOp:
-    """A `.pt`, `.pt2` or `.tsir` file."""
+    """Import a `.pt`, `.pt2` or `.tsir` file."""
     try:
         return _read(path, shapes, entry)
     except GeError as error:
@@ -196,7 +196,7 @@ def _loaded(load: Callable[[], Any], file: Any) -> Any:
     causes: list[BaseException] = []
 
     def keep_cause(record: logging.LogRecord) -> bool:
-        """`torch.export.load` logs the real error with its traceback, and raises another."""
+        """Keep the real error, which `torch.export.load` only logs before it raises another."""
         cause = record.exc_info and record.exc_info[1]
         causes.extend([cause] if cause else [])
         return not cause

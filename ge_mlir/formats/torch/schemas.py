@@ -35,7 +35,7 @@ class Schema:
 
     @property
     def pure_name(self) -> str:
-        """That of the op which gives a new tensor, if this one writes to its first argument."""
+        """The name of the op's pure form, such as `add` for `add_`."""
         name = self.name
         if self.written[:1] != self.parameters[:1]:
             return name
@@ -71,7 +71,7 @@ def parse_schema(text: str) -> Schema:
 
 @cache
 def schema_of(op: Any) -> Schema:
-    """Of a `torch.ops` overload."""
+    """The schema of a `torch.ops` overload."""
     return _converted(op._schema)
 
 

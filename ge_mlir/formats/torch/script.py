@@ -1,4 +1,4 @@
-"""Importing a TorchScript graph, by running it on values that are tensors in name only.
+"""Importing a TorchScript graph, by interpreting it on symbolic tensors.
 
 Whatever is known at import, such as a size, a flag of a module or the length of a list, is computed
 then, and only the branches that are taken are imported.
@@ -97,7 +97,7 @@ class Interpreter:
         return [variables[variable] for variable in graph.outputs]
 
     def _enter(self, node: ScriptNode) -> None:
-        """A line inside torch, such as one of `F.relu`, goes by the user's line that called it."""
+        """Make `node` current. A line inside torch goes by the user's line that called it."""
         caller = self._callers[-1][1] if self._callers else Location()
         is_own = node.place.line and (
             not caller.line or is_in_torch(caller) or not is_in_torch(node.place)
@@ -172,7 +172,7 @@ class Interpreter:
             self._fixed.pop()
 
     def _fix_merged(self, sources: list[Any], results: Any, variables: Variables) -> None:
-        """A container that control flow gives may be one that goes by another name too."""
+        """Forbid changes to a container that control flow returns, if it may alias another."""
         outer = {id(x) for x in containers(list(variables.values()))}
         merged = [x for x in containers(results) if id(x) not in outer and x is not results]
         given = [x for source in sources for each in source for x in containers(each)]
@@ -245,7 +245,7 @@ class Interpreter:
         return self.imported(node.detail, "", is_fixed=False)
 
     def imported(self, value: Any, path: str, *, is_fixed: bool = True) -> Any:
-        """A value of torch's, as ours."""
+        """Convert a constant or an attribute of torch's to the interpreter's own values."""
         if isinstance(value, WrappedNumber):
             return self.function.weight(value.tensor, is_number=value.is_marked or self.is_stored)
         if isinstance(value, torch.Tensor):
@@ -334,7 +334,7 @@ class Interpreter:
         return any(script_builtins.is_instance(value, type) for type in node.detail)
 
     def _with(self, node: ScriptNode, *_: Any) -> None:
-        """torch's own managers of gradients and of the profiler change no value."""
+        """Skip a `with` for gradients or the profiler, which changes no value; refuse others."""
         unsupported_if(
             not str(node.detail).startswith("__torch__.torch.autograd."), f"of {node.detail}"
         )

@@ -43,7 +43,7 @@ def _is(a: Any, b: Any) -> Any:
 
 
 def is_instance(value: Any, type: str) -> bool:
-    """`type` is spelt as in a schema."""
+    """TorchScript's `isinstance`, with `type` written as in a schema."""
     if type.endswith("?"):
         return value is None or is_instance(value, type[:-1])
     if isinstance(value, list) and type.endswith("[]"):
@@ -106,7 +106,7 @@ def _join(a: Any, b: Any) -> Any:
 
 
 def check_known(name: str, inputs: Sequence[Any]) -> None:
-    """Python would compare a run-time value by identity, and answer without knowing."""
+    """Refuse a run-time key or text, which Python would compare by identity, and so wrongly."""
     if name == "prim::DictConstruct":
         keys = inputs[::2]
     elif name == "dict":

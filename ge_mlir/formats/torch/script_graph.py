@@ -65,7 +65,7 @@ class WrappedNumber:
 class Parameter:
     name: str
     type: str
-    """As TorchScript spells it in a schema, such as `Tensor?` or `int[]`."""
+    """As TorchScript writes it in a schema, such as `Tensor?` or `int[]`."""
     spec: Spec | None = None
     """What a trace saw."""
     default: Any = ...
@@ -85,7 +85,7 @@ class Method:
 
 
 def method_of(name: str, callable: Any, owner: Any = None) -> Method:
-    """Of a `ScriptFunction`, or of a `ScriptMethod` of the module `owner`."""
+    """The `Method` for a `ScriptFunction`, or for a `ScriptMethod` of the module `owner`."""
     pairs = list(zip(callable.schema.arguments, callable.graph.inputs(), strict=True))
     parameters = [
         Parameter(
@@ -102,7 +102,7 @@ def method_of(name: str, callable: Any, owner: Any = None) -> Method:
 
 
 def distinctly_named(parameters: list[Parameter]) -> list[Parameter]:
-    """A trace may give two inputs one name."""
+    """The parameters with distinct names, since a trace may give two inputs one name."""
     named: dict[str, Parameter] = {}
     for parameter in parameters:
         name = parameter.name
@@ -119,7 +119,7 @@ def _traced(type: Any) -> Spec | None:
 
 
 def graph_of(graph: Any) -> ScriptGraph:
-    """Of a `torch.Graph` or a `torch.Block`."""
+    """The `ScriptGraph` for a `torch.Graph` or a `torch.Block`."""
     return ScriptGraph(
         _variables(graph.inputs()), list(map(_node, graph.nodes())), _variables(graph.outputs())
     )

@@ -34,7 +34,7 @@ Arguments = dict[str, Any]
 
 
 def from_examples(method: Method, examples: Any) -> Arguments:
-    """`examples` is one tensor, a sequence in order, or a dict by name."""
+    """A method's arguments from examples: one tensor, a sequence in order, or a dict by name."""
     names = [parameter.name for parameter in method.parameters]
     if not isinstance(examples, Mapping):
         values = examples if isinstance(examples, list | tuple) else [examples]
@@ -75,7 +75,7 @@ def _described(example: Any, parameter: Parameter, *, is_inner: bool = False) ->
 
 
 def from_shapes(method: Method, shapes: InputShapes, indices: Sequence[str] = ()) -> Arguments:
-    """From what a trace saw, and from `shapes`, which come first. `indices` hold integers."""
+    """A method's arguments from `shapes`, or else from its trace. `indices` hold integers."""
     check_input_names(shapes, [parameter.name for parameter in method.parameters])
     arguments: Arguments = {}
     for parameter in method.parameters:
@@ -104,7 +104,7 @@ def from_shapes(method: Method, shapes: InputShapes, indices: Sequence[str] = ()
 
 
 def like(method: Method, other: Arguments) -> Arguments:
-    """For a method without examples: tensors of another's ranks and types, and of any size."""
+    """Guess a method's arguments: tensors of another method's ranks and types, of any size."""
     specs = [spec for spec in other.values() if isinstance(spec, Spec)]
     tensors = [p for p in method.parameters if p.type == "Tensor" and p.spec is None]
     guessed = {}
@@ -117,7 +117,7 @@ def like(method: Method, other: Arguments) -> Arguments:
 
 
 def import_method(method: Method, arguments: Arguments, weights: WeightTable) -> FuncOp:
-    """Loops stay loops, unless only unrolling them lets the method import with static shapes."""
+    """Import a method. Its loops are unrolled only if that is the one way to static shapes."""
     first = _Attempt(method, arguments, weights, unrolls=False)
     chosen = first
     if first.could_unroll and not first.is_static:

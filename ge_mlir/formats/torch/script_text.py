@@ -81,7 +81,7 @@ def _items(text: str) -> list[str]:
 
 
 def _spec(type: str) -> Spec | None:
-    """Of a type such as `Float(2, 3, strides=[3, 1], device=cpu)`, if it gives every size."""
+    """The `Spec` of a type such as `Float(2, 3, strides=[3, 1])`, if it gives every size."""
     match = re.fullmatch(r"(\w+)\((.*)\)", type)
     if match is None or match[1] not in _TENSOR_TYPES:
         return None

@@ -25,7 +25,7 @@ def _first_of_user(frames: Iterable[tuple[str, str]]) -> Location:
 
 @lru_cache(maxsize=1024)
 def of_source_range(text: str) -> Location:
-    """From TorchScript: a trace's stack, innermost first, or a script's underlined expression."""
+    """The user's line in a trace's stack, innermost first, or a script's underlined expression."""
     if (underline := _UNDERLINE.search(text)) and (frame := _PYTHON_FRAME.search(text)):
         return Location(frame[1], int(frame[2]), len(underline[1]) + 1)
     return _first_of_user(_TRACED_FRAME.findall(text))
@@ -33,5 +33,5 @@ def of_source_range(text: str) -> Location:
 
 @lru_cache(maxsize=1024)
 def of_stack_trace(text: str) -> Location:
-    """From FX: a stack as Python prints it, innermost last."""
+    """The user's line in an FX node's stack, which is as Python prints it, innermost last."""
     return _first_of_user(reversed(_PYTHON_FRAME.findall(text)))

@@ -1,4 +1,4 @@
-"""The values that rules compute with: immutable, and with torch's arithmetic as operators."""
+"""Symbolic tensors, which the import rules compute with: immutable, with torch's arithmetic."""
 
 from __future__ import annotations
 
@@ -260,7 +260,7 @@ def divide(x: Operand, y: Operand) -> Tracer:
 
 
 def division_operands(x: Operand, y: Operand) -> list[Tracer]:
-    """As torch divides them: a 16-bit tensor by one number in 32 bits, with that number uncut."""
+    """The operands as torch divides them: 16-bit floats by one number in 32 bits, uncut."""
     a, b = promoted(x, y)
     if a.dtype in HALVES and (not isinstance(y, Tracer) or y.spec.size == 1):
         return converted(DType.F32, a, y)
@@ -268,7 +268,7 @@ def division_operands(x: Operand, y: Operand) -> list[Tracer]:
 
 
 def floor_divide(x: Operand, y: Operand) -> Tracer:
-    """As in Python, from the exact remainder: 1 / 0.1 rounds to 10, and 1 // 0.1 is 9."""
+    """`x // y` as in Python, from the exact remainder: 1 / 0.1 rounds to 10, but 1 // 0.1 is 9."""
     if not (dtype := result_type(x, y)).is_float:
         return binary(ge.FloorDiv, x, y)
     a, b = division_operands(x, y)

@@ -56,7 +56,7 @@ def array_of(tensor: Any) -> Array:
 
 
 def identity(tensor: Any) -> Hashable:
-    """Equal for tensors that are the same elements of the same memory, as tied weights are."""
+    """A key that is equal for tensors on the same elements of memory, as tied weights are."""
     return tensor.const_data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.device
 
 

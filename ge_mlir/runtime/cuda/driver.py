@@ -116,7 +116,7 @@ class DriverError(GeError):
 
 
 class Driver:
-    """Each name of `SIGNATURES` is a method, which raises a `DriverError` if the call fails."""
+    """The driver library. Each name of `SIGNATURES` is a method, which may raise `DriverError`."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library

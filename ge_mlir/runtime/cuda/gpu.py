@@ -78,7 +78,7 @@ class Gpu:
                 self.driver.get("cuCtxPopCurrent_v2")
 
     def tie(self, owner: object, destroy: str, handle: Any) -> Any:
-        """Give `handle`, which the driver's function `destroy` will get when `owner` is gone."""
+        """Have the driver's function `destroy` free `handle` when `owner` is gone; return it."""
         _when_gone(owner, self._destroy, destroy, handle)
         return handle
 
@@ -89,7 +89,7 @@ class Gpu:
 
 
 def _when_gone(owner: object, function: Callable[..., None], *arguments: object) -> None:
-    """Not at exit, when other threads may still be running, and the driver frees all anyway."""
+    """Call `function` when `owner` is collected, but not at exit, when threads may still run."""
     weakref.finalize(owner, function, *arguments).atexit = False
 
 

@@ -65,7 +65,7 @@ def _upload_weights(gpu: Gpu, constants: Sequence[Array]) -> list[DeviceMemory]:
 
 
 def _making_room(allocate: Callable[[], ResultT]) -> ResultT:
-    """If the GPU is full, try again without the arenas that no run is using, in any program."""
+    """Call `allocate`; if the GPU is full, free every program's idle arenas and try again."""
     with suppress(GpuMemoryError):
         return allocate()
     with _lock:
@@ -75,7 +75,7 @@ def _making_room(allocate: Callable[[], ResultT]) -> ResultT:
 
 
 def _load_kernels(gpu: Gpu, executable: Executable) -> dict[str, LoadedKernel]:
-    """By symbol. The driver compiles each, so they are loaded side by side."""
+    """Load the kernels, by symbol. The driver compiles each, so they are loaded in parallel."""
     texts = {name.decode(): ptx for ptx in executable.objects for name in _ENTRY.findall(ptx)}
     kernels: dict[str, LoadedKernel] = {}
     steps: dict[str, Step] = {}
@@ -104,7 +104,7 @@ def _check_architecture(gpu: Gpu, target: str) -> None:
 
 
 class GpuMachine:
-    """The kernels and weights are on the GPU once. Each concurrent run has its own arena."""
+    """Runs an executable on the GPU. Concurrent runs share kernels and weights, but no arena."""
 
     def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
         self.steps = executable.steps or ()
@@ -119,7 +119,7 @@ class GpuMachine:
             _machines.add(self)
 
     def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
-        """`threads` means nothing here. `times` gathers each step's nanoseconds."""
+        """Run once, and return the outputs. `times` gathers each step's nanoseconds."""
         with self._gpu.current():
             workspace = self._workspace()
             try:
@@ -201,7 +201,7 @@ class _GpuWorkspace:
         return self._steps[self._sequences[first][-1]].next
 
     def _run_singly(self, number: int) -> list[int]:
-        """The first time, each step is waited for: a crash within a graph would name no group."""
+        """Run a sequence step by step the first time: a crash in a graph would name no group."""
         numbers: list[int] = []
         while number < len(self._steps) and self._steps[number].kind in ("kernel", "copy"):
             numbers.append(number)
@@ -230,7 +230,7 @@ class _GpuWorkspace:
             )
 
     def _command(self, number: int) -> Command | None:
-        """None for a step that has nothing to do."""
+        """The GPU command for a step; None if it has nothing to do."""
         step = self._steps[number]
         addresses = list(map(self._address, step.pointers))
         if not step.work_items:

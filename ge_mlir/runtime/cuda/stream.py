@@ -19,7 +19,7 @@ class KernelCall(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """Of the grid and of a block on three axes, and then of dynamic shared memory."""
+        """The sizes of the grid and of a block on three axes, then of dynamic shared memory."""
         return self.grid, 1, 1, self.block, 1, 1, 0
 
 
@@ -33,7 +33,7 @@ Command: TypeAlias = KernelCall | DeviceCopy
 
 
 def _parameters(call: KernelCall) -> Array:
-    """What the driver wants: a pointer to each argument. The arguments follow in the same array."""
+    """The driver's table of pointers to the arguments, which follow it in the same array."""
     count = len(call.addresses)
     table = np.array([*[0] * count, *call.addresses], np.uint64)
     table[:count] = table.ctypes.data + table.itemsize * np.arange(count, 2 * count)
@@ -41,7 +41,7 @@ def _parameters(call: KernelCall) -> Array:
 
 
 class Stream:
-    """Its work runs in order, and is done once `wait` or `download` returns."""
+    """A CUDA stream. Its work runs in order, and is done once `wait` or `download` returns."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._driver = gpu.driver

@@ -17,7 +17,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of, node_name
 from ge_mlir.driver.compilation import CompilationResult, CompilationStage, GroupResult
 from ge_mlir.driver.pictures import picture
-from ge_mlir.driver.pictures.summary import Census
+from ge_mlir.driver.pictures.summary import OpCounts
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.executable import group_name
 from ge_mlir.support.errors import Diagnostic
@@ -32,11 +32,11 @@ class _Step:
     name: str
     file: str
     text: int
-    census: Census
+    counts: OpCounts
 
 
 class Content:
-    """Texts are lists of numbers in one table of lines, as most lines outlive most passes."""
+    """Gathers the report's data. All texts share one table of lines, as most outlive a pass."""
 
     def __init__(self) -> None:
         self.times: dict[str, Any] = {"passes": [], "stages": {}}
@@ -47,11 +47,11 @@ class Content:
         self._model = ""
 
     def add_pass(self, name: str, file: str, text: str, module: ModuleOp, seconds: float) -> None:
-        """`text` is the module's, after the pass."""
+        """Record one pass, with the module's `text` after it."""
         number = self._text(text)
         is_same = bool(self._steps) and self._steps[-1].text == number
-        census = self._steps[-1].census if is_same else Census.of(module)
-        self._steps.append(_Step(name, file, number, census))
+        counts = self._steps[-1].counts if is_same else OpCounts.of(module)
+        self._steps.append(_Step(name, file, number, counts))
         self.times["passes"].append(round(seconds, 6))
         files = (location_of(op).file for op in module.walk())
         self._model = self._model or PurePath(next(filter(None, files), "")).name
@@ -63,7 +63,7 @@ class Content:
         stages: Mapping[int, Mapping[str, str]],
         error: Diagnostic | None,
     ) -> dict[str, Any]:
-        """`stages` gives the dumped files of each of the result's groups."""
+        """All that the page shows. `stages` gives the dumped files of each group."""
         graphs = [] if module is None else picture.drawn_functions(module)
         if result is not None and result.groups:
             graphs = graphs[:1]  # the others are the program's NumPy steps
@@ -117,7 +117,7 @@ class Content:
 
 
 def _elided(match: re.Match[str]) -> str:
-    """A long literal keeps its start, and a checksum by which the diff still sees a change."""
+    """Shorten a long literal to its start and a checksum, by which the diff still sees a change."""
     text = match[0]
     is_string = text.startswith('"')
     if is_string and len(text) <= _LONG:
@@ -127,15 +127,15 @@ def _elided(match: re.Match[str]) -> str:
 
 
 def _pass(step: _Step, previous: _Step | None) -> dict[str, Any]:
-    ops = step.census.ops
+    ops = step.counts.ops
     change = Counter(ops)
-    change.subtract(ops if previous is None else previous.census.ops)
+    change.subtract(ops if previous is None else previous.counts.ops)
     return {
         "name": step.name,
         "file": step.file,
         "text": step.text,
         "ops": ops.total() - ops["fusion_group"],
-        "constantBytes": step.census.constant_bytes,
+        "constantBytes": step.counts.constant_bytes,
         "change": sorted(([name, n] for name, n in change.items() if n), key=lambda x: x[::-1]),
     }
 

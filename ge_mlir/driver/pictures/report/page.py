@@ -36,7 +36,7 @@ class Page:
             reporting.warn(message, Location.of_file(path))
 
     def write(self, data: Mapping[str, Any], times: Mapping[str, Any]) -> None:
-        """The times have a line to themselves, and a reproducible build has none."""
+        """Write the page. The times have their own line, and a reproducible build has none."""
         if not self._is_free:
             return
         style, script = _asset("style.css"), "\n".join(map(_asset, _SCRIPTS))
@@ -56,7 +56,7 @@ def _asset(name: str) -> str:
 
 
 def _hash(text: str) -> str:
-    """For the page's security policy, under which nothing else can run or be fetched."""
+    """A script's or style's hash for the security policy, under which nothing else can run."""
     return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
 
 

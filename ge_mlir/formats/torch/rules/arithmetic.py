@@ -156,7 +156,7 @@ def _square(x: Tracer) -> Tracer:
 def _logarithm(name: str, base: float) -> None:
     @rule(name)
     def _(x: Tracer) -> Tracer:
-        """Exact at the powers of the base, where a floor or a ceiling would show the last bit."""
+        """The logarithm, exact at powers of the base, where a floor would show the last bit."""
         x = x.floated()
         y = op(ge.Log, x.to(DType.F64)) / math.log(base)
         if x.dtype is not DType.F64:

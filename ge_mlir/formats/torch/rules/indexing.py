@@ -55,7 +55,7 @@ def _indices(x: Tracer) -> Tracer:
 
 
 def _from_the_front(x: Tracer) -> Tracer:
-    """Indices for an op that refuses negative ones. ge's wrap around, so they go out of range."""
+    """Indices with the negative ones put out of range: ge's ops would wrap them around."""
     x = _indices(x)
     return where(x < 0, x.dtype.bounds[0], x)
 
@@ -136,7 +136,7 @@ def _unpool(
 
 @rule("multilabel_margin_loss multilabel_margin_loss_forward")
 def _multilabel_loss(x: Tracer, target: Tracer, reduction: int = 1) -> Tracer:
-    """torch's decomposition counts the negative targets that its kernel takes as padding."""
+    """Refuse this loss: torch's decomposition counts negative targets, which its kernel skips."""
     raise Unsupported
 
 

@@ -27,7 +27,7 @@ def _affine(
 
 
 def _in_type_of(x: Tracer, parameter: Tracer | None) -> Tracer:
-    """16-bit tensors may come with 32-bit parameters."""
+    """`x`, widened if it is a 16-bit tensor that comes with 32-bit parameters."""
     return x.widened() if parameter is not None and parameter.dtype is not x.dtype else x
 
 

@@ -1,4 +1,4 @@
-"""Matrix products, spelt as GE spells ONNX's, since that is what GE's passes match."""
+"""Matrix products, as the ops that GE imports ONNX's to, since GE's passes match those."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ def _size(x: Tracer, dim: int | None = None) -> Any:
 
 @rule("prim::requires_grad")
 def _requires_grad(x: Tracer) -> bool:
-    """As under `torch.no_grad`, where only a parameter does."""
+    """Whether `x` is a parameter: under `torch.no_grad`, nothing else requires a gradient."""
     return x.ssa in x.builder.parameters
 
 

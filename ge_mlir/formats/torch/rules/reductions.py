@@ -19,7 +19,7 @@ Dims = Sequence[int] | int | None
 
 
 def _axes(x: Tracer, dim: Dims) -> list[int]:
-    """No axes stand for all."""
+    """The axes to reduce, counted from the front. An empty `dim` stands for all."""
     given = [dim] if isinstance(dim, int) else dim
     axes = [x.axis(each) for each in given] if given else list(range(x.rank))
     return axes if x.rank else []
@@ -143,7 +143,7 @@ def _define_variance(name: str, *, is_root: bool, has_mean: bool) -> None:
         correction: float | None = None,
     ) -> Any:
         require(x.dtype.is_float, "floats", x.spec)
-        wide = x.to(DType.F64)  # the rounding of a large mean would count as spread
+        wide = x.to(DType.F64)  # the rounding of a large mean would count as variance
         count = count_of([x.size(axis) for axis in _axes(x, dim)])
         freedom = greatest(count - (int(unbiased) if correction is None else correction), 0)
         squares = op(ge.Square, wide - _mean(wide, dim, keepdim=True))

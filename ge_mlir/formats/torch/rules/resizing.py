@@ -121,7 +121,7 @@ def _cubic_weight(distance: Tracer, *, is_near: bool) -> Tracer:
 
 
 def _interpolated_at_scale(x: Tracer, axis: int, size: Extent, scale: float, mode: str) -> Tracer:
-    """For a scale that is not the ratio of the sizes, which Resize would take it to be."""
+    """Interpolate one axis by a scale that is not the ratio of the sizes, which Resize assumes."""
     sources = _sources(x, axis, size, scale, 0.5) - 0.5
     sources = greatest(sources, 0) if mode == "linear" else sources
     floors = op(ge.Floor, sources)

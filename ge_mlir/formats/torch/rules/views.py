@@ -301,7 +301,7 @@ def _offsets(x: Tracer, size: Sequence[int], stride: Sequence[int], offset: int 
 def _as_strided(
     x: Tracer, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Alias:
-    """Only for an operand that is known to be row-major. The offset counts from its start."""
+    """`as_strided` of an operand that is known to be row-major, with the offset from its start."""
     offsets = x.constant(_offsets(x, size, stride, storage_offset), DType.I64)
     return Alias(lambda x: taken(reshaped(x, [-1]), 0, offsets), None)
 

@@ -25,7 +25,7 @@ _INDICES = Absent("the indices of max pooling")
 
 
 def _batched(x: Tracer, count: int, apply: Callable[[Tracer], Tracer]) -> Tracer:
-    """torch lets the batch axis be left out."""
+    """Apply a window op, with a batch axis added for it if `x` has none, as torch allows."""
     require(x.rank - count in (1, 2), f"a tensor of rank {count + 1} or {count + 2}", x.spec)
     return apply(x) if x.rank == count + 2 else squeezed(apply(unsqueezed(x, 0)), 0)
 
@@ -72,7 +72,7 @@ rule("conv_transpose1d conv_transpose2d conv_transpose3d")(partial(_convolution,
 
 
 def _adaptive(cls: type[ge.GeOp], x: Tracer, sizes: Sequence[int]) -> Tracer:
-    """One axis at a time: the windows of a mean or a maximum are separable."""
+    """Adaptive pooling, one axis at a time: the windows of a mean or a maximum are separable."""
     if all(size == 1 for size in sizes):
         return op(cls, x, list(range(x.rank - len(sizes), x.rank)), keep_dims=True)
     y = x.widened()
