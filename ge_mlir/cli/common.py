@@ -127,7 +127,7 @@ def refuse_model_as_output(parser: argparse.ArgumentParser, output: str, wanted:
 
 
 def show(diagnostic: Diagnostic, command: str, sources: Mapping[str, str] | None = None) -> None:
-    """Print to stderr, with the line in question and a caret where the place is in a text."""
+    """Print a diagnostic to stderr, with its line and a caret if the place is in a text."""
     where = diagnostic.location
     lines = [str(diagnostic) if where.file else f"{command}: {diagnostic}"]
     text = (sources or {}).get(where.file)

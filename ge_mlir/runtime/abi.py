@@ -41,5 +41,5 @@ _FAULTS = {
 
 
 def fault_message(status: int, step: str) -> str:
-    """What to say of a step whose kernel gave a status other than 0."""
+    """The error message for a step whose kernel returned a status other than 0."""
     return f"{_FAULTS.get(status, f'the kernel returned {status}')} in {step}"

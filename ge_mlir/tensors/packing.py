@@ -27,7 +27,7 @@ WINOGRAD_FILTER = {
 
 @dataclass(frozen=True)
 class Packing:
-    """Steps, such as `transpose 1 0`, applied in order.
+    """A change of a constant's layout, as steps such as `transpose 1 0`, applied in order.
 
     `reshape` and `transpose` are NumPy's. `pad` appends zeros up to the given shape. `widen` turns
     16-bit floats into f32. `winograd m` takes the first two axes, 3 x 3, to (m + 2) x (m + 2).

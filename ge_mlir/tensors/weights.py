@@ -39,7 +39,7 @@ def weight_files_opened() -> Iterator[list[Path]]:
 
 
 def bytes_of(array: Array) -> Array:
-    """Its elements in row-major order, as a flat uint8 array."""
+    """The array's elements in row-major order, as a flat uint8 array."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 

@@ -14,10 +14,9 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ge_mlir.analysis.groups import flops, members
 from ge_mlir.analysis.storage import place_values
 from ge_mlir.dialects import ge
-from ge_mlir.driver.compilation import CompilationResult, GroupResult
+from ge_mlir.driver.compilation import GroupResult
 from ge_mlir.driver.pictures.dot import to_dot
 from ge_mlir.driver.pipeline.dump_files import DumpFiles
-from ge_mlir.driver.pipeline.instruments import DumpIR
 from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir, remove_dumped_weights
 from ge_mlir.support.errors import counted
 from ge_mlir.support.files import PathArg, make_folder
@@ -34,7 +33,7 @@ class StageDumps:
         """Removes what an earlier compilation wrote here. `given` kernels are never touched."""
         self._files, self._folder = files, files.folder
         self._given = {Path(path).resolve() for path in given}
-        self._stages: dict[int, dict[str, str]] = defaultdict(dict)
+        self.stages: dict[int, dict[str, str]] = defaultdict(dict)
         groups = list(self._folder.glob("fusion_group_*/"))
         texts = [group / name for group in groups for name in _GROUP_TEXTS]
         texts += [self._folder / name for name in _TEXTS]
@@ -61,12 +60,8 @@ class StageDumps:
             text = print_mlir(_alone(group, weights), place_weight=place)
             self.texts(result, {"group.mlir": text})
 
-    def finish(self, result: CompilationResult, passes: DumpIR) -> None:
-        """Write the HTML report, once the compilation has ended."""
-        passes.report(result.module, result, self._stages)
-
     def texts(self, result: GroupResult, texts: Mapping[str, str]) -> None:
-        self._stages[result.index].update(texts)
+        self.stages[result.index].update(texts)
         for name, text in texts.items():
             path = self._folder / result.name / name
             if path.resolve() not in self._given:

@@ -149,7 +149,7 @@ class _Compilation:
         else:
             self.defer(function)
         if self.dumps:
-            self.dumps.finish(self.result, self.pass_dumps[0])
+            self.pass_dumps[0].report(module, self.result, self.dumps.stages)
         return self.result
 
     def run_passes(self, *passes: ModulePass) -> None:

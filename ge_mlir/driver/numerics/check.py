@@ -35,7 +35,7 @@ _SENTINEL = 1e4
 
 @dataclass
 class NumericsReport:
-    """What was compared. A mismatch is never in a report: it raises a `GeError`."""
+    """The result of a check of numerics. A mismatch is never in it: that raises a `GeError`."""
 
     passes: list[str] = field(default_factory=list)
     """The passes that changed the graph, once for each time."""

@@ -123,7 +123,7 @@ def _label(box: Box) -> str:
 
 
 def _text(text: str) -> str:
-    """Any text as part of an HTML-like label that shows just that text, or its two ends."""
+    """Escape text for an HTML-like label, keeping only the two ends of a long one."""
     if len(text) > _LONGEST_LINE:
         text = f"{text[: _LONGEST_LINE // 4]}…{text[-_LONGEST_LINE * 3 // 4 + 1 :]}"
     shown = UNSHOWABLE.sub(" ", text)

@@ -21,7 +21,7 @@ _STRINGS = re.compile(
 
 @irdl_attr_definition
 class DistinctAttr(ParametrizedAttribute, BuiltinAttribute):
-    """`distinct[0]<42 : i32>`: equal only to those of the same number."""
+    """An attribute such as `distinct[0]<42 : i32>`, equal only to those of the same number."""
 
     name = "distinct"
 
@@ -37,7 +37,7 @@ class DistinctAttr(ParametrizedAttribute, BuiltinAttribute):
 
 @irdl_attr_definition
 class DenseStringsAttr(ParametrizedAttribute, BuiltinAttribute):
-    """`dense<["cat", "dog"]> : tensor<2x!x.str>`."""
+    """A tensor of strings, such as `dense<["cat", "dog"]> : tensor<2x!x.str>`."""
 
     name = "dense_strings"
 

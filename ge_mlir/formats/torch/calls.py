@@ -110,7 +110,7 @@ class Calls:
             )
 
     def _pretended(self, specs: Any) -> Any:
-        """Results for an unsupported op, so that the rest of the graph can be checked as well."""
+        """Make up results for an unsupported op, so that the rest of the graph is checked too."""
         if isinstance(specs, list):
             return list(map(self._pretended, specs))
         if specs is None:

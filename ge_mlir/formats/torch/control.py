@@ -49,7 +49,7 @@ def _describe(memory: Heap, value: Any) -> str:
 
 
 def _zipped(memory: Heap, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
-    """Two nests of one form as one, with `merge` applied to each pair of leaves that differ."""
+    """Merge two nests of one structure, applying `merge` to each pair of leaves that differ."""
     if _is_same(a, b):
         return a
     model = b if a is UNSET else a
@@ -195,7 +195,7 @@ class _Variable:
 
 
 class _Loop:
-    """Imports the body until what it changes is known: at first, it is taken to change nothing."""
+    """Imports a loop's body again and again, until the set of what it changes stops growing."""
 
     def __init__(self, memory: Heap, state: list[Any], step: LoopBody) -> None:
         self.memory, self.builder, self.step = memory, memory.builder, step

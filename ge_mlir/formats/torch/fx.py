@@ -61,7 +61,7 @@ class FxInterpreter:
         self.calls, self.builder, self.memory = function.calls, function.builder, function.memory
 
     def run(self, module: Any, arguments: Sequence[Any]) -> Any:
-        """What the graph returns."""
+        """Import the graph, and return its results."""
         return self.values(module, arguments)[module.graph.output_node()]
 
     def values(self, module: Any, arguments: Sequence[Any]) -> dict[Any, Any]:

@@ -170,7 +170,7 @@ class Heap:
         )
 
     def forget_writes(self, time: int) -> None:
-        """Forget those after `time`, since the ops that made them are discarded."""
+        """Forget the writes after `time`, since the ops that made them are discarded."""
         for writes in self._writes.values():
             writes[:] = [write for write in writes if write[0] < time]
 

@@ -66,7 +66,7 @@ class Stream:
             )
 
     def download(self, address: int, array: Array) -> Array:
-        """Fill `array`, which is contiguous, and give it."""
+        """Copy from the GPU into `array`, which is contiguous, and return it."""
         if array.size:
             self._in_flight.append(array)
             self._driver.cuMemcpyDtoHAsync_v2(
