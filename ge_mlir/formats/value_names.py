@@ -33,7 +33,7 @@ class ValueNames:
             value.name_hint = hint
 
     def store(self, module: ModuleOp, is_wanted: Callable[[str, str], bool]) -> None:
-        """`is_wanted` takes an SSA name and the real one."""
+        """Save on the module the names that `is_wanted` accepts, by SSA name and real name."""
         if table := {hint: name for hint, name in self._by_hint.items() if is_wanted(hint, name)}:
             module.attributes[VALUE_NAMES] = packed(json.dumps(table).encode())
 

@@ -83,7 +83,7 @@ def _to_svg(text: str, program: str) -> str:
 
 
 def to_dot(graphs: Sequence[FuncOp]) -> str:
-    """Ops with their shapes, constants folded into their readers, and groups as clusters."""
+    """The DOT text: ops with shapes, constants inside their readers, and groups as clusters."""
     picture = picture_of(graphs)
     lines = list(_STYLE)
     if (length := _arrow_length(picture)) > _LONG_ARROWS:
