@@ -143,7 +143,7 @@ def test_workers_need_no_disk():
     assert (process.returncode, errors) == (0, "") and output.startswith("y: ")
 
 
-EAGER_WORKERS = "from ge_mlir.driver import scheduling; scheduling._TASKS_PER_WORKER = 1\n"
+EAGER_WORKERS = "from ge_mlir.driver.jobs import scheduling; scheduling._TASKS_PER_WORKER = 1\n"
 DEFAULT_SIGINT = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
 STALLED_SAVE = """
 import os, time

@@ -173,7 +173,9 @@ def test_each_level_of_matching_on_ir(call):
     write_chain("wide.mlir", "Exp LeakyRelu", size=16)
 
     def repeats(other):
-        calls = (call("--models", "plain.mlir", other, "-j1", "--match", m) for m in mine.Match)
+        calls = (
+            call("--models", "plain.mlir", other, "-j1", "--match", m) for m in mine.MatchLevel
+        )
         return ["nothing" not in table for _, table, _ in calls]
 
     assert repeats(write_chain("copy.mlir", "Exp LeakyRelu")) == [True, True, True]
