@@ -68,18 +68,14 @@ class _Workspace:
         self._library = library
         self._steps = executable.steps or ()
         self._scratch = np.empty((0, 0), np.uint8)
-        self._evaluate = evaluate
-        self._spaces = {
-            "arena": [aligned_bytes(executable.arena_bytes)],
-            "constant": [*executable.constants],
-        }
+        self._memory = _Memory(executable, evaluate)
         pointers: list[Pointer] = []
         launches = []
         for step in self._steps:
             otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
             launches.append(
                 launcher.LaunchRecord(
-                    self._code_of(step),
+                    self._address(step),
                     len(pointers),
                     step.work_items,
                     step.next,
@@ -95,9 +91,9 @@ class _Workspace:
         ]
         for slot, pointer in enumerate(pointers):
             if pointer.space in ("arena", "constant"):
-                self._table[slot] = self._address(pointer)
+                self._table[slot] = self._memory.address(pointer)
 
-    def _code_of(self, step: Step) -> int:
+    def _address(self, step: Step) -> int:
         if step.kind == "numpy":
             return 0
         if step.kind == "kernel":
@@ -108,12 +104,12 @@ class _Workspace:
         if len(self._scratch) < threads:
             size = round_up(max((s.scratch_bytes for s in self._steps), default=0) + 1, ALIGNMENT)
             self._scratch = aligned_bytes(threads * size).reshape(threads, size)
-        spaces = self._spaces
+        spaces = self._memory.spaces
         spaces["input"] = [np.require(array, requirements=("C", "A")) for array in inputs]
         spaces["output"] = outputs = empty_outputs(self._executable)
         try:
             for slot, pointer in self._moving:
-                self._table[slot] = self._address(pointer)
+                self._table[slot] = self._memory.address(pointer)
             status, index = launcher.run_steps(
                 self._library,
                 self._plan,
@@ -129,17 +125,28 @@ class _Workspace:
             raise GeError(fault_message(status, self._steps[index].label))
         return outputs
 
-    def _address(self, pointer: Pointer) -> int:
-        return self._spaces[pointer.space][pointer.number].ctypes.data + pointer.offset
-
     def _run_numpy(self, index: int) -> None:
-        step = self._steps[index]
+        self._memory.run_numpy(self._steps[index])
+
+
+class _Memory:
+    def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
+        self.spaces = {
+            "arena": [aligned_bytes(executable.arena_bytes)],
+            "constant": [*executable.constants],
+        }
+        self._evaluate = evaluate
+
+    def address(self, pointer: Pointer) -> int:
+        return self.spaces[pointer.space][pointer.number].ctypes.data + pointer.offset
+
+    def run_numpy(self, step: Step) -> None:
         operands = [
-            view_of(self._spaces[space][number], offset, layout)
+            view_of(self.spaces[space][number], offset, layout)
             for (space, number, offset), layout in step.operand_places
         ]
         for pointer, layout, result in evaluate_step(step, self._evaluate, operands):
-            memories = self._spaces[pointer.space]
+            memories = self.spaces[pointer.space]
             if layout.shape is None:
                 memories[pointer.number] = np.array(result, order="C")
             else:

@@ -98,7 +98,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
             "inputs": [(name, _spec_json(spec)) for name, spec in executable.inputs],
             "outputs": [(name, _spec_json(spec)) for name, spec in executable.outputs],
             "arena_bytes": executable.arena_bytes,
-            "steps": None if steps is None else list(map(asdict, steps)),
+            "steps": None if steps is None else list(map(_step_json, steps)),
             "objects": [sections.add([image]) for image in executable.objects],
             "constants": list(map(array, executable.constants)),
             "defaults": {
@@ -196,6 +196,13 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
         passes=manifest.get("passes"),
         **{key: manifest[key] for key in ("target", "triple", "features", "arena_bytes")},
     )
+
+
+def _step_json(step: Step) -> dict[str, Any]:
+    entry = asdict(step)
+    if not step.block_size:
+        del entry["block_size"]  # so that a release without it still reads a CPU program
+    return entry
 
 
 def _step(entry: dict[str, Any]) -> Step:
