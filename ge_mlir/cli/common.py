@@ -36,7 +36,7 @@ class _ArgumentParser(argparse.ArgumentParser):
         return options
 
     def _print_message(self, message: str, file: Any = None) -> None:
-        """argparse would hide that the help could not be written."""
+        """Print a message. Unlike argparse, report help that could not be written."""
 
         def body() -> int:
             print(message, end="")
@@ -88,7 +88,7 @@ def _prepare_streams() -> None:
 
 
 def print_bytes(data: bytes) -> None:
-    """Under PYTHONUNBUFFERED, one write may take only a part, and raise nothing."""
+    """Write all of `data` to stdout. Under PYTHONUNBUFFERED, one write may take only a part."""
     rest = memoryview(data)
     while rest:
         rest = rest[sys.stdout.buffer.write(rest) :]
@@ -111,7 +111,7 @@ def _diagnostic_of(error: Exception) -> Diagnostic:
 
 
 def _flush_or_drop_output() -> None:
-    """Or Python would try to flush the rest at exit, and complain."""
+    """Flush stdout and stderr, or else silence them, so that Python does not complain at exit."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -120,14 +120,14 @@ def _flush_or_drop_output() -> None:
 
 
 def refuse_model_as_output(parser: argparse.ArgumentParser, output: str, wanted: str) -> None:
-    """A slip in the arguments must not replace a model by something else."""
+    """Refuse an output that is named like a model, so that a slip cannot replace one."""
     suffix = Path(output).suffix.lower()
     if suffix != wanted and suffix in (*MODEL_SUFFIXES, ".gem"):
         parser.error(f"the output '{output}' would not be a {suffix} file; name it {wanted}")
 
 
 def show(diagnostic: Diagnostic, command: str, sources: Mapping[str, str] | None = None) -> None:
-    """Print to stderr, with the line in question and a caret where the place is in a text."""
+    """Print a diagnostic to stderr, with its line and a caret if the place is in a text."""
     where = diagnostic.location
     lines = [str(diagnostic) if where.file else f"{command}: {diagnostic}"]
     text = (sources or {}).get(where.file)
@@ -156,16 +156,21 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def add_input_shape_option(parser: argparse.ArgumentParser) -> None:
+def add_repeated(parser: argparse.ArgumentParser, flag: str, help: str, **options: Any) -> None:
+    """Add an option whose values are gathered in a list."""
     parser.add_argument(
-        "--input-shape",
-        action="append",
-        default=[],
-        type=_named_shape,
-        metavar="NAME=1x3x224x224",
-        help="fix the shape of an input, and for a torch model its type, as in 1x128xi64; "
-        "may be repeated",
+        flag, action="append", default=[], help=f"{help}; may be repeated", **options
     )
+
+
+def add_jobs_option(parser: argparse.ArgumentParser, what: str) -> None:
+    help = f"{what}; by default, the usable cores"
+    parser.add_argument("-j", "--jobs", type=positive_int, metavar="N", help=help)
+
+
+def add_input_shape_option(parser: argparse.ArgumentParser) -> None:
+    help = "fix the shape of an input, and for a torch model its type, as in 1x128xi64"
+    add_repeated(parser, "--input-shape", help, type=_named_shape, metavar="NAME=1x3x224x224")
 
 
 def _named_shape(text: str) -> tuple[str, Sequence[int]]:
@@ -179,11 +184,5 @@ def _named_shape(text: str) -> tuple[str, Sequence[int]]:
 
 
 def add_input_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--input",
-        action="append",
-        default=[],
-        dest="inputs",
-        metavar="NAME=FILE.npy",
-        help="an input's value, or FILE.npz for several by name; may be repeated",
-    )
+    help = "an input's value, or FILE.npz for several by name"
+    add_repeated(parser, "--input", help, dest="inputs", metavar="NAME=FILE.npy")

@@ -20,7 +20,6 @@ from ge_mlir.cli.many_options import warn_of_unused_shapes
 from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.batch.model_lists import (
     ListedModel,
-    Shapes,
     attempt,
     distinct_models,
     is_model_file,
@@ -36,6 +35,7 @@ from ge_mlir.driver.jobs.tasks import warm_up
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.files import make_folder, plugin_paths
+from ge_mlir.tensors.inputs import InputShapes
 from ge_mlir.tensors.weights import weight_files_opened
 
 _COMMAND = "ge-compile"
@@ -86,13 +86,13 @@ class _Batch:
 
     @cached_property
     def _jobs(self) -> SharedJobs:
-        """A rerun with nothing to do starts no process."""
+        """The shared workers, started on first use, so that a rerun with no work starts none."""
         options = self._options
         opened = open_executor(options.scheduler, options.jobs or usable_cores(), warm_up)
         return SharedJobs(self._stack.enter_context(opened))
 
     def _stamp_imports(self) -> None:
-        """A pass may import as it runs. A module is read once, so its first stamp holds."""
+        """Stamp the modules imported so far. Each is read once, so its first stamp holds."""
         if plugin_paths(self._options.load_pass_plugin):
             self._imports = stamps(imported_files()) | self._imports
 
@@ -131,8 +131,8 @@ class _Batch:
         return _Row("compiled", f"{output}{note}", *counts)
 
 
-def _read(options: argparse.Namespace, shapes: Shapes) -> ModuleOp:
-    """The model. `options` are left with the shapes of its own inputs."""
+def _read(options: argparse.Namespace, shapes: InputShapes) -> ModuleOp:
+    """Read the model, and leave in `options` only the shapes that name its inputs."""
     options.input_shape = list(shapes.items())
     module = read_source(options)
     names = input_names(entry_function(module, options.entry)) if shapes else []

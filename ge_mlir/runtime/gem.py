@@ -9,12 +9,10 @@ from __future__ import annotations
 import json
 import os
 import struct
-import threading
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
 from mmap import ACCESS_READ, mmap
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from ge_mlir.runtime.abi import ALIGNMENT
@@ -28,16 +26,17 @@ from ge_mlir.runtime.executable import (
     StoredGraph,
     aligned_bytes,
 )
-from ge_mlir.support.errors import GeError, errors_in
-from ge_mlir.support.file_kinds import check_binary_head
-from ge_mlir.support.files import PathArg, atomic_write, file_errors
+from ge_mlir.support.errors import GeError
+from ge_mlir.support.file_kinds import check_format_version
+from ge_mlir.support.files import PathArg, atomic_write, open_binary
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.threads import in_threads
 from ge_mlir.support.version import VERSION
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.symbolic import named_size, unknown_size
-from ge_mlir.tensors.weights import Blob, ComputedBlob
+from ge_mlir.tensors.weights import Blob, ComputedBlob, bytes_of
 
 FORMAT_VERSION = 1
 
@@ -56,7 +55,7 @@ class _Sections:
         self.checksum = 0
 
     def add(self, chunks: Iterable[Any]) -> tuple[int, int]:
-        """The offset and size of the new section."""
+        """Write a section, and return its offset and size."""
         self._write(bytes(-self._end % ALIGNMENT))
         start = self._end
         for chunk in chunks:
@@ -64,20 +63,14 @@ class _Sections:
         return start, self._end - start
 
     def _write(self, chunk: Any) -> None:
-        if len(chunk) < _CHUNK_BYTES:
-            self._sum(chunk)
-            self._end += self._file.write(chunk)
-            return
-        # Summing takes about as long as writing, and neither holds the GIL.
-        summing = threading.Thread(target=self._sum, args=(chunk,))
-        summing.start()
-        try:
-            self._end += self._file.write(chunk)
-        finally:
-            summing.join()
+        def add_to_sum() -> None:
+            self.checksum = zlib.crc32(chunk, self.checksum)
 
-    def _sum(self, chunk: Any) -> None:
-        self.checksum = zlib.crc32(chunk, self.checksum)
+        def write() -> None:
+            self._end += self._file.write(chunk)
+
+        # Summing takes about as long as writing, and neither holds the GIL.
+        in_threads(1 if len(chunk) < _CHUNK_BYTES else 2, [add_to_sum, write])
 
 
 def write_gem(executable: Executable, path: PathArg) -> None:
@@ -85,7 +78,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
         sections = _Sections(file)
 
         def array(values: Array) -> tuple[int, int]:
-            return sections.add([np.ascontiguousarray(values).reshape(-1).view(np.uint8).data])
+            return sections.add([bytes_of(values).data])
 
         def weight(entry: Blob | PackedWeight) -> dict[str, Any]:
             if isinstance(entry, Blob):
@@ -123,8 +116,8 @@ def write_gem(executable: Executable, path: PathArg) -> None:
 
 
 def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
-    """A private copy of the file, unless it `maps` it, and so sees whatever is written there."""
-    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
+    """Read a `.gem` into a private copy, or with `maps`, map it and see later writes to it."""
+    with open_binary(path, _EXPECTED) as file:
         checksum, offset, size = _check_header(file)
         if maps:
             data = np.frombuffer(mmap(file.fileno(), 0, access=ACCESS_READ), np.uint8)
@@ -135,33 +128,22 @@ def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
         data.flags.writeable = False
         try:
             return _executable(json.loads(data[offset : offset + size].tobytes()), data)
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            IndexError,
-            AttributeError,
-            OverflowError,
-        ) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise GeError(
                 f"the program is damaged: its manifest is not valid ({error!r})"
             ) from None
 
 
 def _check_header(file: BinaryIO) -> tuple[int, int, int]:
-    """The checksum, and the place of the manifest."""
+    """Check the header, and return the checksum and the manifest's offset and size."""
     header = file.read(_HEADER.size)
-    check_binary_head(header, _EXPECTED)
     if not header.startswith(_MAGIC):
         was_converted = header.startswith(_MAGIC[:4]) and len(header) >= len(_MAGIC)
         found = "one whose line ends were converted" if was_converted else "other data"
         raise GeError(f"expected {_EXPECTED}, found {found}")
     _, version, expected, offset, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
-    if len(header) == _HEADER.size and version != FORMAT_VERSION:
-        raise GeError(
-            f"expected format version {FORMAT_VERSION}, found {version}; a newer release of "
-            "ge-mlir may read it"
-        )
+    if len(header) == _HEADER.size:
+        check_format_version(version, FORMAT_VERSION)
     whole, found_size = max(offset + size, _HEADER.size), os.fstat(file.fileno()).st_size
     if found_size < whole:
         raise GeError(f"the program is cut short: expected {whole} bytes, found {found_size}")
@@ -171,7 +153,7 @@ def _check_header(file: BinaryIO) -> tuple[int, int, int]:
 
 
 def _read_body(file: BinaryIO, copy: Array | None) -> int:
-    """The checksum of the bytes as they were read. Touching a map would leave them resident."""
+    """Read the body, into `copy` if given, and sum it. Summing a map would leave it resident."""
     rest = memoryview(bytearray(_CHUNK_BYTES)) if copy is None else copy[_HEADER.size :].data
     checksum = 0
     while count := file.readinto(rest[:_CHUNK_BYTES]):  # type: ignore[attr-defined]
@@ -237,7 +219,7 @@ def _step(entry: dict[str, Any]) -> Step:
 
 
 def _spec_json(spec: Spec) -> tuple[str, list[int | str] | None]:
-    """A dynamic dimension is written as its name, or as "" if it has none."""
+    """A spec for the manifest. A dynamic dimension is its name, or "" if it has none."""
     dims = [
         dim if isinstance(dim, int) else "" if "?" in str(dim) else str(dim)
         for dim in spec.shape or ()

@@ -68,7 +68,7 @@ def errors_in(path: str | PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def memory_errors() -> Iterator[None]:
-    """For work that has no file to blame."""
+    """Turn running out of memory into a `GeError`, for work that has no file to blame."""
     try:
         yield
     except MemoryError as error:
@@ -76,14 +76,14 @@ def memory_errors() -> Iterator[None]:
 
 
 def exhaustion(error: MemoryError | RecursionError) -> str:
-    """What to say when the input needs more memory, or more stack, than there is."""
+    """The message for an input that needs more memory, or more stack, than there is."""
     if isinstance(error, RecursionError):
         return "the input is nested too deeply"
     return ": ".join(filter(None, ("out of memory", str(error).replace("Unable", "unable"))))
 
 
 def require(condition: object, expected: object, found: object) -> None:
-    """Refuse, in the words that every verifier uses, unless `condition` holds."""
+    """Raise "expected ..., found ..." as a `GeError`, unless `condition` holds."""
     if not condition:
         raise GeError(f"expected {expected}, found {found}")
 
@@ -92,9 +92,8 @@ def suggestion(name: str, known: Iterable[str], likeness: float = 0.7) -> str:
     """The tail of a message about an unknown `name`: the nearest known one, if any is near."""
     from difflib import get_close_matches
 
-    likeness = (
-        min(likeness, 0.66) if len(name.lstrip("-")) == 3 else likeness
-    )  # one letter of three
+    if len(name.lstrip("-")) == 3:
+        likeness = min(likeness, 0.66)  # one letter of three
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=likeness)
     return f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""

@@ -8,12 +8,13 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from ge_mlir.support.dependents import release, spare_weights
 from ge_mlir.support.errors import GeError, Location, errors_in, require
-from ge_mlir.support.file_kinds import HEAD_BYTES, refuse_other_kinds
+from ge_mlir.support.file_kinds import HEAD_BYTES, check_binary_head, refuse_other_kinds
 from ge_mlir.support.links import is_stream
 
 PathArg: TypeAlias = str | os.PathLike[str]
@@ -36,8 +37,16 @@ def file_errors(path: PathArg, action: str) -> Iterator[None]:
         raise GeError(f"cannot {action}: {reason}", Location.of_file(path)) from None
 
 
+@contextmanager
+def open_binary(path: PathArg, expected: str) -> Iterator[BufferedReader]:
+    """Open a file of a binary format, unless it is plainly of another kind. Errors name it."""
+    with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
+        check_binary_head(file.peek()[:HEAD_BYTES], expected)
+        yield file
+
+
 def read_text(path: PathArg, expected: str = "") -> str:
-    """`expected` says what the file should hold, if it is an error for it to be blank."""
+    """Read a text file. `expected` says what it should hold, if being blank is an error."""
     with errors_in(path), file_errors(path, "read the file"), Path(path).open("rb") as file:
         return read_text_stream(file, os.fspath(path), expected)
 
@@ -47,23 +56,29 @@ def read_text_stream(stream: BinaryIO, name: str, expected: str = "") -> str:
     with errors_in(name):
         refuse_other_kinds(head, expected or "text")
         require(not head or any(head), expected or "text", "zero bytes")
-        text = decode_text(head + stream.read(), name)
+        text = _checked_text(head + stream.read(), name)
         require(not expected or (text and not text.isspace()), expected, "an empty file")
     return text
 
 
-def decode_text(data: bytes, name: str) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32, and turn every line end into LF."""
-    encoding = encoding_of(data)
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Decode UTF-8, UTF-16 or UTF-32. Any other encoding is an error, and is never guessed at."""
+    from json import detect_encoding  # it looks only at the first bytes, and needs no JSON
+
+    return data.decode(detect_encoding(data), errors)
+
+
+def _checked_text(data: bytes, name: str) -> str:
+    """The text with LF for every line end, or an error at the first thing that is not text."""
     try:
-        text, fault = data.decode(encoding), ""
+        text, fault = decode_text(data), ""
     except UnicodeDecodeError as error:
-        text = data[: error.start].decode(encoding)
-        found = f"the byte 0x{data[error.start]:02X}"
-        fault = f"expected {encoding[:6].upper()} text, found {found}"
+        text = error.object[: error.start].decode(error.encoding)
+        found = f"the byte 0x{error.object[error.start]:02X}"
+        fault = f"expected {error.encoding[:6].upper()} text, found {found}"
         if "truncated" in error.reason or "end of data" in error.reason:
             fault += "; the file is cut short"
-        elif encoding == "utf-8":
+        elif error.encoding == "utf-8":
             fault += "; if it is text in another encoding, such as GBK, save it as UTF-8"
     # Files that were joined bring their marks along.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
@@ -72,17 +87,6 @@ def decode_text(data: bytes, name: str) -> str:
     if fault:
         raise GeError(fault, Location(name, text.count("\n") + 1, len(text) - text.rfind("\n")))
     return text
-
-
-def encoding_of(head: bytes) -> str:
-    """By the byte order mark; without one, by the zeros in two ASCII characters of UTF-16."""
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if head.startswith("\ufeff".encode(encoding)):
-            return encoding
-    zeros = [byte == 0 for byte in head[:4]]
-    if zeros in ([False, True] * 2, [True, False] * 2):
-        return "utf-16-be" if zeros[0] else "utf-16-le"
-    return "utf-8"
 
 
 @contextmanager
@@ -125,7 +129,7 @@ def partial_file(target: Path) -> Iterator[Path]:
 
 
 def remove_partial_files() -> None:
-    """For a process that must end without unwinding its `atomic_write` blocks."""
+    """Remove the files of unfinished writes, for a process that must end without unwinding."""
     for path in _partial_files.copy():
         with suppress(OSError):
             path.unlink()
@@ -161,7 +165,7 @@ def remove_files(folder: Path, names: re.Pattern[str]) -> None:
 
 
 def plugin_paths(given: Sequence[str] = ()) -> list[str]:
-    """Where pass plug-ins are: at those of `ASCEND_GE_PY_PASS_PATH`, and at the `given` paths."""
+    """The paths of pass plug-ins: those in `ASCEND_GE_PY_PASS_PATH`, then the `given` ones."""
     listed = os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep)
     # A blank, as from an unset shell variable, must not stand for the working directory.
     return [path for path in (*map(str.strip, listed), *given) if path]

@@ -1,4 +1,4 @@
-"""How a kernel wants a constant laid out, as steps that can be written down and undone."""
+"""Packing: the layout that a kernel wants a constant in, as steps that can be undone."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _winograd_filter(m: int, *eighths: int) -> Array:
 
 @dataclass(frozen=True)
 class Packing:
-    """Steps, such as `transpose 1 0`, applied in order.
+    """A change of a constant's layout, as steps such as `transpose 1 0`, applied in order.
 
     `reshape` and `transpose` are NumPy's. `pad` appends zeros up to the given shape. `widen` turns
     16-bit floats into f32. `winograd m` takes the first two axes, 3 x 3, to (m + 2) x (m + 2),

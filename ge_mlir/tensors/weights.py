@@ -38,6 +38,11 @@ def weight_files_opened() -> Iterator[list[Path]]:
         _opened.reset(token)
 
 
+def bytes_of(array: Array) -> Array:
+    """The array's elements in row-major order, as a flat uint8 array."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
 class Blob(ABC):
     """Immutable bytes. Two blobs are equal only if they are known to be without reading them."""
 
@@ -91,7 +96,7 @@ class WeightFile:
         return FileBlob(self, offset, size)
 
     def head(self) -> bytes:
-        """Enough of its start to tell what kind of file it is."""
+        """The file's first bytes, which tell what kind of file it is."""
         head = bytearray(min(self.size, HEAD_BYTES))
         self.read_into(0, memoryview(head))
         return bytes(head)
@@ -170,14 +175,14 @@ class ComputedBlob(Blob):
         return ComputedBlob(lambda: array, array.nbytes)
 
     def read(self) -> Array:
-        data = np.ascontiguousarray(self.compute()).reshape(-1).view(np.uint8)
+        data = bytes_of(self.compute())
         assert data.size == self.size, f"computed {data.size} bytes of weights, not {self.size}"
         return data
 
 
 @dataclass(frozen=True)
 class RepeatedBlob(Blob):
-    """One element, over and over."""
+    """The bytes of a splat: one element, repeated."""
 
     element: bytes
     size: int

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from ge_mlir.support.errors import GeError, Location, errors_in
 from ge_mlir.support.file_kinds import MODEL_SUFFIXES
 from ge_mlir.support.files import file_errors, read_text
-from ge_mlir.tensors.inputs import UnknownInput
+from ge_mlir.support.links import entry_of
+from ge_mlir.tensors.inputs import InputShapes, UnknownInput
 
 T = TypeVar("T")
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
 MODEL_FILE, NAMES_FILE = _SAMPLE_FILES = "model.py", "op_names.txt"
 
 
 class ListedModel:
-    """`given` is the path as the user wrote it, and `path` is where that leads from here."""
+    """A model in a list: `given` as the user wrote it, and `path` as it is reached from here."""
 
     def __init__(self, given: str, list_folder: Path | None = None) -> None:
         self.given = given
@@ -36,7 +36,7 @@ class ListedModel:
 
 
 def read_model_list(path: str) -> list[ListedModel]:
-    """One path a line, from the current folder or else from the list's own."""
+    """Read a list of one path a line, relative to the current folder or else to the list's own."""
     models, folder = [], Path(path).parent
     for line in read_text(path).split("\n"):
         if (line := line.strip()) and not line.startswith("#"):
@@ -69,25 +69,16 @@ def is_model_file(file: Path) -> bool:
     return file.name not in _SAMPLE_FILES
 
 
-def identity(file: Path) -> Path:
-    """Equal for two paths to one model.
-
-    A link to the file is not followed: a model's weights lie beside the link, and a model cache
-    links many revisions to one graph.
-    """
-    return Path(os.path.realpath(file.parent), file.name)
-
-
 def distinct_models(listed: Iterable[ListedModel]) -> list[ListedModel]:
-    """Each model once, as it was first listed."""
+    """Each model once. Links to one file are different models, as each has its own weights."""
     found: dict[Path, ListedModel] = {}
     for model in listed:
         file = attempt(model.path, partial(source_file, model.path))
-        found.setdefault(identity(Path(model.path) if isinstance(file, GeError) else file), model)
+        found.setdefault(entry_of(Path(model.path) if isinstance(file, GeError) else file), model)
     return list(found.values())
 
 
-def with_own_shapes(load: Callable[[Shapes], T], shapes: Shapes) -> T:
+def with_own_shapes(load: Callable[[InputShapes], T], shapes: InputShapes) -> T:
     """Load a model with those shapes that name its inputs. The rest are for other models."""
     try:
         return load(shapes)
@@ -96,18 +87,13 @@ def with_own_shapes(load: Callable[[Shapes], T], shapes: Shapes) -> T:
 
 
 def attempt(path: str, work: Callable[[], T]) -> T | GeError:
-    """The result of the work on one model, or why there is none. No fault stops the others."""
+    """Run `work` for one model, and return any error, so that it does not stop the others."""
     try:
         with errors_in(path), file_errors(path, "read the model"):
             return work()
     except GeError as error:
         return error.with_traceback(None)  # its frames hold the whole model
-    except RecursionError:
-        message = "the graph is nested too deeply"
-    except MemoryError:
-        message = "out of memory"
     except BrokenPipeError:
         raise
     except Exception as error:
-        message = f"internal error: {error!r}"
-    return GeError(message, Location(path))
+        return GeError(f"internal error: {error!r}", Location(path))

@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ge_mlir.driver.batch.model_lists import identity
 from ge_mlir.driver.jobs.fingerprint import source_digest
 from ge_mlir.runtime.gem import HEADER_BYTES, read_gem
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import file_errors, make_folder, write_text
+from ge_mlir.support.links import entry_of
 
 Stamps: TypeAlias = dict[str, list[int | str] | None]
 
@@ -30,12 +30,12 @@ class StampFile:
         self._path = program.parent / _FOLDER / f"{program.stem}.json"
         self._request = {
             "compiler": source_digest(),
-            "model": str(identity(Path(model))),
+            "model": str(entry_of(Path(model))),
             "settings": settings,
         }
 
     def current_note(self) -> str | None:
-        """The note that it was written with; None if the program is out of date."""
+        """The note stored with the stamps, if the program is up to date; otherwise None."""
         with suppress(OSError, ValueError, LookupError, TypeError, GeError):
             stored = json.loads(self._path.read_bytes())
             if stored == self._contents(stamps(stored["sources"]), note := str(stored["note"])):
@@ -44,7 +44,7 @@ class StampFile:
         return None
 
     def write(self, sources: Stamps, note: str) -> None:
-        """`sources` are the stamps of the files that were read, from before the compilation."""
+        """Save the stamp file. `sources` are the stamps of the inputs, taken before compiling."""
         make_folder(self._path.parent)
         with file_errors(self._program, "read the file"):
             contents = self._contents(sources, note)

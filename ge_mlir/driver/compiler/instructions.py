@@ -22,10 +22,10 @@ from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.signature import input_attrs, input_names, packed_attrs, returned
 from ge_mlir.dialects.ge.stages import Branch, Repeat
 from ge_mlir.support.errors import GeError, counted, require
-from ge_mlir.support.lazy import Array, np
+from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Spec, extent
-from ge_mlir.tensors.weights import Blob
+from ge_mlir.tensors.weights import Blob, bytes_of
 
 STRIDES = "ge.strides"
 """On the arguments and results of a NumPy step's function."""
@@ -33,7 +33,7 @@ STRIDES = "ge.strides"
 
 @dataclass(frozen=True)
 class PackedBlob(Blob):
-    """A constant as a kernel wants it, made when it is read."""
+    """A constant in the layout that a kernel asks for, packed when it is read."""
 
     source: Blob
     spec: Spec
@@ -44,7 +44,7 @@ class PackedBlob(Blob):
         return self.packing.apply(self.source.array(self.spec))
 
     def read(self) -> Array:
-        return np.ascontiguousarray(self.packed()).reshape(-1).view(np.uint8)
+        return bytes_of(self.packed())
 
 
 def check_interface(group: ge.FusionGroup, interface: KernelInterface) -> None:
@@ -83,7 +83,7 @@ def _argument_type(group: ge.FusionGroup, argument: KernelArgument) -> Attribute
 
 
 class ProgramBuilder:
-    """A group without an interface becomes a NumPy step, and its body one of `functions`."""
+    """Builds the `ge.program` of a fused function. A group with no kernel becomes a NumPy step."""
 
     def __init__(
         self, function: FuncOp, interfaces: Mapping[ge.FusionGroup, KernelInterface]

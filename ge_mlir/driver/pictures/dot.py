@@ -58,7 +58,7 @@ def save_picture(module: ModuleOp, path: PathArg) -> None:
 
 
 def _arrow_length(picture: Picture) -> int:
-    """`dot` makes a node wherever an arrow passes a layer, so this decides its time and memory."""
+    """The layers that all arrows pass in total, which decides the time and memory of `dot`."""
     layers = [0] * len(picture.boxes)
     for source, target, _ in picture.arrows:
         layers[target] = max(layers[target], layers[source] + 1)
@@ -83,7 +83,7 @@ def _to_svg(text: str, program: str) -> str:
 
 
 def to_dot(graphs: Sequence[FuncOp]) -> str:
-    """Ops with their shapes, constants folded into their readers, and groups as clusters."""
+    """The DOT text: ops with shapes, constants inside their readers, and groups as clusters."""
     picture = picture_of(graphs)
     lines = list(_STYLE)
     if (length := _arrow_length(picture)) > _LONG_ARROWS:
@@ -123,7 +123,7 @@ def _label(box: Box) -> str:
 
 
 def _text(text: str) -> str:
-    """Any text as part of an HTML-like label that shows just that text, or its two ends."""
+    """Escape text for an HTML-like label, keeping only the two ends of a long one."""
     if len(text) > _LONGEST_LINE:
         text = f"{text[: _LONGEST_LINE // 4]}…{text[-_LONGEST_LINE * 3 // 4 + 1 :]}"
     shown = UNSHOWABLE.sub(" ", text)

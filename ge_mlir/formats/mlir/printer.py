@@ -40,12 +40,11 @@ def print_mlir(
     generic: bool = False,
     debuginfo: bool = False,
     place_weight: PlaceWeight = place_of,
-    keep_names: bool = True,
 ) -> str:
     """The text of `op`. Weights print as references to where `place_weight` says they are."""
     stream = StringIO()
     printer = _Printer(stream, print_generic_format=generic, print_debuginfo=debuginfo)
-    printer.start(place_weight, keep_names)
+    printer.start(place_weight)
     printer.print_op(op)
     return stream.getvalue() + "\n"
 
@@ -99,7 +98,7 @@ class DumpWriter:
 
 
 def remove_dumped_weights(path: Path) -> None:
-    """The files of the dump that name them must have gone already."""
+    """Remove a dump's weights, unless a loaded model needs them. Its texts must be gone already."""
     for model in filter(None, models_of(path)):
         message = f"a dump would replace this file, which holds the weights of '{model}'"
         raise GeError(message, Location.of_file(path))
@@ -122,11 +121,10 @@ def _weights_of(attribute: Attribute) -> Iterator[Blob]:
 
 
 class _Printer(xdsl_printer.Printer):
-    """Keeps names as they were written where they are unique, and stays linear in the regions."""
+    """A printer that keeps unique names as they were written, and stays linear in the regions."""
 
-    def start(self, place_weight: PlaceWeight, keep_names: bool) -> None:
+    def start(self, place_weight: PlaceWeight) -> None:
         self.place_weight = place_weight
-        self._keep_names = keep_names
         self._taken: set[str] = set()
         self._next_suffix: dict[str, int] = {}
         self._scopes: list[list[tuple[str, str, int]]] = [[]]
@@ -134,7 +132,7 @@ class _Printer(xdsl_printer.Printer):
     def print_ssa_value(self, value: SSAValue) -> str:
         name = self._ssa_values.get(value)
         if name is None:
-            hint = value.name_hint if self._keep_names else None
+            hint = value.name_hint
             name = self._unique(hint) if hint else self._get_new_valid_name_id()
             self._ssa_values[value] = name
         self.print_string(f"%{name}")

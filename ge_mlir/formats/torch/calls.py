@@ -110,7 +110,7 @@ class Calls:
             )
 
     def _pretended(self, specs: Any) -> Any:
-        """Results for an unsupported op, so that the rest of the graph can be checked as well."""
+        """Make up results for an unsupported op, so that the rest of the graph is checked too."""
         if isinstance(specs, list):
             return list(map(self._pretended, specs))
         if specs is None:
@@ -217,9 +217,7 @@ class Calls:
         self, views: Sequence[Alias], schema: Schema, arguments: Mapping[str, Any]
     ) -> list[Any]:
         memory, base = self.memory, next(iter(arguments.values()))
-        contents = (
-            memory.read(base) if isinstance(base, MutableTensor) else lifted(self.builder, base)
-        )
+        contents = memory.contents(base)
         if contents.is_number:  # a trace gives numbers as tensors, and a view of one is no number
             base = memory.new(replace(contents, is_number=False), is_dense=True)
         if schema.pure_name not in RULES:  # such as `slice_copy`
@@ -256,7 +254,7 @@ class Calls:
         return target
 
     def _turn_into(self, target: MutableTensor, view: MutableTensor) -> MutableTensor:
-        """An op such as `unsqueeze_` changes the tensor itself, and none of its views."""
+        """Apply an op such as `unsqueeze_`, which changes the tensor and none of its views."""
         if view is target:
             return target
         if view.source is None or not self.memory.is_local(target):

@@ -49,7 +49,7 @@ def _describe(memory: Heap, value: Any) -> str:
 
 
 def _zipped(memory: Heap, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
-    """Two nests of one form as one, with `merge` applied to each pair of leaves that differ."""
+    """Merge two nests of one structure, applying `merge` to each pair of leaves that differ."""
     if _is_same(a, b):
         return a
     model = b if a is UNSET else a
@@ -70,10 +70,6 @@ def _zipped(memory: Heap, a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> A
         f"a variable is {_describe(memory, a)} or {_describe(memory, b)}, depending on the data; "
         "only tensors and numbers may differ"
     )
-
-
-def _contents(memory: Heap, leaf: Any) -> Tracer:
-    return memory.read(leaf) if isinstance(leaf, MutableTensor) else lifted(memory.builder, leaf)
 
 
 def _placeholder(memory: Heap, spec: Spec) -> Tracer:
@@ -105,7 +101,7 @@ class _Arm:
 
 @contextmanager
 def _resumed(memory: Heap, frame: RegionScope, arm: _Arm) -> Iterator[None]:
-    """Back at the end of an arm, with the storages as it left them."""
+    """Go back to the end of a branch's arm, with the storages as it left them."""
     with memory.builder.inside(frame, arm.block), memory.trial():
         for storage, value in arm.changes.items():
             memory.assign(storage, value)
@@ -115,7 +111,7 @@ def _resumed(memory: Heap, frame: RegionScope, arm: _Arm) -> Iterator[None]:
 def branch(
     memory: Heap, condition: Tracer, then: Callable[[], Any], otherwise: Callable[[], Any]
 ) -> Any:
-    """What the chosen function gives. Both are imported, with their in-place changes."""
+    """Import both arms as a `ge.If`, with their in-place changes, and return its results."""
     builder, place = memory.builder, memory.builder.place
     frame = RegionScope([Block(), Block()])
     arms = list(map(_Arm, frame.blocks))
@@ -145,7 +141,7 @@ def branch(
     read: list[list[Tracer | None]] = []
     for side, arm in enumerate(arms):
         with _resumed(memory, frame, arm):
-            own = [None if p[side] is UNSET else _contents(memory, p[side]) for p in pairs]
+            own = [None if p[side] is UNSET else memory.contents(p[side]) for p in pairs]
             read.append([*own, *(storage.value for storage in changed)])
     for arm, own, others in zip(arms, read, read[::-1], strict=True):
         with builder.inside(frame, arm.block):
@@ -199,7 +195,7 @@ class _Variable:
 
 
 class _Loop:
-    """Imports the body until what it changes is known: at first, it is taken to change nothing."""
+    """Imports a loop's body again and again, until the set of what it changes stops growing."""
 
     def __init__(self, memory: Heap, state: list[Any], step: LoopBody) -> None:
         self.memory, self.builder, self.step = memory, memory.builder, step
@@ -259,10 +255,10 @@ class _Loop:
             pairs = self._differences(before, after)
             following = {id(a): b for a, b in pairs if b is not UNSET}
             news = [(a, b) for a, b in pairs if b is not UNSET and not any(a is x for x in bound)]
-            specs = [_contents(memory, b).spec for _, b in news]
+            specs = [memory.contents(b).spec for _, b in news]
             if not news:
                 ends = [following.get(id(x), x) for x in bound]
-                values = [_contents(memory, x) for x in ends]
+                values = [memory.contents(x) for x in ends]
                 for storage in self.changed:
                     memory.check(storage)
                 flag = lifted(builder, goes_on).to(DType.BOOL)
@@ -316,7 +312,7 @@ class _Loop:
         self.written.clear()
 
     def _learn_writes(self, storages: Sequence[Storage], began: int) -> bool:
-        """A write must have been seen once before, to refuse the reads that precede it."""
+        """Record the body's writes; say if any is new, as reads before it must be checked again."""
         known = len(self.changed) + len(self.written)
         self.changed.update(dict.fromkeys(storages))
         self.written |= {
@@ -355,7 +351,7 @@ def _spec_of(variable: _Variable) -> Spec:
 
 
 def loop(memory: Heap, goes_on: Operand, state: list[Any], step: LoopBody) -> Any:
-    """The variables after `step` has run for as long as it says, or never unless `goes_on`."""
+    """Import a loop that starts if `goes_on` and repeats `step`; return its final variables."""
     if folded(goes_on) is False:
         return state
     try:

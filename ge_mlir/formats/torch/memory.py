@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from ge_mlir.formats.torch.builder import OpBuilder
-from ge_mlir.formats.torch.values import Tracer
+from ge_mlir.formats.torch.values import Operand, Tracer, lifted
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.tensors.shapes import dense_strides
 
@@ -26,7 +26,7 @@ Strides = tuple[int, ...] | None
 
 @dataclass(frozen=True)
 class Alias:
-    """What a rule gives for a result that shares its operand's memory."""
+    """A rule's result that is a view of its operand: how to read it, and how to write it back."""
 
     read: Callable[[Tracer], Tracer]
     write: Callable[[Tracer, Tracer], Tracer] | None
@@ -116,6 +116,10 @@ class Heap:
             tensor.cached = current, value
         return value
 
+    def contents(self, value: MutableTensor | Operand) -> Tracer:
+        """What a tensor holds now, or a number as a `Tracer`."""
+        return self.read(value) if isinstance(value, MutableTensor) else lifted(self.builder, value)
+
     def _is_current(self, view: MutableTensor) -> bool:
         if view.cached is None or view.cached[0] is not view.storage.value:
             return False
@@ -166,7 +170,7 @@ class Heap:
         )
 
     def forget_writes(self, time: int) -> None:
-        """Forget those after `time`, since the ops that made them are discarded."""
+        """Forget the writes after `time`, since the ops that made them are discarded."""
         for writes in self._writes.values():
             writes[:] = [write for write in writes if write[0] < time]
 

@@ -18,7 +18,7 @@ from ge_mlir.formats.torch.weights import WeightTable, tensor_spec
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.inputs import check_input_names, dtype_given
+from ge_mlir.tensors.inputs import InputShapes, check_input_names, dtype_given
 from ge_mlir.tensors.shapes import Spec, shape_of_sizes, unknown_shape
 
 _NUMBERS = {"int": DType.I64, "float": DType.F64, "bool": DType.BOOL}
@@ -34,7 +34,7 @@ Arguments = dict[str, Any]
 
 
 def from_examples(method: Method, examples: Any) -> Arguments:
-    """`examples` is one tensor, a sequence in order, or a dict by name."""
+    """A method's arguments from examples: one tensor, a sequence in order, or a dict by name."""
     names = [parameter.name for parameter in method.parameters]
     if not isinstance(examples, Mapping):
         values = examples if isinstance(examples, list | tuple) else [examples]
@@ -57,12 +57,9 @@ def from_examples(method: Method, examples: Any) -> Arguments:
 def _described(example: Any, parameter: Parameter, *, is_inner: bool = False) -> Any:
     type = parameter.type.removesuffix("?")
     if isinstance(example, torch.Tensor | np.ndarray) and (is_inner or type == "Tensor"):
-        is_array = isinstance(example, np.ndarray)
-        return (
-            Spec(DType.from_numpy(example.dtype), example.shape)
-            if is_array
-            else tensor_spec(example)
-        )
+        if isinstance(example, np.ndarray):
+            return Spec(DType.from_numpy(example.dtype), example.shape)
+        return tensor_spec(example)
     if type in _NUMBERS and isinstance(example, Number):
         return _NumberInput(_NUMBERS[type])
     is_absent = example is None and (is_inner or type != parameter.type)
@@ -77,10 +74,8 @@ def _described(example: Any, parameter: Parameter, *, is_inner: bool = False) ->
     return example
 
 
-def from_shapes(
-    method: Method, shapes: Mapping[str, Sequence[int]], indices: Sequence[str] = ()
-) -> Arguments:
-    """From what a trace saw, and from `shapes`, which come first. `indices` hold integers."""
+def from_shapes(method: Method, shapes: InputShapes, indices: Sequence[str] = ()) -> Arguments:
+    """A method's arguments from `shapes`, or else from its trace. `indices` hold integers."""
     check_input_names(shapes, [parameter.name for parameter in method.parameters])
     arguments: Arguments = {}
     for parameter in method.parameters:
@@ -109,7 +104,7 @@ def from_shapes(
 
 
 def like(method: Method, other: Arguments) -> Arguments:
-    """For a method without examples: tensors of another's ranks and types, and of any size."""
+    """Guess a method's arguments: tensors of another method's ranks and types, of any size."""
     specs = [spec for spec in other.values() if isinstance(spec, Spec)]
     tensors = [p for p in method.parameters if p.type == "Tensor" and p.spec is None]
     guessed = {}
@@ -122,7 +117,7 @@ def like(method: Method, other: Arguments) -> Arguments:
 
 
 def import_method(method: Method, arguments: Arguments, weights: WeightTable) -> FuncOp:
-    """Loops stay loops, unless only unrolling them lets the method import with static shapes."""
+    """Import a method. Its loops are unrolled only if that is the one way to static shapes."""
     first = _Attempt(method, arguments, weights, unrolls=False)
     chosen = first
     if first.could_unroll and not first.is_static:

@@ -24,27 +24,11 @@ from ge_mlir.support.errors import GeError, Location
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 
-_TENSOR_TYPES = dict(
-    zip(
-        [
-            "Bool",
-            "Char",
-            "Short",
-            "Int",
-            "Long",
-            "Byte",
-            "UInt16",
-            "UInt32",
-            "UInt64",
-            "Half",
-            "BFloat16",
-            "Float",
-            "Double",
-        ],
-        DType,
-        strict=True,
-    )
-)
+_TENSOR_TYPES = {
+    torch.TensorType.get().with_dtype(type).with_sizes([]).str().removesuffix("()"): dtype
+    for dtype, type in TORCH_TYPES.items()
+}
+"""By the name that torch prints, such as `Float`."""
 _SHAPED_TENSOR = re.compile(rf"\b({'|'.join(_TENSOR_TYPES)})\([^()]*\)")
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _TOKEN = re.compile(rf"{_STRING}|[][(){{}},#]|[^][(){{}},#\"]+")
@@ -97,7 +81,7 @@ def _items(text: str) -> list[str]:
 
 
 def _spec(type: str) -> Spec | None:
-    """Of a type such as `Float(2, 3, strides=[3, 1], device=cpu)`, if it gives every size."""
+    """The `Spec` of a type such as `Float(2, 3, strides=[3, 1])`, if it gives every size."""
     match = re.fullmatch(r"(\w+)\((.*)\)", type)
     if match is None or match[1] not in _TENSOR_TYPES:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ge_mlir.dialects import ge
@@ -41,7 +42,7 @@ def _size(x: Tracer, dim: int | None = None) -> Any:
 
 @rule("prim::requires_grad")
 def _requires_grad(x: Tracer) -> bool:
-    """As under `torch.no_grad`, where only a parameter does."""
+    """Whether `x` is a parameter: under `torch.no_grad`, nothing else requires a gradient."""
     return x.ssa in x.builder.parameters
 
 
@@ -80,14 +81,8 @@ def _item(x: Tracer) -> Tracer:
     return _number(x, (DType.BOOL, DType.I64, DType.F64)[dtypes.category(x.dtype)])
 
 
-@rule("Int IntImplicit")
-def _int(x: Tracer) -> Tracer:
-    return _number(x, DType.I64)
-
-
-@rule("Float FloatImplicit")
-def _float(x: Tracer) -> Tracer:
-    return _number(x, DType.F64)
+rule("Int IntImplicit")(partial(_number, dtype=DType.I64))
+rule("Float FloatImplicit")(partial(_number, dtype=DType.F64))
 
 
 @rule("Bool is_nonzero")

@@ -121,7 +121,7 @@ def _cubic_weight(distance: Tracer, *, is_near: bool) -> Tracer:
 
 
 def _interpolated_at_scale(x: Tracer, axis: int, size: Extent, scale: float, mode: str) -> Tracer:
-    """For a scale that is not the ratio of the sizes, which Resize would take it to be."""
+    """Interpolate one axis by a scale that is not the ratio of the sizes, which Resize assumes."""
     sources = _sources(x, axis, size, scale, 0.5) - 0.5
     sources = greatest(sources, 0) if mode == "linear" else sources
     floors = op(ge.Floor, sources)
@@ -182,8 +182,8 @@ def _upsampling(names: str, mode: str, *, antialias: bool = False) -> None:
         scales_w: float | None = None,
         strides: Strides | None = None,
     ) -> Tracer:
-        spelt = [scales] if x.rank == 3 else [scales_d, scales_h, scales_w][5 - x.rank :]
-        factors = scale_factors or spelt
+        separate = [scales] if x.rank == 3 else [scales_d, scales_h, scales_w][5 - x.rank :]
+        factors = scale_factors or separate
         sizes = _scaled_sizes(x, factors) if output_size is None else output_size
         return _resized(x, mode, sizes, factors, align_corners, antialias, strides)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import joined, per_axis, reshaped, sliced, squeezed, unsqueezed
-from ge_mlir.formats.torch.table import Absent, Unsupported, rule
+from ge_mlir.formats.torch.table import Absent, Unsupported, rule, with_absent
 from ge_mlir.formats.torch.values import Tracer, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
@@ -24,7 +25,7 @@ _INDICES = Absent("the indices of max pooling")
 
 
 def _batched(x: Tracer, count: int, apply: Callable[[Tracer], Tracer]) -> Tracer:
-    """torch lets the batch axis be left out."""
+    """Apply a window op, with a batch axis added for it if `x` has none, as torch allows."""
     require(x.rank - count in (1, 2), f"a tensor of rank {count + 1} or {count + 2}", x.spec)
     return apply(x) if x.rank == count + 2 else squeezed(apply(unsqueezed(x, 0)), 0)
 
@@ -67,22 +68,11 @@ def _convolution(
     )
 
 
-@rule("conv_transpose1d conv_transpose2d conv_transpose3d")
-def _transposed_convolution(
-    x: Tracer,
-    weight: Tracer,
-    bias: Tracer | None = None,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    output_padding: Ints = 0,
-    groups: int = 1,
-    dilation: Ints = 1,
-) -> Tracer:
-    return _convolution(x, weight, bias, stride, padding, dilation, groups, True, output_padding)
+rule("conv_transpose1d conv_transpose2d conv_transpose3d")(partial(_convolution, transposed=True))
 
 
 def _adaptive(cls: type[ge.GeOp], x: Tracer, sizes: Sequence[int]) -> Tracer:
-    """One axis at a time: the windows of a mean or a maximum are separable."""
+    """Adaptive pooling, one axis at a time: the windows of a mean or a maximum are separable."""
     if all(size == 1 for size in sizes):
         return op(cls, x, list(range(x.rank - len(sizes), x.rank)), keep_dims=True)
     y = x.widened()
@@ -120,16 +110,7 @@ def _pools(count: int) -> None:
         cls = _MAX_POOLS[count - 1]
         return pooled(cls, x, kernel_size, stride, padding, dilation, ceil_mode=ceil_mode)
 
-    @rule(f"max_pool{count}d_with_indices")
-    def max_pool_with_indices(
-        x: Tracer,
-        kernel_size: Ints,
-        stride: Ints = (),
-        padding: Ints = 0,
-        dilation: Ints = 1,
-        ceil_mode: bool = False,
-    ) -> list[Any]:
-        return [max_pool(x, kernel_size, stride, padding, dilation, ceil_mode), _INDICES]
+    rule(f"max_pool{count}d_with_indices")(with_absent(max_pool, _INDICES))
 
     @rule(f"avg_pool{count}d")
     def average_pool(
