@@ -22,7 +22,7 @@ from helpers import stand_in
 from tools.checks.cuda_wheels import PTXAS
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "dialects/ge/spec.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "dialects/ge/spec.md"]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 # These install, download, measure, wait for a person, or need other machines.
 NOT_RUN = re.compile(r"^(pip|make|dask|\$EDITOR) |--scheduler|-m tools\.(?!models\.make_resnets)")
@@ -213,7 +213,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_pass_is_described():
-    page = (ROOT / "docs/optimizing.md").read_text()
+    page = (ROOT / "docs/reference/optimizing.md").read_text()
     names = [
         name for name, place in PASS_CLASSES.items() if place.startswith("transforms.optimize")
     ]
@@ -221,13 +221,13 @@ def test_every_pass_is_described():
 
 
 def test_every_switch_is_described():
-    page = (ROOT / "docs/ge-opt.md").read_text()
+    page = (ROOT / "docs/reference/ge-opt.md").read_text()
     assert [flag for flag in opt_options._SWITCHES if f"`{flag}`" not in page] == []
 
 
 def test_every_public_name_is_described():
     from ge_mlir import passes
 
-    for module, name in ((ge_mlir, "python-api"), (passes, "embedding")):
+    for module, name in ((ge_mlir, "reference/python-api"), (passes, "embedding")):
         page = (ROOT / f"docs/{name}.md").read_text()
         assert [each for each in module.__all__ if not re.search(rf"`{each}\b", page)] == []

@@ -14,7 +14,7 @@ def cases():
     return onnx_node_tests.cases()
 
 
-# These ask more of the last digits of small elements than we promise; see docs/onnx.md.
+# These ask more of the last digits of small elements than we promise; see docs/reference/onnx.md.
 ROUNDED = re.compile(r"test_(attention_4d_causal_fp16|geglu|logsoftmax_small_log_probability)")
 
 

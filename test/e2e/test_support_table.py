@@ -1,4 +1,4 @@
-"""docs/support.md is current, and what it says is so. The ticks that run here are read from it.
+"""docs/reference/support.md is current and true. The ticks that run here are read from it.
 
 Those of the features run as the page is made, and those of torch with the importer's own tests.
 """

@@ -1,4 +1,4 @@
-"""The graphs behind docs/support.md: an example of each op, in each element type."""
+"""The graphs behind docs/reference/support.md: an example of each op, in each element type."""
 
 from functools import cache
 

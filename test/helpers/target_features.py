@@ -1,5 +1,5 @@
-"""The features in docs/support.md. Each probe says whether a target has one, and fails if the
-target has it and is wrong. Its docstring is the row's text."""
+"""The features in docs/reference/support.md. Each probe says whether a target has one, and fails
+if the target has it and is wrong. Its docstring is the row's text."""
 
 from contextlib import nullcontext
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Time and memory, measured beside a peer. docs/performance.md has the figures."""
+"""Time and memory, measured beside a peer. docs/reference/performance.md has the figures."""

@@ -1,1 +1,1 @@
-"""The fuzzers. docs/fuzzing.md says how to run them."""
+"""The fuzzers. docs/reference/fuzzing.md says how to run them."""

@@ -1,7 +1,8 @@
 """The file of weights beside a saved `.mlir`.
 
 The `.mlir` repeats the digest in its header, so that weights from another save are noticed at once.
-Damage is noticed when a weight is read, by a table of checksums at the end. See docs/formats.md.
+Damage is noticed when a weight is read, by a table of checksums at the end.
+See docs/reference/formats.md.
 """
 
 from __future__ import annotations
