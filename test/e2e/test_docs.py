@@ -25,7 +25,14 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "dialects/ge/spec.md"]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 # These install, download, measure, wait for a person, or need other machines.
-NOT_RUN = re.compile(r"^(pip|make|dask|\$EDITOR) |--scheduler|-m tools\.(?!models\.make_resnets)")
+NOT_RUN = re.compile(
+    r"^(pip|make|dask|\$EDITOR) |--scheduler"
+    r"|-m tools\.(?!models\.make_resnets|models\.make models rand_squeezenet$)"
+)
+SAVED = re.compile(r"Save\s+this\s+as\s+`(.*?)`.*?```\w+\n(.*?)```", re.DOTALL)
+SOURCE_PATH = re.compile(r"`((?:[\w.-]+/)+[\w.-]*)`")
+# The reader of these pages edits files between the blocks, so each has a test of its own.
+STEP_BY_STEP = ("writing-a-pass", "adding-a-pass")
 PTXAS_FOLDER = [str(Path(PTXAS).parent)] if PTXAS else []
 OTHER_PROGRAMS = {"ptxas": "ptxas ", "dot": ".svg"}
 # Parts of files in the source, which do not run alone: what they need around them.
@@ -164,20 +171,25 @@ def prepare_ge_opt(folder):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p) and p.stem != "writing-a-pass"], ids=lambda p: p.stem
+    "page", [p for p in PAGES if blocks(p) and p.stem not in STEP_BY_STEP], ids=lambda p: p.stem
 )
 def test_page(page, tmp_path):
     folder = Folder(tmp_path)
     globals().get(f"prepare_{page.stem.replace('-', '_')}", lambda _: None)(folder)
-    for block in blocks(page):
-        folder.follow(*block)
+    # A script that the reader is told to save runs when the page says so.
+    scripts = {text: name for name, text in SAVED.findall(page.read_text()) if "/" not in name}
+    for kind, text in blocks(page):
+        if text in scripts:
+            folder.write(scripts[text], text)
+        else:
+            folder.follow(kind, text)
 
 
 def test_the_tutorial(tmp_path):
     folder = Folder(tmp_path)
-    steps = blocks(ROOT / "docs/writing-a-pass.md")
+    _install, *steps = blocks(ROOT / "docs/writing-a-pass.md")
     (_, graph), (_, plugin), removes, differs, (_, guard), declines, *rest = steps
-    (_, checks), (_, configuration), on_a_model = rest
+    (_, checks), (_, configuration), passes, on_a_model = rest
     folder.write("zero.mlir", graph)
     folder.write("remove_add_zero.py", plugin)
     folder.follow(*removes)
@@ -192,8 +204,23 @@ def test_the_tutorial(tmp_path):
     folder.follow(*declines)
     folder.write("zero.mlir", checks + graph)
     folder.write("lit.cfg", configuration)
-    folder.shell("lit zero.mlir", "Passed: 1")
+    folder.follow(*passes)
     folder.follow(*on_a_model)
+
+
+def test_adding_a_pass(tmp_path):
+    """The new pass meets its lit test as a plug-in, and the edits fit the files that they name."""
+    page, folder = (ROOT / "docs/adding-a-pass.md").read_text(), Folder(tmp_path)
+    # Under another name, so that this passes too in the checkout of a reader who has added it.
+    (_, source), (_, test) = SAVED.findall(page.replace("collapse-abs", "new-pass"))
+    folder.write("new_pass.py", source)
+    folder.write("new_pass.mlir", test)
+    folder.shell("export ASCEND_GE_PY_PASS_PATH=new_pass.py")
+    command = re.match("// RUN: (.*)", test)[1].replace("%s", "new_pass.mlir")
+    folder.shell(f"set -o pipefail; {command}")
+    edits = re.findall(r"^--- (.*)\n (.*\n)", page, re.MULTILINE)
+    assert edits
+    assert [file for file, line in edits if line not in (ROOT / file).read_text()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
@@ -205,6 +232,24 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_source_paths_exist(page):
+    """A path starts at the checkout or at the package. The reader may be told to add it."""
+    text = page.read_text()
+    paths = set(SOURCE_PATH.findall(text)) - {name for name, _ in SAVED.findall(text)}
+    roots = (ROOT, ROOT / "ge_mlir")
+    folders = {path.name for root in roots for path in root.iterdir() if path.is_dir()} - {"build"}
+    ours = [path for path in paths if path.split("/")[0] in folders and "NAME" not in path]
+    assert [path for path in ours if not any((root / path).exists() for root in roots)] == []
+
+
+def test_the_architecture_names_every_package():
+    page, package = (ROOT / "docs/architecture.md").read_text(), ROOT / "ge_mlir"
+    parents = [package, *(package / name for name in ("driver", "transforms", "backends"))]
+    names = [file.parent.name for parent in parents for file in parent.glob("*/__init__.py")]
+    assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_the_readme_lists_every_page():
@@ -228,6 +273,6 @@ def test_every_switch_is_described():
 def test_every_public_name_is_described():
     from ge_mlir import passes
 
-    for module, name in ((ge_mlir, "reference/python-api"), (passes, "embedding")):
-        page = (ROOT / f"docs/{name}.md").read_text()
-        assert [each for each in module.__all__ if not re.search(rf"`{each}\b", page)] == []
+    page = (ROOT / "docs/reference/python-api.md").read_text()
+    names = [*ge_mlir.__all__, *passes.__all__]
+    assert [name for name in names if not re.search(rf"`{name}\b", page)] == []
