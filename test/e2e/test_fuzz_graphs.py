@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from contextlib import contextmanager
+from itertools import chain, takewhile
 
 import numpy as np
 import pytest
@@ -89,7 +90,10 @@ class Firings(Instrument):
 
 def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
     firings, groups = Firings(), []
-    for case in cases:
+    # A new op or motif changes what every seed draws, so a rare pattern may need further seeds.
+    spare = map(generate, range(len(cases), 2000))
+    spare = takewhile(lambda _: firings.ran - firings.fired != {"inline-calls"}, spare)
+    for case in chain(cases, spare):
         run_pipeline(case.module.clone(), [Optimize()], [firings])
         if all(ge.spec_of(argument).is_static for argument in case.block.args):
             passes = [Optimize(goal="compile"), PrepareForKernels(), FuseGroups()]
