@@ -1,5 +1,7 @@
 """Outliers, constant rows and tiny values, on every route and beside onnxruntime."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -156,3 +158,12 @@ def test_a_long_einsum_does_not_drift():
     net = Net()
     y = net.op("Einsum", net.input(value=np.full((1 << 21, 2), 0.1, "f")), equation="ij->j")
     np.testing.assert_allclose(results(net, [y], "evaluate")[0], 0.1 * (1 << 21), rtol=1e-6)
+
+
+@pytest.mark.parametrize("route", ["evaluate", "cpu", "cpu:generic", EMULATED])
+def test_the_tail_of_gelu_keeps_its_sign_and_its_digits(route):
+    net, x = Net(), np.linspace(-6.9, 8, 3001, dtype=np.float32)
+    (found,) = results(net, [net.op("Gelu", net.input(value=x))], route)
+    exact = np.array([each * math.erfc(-each / 2**0.5) / 2 for each in x.tolist()])
+    np.testing.assert_allclose(found, exact, rtol=2e-4)
+    assert (abs(found - exact) <= 3e-7 * abs(x)).all()

@@ -20,11 +20,14 @@ _SMALLEST_NORMAL_POWER = -87.33
 _VANISHING_POWER = -104.0
 """Below it, exp rounds to 0."""
 
-# The normal distribution function is 1/2 + x P(x²) / Q(x²) to within 3e-7, by a minimax fit up to
-# the limit, beyond which it is 0 or 1. That takes half the instructions of erf.
-_NORMAL_LIMIT = 5.4
-_NORMAL_NUMERATOR = (0.398941725, 0.0548984185, 5.90621354e-3, 3.73085728e-4, 6.76243917e-6)
-_NORMAL_DENOMINATOR = (1, 0.304267526, 0.040532358, 3.04654893e-3, 1.33875088e-4, 5.63370918e-7)
+# Minimax fits. Up to the limit, the normal distribution's tail beyond s is 2**P(s) to within 1e-7,
+# and to within 1e-4 of itself. That takes fewer instructions than erf, and does not cancel.
+_NORMAL_LIMIT = 7.0
+_LOG2_OF_TAIL = (
+    *(-1, -1.15110979, -0.459158413, -0.0526676575, 7.32584901e-3),
+    *(-3.37338835e-4, -1.08936815e-4, 2.60890968e-5, -2.41812519e-6, 8.58788254e-8),
+)
+_EXP2 = (1, 0.693146978, 0.24022242, 0.0555073375, 9.67151667e-3, 1.32647387e-3)
 
 
 def polynomial(x: Val, coefficients: Sequence[float]) -> Val:
@@ -184,10 +187,11 @@ def erf(x: Val) -> Val:
 def gelu(x: Val) -> Val:
     if x.dtype is DType.F64:
         return x * (erf(x * math.sqrt(0.5)) + 1) * 0.5
-    bounded = at_most(at_least(x, -_NORMAL_LIMIT), _NORMAL_LIMIT)
-    square = bounded * bounded
-    ratio = polynomial(square, _NORMAL_NUMERATOR) / polynomial(square, _NORMAL_DENOMINATOR)
-    return x * select(x < -_NORMAL_LIMIT, 0, bounded.fma(ratio, 0.5))
+    exponent = polynomial(at_most(abs(x), _NORMAL_LIMIT), _LOG2_OF_TAIL)
+    shifted = exponent + _ROUNDER
+    fraction = polynomial(exponent - (shifted - _ROUNDER), _EXP2)
+    tail = (fraction.bits_as(DType.I32) + (shifted.bits_as(DType.I32) << 23)).bits_as(DType.F32)
+    return x * select(x < 0, select(x < -_NORMAL_LIMIT, 0, tail), 1 - tail)
 
 
 def gelu_by_tanh(x: Val) -> Val:

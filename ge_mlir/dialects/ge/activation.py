@@ -181,6 +181,7 @@ class GeluLike(FloatUnary):
         return True
 
     def evaluate(self, x: Array) -> Array:
+        x = x.astype(np.float64)  # the sums with 1 cancel in the negative tail
         if self.uses_tanh:
             return 0.5 * x * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
         return 0.5 * x * (1 + erf(x / sqrt(2)))

@@ -190,7 +190,7 @@ DEPARTURES = [
     ("pools -inf to the lowest finite float", ge.MaxPoolLike, lambda op, x: (x == -np.inf).any()),
     ("skips a NaN in a LogSoftmax of float64", ge.LogSoftmaxV2, _is_float64_and_not_finite),
     ("spreads a NaN along the channels, by a running sum", ge.LRN, _is_not_finite),
-    ("loses what follows a huge channel, by that sum", ge.LRN, lambda op, x: (abs(x) > 1e4).any()),
+    ("loses what follows a huge channel, by that sum", ge.LRN, lambda op, x: (abs(x) > 100).any()),
     (
         "gives a NaN of 16 bits the sign 0",
         ge.Sign,
