@@ -45,9 +45,9 @@ def filled(element: Val, is_real: Val | None, fill: float) -> Val:
 
 
 def padded_position(
-    grid: Grid, image: WindowInput, step: Indices, tap: Indices
+    grid: Grid, source: WindowInput, step: Indices, tap: Indices
 ) -> tuple[Indices, Val | None]:
     """The pixel that a window's tap reads, clamped to the input, and whether it was inside."""
-    axes = zip(image.seen_by(step, tap), image.slides, image.lengths, strict=True)
+    axes = zip(source.seen_by(step, tap), source.slides, source.lengths, strict=True)
     pairs = [(at - slide.before, length) for at, slide, length in axes]
     return tuple(at.clamp(0, length - 1) for at, length in pairs), grid.within(*pairs)

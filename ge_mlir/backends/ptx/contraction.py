@@ -27,7 +27,7 @@ class Matrices:
     """The operands as a batch of pairs of matrices. Rows are pixels, and columns are channels."""
 
     grid: Grid
-    image: WindowInput
+    source: WindowInput
     weights: RightOperand
     is_batched: bool
     """If not, the images share their weights, and the pixels of all of them are rows."""
@@ -35,11 +35,11 @@ class Matrices:
     @property
     def batch(self) -> tuple[int, ...]:
         """The shape of the batch of matrices, with the group last."""
-        return (*(self.image.batch if self.is_batched else ()), self.weights.groups)
+        return (*(self.source.batch if self.is_batched else ()), self.weights.groups)
 
     @property
     def _row_shape(self) -> tuple[int, ...]:
-        return (*self.image.batch[len(self.batch) - 1 :], *self.image.steps)
+        return (*self.source.batch[len(self.batch) - 1 :], *self.source.steps)
 
     @property
     def rows(self) -> int:
@@ -51,63 +51,63 @@ class Matrices:
 
     def pixel(self, which: Indices, row: Index) -> tuple[Indices, Indices]:
         """The batch indices and the window's position that a row stands for."""
-        at, split = (*which[:-1], *delinearize(row, self._row_shape)), len(self.image.batch)
+        at, split = (*which[:-1], *delinearize(row, self._row_shape)), len(self.source.batch)
         return at[:split], at[split:]
 
     def read_left(self, which: Indices, row: Index, depth: Index) -> Val:
-        image, (batch, step) = self.image, self.pixel(which, row)
-        channels = image.channels // self.weights.groups
-        *tap, channel = delinearize(depth, (*image.window, channels))
-        position, is_inside = padded_position(self.grid, image, step, tuple(tap))
-        return filled(image.read(batch, position, which[-1] * channels + channel), is_inside, 0)
+        source, (batch, step) = self.source, self.pixel(which, row)
+        channels = source.channels // self.weights.groups
+        *tap, channel = delinearize(depth, (*source.window, channels))
+        position, is_inside = padded_position(self.grid, source, step, tuple(tap))
+        return filled(source.read(batch, position, which[-1] * channels + channel), is_inside, 0)
 
     def read_right(self, which: Indices, column: Index, depth: Index) -> Val:
         weights = self.weights
         at = delinearize(depth, weights.sizes(weights.depth_axes))
         channel = which[-1] * weights.columns + column
-        return weights.read_packed(self.image.elements, which[:-1], at, channel)
+        return weights.read_packed(self.source.elements, which[:-1], at, channel)
 
     def left(self, which: Indices, first: Index) -> BlockOperand:
-        runs = _left_runs_along_depth(self.image)
+        runs = _left_runs_along_depth(self.source)
         return BlockOperand(lambda *at: self.read_left(which, *at), first, self.rows, runs)
 
     def right(self, which: Indices, first: Index) -> BlockOperand:
-        runs = _right_runs_along_depth(self.image, self.weights)
+        runs = _right_runs_along_depth(self.source, self.weights)
         return BlockOperand(
             lambda *at: self.read_right(which, *at), first, self.weights.columns, runs
         )
 
 
-def _left_runs_along_depth(image: WindowInput) -> bool:
-    batch, corner = delinearize(0, image.batch), delinearize(0, image.lengths)
-    seen = image.seen_by(delinearize(second(prod(image.steps)), image.steps), corner)
-    beside = tuple(at.clamp(0, length - 1) for at, length in zip(seen, image.lengths, strict=True))
+def _left_runs_along_depth(source: WindowInput) -> bool:
+    batch, corner = delinearize(0, source.batch), delinearize(0, source.lengths)
+    seen = source.seen_by(delinearize(second(prod(source.steps)), source.steps), corner)
+    beside = tuple(at.clamp(0, length - 1) for at, length in zip(seen, source.lengths, strict=True))
     along, across = (
-        scatter(image.elements, image.value, image.place(batch, corner, ZERO), there)
+        scatter(source.elements, source.value, source.place(batch, corner, ZERO), there)
         for there in (
-            image.place(batch, corner, second(image.channels)),
-            image.place(batch, beside, ZERO),
+            source.place(batch, corner, second(source.channels)),
+            source.place(batch, beside, ZERO),
         )
     )
     return along <= across or beside == corner
 
 
-def _right_runs_along_depth(image: WindowInput, weights: RightOperand) -> bool:
+def _right_runs_along_depth(source: WindowInput, weights: RightOperand) -> bool:
     if weights.column_axis is None or weights.columns * weights.groups == 1:
         return True
-    if weights.can_be_packed(image.elements.kernel):
+    if weights.can_be_packed(source.elements.kernel):
         return False
     along, across = (
-        scatter_along(image.elements, weights.value, ge.shape_of(weights.value), axis)
+        scatter_along(source.elements, weights.value, ge.shape_of(weights.value), axis)
         for axis in (weights.depth_axes[-1], weights.column_axis)
     )
     return along < across
 
 
 def lower_product(
-    image: WindowInput, weights: RightOperand, output: ProductOutput, grid: Grid
+    source: WindowInput, weights: RightOperand, output: ProductOutput, grid: Grid
 ) -> None:
-    matrices = Matrices(grid, image, weights, prod(weights.sizes(weights.batch_axes)) > 1)
+    matrices = Matrices(grid, source, weights, prod(weights.sizes(weights.batch_axes)) > 1)
     rows, columns = matrices.rows, weights.columns
 
     def finish(which: Indices, row: Index, column: Index, value: Val) -> None:
@@ -117,8 +117,8 @@ def lower_product(
         for parts in _by_teams(matrices):
             finish(*parts)
         return
-    tile = BlockTile.choose(image.dtype, rows, columns, prod(matrices.batch))
-    product = TiledProduct(grid, tile, image.dtype)
+    tile = BlockTile.choose(source.dtype, rows, columns, prod(matrices.batch))
+    product = TiledProduct(grid, tile, source.dtype)
     tiles = ceil_div(rows, tile.rows.length), ceil_div(columns, tile.columns.length)
     for block in grid.work([*matrices.batch, *tiles]):
         which = block[:-2]
@@ -131,20 +131,20 @@ def lower_product(
 
 def _by_teams(matrices: Matrices) -> Iterator[tuple[Indices, Index, Index, Val]]:
     """Lower each sum as a reduction by a team of threads, laid out to suit the larger operand."""
-    grid, image, weights = matrices.grid, matrices.image, matrices.weights
+    grid, source, weights = matrices.grid, matrices.source, matrices.weights
     shape, depth = (*matrices.batch, matrices.rows, weights.columns), matrices.depth
     if weights.columns > matrices.rows:
-        is_adjacent = _right_runs_along_depth(image, weights)
+        is_adjacent = _right_runs_along_depth(source, weights)
     else:
-        is_adjacent = _left_runs_along_depth(image)
+        is_adjacent = _left_runs_along_depth(source)
     team = Team.for_rows(grid, prod(shape), depth, is_adjacent=is_adjacent)
 
     def dot_product(which: Indices, row: Index, column: Index) -> Val:
         def term(at: Indices) -> Val:
             return matrices.read_left(which, row, *at) * matrices.read_right(which, column, *at)
 
-        terms = TeamRow(image.elements, image.dtype, term, lambda number: (number,), depth, team)
-        return total(terms, elements_of(terms)).to(image.dtype)
+        terms = TeamRow(source.elements, source.dtype, term, lambda number: (number,), depth, team)
+        return total(terms, elements_of(terms)).to(source.dtype)
 
     for at, bound in team.take_row(shape):
         value = dot_product(at[:-2], *at[-2:])

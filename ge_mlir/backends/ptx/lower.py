@@ -25,8 +25,8 @@ SCHEDULES.others.add(ge.Cumsum, ge.Cumprod)(lower_scan)
 
 @SCHEDULES.others.add(ge.ConvLike)
 def _lower_convolution(elements: Elements, op: Any, grid: Grid) -> None:
-    image, weights, output = convolution_parts(elements, op)
-    if is_depthwise(image, weights):
-        lower_window(depthwise(image, weights, output), grid)
+    source, weights, output = convolution_parts(elements, op)
+    if is_depthwise(source, weights):
+        lower_window(depthwise(source, weights, output), grid)
     else:
-        lower_product(image, weights, output, grid)
+        lower_product(source, weights, output, grid)

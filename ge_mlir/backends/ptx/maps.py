@@ -71,22 +71,22 @@ def _lower_transpose(elements: Elements, read_axis: int, write_axis: int, grid: 
 
 def lower_window(sliding: Sliding, grid: Grid) -> None:
     """Lower a sliding window, with neighbouring threads on neighbouring channels."""
-    image, dtype = sliding.image, sliding.total_dtype
+    source, dtype = sliding.source, sliding.total_dtype
 
     def compute(batch: Indices, step: Indices, channel: Index) -> None:
         def add_tap(tap: Indices, totals: list[Val]) -> list[Val]:
-            position, is_inside = padded_position(grid, image, step, tap)
-            element = image.read(batch, position, channel).to(dtype)
+            position, is_inside = padded_position(grid, source, step, tap)
+            element = source.read(batch, position, channel).to(dtype)
             if not sliding.may_clamp:
                 element = filled(element, is_inside, sliding.identity)
             return [sliding.accumulate(totals[0], element, tap, channel)]
 
         start = constant(grid.builder, sliding.identity, dtype)
-        (total,) = fold_nest(grid.builder, image.window, [start], add_tap)
-        sliding.finish(batch, step, channel, total.to(image.dtype))
+        (total,) = fold_nest(grid.builder, source.window, [start], add_tap)
+        sliding.finish(batch, step, channel, total.to(source.dtype))
 
-    split = len(image.batch)
-    for at in grid.each([*image.batch, *image.steps, image.channels]):
+    split = len(source.batch)
+    for at in grid.each([*source.batch, *source.steps, source.channels]):
         compute(at[:split], at[split:-1], at[-1])
 
 

@@ -19,7 +19,7 @@ from ge_mlir.tensors.dtypes import DType
 class Sliding(NamedTuple):
     """A sliding-window op as a schedule sees it: a fold over the window's taps."""
 
-    image: WindowInput
+    source: WindowInput
     identity: float
     """What the total starts as, and what the padding holds."""
     accumulate: Callable[[Val, Val, Indices, Index], Val]
@@ -31,8 +31,8 @@ class Sliding(NamedTuple):
 
     @property
     def total_dtype(self) -> DType:
-        is_long = self.image.dtype.is_float and prod(self.image.window) > LONGEST_SUM
-        return DType.F64 if is_long else self.image.dtype
+        is_long = self.source.dtype.is_float and prod(self.source.window) > LONGEST_SUM
+        return DType.F64 if is_long else self.source.dtype
 
 
 def depthwise(source: WindowInput, weights: RightOperand, output: ProductOutput) -> Sliding:
