@@ -30,7 +30,9 @@ def evaluate(
     verify(module)
     for op in () if random else module.walk():
         if isinstance(op, ge.Random):
-            raise error_at(op, "has no one right result; evaluate(..., random=True) draws one")
+            raise error_at(
+                op, "has no one right result; in Python, evaluate(..., random=True) draws one"
+            )
     function = entry_function(module, entry)
     check_expansion(function)
     names, defaults = input_names(function), input_defaults(function)

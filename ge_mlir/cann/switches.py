@@ -35,11 +35,15 @@ class Switches:
         return Switches(settings)
 
     def refuse_typos(self, passes: Collection[str]) -> None:
-        """Raise for a name that is almost a pass's. Any other is taken for one of GE's own."""
+        """Raise for a name within a letter of a pass's. GE's own names can be nearly as close."""
         names = [*passes, "ALL"]
         for name in self.settings:
-            if name not in names and (hint := suggestion(name, names, likeness=0.9)):
+            if name in names:
+                continue
+            if hint := suggestion(name, names, likeness=1 - 1.01 / max(len(name), 3)):
                 raise GeError(f"the switch '{name}' names no pass{hint}")
+            if hint := suggestion(name, names, likeness=0.9):
+                reporting.warn(f"the switch '{name}' names no pass{hint}", Location())
 
     def allow(self, name: str) -> bool:
         return self.settings.get(name, self.settings.get("ALL", "on")) == "on"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ge_mlir.cli.common import new_parser, refuse_model_as_output, run_command
@@ -102,7 +103,7 @@ def _summary(result: CompilationResult, ending: str) -> str:
         f"{counted(len(result.groups), 'group')}, {counted(len(kernels), 'kernel')}{cached}; "
         f"{ending}"
     ]
-    return "\n".join(lines + [f"runs by NumPy: {label}" for label in result.fallbacks])
+    return "\n".join(lines + [shorten(f"runs by NumPy: {x}", 200) for x in result.fallbacks])
 
 
 if __name__ == "__main__":

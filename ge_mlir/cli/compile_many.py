@@ -44,7 +44,7 @@ _WITHOUT_EFFECT = {"model_dirs_file", "output", "jobs", "scheduler", "no_cache",
 
 
 @dataclass(frozen=True)
-class _Row:
+class _ModelStatus:
     status: str
     outcome: str
     """The file that was written, or why none was."""
@@ -96,23 +96,23 @@ class _Batch:
         if plugin_paths(self._options.load_pass_plugin):
             self._imports = stamps(imported_files()) | self._imports
 
-    def build(self, model: ListedModel, name: str) -> _Row:
+    def build(self, model: ListedModel, name: str) -> _ModelStatus:
         row = attempt(model.path, partial(self._build, model, name))
         if isinstance(row, GeError) or row.status != "skipped":
             gc.collect()  # IR is cyclic, and holds the model's weights
         if isinstance(row, GeError):
             show(row.diagnostic, _COMMAND)
-            return _Row("failed", row.message)
+            return _ModelStatus("failed", row.message)
         return row
 
-    def _build(self, model: ListedModel, name: str) -> _Row:
+    def _build(self, model: ListedModel, name: str) -> _ModelStatus:
         options, output = copy(self._options), self._folder / f"{name}.gem"
         options.model = _model_file(model.path)
         options.dump_dir = options.dump_dir and options.dump_dir / name
         stamp_file = StampFile(output, options.model, self._settings)
         may_skip = options.stage is None and options.dump_dir is None
         if may_skip and (note := stamp_file.current_note()) is not None:
-            return _Row("skipped", f"{output}{note}")
+            return _ModelStatus("skipped", f"{output}{note}")
         jobs, sources = self._jobs, stamps([options.model])
         with weight_files_opened() as weight_files:
             module = with_own_shapes(partial(_read, options), dict(options.input_shape))
@@ -122,13 +122,13 @@ class _Batch:
         result = compile_source(module, options, _COMMAND, options.stage, jobs)
         counts = len({g.kernel for g in result.groups if g.kernel}), jobs.submitted - before
         if errors := [group.error for group in result.groups if group.error]:
-            return _Row("failed", errors[0].message, *counts)
+            return _ModelStatus("failed", errors[0].message, *counts)
         if result.program is None:
-            return _Row("stopped", f"after {options.stage}", *counts)
+            return _ModelStatus("stopped", f"after {options.stage}", *counts)
         result.program.save(output)
         self._stamp_imports()
         stamp_file.write(self._imports | sources, note := _caveat(result))
-        return _Row("compiled", f"{output}{note}", *counts)
+        return _ModelStatus("compiled", f"{output}{note}", *counts)
 
 
 def _read(options: argparse.Namespace, shapes: InputShapes) -> ModuleOp:
@@ -158,7 +158,7 @@ def _caveat(result: CompilationResult) -> str:
     return f" ({counted(len(result.fallbacks), 'step')} by NumPy)" if result.fallbacks else ""
 
 
-def _table(models: list[ListedModel], rows: list[_Row]) -> str:
+def _table(models: list[ListedModel], rows: list[_ModelStatus]) -> str:
     width = max(len("model"), *(len(model.given) for model in models))
     lines = [f"{'model':{width}}  status    kernels  new  result"]
     for model, row in zip(models, rows, strict=True):

@@ -167,3 +167,11 @@ def test_the_tail_of_gelu_keeps_its_sign_and_its_digits(route):
     exact = np.array([each * math.erfc(-each / 2**0.5) / 2 for each in x.tolist()])
     np.testing.assert_allclose(found, exact, rtol=2e-4)
     assert (abs(found - exact) <= 3e-7 * abs(x)).all()
+
+
+@pytest.mark.parametrize("route", ["evaluate", "cpu", EMULATED])
+def test_a_mean_of_float64_terms_that_cancel(route):
+    net = Net()
+    x = net.input(value=np.array([[1e17, -1e17, 3], [1e8, -1e8, 1e-8]]))
+    (found,) = results(net, [net.op("ReduceMean", x, np.array([1]))], route)
+    np.testing.assert_allclose(found.ravel(), [1, 1e-8 / 3], rtol=1e-12)

@@ -18,12 +18,12 @@ from tools.checks.gpu import cases, networks, prepare, recording, run, timing
 
 
 def record(folder):
-    """Two cases: one that onnxruntime judges, and one that must raise."""
+    """Two cases: one that onnxruntime checks, and one that must raise."""
     folder.mkdir()
     net, recorder = Net(), recording.Recorder("sm_80")
     product = net.model(net.op("MatMul", net.input([9, 20]), net.weight([20, 7])))
     program = recorder.recording_compile(ge_mlir.load(product), target=EMULATED).program
-    recorder.judged(program.run(net.feed), oracle.run(product, net.feed), 1e-4)
+    recorder.compared(program.run(net.feed), oracle.run(product, net.feed), 1e-4)
     net = Net()
     picked = net.model(net.op("Gather", net.input([3]), net.input(value=[5])))
     with pytest.raises(ge_mlir.GeError, match="out of range"):

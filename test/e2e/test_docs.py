@@ -188,6 +188,7 @@ def test_the_tutorial(tmp_path):
     folder = Folder(tmp_path)
     _install, *steps = blocks(ROOT / "docs/writing-a-pass.md")
     (_, graph), (_, plugin), removes, differs, (_, guard), declines, *rest = steps
+    (_, both_orders), removes_swapped, *rest = rest
     (_, checks), (_, configuration), passes, on_a_model = rest
     folder.write("zero.mlir", graph)
     folder.write("remove_add_zero.py", plugin)
@@ -201,6 +202,11 @@ def test_the_tutorial(tmp_path):
     swapped = "ge.Add(%zero, %x) : (tensor<f32>, tensor<2xf32>)"
     folder.write("swapped.mlir", re.sub(r"ge.Add\(.*\) ->", f"{swapped} ->", graph))
     folder.follow(*declines)
+    imports = "import numpy as np\nfrom ge.es.math import Add"
+    folder.write(
+        "remove_add_zero.py", f"{imports}\n{plugin}\n{textwrap.indent(both_orders, '    ')}"
+    )
+    folder.follow(*removes_swapped)
     folder.write("zero.mlir", checks + graph)
     folder.write("lit.cfg", configuration)
     folder.follow(*passes)

@@ -100,6 +100,7 @@ def test_a_switch_file_as_people_save_it(switched, encode):
     ("text", "status", "words"),
     [
         (switches("TalkativPass"), 1, "names no pass; did you mean 'TalkativePass'?"),
+        (switches("TalkativeV2Pass"), 0, "warning: the switch 'TalkativeV2Pass' names no pass"),
         (switches("All"), 1, "names no pass; did you mean 'ALL'?"),
         ("", 1, "关.JSON: error: expected a switch file, found an empty file"),
         (LFS.decode(), 1, "found a Git LFS pointer"),
@@ -107,7 +108,7 @@ def test_a_switch_file_as_people_save_it(switched, encode):
         (f"```json\n{switches('A')}```", 1, "关.JSON:1:1: error: cannot read the JSON"),
         ("[" * 99_999, 1, "关.JSON: error: the input is nested too deeply"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_switch_file(switched, text, status, words):
     found, _, errors = switched(text.encode())

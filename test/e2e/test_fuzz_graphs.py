@@ -104,7 +104,7 @@ def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
     assert {len(group) for group in groups} >= {0, 1, 3}  # a map, an anchor, and attention
     scheduled = {*lower.SCHEDULES.others._rules, *REDUCTIONS._rules}
     reached = {cls for group in groups for anchor in group for cls in type(anchor).__mro__}
-    assert scheduled - reached == {ge.GlobalAveragePool}  # it is spelt as a ReduceMean first
+    assert scheduled - reached == {ge.GlobalAveragePool}  # it becomes a ReduceMean first
 
     waiting = {"depthwise", "lower_winograd", "lower_product"}
     for name in waiting:
@@ -112,7 +112,7 @@ def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
     for case in cases:
         if waiting and any(isinstance(op, ge.Conv2D) for op in case.module.walk()):
             verdict_of("generic", case)
-    assert waiting == set()
+    assert waiting == set(), "no graph has its pattern, or an earlier pass rewrites it first"
 
 
 def noting(waiting, name, function):

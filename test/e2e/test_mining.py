@@ -1,4 +1,4 @@
-"""From real graphs to patterns, split models and passes, judged by torch.fx and onnxruntime."""
+"""From real graphs to patterns, split models and passes, checked by torch.fx and onnxruntime."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""The ptx target, judged by ptxas, upstream MLIR and, under emulation, onnxruntime.
+"""The ptx target, checked by ptxas, upstream MLIR and, under emulation, onnxruntime.
 
 test_kernels.py, test_control_flow.py and test_compiled_models.py run their cases on it too.
 """

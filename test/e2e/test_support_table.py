@@ -65,7 +65,7 @@ def assert_agree(found, name, dtype):
         raise
 
 
-def judged(name, dtype):
+def compared(name, dtype):
     """onnxruntime's results for the sample, in this type or, if it lacks that, in a wider one.
 
     Where it lacks those too, ONNX's own reference is asked, at the opset that has signed shifts.
@@ -94,7 +94,7 @@ def test_the_page_is_current():
 def test_numpy_and_onnx(name):
     for dtype, case in op_cases.cases(name).items():
         assert dtype in TICKS[name]["NumPy"]
-        assert_agree(judged(name, dtype), name, dtype)
+        assert_agree(compared(name, dtype), name, dtype)
         if dtype in TICKS[name]["ONNX export"]:
             onnx.checker.check_model(model := ge_mlir.to_onnx(case), full_check=True)
             found = ge_mlir.evaluate(ge_mlir.load(model), sample(name, dtype)[0], random=True)

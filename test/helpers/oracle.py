@@ -1,4 +1,4 @@
-"""The independent judge of results: onnxruntime with every optimisation off."""
+"""The independent oracle of results: onnxruntime with every optimisation off."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Calls of torch's ops, and the ways to import them. Eager torch is the judge."""
+"""Calls of torch's ops, and the ways to import them. Eager torch is the oracle."""
 
 import warnings
 from dataclasses import dataclass

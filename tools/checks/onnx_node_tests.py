@@ -111,7 +111,7 @@ def evaluation(case, run=ge_mlir.evaluate):
 
 
 def round_trip(case, optimise=True):
-    """One of kept, unjudged (onnxruntime fails the original), broken and grew, and the reason."""
+    """One of kept, unchecked (onnxruntime fails the original), broken and grew, and the reason."""
     try:
         module = formats.read_model(case.model)
         ge_mlir.verify(module)
@@ -125,7 +125,7 @@ def round_trip(case, optimise=True):
     if node_count(plain.graph) > node_count(case.model.graph):
         return "grew", f"{node_count(case.model.graph)} nodes became {node_count(plain.graph)}"
     if not _is_tensor_case(case) or not _passes_in_onnxruntime(case, case.model):
-        return "unjudged", ""
+        return "unchecked", ""
     return "kept" if _passes_in_onnxruntime(case, model) else "broken", ""
 
 

@@ -23,7 +23,7 @@ class ActivateAfterSlice(RewritePattern):
         return replace(rewriter, cut, Activate(smaller.y, activation.frequency))
 
 
-class SpellActivate(RewritePattern):
+class DecomposeActivate(RewritePattern):
     """The formula, in ops that ge-mlir fuses into the kernel of their producer."""
 
     @op_type_rewrite_pattern
@@ -50,4 +50,4 @@ class LowerSnake(PatternPass):
     name = "lower-snake"
 
     def patterns(self) -> list[RewritePattern]:
-        return [SpellActivate()]
+        return [DecomposeActivate()]

@@ -52,7 +52,7 @@ def predicate(op: str, name: str) -> Properties:
 
 
 @dataclass
-class _Scope:
+class _HoistLevel:
     block: Block
     known: dict[Hashable, SSAValue] = field(default_factory=dict)
 
@@ -63,7 +63,7 @@ class KernelBuilder:
     def __init__(self, block: Block, library: Mapping[str, Callable[..., Any]]) -> None:
         self.library = library
         """By op name, code that stands in for what the target has no instruction for."""
-        self._scopes = [_Scope(block)]
+        self._scopes = [_HoistLevel(block)]
         self._depths: dict[SSAValue, int] = {}
         self.op_count = 0
         self.literals: dict[SSAValue, Any] = {}
@@ -173,7 +173,7 @@ class KernelBuilder:
     def inside(self, types: Sequence[Attribute] = ()) -> Iterator[Block]:
         block = Block(arg_types=types)
         self._depths.update(dict.fromkeys(block.args, len(self._scopes)))
-        self._scopes.append(_Scope(block))
+        self._scopes.append(_HoistLevel(block))
         yield block
         self._scopes.pop()
 

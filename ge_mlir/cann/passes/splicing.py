@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
@@ -20,6 +19,7 @@ from ge_mlir.graph_view.layouts import forget_implied_formats
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import Data, drop_unread_outputs
 from ge_mlir.support.errors import GeError, counted
+from ge_mlir.support.post_order import post_order
 from ge_mlir.transforms.rewrite.editing import replace_uses, swap_results
 
 _FREE_GENERATIONS = 3
@@ -138,11 +138,12 @@ def _check_no_cycle(site: Site, copy: Net) -> None:
         inner = set(downstream(copy, entries, copy.rank[copy.output]))
         results = enumerate(copy.output.operands) if inner else ()
         feeds[index] = {each for each, new in results if copy.producer(new)[0] in inner}
-    try:
-        TopologicalSorter(feeds).prepare()
-    except CycleError as error:
-        reason = f"its output {error.args[1][0]} would be computed from itself"
-        raise Refusal(f"it would make a cycle: {reason}", also_in_ge=False) from None
+
+    def refuse(cycle: list[int]) -> None:
+        reason = f"its output {cycle[0]} would be computed from itself"
+        raise Refusal(f"it would make a cycle: {reason}", also_in_ge=False)
+
+    list(post_order(feeds, feeds.__getitem__, refuse))
 
 
 def _next_generation(site: Site) -> int:

@@ -59,7 +59,7 @@ class GeOp(IRDLOperation):
     extension: ClassVar[bool] = False
     """Whether the op is ours: GE lacks it, or has one that may differ."""
     reads_rounded: ClassVar[bool] = False
-    """Whether it asks about the stored bits of a 16-bit float, even inside a run (see `halves`)."""
+    """Whether it asks about the stored bits of a 16-bit float, even in a chain (see `halves`)."""
 
     traits = traits_def(Pure())
 

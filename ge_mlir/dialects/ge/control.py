@@ -65,7 +65,7 @@ class ControlFlow(GeOp):
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         try:
-            # A call is inlined, so a run of 16-bit ops goes on through it.
+            # A call is inlined, so a chain of 16-bit ops goes on through it.
             edge = list if isinstance(self, PartitionedCall) else _plain
             return edge(list(self.evaluate(*self.by_port(edge(operands)))))
         except GeError as error:

@@ -107,9 +107,9 @@ class ConvLike(Windowed):
         weights = filter.transpose(permutation(self.filter_layout, f"{spatial_axes(layout)}NC"))
         outputs, inputs = weights.shape[-2:]
         # Summed in 64 bits, so that the order in which BLAS adds does not show in the result.
-        image = x.transpose(permutation(layout, channels_last(layout))).astype(np.float64)
+        source = x.transpose(permutation(layout, channels_last(layout))).astype(np.float64)
         total: Array | None = None
-        for offsets, seen in taps(image, slides, 0):
+        for offsets, seen in taps(source, slides, 0):
             pixels = seen.shape[:-1]
             rows = seen.reshape(np.prod(pixels), groups, inputs).transpose(1, 0, 2)
             matrix = weights[offsets].reshape(groups, outputs // groups, inputs).transpose(0, 2, 1)

@@ -34,7 +34,7 @@ def mean_of(x: Array, axes: tuple[int, ...]) -> Array:
     mean = _total(x, axes) / count
     if x.dtype == np.float64:  # with no wider type, a second pass makes a constant row exact
         error = _total(x - mean, axes) / count
-        mean = np.where(np.isfinite(error), mean + error, mean)
+        mean = np.where(abs(error) < abs(mean) * count * 2.0**-52, mean + error, mean)
     return mean.astype(x.dtype)
 
 

@@ -82,7 +82,7 @@ def proto_text(net: Net, *, weights: bool = True) -> str:
 
 def model_of(net: Net, *, weights: bool = True) -> Message:
     model = ModelDef(name=net.name)
-    _Writer(model, weights, _tensor_names(net)).add_graph(net)
+    _AirWriter(model, weights, _tensor_names(net)).add_graph(net)
     return model
 
 
@@ -96,7 +96,7 @@ def _tensor_names(net: Net) -> dict[str, str]:
     return {hint: hint for hint in hints} | stored_value_names(module)
 
 
-class _Writer:
+class _AirWriter:
     def __init__(self, model: Message, weights: bool, tensor_names: dict[str, str]) -> None:
         self._model, self._weights, self._tensor_names = model, weights, tensor_names
         self._graph_names: set[str] = set()

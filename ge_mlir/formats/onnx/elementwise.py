@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import reduce
 from math import pi, sqrt
 
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.base import only_moves
 from ge_mlir.dialects.ge.fields import FLOAT
 from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import OnnxNode
@@ -160,16 +160,22 @@ _LARGEST = {
 }
 
 
-def _is_inside_a_run(node: OnnxNode, x: SSAValue) -> bool:
-    """Whether an op computes `x`, and another goes on from the node's result."""
-    while isinstance(x.owner, ge.GeOp) and only_moves(x.owner) and x.owner.operands:
-        x = x.owner.operands[0]
-    if not isinstance(x.owner, ge.GeOp) or isinstance(x.owner, ge.Const | ge.Cast):
-        return False
-    if "computed on" not in (memo := node.scope.memo):
-        readers = (reader for reader in node.scope.nodes if reader.op_type != "Identity")
-        memo["computed on"] = {name for reader in readers for name in reader.input}
-    return node.proto.output[0] in memo["computed on"]
+_KEPT_NARROW: tuple[str, ...] = ("Cast", "Concat", "Expand", "Flatten", "Gather")
+_KEPT_NARROW += ("Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
+
+
+def _is_inside_a_chain(node: OnnxNode) -> bool:
+    """Whether onnxruntime runs a float16 Clip in float32, since all its neighbours compute so."""
+    if "neighbours" not in (memo := node.scope.memo):
+        memo["neighbours"] = {}, defaultdict(set)
+        for other in node.scope.nodes:
+            memo["neighbours"][0].update(dict.fromkeys(filter(None, other.output), other.op_type))
+            for name in other.input:
+                memo["neighbours"][1][name].add(other.op_type)
+    (producers, readers), proto = memo["neighbours"], node.proto
+    after = readers[proto.output[0]]
+    is_between = producers.get(proto.input[0], "Constant") != "Constant" and bool(after)
+    return is_between and {*map(producers.get, proto.input), *after}.isdisjoint(_KEPT_NARROW)
 
 
 @rules.imports("Clip")
@@ -183,7 +189,10 @@ def _import_clip(
     if largest := _LARGEST.get(dtype):  # an absent bound is finite, so it clips an infinity
         if dtype is DType.F16 and None in (low, high):
             # In these cases onnxruntime clips at the bounds of float32, so 65504 would be wrong.
-            modelled(node.opset > 11 and not _is_inside_a_run(node, x))
+            modelled(node.opset > 11)
+            if _is_inside_a_chain(node):
+                modelled(node.opset == 12)  # a later one is kept as it came, with ONNX's definition
+                largest = float("inf")
         low = node.constant(-largest, dtype) if low is None else low
         high = node.constant(largest, dtype) if high is None else high
     if low is not None and high is not None:

@@ -17,7 +17,7 @@ def defined_names(graph: pb.GraphProto) -> Iterator[str]:
 
 
 def rename_values(graph: pb.GraphProto, names: Mapping[str, str]) -> None:
-    """In this graph alone, and not in those of its nodes."""
+    """Rename values in this graph, but not in the subgraphs of its nodes."""
     sparse = (tensor.values for tensor in graph.sparse_initializer)
     for item in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *sparse):
         item.name = names.get(item.name, item.name)

@@ -45,7 +45,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class _Port:
+class _PortTypes:
     variable: str | None
     """The ports that share it have one type. None where each tensor may have its own."""
     dtypes: frozenset[DType]
@@ -92,7 +92,7 @@ def later_opsets(type: str, opset: int) -> list[int]:
     return [since for since in _versions()[type] if since > opset]
 
 
-def _carrier(type: str, opset: int, dtype: DType, port: _Port) -> DType | None:
+def _carrier(type: str, opset: int, dtype: DType, port: _PortTypes) -> DType | None:
     """A type that the port takes, in which the op gives what it would give in `dtype`."""
     floats, integers = (
         [wide for wide in family if wide.size > dtype.size]
@@ -113,7 +113,7 @@ def _only(dtypes: frozenset[DType]) -> DType | None:
     return next(iter(dtypes)) if len(dtypes) == 1 else None
 
 
-def _repeating(ports: Sequence[_Port]) -> Iterator[_Port]:
+def _repeating(ports: Sequence[_PortTypes]) -> Iterator[_PortTypes]:
     return chain(ports, repeat(ports[-1]) if ports else ())
 
 
@@ -127,15 +127,15 @@ def _versions() -> dict[str, dict[int, list[str]]]:
     return dict(versions)
 
 
-def _ports(type: str, opset: int) -> tuple[list[_Port], list[_Port]]:
+def _ports(type: str, opset: int) -> tuple[list[_PortTypes], list[_PortTypes]]:
     versions = _versions()[type]
     words = versions[max((since for since in versions if since <= opset), default=min(versions))]
     allowed: dict[str, frozenset[DType]] = {}
 
-    def port(word: str) -> _Port:
+    def port(word: str) -> _PortTypes:
         name, _, listed = word.lstrip("*").partition("=")
         allowed.setdefault(name, frozenset(filter(None, map(DType.named, listed.split(",")))))
-        return _Port(None if word.startswith("*") else name, allowed[name])
+        return _PortTypes(None if word.startswith("*") else name, allowed[name])
 
     arrow = words.index("->")
     return list(map(port, words[:arrow])), list(map(port, words[arrow + 1 :]))

@@ -194,7 +194,7 @@ class _Variable:
     """An origin for the variables that may end an iteration as the same tensor as this one."""
 
 
-class _Loop:
+class _LoopImporter:
     """Imports a loop's body again and again, until the set of what it changes stops growing."""
 
     def __init__(self, memory: Heap, state: list[Any], step: LoopBody) -> None:
@@ -355,7 +355,7 @@ def loop(memory: Heap, goes_on: Operand, state: list[Any], step: LoopBody) -> An
     if folded(goes_on) is False:
         return state
     try:
-        return _Loop(memory, state, step).build(goes_on)
+        return _LoopImporter(memory, state, step).build(goes_on)
     except ModelRaises as raised:  # in every iteration, so there must be none
         if not isinstance(goes_on := folded(goes_on), Tracer):
             raise

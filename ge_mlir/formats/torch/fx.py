@@ -55,6 +55,8 @@ def declare_input(function: FunctionBuilder, name: str, example: Any) -> Mutable
 
 
 class FxInterpreter:
+    """Imports an FX graph, node by node."""
+
     def __init__(self, function: FunctionBuilder, starts: Mapping[Any, int]) -> None:
         """`starts` says, by placeholder, where in its storage a tensor starts, if known."""
         self.function, self.starts = function, starts

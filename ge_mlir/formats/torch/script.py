@@ -61,6 +61,8 @@ class _Object(dict[str, Any]):
 
 
 class Interpreter:
+    """Imports a TorchScript graph by running it on placeholder tensors."""
+
     def __init__(self, function: FunctionBuilder, *, unrolls: bool, is_stored: bool) -> None:
         """With `unrolls`, a loop whose course is known at import is no `ge.While`."""
         self.function, self.unrolls, self.is_stored = function, unrolls, is_stored

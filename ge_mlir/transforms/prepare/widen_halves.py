@@ -48,7 +48,11 @@ def widen_halves(ops: Sequence[Operation]) -> int:
             continue
         changed += 1
         unrounded.update(kept)
-        if not takes and kind_of(op) is ge.FusionKind.CONTRACTION:
+        if (
+            not takes
+            and not all(map(ge.constant_of, op.operands))
+            and kind_of(op) is ge.FusionKind.CONTRACTION
+        ):
             # Its operands lose nothing by staying narrow, and the Cast joins its kernel.
             op.attributes[UNROUNDED] = UnitAttr()
             wide[op.results[0]] = _cast(op.results[0], DType.F32, InsertPoint.after(op), op)
@@ -110,7 +114,7 @@ def _is_half(value: SSAValue) -> bool:
 
 @dataclass(frozen=True)
 class WidenHalves(GePass):
-    """In a model from ONNX, compute each run of 16-bit ops in float32, between Casts."""
+    """In a model from ONNX, compute each chain of 16-bit ops in float32, between Casts."""
 
     name = "widen-halves"
 

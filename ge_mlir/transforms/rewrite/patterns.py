@@ -34,7 +34,7 @@ def apply_patterns(root: Operation, patterns: Sequence[RewritePattern]) -> bool:
 
     Ops that a rewrite leaves unused are erased. Those that were unused before are not.
     """
-    return _Driver(root, patterns).run()
+    return _PatternDriver(root, patterns).run()
 
 
 def missed(op: Operation, reason: str) -> None:
@@ -123,7 +123,7 @@ def _accepts(value: SSAValue, type: Attribute) -> bool:
     return type == value.type or all(takes_any_type(use.operation) for use in value.uses)
 
 
-class _Driver:
+class _PatternDriver:
     def __init__(self, root: Operation, patterns: Sequence[RewritePattern]) -> None:
         self._root = root
         self._patterns = patterns

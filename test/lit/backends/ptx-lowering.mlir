@@ -87,7 +87,7 @@ func.func @matmul(%a: tensor<1024x512xf32>, %b: tensor<512x1024xf32>) -> tensor<
   func.return %0 : tensor<1024x1024xf32>
 }
 
-// What a CPU leaves to libm is spelled out.
+// What a CPU leaves to libm is inline code.
 // CHECK-LABEL: func.func @sin_
 // CHECK-NOT: math.sin
 // CHECK: func.return

@@ -1,7 +1,7 @@
 // RUN: ge-opt %s --split-input-file --verify-diagnostics --check-target=cpu | filecheck %s -DT=cpu
 // RUN: ge-opt %s --split-input-file --verify-diagnostics --check-target=ptx | filecheck %s -DT=ptx
 
-// What the passes remove, fold or spell with other ops is no concern. No IR is printed.
+// What the passes remove, fold or decompose is no concern. No IR is printed.
 // CHECK-NOT: func
 // CHECK:     [[T]]: every op would be native
 func.func @main(%x: tensor<2x4xf32>) -> (tensor<2x2xf32>, tensor<3xf32>) {

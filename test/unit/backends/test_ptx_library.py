@@ -1,4 +1,4 @@
-"""The functions that stand in for libdevice, run by the emulator and judged by the C library."""
+"""The functions that stand in for libdevice, run by the emulator and checked by the C library."""
 
 import math
 

@@ -7,6 +7,7 @@ import ge_mlir
 
 from helpers import oracle
 from helpers.native import EMULATED, Net
+from helpers.onnx_models import parse
 
 ROUTES = ["evaluate", "cpu", EMULATED]
 ROWS = np.float16([[300, -20, 5, 1, -280, 7, 2, 0], [1, 2, 3, 4, 5, 6, 7, 8]])
@@ -87,7 +88,7 @@ def widened_squares(net, x):
 
 @pytest.mark.parametrize("route", [*ROUTES, "optimize"])
 @pytest.mark.parametrize(
-    "spell",
+    "build",
     [
         layer_norm,
         softmax,
@@ -104,9 +105,9 @@ def widened_squares(net, x):
         widened_squares,
     ],
 )
-def test_a_run_of_onnx_ops_does_not_overflow_where_onnxruntime_does_not(spell, route):
+def test_a_run_of_onnx_ops_does_not_overflow_where_onnxruntime_does_not(build, route):
     net = Net()
-    model = net.model(spell(net, net.input(value=ROWS)))
+    model = net.model(build(net, net.input(value=ROWS)))
     expected = oracle.run(model, net.feed)
     assert np.isfinite(expected).all()
     oracle.assert_agree(run(ge_mlir.load(model), net.feed, route), expected, 2e-3)
@@ -138,3 +139,30 @@ def test_elsewhere_each_op_rounds_once(route):
     squared = a.astype(np.float32) @ a
     expected = [a + b - a, np.float16((squared + b) / 1024), np.float16(squared * b)]
     np.testing.assert_array_equal(run(module, [a, b], route), expected)
+
+
+@pytest.mark.parametrize("route", ["evaluate", "cpu", "optimize"])
+@pytest.mark.parametrize("opset", [12, 21])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = Clip(s, zero) y = Div(c, k)",
+        "c = Clip(s, zero) y = Transpose(c)",
+        "c = Clip(s, zero) t = Transpose(c) y = Div(t, k)",
+        "t = Transpose(s) c = Clip(t, zero) y = Div(c, k)",
+        "low = Cast<to = 10>(wide) c = Clip(s, low) y = Div(c, k)",
+    ],
+)
+def test_an_absent_bound_of_clip_is_the_one_that_onnxruntime_takes(body, opset, route):
+    constants = "float16 zero = {0}, float16 k = {25552}, float wide = {0}"  # k has 1000's bits
+    text = f"g (float16[2, 8] x) => (float16[?, ?] y) <{constants}> {{ s = Mul(x, x) {body} }}"
+    model, feed = parse(text, opset), {"x": ROWS}
+    oracle.assert_agree(run(ge_mlir.load(model), feed, route), oracle.run(model, feed), 2e-3)
+
+
+def test_a_product_of_constants_is_computed_when_compiling():
+    net = Net()
+    a, b = np.full((8, 2), 0.1, np.float16), np.full((2, 8), 0.3, np.float16)
+    weights = net.op("Add", np.eye(8, dtype=np.float16), net.op("MatMul", a, b))
+    module = ge_mlir.load(net.model(net.op("MatMul", net.input(value=ROWS), weights)))
+    assert len(ge_mlir.compile(module, jobs=1).groups) == 1

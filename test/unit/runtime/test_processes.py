@@ -2,6 +2,7 @@
 
 import _thread
 import resource
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -89,7 +90,9 @@ def test_a_fork_waits_until_llvm_is_free():
         binding.ffi.unregister_lock_callback(*callbacks)
 
 
-def test_ctrl_c_is_seen_after_each_launch(monkeypatch):
+def test_ctrl_c_is_seen_after_each_launch(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     body = "a = MatMul(x, x) b = MatMul(a, a) c = Hardmax(b) d = MatMul(c, b) y = MatMul(d, d)"
     program, x = compiled(f"g (float[4,4] x) => (float[4,4] y) {{ {body} }}"), np.eye(4, dtype="f")
     prototype, returns, stop = launcher._LEAD, [], None

@@ -55,7 +55,7 @@ class Recorder:
 
         return recording_run
 
-    def judged(self, found, expected, tolerance):
+    def compared(self, found, expected, tolerance):
         for entry in (entry for _, runs in self.programs for entry in runs):
             if entry["outputs"] is found:
                 entry |= {"outputs": expected, "tolerance": tolerance}
@@ -82,7 +82,7 @@ def record(request, monkeypatch):
 
     def recording_assert(found, expected, tolerance=1e-4):
         assert_agree(found, expected, tolerance)
-        recorder.judged(found, expected, tolerance)
+        recorder.compared(found, expected, tolerance)
 
     monkeypatch.setattr(ge_mlir, "compile", recorder.recording_compile, raising=False)
     monkeypatch.setattr(oracle, "assert_agree", recording_assert)

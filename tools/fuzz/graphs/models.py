@@ -1,7 +1,7 @@
 """Random ONNX models, for what a graph of `ge` ops cannot hold. onnxruntime says what is right.
 
 They have ops that we do not know, shapes that are declared wrongly or only share a name, counters
-of loops, branches that cannot run, and 16-bit formulas that are spelt out.
+of loops, branches that cannot run, and 16-bit formulas of several ops.
 """
 
 from contextlib import suppress

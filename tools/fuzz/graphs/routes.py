@@ -112,7 +112,7 @@ def _onnxruntime_verdict(case):
         outputs = peers.in_onnxruntime(model)(case.inputs)
     except Exception as error:  # onnxruntime's errors have no base class of their own
         if "Type Error" in str(error):
-            # A valid model gets this too, when onnxruntime spells an op that it lacks with others.
+            # A valid model gets this too, when onnxruntime decomposes an op that it lacks.
             checker.check_model(model, full_check=True)
         if any(words in str(error) for words in _NO_KERNEL):
             return _LACKS_A_KERNEL

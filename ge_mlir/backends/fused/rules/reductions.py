@@ -114,8 +114,9 @@ def _centre(row: Row, term: Term) -> Val:
     centre = (total(row, term, is_wide=True) / row.size).to(row.dtype)
     if row.dtype is not DType.F64:
         return centre
-    error = mean(row, lambda spot: term(spot) - centre)  # there is no wider type
-    return select(abs(error) < math.inf, centre + error, centre)
+    # There is no wider type. A larger error than a constant row's comes from terms that cancel.
+    error = mean(row, lambda spot: term(spot) - centre)
+    return select(abs(error) < abs(centre) * (row.size * 2.0**-52), centre + error, centre)
 
 
 def _largest_number(row: Row) -> tuple[Val, Term]:

@@ -28,7 +28,7 @@ _KEPT = 64
 
 
 @dataclass(frozen=True)
-class _Step:
+class _PassRecord:
     name: str
     file: str
     text: int
@@ -43,7 +43,7 @@ class Content:
         self._lines: dict[str, int] = {}
         self._texts: dict[str, int] = {}
         self._rows: list[list[int]] = []
-        self._steps: list[_Step] = []
+        self._steps: list[_PassRecord] = []
         self._model = ""
 
     def add_pass(self, name: str, file: str, text: str, module: ModuleOp, seconds: float) -> None:
@@ -51,7 +51,7 @@ class Content:
         number = self._text(text)
         is_same = bool(self._steps) and self._steps[-1].text == number
         counts = self._steps[-1].counts if is_same else OpCounts.of(module)
-        self._steps.append(_Step(name, file, number, counts))
+        self._steps.append(_PassRecord(name, file, number, counts))
         self.times["passes"].append(round(seconds, 6))
         files = (location_of(op).file for op in module.walk())
         self._model = self._model or PurePath(next(filter(None, files), "")).name
@@ -126,7 +126,7 @@ def _elided(match: re.Match[str]) -> str:
     return text[:_KEPT].rstrip("\\") + note + '"' * is_string
 
 
-def _pass(step: _Step, previous: _Step | None) -> dict[str, Any]:
+def _pass(step: _PassRecord, previous: _PassRecord | None) -> dict[str, Any]:
     ops = step.counts.ops
     change = Counter(ops)
     change.subtract(ops if previous is None else previous.counts.ops)

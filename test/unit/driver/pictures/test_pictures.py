@@ -1,4 +1,4 @@
-"""DOT and SVG. Graphviz judges what the DOT means."""
+"""DOT and SVG. Graphviz checks what the DOT means."""
 
 import json
 import shutil

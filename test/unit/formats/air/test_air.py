@@ -1,4 +1,4 @@
-"""AIR files and dumps. The wire format is spelt out, so that the schema is not its own judge."""
+"""AIR files and dumps. The wire format is spelt out, so that the schema is not its own oracle."""
 
 import struct
 from pathlib import Path
