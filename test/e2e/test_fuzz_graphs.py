@@ -99,7 +99,7 @@ def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
             passes = [Optimize(goal="compile"), PrepareForKernels(), FuseGroups()]
             run_pipeline(module := case.module.clone(), passes, [firings])
             groups += [anchors(op) for op in module.walk() if isinstance(op, ge.FusionGroup)]
-    assert firings.ran - firings.fired == {"inline-calls"}
+    assert firings.ran - firings.fired == {"inline-calls"}, "see step 6 of docs/adding-a-pass.md"
     assert firings.leaking == set()
     assert {len(group) for group in groups} >= {0, 1, 3}  # a map, an anchor, and attention
     scheduled = {*lower.SCHEDULES.others._rules, *REDUCTIONS._rules}
@@ -112,7 +112,7 @@ def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
     for case in cases:
         if waiting and any(isinstance(op, ge.Conv2D) for op in case.module.walk()):
             verdict_of("generic", case)
-    assert waiting == set(), "no graph has its pattern, or an earlier pass rewrites it first"
+    assert waiting == set()
 
 
 def noting(waiting, name, function):
