@@ -114,7 +114,9 @@ def _import_instance_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue, beta: SS
 
 @rules.imports("GroupNormalization")
 def _import_group_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue, beta: SSAValue) -> SSAValue:
-    modelled(node.opset >= 21 and node.attr("stash_type", 1) == 1)  # before, one gamma per group
+    modelled(node.opset >= 21)  # before, there is one gamma for each group
+    stash, own = node.attr("stash_type", 1), CODES[node.spec(x).dtype]
+    modelled(stash == 1 or stash == own == CODES[DType.F64])
     groups, epsilon = node.attr("num_groups", int), node.attr("epsilon", 1e-5)
     return node.build(
         ge.GroupNorm, x, gamma, beta, num_groups=groups, eps=epsilon, is_training=False
@@ -148,7 +150,9 @@ def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[No
         if has_statistics:
             statistics.extend(_moments(w, _by_group(w, op, x), [2], keepdims=0))
         if w.opset >= 21:
-            return w.node("GroupNormalization", x, gamma, beta, num_groups=groups, epsilon=op.eps)
+            stash = CODES[dtype] if dtype is DType.F64 else None  # the default is float32
+            attrs = {"num_groups": groups, "epsilon": op.eps, "stash_type": stash}
+            return w.node("GroupNormalization", x, gamma, beta, **attrs)
         neutral = w.constant([1] * groups, dtype), w.constant([0] * groups, dtype)
         rows = w.node("InstanceNormalization", _by_group(w, op, x), *neutral, epsilon=op.eps)
         unit, shape = w.node("Reshape", rows, w.node("Shape", x)), [-1, *[1] * (w.rank(op.x) - 2)]

@@ -226,6 +226,7 @@ def crashes_onnxruntime(case):
     classes = ge.GroupNormLike | ge.LayerNormLike | ge.ConvTransposeLike
     return any(
         (isinstance(op, classes) and _is_empty(op, operands[isinstance(op, ge.ConvTransposeLike)]))
+        or (isinstance(op, ge.Einsum) and not all(x.size for x in operands))
         or (isinstance(op, _DIVISIONS) and _divides_least_by_minus_one(*operands))
         for op, operands, _ in case.steps
     )

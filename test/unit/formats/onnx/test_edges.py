@@ -88,9 +88,11 @@ def test_a_crop_keeps_a_nan_in_its_channel():
     assert ge_mlir.evaluate(ge_mlir.load(model), [x])[0][0, 0, 0].tolist() == [0, 1, 2]
 
 
-def exported(body, inputs, result):
+def exported(body, inputs, result, opset=18):
     text = f"func.func @main({inputs}) -> {result} {{ {body} func.return %y : {result} }}"
-    return ge_mlir.to_onnx(ge_mlir.parse(f"module attributes {{onnx.opset = 18}} {{ {text} }}"))
+    return ge_mlir.to_onnx(
+        ge_mlir.parse(f"module attributes {{onnx.opset = {opset}}} {{ {text} }}")
+    )
 
 
 @pytest.mark.parametrize("shape", ["0x6x7", "?x6x7", "?x6x?"])
@@ -115,3 +117,14 @@ def test_a_nearest_resize_takes_a_size_of_unknown_length():
     feed = {"x": np.ones((1, 1, 1, 1), "f"), "size": np.int32([2, 3])}
     (found,) = oracle.run(exported(body, f"%x: {x}, %size: {size}", y), feed)
     assert found.shape == (1, 1, 2, 3)
+
+
+def test_a_group_norm_of_float64_is_exported_in_that_precision():
+    x, k = "tensor<1x2x2xf64>", "tensor<2xf64>"
+    body = f"%y = ge.GroupNorm(%x, %k, %k) {{num_groups = 2}} : ({x}, {k}, {k}) -> {x}"
+    model = exported(body, f"%x: {x}, %k: {k}", x, opset=21)
+    feed = {"x": np.array([[[0.1, 0.7], [3.3, 1.9]]]), "k": np.ones(2)}
+    centred = feed["x"] - feed["x"].mean(2, keepdims=True)
+    expected = centred / np.sqrt(centred**2 + float(np.float32(1e-4))) + 1
+    for (y,) in oracle.run(model, feed), ge_mlir.evaluate(ge_mlir.load(model), feed):
+        np.testing.assert_allclose(y, expected, rtol=1e-10)
