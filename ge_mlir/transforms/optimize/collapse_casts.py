@@ -31,6 +31,8 @@ class MergeCasts(RewritePattern):
             and not _holds(target, source)
         ):
             return missed(outer, f"two casts stay apart: floats overflow {target} in another way")
+        if source is DType.F16 and target is not source and isinstance(inner.x.owner, ge.Cast):
+            return missed(outer, "two casts stay apart: onnxruntime would skip the one to f16")
         value = inner.x if source is target else outer.with_operands(inner.x).y
         return replace(rewriter, outer, results=[value])
 

@@ -37,3 +37,14 @@ func.func @integers_wrap_and_floats_do_not(%x: tensor<8xi16>) -> tensor<8xi8> {
   %y = ge.Cast(%float) {dst_type = 2} : (!f) -> tensor<8xi8>
   func.return %y : tensor<8xi8>
 }
+
+// CHECK-LABEL: @rounding_to_f16_must_survive_onnxruntime
+// CHECK-COUNT-3: ge.Cast
+func.func @rounding_to_f16_must_survive_onnxruntime(%x: !f) -> !i {
+  // expected-remark @+2 {{f16 does not hold every f32}}
+  %half = ge.Cast(%x) {dst_type = 1} : (!f) -> !h
+  %wide = ge.Cast(%half) {dst_type = 11} : (!h) -> tensor<8xf64>
+  // expected-remark @below {{onnxruntime would skip the one to f16}}
+  %y = ge.Cast(%wide) {dst_type = 3} : (tensor<8xf64>) -> !i
+  func.return %y : !i
+}
