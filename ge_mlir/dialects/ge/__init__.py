@@ -55,7 +55,7 @@ _CLASSES = {
     name: member
     for module in iter_modules(__path__, f"{__name__}.")
     for name, member in sorted(vars(import_module(module.name)).items())
-    if isinstance(member, type) and issubclass(member, Operation)
+    if isinstance(member, type) and Operation in member.__mro__  # an ABC's issubclass is slow
     if member.__module__ == module.name and not name.startswith("_")
 }
 globals().update(_CLASSES)
