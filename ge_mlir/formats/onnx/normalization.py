@@ -133,7 +133,9 @@ def _by_group(w: Writer, op: ge.GroupNorm, x: NodeInput) -> str:
         return w.reshape(x, [0, op.num_groups, prod(sizes) // op.num_groups])
     rest = w.node("Gather", w.node("Shape", w.node("Flatten", x)), w.ints([1]))
     row = w.node("Div", rest, w.ints([op.num_groups]))
-    return w.node("Reshape", x, w.node("Concat", w.ints([0, op.num_groups]), row, axis=0))
+    first = w.node("Gather", w.node("Shape", x), w.ints([0]))
+    shape = w.node("Concat", first, w.ints([op.num_groups]), row, axis=0)
+    return w.node("Reshape", x, shape, allowzero=int(w.opset >= 14) or None)
 
 
 @rules.exports(ge.GroupNorm, ge.InstanceNorm)
@@ -155,7 +157,8 @@ def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[No
             return w.node("GroupNormalization", x, gamma, beta, **attrs)
         neutral = w.constant([1] * groups, dtype), w.constant([0] * groups, dtype)
         rows = w.node("InstanceNormalization", _by_group(w, op, x), *neutral, epsilon=op.eps)
-        unit, shape = w.node("Reshape", rows, w.node("Shape", x)), [-1, *[1] * (w.rank(op.x) - 2)]
+        unit = w.node("Reshape", rows, w.node("Shape", x), allowzero=int(w.opset >= 14) or None)
+        shape = [-1, *[1] * (w.rank(op.x) - 2)]
         return w.node("Add", w.node("Mul", unit, w.reshape(gamma, shape)), w.reshape(beta, shape))
 
     y = _channels_second(w, op.x, op.layout, normalise)

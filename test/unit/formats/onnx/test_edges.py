@@ -95,12 +95,18 @@ def exported(body, inputs, result, opset=18):
     )
 
 
-@pytest.mark.parametrize("shape", ["0x6x7", "?x6x7", "?x6x?"])
-def test_a_group_norm_of_an_empty_batch_is_read_back(shape):
+@pytest.mark.parametrize(
+    ("shape", "sizes"),
+    [
+        *((shape, (0, 6, 7)) for shape in ("0x6x7", "?x6x7", "?x6x?")),
+        *((shape, (3, 6, 2, 0)) for shape in ("3x6x2x0", "3x6x?x?", "?x6x?x?")),
+    ],
+)
+def test_a_group_norm_of_no_elements_is_read_back(shape, sizes):
     x, k = f"tensor<{shape}xf32>", "tensor<6xf32>"
     body = f"%y = ge.GroupNorm(%x, %k, %k) {{num_groups = 2}} : ({x}, {k}, {k}) -> {x}"
     module = ge_mlir.load(exported(body, f"%x: {x}, %k: {k}", x))
-    assert ge_mlir.evaluate(module, [np.ones((0, 6, 7), "f"), np.ones(6, "f")])[0].shape[0] == 0
+    assert ge_mlir.evaluate(module, [np.ones(sizes, "f"), np.ones(6, "f")])[0].shape == sizes
 
 
 def test_a_training_batch_norm_of_one_sample_gives_its_offset():
