@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from math import prod
 
 from xdsl.ir import SSAValue
 
@@ -123,19 +122,22 @@ def _import_group_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue, beta: SSAVa
     )
 
 
-def _by_group(w: Writer, op: ge.GroupNorm, x: NodeInput) -> str:
-    """Reshape channels-first `x` to [batch, groups, the rest]."""
-    batch, *sizes = sizes_of_shape(w.spec(op.x).shape or ()) or (-1, -1)
-    if batch > 0 or 0 in sizes:
-        return w.reshape(x, [0, op.num_groups, -1])
-    # Reshape cannot work out a -1 in an empty batch.
-    if min(sizes) > 0:
-        return w.reshape(x, [0, op.num_groups, prod(sizes) // op.num_groups])
-    rest = w.node("Gather", w.node("Shape", w.node("Flatten", x)), w.ints([1]))
-    row = w.node("Div", rest, w.ints([op.num_groups]))
-    first = w.node("Gather", w.node("Shape", x), w.ints([0]))
-    shape = w.node("Concat", first, w.ints([op.num_groups]), row, axis=0)
+def _reshaped(w: Writer, x: NodeInput, shape: str, like: SSAValue) -> str:
+    """Reshape to sizes that may hold a 0, which by default would copy a size of `x`."""
+    if w.opset < 14 and not (w.spec(like).is_static and w.spec(like).size):
+        is_zero = w.node("Not", w.node("Cast", shape, to=CODES[DType.BOOL]))
+        shape = w.node("Sub", shape, w.node("Cast", is_zero, to=CODES[DType.I64]))
     return w.node("Reshape", x, shape, allowzero=int(w.opset >= 14) or None)
+
+
+def _by_group(w: Writer, op: ge.GroupNorm, x: NodeInput) -> str:
+    """Reshape channels-first `x` to [batch, groups, the rest]. A -1 fails in an empty batch."""
+    if max(sizes_of_shape(w.spec(op.x).shape or ())[:1], default=0) > 0:
+        return w.reshape(x, [0, op.num_groups, -1])
+    sizes, groups = w.node("Shape", w.node("Flatten", x)), w.ints([op.num_groups])
+    batch, rest = (w.node("Gather", sizes, w.ints([axis])) for axis in (0, 1))
+    shape = w.node("Concat", batch, groups, w.node("Div", rest, groups), axis=0)
+    return _reshaped(w, x, shape, op.x)
 
 
 @rules.exports(ge.GroupNorm, ge.InstanceNorm)
@@ -157,8 +159,7 @@ def _export_group_norm(w: Writer, op: ge.GroupNorm | ge.InstanceNorm) -> list[No
             return w.node("GroupNormalization", x, gamma, beta, **attrs)
         neutral = w.constant([1] * groups, dtype), w.constant([0] * groups, dtype)
         rows = w.node("InstanceNormalization", _by_group(w, op, x), *neutral, epsilon=op.eps)
-        unit = w.node("Reshape", rows, w.node("Shape", x), allowzero=int(w.opset >= 14) or None)
-        shape = [-1, *[1] * (w.rank(op.x) - 2)]
+        unit, shape = _reshaped(w, rows, w.node("Shape", x), op.x), [-1, *[1] * (w.rank(op.x) - 2)]
         return w.node("Add", w.node("Mul", unit, w.reshape(gamma, shape)), w.reshape(beta, shape))
 
     y = _channels_second(w, op.x, op.layout, normalise)

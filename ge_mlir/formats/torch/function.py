@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, Region
+from xdsl.ir import Attribute, Region
 
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.fields import STRINGS
@@ -24,7 +24,7 @@ from ge_mlir.formats.torch.weights import WeightTable, identity
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.shapes import Spec
-from ge_mlir.transforms.rewrite.editing import is_dead
+from ge_mlir.transforms.rewrite.editing import erase_dead
 
 
 class FunctionBuilder:
@@ -103,7 +103,7 @@ class FunctionBuilder:
                 raise GeError(f"expected '{self.name}' to return a tensor, found none")
         block = self.builder.root
         self.builder.add(ReturnOp(*(value.ssa for value in values)))
-        _remove_unread(block)
+        erase_dead(block)
         names = [{NAME: StringAttr(name)} if is_named else {} for name, _ in outputs]
         function = FuncOp(
             self.name,
@@ -138,12 +138,3 @@ class FunctionBuilder:
                 "cannot do to its caller's array; clone() it first, or return it",
                 self.memory.last_write(tensor.storage),
             )
-
-
-def _remove_unread(block: Block) -> None:
-    for op in reversed(list(block.ops)[:-1]):
-        if is_dead(op):
-            block.erase_op(op)
-        else:
-            for region in op.regions:
-                _remove_unread(region.block)

@@ -6,15 +6,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
 from ge_mlir.dialects import ge
 from ge_mlir.support import reporting
 from ge_mlir.transforms.rewrite.editing import (
     attributes_of,
-    erase,
-    is_dead,
+    erase_dead,
     is_removable,
     replace_and_erase,
 )
@@ -28,20 +27,9 @@ class DeadCodeElimination(GePass):
     name = "dce"
 
     def run(self, module: ModuleOp) -> bool:
-        erased = sum(map(_erase_dead, module.body.blocks))
+        erased = sum(map(erase_dead, module.body.blocks))
         reporting.count("ops erased", erased)
         return erased > 0
-
-
-def _erase_dead(block: Block) -> int:
-    erased = 0
-    for op in reversed(list(block.ops)):
-        if is_dead(op):
-            erase(op)
-            erased += 1
-        else:
-            erased += sum(_erase_dead(inner) for region in op.regions for inner in region.blocks)
-    return erased
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,18 @@ def is_removable(op: Operation) -> bool:
     return not op.has_trait(SymbolOpInterface)
 
 
+def erase_dead(block: Block) -> int:
+    """Erase the ops that nothing needs, in nested regions too, and count them."""
+    erased = 0
+    for op in reversed(list(block.ops)):
+        if is_dead(op):
+            erase(op)
+            erased += 1
+        else:
+            erased += sum(erase_dead(inner) for region in op.regions for inner in region.blocks)
+    return erased
+
+
 def is_dead(op: Operation) -> bool:
     return not any(result.first_use for result in op.results) and is_removable(op)
 

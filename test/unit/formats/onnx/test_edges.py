@@ -102,10 +102,11 @@ def exported(body, inputs, result, opset=18):
         *((shape, (3, 6, 2, 0)) for shape in ("3x6x2x0", "3x6x?x?", "?x6x?x?")),
     ],
 )
-def test_a_group_norm_of_no_elements_is_read_back(shape, sizes):
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_group_norm_of_no_elements_is_read_back(shape, sizes, opset):
     x, k = f"tensor<{shape}xf32>", "tensor<6xf32>"
     body = f"%y = ge.GroupNorm(%x, %k, %k) {{num_groups = 2}} : ({x}, {k}, {k}) -> {x}"
-    module = ge_mlir.load(exported(body, f"%x: {x}, %k: {k}", x))
+    module = ge_mlir.load(exported(body, f"%x: {x}, %k: {k}", x, opset))
     assert ge_mlir.evaluate(module, [np.ones(sizes, "f"), np.ones(6, "f")])[0].shape == sizes
 
 
