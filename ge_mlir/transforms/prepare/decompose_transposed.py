@@ -40,16 +40,17 @@ def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
 def _with_any_filter(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSAValue:
     """Convolve with a filter that may hold infinities or NaNs, which must not meet padding.
 
-    Each is replaced by its sign, and its effect is added afterwards, in a branch.
+    Each is replaced by its sign, and its effect, which a branch computes, is added afterwards.
     """
     y = convolve(x, ge.SelectV2(_is_finite(weights), weights, _sign_or_zero(weights)).results[0])
     every_axis = ints(range(len(ge.shape_of(weights))))
     all_finite = ge.ReduceMin(_as_f32(_is_finite(weights)), every_axis)
-    plain, mended = (Block(arg_types=[y.type, x.type, weights.type]) for _ in range(2))
-    end_with(plain, plain.args[:1])
-    end_with(mended, [ge.Add(mended.args[0], _effect_of_non_finite(convolve, *mended.args[1:])).y])
+    plain, mended = (Block(arg_types=[x.type, weights.type]) for _ in range(2))
+    end_with(plain, [ge.Expand(ge.Const(-0.0, ge.spec_of(y).dtype), ints(ge.shape_of(y))).y])
+    end_with(mended, [_effect_of_non_finite(convolve, *mended.args)])
     is_plain = ge.Cast(all_finite, dst_type=DType.BOOL)
-    return ge.If(is_plain, [y, x, weights], Region(plain), Region(mended), num_results=1).results[0]
+    effect = ge.If(is_plain, [x, weights], Region(plain), Region(mended), num_results=1)
+    return ge.Add(y, effect.results[0]).y  # outside the If, whose edge would round 16-bit sums
 
 
 def _effect_of_non_finite(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSAValue:

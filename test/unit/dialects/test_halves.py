@@ -166,3 +166,12 @@ def test_a_product_of_constants_is_computed_when_compiling():
     weights = net.op("Add", np.eye(8, dtype=np.float16), net.op("MatMul", a, b))
     module = ge_mlir.load(net.model(net.op("MatMul", net.input(value=ROWS), weights)))
     assert len(ge_mlir.compile(module, jobs=1).groups) == 1
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_transposed_convolution_by_a_computed_filter_rounds_once(route):
+    net = Net()
+    x = net.input(value=np.float16([4, 2**-10]).reshape(1, 2, 1, 1))
+    y = net.op("ConvTranspose", x, net.input(value=np.ones((2, 1, 2, 2), "e")), np.float16([-4]))
+    (found,) = run(ge_mlir.load(net.model(y)), net.feed, route)
+    assert (found == 2**-10).all()
