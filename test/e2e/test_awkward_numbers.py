@@ -175,3 +175,14 @@ def test_a_mean_of_float64_terms_that_cancel(route):
     x = net.input(value=np.array([[1e17, -1e17, 3], [1e8, -1e8, 1e-8]]))
     (found,) = results(net, [net.op("ReduceMean", x, np.array([1]))], route)
     np.testing.assert_allclose(found.ravel(), [1, 1e-8 / 3], rtol=1e-12)
+
+
+@pytest.mark.parametrize("tile", [2, 4])
+def test_a_huge_pixel_in_a_corner_tile_leaves_an_output_that_weighs_it_by_zero(tile, monkeypatch):
+    monkeypatch.setattr(winograd, "_TRANSFORMS", {tile: winograd._TRANSFORMS[tile]})
+    net = Net()
+    x, weights = net.random([1, 32, 29, 29]), net.random([64, 32, 3, 3])
+    x[0, 5, -1, -2], weights[:, 5, 1, 0] = 1e6, 0
+    y = net.op("Conv", net.input(value=x), weights, pads=[1] * 4)
+    (found,), (expected,) = results(net, [y], "cpu"), oracle.run(net.model(y), net.feed)
+    oracle.assert_agree([found[..., -1, -1]], [expected[..., -1, -1]])

@@ -276,6 +276,10 @@ class _Steps:
             has_pixels = self._is_below(top + i + 1, height + 1)
             has_pixels &= self._is_below(left + j + 1, width + 1)
             floors.append(select(has_pixels, blocks[-1], math.inf))
+        # A corner tile may have pixels in its first block alone. Its columns are compared then.
+        first, second = (self.squares[j, 0, span].across(Val.__add__) for j in (0, 1))
+        has_more = self._is_below(top + 2, height) | self._is_below(left + 2, width)
+        floors.append(select(has_more, first.like(math.inf), at_most(first, second)))
         largest, least = reduce(at_least, blocks), reduce(at_most, floors)
         return select(largest > least * _WIDEST_RANGE**2, largest.like(math.inf), 0)
 
