@@ -7,19 +7,57 @@ prologue. What follows it is its epilogue, which must take its elements one by o
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from math import prod
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import FusionKind
+from ge_mlir.dialects.ge.fields import Input
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.dialects.ge.window import Windowed
+from ge_mlir.tensors.symbolic import Dim, roughly
+
+_PORTS_OF_AXES = (
+    "axes",
+    "axis",
+    "concat_dim",
+    "dimension",
+    "normalized_shape",
+    "perm",
+    "split_dim",
+)
 
 
 def is_static(value: SSAValue) -> bool:
     return is_modelled(value.type) and ge.spec_of(value).is_static
+
+
+def is_sized(value: SSAValue) -> bool:
+    """Whether each dimension of `value` is a number or has a formula."""
+    return is_modelled(value.type) and ge.spec_of(value).is_sized
+
+
+def takes_formulas(port: Input[Any]) -> bool:
+    """Whether a structural operand holds sizes, and not axes, which a kernel must know."""
+    return port.structural and port.name not in _PORTS_OF_AXES
+
+
+def unknown_structure(op: ge.GeOp) -> str | None:
+    """The name of a structural operand that is neither a constant nor formulas, if there is one."""
+    for operand, port in zip(op.operands, op.operand_ports(), strict=True):
+        is_formula = isinstance(operand.owner, ge.Sizes) and takes_formulas(port)
+        if port.structural and not (ge.constant_of(operand) or is_formula):
+            return port.name
+    return None
+
+
+def measured_names(value: SSAValue) -> tuple[str, ...]:
+    """For each axis, the variable that is defined by measuring it, or "". Empty if none is."""
+    readers = (use.operation for use in value.uses)
+    return next(
+        (op.variables for op in readers if isinstance(op, ge.ReadSizes) and op.of == "shape"), ()
+    )
 
 
 def kind_of(op: Operation) -> FusionKind:
@@ -27,12 +65,21 @@ def kind_of(op: Operation) -> FusionKind:
 
 
 def is_anchor(op: Operation) -> bool:
-    is_scan = isinstance(op, ge.Cumulative)
+    is_scan = isinstance(op, ge.Cumulative | ge.NonZero)
     return is_scan or kind_of(op) in (FusionKind.REDUCTION, FusionKind.CONTRACTION)
 
 
 def is_pointwise(op: Operation) -> bool:
     return kind_of(op) in (FusionKind.ELEMENTWISE, FusionKind.BROADCAST)
+
+
+def broadcasts_plainly(op: ge.GeOp) -> bool:
+    """Whether NumPy's broadcasting is all that relates the axes of a pointwise op's operands."""
+    if isinstance(op, ge.PRelu):
+        return op.is_aligned
+    if not type(op).__module__.startswith(ge.__name__):
+        return False  # a user's op may say it is element-wise and still care about positions
+    return not isinstance(op, ge.Select) and "data_format" not in op.prototype.attrs
 
 
 def data_operands(op: Operation) -> list[SSAValue]:
@@ -52,7 +99,7 @@ def keeps_order(op: Operation, operand: SSAValue) -> bool:
 
 
 def members(group: ge.FusionGroup) -> list[Operation]:
-    return [op for op in group.body.block.ops if not isinstance(op, ge.Const | ge.Yield)]
+    return [op for op in group.body.block.ops if not isinstance(op, ge.Const | ge.Sizes | ge.Yield)]
 
 
 def anchors(group: ge.FusionGroup) -> list[Operation]:
@@ -86,12 +133,12 @@ def is_attention(chain: Sequence[Operation], ends: Sequence[SSAValue | None]) ->
         return False
     if not isinstance(softmax, ge.SoftmaxV2) or [*ends] != [softmax.x, mix.x1]:
         return False
-    shape = ge.shape_of(scores.y)
+    shape = ge.dims_of(scores.y)
     return (
         all(len(data_operands(op)) == 2 for op in (scores, mix))
-        and all(len(ge.shape_of(x)) >= 2 for x in (scores.x1, scores.x2, mix.x2))
-        and shape == ge.shape_of(softmax.x) == ge.shape_of(mix.x1)
-        and shape[:-1] == ge.shape_of(mix.y)[:-1]
+        and all(len(ge.dims_of(x)) >= 2 for x in (scores.x1, scores.x2, mix.x2))
+        and shape == ge.dims_of(softmax.x) == ge.dims_of(mix.x1)
+        and shape[:-1] == ge.dims_of(mix.y)[:-1]
         and [axis % len(shape) for axis in softmax.axes] == [len(shape) - 1]
         and not mix.transposes[0]
         and mix.x2 not in ends
@@ -122,27 +169,30 @@ def groups_in(block: Block) -> Iterator[ge.FusionGroup]:
                     yield from groups_in(inner)
 
 
-def flops(group: ge.FusionGroup) -> int:
-    """Count operations: two per multiply-add of a contraction, one per element of other ops."""
-    total = 0
+def flops(group: ge.FusionGroup) -> Dim:
+    """Count operations: two per multiply-add of a contraction, one per element of other ops.
+
+    Dynamic sizes are the group's own variables.
+    """
+    total: Dim = 0
     for op in members(group):
-        sizes = [_static_size(value) for value in (*op.results[:1], *data_operands(op)[:2])]
+        sizes = [_size(value) for value in (*op.results[:1], *data_operands(op)[:2])]
         if kind_of(op) is FusionKind.CONTRACTION and len(sizes) == 3 and all(sizes):
             total += 2 * sizes[0] * _depth(op)
         elif kind_of(op) is not FusionKind.VIEW:
-            total += max(sizes[: 1 + is_anchor(op)], default=0)
+            total += max(sizes[: 1 + is_anchor(op)], default=0, key=roughly)
     return total
 
 
-def _static_size(value: SSAValue) -> int:
-    return prod(ge.shape_of(value)) if is_static(value) else 0
+def _size(value: SSAValue) -> Dim:
+    return ge.spec_of(value).size if is_sized(value) else 0
 
 
-def _depth(op: Any) -> int:
+def _depth(op: Any) -> Dim:
     if isinstance(op, ge.MatMulLike):
-        shape = ge.shape_of(op.x1)
+        shape = ge.dims_of(op.x1)
         return shape[-2] if op.transposes[0] and len(shape) > 1 else shape[-1]
     if isinstance(op, Windowed):
-        channels = ge.shape_of(op.results[0])[op.layout.index("C")]
-        return _static_size(data_operands(op)[1]) // channels
+        channels = ge.dims_of(op.results[0])[op.layout.index("C")]
+        return _size(data_operands(op)[1]) // channels
     return 1

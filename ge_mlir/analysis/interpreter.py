@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
@@ -14,6 +14,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.regions import run_block, run_op
 from ge_mlir.dialects.ge.signature import entry_function, input_defaults, input_names, input_specs
+from ge_mlir.dialects.ge.sizes import sizes_in_scope
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.inputs import Inputs, bind_inputs
 
@@ -41,13 +42,21 @@ def evaluate(
     return [np.array(array, order="C") for array in run_function(function, arrays)]
 
 
-def run_function(function: FuncOp, arguments: Sequence[Array], depth: int = 0) -> list[Array]:
+def run_function(
+    function: FuncOp,
+    arguments: Sequence[Array],
+    sizes: Mapping[str, int] | None = None,
+    depth: int = 0,
+) -> list[Array]:
+    """Evaluate a function. `sizes` has the variables that its arguments do not define."""
+
     def run(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
         if not isinstance(op, CallOp):
             return run_op(op, operands)
         callee = require_callee(op)
         if depth >= _MAX_CALL_DEPTH:
             raise error_at(op, f"nests calls more than {_MAX_CALL_DEPTH} deep")
-        return run_function(callee, operands, depth + 1)
+        return run_function(callee, operands, depth=depth + 1)
 
-    return run_block(function.body.block, arguments, run)
+    with sizes_in_scope(sizes):
+        return run_block(function.body.block, arguments, run)

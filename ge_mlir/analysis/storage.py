@@ -6,27 +6,26 @@ either: each input is a slice of the result, which its producer writes in place.
 
 from __future__ import annotations
 
-from bisect import insort
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ge_mlir.analysis.groups import is_static, kind_of
+from ge_mlir.analysis.groups import is_sized, kind_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
-from ge_mlir.runtime.abi import ALIGNMENT
-from ge_mlir.tensors.shapes import dense_strides, round_up
+from ge_mlir.tensors.shapes import Shape, dense_strides
+from ge_mlir.tensors.symbolic import Dim
 
 
 @dataclass(frozen=True)
 class Place:
     root: SSAValue
     """The value whose memory it is."""
-    offset: int
+    offset: Dim
     """In elements, like the strides."""
-    strides: tuple[int, ...]
+    strides: Shape
 
 
 def is_control_flow(op: Operation) -> bool:
@@ -43,7 +42,7 @@ def is_invariant(loop: Operation, index: int) -> bool:
 
 
 def place_values(block: Block) -> dict[SSAValue, Place]:
-    """Assign a `Place` to every static value outside the fusion groups."""
+    """Assign a `Place` to every value of known size outside the fusion groups."""
     places: dict[SSAValue, Place] = {}
     _place_block(block, places)
     return places
@@ -52,26 +51,27 @@ def place_values(block: Block) -> dict[SSAValue, Place]:
 def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
     def place(value: SSAValue) -> Place:
         if value not in places:
-            places[value] = Place(value, 0, dense_strides(ge.shape_of(value)))
+            places[value] = Place(value, 0, dense_strides(ge.dims_of(value)))
         return places[value]
 
     for op in reversed(block.ops):
         if isinstance(op, ge.ConcatLike):
-            whole, start = place(op.y), 0
+            whole = place(op.y)
+            start: Dim = 0
             axis = (op.axis or 0) % len(whole.strides)
             for piece in op.inputs:
                 if ge.spec_of(piece).size:
                     places[piece] = Place(
                         whole.root, whole.offset + start * whole.strides[axis], whole.strides
                     )
-                start += ge.shape_of(piece)[axis]
-    for argument in filter(is_static, block.args):
+                start += ge.dims_of(piece)[axis]
+    for argument in filter(is_sized, block.args):
         place(argument)
     for op in block.ops:
         if kind_of(op) is ge.FusionKind.VIEW:
             source = places[op.operands[0]]
             places[op.results[0]] = Place(
-                source.root, source.offset, dense_strides(ge.shape_of(op.results[0]))
+                source.root, source.offset, dense_strides(ge.dims_of(op.results[0]))
             )
         elif is_control_flow(op):
             for index, value in enumerate(region_inputs(op)):
@@ -85,7 +85,7 @@ def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
                     places[region.block.args[index]] = places[value]
             for region in op.regions:
                 _place_block(region.block, places)
-        for result in filter(is_static, op.results):
+        for result in filter(is_sized, op.results):
             place(result)
 
 
@@ -108,36 +108,3 @@ def _steps(block: Block) -> Iterator[Operation]:
             for region in op.regions:
                 yield from _steps(region.block)
             yield op
-
-
-def plan_arena(spans: Mapping[SSAValue, tuple[int, int]]) -> tuple[dict[SSAValue, int], int]:
-    """Assign each root a byte offset by best fit; return the offsets and the arena's size."""
-    events = [(last + 1, False, n) for n, (_, last) in enumerate(spans.values())]
-    events += [(first, True, n) for n, (first, _) in enumerate(spans.values())]
-    roots = list(spans)
-    offsets: dict[SSAValue, int] = {}
-    gaps: list[tuple[int, int]] = []
-    top = 0
-    for _, is_born, number in sorted(events):
-        root = roots[number]
-        size = round_up(ge.spec_of(root).nbytes, ALIGNMENT)
-        if not is_born:
-            _release(gaps, offsets[root], offsets[root] + size)
-            continue
-        fitting = (gap for gap in gaps if gap[1] - gap[0] >= size or gap[1] == top)
-        start, end = gap = min(
-            fitting, key=lambda gap: (gap[1] == top, gap[1] - gap[0]), default=(top, top)
-        )
-        if end > start:
-            gaps.remove(gap)
-            _release(gaps, start + size, end)
-        offsets[root], top = start, max(top, start + size)
-    return offsets, top
-
-
-def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
-    if start < end:
-        for gap in [gap for gap in gaps if gap[1] == start or gap[0] == end]:
-            gaps.remove(gap)
-            start, end = min(start, gap[0]), max(end, gap[1])
-        insort(gaps, (start, end))

@@ -10,7 +10,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from ge_mlir.analysis.groups import anchors, data_operands, epilogue_end, is_attention, is_static
+from ge_mlir.analysis.groups import (
+    anchors,
+    data_operands,
+    epilogue_end,
+    is_attention,
+    is_sized,
+    measured_names,
+    unknown_structure,
+)
 from ge_mlir.backends.emit.frame import KernelFrame
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.fused.elements import FORMULAS, GENERAL, INDEX_MAPS, Elements, LoweringRules
@@ -59,6 +67,8 @@ class Backend(ABC):
     """
 
     schedules: ClassVar[Schedules[Any]]
+    takes_sizes: ClassVar[bool] = False
+    """Whether its kernels can take their sizes at run time."""
 
     @property
     @abstractmethod
@@ -84,11 +94,12 @@ class Backend(ABC):
     def why_no_kernel(self, op: Operation) -> str | None:
         if not isinstance(op, ge.GeOp):
             return "it is not an op of the ge dialect"
-        if not all(map(is_static, (*op.operands, *op.results))):
+        if not all(map(is_sized, (*op.operands, *op.results))) or any(
+            map(measured_names, op.results)
+        ):
             return "a shape is known only at run time, or a type is not modelled"
-        for operand, port in zip(op.operands, op.operand_ports(), strict=True):
-            if port.structural and not ge.constant_of(operand):
-                return f"its operand '{port.name}' is not a constant"
+        if port := unknown_structure(op):
+            return f"its operand '{port}' is not a constant"
         if not all(ge.spec_of(value).size for value in (*data_operands(op), *op.results[:1])):
             return "a tensor is empty"
         if any(result.first_use for result in op.results[1:]):
@@ -101,7 +112,7 @@ class Backend(ABC):
     def can_lower(self, group: ge.FusionGroup) -> bool:
         """Whether the group has the form of some schedule, as those of `--fuse-groups` do."""
         results = yielded(group.body)
-        if len(results) != 1 or not ge.spec_of(results[0]).is_static:
+        if len(results) != 1 or not is_sized(results[0]) or measured_names(group.results[0]):
             return False
         if not ge.spec_of(results[0]).size:
             return True

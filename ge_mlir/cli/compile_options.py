@@ -102,8 +102,8 @@ def optimizer(options: argparse.Namespace) -> Optimize:
 
 
 def dynamic_note(result: CompilationResult) -> str | None:
-    """A note for the summary if the program's inputs are dynamic; otherwise None."""
-    if not result.program or all(port.spec.is_static for port in result.program.inputs):
+    """A note for the summary if the program has no code yet; otherwise None."""
+    if not result.program or not result.program.compiles_when_run:
         return None
     return "it compiles when it is run"
 

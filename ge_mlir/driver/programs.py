@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -111,8 +111,10 @@ class StoredProgram:
         entry = executable.graph().entry
         return CompilationContext(target=executable.target, entry=entry, passes=passes)
 
-    def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
-        return self._runner.evaluate(function, arguments)
+    def evaluate(
+        self, function: str, arguments: Sequence[Array], sizes: Mapping[str, int]
+    ) -> Sequence[Array]:
+        return self._runner.evaluate(function, arguments, sizes)
 
     def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program:
         return self._runner.specialize(shapes)

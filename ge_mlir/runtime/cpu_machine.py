@@ -3,22 +3,38 @@
 from __future__ import annotations
 
 import mmap
+import time
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import starmap
+from typing import Any
 
-from ge_mlir.runtime import launcher
+from ge_mlir.runtime import calculator, launcher
 from ge_mlir.runtime.abi import ALIGNMENT, fault_message
-from ge_mlir.runtime.executable import LARGE_BRANCH, Executable, Pointer, Step, aligned_bytes
-from ge_mlir.runtime.host import architecture, host_architecture, host_features
+from ge_mlir.runtime.executable import (
+    LARGE_BRANCH,
+    BufferView,
+    Executable,
+    Pointer,
+    Profile,
+    Step,
+    aligned_bytes,
+)
+from ge_mlir.runtime.host import architecture, host_architecture, host_features, usable_cores
 from ge_mlir.runtime.jit import Library
-from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, view_of
-from ge_mlir.support.errors import GeError
+from ge_mlir.runtime.misfits import misfit
+from ge_mlir.runtime.numpy_steps import Evaluate, evaluate_step, measured, view_of
+from ge_mlir.runtime.routines import Phase, Routines
+from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.shapes import round_up
+from ge_mlir.tensors.symbolic import value_at
 
 _LEAST_SHARED_FLOPS = 200_000
 """Below this, a run is over before a helper has woken."""
-_FLOPS_PER_PART = 20_000_000
-_CHEAP_SCRATCH_BYTES = 4096
+_HUGE_PAGE_BYTES = 1 << 21
 _MAP_NORESERVE = 0x4000  # Linux's; Python names it only from 3.13
 
 
@@ -33,13 +49,6 @@ def check_host(executable: Executable) -> None:
         raise GeError(f"the program needs {', '.join(missing)}, which this CPU lacks; {advice}")
 
 
-def _parts(step: Step) -> int:
-    """How many parts each thread's share has. More even out a slow core, but refill the scratch."""
-    if step.scratch_bytes > _CHEAP_SCRATCH_BYTES:
-        return 1
-    return min(max(step.flops // _FLOPS_PER_PART, 1), launcher.MOST_PARTS)
-
-
 class CpuMachine:
     def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
         check_host(executable)
@@ -47,137 +56,217 @@ class CpuMachine:
         self.evaluate = evaluate
         self.steps = executable.steps or ()
         symbols = dict.fromkeys(step.symbol for step in self.steps if step.kind == "kernel")
-        self.library = Library(executable.objects, [*launcher.SYMBOLS, *symbols])
-        self._is_worth_sharing = sum(step.flops for step in self.steps) >= _LEAST_SHARED_FLOPS
-        self._idle: list[_Workspace] = []
+        has_calculator = calculator.SYMBOL.encode() in executable.objects[0]
+        wanted = [*launcher.SYMBOLS, *[calculator.SYMBOL] * has_calculator, *symbols]
+        self.library = Library(executable.objects, wanted)
+        self.calculate: calculator.Calculate = (
+            calculator.NATIVE(self.library.address(calculator.SYMBOL))
+            if has_calculator
+            else calculator.calculate_in_python
+        )
+        self.too_large = {index for index, step in enumerate(self.steps) if not _fits(step)}
+        self.routines = Routines(executable, list(map(self._address, range(len(self.steps)))))
+        self.code = np.array(self.routines.words.code, np.int64)
+        self._idle: list[Workspace] = []
 
-    def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
+    def _address(self, index: int) -> int:
+        if (step := self.steps[index]).kind in ("numpy", "plan") or index in self.too_large:
+            return 0
+        return self.library.address(
+            {"copy": "ge_copy", "test": "ge_is_false"}.get(step.kind, step.symbol)
+        )
+
+    def run(
+        self, inputs: Sequence[Array], threads: int | None, profile: Profile | None = None
+    ) -> list[Array]:
+        types = (spec.dtype.numpy for _, spec in self.executable.inputs)
+        arrays = (
+            np.require(x, None, ("C", "A")).view(t) for x, t in zip(inputs, types, strict=True)
+        )
+        outputs = self.try_run(tuple(arrays), threads, profile)
+        require(outputs is not None, "inputs of the program's own shapes", "others")
+        return outputs or []
+
+    def try_run(
+        self, inputs: tuple[Any, ...], threads: int | None, profile: Profile | None = None
+    ) -> list[Array] | None:
+        """`run`, for one unchecked value per input. None unless kernels can read each as it is."""
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = _Workspace(self.executable, self.library, self.evaluate)
+            workspace = Workspace(self)
         try:
-            return workspace.run(inputs, threads if self._is_worth_sharing else 1, times)
+            return workspace.run(inputs, threads, profile)
         finally:
             self._idle.append(workspace)
 
 
-class _Workspace:
+class Workspace:
     """The memory and tables of one run at a time."""
 
-    def __init__(self, executable: Executable, library: Library, evaluate: Evaluate) -> None:
-        self._executable = executable
-        self._library = library
-        self._steps = executable.steps or ()
+    def __init__(self, machine: CpuMachine) -> None:
+        # Not the machine itself: in a cycle, the weights would wait for the collector.
+        self._executable, self._evaluate = machine.executable, machine.evaluate
+        self._routines = routines = machine.routines
+        self._table, self._steps = routines.table, machine.steps
+        words = np.array(routines.words.initial, np.int64)
+        self._words, self._code = words.data, machine.code.ctypes.data
+        self._calculate = partial(machine.calculate, words.ctypes.data)
+        self._words[routines.own_address] = start = words.ctypes.data
+        self._crew = partial(
+            launcher.Crew, machine.library, start + 8 * routines.rows, len(self._steps), start
+        )
+        self._alone = self._crew(1, None)
+        self._first_row = self._table.row_of(0)
         self._scratch = np.empty((0, 0), np.uint8)
-        self._memory = _Memory(executable, evaluate)
-        pointers: list[Pointer] = []
-        launches = []
-        for step in self._steps:
-            otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
-            launches.append(
-                launcher.LaunchRecord(
-                    self._address(step),
-                    len(pointers),
-                    step.work_items,
-                    step.next,
-                    otherwise,
-                    _parts(step),
-                )
-            )
-            pointers += step.pointers
-        runnable = (s for s, launch in zip(self._steps, launches, strict=True) if launch.kernel)
-        self._scratch_bytes = max((step.scratch_bytes for step in runnable), default=0)
-        self._plan = launcher.LaunchTable(launches)
-        self._table = np.zeros(len(pointers), np.int64)
-        self._moving = [
-            (slot, p) for slot, p in enumerate(pointers) if p.space in ("input", "output")
-        ]
-        for slot, pointer in enumerate(pointers):
-            if pointer.space in ("arena", "constant"):
-                self._table[slot] = self._memory.address(pointer)
+        self._arenas: dict[int, Array] = defaultdict(partial(np.empty, 0, np.uint8))
+        for number, constant in enumerate(self._executable.constants):
+            self._place("constant", number, constant)
+        if not self._executable.is_planned:
+            size = self._executable.arena_bytes
+            self._set_arena(0, _unreserved(size) if machine.too_large else aligned_bytes(size))
+        self._calculate(self._code + routines.setup, None)
 
-    def _address(self, step: Step) -> int:
-        if step.kind == "numpy" or not _fits(step):
-            return 0
-        if step.kind == "kernel":
-            return self._library.address(step.symbol)
-        return self._library.address("ge_copy" if step.kind == "copy" else "ge_is_false")
+    def _place(self, space: str, number: int, memory: Array) -> None:
+        if (space, number) in self._routines.bases:
+            self._words[self._routines.bases[space, number]] = memory.ctypes.data
 
-    def run(self, inputs: Sequence[Array], threads: int, times: Array | None) -> list[Array]:
-        if len(self._scratch) < threads:
-            size = round_up(self._scratch_bytes + 1, ALIGNMENT)
-            self._scratch = aligned_bytes(threads * size).reshape(threads, size)
-        spaces = self._memory.spaces
-        spaces["input"] = [np.require(array, requirements=("C", "A")) for array in inputs]
-        spaces["output"] = outputs = empty_outputs(self._executable)
+    def _set_arena(self, number: int, memory: Array) -> None:
+        self._arenas[number] = memory
+        self._place("arena", number, memory)
+
+    def run(
+        self, inputs: tuple[Any, ...], threads: int | None, profile: Profile | None
+    ) -> list[Array] | None:
+        routines, count = self._routines, len(self._steps)
+        if self._calculate(self._code + routines.binding, inputs):
+            return None
+        outputs: list[Any] = [None] * len(self._executable.outputs)
+        times = None if profile is None else profile.nanoseconds[::-1].copy()
+        crew = self._alone if times is None else self._crew(1, times)
+        row, phase = self._first_row, routines.only_phase
         try:
-            for slot, pointer in self._moving:
-                self._table[slot] = self._memory.address(pointer)
-            status, index = launcher.run_steps(
-                self._library,
-                self._plan,
-                self._table,
-                self._scratch,
-                threads,
-                times,
-                self._run_numpy,
-            )
+            while row != count or phase:
+                if phase:
+                    self._plan(phase, outputs)
+                    if (
+                        self._words[phase.flops] >= _LEAST_SHARED_FLOPS
+                        and threads != 1 == crew.threads
+                    ):
+                        crew = self._crew(threads := threads or usable_cores(), times)
+                        crew.start()
+                    self._supply_scratch(crew, self._words[phase.scratch_bytes])
+                    phase = None
+                elif row < count:
+                    row, status = crew.lead(row)
+                    if status:
+                        raise GeError(fault_message(status, self._steps[count - 1 - row].label))
+                else:
+                    index = row - count - 1
+                    if not (phase := routines.phases.get(index)):
+                        self._run_in_python(index, inputs, outputs, times)
+                    row = self._table.row_of(self._steps[index].next)
         finally:
-            del spaces["input"], spaces["output"]
-        if status:
-            raise GeError(fault_message(status, self._steps[index].label))
+            if crew is not self._alone:
+                crew.dismiss()
+        if profile is not None and times is not None:
+            profile.nanoseconds[:] = times[::-1]
+            profile.sizes |= self._values()
         return outputs
 
-    def _run_numpy(self, index: int) -> None:
-        if (step := self._steps[index]).kind != "numpy" or not _fits(step):
-            size = step.branch_bytes + step.scratch_bytes
-            raise MemoryError(f"this part of the graph needs {size} bytes")
-        self._memory.run_numpy(step)
+    def _plan(self, phase: Phase, outputs: list[Array]) -> None:
+        words = self._words
+        if phase.sizes is not None and (code := self._calculate(self._code + phase.sizes, None)):
+            if code == calculator.OVERFLOW:
+                raise GeError("expected sizes that fit in 64 bits, found larger ones")
+            raise misfit(self._executable, phase.requirements[code - 1], self._values())
+        for number, word in phase.arenas:
+            self._reserve(number, words[word])
+        try:
+            made = tuple(
+                [np.empty(words[shape].tolist(), dtype) for _, shape, dtype in phase.outputs]
+            )
+        except ValueError as error:
+            raise MemoryError(error) from None
+        for (number, _, _), array in zip(phase.outputs, made, strict=True):
+            outputs[number] = array
+        self._calculate(self._code + phase.links, made)
+
+    def _reserve(self, number: int, size: int) -> None:
+        if self._arenas[number].size < size:
+            del self._arenas[number]  # first, so that the two never take memory together
+            self._set_arena(number, _pages(size))
+
+    def _supply_scratch(self, crew: launcher.Crew, size: int) -> None:
+        rows, width = self._scratch.shape
+        if rows < crew.threads or width <= size:
+            rows, width = max(rows, crew.threads), max(width, round_up(size + 1, ALIGNMENT))
+            self._scratch = _pages(rows * width)[: rows * width].reshape(rows, width)
+            self._alone.use_scratch(self._scratch)
+        if crew is not self._alone:
+            crew.use_scratch(self._scratch)
+
+    def _values(self) -> dict[str, int]:
+        return {name: self._words[word] for name, word in self._routines.variables.items()}
+
+    def _run_in_python(
+        self, index: int, inputs: Sequence[Array], outputs: list[Array], times: Array | None
+    ) -> None:
+        step, start, values = self._steps[index], time.monotonic_ns(), self._values()
+        if step.kind != "numpy" or not _fits(step):
+            raise MemoryError(f"this part of the graph needs {_large_bytes(step)} bytes")
+        sizes = step.own_sizes(values)
+        spaces: dict[str, Any] = {"input": inputs, "output": outputs, "arena": self._arenas}
+        spaces["constant"] = self._executable.constants
+
+        def view(pointer: Pointer, layout: BufferView) -> Array:
+            memory = spaces[pointer.space][pointer.number]
+            return view_of(memory, value_at(pointer.offset, values), layout, sizes)
+
+        operands = list(starmap(view, step.operand_places))
+        for pointer, layout, result in evaluate_step(step, self._evaluate, operands, sizes):
+            if layout.shape is None:
+                outputs[pointer.number] = np.array(result, order="C")
+            elif found := measured(step, layout, result):
+                self._set_arena(pointer.number, np.array(result, order="C"))
+                for name, size in found.items():
+                    self._words[self._routines.variables[name]] = size
+            else:
+                view(pointer, layout)[...] = result
+        if times is not None:
+            times[-1 - index] += time.monotonic_ns() - start
+
+
+def _large_bytes(step: Step) -> int:
+    return step.branch_bytes + (step.scratch_bytes if isinstance(step.scratch_bytes, int) else 0)
 
 
 def _fits(step: Step) -> bool:
     """Whether this machine has the memory for a step. One that does not fails only if reached."""
     try:
-        if (size := step.branch_bytes + step.scratch_bytes) > LARGE_BRANCH:
+        if (size := _large_bytes(step)) > LARGE_BRANCH:
             np.empty(size, np.uint8)
     except MemoryError:
         return False
     return True
 
 
-def _arena(executable: Executable) -> Array:
-    """Allocate the arena. If only a branch is too large, that fails no run that passes it by."""
-    if all(_fits(step) for step in executable.steps or ()):
-        return aligned_bytes(executable.arena_bytes)
+def _pages(size: int) -> Array:
+    """Memory for something that grows: it has room to spare, and returns to the system."""
     try:
-        pages = mmap.mmap(-1, executable.arena_bytes, mmap.MAP_PRIVATE | _MAP_NORESERVE)
-    except OSError as error:
-        raise MemoryError(
-            f"the arena of {executable.arena_bytes} bytes: {error.strerror}"
-        ) from None
+        pages = mmap.mmap(-1, round_up(size + size // 4, mmap.PAGESIZE), mmap.MAP_PRIVATE)
+    except (OSError, OverflowError):
+        raise MemoryError(f"unable to allocate {size} bytes") from None
+    if size >= _HUGE_PAGE_BYTES:
+        with suppress(AttributeError, OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, np.uint8)
 
 
-class _Memory:
-    def __init__(self, executable: Executable, evaluate: Evaluate) -> None:
-        self.spaces = {
-            "arena": [_arena(executable)],
-            "constant": [*executable.constants],
-        }
-        self._evaluate = evaluate
-
-    def address(self, pointer: Pointer) -> int:
-        return self.spaces[pointer.space][pointer.number].ctypes.data + pointer.offset
-
-    def run_numpy(self, step: Step) -> None:
-        operands = [
-            view_of(self.spaces[space][number], offset, layout)
-            for (space, number, offset), layout in step.operand_places
-        ]
-        for pointer, layout, result in evaluate_step(step, self._evaluate, operands):
-            memories = self.spaces[pointer.space]
-            if layout.shape is None:
-                memories[pointer.number] = np.array(result, order="C")
-            else:
-                view_of(memories[pointer.number], pointer.offset, layout)[...] = result
+def _unreserved(size: int) -> Array:
+    """An arena of which a branch's part is too large. That fails no run that passes it by."""
+    try:
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    except OSError as error:
+        raise MemoryError(f"the arena of {size} bytes: {error.strerror}") from None
+    return np.frombuffer(pages, np.uint8)

@@ -10,7 +10,8 @@ from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
-from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.shapes import Shape, Spec
+from ge_mlir.tensors.symbolic import Dim, value_at
 from ge_mlir.tensors.weights import Blob
 
 
@@ -30,16 +31,47 @@ class Pointer(NamedTuple):
     space: str
     """`arena`, `constant`, `input` or `output`."""
     number: int
-    offset: int
+    offset: Dim
     """In bytes."""
 
 
 class BufferView(NamedTuple):
-    """How a step that runs by NumPy sees a buffer. An output of dynamic shape has no shape."""
+    """How a step that runs by NumPy sees a buffer. Its shape is None if no formula gives it."""
 
     dtype: DType
-    shape: tuple[int, ...] | None
-    strides: tuple[int, ...]
+    shape: Shape | None
+    strides: Shape
+
+
+class Definition(NamedTuple):
+    name: str
+    value: Dim
+
+
+class Reading(NamedTuple):
+    """Variables that are read from 64-bit integers in memory. An empty name skips one."""
+
+    pointer: Pointer
+    names: tuple[str, ...]
+
+
+class Requirement(NamedTuple):
+    left: Dim
+    relation: str
+    right: Dim
+    is_assumed: bool
+    needed_by: str
+
+
+class Allocation(NamedTuple):
+    """An `output` of this shape, or an `arena` of at least `shape[0]` bytes."""
+
+    space: str
+    number: int
+    shape: Shape
+
+
+Statement = Definition | Reading | Requirement | Allocation
 
 
 LARGE_BRANCH = 1 << 28
@@ -48,27 +80,36 @@ LARGE_BRANCH = 1 << 28
 @dataclass(frozen=True)
 class Step:
     kind: str
-    """`kernel`, `numpy`, `copy`, or `test`, which goes to `otherwise` if its flag is false."""
+    """`kernel`, `numpy`, `copy`, `plan`, or `test`, which goes to `otherwise` on a false flag."""
     pointers: tuple[Pointer, ...]
-    work_items: int
+    work_items: Dim
     next: int
     otherwise: int | None = None
     symbol: str = ""
     """The kernel, or the function of the graph that is evaluated."""
     group: int = -1
     title: str = ""
-    flops: int = 0
-    scratch_bytes: int = 0
+    flops: Dim = 0
+    scratch_bytes: Dim = 0
     operands: tuple[BufferView, ...] = ()
     results: tuple[BufferView, ...] = ()
     block_size: int = 0
     """The threads in a block of a GPU kernel, whose grid is its work items."""
     branch_bytes: int = 0
     """The part of the arena that the step's branch uses, if that is more than `LARGE_BRANCH`."""
+    sizes: tuple[Definition, ...] = ()
+    """The step's own variables. If it has any, its counts and views are formulas of those."""
+    defines: tuple[str, ...] = ()
+    """The variables that take their values from the shapes of a NumPy step's results."""
+    plan: tuple[Statement, ...] = ()
 
     @property
     def label(self) -> str:
         return f"{group_name(self.group)} ({self.title})"
+
+    def own_sizes(self, values: Mapping[str, int]) -> Mapping[str, int]:
+        """The values of the variables that the step sees, given the program's."""
+        return {name: value_at(size, values) for name, size in self.sizes} or values
 
     @property
     def operand_places(self) -> list[tuple[Pointer, BufferView]]:
@@ -108,12 +149,32 @@ class Executable:
     defaults: Mapping[str, Array] = field(default_factory=dict)
     """Values for the inputs that a caller may leave out."""
     steps: Sequence[Step] | None = None
-    """None if the inputs' shapes are dynamic, so that there is only the graph."""
+    """None if there is only the graph, to be compiled for each set of shapes."""
     objects: Sequence[bytes] = ()
     constants: Sequence[Array] = ()
     arena_bytes: int = 0
     passes: str | None = None
     """The pipeline that optimises the graph for a new shape, unless it is the usual one."""
+    input_shapes: Sequence[Shape] | None = None
+    """The shapes of the inputs in the plans' variables, if there are plans."""
+    keeps_open_graph: bool = False
+    """Whether the graph is free of the plans' assumptions, so that it can run what they cannot."""
+
+    @property
+    def is_planned(self) -> bool:
+        return self.input_shapes is not None
+
+    @property
+    def shapes_of_inputs(self) -> Sequence[Shape]:
+        return self.input_shapes or [spec.static_shape for _, spec in self.inputs]
+
+
+@dataclass
+class Profile:
+    """What one run measures: the time of each step, and the values of the variables at its end."""
+
+    nanoseconds: Array
+    sizes: dict[str, int] = field(default_factory=dict)
 
 
 def aligned_bytes(size: int) -> Array:

@@ -10,18 +10,23 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Callable, Iterable
+from dataclasses import fields
 from mmap import ACCESS_READ, mmap
 from typing import Any, BinaryIO
 
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import (
+    Allocation,
     BufferView,
+    Definition,
     Executable,
     PackedWeight,
     Pointer,
     Port,
+    Reading,
+    Requirement,
+    Statement,
     Step,
     StoredGraph,
     aligned_bytes,
@@ -34,11 +39,12 @@ from ge_mlir.support.threads import in_threads
 from ge_mlir.support.version import VERSION
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
-from ge_mlir.tensors.shapes import Spec
-from ge_mlir.tensors.symbolic import named_size, unknown_size
+from ge_mlir.tensors.shapes import Shape, Spec
+from ge_mlir.tensors.size_text import parse_size
+from ge_mlir.tensors.symbolic import Dim, named_size, unknown_size
 from ge_mlir.tensors.weights import Blob, ComputedBlob, bytes_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"\x89GEM\r\n\x1a\n"
 _HEADER = struct.Struct("<8sIIQQ32x")
@@ -106,6 +112,8 @@ def write_gem(executable: Executable, path: PathArg) -> None:
                 for name, a in executable.defaults.items()
             },
             "passes": executable.passes,
+            "input_shapes": executable.input_shapes,
+            "keeps_open_graph": executable.keeps_open_graph,
             "entry": graph.entry,
             "graph": sections.add([graph.text.encode()]),
             "weights": list(map(weight, graph.weights)),
@@ -128,7 +136,14 @@ def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
         data.flags.writeable = False
         try:
             return _executable(json.loads(data[offset : offset + size].tobytes()), data)
-        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            OverflowError,
+            GeError,
+        ) as error:
             raise GeError(
                 f"the program is damaged: its manifest is not valid ({error!r})"
             ) from None
@@ -182,6 +197,7 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
         list(map(weight, manifest["weights"])),
         manifest["entry"],
     )
+    shapes = manifest.get("input_shapes")
     return Executable(
         inputs=[Port(name, _spec(spec)) for name, spec in manifest["inputs"]],
         outputs=[Port(name, _spec(spec)) for name, spec in manifest["outputs"]],
@@ -194,27 +210,62 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
         objects=[section(place).tobytes() for place in manifest["objects"]],
         constants=list(map(section, manifest["constants"])),
         passes=manifest.get("passes"),
+        input_shapes=None if shapes is None else list(map(_sizes, shapes)),
+        keeps_open_graph=manifest.get("keeps_open_graph", False),
         **{key: manifest[key] for key in ("target", "triple", "features", "arena_bytes")},
     )
 
 
 def _step_json(step: Step) -> dict[str, Any]:
-    entry = asdict(step)
-    for key in ("block_size", "branch_bytes"):
-        if not entry[key]:
-            del entry[key]  # so that a release without it still reads most programs
-    return entry
+    """A step for the manifest, without the fields that are empty. A formula becomes its text."""
+    values = {field.name: getattr(step, field.name) for field in fields(step)}
+    entry = {f.name: values[f.name] for f in fields(step) if values[f.name] != f.default}
+    plan = [(type(statement).__name__, *statement) for statement in step.plan]
+    return entry | ({"plan": plan} if plan else {})
+
+
+def _size(entry: int | str) -> Dim:
+    return entry if isinstance(entry, int) else parse_size(entry)
+
+
+def _sizes(entries: list[int | str]) -> Shape:
+    return tuple(map(_size, entries))
+
+
+def _pointer(entry: list[Any]) -> Pointer:
+    space, number, offset = entry
+    return Pointer(space, number, _size(offset))
+
+
+def _view(entry: list[Any]) -> BufferView:
+    dtype, shape, strides = entry
+    return BufferView(_dtype(dtype), None if shape is None else _sizes(shape), _sizes(strides))
+
+
+def _statement(entry: list[Any]) -> Statement:
+    match entry:
+        case ["Definition", name, value]:
+            return Definition(name, _size(value))
+        case ["Reading", pointer, names]:
+            return Reading(_pointer(pointer), tuple(names))
+        case ["Requirement", left, relation, right, is_assumed, needed_by]:
+            return Requirement(_size(left), relation, _size(right), is_assumed, needed_by)
+        case ["Allocation", space, number, shape]:
+            return Allocation(space, number, _sizes(shape))
+    raise ValueError(f"unknown statement {entry[:1]}")
 
 
 def _step(entry: dict[str, Any]) -> Step:
-    def layouts(key: str) -> tuple[BufferView, ...]:
-        return tuple(
-            BufferView(_dtype(dtype), None if shape is None else tuple(shape), tuple(strides))
-            for dtype, shape, strides in entry[key]
-        )
-
-    pointers = tuple(Pointer(*pointer) for pointer in entry["pointers"])
-    entry |= {"pointers": pointers, "operands": layouts("operands"), "results": layouts("results")}
+    lists: dict[str, Callable[[Any], Any]] = {
+        "pointers": _pointer,
+        "operands": _view,
+        "results": _view,
+        "sizes": lambda pair: _statement(["Definition", *pair]),
+        "defines": str,
+        "plan": _statement,
+    }
+    entry |= {key: tuple(map(read, entry.get(key, ()))) for key, read in lists.items()}
+    entry |= {key: _size(entry.get(key, 0)) for key in ("work_items", "flops", "scratch_bytes")}
     return Step(**entry)
 
 

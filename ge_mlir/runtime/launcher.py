@@ -26,10 +26,10 @@ FAIL = -1
 _PATIENCE_NANOSECONDS = 50_000_000
 """The leader comes back to Python this often, so that Ctrl-C can stop it."""
 
-# The state is 64-bit words. After the eight that `run_steps` fills come cache lines: one with the
+# The state is 64-bit words. After the eight that `Crew` fills come cache lines: one with the
 # generation and the current step, one with the parts done and the status, and one claim per part.
 _LINE = 8
-_GENERATION, _STATUS, _CLAIMS = _LINE, 2 * _LINE + 1, 3 * _LINE
+_SCRATCH, _GENERATION, _STATUS, _CLAIMS = 4, _LINE, 2 * _LINE + 1, 3 * _LINE
 
 
 SYMBOLS = ("ge_lead", "ge_help", "ge_copy", "ge_is_false")
@@ -46,7 +46,7 @@ class _Helpers:
         self._count = 0
         self._lock = threading.Lock()
 
-    def start(self, jobs: list[Callable[[], None]]) -> None:
+    def start(self, jobs: Sequence[Callable[[], None]]) -> None:
         # Where no more threads can start, the others take their parts.
         with self._lock, suppress(RuntimeError):
             while self._count < len(jobs):
@@ -92,62 +92,51 @@ class LaunchTable:
     """
 
     def __init__(self, launches: Sequence[LaunchRecord]) -> None:
-        self.launches = launches
-        rows = [
+        self._launches = launches
+        self.rows = [
             each._replace(next=self.row_of(each.next), otherwise=self.row_of(each.otherwise))
             for each in reversed(launches)
         ]
-        self.rows = np.array(rows, np.int64).reshape(-1, len(LaunchRecord._fields))
 
     def row_of(self, step: int) -> int:
-        count = len(self.launches)
+        count = len(self._launches)
         if not 0 <= step < count:
             return min(step, count)
-        return count - 1 - step if self.launches[step].kernel else count + 1 + step
+        return count - 1 - step if self._launches[step].kernel else count + 1 + step
+
+    def place_of(self, step: int, field: str) -> int:
+        """Which word of the table is this field of a step."""
+        fields = LaunchRecord._fields
+        return (len(self._launches) - 1 - step) * len(fields) + fields.index(field)
 
 
-def run_steps(
-    library: Library,
-    plan: LaunchTable,
-    table: Array,
-    scratch: Array,
-    threads: int,
-    times: Array | None,
-    run_in_python: Callable[[int], None],
-) -> tuple[int, int]:
-    """Run the steps; return the status, which is 0 if all went well, and the step that failed.
+class Crew:
+    """The launcher's state for some threads. With helpers, it serves one run only."""
 
-    `scratch` has a row per thread. `times` gathers each step's nanoseconds.
-    """
-    steps, count = plan.rows, len(plan.rows)
-    row_times = None if times is None else np.zeros(count, np.int64)
-    lead = _LEAD(library.address("ge_lead"))
-    state = np.zeros(_CLAIMS + _LINE * threads * MOST_PARTS, np.int64)
-    state[:_LINE] = (
-        steps.ctypes.data,
-        count,
-        table.ctypes.data,
-        threads,
-        scratch.ctypes.data,
-        scratch.strides[0],
-        0 if row_times is None else row_times.ctypes.data,
-        time.CLOCK_MONOTONIC,
-    )
-    row, address = plan.row_of(0), state.ctypes.data
-    try:
-        if threads > 1:
-            _helpers.start([partial(_help, library, state, thread) for thread in range(1, threads)])
-        while row != count and not state[_STATUS]:
-            if row < count:
-                row = lead(address, row, _PATIENCE_NANOSECONDS)
-                continue
-            step, start = row - count - 1, time.monotonic_ns()
-            run_in_python(step)
-            if times is not None:
-                times[step] += time.monotonic_ns() - start
-            row = plan.row_of(plan.launches[step].next)
-    finally:
-        state[_GENERATION] = -1
-    if times is not None and row_times is not None:
-        times += row_times[::-1]
-    return int(state[_STATUS]), count - 1 - row
+    def __init__(
+        self, library: Library, rows: int, count: int, slots: int, threads: int, times: Array | None
+    ) -> None:
+        """`rows` and `slots` are addresses. `times` gathers each row's nanoseconds."""
+        self.threads = threads
+        state = np.zeros(_CLAIMS + _LINE * threads * MOST_PARTS, np.int64)
+        timed = 0 if times is None else times.ctypes.data
+        state[:_LINE] = rows, count, slots, threads, 0, 0, timed, time.CLOCK_MONOTONIC
+        self._state, self._address = state.data, state.ctypes.data
+        self._lead = _LEAD(library.address("ge_lead"))
+        self._jobs = [partial(_help, library, state, thread) for thread in range(1, threads)]
+
+    def start(self) -> None:
+        _helpers.start(self._jobs)
+
+    def use_scratch(self, scratch: Array) -> None:
+        """`scratch` has a row for each thread."""
+        self._state[_SCRATCH], self._state[_SCRATCH + 1] = scratch.ctypes.data, scratch.strides[0]
+
+    def lead(self, row: int) -> tuple[int, int]:
+        """Run from `row` for a while. Gives the next row and 0, or a failed row and its status."""
+        row, status = self._lead(self._address, row, _PATIENCE_NANOSECONDS), self._state[_STATUS]
+        self._state[_STATUS] = 0
+        return row, status
+
+    def dismiss(self) -> None:
+        self._state[_GENERATION] = -1

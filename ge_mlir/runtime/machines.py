@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ge_mlir.runtime.abi import PTX_TRIPLE
 from ge_mlir.runtime.cpu_machine import CpuMachine, check_host
-from ge_mlir.runtime.executable import Executable, Step
+from ge_mlir.runtime.executable import Executable, Profile, Step
 from ge_mlir.runtime.numpy_steps import Evaluate
 from ge_mlir.support.lazy import Array
 
@@ -18,8 +18,10 @@ class Machine(Protocol):
     @property
     def steps(self) -> Sequence[Step]: ...
 
-    def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
-        """Run once, from any thread. `times` gathers each step's nanoseconds."""
+    def run(
+        self, inputs: Sequence[Array], threads: int | None, profile: Profile | None = None
+    ) -> list[Array]:
+        """Run once, from any thread, on inputs that have been checked."""
 
 
 def new_machine(executable: Executable, evaluate: Evaluate) -> Machine:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Protocol
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-from ge_mlir.runtime.executable import Executable, Port
+from ge_mlir.runtime.executable import Executable, Port, Profile
 from ge_mlir.runtime.gem import write_gem
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.runtime.machines import Machine, new_machine, require_driver
+from ge_mlir.runtime.misfits import AssumptionError
 from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError, exhaustion, memory_errors, require
 from ge_mlir.support.files import PathArg
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.inputs import Inputs, bind_inputs
+from ge_mlir.tensors.symbolic import value_at
 
 _MOST_KEPT_SHAPES = 64
 _MOST_THREADS = 1024
@@ -26,7 +28,9 @@ _Shapes = tuple[tuple[int, ...], ...]
 class GraphServices(Protocol):
     """What the runtime needs from the compiler, and only for a program that is not all native."""
 
-    def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]: ...
+    def evaluate(
+        self, function: str, arguments: Sequence[Array], sizes: Mapping[str, int]
+    ) -> Sequence[Array]: ...
     def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program: ...
 
 
@@ -42,8 +46,8 @@ class GroupProfile:
 class Program:
     """A compiled model, from `compile` or `load_program`. Any threads may run it at once.
 
-    If its inputs have dynamic shapes, it compiles for those that it is called with, and keeps the
-    64 programs used last.
+    Its code serves every shape, as a rule. For shapes that it does not serve, the program compiles
+    the graph again, and keeps the 64 results used last.
     """
 
     def __init__(self, executable: Executable, services: GraphServices) -> None:
@@ -53,6 +57,9 @@ class Program:
         self._by_shapes: dict[_Shapes, Program] = {}
         self._compiling: WeakValueDictionary[_Shapes, forks.Lock] = WeakValueDictionary()
         self._lock = forks.Lock()
+        self._names = tuple(port.name for port in executable.inputs)
+        self._try_run: Callable[[tuple[Any, ...], int | None], list[Array] | None] | None = None
+        self._evaluated: dict[str, None] = {}
 
     @property
     def inputs(self) -> Sequence[Port]:
@@ -69,9 +76,15 @@ class Program:
         return dict(self._executable.defaults)
 
     @property
+    def compiles_when_run(self) -> bool:
+        """Whether it has no code of its own, and compiles for each new set of shapes."""
+        return self._executable.steps is None
+
+    @property
     def fallbacks(self) -> list[str]:
-        """The steps that run by NumPy; with dynamic shapes, for the shapes seen so far."""
+        """The steps that run by NumPy, those for the shapes that were compiled again included."""
         own = [step.label for step in self._executable.steps or () if step.kind == "numpy"]
+        own += self._evaluated
         return list(
             dict.fromkeys(
                 own + [label for p in [*self._by_shapes.values()] for label in p.fallbacks]
@@ -83,9 +96,20 @@ class Program:
 
         `threads` defaults to the usable cores, and never changes a result. A GPU ignores it.
         """
+        if threads is not None and not (type(threads) is int and 1 <= threads <= _MOST_THREADS):
+            threads = _thread_count(threads)
         try:
-            arrays = self._bind(inputs)
-            return self._machine_for(arrays).run(arrays, _thread_count(threads))
+            try:
+                if self._try_run and (values := self._in_order(inputs)) is not None:
+                    outputs = self._try_run(values, threads)
+                    if outputs is not None:
+                        return outputs
+                inputs = self._bind(inputs)
+                if self.compiles_when_run:
+                    return self._program_for(inputs).run(inputs, threads)
+                return self._machine_for(inputs).run(inputs, threads)
+            except AssumptionError as error:
+                return self._run_slowly(self._bind(inputs), threads, error)
         except MemoryError as error:
             raise GeError(exhaustion(error)) from None
 
@@ -98,11 +122,20 @@ class Program:
             arrays = self._bind(inputs)
             machine = self._machine_for(arrays)
             times = np.zeros((runs + 1, len(machine.steps)), np.int64)
-            for row in times:
-                machine.run(arrays, _thread_count(threads), row)
+            try:
+                for row in times:
+                    machine.run(arrays, _thread_count(threads), run := Profile(row))
+            except AssumptionError:
+                if not self._can_specialize:
+                    raise
+                return self._program_for(arrays).profile(arrays, threads, runs)
         return [
             GroupProfile(
-                step.group, step.title, float(nanoseconds) / 1e9, step.flops, step.kind == "kernel"
+                step.group,
+                step.title,
+                float(nanoseconds) / 1e9,
+                value_at(step.flops, step.own_sizes(run.sizes)),
+                step.kind == "kernel",
             )
             for step, nanoseconds in zip(machine.steps, np.median(times[1:], 0), strict=True)
             if step.group >= 0
@@ -113,6 +146,31 @@ class Program:
         with memory_errors():
             write_gem(self._executable, path)
 
+    def _in_order(self, inputs: Inputs) -> tuple[Any, ...] | None:
+        """The inputs as a tuple, if they are given in one of the two usual ways."""
+        kind: type = type(inputs)
+        if kind not in (dict, list, tuple) or len(inputs) != len(self._names):
+            return None
+        return tuple(map(inputs.get, self._names) if isinstance(inputs, dict) else inputs)
+
+    @property
+    def _can_specialize(self) -> bool:
+        is_dynamic = not all(port.spec.is_static for port in self._executable.inputs)
+        return is_dynamic and self._executable.keeps_open_graph
+
+    def _run_slowly(self, arrays: list[Array], threads: int | None, error: GeError) -> list[Array]:
+        """Run what the code assumed would not come: by code for these shapes, or else by NumPy."""
+        if self._can_specialize:
+            return self._program_for(arrays).run(arrays, threads)
+        entry = self._executable.graph().entry
+        if entry is None or not self._executable.keeps_open_graph:
+            advice = "a program built from a dump has no other way; compile the model itself"
+            raise GeError(f"{error.message}; {advice}") from None
+        self._evaluated["the whole graph, where its data gave sizes that the code cannot take"] = (
+            None
+        )
+        return [np.array(y, order="C") for y in self._services.evaluate(entry, arrays, {})]
+
     def _bind(self, inputs: Inputs) -> list[Array]:
         ports = self._executable.inputs
         return bind_inputs(
@@ -121,15 +179,17 @@ class Program:
 
     def _machine_for(self, arrays: Sequence[Array]) -> Machine:
         if self._executable.steps is None:
-            return self._program_for(tuple(array.shape for array in arrays))._machine_for(arrays)
+            return self._program_for(arrays)._machine_for(arrays)
         if self._machine is None:
             with self._lock:
                 evaluate = self._services.evaluate
                 self._machine = self._machine or new_machine(self._executable, evaluate)
+                self._try_run = getattr(self._machine, "try_run", None)
         return self._machine
 
-    def _program_for(self, shapes: _Shapes) -> Program:
+    def _program_for(self, arrays: Sequence[Array]) -> Program:
         """The program for these shapes, compiled if new. Callers wait only for their own shapes."""
+        shapes = tuple(array.shape for array in arrays)
         with self._lock:
             if program := self._by_shapes.get(shapes):
                 return self._keep(shapes, program)
@@ -139,8 +199,7 @@ class Program:
                 program = self._by_shapes.get(shapes)
             if program is None:
                 require_driver(self._executable.triple)
-                names = (port.name for port in self._executable.inputs)
-                program = self._services.specialize(dict(zip(names, shapes, strict=True)))
+                program = self._services.specialize(dict(zip(self._names, shapes, strict=True)))
             with self._lock:
                 return self._keep(shapes, program)
 

@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array
+from ge_mlir.tensors.conditions import as_size, assume, differ, insist
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.symbolic import (
     Dim,
     broadcast_size,
-    differ,
-    is_capped,
-    is_size,
+    cap_of,
+    is_bound,
     product,
     unknown_size,
     unknown_value,
 )
 
 Shape: TypeAlias = tuple[Dim, ...]
+SizeT = TypeVar("SizeT", int, Dim)
+"""For arithmetic that gives numbers when it is given numbers."""
 
 MAX_RANK = 64
 """NumPy's own limit."""
@@ -59,6 +61,11 @@ class Spec:
     @property
     def is_static(self) -> bool:
         return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether a program can compute its shape: each dimension is static or bound."""
+        return self.shape is not None and all(map(is_bound, self.shape))
 
     @property
     def static_shape(self) -> tuple[int, ...]:
@@ -135,6 +142,12 @@ class Spec:
         return self.with_shape(a if a == b else unknown_size() for a, b in pairs)
 
 
+def integers(values: Iterable[Dim]) -> Spec:
+    """The spec of a vector that holds these numbers or formulas."""
+    values = tuple(values)
+    return Spec(DType.I64, (len(values),), values)
+
+
 def mapped(function: Callable[..., Dim | None], result: Spec, *operands: Spec) -> Spec:
     """`result`, with what an element-wise function makes of the operands' known elements."""
     dtype = result.dtype
@@ -171,7 +184,7 @@ def sizes_in(spec: Spec, name: str) -> Shape | None:
         return None
     is_valid = all(entry >= 0 for entry in entries if isinstance(entry, int))
     require(is_valid, f"'{name}' to hold no negative size", shape_text(entries))
-    return tuple(entry if is_size(entry) else unknown_size() for entry in entries)
+    return tuple(map(as_size, entries))
 
 
 def unknown_shape(rank: int) -> Shape:
@@ -190,7 +203,7 @@ def sizes_of_shape(shape: Iterable[Dim]) -> list[int]:
 
 def better_dim(a: Dim, b: Dim) -> Dim:
     """The more useful of two dimensions that must be equal."""
-    return b if isinstance(b, int) else a
+    return b if isinstance(b, int) or (b.is_bound and not isinstance(a, int)) else a
 
 
 def shape_text(shape: Iterable[Dim]) -> str:
@@ -210,18 +223,24 @@ def same_dtype(*specs: Spec | None) -> DType:
 
 
 def broadcast(*shapes: Shape | None) -> Shape | None:
-    """The shape that these broadcast to, by NumPy's rules."""
+    """The shape that these broadcast to, by NumPy's rules. A bound size is taken not to."""
     known = [shape for shape in shapes if shape is not None]
     result: list[Dim] = [1] * max(map(len, known), default=0)
     for shape in known:
         for axis, dim in enumerate(shape, len(result) - len(shape)):
             seen = result[axis]
-            if dim == 1 or dim == seen or is_capped(dim, seen):
+            if dim == 1 or dim == seen:
                 continue
-            if seen != 1 and differ(seen, dim):
+            if seen != 1 and isinstance(seen, int) and isinstance(dim, int):
                 found = " and ".join(map(shape_text, known))
                 raise GeError(f"expected shapes that broadcast, found {found}")
-            if seen == 1 or isinstance(dim, int) or is_capped(seen, dim):
+            if seen != 1 and is_bound(seen) and is_bound(dim):
+                insist(dim, "broadcast with", seen)
+                assume(dim, "equal", seen)
+                result[axis] = dim if isinstance(dim, int) else seen
+            elif cap_of(dim, seen):
+                continue
+            elif seen == 1 or isinstance(dim, int) or cap_of(seen, dim):
                 result[axis] = dim
             elif not isinstance(seen, int):
                 result[axis] = broadcast_size(seen, dim)
@@ -249,30 +268,30 @@ def scalar_int(spec: Spec, name: str) -> int | None:
     return None if spec.ints is None else spec.ints[0]
 
 
-def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+def dense_strides(shape: Sequence[SizeT]) -> tuple[SizeT, ...]:
     """Row-major strides, in elements."""
-    strides = [1] * len(shape)
+    strides: list[Any] = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
     return tuple(strides)
 
 
-def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+def is_dense(shape: Sequence[Dim], strides: Sequence[Dim]) -> bool:
     pairs = zip(shape, strides, dense_strides(shape), strict=True)
     return 0 in shape or all(size == 1 or stride == dense for size, stride, dense in pairs)
 
 
-def extent(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """How many elements lie from a strided tensor's first to its last."""
+def extent(shape: Sequence[SizeT], strides: Sequence[SizeT]) -> SizeT:
+    """How many elements lie from a strided tensor's first to its last, unless it is empty."""
     pairs = zip(shape, strides, strict=True)
     return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in pairs)
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+def ceil_div(a: SizeT, b: SizeT) -> SizeT:
+    return (a + b - 1) // b
 
 
-def round_up(a: int, multiple: int) -> int:
+def round_up(a: SizeT, multiple: SizeT) -> SizeT:
     return ceil_div(a, multiple) * multiple
 
 

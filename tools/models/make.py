@@ -79,7 +79,8 @@ def export_dynamo(name, path, dynamic=False):
 
     # torch.export specialises a dimension of size 1, so trace a dynamic batch at 2.
     module, inputs = load_torch(name, batch=2 if dynamic else 1)
-    shapes = {key: {0: "batch", 1: "sequence"} for key in inputs} if dynamic else None
+    axes = {2: "height", 3: "width"} if "pixel_values" in inputs else {1: "sequence"}
+    shapes = {key: {0: "batch", **axes} for key in inputs} if dynamic else None
     program = torch.onnx.export(
         module,
         tuple(inputs.values()),
@@ -174,6 +175,7 @@ def randomise_light(name, path):
 BUILDERS = {
     **{name: functools.partial(export_dynamo, name) for name in TORCH_MODELS},
     "bert_dynamic": functools.partial(export_dynamo, "bert", dynamic=True),
+    "resnet50_dynamic": functools.partial(export_dynamo, "resnet50", dynamic=True),
     "bert_legacy": functools.partial(export_legacy, "bert"),
     "minilm": download_minilm,
     **{f"light_{name}": functools.partial(copy_light, name) for name in LIGHT_MODELS},

@@ -28,6 +28,7 @@ class CpuBackend(Backend):
     target: Target
 
     schedules = SCHEDULES
+    takes_sizes = True
 
     @property
     def name(self) -> str:
@@ -46,7 +47,8 @@ class CpuBackend(Backend):
         return CodeGenerator(self.target.triple, self.target.cpu)
 
     def lower(self, group: ge.FusionGroup, name: str) -> FuncOp:
-        return SCHEDULES.lower(group, RangeFrame(), self.target, name)
+        frame = RangeFrame(ge.spec_of(group.tensors[-1]).size)
+        return SCHEDULES.lower(group, frame, self.target, name)
 
     def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:
         if is_gpu_kernel(kernel):

@@ -6,11 +6,14 @@ over it need no test and compute nothing twice.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ge_mlir.backends.cpu.loops import spans
-from ge_mlir.backends.emit.indexing import ZERO, Index, Indices
+from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices
 from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import constant
 from ge_mlir.backends.fused.window_input import WindowInput
+from ge_mlir.tensors.symbolic import Dim, smaller
 
 
 def stage_band(
@@ -18,14 +21,18 @@ def stage_band(
     band: StridedView,
     batch: Indices,
     first: Index,
-    steps: int,
+    shape: Sequence[Dim],
+    rows: tuple[IndexLike, IndexLike],
     lanes: int,
     fill: float = 0,
 ) -> None:
-    """Copy what the windows from step `first` on read into `band`."""
-    builder, shape = source.elements.builder, source.band_shape(steps)
+    """Copy the input of the windows from step `first` on into `band`, which has this shape.
 
-    def pad(at: Indices, start: int, stop: int) -> None:
+    Only the steps in the range `rows`, counted from `first`, are served.
+    """
+    builder, slide = source.elements.builder, source.slides[0]
+
+    def pad(at: Indices, start: Dim, stop: Dim) -> None:
         offset = sum(
             (i * stride for i, stride in zip((*at, Index.of(start)), band.strides, strict=False)),
             ZERO,
@@ -39,15 +46,16 @@ def stage_band(
             for span in spans(builder, source.channels, lanes):
                 band[(*at, span)] = source.read(batch, position, span)
             return
-        start = min(source.slides[axis].before, shape[axis])
-        stop = min(start + source.lengths[axis], shape[axis])
+        start = smaller(source.slides[axis].before, shape[axis])
+        stop = smaller(start + source.lengths[axis], shape[axis])
         pad(at, 0, start)
         for index in builder.loop(stop - start, "x"):
             copy((*at, index + start), (*position, index))
         pad(at, stop, shape[axis])
 
-    for row in builder.loop(shape[0], "y"):
-        position = first * source.slides[0].stride + row - source.slides[0].before
+    low, high = (Index.of(step) * slide.stride for step in rows)
+    for row in builder.loop(high + (slide.span - slide.stride), "y", low):
+        position = first * slide.stride + row - slide.before
         for is_inside in builder.within(position, source.lengths[0]):
             if is_inside:
                 copy((row,), (position.clamp(0, source.lengths[0] - 1),))

@@ -7,16 +7,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 
 from ge_mlir.backends.cpu.bands import stage_band
-from ge_mlir.backends.cpu.frame import starts_run
-from ge_mlir.backends.cpu.gemm import Gemm, RegisterTile, choose_tile, pack_panel, panel_packing
-from ge_mlir.backends.cpu.loops import block_start
+from ge_mlir.backends.cpu.frame import frame_of
+from ge_mlir.backends.cpu.gemm import (
+    MANY_ROWS,
+    Gemm,
+    RegisterTile,
+    choose_tile,
+    pack_panel,
+    panel_packing,
+    rows_of,
+)
+from ge_mlir.backends.cpu.loops import band_of, even_length
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import (
     ZERO,
     Index,
+    IndexLike,
     Indices,
     delinearize,
     dot,
@@ -27,93 +35,77 @@ from ge_mlir.backends.fused.products import ProductOutput, RightOperand
 from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.shapes import ceil_div, round_up
+from ge_mlir.tensors.symbolic import Dim, is_positive, larger, product
 
 _LEAST_BAND_PIXELS = 48
 """Fewer would not pay for fetching the weights again."""
-_ENOUGH_ITEMS = 96
-"""With fewer, panels are cut into parts, so that threads get equal shares."""
+_FEW_PIXELS = 8 * _LEAST_BAND_PIXELS
 _LONGEST_EPILOGUE_IN_REGISTERS = 12
 
 
 @dataclass(frozen=True)
 class ProductPlan:
     tile: RegisterTile
-    band_steps: int
-    is_by_panel: bool
-    """Whether a work item is one panel of a band, rather than a whole band."""
+    band_steps: Dim
     cycles: float
 
 
 def plan_product(source: WindowInput, weights: RightOperand, target: Target) -> ProductPlan:
     """Choose the register tile and the bands: small ones if the weights fit the cache."""
-    depth, columns = prod(weights.sizes(weights.depth_axes)), weights.columns
-    steps, pixels = source.steps[0], prod(source.steps[1:])
-    weight_bytes = depth * columns * weights.groups * source.dtype.size
-    is_by_panel = (
-        not weights.can_be_packed(source.elements.kernel)
-        or weight_bytes > target.cache_bytes
-        or steps * pixels * prod(source.batch) < 8 * _LEAST_BAND_PIXELS
+    kernel, dtype = source.elements.kernel, source.dtype
+    typical, steps, pixels = kernel.typical, source.steps[0], product(source.steps[1:])
+    depth, columns = typical(product(weights.sizes(weights.depth_axes))), typical(weights.columns)
+    batch, weight_bytes = (
+        typical(product(source.batch)),
+        depth * columns * weights.groups * dtype.size,
     )
-    step_bytes = (
-        source.band_bytes(2)
-        - source.band_bytes(1)
-        + pixels * columns * weights.groups * source.dtype.size * (not is_by_panel)
-    )
-    room = 4 * target.cache_bytes if is_by_panel else target.cache_bytes // 8
-    most = max(
-        room // step_bytes, ceil_div(_LEAST_BAND_PIXELS, pixels), 2 * source.slides[0].span - 2
-    )
-    fewest = ceil_div(steps, most)
+    step_bytes = source.band_bytes(2) - source.band_bytes(1)
+    most = 4 * target.cache_bytes // step_bytes
+    if weights.can_be_packed(kernel) and weight_bytes <= target.cache_bytes:
+        total = steps * pixels * (batch if isinstance(steps * pixels, int) else 1)
+        few = (
+            target.cache_bytes // 8 // (step_bytes + pixels * columns * weights.groups * dtype.size)
+        )
+        most = larger(few, most * is_positive(_FEW_PIXELS - total))
+    most = larger(most, larger(ceil_div(_LEAST_BAND_PIXELS, pixels), 2 * source.slides[0].span - 2))
 
-    def planned(bands: int) -> ProductPlan:
+    def planned(tile: RegisterTile, length: Dim) -> ProductPlan:
+        bands = ceil_div(typical(steps), typical(length))
+        cycles = weights.groups * tile.cycles(typical(length * pixels), columns, depth)
+        return ProductPlan(tile, length, batch * bands * (cycles + weight_bytes / 64))
+
+    if not (isinstance(steps, int) and isinstance(pixels, int) and isinstance(most, int)):
+        tile = choose_tile(target, dtype, MANY_ROWS, weights.columns, depth)
+        return planned(tile, even_length(steps, most, tile.rows if pixels == 1 else 1))
+    plans = []
+    for bands in range(fewest := ceil_div(steps, most), min(fewest + 8, steps + 1)):
         length = ceil_div(steps, bands)
         tile = choose_tile(
-            target, source.dtype, steps if pixels == 1 else length * pixels, columns, depth
+            target, dtype, steps if pixels == 1 else length * pixels, weights.columns, depth
         )
-        if pixels == 1:
-            length = min(round_up(length, tile.rows), steps)
-        bands = ceil_div(steps, length)
-        cycles = bands * weights.groups * tile.cycles(length * pixels, columns, depth)
-        # An odd band out leaves a second thread idle, and each band fetches the weights again.
-        items = bands * prod(source.batch)
-        imbalance = 0 if is_by_panel else items % 2 / items / 2
-        return ProductPlan(
-            tile,
-            length,
-            is_by_panel,
-            prod(source.batch) * (cycles * (1 + imbalance) + bands * weight_bytes / 64),
+        plans.append(
+            planned(tile, min(round_up(length, tile.rows), steps) if pixels == 1 else length)
         )
-
-    return min(
-        map(planned, range(fewest, min(fewest + 8, steps + 1))), key=lambda plan: plan.cycles
-    )
+    return min(plans, key=lambda plan: plan.cycles)
 
 
 def lower_product(
     source: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
 ) -> None:
-    kernel, builder = source.elements.kernel, source.elements.builder
-    product = _Product(source, weights, output, target)
-    plan, steps = product.plan, source.steps[0]
-    bands = (*source.batch, ceil_div(steps, plan.band_steps))
-    parts = (1, 1, 1)
-    if plan.is_by_panel:
-        panels = ceil_div(weights.columns, plan.tile.columns)
-        tiles = ceil_div(plan.band_steps * prod(source.steps[1:]), plan.tile.rows)
-        wanted = ceil_div(_ENOUGH_ITEMS, prod(bands) * weights.groups * panels)
-        parts = (weights.groups, panels, min(wanted, tiles))
-    for *batch, number, group, panel, part in kernel.frame.work([*bands, *parts]):
-        first = block_start(number, steps, plan.band_steps)
-        if product.band is not None:
-            with builder.when(starts_run(kernel, prod(parts))):
-                stage_band(
-                    source, product.band, tuple(batch), first, plan.band_steps, plan.tile.lanes
-                )
-        if plan.is_by_panel:
-            product.run_panel(tuple(batch), first, group, panel, (part, parts[2]))
-        else:
-            for each in builder.loop(weights.groups, "group"):
-                product.run_group(tuple(batch), first, each)
+    """A work item is one tile of one panel of a band."""
+    builder, frame = source.elements.builder, frame_of(source.elements.kernel)
+    whole = _Product(source, weights, output, target)
+    length, steps = whole.plan.band_steps, source.steps[0]
+    panels = weights.groups, ceil_div(weights.columns, whole.plan.tile.columns)
+    runs = [*source.batch, ceil_div(steps, length), *panels]
+    for (*batch, number, group, panel), *tiles in frame.work_in_runs(runs, whole.tiles):
+        first, count = band_of(number, steps, length)
+        if whole.band is not None:
+            with builder.when(frame.starts_series(product(panels))):
+                shape, lanes = source.band_shape(length), whole.plan.tile.lanes
+                rows = (0, count) if source.steps[1:] else whole.rows_needed(*tiles, count)
+                stage_band(source, whole.band, tuple(batch), first, shape, rows, lanes)
+        whole.run_panel(tuple(batch), first, count, group, panel, (tiles[0], tiles[1]))
 
 
 class _Product:
@@ -123,10 +115,12 @@ class _Product:
         self.source, self.weights, self.output = source, weights, output
         self.plan = plan = plan_product(source, weights, target)
         kernel, tile, spec = source.elements.kernel, plan.tile, ge.spec_of(weights.value)
+        self.tiles = ceil_div(plan.band_steps * product(source.steps[1:]), tile.rows)
         self.band = self.spill = None
         if source.is_padded or source.strides is None:
             self.band = kernel.frame.scratch(source.dtype, source.band_shape(plan.band_steps))
-        if source.elements.epilogue_length(output.value) > _LONGEST_EPILOGUE_IN_REGISTERS:
+        is_long = source.elements.epilogue_length(output.value) > _LONGEST_EPILOGUE_IN_REGISTERS
+        if is_long or not isinstance(weights.columns, int):
             self.spill = kernel.frame.scratch(source.dtype, [tile.rows, tile.columns]).memory
         self.is_packed = weights.can_be_packed(kernel)
         if self.is_packed:
@@ -135,44 +129,47 @@ class _Product:
                 weights.value, panel_packing(spec, *axes, weights.groups, tile)
             ).memory
         else:
-            depth = prod(weights.sizes(weights.depth_axes))
+            depth = product(weights.sizes(weights.depth_axes))
             self.right = kernel.frame.scratch(source.dtype, [depth, tile.columns]).memory
-        is_reused = plan.band_steps * prod(source.steps[1:]) > tile.rows
         self.prefetches_weights = (
-            self.is_packed and is_reused and spec.nbytes > target.cache_bytes // 8
+            self.is_packed and self.tiles != 1 and spec.nbytes > target.cache_bytes // 8
         )
-        self.prefetches_output = ge.spec_of(output.value).nbytes > target.cache_bytes // 4
+        result = ge.spec_of(output.value)
+        self.prefetches_output = isinstance(weights.columns, int) and (
+            kernel.typical(result.size) * result.dtype.size > target.cache_bytes // 4
+        )
 
-    def run_group(self, batch: Indices, first: Index, group: Index) -> None:
-        """Compute every panel of a group, for the band that starts at step `first`."""
-        gemm = self._gemm(batch, first, group)
-        gemm.run_all(self.right, self._start(gemm, batch, group), prefetch=self.prefetches_weights)
+    def rows_needed(self, low: Index, high: Index, count: IndexLike) -> tuple[IndexLike, IndexLike]:
+        """The rows of a band of single pixels that this call's tiles read."""
+        frame, height = frame_of(self.source.elements.kernel), self.plan.tile.rows
+        return rows_of(frame.needed(low, high, self.tiles), height, count)
 
     def run_panel(
-        self, batch: Indices, first: Index, group: Index, panel: Index, part: tuple[Index, int]
+        self,
+        batch: Indices,
+        first: Index,
+        count: IndexLike,
+        group: Index,
+        panel: Index,
+        tiles: tuple[Index, Index],
     ) -> None:
+        """Compute some tiles of a panel, for the band of `count` steps from `first`."""
         weights, elements = self.weights, self.source.elements
-        gemm = self._gemm(batch, first, group)
+        gemm = self._gemm(batch, first, count, group)
 
         def read(at: Indices, span: Index) -> Val:
             return weights.read(elements, batch, at, group * weights.columns + span)
 
         if self.is_packed:
-            start = self._start(gemm, batch, group) + panel * gemm.panel_size
+            matrices = (*weights.sizes(weights.batch_axes), weights.groups, gemm.panels)
+            start = linearize((*weights.own_batch(batch), group, panel), matrices) * gemm.panel_size
         else:
             start, depth = ZERO, weights.sizes(weights.depth_axes)
-            with elements.builder.when(starts_run(elements.kernel, part[1])):
-                pack_panel(self.right, start, panel, weights.columns, depth, gemm.tile, read)
-        gemm.run(panel, self.right, start, prefetch=self.prefetches_weights, part=part)
+            pack_panel(self.right, start, panel, weights.columns, depth, gemm.tile, read)
+        over = self.tiles if self.prefetches_weights else None
+        gemm.run(panel, self.right, start, tiles, prefetch_over=over)
 
-    def _start(self, gemm: Gemm, batch: Indices, group: Index) -> Index:
-        weights = self.weights
-        matrices = (*weights.sizes(weights.batch_axes), weights.groups)
-        return (
-            linearize((*weights.own_batch(batch), group), matrices) * gemm.panels * gemm.panel_size
-        )
-
-    def _gemm(self, batch: Indices, first: Index, group: Index) -> Gemm:
+    def _gemm(self, batch: Indices, first: Index, count: IndexLike, group: Index) -> Gemm:
         source, band, columns = self.source, self.band, self.weights.columns
         shape, channels = (
             (self.plan.band_steps, *source.steps[1:]),
@@ -205,27 +202,25 @@ class _Product:
         def prepare(row: Index, column: Index) -> None:
             self.output.prefetch(batch, position(row), group * columns + column)
 
-        parts = left, finish, prepare if self.prefetches_output else None, self.spill
-        return Gemm(
-            source.elements.builder,
-            source.dtype,
-            self.plan.tile,
-            prod(shape),
-            columns,
-            counts,
-            *parts,
+        tile, rows = self.plan.tile, count * product(shape[1:])
+        short = (
+            sorted({1, ceil_div(tile.rows, 2)} - {tile.rows})
+            if self.prefetches_weights and not shape[1:]
+            else ()
         )
+        parts = left, finish, prepare if self.prefetches_output else None, self.spill, short
+        return Gemm(source.elements.builder, source.dtype, tile, rows, columns, counts, *parts)
 
 
 def _depth_loops(
-    source: WindowInput, channels: int, strides: Sequence[int]
-) -> list[tuple[int, int]]:
+    source: WindowInput, channels: Dim, strides: Sequence[Dim]
+) -> list[tuple[Dim, Dim]]:
     """The count and stride of each loop over taps and channels; neighbours in memory are merged."""
     dilations = (*(slide.dilation for slide in source.slides), 1)
-    loops: list[tuple[int, int]] = []
+    loops: list[tuple[Dim, Dim]] = []
     for count, stride, dilation in zip((*source.window, channels), strides, dilations, strict=True):
-        if count > 1 and loops and loops[-1][1] == count * stride * dilation:
+        if count != 1 and loops and loops[-1][1] == count * stride * dilation:
             loops[-1] = (loops[-1][0] * count, stride * dilation)
-        elif count > 1:
+        elif count != 1:
             loops.append((count, stride * dilation))
     return loops or [(1, 0)]

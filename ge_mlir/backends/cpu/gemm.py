@@ -8,19 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
-from math import prod
+from typing import NamedTuple
 
 from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.builder import KernelBuilder
-from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, lane_index, linearize
+from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, lane_index, linearize
 from ge_mlir.backends.emit.memory import Memref
 from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest
 from ge_mlir.backends.fused.products import LONGEST_SUM
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Spec, ceil_div, round_up
+from ge_mlir.tensors.symbolic import Dim, at_least, exact_quotient, product, smaller
 
 _FMA_LATENCY = 4
 _PORTS = 2
@@ -30,6 +30,8 @@ _MOST_ROWS = 8
 _CACHE_LINE = 64
 
 _BLOCK_DEPTH = 2048
+MANY_ROWS = 840
+"""Tiles of any height cover it exactly."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,12 @@ def fitting_tiles(target: Target, dtype: DType, rows: int, columns: int) -> list
     ]
 
 
-def choose_tile(target: Target, dtype: DType, rows: int, columns: int, depth: int) -> RegisterTile:
-    tiles = fitting_tiles(target, dtype, rows, columns)
-    return min(tiles, key=lambda tile: tile.cycles(rows, columns, depth))
+def choose_tile(target: Target, dtype: DType, rows: Dim, columns: Dim, depth: int) -> RegisterTile:
+    """The fastest tile. Dynamic rows are taken to be many, and dynamic columns get a narrow one."""
+    height = rows if isinstance(rows, int) else MANY_ROWS
+    width = columns if isinstance(columns, int) else 2 * target.lanes(dtype)
+    tiles = fitting_tiles(target, dtype, height, width)
+    return min(tiles, key=lambda tile: tile.cycles(height, width, depth))
 
 
 def panel_packing(
@@ -101,14 +106,18 @@ def panel_packing(
 
 @dataclass(frozen=True)
 class Gemm:
-    """A block of `rows` x `columns`, summed over the nested loops `depth`."""
+    """A block of `rows` x `columns`, summed over the nested loops `depth`.
+
+    The last tile of a static block overlaps the one before, and so does the last panel of a
+    dynamic one. The last tile of a dynamic block repeats its last row.
+    """
 
     builder: KernelBuilder
     dtype: DType
     tile: RegisterTile
-    rows: int
-    columns: int
-    depth: Sequence[int]
+    rows: IndexLike
+    columns: Dim
+    depth: Sequence[Dim]
     left: Callable[[Index, Indices], Val]
     """`left(row, position in depth)`."""
     finish: Callable[[Index, Index, Val], None]
@@ -117,56 +126,76 @@ class Gemm:
     """`prepare(row, column)` prefetches what `finish` will touch there."""
     spill: Memref | None = None
     """Room for a tile, if `finish` needs the registers that the sums would hold."""
+    short_tiles: Sequence[int] = ()
+    """Heights below the tile's, from the lowest, with code of their own for the last rows."""
 
     @property
-    def panels(self) -> int:
+    def panels(self) -> Dim:
         return ceil_div(self.columns, self.tile.columns)
 
     @property
-    def panel_size(self) -> int:
-        return prod(self.depth) * self.tile.columns
+    def panel_size(self) -> Dim:
+        return product(self.depth) * self.tile.columns
 
     def run(
         self,
         panel: Index,
         right: Memref,
         start: Index,
+        tiles: tuple[Index, Index] | None = None,
         *,
-        prefetch: bool = False,
-        part: tuple[Index, int] = (ZERO, 1),
+        prefetch_over: Dim | None = None,
     ) -> None:
-        """Compute one panel's columns; its elements lie in `right` from `start`.
+        """Compute a range of one panel's tiles, or all; its elements lie in `right` from `start`.
 
-        With `prefetch`, the panel that follows in memory is fetched a little at each step. `part`
-        is which of how many shares of the rows to do.
+        The panel that follows in memory is fetched a little at each step of `prefetch_over` tiles.
         """
-        tiles, (which, parts) = ceil_div(self.rows, self.tile.rows), part
-        low, high = (which * tiles) // parts, ((which + 1) * tiles) // parts
+        rows, height = self.rows, self.tile.rows
+        count = (Index.of(rows) + (height - 1)) // height
+        low, high = (ZERO, count) if tiles is None else tiles
         for first, width in panel_columns(self.builder, panel, self.columns, self.tile):
-            for number in self.builder.loop(high, "tile", low):
-                top = block_start(number, self.rows, self.tile.rows)
-                self._tile(top, first, width, right, start, (number, tiles) if prefetch else None)
+            for number in self.builder.loop(
+                high if isinstance(rows, int) else high.at_most(count), "tile", low
+            ):
+                share = None if prefetch_over is None else (number, prefetch_over)
+                for lines in self._lines(number, self.short_tiles):
+                    self._tile(lines, first, width, right, start, share)
 
-    def run_all(self, right: Memref, start: Index, *, prefetch: bool = False) -> None:
-        whole = self.columns // self.tile.columns
+    def run_all(self, right: Memref, start: Index) -> None:
+        whole = self.columns // self.tile.columns if isinstance(self.columns, int) else self.panels
         for panel in self.builder.loop(whole, "panel"):
-            self.run(panel, right, start + panel * self.panel_size, prefetch=prefetch)
-        if whole < self.panels:
-            self.run(Index.of(whole), right, start + whole * self.panel_size, prefetch=prefetch)
+            self.run(panel, right, start + panel * self.panel_size)
+        if whole != self.panels:
+            self.run(Index.of(whole), right, start + whole * self.panel_size)
+
+    def _lines(self, number: Index, short: Sequence[int]) -> Iterator[_Lines]:
+        """The rows of a tile, in a branch for each height that it may have."""
+        rows, height = self.rows, self.tile.rows
+        if isinstance(rows, int):
+            yield _Lines(block_start(number, rows, height), height, None)
+            return
+        top, last = number * height, Index.of(rows) - 1
+        for is_short in self.builder.within(last - top, short[0]) if short else [False]:
+            if is_short or not short:
+                yield _Lines(top, short[0] if is_short else height, last)
+            else:
+                yield from self._lines(number, short[1:])
 
     def _tile(
         self,
-        top: Index,
+        lines: _Lines,
         first: Index,
-        width: int,
+        width: Dim,
         right: Memref,
         start: Index,
-        share: tuple[Index, int] | None,
+        share: tuple[Index, Dim] | None,
     ) -> None:
-        tile, lanes = self.tile, self.tile.lanes
-        offsets, line = range(0, width, lanes), _CACHE_LINE // self.dtype.size
+        tile, lanes, rows = self.tile, self.tile.lanes, list(map(lines.row, range(lines.height)))
+        most = width if isinstance(width, int) else tile.columns
+        offsets, line = range(0, most, lanes), _CACHE_LINE // self.dtype.size
         *outer, inner = self.depth
-        unroll = next(count for count in (4, 3, 2, 1) if inner % count == 0)
+        unroll = next(count for count in (4, 3, 2, 1) if exact_quotient(inner, count) is not None)
+        unroll = unroll if lines.height == tile.rows else 2 - unroll % 2
         loops = [*outer, inner // unroll]
 
         def step(position: Indices, sums: list[Val]) -> list[Val]:
@@ -174,74 +203,113 @@ class Gemm:
             if share is not None:
                 number, tiles = share
                 stride = ceil_div(unroll * tile.columns, tiles)
-                ahead = start + self.panel_size + (number * prod(loops) + count) * stride
-                for offset in range(0, stride, line):
+                ahead = start + self.panel_size + (number * product(loops) + count) * stride
+                for offset in range(0, stride if isinstance(stride, int) else 1, line):
                     right.prefetch(ahead + offset)
             for k in range(unroll):
                 place = start + (count * unroll + k) * tile.columns + lane_index(lanes)
                 vectors = [right.load(place + offset) for offset in offsets]
                 at = (*position[:-1], position[-1] * unroll + k)
                 old = iter(sums)
-                scalars = (self.left(top + row, at) for row in range(tile.rows))
+                scalars = (self.left(row, at) for row in rows)
                 sums = [a.fma(b, next(old)) for a in scalars for b in vectors]
             return sums
 
         if self.prepare is not None:
-            for row, column in product(range(tile.rows), range(0, width, line)):
-                self.prepare(top + row, first + column)
+            for row in rows:
+                for column in range(0, most, line):
+                    self.prepare(row, first + column)
         zero = constant(self.builder, 0, self.dtype).splat(lanes)
-        zeros = [zero] * (tile.rows * len(offsets))
-        if self.dtype is DType.F32 and prod(self.depth) > LONGEST_SUM:
+        zeros = [zero] * (lines.height * len(offsets))
+        if self.dtype is DType.F32 and not at_least(LONGEST_SUM, product(self.depth)):
             sums = _sum_in_blocks(self.builder, loops, _BLOCK_DEPTH // unroll, zeros, step)
         else:
             sums = fold_nest(self.builder, loops, zeros, step)
-        self._finish_tile(top, first, width, sums)
+        self._finish_tile(lines, first, width, sums)
 
-    def _finish_tile(self, top: Index, first: Index, width: int, sums: Sequence[Val]) -> None:
+    def _finish_tile(self, lines: _Lines, first: Index, width: Dim, sums: Sequence[Val]) -> None:
         tile, lanes, spill = self.tile, self.tile.lanes, self.spill
-        places = product(range(tile.rows), range(0, width, lanes))
-        for (row, offset), value in zip(places, sums, strict=True):
-            if spill is None:
-                count = min(lanes, width - offset)
-                self.finish(top + row, first + offset + lane_index(count), value.part(0, count))
-            else:
-                spill.store(row * tile.columns + offset + lane_index(lanes), value)
-        if spill is not None:
-            for number in self.builder.loop(tile.rows, "row"):
+        for number, value in enumerate(sums):
+            row, vector = divmod(number, len(sums) // lines.height)
+            if spill is not None:
+                spill.store(row * tile.columns + vector * lanes + lane_index(lanes), value)
+                continue
+            assert isinstance(width, int), "dynamic columns need room to spill"
+            count = min(lanes, width - vector * lanes)
+            span = first + vector * lanes + lane_index(count)
+            self.finish(lines.row(row), span, value.part(0, count))
+        if spill is None:
+            return
+        for line in self.builder.loop(lines.count, "row"):
+            if isinstance(width, int):
                 # All loads come first, so that LLVM may interleave the long chains that follow.
                 pieces = [lane_index(min(lanes, width - at)) + at for at in range(0, width, lanes)]
-                values = [spill.load(number * tile.columns + span) for span in pieces]
+                values = [spill.load(line * tile.columns + span) for span in pieces]
                 for span, value in zip(pieces, values, strict=True):
-                    self.finish(top + number, first + span, value)
+                    self.finish(lines.top + line, first + span, value)
+            else:
+                for span in spans(self.builder, width, lanes):
+                    self.finish(
+                        lines.top + line, first + span, spill.load(line * tile.columns + span)
+                    )
+
+
+class _Lines(NamedTuple):
+    """The rows of one tile. None lies past `last`, if there is one."""
+
+    top: Index
+    height: int
+    last: Index | None
+
+    @property
+    def count(self) -> IndexLike:  # type: ignore[override]
+        return (
+            self.height if self.last is None else (self.last + 1 - self.top).clamp(0, self.height)
+        )
+
+    def row(self, number: int) -> Index:
+        return (
+            self.top + number
+            if self.last is None or not number
+            else (self.top + number).at_most(self.last)
+        )
 
 
 def _sum_in_blocks(
     builder: KernelBuilder,
-    loops: Sequence[int],
+    loops: Sequence[Dim],
     length: int,
     zeros: list[Val],
     step: Callable[[Indices, list[Val]], list[Val]],
 ) -> list[Val]:
     """`fold_nest`, starting again from zero after each `length` turns of the innermost loop."""
-    whole, rest = divmod(loops[-1], length)
-
-    def add_block(outer: Indices, start: Index, count: int, totals: list[Val]) -> list[Val]:
-        sums = fold(builder, count, zeros, lambda k, carried: step((*outer, start + k), carried))
-        return list(map(Val.__add__, totals, sums))
 
     def add_run(outer: Indices, totals: list[Val]) -> list[Val]:
-        totals = fold(
-            builder, whole, totals, lambda n, now: add_block(outer, n * length, length, now)
-        )
-        return add_block(outer, Index.of(whole * length), rest, totals) if rest else totals
+        def add_block(number: Index, now: list[Val]) -> list[Val]:
+            start, stop = number * length, ((number + 1) * length).clamp(0, loops[-1])
+            sums = fold(builder, stop, zeros, lambda k, sums: step((*outer, k), sums), "k", start)
+            return list(map(Val.__add__, now, sums))
+
+        return fold(builder, ceil_div(loops[-1], length), totals, add_block)
 
     return fold_nest(builder, loops[:-1], zeros, add_run)
 
 
+def rows_of(tiles: tuple[Index, Index], height: int, rows: IndexLike) -> tuple[Index, Index]:
+    """The range of a block's rows that a range of its tiles covers."""
+    low, high = tiles
+    first = block_start(low, rows, height) if isinstance(rows, int) else low * height
+    return first, (high * height).at_most(rows)
+
+
 def panel_columns(
-    builder: KernelBuilder, panel: Index, columns: int, tile: RegisterTile
-) -> Iterator[tuple[Index, int]]:
+    builder: KernelBuilder, panel: Index, columns: Dim, tile: RegisterTile
+) -> Iterator[tuple[Index, Dim]]:
     """The first column of the panel and its width, in a branch of its own for a narrow last one."""
+    if not isinstance(columns, int):
+        width = smaller(columns, tile.columns)
+        yield (panel * tile.columns).clamp(0, columns - width), width
+        return
     whole, rest = divmod(columns, tile.columns)
     for is_whole in builder.within(panel, whole):
         if is_whole:
@@ -254,18 +322,23 @@ def pack_panel(
     into: Memref,
     start: Index,
     panel: Index,
-    columns: int,
-    depth: Sequence[int],
+    columns: Dim,
+    depth: Sequence[Dim],
     tile: RegisterTile,
     read: Callable[[Indices, Index], Val],
 ) -> None:
     """Lay out a panel of a right operand that is not constant: `read(position in depth, span)`."""
-    builder = into.builder
+    builder, lanes = into.builder, tile.lanes
     for first, width in panel_columns(builder, panel, columns, tile):
+        # Stale subnormals in the spare lanes would be slow.
+        spare = (
+            range(width - width % lanes, width, lanes)
+            if isinstance(width, int)
+            else range(0, tile.columns, lanes)
+        )
         for position in builder.loops(depth, "k"):
             place = start + linearize(position, depth) * tile.columns
-            if width % tile.lanes:  # stale subnormals in the spare lanes would be slow
-                spare = width - width % tile.lanes + lane_index(tile.lanes)
-                into.store(place + spare, constant(builder, 0, into.dtype))
-            for span in spans(builder, width, tile.lanes):
+            for offset in spare:
+                into.store(place + offset + lane_index(lanes), constant(builder, 0, into.dtype))
+            for span in spans(builder, width, lanes):
                 into.store(place + span, read(position, first + span))

@@ -11,6 +11,8 @@
 
 declare i32 @sched_yield()
 declare i32 @clock_gettime(i32, ptr)
+declare { i64, i1 } @llvm.sadd.with.overflow.i64(i64, i64)
+declare { i64, i1 } @llvm.smul.with.overflow.i64(i64, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 
 define i32 @ge_copy(ptr %table, i64 %begin, i64 %end, ptr %scratch) nounwind {
@@ -248,4 +250,85 @@ wait:
   br label %look
 return:
   ret void
+}
+
+; Runs a routine on the words. `runtime/calculator.py` documents the operations and the result.
+define i64 @ge_calculate(ptr %words, ptr %routine, ptr %argument) nounwind "no-jump-tables"="true" {
+entry:
+  store ptr %argument, ptr %words
+  br label %fetch
+fetch:
+  %at = phi ptr [%routine, %entry], [%next, %write], [%next, %check]
+  %next = getelementptr i64, ptr %at, i64 4
+  %instruction = load <4 x i64>, ptr %at, align 8
+  %operation = extractelement <4 x i64> %instruction, i32 0
+  %target = extractelement <4 x i64> %instruction, i32 1
+  %first = extractelement <4 x i64> %instruction, i32 2
+  %second = extractelement <4 x i64> %instruction, i32 3
+  %a.at = getelementptr i64, ptr %words, i64 %first
+  %a = load i64, ptr %a.at
+  %b.at = getelementptr i64, ptr %words, i64 %second
+  %b = load i64, ptr %b.at
+  %is_less = icmp slt i64 %a, %b
+  %is_equal = icmp eq i64 %a, %b
+  switch i64 %operation, label %check [
+    i64 0, label %add  i64 1, label %multiply  i64 2, label %choose  i64 3, label %minimum
+    i64 4, label %maximum  i64 5, label %equal  i64 6, label %and  i64 7, label %load
+  ]
+add:
+  %sum = call { i64, i1 } @llvm.sadd.with.overflow.i64(i64 %a, i64 %b)
+  br label %checked
+multiply:
+  %product = call { i64, i1 } @llvm.smul.with.overflow.i64(i64 %a, i64 %b)
+  br label %checked
+checked:
+  %pair = phi { i64, i1 } [%sum, %add], [%product, %multiply]
+  %exact = extractvalue { i64, i1 } %pair, 0
+  %overflows = extractvalue { i64, i1 } %pair, 1
+  br i1 %overflows, label %overflow, label %write
+choose:
+  ; The processor would trap on the lowest number over -1, which is a product that overflows.
+  %negates = icmp eq i64 %b, -1
+  br i1 %negates, label %multiply, label %divide
+divide:
+  %is_zero = icmp eq i64 %b, 0
+  %divisor = select i1 %is_zero, i64 1, i64 %b
+  %truncated = sdiv i64 %a, %divisor
+  %rest = srem i64 %a, %divisor
+  %signs = xor i64 %rest, %divisor
+  %is_negative = icmp slt i64 %signs, 0
+  %is_inexact = icmp ne i64 %rest, 0
+  %is_above = and i1 %is_negative, %is_inexact
+  %correction = sext i1 %is_above to i64
+  %quotient = add i64 %truncated, %correction
+  br label %write
+minimum:
+  %least = select i1 %is_less, i64 %a, i64 %b
+  br label %write
+maximum:
+  %greatest = select i1 %is_less, i64 %b, i64 %a
+  br label %write
+equal:
+  %flag = zext i1 %is_equal to i64
+  br label %write
+and:
+  %bits = and i64 %a, %b
+  br label %write
+load:
+  %address = add i64 %a, %b
+  %place = inttoptr i64 %address to ptr
+  %loaded = load i64, ptr %place, align 1
+  br label %write
+write:
+  %value = phi i64 [%exact, %checked], [%quotient, %divide], [%least, %minimum],
+    [%greatest, %maximum], [%flag, %equal], [%bits, %and], [%loaded, %load]
+  %target.at = getelementptr i64, ptr %words, i64 %target
+  store i64 %value, ptr %target.at
+  br label %fetch
+check:
+  br i1 %is_equal, label %fetch, label %return
+return:
+  ret i64 %target
+overflow:
+  ret i64 -1
 }

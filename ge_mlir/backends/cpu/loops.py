@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from math import prod
 
+from ge_mlir.backends.cpu.frame import frame_of
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.builder import KernelBuilder
-from ge_mlir.backends.emit.indexing import Index, Indices, delinearize, dot, lane_index
+from ge_mlir.backends.emit.indexing import (
+    ZERO,
+    Index,
+    IndexLike,
+    Indices,
+    delinearize,
+    dot,
+    lane_index,
+)
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.dialects import ge
-from ge_mlir.tensors.shapes import ceil_div
+from ge_mlir.tensors.shapes import ceil_div, round_up
+from ge_mlir.tensors.symbolic import Dim, at_least, exact_quotient, is_positive, product
 
-_ELEMENTS_PER_ITEM = 2048
-"""Enough to hide the cost of starting an item, and few enough to share out evenly."""
+_LONGEST_ITEM = 256
+"""A longer row is shared out by vectors."""
 
 
 def tail_spans(size: int, width: int, lanes: int) -> list[Index]:
@@ -25,79 +34,114 @@ def tail_spans(size: int, width: int, lanes: int) -> list[Index]:
     return [lane_index(count) + first for first, count in pieces if count]
 
 
+def vector_loops(size: Dim, lanes: int) -> list[tuple[Dim, Callable[[Index], Index]]]:
+    """Loops that cover a dynamic size between them: each one's count, and its span at a step.
+
+    The last vector overlaps the one before. A size below one vector is covered by scalars.
+    """
+    if (count := exact_quotient(size, lanes)) is not None:
+        return [(count, lambda step: step * lanes + lane_index(lanes))]
+    is_wide = is_positive(size // lanes)
+    return [
+        (
+            ceil_div(size, lanes) * is_wide,
+            lambda step: (step * lanes).clamp(0, size - lanes) + lane_index(lanes),
+        ),
+        (size * (1 - is_wide), lambda step: step.clamp(0, size - 1)),
+    ]
+
+
 def spans(
-    builder: KernelBuilder, size: int, lanes: int, width: int = 0, name: str = "c"
+    builder: KernelBuilder, size: Dim, lanes: int, width: int = 0, name: str = "c"
 ) -> Iterator[Index]:
-    """Loop over [0, size) in vectors of `width`, by default one register of `lanes`."""
+    """Loop over [0, size) in vectors of `width`, by default one register of `lanes`.
+
+    If the size is dynamic, some positions may come twice.
+    """
+    if not isinstance(size, int):
+        for count, span in vector_loops(size, lanes):
+            yield from map(span, builder.loop(count, name))
+        return
     width = width or lanes
     for step in builder.loop(size // width, name):
         yield step * width + lane_index(width)
     yield from tail_spans(size, width, lanes)
 
 
-def blocks(builder: KernelBuilder, size: int, length: int, name: str) -> Iterator[Index]:
-    """The starts of equal blocks that cover [0, size). The last overlaps instead of overhanging."""
-    for step in builder.loop(ceil_div(size, length), name):
-        yield block_start(step, size, length)
-
-
-def block_start(number: Index, size: int, length: int) -> Index:
+def block_start(number: Index, size: Dim, length: Dim) -> Index:
+    """The start of one of the equal blocks that cover a size. The last overlaps the one before."""
     return (number * length).clamp(0, size - length)
+
+
+def band_of(number: Index, size: Dim, length: Dim) -> tuple[Index, IndexLike]:
+    """The start and the length of a block. With dynamic sizes, the last one is shorter."""
+    if isinstance(size, int) and isinstance(length, int):
+        return block_start(number, size, length), length
+    return number * length, (size - number * length).clamp(0, length)
+
+
+def even_length(size: Dim, most: Dim, multiple: int = 1) -> Dim:
+    """The length of the fewest blocks of about `most` that cover `size`, all nearly full."""
+    return round_up(ceil_div(size, ceil_div(size, most)), multiple)
 
 
 def distribute(
     kernel: Kernel,
-    rows: Sequence[int],
-    size: int,
+    rows: Sequence[Dim],
+    size: Dim,
     width: int,
     lanes: int,
     body: Callable[[Indices, Index], None],
-    cost: int = 1,
 ) -> None:
-    """Call `body(row, span)` over `rows` x `size`, as work items. `cost` weighs one element."""
-    builder = kernel.builder
-    per_item = max(_ELEMENTS_PER_ITEM // cost, width)
-    if size < 2 * per_item:
-        axis = max((axis for axis, length in enumerate(rows) if length > 1), default=-1)
+    """Call `body(row, span)` over `rows` x `size`. A work item is a short row, or a vector."""
+    builder, frame = kernel.builder, frame_of(kernel)
+    if isinstance(size, int) and size < _LONGEST_ITEM:
+        axis = max((axis for axis, length in enumerate(rows) if length != 1), default=-1)
         outer, count = (rows[:axis], rows[axis]) if axis >= 0 else ((), 1)
-        length = max(per_item // size, 1)
-        for *fixed, block in kernel.frame.work([*outer, ceil_div(count, length)]):
-            for row in builder.loop(((block + 1) * length).clamp(0, count), "row", block * length):
-                place = (*fixed, row, *[Index.of(0)] * len(rows))[: len(rows)]
+        for fixed, low, high in frame.work_in_runs(outer, count):
+            for row in builder.loop(high, "row", low):
+                place = (*fixed, row, *[ZERO] * len(rows))[: len(rows)]
                 for span in spans(builder, size, lanes, width):
                     body(place, span)
-        return
-    count, length = size // width, per_item // width
-    for *fixed, block in kernel.frame.work([*rows, ceil_div(count, length)]):
-        for step in builder.loop(((block + 1) * length).clamp(0, count), "c", block * length):
-            body(tuple(fixed), step * width + lane_index(width))
-        if tails := tail_spans(size, width, lanes):
-            with builder.when(builder.compare_indices("eq", block, 0)):
-                for span in tails:
-                    body(tuple(fixed), span)
+    elif isinstance(size, int):
+        for fixed, low, high in frame.work_in_runs(rows, size // width):
+            for step in builder.loop(high, "c", low):
+                body(fixed, step * width + lane_index(width))
+            if tails := tail_spans(size, width, lanes):
+                with builder.when(builder.compare_indices("eq", low, 0)):
+                    for span in tails:
+                        body(fixed, span)
+    else:
+        loops = vector_loops(size, lanes)
+        for fixed, low, high in frame.work_in_runs(rows, sum(count for count, _ in loops)):
+            for count, span_at in loops:
+                for step in builder.loop(high.clamp(0, count), "c", low):
+                    body(fixed, span_at(step))
 
 
 def lower_map(elements: Elements, target: Target) -> None:
     kernel = elements.kernel
-    shape, lanes = ge.shape_of(kernel.root), target.lanes(ge.spec_of(kernel.root).dtype)
+    shape, lanes = ge.dims_of(kernel.root), target.lanes(ge.spec_of(kernel.root).dtype)
     split = max(len(shape) - 1, 0)
-    while split and (prod(shape[split:]) < lanes or _is_one_run(elements, split - 1)):
+    while split and (
+        at_least(lanes - 1, product(shape[split:])) or _is_one_run(elements, split - 1)
+    ):
         split -= 1
 
     def body(row: Indices, span: Index) -> None:
         indices = (*row, *delinearize(span, shape[split:]))
         kernel.result[indices] = elements.read(kernel.root, indices)
 
-    distribute(kernel, shape[:split], prod(shape[split:]), lanes, lanes, body)
+    distribute(kernel, shape[:split], product(shape[split:]), lanes, lanes, body)
 
 
 def _is_one_run(elements: Elements, split: int) -> bool:
     """Whether the axes from `split` on can be one loop, along which every address is linear."""
     trial = elements.trial()
     root, builder = trial.kernel.root, trial.builder
-    shape = ge.shape_of(root)
+    shape = ge.dims_of(root)
     is_linear = True
-    for *row, flat in builder.loops([*shape[:split], prod(shape[split:])]):
+    for *row, flat in builder.loops([*shape[:split], product(shape[split:])]):
         indices = (*row, *delinearize(flat, shape[split:]))
         trial.read(root, indices)
         addresses = (*trial.addresses, dot(indices, trial.kernel.result.strides))

@@ -9,7 +9,7 @@ from ge_mlir.backends.cpu.attention import lower_attention
 from ge_mlir.backends.cpu.contraction import lower_product
 from ge_mlir.backends.cpu.loops import lower_map
 from ge_mlir.backends.cpu.lrn import lower_lrn
-from ge_mlir.backends.cpu.rows import lower_rows, lower_scan
+from ge_mlir.backends.cpu.rows import lower_nonzero, lower_rows, lower_scan
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.cpu.window import lower_window
 from ge_mlir.backends.cpu.winograd import lower_winograd, plan_winograd
@@ -18,14 +18,24 @@ from ge_mlir.backends.fused.products import convolution_parts, is_depthwise, mat
 from ge_mlir.backends.fused.rules.windows import average_pool, depthwise, max_pool
 from ge_mlir.dialects import ge
 
+
+def _has_fixed_window(op: ge.Pool) -> bool:
+    return op.slides(ge.spec_of(op.x)) is not None
+
+
 SCHEDULES = Schedules(lower_map, lower_rows, lower_attention)
-SCHEDULES.others.add(ge.MaxPoolLike)(lambda e, op, cpu: lower_window(max_pool(e, op), cpu))
-SCHEDULES.others.add(ge.AvgPoolLike)(lambda e, op, cpu: lower_window(average_pool(e, op), cpu))
+SCHEDULES.others.add(ge.MaxPoolLike, when=_has_fixed_window)(
+    lambda e, op, cpu: lower_window(max_pool(e, op), cpu)
+)
+SCHEDULES.others.add(ge.AvgPoolLike, when=_has_fixed_window)(
+    lambda e, op, cpu: lower_window(average_pool(e, op), cpu)
+)
+SCHEDULES.others.add(ge.NonZero, when=lambda op: not ge.spec_of(op.y).is_static)(lower_nonzero)
 SCHEDULES.others.add(ge.LRN)(lower_lrn)
 SCHEDULES.others.add(ge.Cumsum, ge.Cumprod)(lower_scan)
 
 
-@SCHEDULES.others.add(ge.ConvLike)
+@SCHEDULES.others.add(ge.ConvLike, when=lambda op: ge.spec_of(op.filter).is_static)
 def _lower_convolution(elements: Elements, op: Any, target: Target) -> None:
     source, weights, finish = convolution_parts(elements, op)
     if is_depthwise(source, weights):

@@ -14,10 +14,10 @@ from ge_mlir.dialects.ge.normalization import channel_axis
 
 
 def lower_lrn(elements: Elements, op: ge.LRN, target: Target) -> None:
-    builder, shape, dtype = elements.builder, ge.shape_of(op.x), computed_as(ge.spec_of(op.x).dtype)
+    builder, shape, dtype = elements.builder, ge.dims_of(op.x), computed_as(ge.spec_of(op.x).dtype)
     axis, lanes = channel_axis(op.data_format, len(shape)), target.lanes(dtype)
     channels = shape[axis]
-    radius = min(op.depth_radius, channels)
+    radius = min(op.depth_radius, channels) if isinstance(channels, int) else op.depth_radius
     squares = elements.kernel.frame.scratch(dtype, [channels + 2 * radius]).memory
     zero = constant(builder, 0, dtype)
 
@@ -39,4 +39,4 @@ def lower_lrn(elements: Elements, op: ge.LRN, target: Target) -> None:
             divisor = power(total.fma(op.alpha, op.bias), op.beta)
             elements.finish(op.y, indices, elements.read(op.x, indices) / divisor)
 
-    distribute(elements.kernel, shape[:axis] + shape[axis + 1 :], 1, 1, 1, normalise, channels)
+    distribute(elements.kernel, shape[:axis] + shape[axis + 1 :], 1, 1, 1, normalise)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import product
 from math import prod
 
 from ge_mlir.backends.cpu.bands import stage_band
-from ge_mlir.backends.cpu.loops import block_start, blocks, spans
+from ge_mlir.backends.cpu.frame import frame_of
+from ge_mlir.backends.cpu.loops import band_of, block_start, even_length, spans
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.emit.indexing import Index, Indices
+from ge_mlir.backends.emit.indexing import Index, Indices, delinearize
 from ge_mlir.backends.emit.values import Val, constant, fold_nest
 from ge_mlir.backends.fused.rules.windows import Sliding
 from ge_mlir.backends.fused.window_input import WindowInput
+from ge_mlir.tensors import symbolic
 from ge_mlir.tensors.shapes import ceil_div
+from ge_mlir.tensors.symbolic import Dim, larger
 
 _MOST_UNROLLED_TAPS = 9
+_DYNAMIC_PIXELS = 4
 
 
 def lower_window(sliding: Sliding, target: Target) -> None:
@@ -22,9 +27,17 @@ def lower_window(sliding: Sliding, target: Target) -> None:
     kernel, builder = source.elements.kernel, source.elements.builder
     lanes, steps = target.lanes(source.dtype), source.steps
     length = _band_steps(source, target)
-    *rows, width = (length, *steps[1:])
+    width = (length, *steps[1:])[-1]
     # Neighbours along the last axis are computed together: they share loads, and hide latency.
-    together = min(range(1, min(width, 8) + 1), key=lambda n: ceil_div(width, n) * (n + 1))
+    together = _DYNAMIC_PIXELS
+    if isinstance(width, int):
+        together = min(range(1, min(width, 8) + 1), key=lambda n: ceil_div(width, n) * (n + 1))
+    blocks = (*(length, *steps[1:])[:-1], ceil_div(width, together))
+    # Past the end of a dynamic row, pixels are computed from the padding, and not stored.
+    served = replace(
+        source, steps=(*blocks[:-1], width if isinstance(width, int) else blocks[-1] * together)
+    )
+    shape = served.band_shape(served.steps[0])
     last, window = source.slides[-1], source.window
     unrolled = (
         window
@@ -34,7 +47,7 @@ def lower_window(sliding: Sliding, target: Target) -> None:
     looped = window[: len(window) - len(unrolled)]
     dtype = sliding.total_dtype
     is_staged = source.strides is None or (source.is_padded and not may_clamp)
-    band = kernel.frame.scratch(source.dtype, source.band_shape(length)) if is_staged else None
+    band = kernel.frame.scratch(source.dtype, shape) if is_staged else None
 
     def compute(batch: Indices, first: Index, corner: Indices, channels: Index) -> None:
         pixels = [(*corner[:-1], corner[-1] + number) for number in range(together)]
@@ -65,25 +78,47 @@ def lower_window(sliding: Sliding, target: Target) -> None:
         for pixel, total in zip(
             pixels, fold_nest(builder, looped, [start] * together, step), strict=True
         ):
-            finish(batch, (first + pixel[0], *pixel[1:]), channels, total.to(source.dtype))
+            *outer, column = (first + pixel[0], *pixel[1:])
+            for is_inside in (
+                [True] if isinstance(width, int) else builder.within(column, steps[-1])
+            ):
+                if is_inside:
+                    place = (
+                        *outer,
+                        column if isinstance(width, int) else column.clamp(0, steps[-1] - 1),
+                    )
+                    finish(batch, place, channels, total.to(source.dtype))
 
-    for *batch, number in kernel.frame.work([*source.batch, ceil_div(steps[0], length)]):
-        first = block_start(number, steps[0], length)
+    runs, inner = [*source.batch, ceil_div(steps[0], length)], symbolic.product(blocks[1:])
+    for (*batch, number), low, high in frame_of(kernel).work_in_runs(runs, blocks[0] * inner):
+        first, count = band_of(number, steps[0], length)
+        if not isinstance(count, int):
+            high = high.at_most(
+                count * inner if steps[1:] else (count + (together - 1)) // together
+            )
         if band is not None:
-            stage_band(source, band, tuple(batch), first, length, lanes, identity)
-        for row in builder.loops(rows, "y"):
-            for column in blocks(builder, width, together, "x"):
-                for channels in spans(builder, source.channels, lanes):
-                    compute(tuple(batch), first, (*row, column), channels)
+            rows = (
+                (low // inner, (high + (inner - 1)) // inner) if steps[1:] else (0, served.steps[0])
+            )
+            stage_band(source, band, tuple(batch), first, shape, rows, lanes, identity)
+        for item in builder.loop(high, "x", low):
+            *row, block = delinearize(item, blocks)
+            column = (
+                block_start(block, width, together) if isinstance(width, int) else block * together
+            )
+            for channels in spans(builder, source.channels, lanes):
+                compute(tuple(batch), first, (*row, column), channels)
 
 
-def _band_steps(source: WindowInput, target: Target) -> int:
-    """The steps in a band: as many as fit the cache, for an even number that overlap little."""
+def _band_steps(source: WindowInput, target: Target) -> Dim:
+    """The steps in a band: as many as fit the cache, in bands that overlap little."""
     steps = source.steps[0]
-    most = max(target.cache_bytes // 4 // (source.band_bytes(2) - source.band_bytes(1)), 1)
-    fewest = min(max(ceil_div(steps, most), 2), steps)
+    most = larger(target.cache_bytes // 4 // (source.band_bytes(2) - source.band_bytes(1)), 1)
+    if not (isinstance(steps, int) and isinstance(most, int)):
+        return even_length(steps, most, 1 if source.steps[1:] else _DYNAMIC_PIXELS)
 
     def rows_done(bands: int) -> int:
-        return (bands + bands % 2) * (2 * ceil_div(steps, bands) + source.slides[0].span)
+        return bands * (2 * ceil_div(steps, bands) + source.slides[0].span)
 
+    fewest = ceil_div(steps, most)
     return ceil_div(steps, min(range(fewest, min(fewest + 4, steps + 1)), key=rows_done))

@@ -13,12 +13,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from math import prod
 
 from ge_mlir.backends.cpu.contraction import plan_product
-from ge_mlir.backends.cpu.frame import starts_run
-from ge_mlir.backends.cpu.gemm import Gemm, RegisterTile, fitting_tiles, panel_columns
-from ge_mlir.backends.cpu.loops import block_start, spans, tail_spans
+from ge_mlir.backends.cpu.frame import frame_of
+from ge_mlir.backends.cpu.gemm import (
+    Gemm,
+    RegisterTile,
+    choose_tile,
+    fitting_tiles,
+    panel_columns,
+    rows_of,
+)
+from ge_mlir.backends.cpu.loops import band_of, even_length, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, delinearize, lane_index
 from ge_mlir.backends.emit.mathlib import at_least, at_most
@@ -27,9 +33,11 @@ from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest, index_v
 from ge_mlir.backends.fused.products import ProductOutput, RightOperand
 from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.dialects import ge
+from ge_mlir.tensors import symbolic
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import ceil_div, round_up
+from ge_mlir.tensors.symbolic import Dim
 
 _BYTES_PER_CYCLE = 4
 """What one core gets from main memory, which is where a whole model's weights come from."""
@@ -89,6 +97,7 @@ class WinogradPlan:
     """The outputs of a tile along each axis."""
     tile: RegisterTile
     band_tiles: int
+    """With dynamic sizes, the most that a band holds."""
     cycles: float
 
 
@@ -103,10 +112,10 @@ def plan_winograd(
         and weights.groups == 1
         and ge.spec_of(weights.value).dtype is DType.F32
         and source.elements.kernel.is_constant(weights.value)
-        and min(source.channels, weights.columns) >= 16
+        and min(_sizes(weights)) >= 16
     ):
         return None
-    best = min(_plans(source, weights.columns, target), key=lambda plan: plan.cycles)
+    best = min(_plans(source, *_sizes(weights), target), key=lambda plan: plan.cycles)
     direct = max(
         plan_product(source, weights, target).cycles,
         ge.spec_of(weights.value).nbytes / _BYTES_PER_CYCLE,
@@ -114,26 +123,46 @@ def plan_winograd(
     return best if best.cycles < 0.9 * direct else None
 
 
-def _plans(source: WindowInput, columns: int, target: Target) -> Iterator[WinogradPlan]:
+def _sizes(weights: RightOperand) -> tuple[int, int]:
+    """The channels of the input and of the result."""
+    shape = ge.shape_of(weights.value)
+    return shape[weights.depth_axes[-1]], shape[weights.column_axis or 0]
+
+
+def _grid(source: WindowInput, size: int) -> tuple[Dim, ...]:
+    return (*source.batch, *(ceil_div(steps, size) for steps in source.steps))
+
+
+def _plans(
+    source: WindowInput, channels: int, columns: int, target: Target
+) -> Iterator[WinogradPlan]:
     for size in _TRANSFORMS:
         points = (size + 2) ** 2
-        tiles = prod(source.batch) * prod(ceil_div(steps, size) for steps in source.steps)
-        fitting = target.cache_bytes // 2 // (4 * points * source.channels)
-        is_small = 4 * points * source.channels * columns <= 4 * target.cache_bytes
-        fewest = ceil_div(tiles, max(fitting, _LEAST_BAND_TILES[is_small]))
+        count = symbolic.product(_grid(source, size))
+        tiles = source.elements.kernel.typical(count)
+        fitting = target.cache_bytes // 2 // (4 * points * channels)
+        is_small = 4 * points * channels * columns <= 4 * target.cache_bytes
+        most = max(fitting, _LEAST_BAND_TILES[is_small])
+        if not isinstance(count, int):
+            tile = choose_tile(target, DType.F32, count, columns, channels)
+            length = even_length(tiles, most, tile.rows)
+            cycles = _cycles(points, tiles, length, tile, channels, columns)
+            yield WinogradPlan(size, tile, round_up(most, tile.rows), cycles)
+            continue
+        fewest = ceil_div(tiles, most)
         for bands in range(fewest, min(fewest + 4, tiles + 1)):
             length = ceil_div(tiles, bands)
             for tile in fitting_tiles(target, DType.F32, length, columns):
                 whole = min(round_up(length, tile.rows), tiles)
-                cycles = _cycles(points, tiles, whole, tile, source.channels, columns)
+                cycles = _cycles(points, tiles, whole, tile, channels, columns)
                 yield WinogradPlan(size, tile, whole, cycles)
 
 
 def _cycles(
     points: int, tiles: int, length: int, tile: RegisterTile, channels: int, columns: int
 ) -> float:
-    """Estimate a plan's cost: the mean of its time on one thread and twice its time on two."""
-    bands, panels = ceil_div(tiles, length), ceil_div(columns, tile.columns)
+    """Estimate a plan's cycles. Threads divide any plan evenly, so their number plays no part."""
+    bands = ceil_div(tiles, length)
     weight_bytes = 4 * points * channels * columns
     per_channel = 3 * points * length / tile.lanes
     transforms = per_channel * channels
@@ -141,27 +170,35 @@ def _cycles(
         points * tile.cycles(length, columns, channels) + per_channel * columns + weight_bytes / 32
     )
     waiting = max(weight_bytes / _BYTES_PER_CYCLE - band, 0)
-    # Two threads that share a band each transform its input.
-    shared = 2 * (ceil_div(bands, 2) * transforms + ceil_div(bands * panels, 2) * band / panels)
-    return (bands * (transforms + band) + shared) / 2 + waiting
+    return bands * (transforms + band) + waiting
 
 
 def lower_winograd(
     source: WindowInput, weights: RightOperand, output: ProductOutput, plan: WinogradPlan
 ) -> None:
-    kernel, builder = source.elements.kernel, source.elements.builder
-    tile, length, columns = plan.tile, plan.band_tiles, weights.columns
-    grid = (*source.batch, *(ceil_div(steps, plan.size) for steps in source.steps))
+    """A work item is one register tile of one panel of a band."""
+    frame, builder = frame_of(source.elements.kernel), source.elements.builder
+    tile, grid, (_, columns) = plan.tile, _grid(source, plan.size), _sizes(weights)
+    total = symbolic.product(grid)
+    length = (
+        plan.band_tiles
+        if isinstance(total, int)
+        else even_length(total, plan.band_tiles, tile.rows)
+    )
     panels, steps = ceil_div(columns, tile.columns), _Steps(source, weights, output, plan)
-    for number, panel in kernel.frame.work([ceil_div(prod(grid), length), panels]):
-        first = block_start(number, prod(grid), length)
-        with builder.when(starts_run(kernel, panels)):
-            for row in builder.loop(length, "tile"):
+    items = ceil_div(length, tile.rows)
+    for (number, panel), low, high in frame.work_in_runs([ceil_div(total, length), panels], items):
+        first, count = band_of(number, total, length)
+        with builder.when(frame.starts_series(panels)):
+            start, stop = rows_of(frame.needed(low, high, items), tile.rows, count)
+            for row in builder.loop(stop, "tile", start):
                 steps.transform_input(row, delinearize(first + row, grid))
+        start, stop = rows_of((low, high), tile.rows, count)
         for column, width in panel_columns(builder, panel, columns, tile):
+            assert isinstance(width, int)
             for point in builder.loop((plan.size + 2) ** 2, "point"):
-                steps.multiply(point, panel, round_up(width, tile.lanes))
-            for row in builder.loop(length, "tile"):
+                steps.multiply(point, panel, round_up(width, tile.lanes), count, (low, high), items)
+            for row in builder.loop(stop, "tile", start):
                 for span in spans(builder, width, tile.lanes, min(tile.columns, 2 * tile.lanes)):
                     steps.transform_output(row, delinearize(first + row, grid), column, span)
 
@@ -175,19 +212,20 @@ class _Steps:
         self.source, self.output, self.plan = source, output, plan
         self.builder, self.side = source.elements.builder, plan.size + 2
         self.input_1d, self.output_1d = _TRANSFORMS[plan.size]
-        self.inputs, self.outputs = self._tiles(source.channels), self._tiles(plan.tile.columns)
+        self.channels, columns = _sizes(weights)
+        self.inputs, self.outputs = self._tiles(self.channels), self._tiles(plan.tile.columns)
         frame = source.elements.kernel.frame
         self.squares = frame.scratch(DType.F32, [self.side, self.side // 2, plan.tile.lanes])
         """For one tile, the sums of squares of each column's pairs of pixels."""
         self.flaws = frame.scratch(DType.F32, [plan.band_tiles])
         """For each tile, infinity if its range is too wide, and otherwise 0."""
         assert weights.column_axis is not None
-        panels = ceil_div(weights.columns, plan.tile.columns)
+        panels = ceil_div(columns, plan.tile.columns)
         plain = Packing().then("transpose", *weights.depth_axes, weights.column_axis)
         transformed = (
-            plain.then("pad", 3, 3, source.channels, panels * plan.tile.columns)
+            plain.then("pad", 3, 3, self.channels, panels * plan.tile.columns)
             .then("winograd", plan.size, *_EIGHTHS[plan.size])
-            .then("reshape", self.side**2, source.channels, panels, plan.tile.columns)
+            .then("reshape", self.side**2, self.channels, panels, plan.tile.columns)
             .then("transpose", 2, 0, 1, 3)
         )
         self.right = source.elements.kernel.packed(weights.value, transformed)
@@ -205,12 +243,12 @@ class _Steps:
         axes = list(zip(position, self.source.lengths, strict=True))
         element = self.source.read(batch, tuple(at.clamp(0, n - 1) for at, n in axes), channels)
         for at, size in axes:
-            if at.low < 0 or at.high >= size:
+            if not at.is_within(size):
                 mask = select(self._is_below(at, size), constant(self.builder, -1, DType.I32), 0)
                 element = (element.bits_as(DType.I32) & mask).bits_as(DType.F32)
         return element
 
-    def _is_below(self, at: Index, size: int) -> Val:
+    def _is_below(self, at: Index, size: Dim) -> Val:
         """Whether `at` is in [0, size)."""
         return index_value(self.builder, at).bits_as(DType.U64) < size
 
@@ -229,7 +267,7 @@ class _Steps:
                 self._transform_column(row, j, place[:-2], top, x)
         self.flaws[(row,)] = self._flaw(top, left)
         for y in builder.loop(side, "y"):
-            for span in spans(builder, self.source.channels, self.plan.tile.lanes):
+            for span in spans(builder, self.channels, self.plan.tile.lanes):
                 for i, value in enumerate(
                     self.input_1d([inputs[row, y, i, span] for i in range(side)])
                 ):
@@ -239,7 +277,7 @@ class _Steps:
         self, row: Index, j: Index, batch: Indices, top: Index, x: Index | None
     ) -> None:
         """Transform column `j` of a tile, and sum its squares. `x` is None in the padding."""
-        builder, lanes, channels = self.builder, self.plan.tile.lanes, self.source.channels
+        builder, lanes, channels = self.builder, self.plan.tile.lanes, self.channels
         zero, pairs = constant(builder, 0, DType.F32), self.side // 2
 
         def step(span: Index, sums: list[Val]) -> list[Val]:
@@ -283,17 +321,27 @@ class _Steps:
         largest, least = reduce(at_least, blocks), reduce(at_most, floors)
         return select(largest > least * _WIDEST_RANGE**2, largest.like(math.inf), 0)
 
-    def multiply(self, point: Index, panel: Index, width: int) -> None:
+    def multiply(
+        self,
+        point: Index,
+        panel: Index,
+        width: int,
+        count: IndexLike,
+        tiles: tuple[Index, Index],
+        over: Dim,
+    ) -> None:
+        """Multiply a range of the register tiles of `count` rows. A band has `over` such tiles."""
+
         def left(row: Index, at: Indices) -> Val:
             return self.inputs[row, 0, point, at[0]]
 
         def store(row: Index, span: Index, sums: Val) -> None:
             self.outputs[row, 0, point, span] = sums
 
-        plan, right, depth = self.plan, self.right, [self.source.channels]
-        gemm = Gemm(self.builder, DType.F32, plan.tile, plan.band_tiles, width, depth, left, store)
+        plan, right, depth = self.plan, self.right, [self.channels]
+        gemm = Gemm(self.builder, DType.F32, plan.tile, count, width, depth, left, store)
         start = panel * right.strides[0] + point * right.strides[1]
-        gemm.run(ZERO, right.memory, start, prefetch=True)
+        gemm.run(ZERO, right.memory, start, tiles, prefetch_over=over)
 
     def transform_output(self, row: Index, place: Indices, column: Index, span: Index) -> None:
         builder, outputs, size = self.builder, self.outputs, self.plan.size
@@ -340,4 +388,4 @@ class _Steps:
             ]
 
         zeros = [constant(self.builder, 0, DType.F32).splat(columns.lanes)] * self.plan.size
-        return fold_nest(self.builder, (3, 3, self.source.channels), zeros, step)
+        return fold_nest(self.builder, (3, 3, self.channels), zeros, step)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any, TypeAlias
 
 from xdsl.dialects import builtin
@@ -22,11 +22,22 @@ from ge_mlir.backends.emit.indexing import (
     Index,
     IndexLike,
     IndexVariable,
+    Least,
     Quotient,
     Remainder,
 )
 from ge_mlir.dialects.upstream import PREDICATES, completed
 from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.symbolic import (
+    Dim,
+    Symbol,
+    at_least,
+    constant_part,
+    is_size,
+    larger,
+    roughly,
+    terms_of,
+)
 
 INDEX = IndexType()
 
@@ -69,7 +80,10 @@ class KernelBuilder:
         self.literals: dict[SSAValue, Any] = {}
         """The value of each constant."""
         self.largest_index = 0
-        """No index built so far is further from 0."""
+        """No index built so far is further from 0, if all sizes are static."""
+        self._symbols: dict[Symbol, SSAValue] = {}
+        self.variables: dict[str, SSAValue] = {}
+        """The sizes that the kernel is given."""
 
     @property
     def level(self) -> int:
@@ -136,32 +150,72 @@ class KernelBuilder:
     def index(self, index: IndexLike) -> SSAValue:
         """Emit an index that has no lane. Terms of outer loops are added first, so they hoist."""
         index = Index.of(index)
-        self.largest_index = max(self.largest_index, index.high, -index.low)
+        if not self.variables:
+            self.largest_index = max(self.largest_index, roughly(index.high), -roughly(index.low))
+        number = constant_part(index.constant)
         terms = [(self._atom(atom), factor) for atom, factor in index.terms.items()]
+        for monomial, factor in terms_of(index.constant - number).items():
+            if monomial:
+                values = map(self._symbol, monomial)
+                terms.append((reduce(partial(self._on_indices, "arith.muli"), values), factor))
         total = None
         for value, factor in sorted(terms, key=lambda term: self.depth(term[0])):
             term = value if factor == 1 else self._on_index("arith.muli", value, factor)
-            total = term if total is None else self.pure("arith.addi", [total, term], INDEX)
+            total = term if total is None else self._on_indices("arith.addi", total, term)
         if total is None:
-            return self.constant(index.constant)
-        return self._on_index("arith.addi", total, index.constant) if index.constant else total
+            return self.constant(number)
+        return self._on_index("arith.addi", total, number) if number else total
+
+    def _symbol(self, symbol: Symbol) -> SSAValue:
+        if not symbol.function:
+            return self.variables[symbol.name]
+        if symbol not in self._symbols:
+            a, b = symbol.arguments
+            if symbol.function == "//":
+                self._symbols[symbol] = self._divided(self.index(a), b, is_size(a))
+            else:
+                self._symbols[symbol] = self._on_index(
+                    f"arith.{symbol.function}si", self.index(a), b
+                )
+        return self._symbols[symbol]
 
     def _atom(self, atom: Atom) -> SSAValue:
         if isinstance(atom, IndexVariable):
             return atom.value
-        if isinstance(atom, Quotient | Remainder):
-            name = "arith.divui" if isinstance(atom, Quotient) else "arith.remui"
-            return self._on_index(name, self.index(atom.index), atom.divisor)
-        assert isinstance(atom, Clamp), f"{atom} has no single value"
+        if isinstance(atom, Least):
+            return self._on_indices("arith.minsi", self.index(atom.index), self.index(atom.limit))
+        assert isinstance(atom, Quotient | Remainder | Clamp), f"{atom} has no single value"
         value = self.index(atom.index)
-        if atom.index.low < atom.low:
-            value = self._on_index("arith.maxsi", value, atom.low)
-        if atom.index.high > atom.high:
-            value = self._on_index("arith.minsi", value, atom.high)
-        return value
+        if isinstance(atom, Clamp):
+            if not at_least(atom.index.low, atom.low):
+                value = self._on_index("arith.maxsi", value, atom.low)
+            if not at_least(atom.high, atom.index.high):
+                value = self._on_index("arith.minsi", value, atom.high)
+            return value
+        is_natural = is_size(atom.index.low)
+        if isinstance(atom, Remainder) and is_natural and isinstance(atom.divisor, int):
+            return self._on_index("arith.remui", value, atom.divisor)
+        quotient = self._divided(value, atom.divisor, is_natural)
+        if isinstance(atom, Quotient):
+            return quotient
+        whole = self._on_index("arith.muli", quotient, larger(atom.divisor, 1))
+        return self._on_indices("arith.subi", value, whole)
 
-    def _on_index(self, name: str, value: SSAValue, number: int) -> SSAValue:
-        return self.pure(name, [value, self.constant(number)], INDEX)
+    def _divided(self, value: SSAValue, divisor: Dim, is_natural: bool) -> SSAValue:
+        """Divide, rounding down. It may be hoisted out of a loop that an empty axis skips."""
+        divisor = larger(divisor, 1)
+        if is_natural:
+            return self._on_index("arith.divui", value, divisor)
+        sign = self._on_index("arith.shrsi", value, 63)  # a // d is ~(~a // d)
+        quotient = self._divided(self._on_indices("arith.xori", value, sign), divisor, True)
+        return self._on_indices("arith.xori", quotient, sign)
+
+    def _on_index(self, name: str, value: SSAValue, size: Dim) -> SSAValue:
+        other = self.constant(size) if isinstance(size, int) else self.index(size)
+        return self._on_indices(name, value, other)
+
+    def _on_indices(self, name: str, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self.pure(name, [a, b], INDEX)
 
     def compare_indices(self, relation: str, a: IndexLike, b: IndexLike) -> SSAValue:
         operands = [self.index(a), self.index(b)]
@@ -187,9 +241,9 @@ class KernelBuilder:
         step: int = 1,
     ) -> Sequence[SSAValue]:
         """Carry values through `body`, for each index in `range(start, stop, step)`."""
-        if isinstance(stop, int) and start.low >= stop:
+        if isinstance(stop, int) and at_least(start.low, stop):
             return initial
-        if isinstance(stop, int) and start.high < stop <= start.low + step:
+        if isinstance(stop, int) and start.is_within(stop) and at_least(start.low + step, stop):
             return body(start, initial)
         bounds = [self.index(start), self.index(stop), self.constant(step)]
         types = [value.type for value in initial]
@@ -204,10 +258,10 @@ class KernelBuilder:
         """`for i in builder.loop(n)` builds a loop: its body runs once, or never if n is 0."""
         start, stop = Index.of(start), Index.of(stop)
         trips = stop - start
-        if not trips.terms and trips.constant <= 1:
+        if not trips.terms and isinstance(trips.constant, int) and trips.constant <= 1:
             yield from [start][: max(trips.constant, 0)]
             return
-        if step > 1 and 0 < trips.low <= trips.high <= step:
+        if step > 1 and (trips - 1).is_within(step):
             yield start
             return
         bounds = [self.index(start), self.index(stop), self.constant(step)]
@@ -216,7 +270,7 @@ class KernelBuilder:
             self.emit("scf.yield")
         self.emit("scf.for", bounds, regions=[Region(block)])
 
-    def loops(self, shape: Sequence[int], name: str = "i") -> Iterator[tuple[Index, ...]]:
+    def loops(self, shape: Sequence[Dim], name: str = "i") -> Iterator[tuple[Index, ...]]:
         if not shape:
             yield ()
             return
@@ -241,15 +295,15 @@ class KernelBuilder:
             regions.append(Region(block))
         self.emit("scf.if", [condition], regions=regions)
 
-    def within(self, index: Index, size: int) -> Iterator[bool]:
+    def within(self, index: Index, size: Dim) -> Iterator[bool]:
         """`either`, on whether `index` is in [0, size). A branch that cannot run is not built."""
-        if index.low >= 0 and index.high < size:
+        if index.is_within(size):
             return iter([True])
-        if index.high < 0 or index.low >= size:
+        if at_least(-1, index.high) or at_least(index.low, size):
             return iter([False])
         return self.either(self.compare_indices("ult", index, size))
 
     @staticmethod
-    def _counter(block: Block, name: str, low: int, high: int) -> Index:
+    def _counter(block: Block, name: str, low: Dim, high: Dim) -> Index:
         block.args[0].name_hint = name
-        return Index.of(IndexVariable(block.args[0], low, max(low, high)))
+        return Index.of(IndexVariable(block.args[0], low, low if at_least(low, high) else high))

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from math import prod
 from typing import Any, ClassVar
 
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from ge_mlir.backends.emit.builder import KernelBuilder, value_type
+from ge_mlir.backends.emit.builder import INDEX, KernelBuilder, value_type
 from ge_mlir.backends.emit.indexing import Indices
-from ge_mlir.backends.emit.interface import SCRATCH_BYTES, KernelArgument
+from ge_mlir.backends.emit.interface import SCRATCH_BYTES, VARIABLES, KernelArgument
 from ge_mlir.backends.emit.memory import Memref, StridedView, computed_as, stored_as
 from ge_mlir.backends.emit.values import Val, constant
-from ge_mlir.dialects.ge.fields import INT
+from ge_mlir.dialects.ge.fields import STRINGS
 from ge_mlir.dialects.ge.signature import packed_attrs
+from ge_mlir.dialects.ge.sizes import SIZE
 from ge_mlir.runtime.abi import ALIGNMENT, KernelFault
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import dense_strides, round_up
+from ge_mlir.tensors.symbolic import Dim, product
 
 
 class KernelFrame(ABC):
@@ -35,11 +36,11 @@ class KernelFrame(ABC):
         for argument, name in zip(self._block.args, self.trailing, strict=True):
             argument.name_hint = name
         self.builder = KernelBuilder(self._block, self.library)
-        self.scratch_bytes = 0
+        self.scratch_bytes: Dim = 0
         self._arguments: list[KernelArgument] = []
 
     @abstractmethod
-    def work(self, shape: Sequence[int]) -> Iterator[Indices]:
+    def work(self, shape: Sequence[Dim]) -> Iterator[Indices]:
         """The loop over this call's share of the work items, which are the positions in `shape`."""
 
     @abstractmethod
@@ -62,17 +63,28 @@ class KernelFrame(ABC):
         self._arguments.append(argument)
         return memref
 
-    def scratch(self, dtype: DType, shape: Sequence[int]) -> StridedView:
+    def take_sizes(self, names: Sequence[str]) -> None:
+        """Add the argument that holds these variables, after the tensors, and read them."""
+        builder = self.builder
+        sizes = self._block.insert_arg(MemRefType(i64, [len(names)]), len(self._arguments))
+        sizes.name_hint = "sizes"
+        for index, name in enumerate(names):
+            size = builder.pure("memref.load", [sizes, builder.constant(index)], i64)
+            builder.variables[name] = builder.pure("arith.index_cast", [size], INDEX)
+            builder.variables[name].name_hint = name.lstrip("_")
+
+    def scratch(self, dtype: DType, shape: Sequence[Dim]) -> StridedView:
         dtype = computed_as(dtype)
-        view = self.reserve(value_type(stored_as(dtype)), prod(shape))
+        view = self.reserve(value_type(stored_as(dtype)), product(shape))
         return StridedView(Memref(self.builder, view, dtype, False), dense_strides(shape))
 
-    def reserve(self, element: Any, count: int) -> SSAValue:
+    def reserve(self, element: Any, count: Dim) -> SSAValue:
         """Allocate a memref in scratch memory."""
         source = self.scratch_memory
         assert isinstance(source.type, MemRefType)
-        type = MemRefType(element, [count], memory_space=source.type.memory_space)
-        operands = [source, self.builder.constant(self.scratch_bytes)]
+        size, sizes = (count, []) if isinstance(count, int) else (DYNAMIC_INDEX, [count])
+        type = MemRefType(element, [size], memory_space=source.type.memory_space)
+        operands = [source, *map(self.builder.index, (self.scratch_bytes, *sizes))]
         self.scratch_bytes += round_up(count * element.size, ALIGNMENT)
         return self.builder.emit("memref.view", operands, [type], depth=0).results[0]
 
@@ -87,8 +99,10 @@ class KernelFrame(ABC):
     ) -> FuncOp:
         self.builder.emit("func.return", results)
         attrs = [argument.attributes() for argument in self._arguments]
+        if self.builder.variables:
+            attrs.append({VARIABLES: STRINGS.encode(self.builder.variables)})
         attrs += [{}] * (len(self._block.args) - len(attrs))
         type = self._block.arg_types, [result.type for result in results]
         function = FuncOp(name, type, Region(self._block), arg_attrs=packed_attrs(attrs))
-        function.attributes |= {**attributes, SCRATCH_BYTES: INT.encode(self.scratch_bytes)}
+        function.attributes |= {**attributes, SCRATCH_BYTES: SIZE.encode(self.scratch_bytes)}
         return function

@@ -3,7 +3,8 @@
 Each memref says which operand or result of the group it is, and how a constant is packed.
 
 A CPU kernel is `(memref..., scratch: memref<?xi8>, begin: index, end: index) -> i32`. It does the
-work items in [begin, end), which are independent, and returns 0 or a `KernelFault`.
+work items in [begin, end), which are independent, and returns 0 or a `KernelFault`. With dynamic
+sizes, the last memref holds the variables that it names, and the counts are formulas of those.
 
 A GPU kernel is `(memref..., status: memref<1xi32>) -> ()`. Its work items are the blocks of its
 grid, its scratch memory is their shared memory, and it stores a `KernelFault` in `status`.
@@ -11,10 +12,10 @@ grid, its scratch memory is their shared memory, and it stores a `KernelFault` i
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, MemRefType, i32
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, MemRefType, StringAttr, i32, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
@@ -22,9 +23,12 @@ from ge_mlir.dialects.ge.fields import INT, STRINGS
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.signature import input_attrs
 from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.size_text import parse_size
+from ge_mlir.tensors.symbolic import Dim, variables_in
 
 WORK_ITEMS = "ge.work_items"
 SCRATCH_BYTES = "ge.scratch_bytes"
+VARIABLES = "ge.sizes"
 GRID_SIZE, BLOCK_SIZE = "gpu.known_grid_size", "gpu.known_block_size"
 INDEX_BITS = "ge.index_bits"
 """32 on a kernel whose indices all fit in so few."""
@@ -53,10 +57,11 @@ class KernelInterface:
     arguments: tuple[KernelArgument, ...]
     types: tuple[str, ...]
     """The memref of each argument, as text."""
-    work_items: int
-    scratch_bytes: int
+    work_items: Dim
+    scratch_bytes: Dim
     block_size: int = 0
     """The threads in a block of a GPU kernel; 0 for a CPU kernel."""
+    sizes: tuple[str, ...] = ()
 
     @staticmethod
     def of(function: FuncOp) -> KernelInterface:
@@ -72,6 +77,14 @@ class KernelInterface:
             raise error_at(
                 function, f"expected the type {expected}, found {function.function_type}"
             )
+        last = input_attrs(function)[len(tensors) - 1] if tensors else {}
+        sizes = (STRINGS.decode(last[VARIABLES]) if VARIABLES in last else None) or ()
+        if sizes:
+            if tensors[-1] != (expected_type := MemRefType(i64, [len(sizes)])):
+                raise error_at(
+                    function, f"expected the sizes as {expected_type}, found {tensors[-1]}"
+                )
+            tensors = tensors[:-1]
         arguments = tuple(
             KernelArgument(
                 _number(function, attrs, _RESULT if _RESULT in attrs else _OPERAND),
@@ -81,15 +94,16 @@ class KernelInterface:
             for attrs in input_attrs(function)[: len(tensors)]
         )
         if is_gpu_kernel(function):
+            work_items: Dim
             work_items, block_size = _size(function, GRID_SIZE), _size(function, BLOCK_SIZE)
         else:
-            work_items, block_size = _number(function, function.attributes, WORK_ITEMS), 0
-        scratch_bytes = _number(function, function.attributes, SCRATCH_BYTES)
+            work_items, block_size = _count(function, WORK_ITEMS, sizes), 0
+        scratch_bytes = _count(function, SCRATCH_BYTES, sizes)
         name, types = function.sym_name.data, tuple(map(str, tensors))
-        return KernelInterface(name, arguments, types, work_items, scratch_bytes, block_size)
+        return KernelInterface(name, arguments, types, work_items, scratch_bytes, block_size, sizes)
 
     @property
-    def launch_sizes(self) -> dict[str, int]:
+    def launch_sizes(self) -> dict[str, Dim]:
         """The sizes of a launch, as the attributes of a `ge.launch`."""
         if self.block_size:
             sizes = {"grid": self.work_items, "block": self.block_size}
@@ -103,6 +117,17 @@ def _number(function: FuncOp, attrs: Mapping[str, Attribute], name: str) -> int:
     if value is None or value < 0:
         raise error_at(function, f"expected '{name}' to be an integer of 0 or more")
     return value
+
+
+def _count(function: FuncOp, name: str, sizes: Sequence[str]) -> Dim:
+    if not isinstance(stored := function.attributes.get(name), StringAttr):
+        return _number(function, function.attributes, name)
+    formula = parse_size(stored.data)
+    if not {*variables_in(formula)} <= {*sizes}:
+        raise error_at(
+            function, f"expected '{name}' to use only the sizes {[*sizes]}, found {stored}"
+        )
+    return formula
 
 
 def _size(function: FuncOp, name: str) -> int:

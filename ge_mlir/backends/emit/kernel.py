@@ -14,6 +14,7 @@ from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import dense_strides, extent
+from ge_mlir.tensors.symbolic import Dim, value_at
 
 
 class Kernel:
@@ -23,6 +24,13 @@ class Kernel:
         self.builder = frame.builder
         (self.root,) = yielded(group.body)
         self._memories: dict[KernelArgument, Memref] = {}
+        self._typical = group.typical_sizes
+        if group.sizes:
+            frame.take_sizes(list(group.sizes))
+
+    def typical(self, size: Dim) -> int:
+        """What `size` is likely to be."""
+        return size if isinstance(size, int) else max(value_at(size, self._typical, 64), 1)
 
     def operand(self, argument: BlockArgument) -> StridedView:
         return self._tensor(KernelArgument(argument.index), argument, argument.index)
@@ -46,10 +54,13 @@ class Kernel:
     def _tensor(self, argument: KernelArgument, value: SSAValue, position: int) -> StridedView:
         spec, strides = ge.spec_of(value), self.group.strides_at(position)
         return StridedView(
-            self._memory(argument, spec.dtype, extent(spec.static_shape, strides)), strides
+            self._memory(
+                argument, spec.dtype, extent(ge.dims_of(value), strides) if spec.is_static else None
+            ),
+            strides,
         )
 
-    def _memory(self, argument: KernelArgument, dtype: DType, elements: int) -> Memref:
+    def _memory(self, argument: KernelArgument, dtype: DType, elements: Dim | None) -> Memref:
         if argument not in self._memories:
             memref = self.frame.add_argument(argument, memref_type(dtype, elements))
             self._memories[argument] = Memref(self.builder, memref, dtype, not argument.is_result)

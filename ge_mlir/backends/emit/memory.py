@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.emit.builder import KernelBuilder, value_type
@@ -15,6 +15,7 @@ from ge_mlir.backends.emit.values import Val, from_lanes, select
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.dialects.upstream import Prefetch
 from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.symbolic import Dim
 
 _prefetch_hints = cache(Prefetch.hints)
 
@@ -27,8 +28,9 @@ def stored_as(dtype: DType) -> DType:
     return DType.U16 if dtype in HALVES else DType.U8 if dtype is DType.BOOL else dtype
 
 
-def memref_type(dtype: DType, elements: int) -> Attribute:
-    return MemRefType(value_type(stored_as(dtype)), [elements])
+def memref_type(dtype: DType, elements: Dim | None) -> Attribute:
+    size = elements if isinstance(elements, int) else DYNAMIC_INDEX
+    return MemRefType(value_type(stored_as(dtype)), [size])
 
 
 def rounded_to(value: Val, dtype: DType) -> Val:
@@ -111,7 +113,7 @@ class StridedView:
     """Memory seen through strides."""
 
     memory: Memref
-    strides: Sequence[int]
+    strides: Sequence[Dim]
 
     def __getitem__(self, indices: Sequence[IndexLike]) -> Val:
         return self.memory.load(dot(indices, self.strides))

@@ -13,8 +13,9 @@ from xdsl.ir import SSAValue
 from ge_mlir.backends.emit.builder import INDEX, KernelBuilder, Properties, predicate, value_type
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, IndexVariable, PerLane
 from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.symbolic import Dim, Sym
 
-ValOrNumber: TypeAlias = "Val | float"
+ValOrNumber: TypeAlias = "Val | Sym | float"
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +212,7 @@ class Val:
         mask = {"mask": DenseArrayBase.from_list(i64, range(start, start + count))}
         return self._derive("vector.shuffle", [self.ssa, self.ssa], self.dtype, count, mask)
 
-    def as_index(self, size: int) -> Index:
+    def as_index(self, size: Dim) -> Index:
         """An integer value, which must lie in [0, size), as an index."""
         each = [
             Index.of(
@@ -227,7 +228,9 @@ def _position(number: int) -> Properties:
     return {"static_position": DenseArrayBase.from_list(i64, [number])}
 
 
-def constant(builder: KernelBuilder, number: float, dtype: DType) -> Val:
+def constant(builder: KernelBuilder, number: float | Sym, dtype: DType) -> Val:
+    if isinstance(number, Sym):
+        return index_value(builder, number).to(dtype)
     if dtype.is_float:
         number = float(number)
     else:
@@ -265,7 +268,7 @@ def index_value(builder: KernelBuilder, index: IndexLike, dtype: DType = DType.I
             index_value(builder, index.at_lane(n) - first, dtype) for n in range(index.lanes)
         ]
         return index_value(builder, first, dtype) + from_lanes(offsets)
-    if not index.terms:
+    if not index.terms and isinstance(index.constant, int):
         return constant(builder, index.constant, dtype)
     return Val(
         builder, builder.pure("arith.index_cast", [builder.index(index)], value_type(dtype)), dtype
@@ -297,7 +300,7 @@ def fold(
 
 def fold_nest(
     builder: KernelBuilder,
-    shape: Sequence[int],
+    shape: Sequence[Dim],
     initial: Sequence[Val],
     body: Callable[[tuple[Index, ...], list[Val]], Sequence[Val]],
 ) -> list[Val]:

@@ -26,6 +26,7 @@ from ge_mlir.backends.emit.memory import Memref, computed_as, rounded_to
 from ge_mlir.backends.emit.values import Val, constant
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import UNROUNDED
+from ge_mlir.tensors.symbolic import Dim
 
 RuleT = TypeVar("RuleT")
 Source: TypeAlias = Callable[[Indices], Val]
@@ -65,8 +66,8 @@ GENERAL: LoweringRules[Callable[[Elements, Any, Indices], Val]] = LoweringRules(
 """`rule(elements, op, indices)`: an element, by any means."""
 
 
-def reshaped(indices: Indices, source: Sequence[int], target: Sequence[int]) -> Indices:
-    return indices if source == target else delinearize(linearize(indices, source), target)
+def reshaped(indices: Indices, source: Sequence[Dim], target: Sequence[Dim]) -> Indices:
+    return indices if [*source] == [*target] else delinearize(linearize(indices, source), target)
 
 
 class Elements:
@@ -94,7 +95,7 @@ class Elements:
         return self._known[key]
 
     def read_broadcast(self, value: SSAValue, indices: Sequence[Index]) -> Val:
-        return self.read(value, broadcast_indices(indices, ge.shape_of(value)))
+        return self.read(value, broadcast_indices(indices, ge.dims_of(value)))
 
     def _compute(self, value: SSAValue, indices: Indices) -> Val:
         if value in self.sources:
@@ -138,24 +139,24 @@ class Elements:
         if not (isinstance(start.owner, Operation) and UNROUNDED in start.owner.attributes):
             element = rounded_to(element, ge.spec_of(start).dtype)
         self.sources[start] = lambda _: element
-        indices = reshaped(indices, ge.shape_of(start), ge.shape_of(end))
+        indices = reshaped(indices, ge.dims_of(start), ge.dims_of(end))
         result = self.read(end, indices)
         del self.sources[start]
         return indices, result
 
     def prefetch(self, anchor: SSAValue, indices: Indices) -> None:
         """Prefetch what `finish` will read in full and write, such as a residual and the result."""
-        shape, root = ge.shape_of(anchor), self.kernel.root
+        shape, root = ge.dims_of(anchor), self.kernel.root
         reached = {anchor}
         for op in members(self.kernel.group):
             if reached.intersection(op.operands):
                 reached.add(op.results[0])
                 for x in data_operands(op):
                     if x not in reached and self.is_stored(x) and keeps_order(op, x):
-                        memory, place = self.locate(x, reshaped(indices, shape, ge.shape_of(x)))
+                        memory, place = self.locate(x, reshaped(indices, shape, ge.dims_of(x)))
                         memory.prefetch(place, locality=3)
         result = self.kernel.result
-        place = dot(reshaped(indices, shape, ge.shape_of(root)), result.strides)
+        place = dot(reshaped(indices, shape, ge.dims_of(root)), result.strides)
         result.memory.prefetch(place, locality=3)
 
     def trial(self) -> Elements:
@@ -165,9 +166,10 @@ class Elements:
     def epilogue_length(self, anchor: SSAValue) -> int:
         """About how many instructions `finish` takes for an element."""
         trial = self.trial()
+        before = trial.builder.op_count
         element = constant(trial.builder, 0, computed_as(ge.spec_of(anchor).dtype))
-        trial.finish(anchor, [ZERO] * len(ge.shape_of(anchor)), element)
-        return trial.builder.op_count - len(trial.builder.literals)
+        trial.finish(anchor, [ZERO] * len(ge.dims_of(anchor)), element)
+        return trial.builder.op_count - before - len(trial.builder.literals)
 
     def finish(self, anchor: SSAValue, indices: Sequence[Index], element: Val) -> None:
         """Apply the epilogue to an element of the anchor's result, and store it."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -17,6 +16,8 @@ from ge_mlir.backends.fused.window_input import IndexMap, WindowInput, window_in
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, permutation, spatial_axes
 from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.shapes import Shape
+from ge_mlir.tensors.symbolic import Dim, product
 
 LONGEST_SUM = 8192
 """The rounding errors of more terms in one f32 accumulator could exceed the 1e-4 bound."""
@@ -50,11 +51,11 @@ class RightOperand:
     column_axis: int | None
     groups: int = 1
 
-    def sizes(self, axes: Sequence[int]) -> tuple[int, ...]:
-        return tuple(ge.shape_of(self.value)[axis] for axis in axes)
+    def sizes(self, axes: Sequence[int]) -> Shape:
+        return tuple(ge.dims_of(self.value)[axis] for axis in axes)
 
     @property
-    def columns(self) -> int:
+    def columns(self) -> Dim:
         """The number of columns in each group."""
         return 1 if self.column_axis is None else self.sizes([self.column_axis])[0] // self.groups
 
@@ -63,12 +64,12 @@ class RightOperand:
 
     def own_batch(self, batch: Indices) -> Indices:
         sizes = self.sizes(self.batch_axes)
-        return (ZERO,) * len(sizes) if prod(sizes) == 1 else broadcast_indices(batch, sizes)
+        return (ZERO,) * len(sizes) if product(sizes) == 1 else broadcast_indices(batch, sizes)
 
     def read(self, elements: Elements, batch: Indices, depth: Indices, column: Index) -> Val:
         axes = (*self.batch_axes, *self.depth_axes, self.column_axis)
         at = dict(zip(axes, (*self.own_batch(batch), *depth, column), strict=True))
-        return elements.read(self.value, [at[axis] for axis in range(len(ge.shape_of(self.value)))])
+        return elements.read(self.value, [at[axis] for axis in range(len(ge.dims_of(self.value)))])
 
     def read_packed(self, elements: Elements, batch: Indices, depth: Indices, column: Index) -> Val:
         """`read`; a constant is laid out so that neighbouring columns are neighbours in memory."""
@@ -80,7 +81,7 @@ class RightOperand:
 
 
 def is_depthwise(source: WindowInput, weights: RightOperand) -> bool:
-    return weights.groups == source.channels > 1 and weights.columns == 1
+    return weights.groups == source.channels != 1 and weights.columns == 1
 
 
 def convolution_parts(
@@ -99,7 +100,7 @@ def matmul_parts(
     elements: Elements, op: ge.MatMulLike, *, flatten: bool = True
 ) -> tuple[WindowInput, RightOperand, ProductOutput]:
     """A matmul's input, weights and output. `flatten` turns batches that share weights to rows."""
-    left, right, result = (ge.shape_of(value) for value in (op.x1, op.x2, op.y))
+    left, right, result = (ge.dims_of(value) for value in (op.x1, op.x2, op.y))
     swap_left, swap_right = op.transposes
     has_rows, has_columns = len(left) > 1, len(right) > 1
     depth_axis, column_axis = (len(right) - 2, len(right) - 1)[:: -1 if swap_right else 1]
@@ -109,7 +110,7 @@ def matmul_parts(
         else RightOperand(op.x2, (), [0], None)
     )
     outer = result[: len(result) - has_columns]
-    split = 0 if flatten and prod(right[:-2]) == 1 else len(outer) - has_rows
+    split = 0 if flatten and product(right[:-2]) == 1 else len(outer) - has_rows
 
     def place(batch: Indices, position: Indices, channel: Index) -> Indices:
         if not has_rows:
@@ -121,7 +122,6 @@ def matmul_parts(
         return (*batch, *delinearize(position[0], outer[split:]), *[channel] * has_columns)
 
     (depth,) = weights.sizes(weights.depth_axes)
-    source = WindowInput(
-        elements, op.x1, place, outer[:split], (prod(outer[split:]),), depth, [Slide(1)]
-    )
+    rows = (product(outer[split:]),)
+    source = WindowInput(elements, op.x1, place, outer[:split], rows, depth, [Slide(1)], rows)
     return source, weights, ProductOutput(elements, op.y, result_place, op.addend)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 
 from xdsl.ir import SSAValue
 
@@ -16,6 +15,8 @@ from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, Windowed, channels_last, reorder
 from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Shape
+from ge_mlir.tensors.symbolic import Dim, product
 
 IndexMap = Callable[[Indices, Indices, Index], Indices]
 """From a batch, a position and a channel to the indices of a tensor."""
@@ -28,22 +29,16 @@ class WindowInput:
     elements: Elements
     value: SSAValue
     place: IndexMap
-    batch: tuple[int, ...]
-    lengths: tuple[int, ...]
-    channels: int
+    batch: Shape
+    lengths: Shape
+    channels: Dim
     slides: Sequence[Slide]
+    steps: Shape
+    """The size of the result on each spatial axis."""
 
     @property
     def dtype(self) -> DType:
         return computed_as(ge.spec_of(self.value).dtype)
-
-    @cached_property
-    def steps(self) -> tuple[int, ...]:
-        """The size of the result on each spatial axis."""
-        pairs = zip(self.slides, self.lengths, strict=True)
-        return tuple(
-            (slide.reach(length) - slide.span) // slide.stride + 1 for slide, length in pairs
-        )
 
     @property
     def window(self) -> tuple[int, ...]:
@@ -51,14 +46,21 @@ class WindowInput:
 
     @property
     def is_padded(self) -> bool:
-        pairs = zip(self.slides, self.lengths, strict=True)
-        return any(slide.before or slide.reach(length) > length for slide, length in pairs)
+        return any(
+            slide.before
+            or (
+                slide.reach(length) > length
+                if isinstance(length, int)
+                else slide.after or slide.ceil_mode
+            )
+            for slide, length in zip(self.slides, self.lengths, strict=True)
+        )
 
     def read(self, batch: Indices, position: Indices, channel: Index) -> Val:
         return self.elements.read(self.value, self.place(batch, position, channel))
 
     @cached_property
-    def strides(self) -> tuple[int, ...] | None:
+    def strides(self) -> Shape | None:
         """The memory strides of the window's axes and the channels; None if it must be copied."""
         batch, position = (tuple(map(probe, shape)) for shape in (self.batch, self.lengths))
         channel = probe(self.channels)
@@ -79,7 +81,7 @@ class WindowInput:
         axes = zip(step, tap, self.slides, strict=True)
         return tuple(at * slide.stride + offset * slide.dilation for at, offset, slide in axes)
 
-    def band_shape(self, steps: int) -> tuple[int, ...]:
+    def band_shape(self, steps: Dim) -> Shape:
         """The shape of the input that this many steps along the first axis read."""
         counts = zip((steps, *self.steps[1:]), self.slides, strict=True)
         return (
@@ -87,15 +89,15 @@ class WindowInput:
             self.channels,
         )
 
-    def band_bytes(self, steps: int) -> int:
-        return prod(self.band_shape(steps)) * self.dtype.size
+    def band_bytes(self, steps: Dim) -> Dim:
+        return product(self.band_shape(steps)) * self.dtype.size
 
 
 def window_input_of(elements: Elements, op: Windowed) -> tuple[WindowInput, IndexMap]:
     """The op's input, and where a pixel of its result goes."""
     layout, x = op.layout, op.operands[0]
     inner = channels_last(layout)
-    batch, *lengths, channels = reorder(ge.shape_of(x), layout, inner)
+    batch, *lengths, channels = reorder(ge.dims_of(x), layout, inner)
     slides = op.explicit_slides()
     if all(
         (slide.span, slide.stride, slide.before, slide.after) == (1, 1, 0, 0) for slide in slides
@@ -104,13 +106,12 @@ def window_input_of(elements: Elements, op: Windowed) -> tuple[WindowInput, Inde
         def flat(_: Indices, position: Indices, channel: Index) -> Indices:
             return reorder((*delinearize(position[0], (batch, *lengths)), channel), inner, layout)
 
-        return WindowInput(
-            elements, x, flat, (), (batch * prod(lengths),), channels, [Slide(1)]
-        ), flat
+        pixels = (batch * product(lengths),)
+        return WindowInput(elements, x, flat, (), pixels, channels, [Slide(1)], pixels), flat
     axes = [
         axis
         for axis, slide in enumerate(slides)
-        if lengths[axis] > 1 or slide.before or slide.after or slide.span > 1
+        if lengths[axis] != 1 or slide.before or slide.after or slide.span > 1
     ] or [0]
 
     def place(item: Indices, position: Indices, channel: Index) -> Indices:
@@ -120,4 +121,5 @@ def window_input_of(elements: Elements, op: Windowed) -> tuple[WindowInput, Inde
         )
 
     kept = tuple(lengths[axis] for axis in axes), channels, [slides[axis] for axis in axes]
-    return WindowInput(elements, x, place, (batch,), *kept), place
+    _, *steps, _ = reorder(ge.dims_of(op.results[0]), layout, inner)
+    return WindowInput(elements, x, place, (batch,), *kept, tuple(steps[a] for a in axes)), place

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Dialect, Operation
 
-from ge_mlir.dialects.ge.base import FusionKind, shape_of, spec_of
+from ge_mlir.dialects.ge.base import FusionKind, dims_of, shape_of, spec_of
 from ge_mlir.dialects.ge.constant import WeightAttr, constant_of
 from ge_mlir.dialects.ge.layer_norm import NormPorts
 from ge_mlir.dialects.ge.opaque import OpaqueType
 from ge_mlir.dialects.ge.origin import onnx_opset
 from ge_mlir.dialects.ge.slicing import Cut
+from ge_mlir.dialects.ge.types import SizesAttr
 
 # For type checkers and editors. At run time these would also bring in each module's own imports.
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.convolution import *
     from ge_mlir.dialects.ge.elementwise import *
     from ge_mlir.dialects.ge.functions import *
+    from ge_mlir.dialects.ge.fusion_group import *
     from ge_mlir.dialects.ge.generators import *
     from ge_mlir.dialects.ge.indexing import *
     from ge_mlir.dialects.ge.layer_norm import *
@@ -40,14 +42,15 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.normalization import *
     from ge_mlir.dialects.ge.opaque import *
     from ge_mlir.dialects.ge.pooling import *
+    from ge_mlir.dialects.ge.program import *
     from ge_mlir.dialects.ge.random import *
     from ge_mlir.dialects.ge.ranking import *
     from ge_mlir.dialects.ge.reduction import *
     from ge_mlir.dialects.ge.regions import *
     from ge_mlir.dialects.ge.resize import *
+    from ge_mlir.dialects.ge.sizes import *
     from ge_mlir.dialects.ge.slicing import *
     from ge_mlir.dialects.ge.split import *
-    from ge_mlir.dialects.ge.stages import *
     from ge_mlir.dialects.ge.views import *
     from ge_mlir.dialects.ge.window import *
 
@@ -60,7 +63,8 @@ _CLASSES = {
 }
 globals().update(_CLASSES)
 
-GE = Dialect("ge", [op for op in _CLASSES.values() if "name" in vars(op)], [WeightAttr, OpaqueType])
+_OPS = [op for op in _CLASSES.values() if "name" in vars(op)]
+GE = Dialect("ge", _OPS, [WeightAttr, SizesAttr, OpaqueType])
 
-__all__ = ["GE", "Cut", "FusionKind", "NormPorts", "OpaqueType", "WeightAttr"]
-__all__ += ["constant_of", "onnx_opset", "shape_of", "spec_of", *_CLASSES]
+__all__ = ["GE", "Cut", "FusionKind", "NormPorts", "OpaqueType", "SizesAttr", "WeightAttr"]
+__all__ += ["constant_of", "dims_of", "onnx_opset", "shape_of", "spec_of", *_CLASSES]

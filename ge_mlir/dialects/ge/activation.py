@@ -11,9 +11,9 @@ from ge_mlir.dialects.ge.functions import erf
 from ge_mlir.dialects.ge.reduction import log_of_sum
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DType, DTypes
 from ge_mlir.tensors.shapes import Spec, broadcast, normal_axes, same_dtype
-from ge_mlir.tensors.symbolic import differ
 
 
 def _sigmoid(x: Array) -> Array:

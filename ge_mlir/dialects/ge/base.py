@@ -24,7 +24,8 @@ from ge_mlir.dialects.ge.prototype import SEGMENTS, Prototype
 from ge_mlir.dialects.ge.types import UNTYPED, spec_of_type, type_of_spec
 from ge_mlir.support.errors import GeError, counted, require, suggestion
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.shapes import Shape, Spec
+from ge_mlir.tensors.symbolic import Dim
 
 
 class FusionKind(Enum):
@@ -249,8 +250,8 @@ class GeOp(IRDLOperation):
         except MemoryError as error:
             raise error_at(self, f"ran out of memory: {error}") from None
 
-    def known_values(self) -> tuple[int, ...] | None:
-        """The elements of the op's result, if it is a small integer constant."""
+    def known_values(self) -> tuple[Dim, ...] | None:
+        """The elements of the op's result, if they are few integers that no operand affects."""
         return None
 
     # xDSL's hooks
@@ -290,6 +291,14 @@ def spec_of(value: SSAValue) -> Spec:
 def shape_of(value: SSAValue) -> tuple[int, ...]:
     """The shape of a value whose type is static."""
     return spec_of_type(value.type).static_shape
+
+
+def dims_of(value: SSAValue) -> Shape:
+    """The shape of a value whose type gives each dimension as a number or a formula."""
+    spec = spec_of_type(value.type)
+    if spec.shape is None or not spec.is_sized:
+        raise GeError(f"expected a shape that is static or has formulas, found {spec}")
+    return spec.shape
 
 
 def set_type(value: SSAValue, type: Attribute) -> None:

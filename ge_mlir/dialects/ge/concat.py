@@ -12,6 +12,7 @@ from ge_mlir.dialects.ge.elementwise import check_input_count
 from ge_mlir.dialects.ge.fields import INT, attr, operand, optional_attr, result, variadic_operand
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
@@ -22,7 +23,7 @@ from ge_mlir.tensors.shapes import (
     scalar_int,
     unknown_shape,
 )
-from ge_mlir.tensors.symbolic import Dim, differ, product, unknown_size
+from ge_mlir.tensors.symbolic import Dim, product, unknown_size
 
 
 class ConcatLike(GeOp):

@@ -29,9 +29,10 @@ from ge_mlir.dialects.ge.opaque import Opaque
 from ge_mlir.dialects.ge.regions import check_specs, infer_region, run_block, yielded
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DType, DTypes
 from ge_mlir.tensors.shapes import Spec
-from ge_mlir.tensors.symbolic import differ, unknown_size
+from ge_mlir.tensors.symbolic import unknown_size
 
 
 def _check_single(spec: Spec | None, name: str) -> None:

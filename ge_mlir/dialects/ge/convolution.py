@@ -32,9 +32,10 @@ from ge_mlir.dialects.ge.window import (
 )
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import as_size, assume, differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Spec, same_dtype
-from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import Dim, larger
 
 _PADDINGS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 
@@ -234,7 +235,8 @@ class ConvTransposeLike(GeOp):
             if isinstance(size, int):
                 least = max(natural, 0) if isinstance(natural, int) else 0
                 require(size >= least, f"a result of at least {least} elements on each axis", size)
-            sizes.append(size if is_size(size) else unknown_size())
+            assume(size, "be at least", larger(natural, 1))
+            sizes.append(as_size(size))
         return x.with_shape(
             reorder((batch, *sizes, outputs * groups), channels_last(layout), layout)
         )

@@ -17,9 +17,10 @@ from ge_mlir.dialects.ge.fields import (
 )
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import assume, differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Spec, broadcast, mapped, same_dtype
-from ge_mlir.tensors.symbolic import Dim, at_least, differ, exact_quotient, is_size
+from ge_mlir.tensors.symbolic import Dim, exact_quotient, is_size, larger, smaller
 
 
 class Unary(GeOp):
@@ -118,6 +119,7 @@ class Div(Binary):
     name = "ge.Div"
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
+        assume(x2, "differ from", 0)
         return x1 // x2 if is_size(x1) and is_size(x2) and x2 != 0 else exact_quotient(x1, x2)
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
@@ -137,6 +139,7 @@ class FloorDiv(Binary):
     name = "ge.FloorDiv"
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
+        assume(x2, "differ from", 0)
         return None if x2 == 0 else x1 // x2
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
@@ -151,7 +154,8 @@ class FloorMod(Binary):
     extension = True
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
-        return None if x2 == 0 else x1 - x1 // x2 * x2
+        assume(x2, "differ from", 0)
+        return None if x2 == 0 else x1 % x2
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
         _check_divisor(x1, x2)
@@ -195,7 +199,7 @@ class Maximum(Binary):
     name = "ge.Maximum"
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
-        return x1 if at_least(x1, x2) else x2 if at_least(x2, x1) else None
+        return larger(x1, x2)
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
         return np.maximum(x1, x2)
@@ -207,7 +211,7 @@ class Minimum(Binary):
     name = "ge.Minimum"
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
-        return x2 if at_least(x1, x2) else x1 if at_least(x2, x1) else None
+        return smaller(x1, x2)
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
         return np.minimum(x1, x2)

@@ -11,6 +11,7 @@ from ge_mlir.dialects.ge.constant import constant_of
 from ge_mlir.dialects.ge.fields import BOOL, DTYPE, INT, attr, operand, optional_attr, result
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ, insist
 from ge_mlir.tensors.dtypes import DType, DTypes
 from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
@@ -19,7 +20,7 @@ from ge_mlir.tensors.shapes import (
     same_dtype,
     sizes_in,
 )
-from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import Dim, is_bound, is_size, larger, unknown_size
 
 
 def floats_of(value: SSAValue | None) -> list[float] | None:
@@ -155,6 +156,13 @@ class Range(GeOp):
         count: Dim = unknown_size()
         if isinstance(start, int) and isinstance(limit, int) and isinstance(delta, int):
             count = self._count(start, limit, delta)
+        elif all(map(is_bound, (start, limit, delta))):
+            require(delta != 0, "a 'delta' other than 0", delta)
+            insist(delta, "differ from", 0)
+            if self.is_closed or is_size(delta):
+                count = larger((limit - start - (not self.is_closed)) // delta + 1, 0)
+            else:
+                count = larger(-((start - limit) // delta), 0)
         elif isinstance(delta, int) and delta > 0 and is_size(limit - start):
             count = (limit - start + (delta - 1 + self.is_closed)) // delta
         if isinstance(count, int) and count <= MAX_TRACKED_VALUES:

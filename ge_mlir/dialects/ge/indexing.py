@@ -14,6 +14,7 @@ from ge_mlir.dialects.ge.fields import BOOL, INT, STRING, attr, operand, result
 from ge_mlir.dialects.ge.movement import Movement
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ, insist
 from ge_mlir.tensors.dtypes import DType, DTypes
 from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
@@ -24,7 +25,7 @@ from ge_mlir.tensors.shapes import (
     scalar_int,
     unknown_shape,
 )
-from ge_mlir.tensors.symbolic import at_least, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import at_least, is_size, unknown_size
 
 
 def _checked(indices: Array, size: int) -> Array:
@@ -114,8 +115,10 @@ def _check_element_indices(x: Spec, index: Spec, axis: int) -> None:
         require(x.rank == index.rank, f"indices of the rank of {x}", index)
         axis = normal_axis(axis, len(x.shape))
         for other, (size, count) in enumerate(zip(x.shape, index.shape, strict=True)):
-            fits = other == axis or not at_least(count, size + 1)
-            require(fits, f"indices no larger than {x} on axis {other}", index)
+            if other != axis:
+                expected = f"indices no larger than {x} on axis {other}"
+                require(not at_least(count, size + 1), expected, index)
+                insist(size, "be at least", count)
 
 
 def _element_positions(x: Array, index: Array, axis: int) -> tuple[Array, ...]:

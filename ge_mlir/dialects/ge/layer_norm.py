@@ -20,9 +20,9 @@ from ge_mlir.dialects.ge.fields import (
 from ge_mlir.dialects.ge.reduction import mean_of
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DType, DTypes
 from ge_mlir.tensors.shapes import Spec, broadcast, normal_axis, same_dtype
-from ge_mlir.tensors.symbolic import differ
 
 
 class NormPorts(NamedTuple):

@@ -22,9 +22,10 @@ from ge_mlir.dialects.ge.fields import (
 )
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Shape, Spec, broadcast, same_dtype
-from ge_mlir.tensors.symbolic import Dim, differ
+from ge_mlir.tensors.symbolic import Dim
 
 
 def check_bias(bias: Spec | None, size: Dim) -> None:

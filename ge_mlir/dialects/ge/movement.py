@@ -24,6 +24,7 @@ from ge_mlir.dialects.ge.fields import (
 from ge_mlir.dialects.ge.window import permutation
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import as_size, differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
@@ -38,7 +39,7 @@ from ge_mlir.tensors.shapes import (
     sizes_in,
     unknown_shape,
 )
-from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import Dim
 
 _LAYOUTS = ("NCHW", "NHWC", "HWCN", "CHWN", "NCDHW", "NDHWC", "DHWCN")
 
@@ -235,6 +236,11 @@ class PadLike(Movement):
         entries = self.port_specs()[1].ints
         return None if entries is None else self._pairs(entries)
 
+    @property
+    def margins(self) -> list[tuple[Dim, Dim]]:
+        """`amounts`, of an op whose paddings are known as numbers or formulas."""
+        return self._pairs(self.port_specs()[1].values)
+
     def _pairs(self, entries: Sequence[Any]) -> list[tuple[Any, Any]]:
         half = len(entries) // 2
         ends = (entries[::2], entries[1::2]) if self.is_paired else (entries[:half], entries[half:])
@@ -255,7 +261,7 @@ class PadLike(Movement):
             require(fits, f"paddings that remove no more than {x} has", shape_text(entries))
             fits = self.pad_mode == "constant" or dim != 0 or not differ(size, 0)
             require(fits, f"elements to repeat in the mode '{self.pad_mode}'", x)
-            shape.append(size if is_size(size) else unknown_size())
+            shape.append(as_size(size))
         return x.with_shape(shape)
 
     def evaluate(self, x: Array, paddings: Array, fill: Array | None = None) -> Array:
@@ -333,7 +339,7 @@ class _BlockShuffle(Movement):
 
     def _divided(self, size: Dim, parts: int, x: Spec) -> Dim:
         require(self.block_size > 0, "a positive 'block_size'", self.block_size)
-        require(not isinstance(size, int) or size % parts == 0, f"{parts} to divide {size}", x)
+        require(not differ(size % parts, 0), f"{parts} to divide {size}", x)
         return size // parts
 
 

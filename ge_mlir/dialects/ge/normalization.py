@@ -20,9 +20,10 @@ from ge_mlir.dialects.ge.fields import (
 from ge_mlir.dialects.ge.reduction import moments_of
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Shape, Spec, normal_axis
-from ge_mlir.tensors.symbolic import Dim, differ, unknown_size
+from ge_mlir.tensors.symbolic import Dim, unknown_size
 
 
 def channel_axis(data_format: str, rank: int) -> int:

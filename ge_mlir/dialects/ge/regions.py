@@ -12,6 +12,7 @@ from xdsl.traits import IsTerminator, Pure
 from ge_mlir.dialects.ge.base import GeOp, spec_of
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.propagation import ShapePropagation
+from ge_mlir.dialects.ge.sizes import note_sizes
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.shapes import Spec
@@ -76,6 +77,7 @@ def run_block(
     *ops, terminator = block.ops
     last_reader = {value: op for op in (*ops, terminator) for value in op.operands}
     arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
+    note_sizes(block.args, arguments)
 
     def operands_of(op: Operation) -> list[Array]:
         for value in op.operands:
@@ -84,7 +86,7 @@ def run_block(
         return [arrays[value] for value in op.operands]
 
     for op in ops:
-        if op.operands:
+        if op.operands or not op.results:
             arrays.update(zip(op.results, run(op, operands_of(op)), strict=True))
         for value in (*op.operands, *op.results):
             if last_reader.get(value, op) is op:

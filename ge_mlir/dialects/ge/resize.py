@@ -22,9 +22,10 @@ from ge_mlir.dialects.ge.fields import (
 from ge_mlir.dialects.ge.generators import floats_of
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import assume
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Spec, normal_axes, sizes_in, unknown_shape
-from ge_mlir.tensors.symbolic import Dim, unknown_size
+from ge_mlir.tensors.symbolic import Dim, Sym, unknown_size
 
 _TRANSFORMATIONS = (
     "half_pixel",
@@ -36,7 +37,7 @@ _TRANSFORMATIONS = (
     "tf_crop_and_resize",
 )
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-_TIE = 0.5 + 1e-6
+TIE = 0.5 + 1e-6
 """As in onnxruntime, a position that rounding has moved just past a half is still a tie."""
 
 
@@ -75,7 +76,7 @@ def _sources(mode: str, length: int, size: int, scale: Any, roi: Sequence[Any] =
 
 
 def _nearest(axis: int, length: int, sources: Array, rounding: str) -> Sampling:
-    shift = {"round_prefer_floor": -_TIE, "round_prefer_ceil": _TIE}.get(rounding, 0)
+    shift = {"round_prefer_floor": -TIE, "round_prefer_ceil": TIE}.get(rounding, 0)
     rounds_up = rounding in ("ceil", "round_prefer_floor")
     positions = (np.ceil if rounds_up else np.floor)(sources.astype(np.float64) + shift)
     return Sampling(axis, positions.astype(np.intp).clip(0, length - 1)[None], None)
@@ -89,7 +90,11 @@ def _scaled(length: Dim, scale: float) -> Dim:
     require(0 < scale < 2**31, "positive, finite scales", scale)
     if isinstance(length, int):
         return int(np.float32(length) * np.float32(scale))
-    return length * int(scale) if scale == int(scale) else unknown_size()
+    above, below = scale.as_integer_ratio()
+    if below > 1 and (above > 16 or not length.is_bound):
+        return unknown_size()
+    assume(1 << 24, "be at least", 0 if scale == 1 else length * above)  # float32 holds it exactly
+    return length * above // below
 
 
 class ResizeLike(GeOp):
@@ -99,10 +104,20 @@ class ResizeLike(GeOp):
     def samplings(self) -> list[Sampling] | None:
         """How each axis is resampled; None unless that is known now and is all that the op does."""
         x, *others = self.by_port(self.operands)
-        spec, known = spec_of(x), [floats_of(other) for other in others]
-        if not spec.is_static or any(o and k is None for o, k in zip(others, known, strict=True)):
+        before, after = spec_of(x).shape, spec_of(self.y).shape
+        known = [floats_of(other) or (other and spec_of(other).values) for other in others]
+        if before is None or any(
+            o and k is None and spec_of(o).size for o, k in zip(others, known, strict=True)
+        ):
             return None
-        return self._samplings(spec.static_shape, *known)
+        pairs = zip(before, after or before, strict=True)
+        if any(a != b for a, b in pairs if not (isinstance(a, int) and isinstance(b, int))):
+            return None
+
+        def numbers(sizes: Any) -> Any:  # a dynamic axis is not resampled, so any length will do
+            return sizes and [1 if isinstance(size, Sym) else size for size in sizes]
+
+        return self._samplings(numbers(before), *map(numbers, known))
 
     def _samplings(self, shape: Sequence[int], *operands: Any) -> list[Sampling] | None:
         raise NotImplementedError
@@ -128,7 +143,7 @@ class Resize(ResizeLike):
         STRING, "stretch", choices=("stretch", "not_larger", "not_smaller"), extension=True
     )
 
-    def _axes(self, rank: int) -> tuple[int, ...]:
+    def resized_axes(self, rank: int) -> tuple[int, ...]:
         return normal_axes(self.axes or range(rank), rank)
 
     def _plan(
@@ -156,7 +171,7 @@ class Resize(ResizeLike):
         require(fits, "either 'scales' or 'sizes'", "both" if given else "neither")
         if x.shape is None:
             return x.with_shape(None)
-        axes = self._axes(len(x.shape))
+        axes = self.resized_axes(len(x.shape))
         lengths = [x.shape[axis] for axis in axes]
         wanted = None if sizes is None else sizes_in(sizes, "sizes")
         new, _ = self._plan(lengths, floats_of(self.scales), wanted)
@@ -180,7 +195,7 @@ class Resize(ResizeLike):
         return np.where(outside, self.extrapolation_value, x) if self._crops else x
 
     def _steps(self, shape: Sequence[int], *operands: Any) -> Iterator[tuple[Sampling, Array]]:
-        (roi, scales, sizes), axes = operands, self._axes(len(shape))
+        (roi, scales, sizes), axes = operands, self.resized_axes(len(shape))
         fits = not self._crops or len(roi or ()) == 2 * len(axes)
         require(fits, "two 'roi' entries per axis", roi)
         new, factors = self._plan(

@@ -4,21 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ge_mlir.dialects.ge.fields import INT, attr, operand, optional_operand
 from ge_mlir.dialects.ge.movement import Movement
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array
+from ge_mlir.tensors.conditions import assume, insist
 from ge_mlir.tensors.dtypes import DTypes
-from ge_mlir.tensors.shapes import MAX_ELEMENTS, Shape, Spec, normal_axes, picked, unknown_shape
-from ge_mlir.tensors.symbolic import Dim, at_least, capped, is_size, unknown_size
+from ge_mlir.tensors.shapes import (
+    MAX_ELEMENTS,
+    Shape,
+    Spec,
+    ceil_div,
+    normal_axes,
+    picked,
+    unknown_shape,
+)
+from ge_mlir.tensors.symbolic import (
+    Dim,
+    at_least,
+    clamped,
+    is_bound,
+    is_positive,
+    is_size,
+    larger,
+    smaller,
+    unknown_size,
+)
 
 END = 2**63 - 1
 """A bound beyond every axis; its negative is one before every axis."""
 
 _INT_MAX = 2**31 - 1
 """Some exporters write it for "to the end"."""
+
+
+class Stretch(NamedTuple):
+    """A `range` whose parts may be formulas."""
+
+    start: Dim
+    length: Dim
+    step: Dim = 1
 
 
 @dataclass(frozen=True)
@@ -45,9 +72,30 @@ class Cut:
             start, stop = max(start, -length), -END if stop in (_INT_MAX, END) else stop
         return range(length)[start:stop:step]
 
+    def stretch(self, length: Dim) -> Stretch:
+        """`over`, for bound sizes. A step that is no number is taken to be positive."""
+        if (positions := self.over(length)) is not None:
+            return Stretch(positions.start, len(positions), positions.step)
+        start, stop, step = self.start, self.stop, self.step
+        if self.drops_axis:
+            insist(length, "be at least", larger(start + 1, -start))
+            return Stretch(start + length * is_positive(-start), 1)
+        if isinstance(step, int) and step < 0:
+            if not isinstance(stop, int):
+                assume(smaller(stop, _INT_MAX), "differ from", _INT_MAX)
+            first = clamped(_counted(start, length), 0, length - 1)
+            last = -1 if stop in (_INT_MAX, END) else larger(_counted(stop, length), -1)
+            return Stretch(first, ceil_div(larger(first - last, 0), -step), step)
+        assume(step, "be at least", 1)
+        first, last = larger(_counted(start, length), 0), _counted(stop, length)
+        span = larger(last - first, 0)
+        return Stretch(first, span if step == 1 else (span - 1) // step + 1, step)
+
     def count(self, length: Dim) -> Dim:
         if (positions := self.over(length)) is not None:
             return len(positions)
+        if all(map(is_bound, (self.start, self.stop, self.step, length))):
+            return self.stretch(length).length
         if self.step == -1 and _is_far(-self.stop) and (self.start == -1 or _is_far(self.start)):
             return length
         start, stop = _clamped(self.start, length), _clamped(self.stop, length)
@@ -65,11 +113,25 @@ def _is_far(bound: Dim) -> bool:
     return isinstance(bound, int) and bound >= MAX_ELEMENTS
 
 
+def _counted(bound: Dim, length: Dim) -> Dim:
+    """A bound as counted from the front, and no more than `length`, without any overflow."""
+    if isinstance(bound, int) and abs(bound) >= _INT_MAX:
+        if not _is_far(abs(bound)):
+            assume(abs(bound) - 1, "be at least", length)
+        return length if bound > 0 else -1
+    if is_size(bound):
+        return smaller(bound, length)
+    if at_least(-1, bound):
+        return length + bound
+    near = clamped(bound, -length - 1, length)
+    return near + length * is_positive(-near)
+
+
 def _clamped(bound: Dim, length: Dim) -> Dim | None:
     if _is_far(bound):
         return length
     if is_size(bound):
-        return capped(bound, length)
+        return smaller(bound, length)
     return length + bound if at_least(-1, bound) and is_size(length + bound) else None
 
 
@@ -89,6 +151,20 @@ class SliceLike(Movement):
         """The positions taken on each axis of x, if its shape and the bounds are all known."""
         x, *others = self.port_specs()
         return self._ranges(x, others)
+
+    @property
+    def has_known_cuts(self) -> bool:
+        """Whether its shape and bounds are all known, as numbers or formulas."""
+        x, *others = self.port_specs()
+        cuts = self.cuts(x.rank, *others) if x.is_sized else None
+        bounds = (bound for cut in cuts or () if cut for bound in (cut.start, cut.stop, cut.step))
+        return cuts is not None and all(map(is_bound, bounds))
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        """`ranges`, of an op that `has_known_cuts`."""
+        x, *others = self.port_specs()
+        return list(map(Cut.stretch, filter(None, self.cuts(x.rank, *others) or ()), x.shape))
 
     def _ranges(self, x: Spec, others: Sequence[Any]) -> list[range] | None:
         cuts = None if x.shape is None else self.cuts(len(x.shape), *others)
@@ -155,6 +231,11 @@ class Slice(SliceLike):
         for length, start, size in zip(x.shape or (), starts or (), sizes or (), strict=False):
             fits = start >= 0 and size >= -1 and not at_least(start + max(size, 0) - 1, length)
             require(fits, f"a slice within {x}", f"offset {start} and size {size}")
+        for length, start, size in zip(
+            x.shape or (), *((o and o.values) or () for o in others), strict=False
+        ):
+            assume(smaller(start, 0 if size == -1 else size), "be at least", 0)
+            assume(length, "be at least", start + (0 if size == -1 else size))
         if spec.shape is None or not sizes:
             return spec
         return spec.reshaped(d if n == -1 else n for d, n in zip(spec.shape, sizes, strict=True))
@@ -199,7 +280,8 @@ class _Strided(SliceLike):
             return None
         if self.shrink_axis_mask & bit:
             return Cut(start, END if start == -1 else start + 1, drops_axis=True)
-        first, last = (0, END) if is_size(step) else (END, -END)
+        goes_back = step < 0 if isinstance(step, int) else not (step.is_bound or is_size(step))
+        first, last = (END, -END) if goes_back else (0, END)
         if self.begin_mask & bit:
             start = first
         return Cut(start, last if self.end_mask & bit else stop, step)

@@ -12,9 +12,10 @@ from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import BOOL, INT, INTS, attr, operand, variadic_result
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import as_size, assume, differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Spec, normal_axis, picked, scalar_int, shape_text, unknown_shape
-from ge_mlir.tensors.symbolic import Dim, differ, is_size, unknown_size
+from ge_mlir.tensors.symbolic import Dim, unknown_size
 
 _MAX_PIECES = 1 << 20
 
@@ -73,11 +74,13 @@ class SplitLike(GeOp):
             require(len(given) == count, f"{count} sizes", len(given))
             require(given.count(-1) <= 1, "at most one size of -1", shape_text(given))
             given = [None if size == -1 else size for size in given]
+            for size in filter(None, given):
+                assume(size, "differ from", -1)
         rest = length - sum(size for size in given if size is not None)
         sizes = [rest if size is None else size for size in given]
         fits = not differ(sum(sizes), length) and all(n >= 0 for n in sizes if isinstance(n, int))
         require(fits, f"pieces that make up the {length} elements of the axis", shape_text(sizes))
-        return tuple(size if is_size(size) else unknown_size() for size in sizes)
+        return tuple(map(as_size, sizes))
 
     def infer(self, *ports: Spec) -> list[Spec]:
         named = self._named(ports)

@@ -8,9 +8,18 @@ from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import INT, INTS, attr, operand, optional_operand, result
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array
+from ge_mlir.tensors.conditions import assume, differ, insist
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Spec, normal_axes, scalar_int, shape_text, unknown_shape
-from ge_mlir.tensors.symbolic import Dim, differ, exact_quotient, is_size, product, unknown_size
+from ge_mlir.tensors.symbolic import (
+    Dim,
+    exact_quotient,
+    is_bound,
+    is_size,
+    product,
+    smaller,
+    unknown_size,
+)
 
 
 class View(GeOp):
@@ -75,14 +84,21 @@ class Reshape(View):
             if entry == 0 and not self.allowzero:
                 require(x.shape is None or axis < len(x.shape), f"0 only on an axis of {x}", text)
                 dims.append(unknown_size() if x.shape is None else x.shape[axis])
+            elif isinstance(entry, int):
+                dims.append(entry)
             else:
-                dims.append(entry if entry == -1 or is_size(entry) else unknown_size())
+                own = (x.shape or ())[axis : axis + 1] or (1,)
+                assume(entry, "be at least", 0 if self.allowzero else smaller(own[0], 1))
+                dims.append(entry if entry.is_bound or is_size(entry) else unknown_size())
         size, rest = x.size, product(dim for dim in dims if dim != -1)
         if -1 not in dims:
             fits = not differ(size, rest)
         else:
             quotient = exact_quotient(size, rest)
             fits = quotient is not None or not (isinstance(size, int) and isinstance(rest, int))
+            if quotient is None and fits and is_bound(size) and is_bound(rest):
+                quotient = size // rest
+                insist(quotient * rest, "equal", size)
             dims[dims.index(-1)] = unknown_size() if quotient is None else quotient
         if not fits:
             raise GeError(f"expected a shape that holds the {size} elements of {x}, found {text}")

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from ge_mlir.dialects.ge.base import GeOp, spec_of
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import insist
 from ge_mlir.tensors.shapes import Spec
-from ge_mlir.tensors.symbolic import Dim, unknown_size
+from ge_mlir.tensors.symbolic import Dim, at_least, is_bound, larger, smaller, unknown_size
 
 T = TypeVar("T")
 
@@ -57,8 +58,8 @@ class Slide:
     size: int
     stride: int = 1
     dilation: int = 1
-    before: int = 0
-    after: int = 0
+    before: Dim = 0
+    after: Dim = 0
     padding: str = "EXPLICIT"
     """EXPLICIT, or SAME_UPPER or SAME_LOWER until `over` turns those into amounts."""
     ceil_mode: bool = False
@@ -67,11 +68,11 @@ class Slide:
     def span(self) -> int:
         return (self.size - 1) * self.dilation + 1
 
-    def over(self, length: int) -> Slide:
+    def over(self, length: Dim) -> Slide:
         """The same slide with explicit padding, on an axis of this length."""
         if self.padding == "EXPLICIT":
             return self
-        total = max(0, (length - 1) // self.stride * self.stride + self.span - length)
+        total = larger(0, (length - 1) // self.stride * self.stride + self.span - length)
         before = total // 2 if self.padding == "SAME_UPPER" else total - total // 2
         return Slide(self.size, self.stride, self.dilation, before, total - before)
 
@@ -81,13 +82,23 @@ class Slide:
             return (length + (self.stride - 1)) // self.stride
         room = length + (self.before + self.after - self.span)
         if not isinstance(room, int) or not isinstance(length, int):
-            return unknown_size() if self.ceil_mode else room // self.stride + 1
+            return self._steps_within(room, length)
         # Rounding up may add a window that hangs over the end, but none that starts in padding.
         count = (room + (self.stride - 1) * self.ceil_mode) // self.stride + 1
         if self.ceil_mode and (count - 1) * self.stride >= length + self.before:
             count -= 1
         padded = length + self.before + self.after
         require(count > 0, f"a padded size of at least the window's, {self.span}", padded)
+        return count
+
+    def _steps_within(self, room: Dim, length: Dim) -> Dim:
+        count = (room + (self.stride - 1) * self.ceil_mode) // self.stride + 1
+        if self.ceil_mode and not is_bound(length):
+            return unknown_size()
+        if self.ceil_mode and not at_least(self.span, self.after + self.stride):
+            starts = (length + self.before - 1) // self.stride + 1
+            count = larger(smaller(count, starts), count - 1)
+        insist(count, "be at least", 1)
         return count
 
     def reach(self, length: int) -> int:
@@ -151,9 +162,9 @@ class Windowed(GeOp):
         raise NotImplementedError
 
     def explicit_slides(self, *operands: Spec) -> list[Slide]:
-        """`slides` with amounts for padding, on the given static operands or the op's own."""
+        """`slides` with amounts for padding, on the given operands or the op's own."""
         operands = operands or tuple(map(spec_of, self.operands))
-        lengths = reorder(operands[0].static_shape, self.layout, spatial_axes(self.layout))
+        lengths = reorder(operands[0].shape or (), self.layout, spatial_axes(self.layout))
         return list(map(Slide.over, self.slides(*operands) or (), lengths))
 
     def _result(self, channels: Dim, *operands: Spec) -> Spec:

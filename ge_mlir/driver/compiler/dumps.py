@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ge_mlir.analysis.groups import flops, members
+from ge_mlir.analysis.groups import flops, is_sized, members
 from ge_mlir.analysis.storage import place_values
 from ge_mlir.dialects import ge
 from ge_mlir.driver.compilation import GroupResult
@@ -20,6 +20,7 @@ from ge_mlir.driver.pipeline.dump_files import DumpFiles
 from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir, remove_dumped_weights
 from ge_mlir.support.errors import counted
 from ge_mlir.support.files import PathArg, make_folder
+from ge_mlir.tensors.symbolic import variables_in
 
 _TEXTS = ("grouped_graph.dot", "summary.txt", "program.mlir")
 _GROUP_TEXTS = (
@@ -50,6 +51,7 @@ class StageDumps:
         self._files.write(self._folder / "grouped_graph.dot", to_dot([function]))
         self._files.write(self._folder / "summary.txt", _summary(groups, results))
         places = place_values(function.body.block)
+        checks = [op for op in function.body.block.ops if isinstance(op, ge.RequireSizes)]
         for group, result in zip(groups, results, strict=True):
             folder = self._folder / result.name
             make_folder(folder)
@@ -57,7 +59,7 @@ class StageDumps:
                 i: ge.constant_of(places[group.operands[i]].root) for i in group.constants or ()
             }
             place = DumpWriter(folder / "group.weights").place
-            text = print_mlir(_alone(group, weights), place_weight=place)
+            text = print_mlir(_alone(group, weights, checks), place_weight=place)
             self.texts(result, {"group.mlir": text})
 
     def texts(self, result: GroupResult, texts: Mapping[str, str]) -> None:
@@ -74,8 +76,10 @@ class StageDumps:
         self._files.write(self._folder / "program.mlir", "\n".join(parts))
 
 
-def _alone(group: ge.FusionGroup, weights: Mapping[int, ge.Const | None]) -> ModuleOp:
-    """A model that is just this group, with its weights."""
+def _alone(
+    group: ge.FusionGroup, weights: Mapping[int, ge.Const | None], checks: Sequence[ge.RequireSizes]
+) -> ModuleOp:
+    """A model that is just this group, with its weights, and the checks on its inputs' sizes."""
     block = Block()
     operands: list[SSAValue] = []
     for index, type in enumerate(group.operand_types):
@@ -85,6 +89,8 @@ def _alone(group: ge.FusionGroup, weights: Mapping[int, ge.Const | None]) -> Mod
             spec = ge.spec_of(group.operands[index])
             block.add_op(constant := ge.Const.of_blob(spec, weight.blob, inline=weight.is_inline))
             operands.append(constant.y)
+    known = {*variables_in(*(dim for x in block.args if is_sized(x) for dim in ge.dims_of(x)))}
+    block.add_ops(op.clone() for op in checks if {*variables_in(op.left, op.right)} <= known)
     copy = group.clone()
     copy.operands = operands
     block.add_ops([copy, ReturnOp(*copy.results)])

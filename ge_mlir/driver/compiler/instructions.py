@@ -4,27 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
+from itertools import groupby, starmap
+from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, SymbolRefAttr, UnitAttr
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from ge_mlir.analysis.groups import flops, group_title, groups_in, is_static
-from ge_mlir.analysis.storage import lifetimes, place_values, plan_arena
+from ge_mlir.analysis.groups import flops, group_title, groups_in, is_sized, measured_names
 from ge_mlir.backends.emit.interface import KernelArgument, KernelInterface
 from ge_mlir.backends.emit.memory import memref_type
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.fields import INT, INTS
+from ge_mlir.dialects.ge.fields import INT, STRINGS
 from ge_mlir.dialects.ge.location import NAME
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.signature import input_attrs, input_names, packed_attrs, returned
-from ge_mlir.dialects.ge.stages import Branch, Repeat
+from ge_mlir.dialects.ge.sizes import SIZE, SIZES
+from ge_mlir.driver.compiler.memory_plan import MemoryPlan, size_in_bytes
+from ge_mlir.runtime.executable import Allocation, Pointer
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Spec, extent
+from ge_mlir.tensors.symbolic import Dim, constant_part, variable
 from ge_mlir.tensors.weights import Blob, bytes_of
 
 STRIDES = "ge.strides"
@@ -54,6 +57,10 @@ def check_interface(group: ge.FusionGroup, interface: KernelInterface) -> None:
     require(
         written >= wanted, f"a kernel that writes {counted(len(wanted), 'result')}", len(written)
     )
+    names = list(group.sizes or ())
+    require(
+        [*interface.sizes] == names, f"a kernel that takes the sizes {names}", [*interface.sizes]
+    )
     for argument, found in zip(interface.arguments, interface.types, strict=True):
         role, tensors = (
             ("result", group.results) if argument.is_result else ("operand", group.operands)
@@ -73,12 +80,12 @@ def check_interface(group: ge.FusionGroup, interface: KernelInterface) -> None:
 
 def _argument_type(group: ge.FusionGroup, argument: KernelArgument) -> Attribute:
     position = argument.index + argument.is_result * len(group.operands)
-    spec = ge.spec_of((*group.operands, *group.results)[position])
+    spec = ge.spec_of(group.tensors[position])
     if not spec.is_static:
-        return memref_type(spec.dtype, DYNAMIC_INDEX)
+        return memref_type(spec.dtype, None)
     if argument.packing.steps:
         spec = argument.packing.specs(spec)[-1]
-        return memref_type(spec.dtype, prod(spec.static_shape))
+        return memref_type(spec.dtype, spec.size)
     return memref_type(spec.dtype, extent(spec.static_shape, group.strides_at(position)))
 
 
@@ -91,29 +98,16 @@ class ProgramBuilder:
         block = function.body.block
         self.functions: list[FuncOp] = []
         self.launches: dict[ge.FusionGroup, ge.Launch] = {}
-        self._function = function
         self._interfaces = interfaces
         self._numbers = {group: number for number, group in enumerate(groups_in(block))}
-        self._places = place_values(block)
+        self._plan = MemoryPlan(function)
         self._buffers: dict[object, ge.Buffer] = {}
         self._blobs: dict[SSAValue, Blob] = {}
-        self._outputs: dict[SSAValue, int] = {}
-        for index, value in enumerate(returned(function)):
-            root = self._places[value].root if is_static(value) else value
-            if not self._is_given(root):
-                self._outputs.setdefault(root, index)
-        spans = lifetimes(block, self._places)
-        inside = {
-            root: span
-            for root, span in spans.items()
-            if root not in self._outputs and not self._is_given(root)
-        }
-        self._offsets, arena_size = plan_arena(inside)
         steps = self._steps(block)
         for index, value in enumerate(returned(function)):
-            if is_static(value) and self._outputs.get(self._places[value].root) != index:
-                output = self._buffer("output", index, 0, self._dense_type(value))
-                steps += self._copy(self._dense(value), output)
+            if self._plan.home(value) != (home := Pointer("output", index, 0)):
+                output = self._buffer(home, self._dense_type(value), ge.spec_of(value).size)
+                steps.append(memref.CopyOp(self._dense(value), output))
         named = [
             a | {NAME: StringAttr(name)}
             for a, name in zip(input_attrs(function), input_names(function), strict=True)
@@ -124,65 +118,104 @@ class ProgramBuilder:
                 "function_type": function.function_type,
                 "arg_attrs": packed_attrs(named),
                 "res_attrs": function.res_attrs,
-                "arena_size": INT.encode(arena_size),
+                "arena_size": INT.encode(self._plan.arena_bytes),
             },
             regions=[Region(Block([*self._buffers.values(), *steps]))],
         )
         self.program.location = function.location
 
-    @staticmethod
-    def _is_given(root: SSAValue) -> bool:
-        return isinstance(root, BlockArgument) or ge.constant_of(root) is not None
-
     # Steps
 
-    def _steps(self, block: Block) -> list[Operation]:
+    def _steps(self, block: Block, opening: Sequence[Operation] = ()) -> list[Operation]:
+        """The block's steps. `opening` goes at the start of its first plan."""
         steps: list[Operation] = []
-        for op in block.ops:
-            if isinstance(op, ge.FusionGroup):
-                steps.append(self._launch(op))
-            elif isinstance(op, ge.If):
-                branches = [self._region(region, op.results) for region in op.regions]
-                steps.append(
-                    Branch.create(operands=[self._dense(op.operands[0])], regions=branches)
-                )
-            elif isinstance(op, ge.While):
-                test, body = op.regions
-                regions = [Region(Block(self._steps(test.block))), self._region(body, op.results)]
-                steps += self._copies(op.operands, op.results)
-                steps.append(
-                    Repeat.create(operands=[self._dense(yielded(test)[0])], regions=regions)
-                )
+        for phase, members in groupby(block.ops, self._plan.phases.__getitem__):
+            ops = list(members)
+            if self._plan.is_dynamic:
+                statements = [*opening, *filter(None, map(self._statement, ops))]
+                statements += starmap(_let, phase.offsets.items())
+                steps.append(_plan_of([*statements, *map(_allocate, phase.allocations)]))
+                opening = ()
+            for op in ops:
+                if isinstance(op, ge.FusionGroup):
+                    steps.append(self._launch(op))
+                elif isinstance(op, ge.If):
+                    steps.append(self._branch(op))
+                elif isinstance(op, ge.While):
+                    steps += self._repeat(op)
         return steps
 
-    def _region(self, region: Region, results: Sequence[SSAValue]) -> Region:
-        return Region(Block([*self._steps(region.block), *self._copies(yielded(region), results)]))
+    def _statement(self, op: Operation) -> Operation | None:
+        if isinstance(op, ge.ReadSizes) and op.of == "elements":
+            names = {"variables": STRINGS.encode(op.variables)}
+            return ge.Read.create(operands=[self._dense(op.x)], properties=names)
+        return op.clone() if isinstance(op, ge.LetSize | ge.RequireSizes) else None
 
-    def _copies(self, sources: Sequence[SSAValue], targets: Sequence[SSAValue]) -> list[Operation]:
-        pairs = zip(map(self._dense, sources), map(self._dense, targets), strict=True)
-        return [copy for pair in pairs for copy in self._copy(*pair)]
+    def _branch(self, op: ge.If) -> Operation:
+        names = {name: name for result in op.results for name in measured_names(result)}
+        regions = [
+            Region(Block([*self._steps(r.block), *self._copies(yielded(r), op.results, names)]))
+            for r in op.regions
+        ]
+        return ge.Branch.create(operands=[self._dense(op.operands[0])], regions=regions)
 
-    @staticmethod
-    def _copy(source: SSAValue, target: SSAValue) -> list[Operation]:
-        return [] if source is target else [memref.CopyOp(source, target)]
+    def _repeat(self, op: ge.While) -> list[Operation]:
+        # A size that varies changes only once the copies, which count by the old one, are done.
+        measured = (name for result in op.results for name in measured_names(result) if name)
+        names = {name: self._plan.new_name(f"next_{name}") for name in measured}
+        test, body = op.regions
+        opening = [_let(name, variable(following)) for name, following in names.items()]
+        regions = [
+            Region(Block(self._steps(test.block, opening))),
+            Region(
+                Block([*self._steps(body.block), *self._copies(yielded(body), op.results, names)])
+            ),
+        ]
+        repeat = ge.Repeat.create(operands=[self._dense(yielded(test)[0])], regions=regions)
+        return [*self._copies(op.operands, op.results, names), repeat]
+
+    def _copies(
+        self, sources: Sequence[SSAValue], targets: Sequence[SSAValue], names: Mapping[str, str]
+    ) -> list[Operation]:
+        """Copy the values, after a plan that makes room in the targets that are measured."""
+        statements: list[Operation] = []
+        copies: list[Operation] = []
+        for source, target in zip(sources, targets, strict=True):
+            if measured := measured_names(target):
+                home, sizes = (
+                    self._plan.home(target),
+                    zip(measured, ge.dims_of(source), strict=True),
+                )
+                assert home is not None
+                statements += [_let(names[name], size) for name, size in sizes if name]
+                statements.append(
+                    _allocate(Allocation("arena", home.number, (size_in_bytes(source),)))
+                )
+            if self._dense(source) is not self._dense(target):
+                copies.append(memref.CopyOp(self._dense(source), self._dense(target)))
+        return [_plan_of(statements), *copies] if statements else copies
 
     def _launch(self, group: ge.FusionGroup) -> ge.Launch:
         number, interface = self._numbers[group], self._interfaces.get(group)
-        numbers = {"group": number, "flops": flops(group)}
+        counts = {"group": number, "flops": flops(group)}
         properties: dict[str, Attribute] = {}
         if interface is None:
             symbol = f"numpy_step_{number}"
             self.functions.append(_numpy_function(group, symbol))
             properties["numpy"] = UnitAttr()
-            numbers["work_items"] = 1
+            if defined := [name for y in group.results for name in measured_names(y) if name]:
+                properties["defines"] = STRINGS.encode(defined)
+            counts["work_items"] = 1
             arguments: Sequence[KernelArgument] = [
                 *(KernelArgument(index) for index in range(len(group.operands))),
                 *(KernelArgument(index, is_result=True) for index in range(len(group.results))),
             ]
         else:
             symbol, arguments = interface.name, interface.arguments
-            numbers |= interface.launch_sizes
-        properties |= {name: INT.encode(value) for name, value in numbers.items()}
+            counts |= interface.launch_sizes
+        properties |= {name: SIZE.encode(value) for name, value in counts.items()}
+        if group.sizes is not None:
+            properties["sizes"] = group.properties["sizes"]
         buffers = [
             self._memory(
                 (group.results if a.is_result else group.operands)[a.index],
@@ -201,46 +234,63 @@ class ProgramBuilder:
 
     @staticmethod
     def _dense_type(value: SSAValue) -> Attribute:
-        return memref_type(ge.spec_of(value).dtype, prod(ge.shape_of(value)))
+        spec = ge.spec_of(value)
+        return memref_type(spec.dtype, spec.size)
 
     def _dense(self, value: SSAValue) -> SSAValue:
         return self._memory(value, self._dense_type(value), Packing())
 
     def _memory(self, value: SSAValue, type: Attribute, packing: Packing) -> SSAValue:
-        if not is_static(value):
-            return self._buffer("output", self._outputs[value], 0, type)
-        root, spec = self._places[value].root, ge.spec_of(value)
-        offset = self._places[value].offset * spec.dtype.size
-        if isinstance(root, BlockArgument):
-            return self._buffer("input", root.index, offset, type)
-        if root in self._outputs:
-            return self._buffer("output", self._outputs[root], offset, type)
-        constant = ge.constant_of(root)
-        if constant is None:
-            return self._buffer("arena", None, self._offsets[root] + offset, type)
-        blob = self._blobs.setdefault(root, constant.blob)
-        return self._buffer(
-            "constant",
-            None,
-            0,
-            type,
-            PackedBlob(blob, spec, packing, packing.specs(spec)[-1].nbytes),
+        spec, place = ge.spec_of(value), self._plan.places.get(value)
+        elements = None if place is None else extent(ge.dims_of(value), place.strides)
+        if (home := self._plan.home(value)) is not None:
+            return self._buffer(home, type, elements)
+        constant = None if place is None else ge.constant_of(place.root)
+        assert place is not None and constant is not None
+        blob, spec = (
+            self._blobs.setdefault(place.root, constant.blob),
+            spec if spec.is_static else constant.spec,
         )
+        packed = PackedBlob(blob, spec, packing, packing.specs(spec)[-1].nbytes)
+        offset = place.offset * spec.dtype.size
+        return self._buffer(Pointer("constant", 0, offset), type, elements, packed)
 
     def _buffer(
-        self, space: str, index: int | None, offset: int, type: Attribute, blob: Blob | None = None
+        self, home: Pointer, type: Any, elements: Dim | None, blob: Blob | None = None
     ) -> SSAValue:
-        key = space, index, offset, type, blob
+        elements = None if type.has_static_shape() else elements
+        key = home, type, elements, blob
         if key not in self._buffers:
+            space, number, offset = home
+            is_numbered = space in ("input", "output") or (
+                space == "arena" and self._plan.is_dynamic
+            )
+            fixed = constant_part(offset)
             properties = {
                 "space": StringAttr(space),
-                "index": None if index is None else INT.encode(index),
-                "offset": INT.encode(offset),
+                "index": INT.encode(number) if is_numbered else None,
+                "offset": INT.encode(fixed),
+                "shift": None if offset == fixed else SIZE.encode(offset - fixed),
+                "elements": None if elements is None else StringAttr(repr(elements)),
                 "value": None if blob is None else ge.WeightAttr(blob),
             }
             given = {name: value for name, value in properties.items() if value is not None}
             self._buffers[key] = ge.Buffer.create(result_types=[type], properties=given)
         return self._buffers[key].memory
+
+
+def _plan_of(statements: Sequence[Operation]) -> Operation:
+    return ge.Plan.create(regions=[Region(Block(statements))])
+
+
+def _let(name: str, value: Dim) -> Operation:
+    return ge.LetSize.typed([], variable=name, value=value)
+
+
+def _allocate(allocation: Allocation) -> Operation:
+    space, number, shape = allocation
+    properties = {"space": StringAttr(space), "index": INT.encode(number)}
+    return ge.Allocate.create(properties=properties | {"shape": STRINGS.encode(map(repr, shape))})
 
 
 def _numpy_function(group: ge.FusionGroup, name: str) -> FuncOp:
@@ -250,13 +300,13 @@ def _numpy_function(group: ge.FusionGroup, name: str) -> FuncOp:
     body.block.add_op(ReturnOp(*terminator.operands))
     body.block.erase_op(terminator)
     strides = [
-        {STRIDES: INTS.encode(group.strides_at(position))} if is_static(value) else {}
-        for position, value in enumerate((*group.operands, *group.results))
+        {STRIDES: SIZES.encode(group.strides_at(position))} if is_sized(value) else {}
+        for position, value in enumerate(group.tensors)
     ]
     count = len(group.operands)
     return FuncOp(
         name,
-        (body.block.arg_types, group.result_types),
+        (body.block.arg_types, [value.type for value in group.tensors[count:]]),
         body,
         "private",
         arg_attrs=packed_attrs(strides[:count]),

@@ -194,7 +194,7 @@ def _match_launch(launch: ge.Launch, kernel: FuncOp | None) -> None:
     if kernel is None:
         raise error_at(launch, f"expected a kernel {launch.kernel}, found none")
     interface = KernelInterface.of(kernel)
-    expected = interface.types, interface.launch_sizes
-    found = tuple(map(str, launch.operand_types)), launch.sizes
+    expected = interface.types, interface.launch_sizes, *interface.sizes
+    found = tuple(map(str, launch.operand_types)), launch.counts, *launch.bindings
     if found != expected:
         raise error_at(launch, f"expected the buffers and sizes {expected}, found {found}")

@@ -5,28 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.fields import INTS
+from ge_mlir.dialects.ge.fields import STRINGS
 from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.program import Branch, Repeat, size_of
 from ge_mlir.dialects.ge.signature import input_attrs, output_attrs
-from ge_mlir.dialects.ge.stages import Branch, Repeat
+from ge_mlir.dialects.ge.sizes import SIZES
 from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.driver.compiler.instructions import STRIDES, PackedBlob
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import (
     LARGE_BRANCH,
+    Allocation,
     BufferView,
+    Definition,
     PackedWeight,
     Pointer,
+    Reading,
+    Requirement,
+    Statement,
     Step,
     StoredGraph,
     aligned_bytes,
@@ -35,6 +42,7 @@ from ge_mlir.support import forks
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.threads import in_threads
 from ge_mlir.tensors.shapes import dense_strides, round_up
+from ge_mlir.tensors.symbolic import Dim, value_at
 from ge_mlir.tensors.weights import Blob
 
 
@@ -47,7 +55,9 @@ def flatten_steps(
 ) -> tuple[list[Step], list[Blob]]:
     """The steps, each naming the next, and the constants that they point to."""
     constants: dict[Blob, int] = {}
-    has_branches = any(isinstance(op, Branch | Repeat) for op in program.body.block.ops)
+    has_branches = not program.is_dynamic and any(
+        isinstance(op, Branch | Repeat) for op in program.body.block.ops
+    )
 
     def pointer(value: SSAValue) -> Pointer:
         buffer = value.owner
@@ -57,7 +67,19 @@ def flatten_steps(
             if buffer.value is None
             else constants.setdefault(buffer.value.data, len(constants))
         )
-        return Pointer(buffer.space.data, number, buffer.offset.value.data)
+        return Pointer(buffer.space.data, number, buffer.start)
+
+    def statement(op: Operation) -> Statement:
+        match op:
+            case ge.Read():
+                return Reading(pointer(op.source), STRINGS.decode(op.variables) or ())
+            case ge.LetSize():
+                return Definition(op.variable, op.value)
+            case ge.RequireSizes():
+                return Requirement(*op.condition, op.needed_by)
+            case ge.Allocate():
+                return Allocation(op.space.data, op.index.value.data, tuple(map(size_of, op.shape)))
+        raise error_at(op, "cannot be part of a plan")
 
     def items(block: Block) -> Iterator[Any]:
         """Steps, jumps and labels. A test comes with the label that it may go to."""
@@ -69,7 +91,9 @@ def flatten_steps(
             if isinstance(op, ge.Launch):
                 yield replace(_launch_step(op, pointers, functions), branch_bytes=size), None
             elif isinstance(op, memref.CopyOp):
-                yield Step("copy", pointers, _bytes_of(op.source.type), 0, branch_bytes=size), None
+                yield Step("copy", pointers, _bytes_of(op.source), 0, branch_bytes=size), None
+            elif isinstance(op, ge.Plan):
+                yield Step("plan", (), 0, 0, plan=tuple(map(statement, op.body.block.ops))), None
             elif isinstance(op, Branch):
                 test = Step("test", pointers, 1, 0), other
                 yield from (
@@ -121,22 +145,24 @@ def _arena_bytes(block: Block) -> int:
     buffers = {x.owner for op in block.ops for x in op.operands if isinstance(x.owner, ge.Buffer)}
     size = end = 0
     for start, length in sorted(
-        (b.offset.value.data, _bytes_of(b.memory.type)) for b in buffers if b.space.data == "arena"
+        (b.offset.value.data, value_at(_bytes_of(b.memory), {}))
+        for b in buffers
+        if b.space.data == "arena"
     ):
         size, end = size + max(start + length - max(start, end), 0), max(end, start + length)
     return size
 
 
-def _bytes_of(type: Any) -> int:
-    dtype = dtype_of(type.element_type)
+def _bytes_of(memory: Any) -> Dim:
+    dtype = dtype_of(memory.type.element_type)
     assert dtype is not None
-    return type.element_count() * dtype.size
+    return memory.owner.count * dtype.size
 
 
 def _launch_step(
     op: ge.Launch, pointers: tuple[Pointer, ...], functions: Mapping[str, FuncOp]
 ) -> Step:
-    symbol, sizes = op.kernel.string_value(), op.sizes
+    symbol, sizes = op.kernel.string_value(), op.counts
     step = Step(
         "kernel",
         pointers,
@@ -146,9 +172,11 @@ def _launch_step(
         symbol,
         op.group.value.data,
         symbol if op.title is None else op.title.data,
-        0 if op.flops is None else op.flops.value.data,
+        0 if op.flops is None else size_of(op.flops),
         sizes["scratch_bytes"],
-        block_size=sizes.get("block", 0),
+        block_size=0 if op.block is None else op.block.value.data,
+        sizes=tuple(starmap(Definition, op.bindings.items())),
+        defines=tuple(name.data for name in op.defines or ()),
     )
     if op.numpy is None:
         return step
@@ -162,10 +190,10 @@ def _launch_step(
 
 def _layout(type: Attribute, attrs: Mapping[str, Attribute]) -> BufferView:
     spec = spec_of_type(type)
-    if not spec.is_static:
+    if spec.shape is None or not spec.is_sized:
         return BufferView(spec.dtype, None, ())
-    strides = INTS.decode(attrs[STRIDES]) if STRIDES in attrs else None
-    return BufferView(spec.dtype, spec.static_shape, strides or dense_strides(spec.static_shape))
+    strides = SIZES.decode(attrs[STRIDES]) if STRIDES in attrs else None
+    return BufferView(spec.dtype, spec.shape, strides or dense_strides(spec.shape))
 
 
 class Constants:

@@ -10,7 +10,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ge_mlir.analysis.groups import groups_in, is_static, kind_of
+from ge_mlir.analysis.groups import groups_in, is_sized, kind_of
+from ge_mlir.analysis.sizes import is_bound_function
 from ge_mlir.analysis.storage import is_control_flow
 from ge_mlir.backends.emit.interface import KernelInterface, is_kernel
 from ge_mlir.backends.targets import find_backend
@@ -49,15 +50,15 @@ def input_errors(function: FuncOp) -> Iterator[GeError]:
             )
 
 
-def require_static_inputs(function: FuncOp) -> None:
+def require_sized_inputs(function: FuncOp) -> None:
     for error in input_errors(function):
         raise error
     for name, argument in zip(input_names(function), function.args, strict=True):
-        if not is_static(argument):
+        if not is_sized(argument):
             raise error_at(
                 function,
                 f"expected the input '{name}' to have a static shape, found {argument.type}; give "
-                "one with --input-shape",
+                "one with --input-shape, or run --bind-sizes first",
             )
 
 
@@ -81,11 +82,15 @@ class FuseGroups(GePass):
     target: str = "cpu"
 
     def run(self, module: ModuleOp) -> bool:
-        has_kernel = find_backend(self.target).has_kernel
+        backend = find_backend(self.target)
         for function in graphs(module):
-            require_static_inputs(function)
+            if not backend.takes_sizes and is_bound_function(function):
+                raise error_at(
+                    function, f"has bound sizes, which the target '{self.target}' cannot take"
+                )
+            require_sized_inputs(function)
             _forget_discarded_readers(function)
-            group_function(function, has_kernel)
+            group_function(function, backend.has_kernel)
         return True
 
 
@@ -124,7 +129,7 @@ class BuildInstructions(GePass):
             f.sym_name.data: KernelInterface.of(f) for f in functions(module) if is_kernel(f)
         }
         for function in graphs(module):
-            require_static_inputs(function)
+            require_sized_inputs(function)
             _require_fused(function.body.block)
             # The strides must be the planner's own. All that is left to group is copies.
             group_function(function, lambda op: isinstance(op, ge.TensorMove))
@@ -155,7 +160,9 @@ def _require_fused(block: Block) -> None:
             for region in op.regions:
                 _require_fused(region.block)
         elif (
-            not isinstance(op, ge.Const | ge.FusionGroup | ge.ConcatLike)
+            not isinstance(
+                op, ge.Const | ge.Sizes | ge.SizeStatement | ge.FusionGroup | ge.ConcatLike
+            )
             and kind_of(op) is not ge.FusionKind.VIEW
         ):
             raise error_at(op, "is in no fusion group; run --fuse-groups first")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import fields, replace
 from functools import cache, partial
@@ -14,14 +14,16 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from ge_mlir.analysis.calls import callees
-from ge_mlir.analysis.groups import is_anchor, is_static
+from ge_mlir.analysis.groups import is_anchor, is_sized, is_static
 from ge_mlir.analysis.interpreter import run_function
+from ge_mlir.analysis.sizes import first_unbound, has_open_sizes, is_bound_function
 from ge_mlir.analysis.verifier import verify
 from ge_mlir.backends.emit.interface import is_kernel
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.location import location_of
+from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.driver.compilation import CompilationContext, CompilationResult, CompilationStage
 from ge_mlir.driver.compiler.dumps import StageDumps, instruction_text
 from ge_mlir.driver.compiler.instructions import ProgramBuilder
@@ -40,15 +42,18 @@ from ge_mlir.runtime.executable import Executable, Port
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
 from ge_mlir.support.collector import rare_collections
-from ge_mlir.support.errors import memory_errors, suggestion
+from ge_mlir.support.errors import Diagnostic, memory_errors, suggestion
 from ge_mlir.support.files import read_text
 from ge_mlir.support.lazy import Array
+from ge_mlir.transforms.optimize.cleanup import DeadCodeElimination
 from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize.inline import inline_into
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
-from ge_mlir.transforms.prepare.pipeline import PrepareForKernels
+from ge_mlir.transforms.prepare.merge_matmuls import MergeMatMuls
+from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, SettleShapes
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
+from ge_mlir.transforms.sizing.binding import BindSizes
 
 
 def compile(
@@ -84,6 +89,19 @@ def _repeated_passes(context: CompilationContext) -> list[ModulePass] | None:
     return [pass_ for pass_ in unwrapped if isinstance(pass_, Optimize)]
 
 
+def _obstacle(function: FuncOp) -> Diagnostic | None:
+    """A warning of what has kept one program from serving every shape, if anything has."""
+    ending = "so the model is compiled for each shape that it is run on"
+    for name, argument in zip(signature.input_names(function), function.args, strict=True):
+        if not is_sized(argument):
+            message = f"the rank of the input '{name}' is not known, {ending}"
+            return Diagnostic("warning", message, location_of(function))
+    if (op := first_unbound(function.body.block)) is None:
+        return None
+    message = f"the shape that '{op.name}' gives has no formula, {ending}"
+    return Diagnostic("warning", message, location_of(op))
+
+
 class GraphRunner:
     """Evaluates a program's NumPy steps, and compiles its graph for new input shapes."""
 
@@ -96,8 +114,10 @@ class GraphRunner:
         self._constants = Constants()
         self._functions = {each.sym_name.data: each for each in signature.functions(module)}
 
-    def evaluate(self, function: str, arguments: Sequence[Array]) -> Sequence[Array]:
-        return run_function(self._functions[function], arguments)
+    def evaluate(
+        self, function: str, arguments: Sequence[Array], sizes: Mapping[str, int]
+    ) -> Sequence[Array]:
+        return run_function(self._functions[function], arguments, sizes)
 
     def specialize(self, shapes: dict[str, tuple[int, ...]]) -> Program:
         context = replace(self._context, input_shapes=shapes)
@@ -122,6 +142,8 @@ class _Compilation:
         self.edited = {
             index: (str(path), read_text(path)) for index, path in (context.kernels or {}).items()
         }
+        self.graph = module
+        """What the program keeps. With bound sizes, it is a copy from before any was assumed."""
         self.dumps: StageDumps | None = None
         self.pass_dumps: list[DumpIR] = []
 
@@ -137,34 +159,60 @@ class _Compilation:
         if context.dump_dir is not None:
             self.pass_dumps = [DumpIR(Path(context.dump_dir))]
             self.dumps = StageDumps(self.pass_dumps[0].files, (context.kernels or {}).values())
-        is_fixed = all(map(is_static, function.args))
-        if is_fixed and context.last_stage.includes(CompilationStage.LOWERING):
+        has_code = self.backend.takes_sizes or all(map(is_static, function.args))
+        if has_code and context.last_stage.includes(CompilationStage.LOWERING):
             kinds = {(op.name, *op.operand_types) for op in module.walk() if is_anchor(op)}
             self.scheduler.expect(len(kinds))
         with self.timing.measure("passes"):
-            self.optimize(function, is_fixed)
-        function = signature.entry_function(module, entry)
-        if is_fixed:
+            self.optimize(function)
+            obstacle = self.prepare(signature.entry_function(module, entry))
+        function = signature.entry_function(self.module, entry)
+        if obstacle is None:
             self.compile_groups(function)
         else:
-            self.defer(function)
+            self.defer(function, obstacle)
         if self.dumps:
-            self.pass_dumps[0].report(module, self.result, self.dumps.stages)
+            self.pass_dumps[0].report(self.module, self.result, self.dumps.stages)
         return self.result
 
     def run_passes(self, *passes: ModulePass) -> None:
         run_pipeline(self.module, passes, self.pass_dumps)
 
-    def optimize(self, function: FuncOp, is_fixed: bool) -> None:
+    def optimize(self, function: FuncOp) -> None:
         for dumps in self.pass_dumps:
             dumps.dump(self.module, "input")
-        if any(isinstance(op, ge.FusionGroup) for op in self.module.walk()):
-            return  # a dump of a later stage: its groups are kept as they are
+        if self.is_fused or is_bound_function(function):
+            return  # a dump of a later stage
         given = self.context.passes
         if all(type(pass_) is Optimize for pass_ in given or ()):  # a user's pass sees every call
             self.absorb_callees(function)
         self.run_passes(*([Optimize(goal="compile")] if given is None else given))
-        self.run_passes(PrepareForKernels() if is_fixed else FlattenControlFlow())
+
+    @property
+    def is_fused(self) -> bool:
+        return any(isinstance(op, ge.FusionGroup) for op in self.module.walk())
+
+    def prepare(self, function: FuncOp) -> Diagnostic | None:
+        """Ready the graph for fusion, or say why it must be compiled for each shape instead."""
+        is_dynamic = not all(map(is_sized, function.args))
+        if is_dynamic and not self.backend.takes_sizes:
+            self.run_passes(FlattenControlFlow())
+            return Diagnostic("remark", f"the target '{self.context.target}' needs static shapes")
+        if self.is_fused:
+            return Diagnostic("remark", "it is fused already") if is_dynamic else None
+        if not is_bound_function(function):
+            self.run_passes(SettleShapes())
+            if self.backend.takes_sizes and has_open_sizes(function):
+                self.erase_other_graphs(function)
+                # Now, so that the program and the graph that it keeps have the same weights.
+                self.run_passes(MergeMatMuls(), DeadCodeElimination())
+                self.graph = clone_module(self.module)
+                self.run_passes(BindSizes())
+                if is_dynamic and (obstacle := _obstacle(function)):
+                    self.module = self.result.module = self.graph
+                    return obstacle
+        self.run_passes(PrepareForKernels(settles_shapes=False))
+        return None
 
     def absorb_callees(self, function: FuncOp) -> None:
         """Inline the calls now, or passes would inline into each callee too, which is quadratic."""
@@ -177,11 +225,13 @@ class _Compilation:
             if other is not function and not is_kernel(other):
                 erase(other)
 
-    def defer(self, function: FuncOp) -> None:
+    def defer(self, function: FuncOp, obstacle: Diagnostic) -> None:
         """Make a program that holds only the graph, and compiles for the shapes of each call."""
         refuse_opaque_ops(function)
         for error in input_errors(function):
             raise error
+        if obstacle.severity == "warning":
+            reporting.warn(obstacle.message, obstacle.location)
         if self.context.last_stage is not CompilationStage.PROGRAM or self.dumps or self.edited:
             message = (
                 "an input has a dynamic shape, so the stages after the passes wait for the first "
@@ -190,9 +240,7 @@ class _Compilation:
             reporting.warn(message, location_of(function))
         if self.context.last_stage is CompilationStage.PROGRAM:
             graph = cache(partial(stored_graph, self.module, function.sym_name.data))
-            passes = _repeated_passes(self.context)
-            pipeline = None if passes is None else ",".join(str(p.spec()) for p in passes)
-            self.finish(self.executable(function, graph=graph, passes=pipeline))
+            self.finish(self.executable(function, graph=graph))
 
     def compile_groups(self, function: FuncOp) -> None:
         stage, measure = self.context.last_stage, self.timing.measure
@@ -224,7 +272,7 @@ class _Compilation:
             if self.dumps:
                 self.dumps.program([built.program, *built.functions], kernels.lowered_texts())
         if stage is CompilationStage.PROGRAM:
-            self.module.body.block.add_ops(built.functions)
+            self.graph.body.block.add_ops(built.functions)
             self.link(built.program, kernels.objects(), function.sym_name.data)
 
     def resume(self, program: ge.Program) -> None:
@@ -241,7 +289,7 @@ class _Compilation:
     def link(self, program: ge.Program, objects: Sequence[bytes], entry: str | None) -> None:
         with self.timing.measure("program"):
             functions = {
-                function.sym_name.data: function for function in signature.functions(self.module)
+                function.sym_name.data: function for function in signature.functions(self.graph)
             }
             steps, blobs = flatten_steps(program, functions)
             interface = FuncOp(
@@ -250,9 +298,12 @@ class _Compilation:
                 arg_attrs=program.arg_attrs,
                 res_attrs=program.res_attrs,
             )
+            shapes = [spec_of_type(type).shape for type in program.function_type.inputs]
             executable = self.executable(
-                interface,
-                graph=cache(partial(stored_graph, self.module, entry, blobs)),
+                interface if self.graph is self.module else functions[entry or ""],
+                graph=cache(partial(stored_graph, self.graph, entry, blobs)),
+                input_shapes=shapes if program.is_dynamic else None,
+                keeps_open_graph=self.graph is not self.module,
                 steps=steps,
                 objects=[*self.backend.support_code(), *objects],
                 constants=self.constants.load(blobs, self.scheduler.jobs),
@@ -266,6 +317,7 @@ class _Compilation:
             function.function_type.outputs,
             signature.output_attrs(function),
         )
+        passes = _repeated_passes(self.context)
         return Executable(
             inputs=list(
                 map(Port, signature.input_names(function), signature.input_specs(function))
@@ -275,8 +327,9 @@ class _Compilation:
             target=self.backend.name,
             triple=self.backend.triple,
             features=self.backend.features,
+            passes=None if passes is None else ",".join(str(p.spec()) for p in passes),
             **parts,
         )
 
     def finish(self, executable: Executable) -> None:
-        self.result.program = Program(executable, GraphRunner(self.module, self.context))
+        self.result.program = Program(executable, GraphRunner(self.graph, self.context))

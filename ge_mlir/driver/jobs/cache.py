@@ -21,6 +21,7 @@ from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import PathArg, atomic_write
 from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.size_text import parse_size
 
 DEFAULT_LIMIT = 256 << 20
 _SUFFIX = ".kernel"
@@ -58,12 +59,15 @@ class KernelCache:
         with suppress(OSError):
             os.utime(path)
         header, _, object_code = body.partition(b"\n")
-        arguments, types, *sizes = json.loads(header)
+        arguments, types, *counts, block_size, sizes = json.loads(header)
         listed = tuple(
             KernelArgument(index, is_result, Packing(tuple(steps)))
             for index, is_result, steps in arguments
         )
-        interface = KernelInterface(task.symbol, listed, tuple(types), *sizes)
+        work_items, scratch_bytes = (parse_size(str(count)) for count in counts)
+        interface = KernelInterface(
+            task.symbol, listed, tuple(types), work_items, scratch_bytes, block_size, tuple(sizes)
+        )
         return Outcome(
             CompilationStatus.SUCCESS,
             CompilationStage.CODEGEN,
@@ -77,7 +81,7 @@ class KernelCache:
             return
         arguments = [(a.index, a.is_result, a.packing.steps) for a in interface.arguments]
         _, _, *rest = (getattr(interface, field.name) for field in fields(interface))
-        header = json.dumps([arguments, *rest])
+        header = json.dumps([arguments, *rest], default=repr)
         body = header.encode() + b"\n" + outcome.object_code
         with suppress(OSError, GeError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -14,7 +14,9 @@ from ge_mlir.analysis.verifier import verify
 from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.emit.interface import KernelInterface, is_kernel
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.location import NAME
+from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.signature import functions
 from ge_mlir.dialects.upstream import completed
 from ge_mlir.driver.compilation import CompilationStage, CompilationStatus
@@ -23,6 +25,7 @@ from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.host import llvm
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import GeError, Location
+from ge_mlir.tensors.symbolic import variable
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,13 @@ class Outcome:
 
 def task_text(group: ge.FusionGroup) -> str:
     """The group as text without names or weights, which is equal for groups that share a kernel."""
-    block = Block(arg_types=group.operand_types)
+    block = Block(arg_types=group.body.block.arg_types)
     copy = group.clone(clone_name_hints=False)
     copy.operands, copy.kernel = block.args, None
+    if group.sizes is not None:
+        copy.sizes = {name: variable(name) for name in group.sizes}
+        for result, inner in zip(copy.results, yielded(copy.body), strict=True):
+            set_type(result, inner.type)
     for op in copy.walk():
         op.attributes.pop(NAME, None)
     results: list[SSAValue] = [*copy.results]

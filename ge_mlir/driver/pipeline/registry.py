@@ -45,6 +45,8 @@ PASS_CLASSES = {
     "decompose": "transforms.prepare.decompose.Decompose",
     "flatten-control-flow": "transforms.prepare.flatten_control.FlattenControlFlow",
     "merge-matmuls": "transforms.prepare.merge_matmuls.MergeMatMuls",
+    "settle-shapes": "transforms.prepare.pipeline.SettleShapes",
+    "bind-sizes": "transforms.sizing.binding.BindSizes",
     "prepare-for-kernels": "transforms.prepare.pipeline.PrepareForKernels",
     "widen-halves": "transforms.prepare.widen_halves.WidenHalves",
     "fuse-groups": "driver.compiler.stage_passes.FuseGroups",

@@ -18,8 +18,8 @@ from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.symbolic import differ
 
 rules = OnnxRules()
 

@@ -18,7 +18,7 @@ from ge_mlir.runtime.abi import fault_message
 from ge_mlir.runtime.cuda.driver import EMULATION_HINT, DriverError
 from ge_mlir.runtime.cuda.gpu import DeviceMemory, Gpu, GpuMemoryError, LoadedKernel, open_gpu
 from ge_mlir.runtime.cuda.stream import Command, CommandGraph, DeviceCopy, KernelCall, Stream
-from ge_mlir.runtime.executable import BufferView, Executable, Pointer, Step
+from ge_mlir.runtime.executable import BufferView, Executable, Pointer, Profile, Step
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.runtime.numpy_steps import Evaluate, empty_outputs, evaluate_step, view_of
 from ge_mlir.support import forks
@@ -118,12 +118,14 @@ class GpuMachine:
         with _lock:
             _machines.add(self)
 
-    def run(self, inputs: Sequence[Array], threads: int, times: Array | None = None) -> list[Array]:
-        """Run once, and return the outputs. `times` gathers each step's nanoseconds."""
+    def run(
+        self, inputs: Sequence[Array], threads: int | None, profile: Profile | None = None
+    ) -> list[Array]:
+        """Run once, and return the outputs."""
         with self._gpu.current():
             workspace = self._workspace()
             try:
-                return workspace.run(inputs, times)
+                return workspace.run(inputs, None if profile is None else profile.nanoseconds)
             finally:
                 self.idle.append(workspace)
 

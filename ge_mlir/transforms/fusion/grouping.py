@@ -1,7 +1,7 @@
 """Putting a whole function into fusion groups, the form that the later stages take.
 
-Afterwards it holds only constants, fusion groups, views, concats in place, If and While, and each
-group knows the strides of its tensors.
+Afterwards it holds only constants, fusion groups, views, concats in place, If and While, and the
+ops on sizes. Each group knows the strides of its tensors.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ge_mlir.analysis.groups import groups_in, is_static, kind_of
+from ge_mlir.analysis.groups import groups_in, is_sized, is_static, kind_of, measured_names
+from ge_mlir.analysis.sizes import first_unbound, is_bound_function, typical_sizes
 from ge_mlir.analysis.storage import is_control_flow, place_values, region_inputs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import is_dense
+from ge_mlir.transforms.fusion.local_sizes import localise
 from ge_mlir.transforms.fusion.partition import fuse_block, wrap_in_group
 from ge_mlir.transforms.rewrite.editing import erase_unused
 
@@ -26,28 +28,28 @@ def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) ->
     """Fuse the function's ops into groups, and record their strides. Existing groups stay."""
     block = function.body.block
     _group_dynamic_tail(block)
-    _group_block(block, has_kernel)
-    places = place_values(block)
+    _group_block(block, has_kernel, is_bound_function(function))
+    places, typical = place_values(block), typical_sizes(function)
     for group in groups_in(block):
         tensors = (*group.operands, *group.results)
         strides = [
             places[value].strides
-            if value in places and not is_dense(ge.shape_of(value), places[value].strides)
+            if value in places and not is_dense(ge.dims_of(value), places[value].strides)
             else ()
             for value in tensors
         ]
-        group.strides = tuple(strides) if any(strides) else None
-        roots = (places[value].root if value in places else value for value in group.operands)
+        localise(group, strides, typical)
+        roots = (places[x].root if is_static(x) else x for x in group.operands)
         group.constants = tuple(i for i, root in enumerate(roots) if ge.constant_of(root)) or None
 
 
 def _group_dynamic_tail(block: Block) -> None:
-    """Put all that depends on a shape known only at run time into one last group."""
+    """Put all that depends on a shape that has no formula into one last group."""
     *ops, terminator = block.ops
     erase_unused(ops)
     tail: dict[Operation, None] = {}
     for op in list(block.ops)[:-1]:
-        if not all(map(is_static, (*op.operands, *op.results))) or any(
+        if not all(map(is_sized, (*op.operands, *op.results))) or any(
             x.owner in tail for x in op.operands
         ):
             tail[op] = None
@@ -69,41 +71,50 @@ def _group_dynamic_tail(block: Block) -> None:
         wrap_in_group(list(tail))
 
 
-def _group_block(block: Block, has_kernel: Callable[[Operation], bool]) -> None:
+def _group_block(block: Block, has_kernel: Callable[[Operation], bool], has_phases: bool) -> None:
     for op in list(block.ops):
         if is_control_flow(op) and _can_run_natively(op):
             _prepare_control_flow(op)
             for region in op.regions:
-                _group_block(region.block, has_kernel)
+                _group_block(region.block, has_kernel, has_phases)
 
     def stays(op: Operation) -> bool:
         if isinstance(op, ge.ConcatLike):
             return op.axis is not None
-        return isinstance(op, ge.Const | ge.FusionGroup) or (
+        return isinstance(op, ge.Const | ge.Sizes | ge.SizeStatement | ge.FusionGroup) or (
             is_control_flow(op) and _can_run_natively(op)
         )
 
     fuse_block(block, has_kernel, stays)
-    if _copy_unplaceable_inputs(block):
+    if _copy_unplaceable_inputs(block, has_phases):
         fuse_block(block, has_kernel, stays)
 
 
 def _can_run_natively(op: Operation) -> bool:
-    """Whether every tensor inside has one static shape, on every path and in every iteration."""
-    inner = [value for each in op.walk() for value in (*each.operands, *each.results)]
-    if not all(map(is_static, inner)):
+    """Whether every tensor inside has a known shape, on every path and in every iteration."""
+    if not all(map(is_sized, (*op.operands, *op.results))):
+        return False
+    if any(first_unbound(region.block) for region in op.regions):
         return False
     branches = op.regions if isinstance(op, ge.If) else op.regions[1:]
     flag = op.operands[0] if isinstance(op, ge.If) else yielded(op.regions[0])[0]
-    given = [value.type for value in region_inputs(op)]
+    arguments = [
+        value.type for value in (region_inputs(op) if isinstance(op, ge.If) else op.results)
+    ]
+    sources = [*map(yielded, branches), *[op.operands] * isinstance(op, ge.While)]
     return (
         ge.spec_of(flag).size == 1
-        and all(
-            [value.type for value in yielded(region)] == [*op.result_types] for region in branches
-        )
-        and all([*region.block.arg_types] == given for region in op.regions)
-        and (isinstance(op, ge.If) or given == [*op.result_types])
+        and all(all(map(_can_be_copied, values, op.results)) for values in sources)
+        and all([*region.block.arg_types] == arguments for region in op.regions)
     )
+
+
+def _can_be_copied(source: SSAValue, result: SSAValue) -> bool:
+    """Whether the two have one shape, but for the axes on which the result is measured."""
+    if not (names := measured_names(result)):
+        return source.type == result.type
+    axes = zip(names, ge.dims_of(source), ge.dims_of(result), strict=True)
+    return all(name or a == b for name, a, b in axes)
 
 
 def _prepare_control_flow(op: Operation) -> None:
@@ -129,16 +140,24 @@ def _may_alias_an_argument(value: SSAValue) -> bool:
     return isinstance(value.owner, Block | ge.While)
 
 
-def _copy_unplaceable_inputs(block: Block) -> bool:
+def _copy_unplaceable_inputs(block: Block, has_phases: bool) -> bool:
     """Copy each concat input that cannot be written in place; return whether there was one."""
     placed: set[SSAValue] = set()
     has_copied = False
+    recent: set[Operation | Block] = set()
     for op in list(block.ops):
+        recent.add(op)
+        if has_phases and (isinstance(op, ge.ReadSizes) or is_control_flow(op)):
+            recent.clear()  # the concat's size may not be known before this point
         if not isinstance(op, ge.ConcatLike):
             continue
         inputs = []
         for value in op.inputs:
-            is_free = value not in placed and _follows_strides(value.owner)
+            is_free = (
+                value not in placed
+                and (value.owner in recent or not has_phases)
+                and _follows_strides(value.owner)
+            )
             if ge.spec_of(value).size and not (
                 is_free and all(_follows_strides(use.operation) for use in value.uses)
             ):

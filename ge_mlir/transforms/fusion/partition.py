@@ -9,7 +9,6 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from math import prod
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
@@ -27,6 +26,7 @@ from ge_mlir.dialects.ge import FusionKind
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.support import reporting
 from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.symbolic import roughly
 from ge_mlir.transforms.rewrite.editing import erase, escaping_results, is_dead, swap_results
 
 MOST_OPS_IN_A_GROUP = 48
@@ -170,7 +170,7 @@ def _repeats(reader: Operation, value: SSAValue) -> bool:
     if is_anchor(reader):
         # These are copied to scratch memory first, once for all their uses.
         return value not in data_operands(reader)[: 2 if isinstance(reader, ge.MatMulLike) else 1]
-    return 2 * prod(ge.shape_of(value)) <= prod(ge.shape_of(reader.results[0]))
+    return 2 * roughly(ge.spec_of(value).size) <= roughly(ge.spec_of(reader.results[0]).size)
 
 
 def _is_part_of_a_load(op: Operation) -> bool:
@@ -186,8 +186,8 @@ def _readers(op: Operation) -> Iterator[Operation]:
 def wrap_in_group(members: list[Operation]) -> None:
     """Move the ops into a new group at the last one's place. No op before that may read them.
 
-    Constants that shape an op are copied in. All others are operands, so that groups which differ
-    only in their weights are equal.
+    Formulas, and constants that shape an op, are copied in. All others are operands, so that groups
+    which differ only in their weights are equal.
     """
     root, inside = members[-1], set(members)
     block = Block()
@@ -197,15 +197,15 @@ def wrap_in_group(members: list[Operation]) -> None:
         operands = []
         ports = op.operand_ports() if isinstance(op, ge.GeOp) else [None] * len(op.operands)
         for value, port in zip(op.operands, ports, strict=True):
-            constant = ge.constant_of(value)
-            if value.owner in inside:
+            source = value.owner
+            is_inline = isinstance(source, ge.Const) and source.is_inline
+            if source in inside:
                 operands.append(value)
-            elif (
-                port is not None and port.structural and constant is not None and constant.is_inline
-            ):
+            elif isinstance(source, ge.Sizes) or (is_inline and port and port.structural):
                 if value not in copies:
-                    block.add_op(copy := constant.clone())
-                    copies[value] = copy.y
+                    assert isinstance(source, Operation)
+                    block.add_op(copy := source.clone())
+                    copies[value] = copy.results[0]
                 operands.append(copies[value])
             else:
                 if value not in arguments:
@@ -229,5 +229,5 @@ def wrap_in_group(members: list[Operation]) -> None:
         new.name_hint = None
     block.add_op(ge.Yield(*inner))
     for value in copies:
-        if isinstance(source := value.owner, Operation) and is_dead(source):
-            erase(source)
+        if isinstance(value.owner, Operation) and is_dead(value.owner):
+            erase(value.owner)

@@ -12,8 +12,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ge_mlir.analysis.movement import reshape_target
 from ge_mlir.analysis.shapes import Specs, on_tensors
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.sizes import literal_of
 from ge_mlir.support import reporting
-from ge_mlir.support.lazy import np
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.transforms.rewrite.editing import erase_unused, is_removable, replace_uses
 from ge_mlir.transforms.rewrite.passes import GePass
@@ -31,7 +31,7 @@ class FoldKnownIntegers(RewritePattern):
         spec = _tracked_result(op, self.specs)
         if spec is None or spec.ints is None:
             return
-        constant = ge.Const(np.reshape(np.array(spec.ints, object), spec.static_shape), spec.dtype)
+        constant = literal_of(spec)
         if not is_type_adapter(op, constant.y.type):
             replace(rewriter, op, constant)
 

@@ -1,4 +1,4 @@
-"""Decomposing ops that have no kernel of their own into ops that do. Shapes must be static."""
+"""Decomposing ops that have no kernel of their own into ops that do. Sizes must be known."""
 
 from __future__ import annotations
 
@@ -11,17 +11,25 @@ from typing import Any
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ge_mlir.analysis.groups import data_operands, is_static
+from ge_mlir.analysis.groups import data_operands, is_sized, measured_names
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.dialects.ge.normalization import channel_axis
+from ge_mlir.dialects.ge.slicing import Stretch
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.transforms.prepare.decompose_products import einsum, gemm
 from ge_mlir.transforms.prepare.decompose_transposed import transposed_convolution
 from ge_mlir.transforms.prepare.widen_halves import widen_halves
 from ge_mlir.transforms.rewrite.passes import PatternPass
 from ge_mlir.transforms.rewrite.patterns import loose_ops, replace
-from ge_mlir.transforms.rewrite.shaping import along, cast_like, ints, reshaped, sliced, transposed
+from ge_mlir.transforms.rewrite.shaping import (
+    along,
+    cast_like,
+    ints,
+    reshaped,
+    sliced_along,
+    transposed,
+)
 
 Decomposition = Callable[[Any], SSAValue | Sequence[SSAValue] | None]
 """Builds the values that replace the op's results, or its first alone; None leaves the op."""
@@ -43,7 +51,7 @@ def _widened(x: SSAValue) -> SSAValue:
 
 
 def _batch_norm(op: ge.BatchNormLike) -> SSAValue:
-    x, rank = _widened(op.x), len(ge.shape_of(op.x))
+    x, rank = _widened(op.x), len(ge.dims_of(op.x))
     axis = channel_axis(op.data_format, rank)
     scale, offset, *statistics = (
         along(cast_like(v, x), axis, rank) for v in op.operands[1 : 3 if op.trains else 5]
@@ -57,7 +65,7 @@ def _batch_norm(op: ge.BatchNormLike) -> SSAValue:
 
 
 def _group_norm(op: ge.GroupNorm | ge.InstanceNorm) -> SSAValue:
-    x, shape = _widened(op.x), ge.shape_of(op.x)
+    x, shape = _widened(op.x), ge.dims_of(op.x)
     axis = channel_axis(op.layout, len(shape))
     groups, epsilon = (
         (op.num_groups, op.eps) if isinstance(op, ge.GroupNorm) else (shape[axis], op.epsilon)
@@ -70,36 +78,36 @@ def _group_norm(op: ge.GroupNorm | ge.InstanceNorm) -> SSAValue:
 
 
 def _split(op: ge.SplitLike) -> list[SSAValue] | None:
-    if op.split_axis is None or op.sizes is None:
+    axis, given = op.split_axis, [x for x in op.operands if x is not op.source]
+    if axis is None or any(ge.spec_of(x).elements() != ge.spec_of(x).values for x in given):
         return None
-    ranges = [range(size) for size in ge.shape_of(op.source)]
-    pieces = []
-    for result, size, stop in zip(op.results, op.sizes, accumulate(op.sizes), strict=True):
-        ranges[op.split_axis] = range(stop - size, stop)
-        pieces.append(reshaped(sliced(op.source, ranges), ge.shape_of(result)))
-    return pieces
+    sizes = [1 if op.drops_axis else ge.dims_of(piece)[axis] for piece in op.results]
+    return [
+        reshaped(sliced_along(op.source, axis, Stretch(stop - size, size)), ge.dims_of(piece))
+        for piece, size, stop in zip(op.results, sizes, accumulate(sizes), strict=True)
+    ]
 
 
 def _pack(op: ge.Pack) -> SSAValue:
-    shape = list(ge.shape_of(op.y))
+    shape = list(ge.dims_of(op.y))
     shape[op.axis] = 1
     return ge.ConcatD([reshaped(x, shape) for x in op.x], concat_dim=op.axis).y
 
 
 def _depth_to_space(op: ge.DepthToSpace) -> SSAValue:
-    (n, c, h, w), b = ge.shape_of(op.x), op.block_size
+    (n, c, h, w), b = ge.dims_of(op.x), op.block_size
     if op.mode == "DCR":
         blocks = transposed(reshaped(op.x, (n, b, b, c // b**2, h, w)), (0, 3, 4, 1, 5, 2))
     else:
         blocks = transposed(reshaped(op.x, (n, c // b**2, b, b, h, w)), (0, 1, 4, 2, 5, 3))
-    return reshaped(blocks, ge.shape_of(op.y))
+    return reshaped(blocks, ge.dims_of(op.y))
 
 
 def _space_to_depth(op: ge.SpaceToDepth) -> SSAValue:
-    (n, c, h, w), b = ge.shape_of(op.x), op.block_size
+    (n, c, h, w), b = ge.dims_of(op.x), op.block_size
     order = (0, 3, 5, 1, 2, 4) if op.mode == "DCR" else (0, 1, 3, 5, 2, 4)
     return reshaped(
-        transposed(reshaped(op.x, (n, c, h // b, b, w // b, b)), order), ge.shape_of(op.y)
+        transposed(reshaped(op.x, (n, c, h // b, b, w // b, b)), order), ge.dims_of(op.y)
     )
 
 
@@ -110,7 +118,7 @@ def _resize(op: Any) -> SSAValue | None:
     ):
         return None
     x = _widened(op.x)
-    dtype, rank = ge.spec_of(x).dtype, len(ge.shape_of(x))
+    dtype, rank = ge.spec_of(x).dtype, len(ge.dims_of(x))
     for axis, positions, weights in samplings:
         taps = [
             ge.GatherV2(x, ge.Const(row, DType.I64), ge.Const.of_ints(axis)).y for row in positions
@@ -123,17 +131,17 @@ def _resize(op: Any) -> SSAValue | None:
 
 
 def _adaptive_pool(op: ge.AdaptiveAvgPool2d) -> SSAValue | None:
-    *outer, height, width = ge.shape_of(op.x)
-    rows, columns = ge.shape_of(op.y)[-2:]
-    if height % rows or width % columns:
+    *outer, height, width = ge.dims_of(op.x)
+    rows, columns = ge.dims_of(op.y)[-2:]
+    if any(isinstance(rest, int) and rest for rest in (height % rows, width % columns)):
         return None
     windows = reshaped(op.x, (*outer, rows, height // rows, columns, width // columns))
-    return reshaped(_mean(windows, (-3, -1)), ge.shape_of(op.y))
+    return reshaped(_mean(windows, (-3, -1)), ge.dims_of(op.y))
 
 
 def _small_power(op: ge.Pow) -> SSAValue | None:
     exponent = ge.constant_of(op.x2)
-    if exponent is None or exponent.spec.size != 1 or ge.shape_of(op.x1) != ge.shape_of(op.y):
+    if exponent is None or exponent.spec.size != 1 or ge.dims_of(op.x1) != ge.dims_of(op.y):
         return None
     count = exponent.array().item()
     if count not in (2, 3, 4):
@@ -166,15 +174,15 @@ def _prelu(op: ge.PRelu) -> SSAValue | None:
 
 
 def _select(op: ge.Select) -> SSAValue:
-    shape = (*ge.shape_of(op.condition), *[1] * len(ge.shape_of(op.y)))[: len(ge.shape_of(op.y))]
+    shape = (*ge.dims_of(op.condition), *[1] * len(ge.dims_of(op.y)))[: len(ge.dims_of(op.y))]
     return ge.SelectV2(reshaped(op.condition, shape), op.x1, op.x2).results[0]
 
 
 _DECOMPOSITIONS: dict[type, Decomposition] = {
     ge.BatchNormLike: _batch_norm,
     ge.GroupNormLike: _group_norm,
-    ge.BiasAdd: lambda op: ge.Add(op.x, along(op.bias, op.axis, len(ge.shape_of(op.x)))).y,
-    ge.GlobalAveragePool: lambda op: _mean(op.x, range(2, len(ge.shape_of(op.x)))),
+    ge.BiasAdd: lambda op: ge.Add(op.x, along(op.bias, op.axis, len(ge.dims_of(op.x)))).y,
+    ge.GlobalAveragePool: lambda op: _mean(op.x, range(2, len(ge.dims_of(op.x)))),
     ge.AdaptiveAvgPool2d: _adaptive_pool,
     ge.SplitLike: _split,
     ge.Pack: _pack,
@@ -198,7 +206,9 @@ class DecomposeOps(RewritePattern):
         decompose = next(
             (_DECOMPOSITIONS[cls] for cls in type(op).__mro__ if cls in _DECOMPOSITIONS), None
         )
-        if decompose is None or not all(map(is_static, (*op.operands, *op.results))):
+        if decompose is None or not all(map(is_sized, (*op.operands, *op.results))):
+            return
+        if any(map(measured_names, op.results)):
             return
         if not isinstance(op, ge.SplitLike) and not _gives_one_tensor(op):
             return

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
+from ge_mlir.tensors.symbolic import product
 from ge_mlir.transforms.rewrite.shaping import cast_like, ints, reshaped, transposed
 
 
@@ -17,8 +17,8 @@ def gemm(op: ge.GEMM) -> SSAValue | None:
     if len(dtypes) > 1 or not dtypes.pop().is_float:
         return None
     alpha, beta = (cast_like(reshaped(factor, ()), op.y) for factor in (op.alpha, op.beta))
-    product = ge.MatMulV2(op.a, op.b, transpose_x1=op.transpose_a, transpose_x2=op.transpose_b)
-    return ge.Add(ge.Mul(product, alpha), ge.Mul(op.c, beta)).y
+    plain = ge.MatMulV2(op.a, op.b, transpose_x1=op.transpose_a, transpose_x2=op.transpose_b)
+    return ge.Add(ge.Mul(plain, alpha), ge.Mul(op.c, beta)).y
 
 
 class _Labelled(NamedTuple):
@@ -27,11 +27,11 @@ class _Labelled(NamedTuple):
 
     def arranged(self, *groups: Sequence[Hashable]) -> SSAValue:
         """Transpose and reshape the value so that it has one axis per group of labels."""
-        sizes = dict(zip(self.labels, ge.shape_of(self.value), strict=True))
+        sizes = dict(zip(self.labels, ge.dims_of(self.value), strict=True))
         order = [self.labels.index(label) for group in groups for label in group]
         return reshaped(
             transposed(self.value, order),
-            [prod(sizes[label] for label in group) for group in groups],
+            [product(sizes[label] for label in group) for group in groups],
         )
 
     def summed(self, kept: set[Hashable]) -> _Labelled:
@@ -43,9 +43,9 @@ class _Labelled(NamedTuple):
 def einsum(op: ge.Einsum, read: Callable[[SSAValue], SSAValue]) -> SSAValue | None:
     """Decompose into matmuls of `read(operand)`, from the left. None if it takes a diagonal."""
     terms, result = op.terms
-    wanted = _labels(result, len(ge.shape_of(op.y)))
+    wanted = _labels(result, len(ge.dims_of(op.y)))
     named = [
-        list(zip(_labels(term, len(ge.shape_of(x))), ge.shape_of(x), strict=True))
+        list(zip(_labels(term, len(ge.dims_of(x))), ge.dims_of(x), strict=True))
         for term, x in zip(terms, op.x, strict=True)
     ]
     if any(len(dict(axes)) < len(axes) for axes in named):
@@ -69,11 +69,11 @@ def einsum(op: ge.Einsum, read: Callable[[SSAValue], SSAValue]) -> SSAValue | No
         rows, columns = (
             [label for label in x.labels if label not in shared] for x in (left, right)
         )
-        product = ge.BatchMatMulV2(
+        joined = ge.BatchMatMulV2(
             left.arranged(batch, rows, depth), right.arranged(batch, depth, columns)
         )
         labels = [*batch, *rows, *columns]
-        left = _Labelled(reshaped(product.y, [sizes[label] for label in labels]), labels)
+        left = _Labelled(reshaped(joined.y, [sizes[label] for label in labels]), labels)
     left = left.summed({*wanted})
     return left.arranged(*([label] if label in left.labels else [] for label in wanted))
 

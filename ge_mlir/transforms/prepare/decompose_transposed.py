@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
@@ -12,28 +13,36 @@ from xdsl.ir import Block, Region, SSAValue
 
 from ge_mlir.analysis.constants import readable_constant
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.slicing import Stretch
 from ge_mlir.dialects.ge.window import channels_last, pad_pairs, permutation, reorder, spatial_axes
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div
+from ge_mlir.tensors.symbolic import product
 from ge_mlir.transforms.rewrite.patterns import end_with
 from ge_mlir.transforms.rewrite.shaping import cast_like, ints, padded, reshaped, sliced, transposed
 
 _Convolve = Callable[[SSAValue, SSAValue], SSAValue]
 
 
-def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue:
+def transposed_convolution(op: ge.ConvTransposeLike) -> SSAValue | None:
+    if not ge.spec_of(op.filter).is_static:
+        return None
     known = readable_constant(op.filter)
     is_finite = known is not None and np.isfinite(known.array()).all()
     inner, axes = channels_last(op.layout), spatial_axes(op.layout)
     x = transposed(op.x, permutation(op.layout, inner))
     weights = transposed(op.filter, permutation(op.filter_layout, f"{axes}NC"))
-    batch, *sizes, outputs = reorder(ge.shape_of(op.y), op.layout, inner)
-    kept = [range(a, a + n) for (a, _), n in zip(pad_pairs(op.pads, op.layout), sizes, strict=True)]
+    _, *sizes, _ = reorder(ge.dims_of(op.y), op.layout, inner)
+    kept = [Stretch(a, n) for (a, _), n in zip(pad_pairs(op.pads, op.layout), sizes, strict=True)]
     strides, dilations = (reorder(values, op.layout, axes) for values in (op.strides, op.dilations))
-    convolve = partial(_by_convolutions, op.groups, strides, dilations, [r.stop for r in kept])
+    wanted = (ceil_div(a + n, stride) for (a, n, _), stride in zip(kept, strides, strict=True))
+    extras = list(map(operator.sub, wanted, ge.dims_of(x)[1:]))
+    if not all(isinstance(extra, int) for extra in extras):
+        return None
+    convolve = partial(_by_convolutions, op.groups, strides, dilations, extras)
     y = convolve(x, weights) if is_finite else _with_any_filter(convolve, x, weights)
-    y = sliced(y, [range(batch), *kept, range(outputs)])
+    y = sliced(y, [None, *kept, None])
     return transposed(y if op.bias is None else ge.Add(y, op.bias).y, permutation(inner, op.layout))
 
 
@@ -46,7 +55,7 @@ def _with_any_filter(convolve: _Convolve, x: SSAValue, weights: SSAValue) -> SSA
     every_axis = ints(range(len(ge.shape_of(weights))))
     all_finite = ge.ReduceMin(_as_f32(_is_finite(weights)), every_axis)
     plain, mended = (Block(arg_types=[x.type, weights.type]) for _ in range(2))
-    end_with(plain, [ge.Expand(ge.Const(-0.0, ge.spec_of(y).dtype), ints(ge.shape_of(y))).y])
+    end_with(plain, [ge.Expand(ge.Const(-0.0, ge.spec_of(y).dtype), ints(ge.dims_of(y))).y])
     end_with(mended, [_effect_of_non_finite(convolve, *mended.args)])
     is_plain = ge.Cast(all_finite, dst_type=DType.BOOL)
     effect = ge.If(is_plain, [x, weights], Region(plain), Region(mended), num_results=1)
@@ -57,7 +66,7 @@ def _effect_of_non_finite(convolve: _Convolve, x: SSAValue, weights: SSAValue) -
     """What the non-finite taps add to each output: 0, an infinity, or NaN if they disagree."""
     zero, half, infinity, nan = (ge.Const(n, DType.F32) for n in (0, 0.5, math.inf, math.nan))
     taps = _as_f32(ge.LogicalNot(_is_finite(weights)).y)
-    reached = convolve(ge.Expand(ge.Const(1, DType.F32), ints(ge.shape_of(x))).y, taps)
+    reached = convolve(ge.Expand(ge.Const(1, DType.F32), ints(ge.dims_of(x))).y, taps)
     signed = convolve(_as_f32(_sign_or_zero(x)), ge.Mul(taps, _as_f32(_sign_or_zero(weights))).y)
     agree = ge.Less(ge.Sub(reached, ge.Abs(signed)), half)
     effect = ge.SelectV2(agree, ge.Mul(signed, infinity), nan)
@@ -99,16 +108,17 @@ def _by_convolutions(
     groups: int,
     strides: Sequence[int],
     dilations: Sequence[int],
-    ends: Sequence[int],
+    extras: Sequence[int],
     x: SSAValue,
     weights: SSAValue,
 ) -> SSAValue:
     """Build one convolution per run of phases, and interleave their channels as the outputs.
 
     So no zeros lie between the inputs or in the filters. Those around x need a finite filter.
+    `extras` are how many more strides of output are wanted than x has pixels.
     """
-    batch, *lengths, channels = ge.shape_of(x)
-    *window, _, width = ge.shape_of(weights)
+    batch, *lengths, _ = ge.dims_of(x)
+    *window, channels, width = ge.shape_of(weights)
     count = len(window)
     rest = [channels, width]
     weights = padded(
@@ -122,8 +132,8 @@ def _by_convolutions(
     weights = reshaped(weights, [*_pairs(taps, strides), *rest])
     phases = list(map(_phases, window, strides, dilations))
     steps = [
-        max(ceil_div(last, stride), length + max(run.taps.start for run in runs))
-        for last, stride, length, runs in zip(ends, strides, lengths, phases, strict=True)
+        length + max(extra, *(run.taps.start for run in runs))
+        for extra, length, runs in zip(extras, lengths, phases, strict=True)
     ]
     end = 2 * count
 
@@ -140,7 +150,7 @@ def _by_convolutions(
         sizes = zip(steps, lengths, runs, strict=True)
         y = (ge.Conv1D, ge.Conv2D, ge.Conv3D)[count - 1](
             x,
-            reshaped(part, [*ge.shape_of(part)[: count + 1], math.prod(shape[count + 1 :])]),
+            reshaped(part, [*ge.shape_of(part)[: count + 1], product(shape[count + 1 :])]),
             strides=[1] * (count + 2),
             dilations=[1, *(run.taps.step for run in runs), 1],
             pads=_pairs([run.taps[-1] for run in runs], (a - b - r.taps[0] for a, b, r in sizes)),
@@ -153,7 +163,7 @@ def _by_convolutions(
     y = transposed(
         y, [0, *_pairs(range(1, count + 1), range(count + 2, end + 2)), count + 1, end + 2]
     )
-    return reshaped(y, [batch, *map(int.__mul__, steps, strides), groups * width])
+    return reshaped(y, [batch, *map(operator.mul, steps, strides), groups * width])
 
 
 def _pairs(firsts: Any, seconds: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Reducing control flow to If and While on static shapes, which is what a program can run."""
+"""Reducing control flow to If and While, which is what a program can run."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class CountedLoopToWhile(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.Loop | ge.For, rewriter: PatternRewriter) -> None:
-        if not all(map(is_static, op.operands)):
+        if not all(map(is_static, op.operands[: len(op.operands) - len(op.input)])):
             return
         if isinstance(op, ge.For):
             (delta,) = ge.spec_of(op.delta).ints or (0,)

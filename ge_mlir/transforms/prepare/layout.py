@@ -13,11 +13,21 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ge_mlir.analysis.groups import data_operands, is_pointwise, is_static
+from ge_mlir.analysis.groups import (
+    broadcasts_plainly,
+    data_operands,
+    is_pointwise,
+    is_sized,
+    measured_names,
+    unknown_structure,
+)
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.dialects.ge.views import View
 from ge_mlir.dialects.ge.window import Windowed, channels_last, permutation, reorder
 from ge_mlir.support import reporting
+from ge_mlir.tensors.shapes import Shape
+from ge_mlir.tensors.symbolic import Dim, roughly
 from ge_mlir.transforms.rewrite.editing import erase_unused, inherit
 from ge_mlir.transforms.rewrite.passes import GePass
 from ge_mlir.transforms.rewrite.patterns import loose_ops
@@ -81,7 +91,7 @@ class _Layouts:
     def _restored(self, x: SSAValue, reader: Operation) -> SSAValue:
         if x not in self._permuted:
             return x
-        value = self._version(x, tuple(range(len(ge.shape_of(x)))))
+        value = self._version(x, tuple(range(len(ge.dims_of(x)))))
         self._insert(value, reader, inherits_name=False)
         return value
 
@@ -90,7 +100,7 @@ class _Layouts:
         if (x, order) not in self._versions:
             value, held = self._permuted.get(x) or _as_written(x)
             added = len(order) - len(held)
-            value = reshaped(value, (*[1] * added, *ge.shape_of(value)))
+            value = reshaped(value, (*[1] * added, *ge.dims_of(value)))
             held = (*range(added), *(axis + added for axis in held))
             self._versions[x, order] = transposed(value, [held.index(axis) for axis in order])
         return self._versions[x, order]
@@ -99,16 +109,18 @@ class _Layouts:
         """Rebuild `op` on permuted operands, or return None if that is impossible or useless."""
         if isinstance(op, Windowed):
             return self._channels_last(op)
-        rank = len(ge.shape_of(op.results[0]))
+        rank = len(ge.dims_of(op.results[0]))
         known = [x for x in data_operands(op) if x in self._permuted]
         if is_pointwise(op):
-            full = [x for x in known if len(ge.shape_of(x)) == rank]
-            if not full or not _broadcasts_plainly(op):
+            full = [x for x in known if len(ge.dims_of(x)) == rank]
+            if not full or not broadcasts_plainly(op):
                 return None
-            order = self._permuted[max(full, key=lambda x: ge.spec_of(x).nbytes)].order
+            order = self._permuted[
+                max(full, key=lambda x: roughly(ge.spec_of(x).size) * ge.spec_of(x).dtype.size)
+            ].order
             operands = [
                 x
-                if ge.spec_of(x).size == 1 and x not in known and len(ge.shape_of(x)) < rank
+                if ge.spec_of(x).size == 1 and x not in known and len(ge.dims_of(x)) < rank
                 else self._version(x, order)
                 for x in op.operands
             ]
@@ -144,20 +156,16 @@ class _Layouts:
 
 
 def _is_plain(op: Operation) -> bool:
-    if not isinstance(op, ge.GeOp) or len(op.results) != 1 or op.regions:
+    if (
+        not isinstance(op, ge.GeOp)
+        or len(op.results) != 1
+        or op.regions
+        or measured_names(op.results[0])
+    ):
         return False
-    return all(map(is_static, (*op.operands, *op.results))) and all(
+    return all(map(is_sized, (*op.operands, *op.results))) and all(
         ge.spec_of(x).size for x in data_operands(op)
     )
-
-
-def _broadcasts_plainly(op: ge.GeOp) -> bool:
-    """Whether NumPy's broadcasting is all that relates the axes of its operands."""
-    if isinstance(op, ge.PRelu):
-        return op.is_aligned
-    if not type(op).__module__.startswith(ge.__name__):
-        return False  # a user's op may say it is element-wise and still care about positions
-    return not isinstance(op, ge.Select) and "data_format" not in op.prototype.attrs
 
 
 def _as_written(x: SSAValue) -> _Permuted:
@@ -165,10 +173,10 @@ def _as_written(x: SSAValue) -> _Permuted:
     if (
         isinstance(op, ge.TransposeLike)
         and (order := op.permutation) is not None
-        and is_static(op.operands[0])
+        and is_sized(op.operands[0])
     ):
         return _Permuted(op.operands[0], tuple(map(order.index, range(len(order)))))
-    return _Permuted(x, tuple(range(len(ge.shape_of(x)))))
+    return _Permuted(x, tuple(range(len(ge.dims_of(x)))))
 
 
 def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:
@@ -177,8 +185,13 @@ def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:
 
     if isinstance(op, ge.TransposeLike) and (perm := op.permutation) is not None:
         return _Permuted(x, tuple(map(perm.index, order)))
+    if isinstance(op, ge.Identity | ge.BroadcastTo) and len(ge.dims_of(op.y)) == len(order):
+        shape = moved(ge.dims_of(op.y))
+        type, sizes = type_of_spec(ge.spec_of(x).with_shape(shape)), [ints(shape)]
+        if not ge.spec_of(op.y).is_static or not ge.spec_of(x).is_static:
+            return _Permuted(op.typed([type], x, *sizes * isinstance(op, ge.Expand)).y, order)
     if isinstance(op, View):
-        return _reshape(x, order, ge.shape_of(op.x), ge.shape_of(op.y))
+        return _reshape(x, order, ge.dims_of(op.x), ge.dims_of(op.y))
     if isinstance(op, ge.ReduceByOperand) and (axes := op.reduced_axes):
         kept = [axis for axis in order if op.keep_dims or axis not in axes]
         y = op.with_operands(x, ints(sorted(map(order.index, axes)))).y
@@ -189,14 +202,16 @@ def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:
         )
     if isinstance(op, ge.LRN) and op.data_format == "NCHW" and order[-1] == 1:
         return _Permuted(op.with_operands(x, data_format="NHWC").y, order)
-    if isinstance(op, ge.SliceLike) and op.keeps_rank and (ranges := op.ranges) is not None:
+    if isinstance(op, ge.SliceLike) and op.keeps_rank and op.has_known_cuts:
+        pairs = zip(op.stretches, ge.dims_of(op.y), strict=True)
+        ranges = op.ranges or [stretch._replace(length=size) for stretch, size in pairs]
         return _Permuted(sliced(x, moved(ranges)), order)
-    if isinstance(op, ge.PadLike) and (amounts := op.amounts) is not None:
-        paddings = ints([amount for pair in moved(amounts) for amount in pair])
+    if isinstance(op, ge.PadLike) and not unknown_structure(op):
+        paddings = ints([amount for pair in moved(op.margins) for amount in pair])
         return _Permuted(ge.PadV3(x, paddings, op.fill, mode=op.pad_mode).y, order)
     if (
         isinstance(op, ge.GatherV2)
-        and len(ge.shape_of(op.indices)) == 1
+        and len(ge.dims_of(op.indices)) == 1
         and not op.batch
         and op.gather_axis is not None
     ):
@@ -205,29 +220,31 @@ def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:
     return None
 
 
-def _reshape(x: SSAValue, order: Order, source: Sequence[int], target: Sequence[int]) -> _Permuted:
+def _reshape(x: SSAValue, order: Order, source: Shape, target: Shape) -> _Permuted:
     """Reshape a permuted tensor. Only axes that are split or merged together are transposed."""
     runs = _matching_runs(source, target)
     runs.sort(
-        key=lambda run: min((order.index(axis) for axis in run[0] if source[axis] > 1), default=-1)
+        key=lambda run: min((order.index(axis) for axis in run[0] if source[axis] != 1), default=-1)
     )
     gathered = transposed(x, [order.index(axis) for before, _ in runs for axis in before])
     new_order = tuple(axis for _, after in runs for axis in after)
     return _Permuted(reshaped(gathered, [target[axis] for axis in new_order]), new_order)
 
 
-def _matching_runs(source: Sequence[int], target: Sequence[int]) -> list[tuple[range, range]]:
+def _matching_runs(source: Shape, target: Shape) -> list[tuple[range, range]]:
     """The shortest runs of axes that hold the same elements in both shapes."""
     runs = []
     i = j = 0
     while i < len(source) or j < len(target):
-        start, left, right = (i, j), 1, 1
-        if i < len(source) and (source[i] == 1 or j == len(target) or target[j] > 1):
+        start = i, j
+        left: Dim = 1
+        right: Dim = 1
+        if i < len(source) and (source[i] == 1 or j == len(target) or target[j] != 1):
             left, i = source[i], i + 1
         else:
-            j += 1
-        while left != right:
-            if left < right:
+            right, j = target[j], j + 1
+        while left != right and (i < len(source) or j < len(target)):
+            if j == len(target) or (i < len(source) and roughly(left) < roughly(right)):
                 left, i = left * source[i], i + 1
             else:
                 right, j = right * target[j], j + 1

@@ -8,14 +8,13 @@ from typing import Any
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from ge_mlir.analysis.groups import is_static
 from ge_mlir.dialects import ge
 from ge_mlir.support.lazy import np
 from ge_mlir.transforms.rewrite.derived import derive
 from ge_mlir.transforms.rewrite.editing import inherit, only_reader
 from ge_mlir.transforms.rewrite.passes import PatternPass
 from ge_mlir.transforms.rewrite.patterns import replace
-from ge_mlir.transforms.rewrite.shaping import sliced
+from ge_mlir.transforms.rewrite.shaping import sliced_along
 
 
 class MergeSiblingMatMuls(RewritePattern):
@@ -46,22 +45,14 @@ class MergeSiblingMatMuls(RewritePattern):
         rewriter.insert([joined, merged], InsertPoint.before(first))
         start = 0
         for op in siblings:
-            *outer, width = ge.shape_of(op.y)
-            replace(
-                rewriter,
-                op,
-                results=[sliced(merged.y, [*map(range, outer), range(start, start + width)])],
-            )
-            start += width
+            columns = range(start, start + ge.shape_of(op.x2)[axis])
+            replace(rewriter, op, results=[sliced_along(merged.y, -1, columns)])
+            start = columns.stop
 
 
 def _has_own_weights(op: ge.MatMulLike) -> bool:
-    """Whether `op` is a static product, not empty, by a constant matrix that only it reads."""
-    is_plain = (
-        len(op.operands) == 2
-        and all(map(is_static, (*op.operands, op.y)))
-        and ge.spec_of(op.y).size
-    )
+    """Whether `op` is a product, not empty, by a constant matrix that only it reads."""
+    is_plain = len(op.operands) == 2 and ge.spec_of(op.x1).shape and ge.spec_of(op.y).size
     return bool(
         is_plain
         and ge.constant_of(op.x2)

@@ -19,10 +19,10 @@ from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule
 
 
 @dataclass(frozen=True)
-class PrepareForKernels(PassGroup):
-    """Fix shapes, decompose ops, merge matmuls and assign layouts, as compiling does."""
+class SettleShapes(PassGroup):
+    """Inline calls, and fold until no more is known of any shape."""
 
-    name = "prepare-for-kernels"
+    name = "settle-shapes"
     verifies_members = False
 
     def schedule(self) -> Schedule:
@@ -35,6 +35,21 @@ class PrepareForKernels(PassGroup):
             has_folded = (yield FoldShapes()) | (yield FoldConstants(NO_LIMIT))
             converged = not ((yield FlattenControlFlow()) or has_folded)
         yield DeadCodeElimination()
+
+
+@dataclass(frozen=True)
+class PrepareForKernels(PassGroup):
+    """Fix shapes, decompose ops, merge matmuls and assign layouts, as compiling does."""
+
+    name = "prepare-for-kernels"
+    verifies_members = False
+
+    settles_shapes: bool = True
+    """False for a graph whose sizes are bound, of which nothing more can be learnt."""
+
+    def schedule(self) -> Schedule:
+        if self.settles_shapes:
+            yield from SettleShapes().schedule()
         yield Decompose()
         yield MergeMatMuls()
         yield WidenHalves()

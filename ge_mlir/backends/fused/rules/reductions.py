@@ -18,6 +18,7 @@ from ge_mlir.backends.emit.values import Val, constant, fold, index_value, selec
 from ge_mlir.backends.fused.elements import Elements, LoweringRules, reshaped
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.symbolic import Dim, at_least
 
 _LONGEST_F32_SUM = 512
 """Beyond this many terms in one accumulator, rounding errors would near the 1e-4 bound."""
@@ -44,9 +45,9 @@ class Row(Protocol):
     @property
     def read(self) -> Callable[[Indices], Val]: ...
     @property
-    def size(self) -> int: ...
+    def size(self) -> Dim: ...
     @property
-    def longest_sum(self) -> int: ...
+    def longest_sum(self) -> Dim: ...
     def reduce(self, term: Term, combine: Callable[[Val, Val], Val], identity: Val) -> Val: ...
     def spots(self) -> Iterator[Spot]: ...
     def keep(self, term: Term) -> tuple[Term, Term]:
@@ -69,9 +70,9 @@ class Reduction:
         """The elements of `result` that a row makes. `first` is where it starts in the source."""
         outcome = self.compute(row)
         if isinstance(outcome, Val):
-            shape = ge.shape_of(self.source)
+            shape = ge.dims_of(self.source)
             collapsed = [1 if axis in self.axes else size for axis, size in enumerate(shape)]
-            yield reshaped(first, collapsed, ge.shape_of(result)), outcome
+            yield reshaped(first, collapsed, ge.dims_of(result)), outcome
         else:
             for spot in row.spots():
                 yield spot.indices, outcome(spot)
@@ -98,7 +99,9 @@ def kept_in(memory: Memref, slot: Callable[[Spot], Index], term: Term) -> tuple[
 def total(row: Row, term: Term, *, is_wide: bool = False) -> Val:
     """Sum `term` over the row: in a wider type for integers, for long rows, and if `is_wide`."""
     if row.dtype.is_float:
-        wide = DType.F64 if is_wide or row.longest_sum > _LONGEST_F32_SUM else row.dtype
+        wide = (
+            DType.F64 if is_wide or not at_least(_LONGEST_F32_SUM, row.longest_sum) else row.dtype
+        )
     else:
         wide = DType.U64 if row.dtype.is_unsigned else DType.I64
     zero = constant(row.elements.builder, 0, wide)
@@ -116,7 +119,9 @@ def _centre(row: Row, term: Term) -> Val:
         return centre
     # There is no wider type. A larger error than a constant row's comes from terms that cancel.
     error = mean(row, lambda spot: term(spot) - centre)
-    return select(abs(error) < abs(centre) * (row.size * 2.0**-52), centre + error, centre)
+    return select(
+        abs(error) < abs(centre) * (centre.like(row.size) * 2.0**-52), centre + error, centre
+    )
 
 
 def _largest_number(row: Row) -> tuple[Val, Term]:
@@ -221,7 +226,7 @@ def _reduce(op: ge.Reduce) -> Reduction:
 
 @REDUCTIONS.add(ge.GlobalAveragePool)
 def _global_average(op: ge.GlobalAveragePool) -> Reduction:
-    return Reduction(op.x, range(2, len(ge.shape_of(op.x))), _COMBINERS["Mean"])
+    return Reduction(op.x, range(2, len(ge.dims_of(op.x))), _COMBINERS["Mean"])
 
 
 @REDUCTIONS.add(ge.ArgExtreme)
@@ -240,11 +245,11 @@ def _position_of_extreme(op: ge.ArgExtreme) -> Reduction:
         )
 
     (axis,) = ge.spec_of(op.dimension).ints or ()
-    return Reduction(op.x, [axis % len(ge.shape_of(op.x))], compute)
+    return Reduction(op.x, [axis % len(ge.dims_of(op.x))], compute)
 
 
 @REDUCTIONS.add(
-    ge.LayerNormLike, when=lambda op: ge.shape_of(op.ports.addends[0]) == ge.shape_of(op.results[0])
+    ge.LayerNormLike, when=lambda op: ge.dims_of(op.ports.addends[0]) == ge.dims_of(op.results[0])
 )
 def _layer_norm(op: ge.LayerNormLike) -> Reduction:
     addends, gamma, beta = op.ports
@@ -271,17 +276,17 @@ def _layer_norm(op: ge.LayerNormLike) -> Reduction:
 
         return normalised
 
-    rank = len(ge.shape_of(addends[0]))
+    rank = len(ge.dims_of(addends[0]))
     return Reduction(addends[0], range((op.first_axis or 0) % rank, rank), compute)
 
 
 def scan_axis(op: ge.Cumsum | ge.Cumprod) -> int:
-    return (ge.spec_of(op.axis).ints or (0,))[0] % len(ge.shape_of(op.x))
+    return (ge.spec_of(op.axis).ints or (0,))[0] % len(ge.dims_of(op.x))
 
 
 def scan(elements: Elements, op: ge.Cumsum | ge.Cumprod, before: Indices, after: Index) -> None:
     """The running total of one row: at `before` on the earlier axes, and at `after` on the rest."""
-    shape, axis, is_sum = ge.shape_of(op.x), scan_axis(op), isinstance(op, ge.Cumsum)
+    shape, axis, is_sum = ge.dims_of(op.x), scan_axis(op), isinstance(op, ge.Cumsum)
 
     def step(count: Index, totals: list[Val]) -> list[Val]:
         position = shape[axis] - 1 - count if op.reverse else count

@@ -14,6 +14,7 @@ from ge_mlir.backends.fused.products import LONGEST_SUM, ProductOutput, RightOpe
 from ge_mlir.backends.fused.window_input import WindowInput, window_input_of
 from ge_mlir.dialects.ge.window import Slide
 from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.symbolic import Dim, at_least
 
 
 class Sliding(NamedTuple):
@@ -49,16 +50,21 @@ def depthwise(source: WindowInput, weights: RightOperand, output: ProductOutput)
 def max_pool(elements: Elements, op: Any) -> Sliding:
     source, place = window_input_of(elements, op)
     # Reading the border twice does a maximum no harm, as long as the window holds it anyway.
-    may_clamp = all(
-        slide.dilation == 1 and min(slide.counts(length, include_padding=False)) > 0
-        for slide, length in zip(source.slides, source.lengths, strict=True)
-    )
+    may_clamp = all(map(_always_holds_a_pixel, source.slides, source.lengths))
     return Sliding(
         source,
         value_range(source.dtype)[0],
         lambda total, element, *_: maximum(element, total),
         ProductOutput(elements, op.y, place, None),
         may_clamp,
+    )
+
+
+def _always_holds_a_pixel(slide: Slide, length: Dim) -> bool:
+    if slide.dilation == 1 and isinstance(length, int):
+        return min(slide.counts(length, include_padding=False)) > 0
+    return slide.dilation == 1 and all(
+        at_least(slide.size - 1, n) for n in (slide.before, slide.after)
     )
 
 
@@ -76,12 +82,12 @@ def average_pool(elements: Elements, op: Any) -> Sliding:
     return Sliding(source, 0, lambda total, element, *_: total + element, finish)
 
 
-def _count(step: Index, slide: Slide, length: int, *, include_padding: bool) -> Index:
+def _count(step: Index, slide: Slide, length: Dim, *, include_padding: bool) -> Index:
     """`Slide.counts`, for a step that is known only at run time."""
     low, high = (-slide.before, length + slide.after) if include_padding else (0, length)
     start = step * slide.stride - slide.before
 
-    def taps_before(bound: int) -> Index:
+    def taps_before(bound: Dim) -> Index:
         return ((bound - start).clamp(0, slide.span) + (slide.dilation - 1)) // slide.dilation
 
     return taps_before(high) - taps_before(low)

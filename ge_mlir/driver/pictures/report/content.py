@@ -21,6 +21,7 @@ from ge_mlir.driver.pictures.summary import OpCounts
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.runtime.executable import group_name
 from ge_mlir.support.errors import Diagnostic
+from ge_mlir.tensors.symbolic import value_at
 
 _LONG = 400
 _BULK = re.compile(rf'dense<[^>]{{{_LONG // 2},}}|"(?:[^"\\]|\\.)*+"')
@@ -109,7 +110,7 @@ class Content:
             "kind": picture.group_kind(group),
             "nodes": list(filter(None, map(node_name, members(group)))),
             "types": list(map(picture.type_text, group.results)),
-            "flops": flops(group),
+            "flops": value_at(flops(group), group.typical_sizes, 1),
             "status": "fused",
             "kernel": group.kernel,
             "picture": _picture(picture.picture_of_group(group), {}),

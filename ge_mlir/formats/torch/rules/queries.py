@@ -13,8 +13,8 @@ from ge_mlir.formats.torch.moves import count_of, reshaped, taken
 from ge_mlir.formats.torch.table import Unsupported, rule
 from ge_mlir.formats.torch.values import Extent, Operand, Tracer, equal, folded, op
 from ge_mlir.support.errors import require
+from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.symbolic import differ
 
 _FACTS = {
     "prim::device": "cpu",

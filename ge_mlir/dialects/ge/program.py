@@ -1,8 +1,6 @@
-"""The ops that the compiler's stages make: fusion groups, and the program that launches them."""
+"""The ops of a compiled program: its buffers, its plans and its launches."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
     I64,
@@ -15,7 +13,9 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolNameConstraint,
     UnitAttr,
+    i64,
 )
+from xdsl.ir import Attribute
 from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
@@ -28,71 +28,22 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, Pure, SymbolOpInterface
+from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
-from ge_mlir.dialects.ge.base import GeOp, shape_of
 from ge_mlir.dialects.ge.constant import WeightAttr
-from ge_mlir.dialects.ge.fields import (
-    INTS,
-    STRING,
-    Body,
-    list_of,
-    optional_attr,
-    variadic_operand,
-    variadic_result,
-)
-from ge_mlir.dialects.ge.regions import check_types, run_block, yielded
+from ge_mlir.dialects.ge.sizes import BINDINGS, SIZE
 from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.support.errors import require
-from ge_mlir.support.lazy import Array
-from ge_mlir.tensors.shapes import Spec, dense_strides
+from ge_mlir.tensors.symbolic import Dim
 
-LISTS_OF_INTS = list_of(INTS, "a list of lists of integers")
+_Size = IntegerAttr[I64] | StringAttr
 
 
-class FusionGroup(GeOp):
-    """Ops that become one kernel. The region computes the results from its arguments.
-
-    `strides` gives the memory layout of each operand and then of each result, in elements; an
-    empty list, like an absent attribute, means row-major. `constants` lists the operands that are
-    known at compile time, and `kernel` names the function that the group was lowered to.
-    """
-
-    name = "ge.fusion_group"
-    extension = True
-    traits = traits_def(Pure(), IsolatedFromAbove())
-
-    inputs = variadic_operand()
-    outputs = variadic_result()
-    body = Body()
-    strides = optional_attr(LISTS_OF_INTS)
-    constants = optional_attr(INTS)
-    kernel = optional_attr(STRING)
-
-    def strides_at(self, position: int) -> tuple[int, ...]:
-        """The strides of a static tensor, by its position among the operands and then results."""
-        given = self.strides[position] if self.strides else ()
-        return given or dense_strides(shape_of([*self.operands, *self.results][position]))
-
-    def infer(self, inputs: tuple[Spec, ...]) -> list[Spec]:
-        check_types(self.operand_types, self.body.block.args, "region arguments")
-        results = [spec_of_type(value.type) for value in yielded(self.body)]
-        tensors = [*inputs, *results]
-        if (strides := self.strides) is not None:
-            require(len(strides) == len(tensors), f"{len(tensors)} lists of strides", len(strides))
-            for steps, spec in zip(strides, tensors, strict=True):
-                fits = len(steps) in (0, spec.rank) and min(steps, default=0) >= 0
-                require(fits, f"a stride of 0 or more for each axis of {spec}", list(steps))
-        for index in self.constants or ():
-            require(0 <= index < len(inputs), "'constants' to list operands", index)
-        return results
-
-    def evaluate(self, inputs: tuple[Array, ...]) -> list[Array]:
-        return run_block(self.body.block, inputs)
-
-    def run(self, operands: Sequence[Array]) -> list[Array]:
-        return self.evaluate(tuple(operands))
+def size_of(stored: Attribute) -> Dim:
+    size = SIZE.decode(stored)
+    assert size is not None
+    return size
 
 
 @irdl_op_definition
@@ -100,7 +51,7 @@ class Program(IRDLOperation):
     """A compiled function: buffers, and the launches that run on them in order.
 
     It keeps the function's type and names. `arena_size` is the bytes that all its intermediate
-    tensors share.
+    tensors share; with dynamic sizes it is 0, and each `ge.plan` allocates an arena instead.
     """
 
     name = "ge.program"
@@ -116,13 +67,18 @@ class Program(IRDLOperation):
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$sym_name `:` $function_type attr-dict-with-keyword $body"
 
+    @property
+    def is_dynamic(self) -> bool:
+        steps = (op for op in self.body.block.ops if not isinstance(op, Buffer))
+        return isinstance(next(steps, None), Plan)
+
 
 @irdl_op_definition
 class Buffer(IRDLOperation):
     """Memory at a byte `offset` in the `"arena"`, in a `"constant"`, an `"input"` or an `"output"`.
 
-    `index` says which input or output, and `value` holds the bytes of a constant. Only an output
-    that a NumPy step makes may have a dynamic size.
+    `index` says which input, output or planned arena, and `value` holds the bytes of a constant.
+    `shift` is a formula that adds to the offset, and `elements` that of a dynamic size.
     """
 
     name = "ge.buffer"
@@ -130,13 +86,25 @@ class Buffer(IRDLOperation):
     space = prop_def(StringAttr)
     index = opt_prop_def(IntegerAttr[I64])
     offset = prop_def(IntegerAttr[I64])
+    shift = opt_prop_def(StringAttr)
+    elements = opt_prop_def(StringAttr)
     value = opt_prop_def(WeightAttr)
     memory = result_def(MemRefType)
 
     traits = traits_def(HasParent(Program))
     assembly_format = (
-        "$space (`[` $index^ `]`)? `at` $offset (`of` $value^)? attr-dict `:` type($memory)"
+        "$space (`[` $index^ `]`)? `at` $offset (`+` $shift^)? (`for` $elements^)? "
+        "(`of` $value^)? attr-dict `:` type($memory)"
     )
+
+    @property
+    def start(self) -> Dim:
+        return self.offset.value.data + (0 if self.shift is None else size_of(self.shift))
+
+    @property
+    def count(self) -> Dim:
+        """The number of its elements."""
+        return self.memory.type.element_count() if self.elements is None else size_of(self.elements)
 
     @property
     def number(self) -> int:
@@ -147,9 +115,17 @@ class Buffer(IRDLOperation):
         assert isinstance(program, Program)
         signature = program.function_type
         ports = {"input": signature.inputs.data, "output": signature.outputs.data}.get(space, ())
+        is_planned = self.shift or self.elements or (space == "arena" and self.index is not None)
+        if (
+            is_planned
+            and program.is_dynamic
+            and (space == "arena" or 0 <= self.number < len(ports))
+        ):
+            _ = self.start, self.count
+            return
         if 0 <= self.number < len(ports):
             spec = spec_of_type(ports[self.number])
-            if not spec.is_static and space == "output" and not type.has_static_shape():
+            if not spec.is_static and (program.is_dynamic or not type.has_static_shape()):
                 return
             size = spec.nbytes
         elif space == "constant" and self.value is not None:
@@ -160,6 +136,8 @@ class Buffer(IRDLOperation):
             raise VerifyException(
                 f"expected one of the program's memories, found {space}[{self.number}]"
             )
+        if self.elements and program.is_dynamic:
+            return
         dtype = dtype_of(type.element_type)
         if dtype is None or not type.has_static_shape():
             raise VerifyException(f"expected a static memref of numbers, found {type}")
@@ -180,7 +158,9 @@ class Launch(IRDLOperation):
 
     `group` is the number of the fusion group, `title` names its ops and `flops` counts their work.
     With `numpy`, the callee is a `ge` function that has no native kernel and is evaluated; its
-    operands come first, then its results.
+    operands come first, then its results, whose shapes give a value to the variables in `defines`.
+
+    With `sizes`, the callee is given those variables, and the counts may be formulas of them.
     """
 
     name = "ge.launch"
@@ -188,37 +168,111 @@ class Launch(IRDLOperation):
     kernel = prop_def(FlatSymbolRefAttrConstr)
     buffers = var_operand_def(MemRefType)
     group = prop_def(IntegerAttr[I64])
-    work_items = opt_prop_def(IntegerAttr[I64])
+    work_items = opt_prop_def(_Size)
     grid = opt_prop_def(IntegerAttr[I64])
     block = opt_prop_def(IntegerAttr[I64])
-    scratch_bytes = opt_prop_def(IntegerAttr[I64])
+    scratch_bytes = opt_prop_def(_Size)
     numpy = opt_prop_def(UnitAttr)
     title = opt_prop_def(StringAttr)
-    flops = opt_prop_def(IntegerAttr[I64])
+    flops = opt_prop_def(_Size)
+    sizes = opt_prop_def(ArrayAttr[StringAttr])
+    defines = opt_prop_def(ArrayAttr[StringAttr])
 
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$kernel `(` $buffers `)` attr-dict `:` type($buffers)"
 
     @property
-    def sizes(self) -> dict[str, int]:
+    def bindings(self) -> dict[str, Dim]:
+        bindings = {} if self.sizes is None else BINDINGS.decode(self.sizes)
+        require(bindings is not None, f"'sizes' to be {BINDINGS.description}", self.sizes)
+        return bindings or {}
+
+    @property
+    def counts(self) -> dict[str, Dim]:
         """`work_items`, or `grid` and `block`; then `scratch_bytes`."""
         given = {"work_items": self.work_items, "grid": self.grid, "block": self.block}
-        sizes = {name: size.value.data for name, size in given.items() if size is not None}
-        scratch_bytes = 0 if self.scratch_bytes is None else self.scratch_bytes.value.data
+        sizes = {name: size_of(size) for name, size in given.items() if size is not None}
+        scratch_bytes = 0 if self.scratch_bytes is None else size_of(self.scratch_bytes)
         return sizes | {"scratch_bytes": scratch_bytes}
 
     def verify_(self) -> None:
-        match self.sizes:
+        _ = self.bindings
+        match self.counts:
             case {"work_items": count, **others} if len(others) == 1:
-                if count < 0:
+                if isinstance(count, int) and count < 0:
                     raise VerifyException(f"expected 0 or more work items, found {count}")
-            case {"grid": grid, "block": block} if self.work_items is None:
+            case {"grid": int(grid), "block": int(block)} if self.work_items is None:
                 if min(grid, block) < 1:
                     raise VerifyException(
                         f"expected a grid and a block of 1 or more, found {grid} and {block}"
                     )
             case _:
                 raise VerifyException("expected either 'work_items', or 'grid' and 'block'")
+
+
+@irdl_op_definition
+class Plan(IRDLOperation):
+    """Computes and checks sizes, and allocates memory, for the steps up to the next plan.
+
+    It holds `ge.read`, `ge.LetSize`, `ge.RequireSizes` and `ge.allocate`.
+    """
+
+    name = "ge.plan"
+
+    body = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+    assembly_format = "$body attr-dict"
+
+
+@irdl_op_definition
+class Read(IRDLOperation):
+    """Defines a variable for each element of a buffer of i64. "" skips one."""
+
+    name = "ge.read"
+
+    source = operand_def(MemRefType)
+    variables = prop_def(ArrayAttr[StringAttr])
+
+    traits = traits_def(HasParent(Plan))
+    assembly_format = "$variables `from` $source attr-dict `:` type($source)"
+
+    def verify_(self) -> None:
+        if self.source.type != (expected := MemRefType(i64, [len(self.variables)])):
+            raise VerifyException(f"expected {expected}, found {self.source.type}")
+
+
+@irdl_op_definition
+class Allocate(IRDLOperation):
+    """Makes an `"output"` of this `shape`, or makes an `"arena"` hold at least this many bytes."""
+
+    name = "ge.allocate"
+
+    space = prop_def(StringAttr)
+    index = prop_def(IntegerAttr[I64])
+    shape = prop_def(ArrayAttr[StringAttr])
+
+    traits = traits_def(HasParent(Plan))
+    assembly_format = "$space `[` $index `]` `as` $shape attr-dict"
+
+    def verify_(self) -> None:
+        program = self.parent_op()
+        while program is not None and not isinstance(program, Program):
+            program = program.parent_op()
+        outputs = () if program is None else program.function_type.outputs.data
+        space, index, rank = (
+            self.space.data,
+            self.index.value.data,
+            len([*map(size_of, self.shape)]),
+        )
+        is_output = space == "output" and 0 <= index < len(outputs)
+        if not (
+            rank == spec_of_type(outputs[index]).rank
+            if is_output
+            else (space, rank) == ("arena", 1)
+        ):
+            expected = "an output in its rank, or an arena of one size"
+            raise VerifyException(f"expected {expected}, found {space}[{index}] of rank {rank}")
 
 
 class _Control(IRDLOperation):

@@ -1,0 +1,50 @@
+"""What a run says when its sizes fail a plan's requirement."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ge_mlir.runtime.executable import Definition, Executable, Requirement
+from ge_mlir.support.errors import GeError
+from ge_mlir.tensors.symbolic import value_at, variable_name, variables_in
+
+_MOST_NAMED_AXES = 4
+
+
+class AssumptionError(GeError):
+    """The graph may be valid for these sizes, but this program's code is not."""
+
+
+def misfit(executable: Executable, requirement: Requirement, values: Mapping[str, int]) -> GeError:
+    left, relation, right, is_assumed, needed_by = requirement
+    found = " and ".join(str(value_at(x, values)) for x in (left, right) if not isinstance(x, int))
+    origins = "".join(f"; {text}" for text in _origins(executable, requirement, values))
+    message = f"expected {left} to {relation} {right} for {needed_by}, found {found or 'otherwise'}"
+    return (AssumptionError if is_assumed else GeError)(message + origins)
+
+
+def _origins(
+    executable: Executable, requirement: Requirement, values: Mapping[str, int]
+) -> list[str]:
+    """Where each variable of the requirement comes from, as far back as the inputs."""
+    formulas = {
+        statement.name: statement.value
+        for step in executable.steps or ()
+        for statement in step.plan
+        if isinstance(statement, Definition)
+    }
+    axes: dict[str | None, list[str]] = {}
+    for port, shape in zip(executable.inputs, executable.shapes_of_inputs, strict=True):
+        for axis, name in enumerate(map(variable_name, shape)):
+            axes.setdefault(name, []).append(f"axis {axis} of the input '{port.name}'")
+    names = list(dict.fromkeys(variables_in(requirement.left, requirement.right)))
+    texts = []
+    for name in names:  # it grows on the way
+        if name in formulas:
+            names += [
+                new for new in dict.fromkeys(variables_in(formulas[name])) if new not in names
+            ]
+        else:
+            origin = " and ".join(axes.get(name, ["computed from the data"])[:_MOST_NAMED_AXES])
+            texts.append(f"{name} = {values[name]} is {origin}")
+    return texts

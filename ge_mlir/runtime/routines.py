@@ -1,0 +1,221 @@
+"""The calculator's routines for one executable: binding its inputs, and each of its plans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ge_mlir.runtime import launcher
+from ge_mlir.runtime.calculator import ARGUMENT, Operation, Routine, Words
+from ge_mlir.runtime.executable import (
+    Allocation,
+    Definition,
+    Executable,
+    Pointer,
+    Reading,
+    Requirement,
+    Statement,
+    Step,
+)
+from ge_mlir.support.lazy import np
+from ge_mlir.tensors.symbolic import Dim, clamped, variable_name
+
+_FLOPS_PER_PART = 20_000_000
+_CHEAP_SCRATCH_BYTES = 4096
+
+# Where CPython keeps an object's type and a tuple's items, and NumPy's C API an array's parts.
+_TYPE, _ITEMS = object.__basicsize__ - 8, tuple.__basicsize__
+_DATA, _RANK, _SHAPE, _, _, _DTYPE, _FLAGS = (object.__basicsize__ + 8 * n for n in range(7))
+_CONTIGUOUS_AND_ALIGNED = 0x101
+
+
+@dataclass
+class Phase:
+    """The steps that one plan serves. Each number is that of a word, or the offset of a routine."""
+
+    sizes: int | None = None
+    """The routine that computes and checks; it returns 1 more than a requirement's index."""
+    links: int = 0
+    """The routine that fills the launcher's tables. It is given the new outputs."""
+    scratch_bytes: int = 0
+    flops: int = 0
+    requirements: list[Requirement] = field(default_factory=list)
+    arenas: list[tuple[int, int]] = field(default_factory=list)
+    """Each one's number, and its size."""
+    outputs: list[tuple[int, slice, Any]] = field(default_factory=list)
+    """Each one's number, its shape, and its NumPy type."""
+
+
+class Routines:
+    """`addresses` has the code of each step, or 0 for one that Python runs."""
+
+    def __init__(self, executable: Executable, addresses: Sequence[int]) -> None:
+        self._executable, self._addresses = executable, addresses
+        self.words = words = Words()
+        self.variables: dict[str, int] = {}
+        self.bases: dict[tuple[str, int], int] = {}
+        """The word that holds the address of each memory."""
+        steps = self._steps = executable.steps or ()
+        self.own_address = words.reserve([0])
+        self._slots = [words.reserve([0] * (len(s.pointers) + bool(s.sizes))) for s in steps]
+        self.table = launcher.LaunchTable(list(map(_record, steps, addresses, self._slots)))
+        self.rows = words.reserve(number for row in self.table.rows for number in row)
+        self._setup = Routine(words)
+        self.binding = self._binding()
+        """Takes the inputs as a tuple, and returns 0 if each is an array that kernels can read."""
+        starts = [index for index, step in enumerate(steps) if step.kind == "plan"]
+        self.phases = {
+            start: self._phase(steps[start].plan, range(start + 1, stop))
+            for start, stop in zip(starts, [*starts[1:], len(steps)], strict=False)
+        }
+        self.only_phase = (
+            None if starts else self._phase(_static_plan(executable), range(len(steps)))
+        )
+        self.setup = self._setup.finish()
+        """Links what never moves, once the addresses of the words and the constants are stored."""
+
+    def base(self, space: str, number: int) -> int:
+        if (space, number) not in self.bases:
+            self.bases[space, number] = self.words.reserve([0])
+        return self.bases[space, number]
+
+    def _variable(self, name: str) -> int:
+        if name not in self.variables:
+            self.variables[name] = self.words.reserve([0])
+        return self.variables[name]
+
+    def _binding(self) -> int:
+        routine = Routine(self.words)
+
+        def expect(word: int, number: int, mask: int = -1) -> None:
+            masked = (
+                word if mask < 0 else routine.apply(Operation.AND, word, routine.constant(mask))
+            )
+            routine.check(masked, routine.constant(number), 1)
+
+        ports = zip(self._executable.inputs, self._executable.shapes_of_inputs, strict=True)
+        others: list[tuple[int, Dim]] = []
+        for index, (port, shape) in enumerate(ports):
+            array = routine.load(ARGUMENT, _ITEMS + 8 * index)
+            expect(routine.load(array, _TYPE), id(np.ndarray))
+            expect(routine.load(array, _DTYPE), id(port.spec.dtype.numpy))
+            expect(routine.load(array, _FLAGS), _CONTIGUOUS_AND_ALIGNED, _CONTIGUOUS_AND_ALIGNED)
+            expect(routine.load(array, _RANK), len(shape), 0xFFFF)
+            for axis, dim in enumerate(shape):
+                size, name = routine.load(routine.load(array, _SHAPE), 8 * axis), variable_name(dim)
+                if name is None or name in self.variables:
+                    others.append((size, dim))
+                else:
+                    routine.store(self._variable(name), size)
+            routine.store(self.base("input", index), routine.load(array, _DATA))
+        for size, dim in others:
+            routine.check(size, routine.value(dim, self.variables), 1)
+        return routine.finish()
+
+    def _phase(self, plan: Sequence[Statement], steps: range) -> Phase:
+        phase, sizes, links = Phase(), Routine(self.words), Routine(self.words)
+        # A static program's sizes are all numbers, which the words hold from the start.
+        value: Callable[[Dim], int] = lambda dim: sizes.value(dim, self.variables)  # noqa: E731
+        for statement in plan:
+            match statement:
+                case Definition(name, formula):
+                    sizes.store(self._variable(name), value(formula))
+                case Reading(Pointer(space, number, offset), names):
+                    start = sizes.apply(Operation.ADD, self.base(space, number), value(offset))
+                    for index, name in enumerate(names):
+                        if name:
+                            sizes.store(self._variable(name), sizes.load(start, 8 * index))
+                case Requirement(left, relation, right):
+                    phase.requirements.append(statement)
+                    sides = _RELATIONS[relation](sizes, value(left), value(right))
+                    sizes.check(*sides, len(phase.requirements))
+                case Allocation("arena", number, (size,)):
+                    phase.arenas.append((number, value(size)))
+                case Allocation(_, number, shape):
+                    first = self.words.reserve(dim if isinstance(dim, int) else 0 for dim in shape)
+                    for axis, dim in enumerate(shape):
+                        if not isinstance(dim, int):
+                            sizes.store(first + axis, value(dim))
+                    array = links.load(ARGUMENT, _ITEMS + 8 * len(phase.outputs))
+                    links.store(self.base("output", number), links.load(array, _DATA))
+                    dtype = self._executable.outputs[number].spec.dtype.numpy
+                    phase.outputs.append((number, slice(first, first + len(shape)), dtype))
+        counts = [self._link(index, sizes, links) for index in steps]
+        phase.scratch_bytes = _total(sizes, Operation.MAXIMUM, [count[0] for count in counts])
+        phase.flops = _total(sizes, Operation.ADD, [count[1] for count in counts])
+        phase.sizes = sizes.finish() if self._executable.is_planned else None
+        phase.links = links.finish()
+        return phase
+
+    def _link(self, index: int, sizes: Routine, links: Routine) -> tuple[_Count, _Count]:
+        """Fill in a step's slots and row. Gives its scratch bytes and its flops."""
+        step, slot = self._steps[index], self._slots[index]
+        for name in step.defines:
+            self._variable(name)
+        if not self._addresses[index]:
+            return 0, 0
+        for at, (space, number, offset) in enumerate(step.pointers, slot):
+            is_fixed = space == "constant" or (space == "arena" and not self._executable.is_planned)
+            routine = self._setup if is_fixed and isinstance(offset, int) else links
+            routine.store(at, self.base(space, number), sizes.value(offset, self.variables))
+        own = {name: sizes.value(formula, self.variables) for name, formula in step.sizes}
+        if own:
+            first = self.words.reserve([0] * len(own))
+            self._setup.store(
+                slot + len(step.pointers), self.own_address, links.constant(8 * first)
+            )
+            for at, word in enumerate(own.values(), first):
+                sizes.store(at, word)
+
+        def count(dim: Dim) -> _Count:
+            return dim if isinstance(dim, int) else (sizes.value(dim, own or self.variables),)
+
+        for name, formula in (("work_items", step.work_items), ("parts", _parts(step))):
+            if not isinstance(word := count(formula), int):
+                sizes.store(self.rows + self.table.place_of(index, name), *word)
+        return count(step.scratch_bytes), count(step.flops)
+
+
+_Count = int | tuple[int]
+"""A number, or else the word that will hold it."""
+
+
+def _total(routine: Routine, operation: Operation, counts: Sequence[_Count]) -> int:
+    numbers = [count for count in counts if isinstance(count, int)]
+    known = sum(numbers) if operation is Operation.ADD else max(numbers, default=0)
+    words = [count[0] for count in counts if not isinstance(count, int)]
+    return routine.fold(operation, [routine.constant(min(known, 2**62)), *words])
+
+
+def _static_plan(executable: Executable) -> list[Statement]:
+    ports = enumerate(executable.outputs)
+    return [Allocation("output", n, spec.static_shape) for n, (_, spec) in ports if spec.is_static]
+
+
+def _record(step: Step, address: int, slot: int) -> launcher.LaunchRecord:
+    items, parts = (n if isinstance(n, int) else 0 for n in (step.work_items, _parts(step)))
+    otherwise = launcher.FAIL if step.otherwise is None else step.otherwise
+    return launcher.LaunchRecord(address, slot, items, step.next, otherwise, parts)
+
+
+def _parts(step: Step) -> Dim:
+    """How many parts each thread's share has. More even out a slow core, but refill the scratch."""
+    if not isinstance(step.scratch_bytes, int) or step.scratch_bytes > _CHEAP_SCRATCH_BYTES:
+        return 1
+    return clamped(step.flops // _FLOPS_PER_PART, 1, launcher.MOST_PARTS)
+
+
+def _is_among(routine: Routine, *pairs: tuple[int, int]) -> tuple[int, int]:
+    tests = (routine.apply(Operation.EQUAL, *pair) for pair in pairs)
+    return routine.fold(Operation.MAXIMUM, tests), routine.constant(1)
+
+
+_RELATIONS: dict[str, Callable[[Routine, int, int], tuple[int, int]]] = {
+    "equal": lambda r, a, b: (a, b),
+    "differ from": lambda r, a, b: (r.apply(Operation.EQUAL, a, b), r.constant(0)),
+    "be at least": lambda r, a, b: (r.apply(Operation.MAXIMUM, a, b), a),
+    "broadcast to": lambda r, a, b: _is_among(r, (a, b), (a, r.constant(1))),
+    "broadcast with": lambda r, a, b: _is_among(r, (a, b), (a, r.constant(1)), (b, r.constant(1))),
+}
+"""For each relation, two words that are equal just if it holds."""
