@@ -172,8 +172,8 @@ class Routines:
             return dim if isinstance(dim, int) else (sizes.value(dim, own or self.variables),)
 
         for name, formula in (("work_items", step.work_items), ("parts", _parts(step))):
-            if not isinstance(word := count(formula), int):
-                sizes.store(self.rows + self.table.place_of(index, name), *word)
+            if not isinstance(found := count(formula), int):
+                sizes.store(self.rows + self.table.place_of(index, name), *found)
         return count(step.scratch_bytes), count(step.flops)
 
 

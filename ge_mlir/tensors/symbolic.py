@@ -137,6 +137,12 @@ def variable(name: str) -> Sym:
     return _lone(Symbol(name, True, not name.startswith("_")))
 
 
+def fixed(dim: Dim) -> int:
+    """A size in code that is given only static ones."""
+    assert isinstance(dim, int), f"{dim} is not static"
+    return dim
+
+
 def is_bound(dim: Dim) -> bool:
     """Whether a program can compute `dim`."""
     return isinstance(dim, int) or dim.is_bound

@@ -98,14 +98,14 @@ def lower_product(
     length, steps = whole.plan.band_steps, source.steps[0]
     panels = weights.groups, ceil_div(weights.columns, whole.plan.tile.columns)
     runs = [*source.batch, ceil_div(steps, length), *panels]
-    for (*batch, number, group, panel), *tiles in frame.work_in_runs(runs, whole.tiles):
+    for (*batch, number, group, panel), low, high in frame.work_in_runs(runs, whole.tiles):
         first, count = band_of(number, steps, length)
         if whole.band is not None:
             with builder.when(frame.starts_series(product(panels))):
                 shape, lanes = source.band_shape(length), whole.plan.tile.lanes
-                rows = (0, count) if source.steps[1:] else whole.rows_needed(*tiles, count)
+                rows = (0, count) if source.steps[1:] else whole.rows_needed(low, high, count)
                 stage_band(source, whole.band, tuple(batch), first, shape, rows, lanes)
-        whole.run_panel(tuple(batch), first, count, group, panel, (tiles[0], tiles[1]))
+        whole.run_panel(tuple(batch), first, count, group, panel, (low, high))
 
 
 class _Product:

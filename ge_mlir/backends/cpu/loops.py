@@ -19,7 +19,7 @@ from ge_mlir.backends.emit.indexing import (
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.dialects import ge
-from ge_mlir.tensors.shapes import ceil_div, round_up
+from ge_mlir.tensors.shapes import SizeT, ceil_div, round_up
 from ge_mlir.tensors.symbolic import Dim, at_least, exact_quotient, is_positive, product
 
 _LONGEST_ITEM = 256
@@ -80,7 +80,7 @@ def band_of(number: Index, size: Dim, length: Dim) -> tuple[Index, IndexLike]:
     return number * length, (size - number * length).clamp(0, length)
 
 
-def even_length(size: Dim, most: Dim, multiple: int = 1) -> Dim:
+def even_length(size: SizeT, most: SizeT, multiple: int = 1) -> SizeT:
     """The length of the fewest blocks of about `most` that cover `size`, all nearly full."""
     return round_up(ceil_div(size, ceil_div(size, most)), multiple)
 

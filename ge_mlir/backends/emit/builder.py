@@ -154,10 +154,10 @@ class KernelBuilder:
             self.largest_index = max(self.largest_index, roughly(index.high), -roughly(index.low))
         number = constant_part(index.constant)
         terms = [(self._atom(atom), factor) for atom, factor in index.terms.items()]
-        for monomial, factor in terms_of(index.constant - number).items():
+        for monomial, count in terms_of(index.constant - number).items():
             if monomial:
                 values = map(self._symbol, monomial)
-                terms.append((reduce(partial(self._on_indices, "arith.muli"), values), factor))
+                terms.append((reduce(partial(self._on_indices, "arith.muli"), values), count))
         total = None
         for value, factor in sorted(terms, key=lambda term: self.depth(term[0])):
             term = value if factor == 1 else self._on_index("arith.muli", value, factor)

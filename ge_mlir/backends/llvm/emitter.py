@@ -170,7 +170,11 @@ class Emitter:
 
     def binary(self, op: Operation) -> str:
         lhs, rhs = op.operands
-        return self._new(f"{_BINARY[op.name[6:]]} {self._typed(lhs)}, {self._names[rhs]}")
+        result = self._new(f"{_BINARY[op.name[6:]]} {self._typed(lhs)}, {self._names[rhs]}")
+        if op.name == "arith.divui" and lhs.type == IndexType() and "%" in self._names[rhs]:
+            # LLVM would trace addresses back to this division, and then not hoist them from loops.
+            return self._new(f"freeze {self._type(lhs.type)} {result}")
+        return result
 
     def negate(self, op: Operation) -> str:
         return self._new(f"fneg {self._typed(op.operands[0])}")

@@ -11,6 +11,7 @@ from ge_mlir.backends.emit.values import Val, select
 from ge_mlir.backends.fused.elements import Elements
 from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.backends.ptx.grid import Grid
+from ge_mlir.tensors.symbolic import Dim, fixed
 
 SCATTERED = 8
 """Floats this far apart share no sector of memory, so no greater distance costs more."""
@@ -26,12 +27,12 @@ def scatter(elements: Elements, value: SSAValue, here: Indices, there: Indices) 
     first, trial.addresses = trial.addresses, []
     trial.read(value, there)
     pairs = zip(first, trial.addresses, strict=False)
-    return sum(min(abs(a.constant - b.constant), SCATTERED) for a, b in pairs)
+    return sum(min(abs(fixed(a.constant - b.constant)), SCATTERED) for a, b in pairs)
 
 
-def second(size: int) -> Index:
+def second(size: Dim) -> Index:
     """The index after the first, if there is one."""
-    return Index.of(min(1, size - 1))
+    return Index.of(min(1, fixed(size) - 1))
 
 
 def scatter_along(elements: Elements, value: SSAValue, shape: Sequence[int], axis: int) -> int:

@@ -43,11 +43,11 @@ class _Attention:
         shares, values, self.output = matmul_parts(elements, self.mix_op, flatten=False)
         self.scoring = Matrices(grid, queries, keys, is_batched=True)
         self.mixing = Matrices(grid, shares, values, is_batched=True)
-        self.rows, self.tokens = self.scoring.rows, keys.columns
+        self.rows, self.tokens = self.scoring.rows, self.scoring.columns
         self.dtype = computed_as(ge.spec_of(self.softmax.x).dtype)
         widest = max(queries.dtype, shares.dtype, key=lambda dtype: dtype.size)
         self.tile = BlockTile.choose(
-            widest, self.rows, values.columns, prod(queries.batch), [SLAB_DEPTH]
+            widest, self.rows, self.mixing.columns, prod(self.scoring.batch), [SLAB_DEPTH]
         )
         self.key_tiles = ceil_div(self.tokens, self.tile.columns.length)
         self.scorer = TiledProduct(grid, self.tile, queries.dtype)
@@ -56,7 +56,7 @@ class _Attention:
 
     def lower(self) -> None:
         height, width = (side.length for side in self.tile)
-        tiles = ceil_div(self.rows, height), ceil_div(self.mixing.weights.columns, width)
+        tiles = ceil_div(self.rows, height), ceil_div(self.mixing.columns, width)
         for block in self.grid.work([*self.scoring.batch, *tiles]):
             which, batch = block[:-2], block[:-3]
             queries = self.scoring.left(which, block[-2] * height)

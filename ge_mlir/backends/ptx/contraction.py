@@ -17,6 +17,7 @@ from ge_mlir.backends.ptx.rows import Team, TeamRow
 from ge_mlir.backends.ptx.tiles import BlockOperand, BlockTile, TiledProduct
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.shapes import ceil_div
+from ge_mlir.tensors.symbolic import fixed, product
 
 _SHORTEST_TILED_SIDE = 3
 """With fewer rows or columns, a tile would use hardly any element twice."""
@@ -35,11 +36,11 @@ class Matrices:
     @property
     def batch(self) -> tuple[int, ...]:
         """The shape of the batch of matrices, with the group last."""
-        return (*(self.source.batch if self.is_batched else ()), self.weights.groups)
+        return (*map(fixed, self.source.batch if self.is_batched else ()), self.weights.groups)
 
     @property
     def _row_shape(self) -> tuple[int, ...]:
-        return (*self.source.batch[len(self.batch) - 1 :], *self.source.steps)
+        return tuple(map(fixed, (*self.source.batch[len(self.batch) - 1 :], *self.source.steps)))
 
     @property
     def rows(self) -> int:
@@ -47,7 +48,11 @@ class Matrices:
 
     @property
     def depth(self) -> int:
-        return prod(self.weights.sizes(self.weights.depth_axes))
+        return fixed(product(self.weights.sizes(self.weights.depth_axes)))
+
+    @property
+    def columns(self) -> int:
+        return fixed(self.weights.columns)
 
     def pixel(self, which: Indices, row: Index) -> tuple[Indices, Indices]:
         """The batch indices and the window's position that a row stands for."""
@@ -73,14 +78,12 @@ class Matrices:
 
     def right(self, which: Indices, first: Index) -> BlockOperand:
         runs = _right_runs_along_depth(self.source, self.weights)
-        return BlockOperand(
-            lambda *at: self.read_right(which, *at), first, self.weights.columns, runs
-        )
+        return BlockOperand(lambda *at: self.read_right(which, *at), first, self.columns, runs)
 
 
 def _left_runs_along_depth(source: WindowInput) -> bool:
     batch, corner = delinearize(0, source.batch), delinearize(0, source.lengths)
-    seen = source.seen_by(delinearize(second(prod(source.steps)), source.steps), corner)
+    seen = source.seen_by(delinearize(second(product(source.steps)), source.steps), corner)
     beside = tuple(at.clamp(0, length - 1) for at, length in zip(seen, source.lengths, strict=True))
     along, across = (
         scatter(source.elements, source.value, source.place(batch, corner, ZERO), there)
@@ -107,8 +110,8 @@ def _right_runs_along_depth(source: WindowInput, weights: RightOperand) -> bool:
 def lower_product(
     source: WindowInput, weights: RightOperand, output: ProductOutput, grid: Grid
 ) -> None:
-    matrices = Matrices(grid, source, weights, prod(weights.sizes(weights.batch_axes)) > 1)
-    rows, columns = matrices.rows, weights.columns
+    matrices = Matrices(grid, source, weights, product(weights.sizes(weights.batch_axes)) != 1)
+    rows, columns = matrices.rows, matrices.columns
 
     def finish(which: Indices, row: Index, column: Index, value: Val) -> None:
         output(*matrices.pixel(which, row), which[-1] * columns + column, value)
@@ -118,22 +121,22 @@ def lower_product(
             finish(*parts)
         return
     tile = BlockTile.choose(source.dtype, rows, columns, prod(matrices.batch))
-    product = TiledProduct(grid, tile, source.dtype)
+    tiled = TiledProduct(grid, tile, source.dtype)
     tiles = ceil_div(rows, tile.rows.length), ceil_div(columns, tile.columns.length)
     for block in grid.work([*matrices.batch, *tiles]):
         which = block[:-2]
         left = matrices.left(which, block[-2] * tile.rows.length)
         right = matrices.right(which, block[-1] * tile.columns.length)
-        sums = product.multiply(left, right, matrices.depth, product.slabs())
-        for row, column, value in product.results(sums, left, right):
+        sums = tiled.multiply(left, right, matrices.depth, tiled.slabs())
+        for row, column, value in tiled.results(sums, left, right):
             finish(which, row, column, value)
 
 
 def _by_teams(matrices: Matrices) -> Iterator[tuple[Indices, Index, Index, Val]]:
     """Lower each sum as a reduction by a team of threads, laid out to suit the larger operand."""
     grid, source, weights = matrices.grid, matrices.source, matrices.weights
-    shape, depth = (*matrices.batch, matrices.rows, weights.columns), matrices.depth
-    if weights.columns > matrices.rows:
+    shape, depth = (*matrices.batch, matrices.rows, matrices.columns), matrices.depth
+    if matrices.columns > matrices.rows:
         is_adjacent = _right_runs_along_depth(source, weights)
     else:
         is_adjacent = _left_runs_along_depth(source)

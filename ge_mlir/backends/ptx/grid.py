@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, reduce
-from math import prod
 from operator import and_
 from typing import ClassVar
 
@@ -24,6 +23,7 @@ from ge_mlir.dialects import gpu
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div
+from ge_mlir.tensors.symbolic import Dim, fixed, product
 
 WARP = 32
 THREADS = 256
@@ -68,8 +68,8 @@ class Grid(KernelFrame):
         value.name_hint = name
         return Index.of(IndexVariable(value, 0, count - 1))
 
-    def work(self, shape: Sequence[int]) -> Iterator[Indices]:
-        items = prod(shape)
+    def work(self, shape: Sequence[Dim]) -> Iterator[Indices]:
+        items = fixed(product(shape))
         self._blocks = min(items, _MOST_BLOCKS)
         first = self._coordinate("block", self._blocks)
         if items == self._blocks:
@@ -79,22 +79,22 @@ class Grid(KernelFrame):
             yield delinearize(item, shape)
             self.barrier()  # the next item uses the same shared memory
 
-    def each(self, shape: Sequence[int]) -> Iterator[Indices]:
+    def each(self, shape: Sequence[Dim]) -> Iterator[Indices]:
         """A grid-stride loop over `shape`: neighbouring threads take neighbouring positions."""
-        size = prod(shape)
+        size = fixed(product(shape))
         blocks = min(ceil_div(size, THREADS), _MOST_STRIDING_BLOCKS)
         for (block,) in self.work([blocks]):
             start = block * THREADS + self.thread
             for flat in self.builder.loop(size, "i", start, blocks * THREADS):
                 yield delinearize(flat, shape)
 
-    def within(self, *pairs: tuple[Index, int]) -> Val | None:
+    def within(self, *pairs: tuple[Index, Dim]) -> Val | None:
         """Whether each index is in [0, its size); None if that is certain."""
         builder = self.builder
         tests = [
             Val(builder, builder.compare_indices("ult", index, size), DType.BOOL)
             for index, size in pairs
-            if index.low < 0 or index.high >= size
+            if not index.is_within(size)
         ]
         return reduce(and_, tests) if tests else None
 

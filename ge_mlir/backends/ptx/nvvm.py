@@ -19,6 +19,7 @@ from ge_mlir.dialects import gpu
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.support.errors import GeError, require
+from ge_mlir.tensors.symbolic import fixed
 
 _MOST_THREADS = 1024
 _MOST_SHARED_BYTES = 48 << 10
@@ -71,7 +72,7 @@ class _NvvmEmitter(Emitter):
                 threads <= _MOST_THREADS, f"at most {_MOST_THREADS} threads in a block", threads
             )
             limit = f"at most {_MOST_SHARED_BYTES} bytes of shared memory"
-            require(size <= _MOST_SHARED_BYTES, limit, size)
+            require(fixed(size) <= _MOST_SHARED_BYTES, limit, size)
         except GeError as error:
             raise error_at(kernel, error.message) from None
         parameters = []
@@ -130,7 +131,7 @@ class _NvvmEmitter(Emitter):
     def shared_memory(self, op: gpu.DynamicSharedMemory) -> str:
         """Declare the shared memory with its size, so that a launch need not state it."""
         require(gpu.is_shared(op.memory.type), "a memref in workgroup memory", op.memory.type)
-        name, size = f"@{self._interface.name}_shared", max(self._interface.scratch_bytes, 1)
+        name, size = f"@{self._interface.name}_shared", max(fixed(self._interface.scratch_bytes), 1)
         definition = f"internal addrspace(3) global [{size} x i8] undef, align {ALIGNMENT}"
         self._declarations[f"{name} = {definition}"] = None
         return name

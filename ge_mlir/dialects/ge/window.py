@@ -12,7 +12,7 @@ from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.conditions import insist
 from ge_mlir.tensors.shapes import Spec
-from ge_mlir.tensors.symbolic import Dim, at_least, is_bound, larger, smaller, unknown_size
+from ge_mlir.tensors.symbolic import Dim, at_least, fixed, is_bound, larger, smaller, unknown_size
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class Slide:
             return self._steps_within(room, length)
         # Rounding up may add a window that hangs over the end, but none that starts in padding.
         count = (room + (self.stride - 1) * self.ceil_mode) // self.stride + 1
-        if self.ceil_mode and (count - 1) * self.stride >= length + self.before:
+        if self.ceil_mode and (count - 1) * self.stride >= length + fixed(self.before):
             count -= 1
         padded = length + self.before + self.after
         require(count > 0, f"a padded size of at least the window's, {self.span}", padded)
@@ -103,14 +103,13 @@ class Slide:
 
     def reach(self, length: int) -> int:
         """How much of the padded axis the windows cover; with `ceil_mode`, more than there is."""
-        steps = self.steps(length)
-        assert isinstance(steps, int)
-        return (steps - 1) * self.stride + self.span
+        return (fixed(self.steps(length)) - 1) * self.stride + self.span
 
     def counts(self, length: int, include_padding: bool) -> list[int]:
         """How many elements each position of the window holds."""
-        low, high = (-self.before, length + self.after) if include_padding else (0, length)
-        starts = range(-self.before, self.reach(length) - self.span - self.before + 1, self.stride)
+        before, after = fixed(self.before), fixed(self.after)
+        low, high = (-before, length + after) if include_padding else (0, length)
+        starts = range(-before, self.reach(length) - self.span - before + 1, self.stride)
         taps = range(0, self.span, self.dilation)
         return [sum(low <= start + tap < high for tap in taps) for start in starts]
 
@@ -139,7 +138,7 @@ def make_slides(
 def taps(x: Array, slides: Sequence[Slide], fill: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
     """For each offset within the window, what it sees at every position. `x` is channels-last."""
     axes = list(zip(slides, x.shape[1:-1], strict=True))
-    pads = [(s.before, max(0, s.reach(length) - s.before - length)) for s, length in axes]
+    pads = [(fixed(s.before), max(0, s.reach(n) - fixed(s.before) - n)) for s, n in axes]
     padded = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=fill)
     for offsets in product(*(range(slide.size) for slide in slides)):
         picks = (

@@ -26,6 +26,7 @@ from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.threads import in_threads
 from ge_mlir.tensors.shapes import extent, is_dense
+from ge_mlir.tensors.symbolic import fixed
 
 _ENTRY = re.compile(rb"\.entry (\w+)\(")
 _STATUS_BYTES = 4
@@ -190,7 +191,7 @@ class _GpuWorkspace:
         return outputs
 
     def _address(self, pointer: Pointer) -> int:
-        return self._spaces[pointer.space][pointer.number].address + pointer.offset
+        return self._spaces[pointer.space][pointer.number].address + fixed(pointer.offset)
 
     # Kernels and copies
 
@@ -238,10 +239,10 @@ class _GpuWorkspace:
         if not step.work_items:
             return None
         if step.kind == "copy":
-            return DeviceCopy(addresses[0], addresses[1], step.work_items)
+            return DeviceCopy(addresses[0], addresses[1], fixed(step.work_items))
         addresses.append(self._status.address + _STATUS_BYTES * number)
         function = self._kernels[step.symbol].function
-        return KernelCall(function, step.work_items, step.block_size, addresses)
+        return KernelCall(function, fixed(step.work_items), step.block_size, addresses)
 
     def _check_statuses(self, numbers: list[int]) -> None:
         """Wait for the steps. The first that failed is blamed, as the others read its results."""

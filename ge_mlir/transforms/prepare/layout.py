@@ -204,8 +204,8 @@ def _follow_one(op: Any, x: SSAValue, order: Order) -> _Permuted | None:
         return _Permuted(op.with_operands(x, data_format="NHWC").y, order)
     if isinstance(op, ge.SliceLike) and op.keeps_rank and op.has_known_cuts:
         pairs = zip(op.stretches, ge.dims_of(op.y), strict=True)
-        ranges = op.ranges or [stretch._replace(length=size) for stretch, size in pairs]
-        return _Permuted(sliced(x, moved(ranges)), order)
+        stretches = [stretch._replace(length=size) for stretch, size in pairs]
+        return _Permuted(sliced(x, moved(op.ranges or stretches)), order)
     if isinstance(op, ge.PadLike) and not unknown_structure(op):
         paddings = ints([amount for pair in moved(op.margins) for amount in pair])
         return _Permuted(ge.PadV3(x, paddings, op.fill, mode=op.pad_mode).y, order)

@@ -40,7 +40,7 @@ def transposed(x: SSAValue, perm: Sequence[int]) -> SSAValue:
 
 def sliced(x: SSAValue, ranges: Sequence[range | Stretch | None]) -> SSAValue:
     """Take a range of each axis, or for None all of it."""
-    spec, bounds, shape = ge.spec_of(x), [], []
+    spec, shape, bounds = ge.spec_of(x), list[Dim](), list[tuple[Dim, Dim, Dim]]()
     for picked, size in zip(ranges, spec.shape or (), strict=True):
         if isinstance(picked, range):
             picked = picked or range(0)

@@ -87,7 +87,7 @@ def resize(scope: Scope, op: ge.Resize | ge.ResizeNearestNeighborV2) -> SSAValue
         if method == "nearest":
             shift = {"round_prefer_floor": -TIE, "round_prefer_ceil": TIE}.get(rounding, 0)
             up = rounding in ("ceil", "round_prefer_floor")
-            taps, weights = [(sources + shift).apply(ge.Ceil if up else ge.Floor)], []
+            taps, weights = [(sources + shift).apply(ge.Ceil if up else ge.Floor)], list[_Vector]()
         else:
             taps, weights = _interpolation(op, sources, _Vector.of(length, DType.F64))
         last = _Vector.of(length - 1, DType.I64)

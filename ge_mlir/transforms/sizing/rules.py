@@ -19,7 +19,15 @@ from ge_mlir.support.errors import require
 from ge_mlir.tensors.conditions import Condition
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec, integers
-from ge_mlir.tensors.symbolic import Dim, is_positive, is_size, product, smaller, variables_in
+from ge_mlir.tensors.symbolic import (
+    Dim,
+    fixed,
+    is_positive,
+    is_size,
+    product,
+    smaller,
+    variables_in,
+)
 from ge_mlir.transforms.rewrite.shaping import cast_like, ints, reshaped
 from ge_mlir.transforms.sizing.broadcasting import broadcast_together, expanded
 from ge_mlir.transforms.sizing.resizing import resize
@@ -209,7 +217,7 @@ def _gather(scope: Scope, op: Any) -> None:
     if not result.is_sized:
         return
     if isinstance(op, ge.GatherNd):
-        indexed = shape[op.batch_dims :][: ge.dims_of(op.indices)[-1]]
+        indexed = shape[op.batch_dims :][: fixed(ge.dims_of(op.indices)[-1])]
     else:
         indexed = (shape[op.dim if isinstance(op, ge.GatherElements) else op.gather_axis],)
     dynamic = (dim for dim in indexed if not isinstance(dim, int))

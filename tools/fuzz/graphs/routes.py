@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -13,10 +14,12 @@ import ge_mlir
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.formats.onnx.exporter import export_model
+from ge_mlir.support import reporting
 from ge_mlir.tensors.compare import compare
 
+from helpers.guard_pages import compile_apart, run_guarded
 from helpers.native import EMULATED, LEVELS
-from tools.fuzz.graphs import peers
+from tools.fuzz.graphs import peers, sizes
 from tools.fuzz.graphs.case import Case
 from tools.fuzz.graphs.excuses import (
     crashes_onnxruntime,
@@ -24,11 +27,13 @@ from tools.fuzz.graphs.excuses import (
     departure_in_readers,
     has_nan,
     is_inexpressible,
+    is_sound,
 )
 from tools.fuzz.graphs.rounding import is_float, rounding_explains
 
 AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
 _LAST_OPSET_OF_ONNXRUNTIME = 26
+_SIZES, _MOST_TRIALS = 4, 12
 _NO_KERNEL = ("NOT_IMPLEMENTED", "data type is not supported", "Type Error")
 
 
@@ -248,6 +253,69 @@ def by_native_code(target, case):
     return _verdict(case, outputs)
 
 
+def _in_fixed_shapes(case):
+    shapes = {name: x.shape for name, x in case.feed.items()}
+    result = ge_mlir.compile(case.module, input_shapes=shapes, jobs=1, cache=False)
+    return result.require_program().run(case.inputs, threads=1)
+
+
+def _verdict_at_size(program, case):
+    """None if the graph has no defined result for these inputs."""
+    try:
+        is_defined = case.expected is not None and is_sound(case)
+    except ge_mlir.GeError:
+        with suppress(ge_mlir.GeError):
+            # A fault in what no output needs may be missed, but not by this program alone.
+            outputs = run_guarded(program, case.inputs)
+            with suppress(ge_mlir.GeError):
+                _in_fixed_shapes(case)
+                return None
+            if all(y.size for y in outputs):
+                return Verdict(FAULT, "it runs on sizes that do not fit")
+        return None
+    if not is_defined:
+        return None
+    outputs = run_guarded(program, case.inputs)
+    if not _same_bits(run_guarded(program, case.inputs, 2, at_end=False), outputs):
+        return Verdict(FAULT, "a second run, on two threads, gives other bits")
+    if (verdict := _verdict(case, outputs)).kind != AGREED:
+        return verdict
+    if mismatch := _mismatch(outputs, fixed := _in_fixed_shapes(case)):
+        verdict = _verdict(case, fixed)
+        return (
+            Verdict(FAULT, f"the code for this shape: {mismatch}")
+            if verdict.kind == FAULT
+            else verdict
+        )
+    peer = verdict_of("onnxruntime", case)
+    return peer if peer.kind == FAULT else verdict
+
+
+def by_one_compile(target, case):
+    """The graph with open sizes, compiled once, and run at several sizes between guard pages."""
+    rng = sizes.random_for(case)
+    case = sizes.opened(case, rng)
+    with reporting.Reporter(lambda _: None).active():
+        program = compile_apart(case.module, target=target)
+    if program.compiles_when_run:
+        raise Excused("a rank depends on the sizes, so each shape is compiled")
+    verdicts = []
+    for trial in chain([case], (sizes.resized(case, rng) for _ in range(_MOST_TRIALS))):
+        shapes = trial and [x.shape for x in trial.inputs]
+        try:
+            verdict = trial and _verdict_at_size(program, trial)
+        except ge_mlir.GeError as error:
+            verdict = Verdict(FAULT, str(error))
+        if verdict and verdict.kind == FAULT:
+            return Verdict(FAULT, f"at {shapes}: {verdict.reason}")
+        verdicts += [verdict] * bool(verdict)
+        if len(verdicts) == _SIZES:
+            break
+    if program._by_shapes or program._evaluated:
+        return Verdict(AGREED, "at some size by the slower way")
+    return max(verdicts, default=Verdict(EXCUSED, "no size has a result"))
+
+
 def _model_verdict(model, outputs):
     mismatch = _mismatch(outputs, model.expected)
     return Verdict(FAULT, mismatch) if mismatch else Verdict(AGREED)
@@ -292,6 +360,8 @@ ROUTES = {
     "generic": partial(by_native_code, "cpu:generic"),
     **{name: partial(by_native_code, target) for name, target in LEVELS.items()},
     "ptx": partial(by_native_code, EMULATED),
+    "sizes": partial(by_one_compile, "cpu"),
+    **{f"sizes-{name}": partial(by_one_compile, target) for name, target in LEVELS.items()},
 }
 
 
@@ -304,7 +374,9 @@ def routes_of(seed):
     extra = extras.get(seed % 49)
     reimport = "reimport" if seed % 3 == 0 else None
     models = MODEL_ROUTES if seed % 4 == 2 else ()
-    return ["onnxruntime", "optimized", "text", "native", *filter(None, [reimport, extra]), *models]
+    opened = {3: "sizes-avx512", 7: "sizes-neon"}.get(seed % 28, "sizes" if seed % 2 else None)
+    others = filter(None, [reimport, extra, opened])
+    return ["onnxruntime", "optimized", "text", "native", *others, *models]
 
 
 def verdict_of(name, case):

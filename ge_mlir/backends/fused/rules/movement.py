@@ -12,7 +12,7 @@ from ge_mlir.dialects.ge.slicing import Stretch
 from ge_mlir.dialects.ge.views import View
 from ge_mlir.runtime.abi import KernelFault
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.symbolic import Dim, at_least, larger, smaller
+from ge_mlir.tensors.symbolic import Dim, at_least, fixed, larger, smaller
 
 
 @INDEX_MAPS.add(View, ge.TensorMove)
@@ -158,6 +158,6 @@ def _gather_slices(elements: Elements, op: ge.GatherNd, indices: Indices) -> Val
     which, batch = indices[: len(leading)], op.batch_dims
     picked = [
         _position(elements, elements.read(op.indices, (*which, Index.of(number))), size)
-        for number, size in enumerate(ge.dims_of(op.x)[batch : batch + depth])
+        for number, size in enumerate(ge.dims_of(op.x)[batch : batch + fixed(depth)])
     ]
     return elements.read(op.x, (*indices[:batch], *picked, *indices[len(leading) :]))

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.cpu.frame import RangeFrame
 from ge_mlir.backends.llvm.emitter import Emitter
+from ge_mlir.tensors.symbolic import Dim, fixed
 
 
 class HeapFrame(RangeFrame):
@@ -19,8 +20,10 @@ class HeapFrame(RangeFrame):
         super().__init__()
         self._allocations: list[SSAValue] = []
 
-    def reserve(self, element: Attribute, count: int) -> SSAValue:
-        self._allocations.append(self._allocate("memref.alloc", MemRefType(element, [count])))
+    def reserve(self, element: Attribute, count: Dim) -> SSAValue:
+        self._allocations.append(
+            self._allocate("memref.alloc", MemRefType(element, [fixed(count)]))
+        )
         return self._allocations[-1]
 
     def finish(self, name: str) -> FuncOp:

@@ -84,7 +84,7 @@ def _adaptive(cls: type[ge.GeOp], x: Tracer, sizes: Sequence[int]) -> Tracer:
             windows = reshaped(y, [*shape[:axis], size, length // size, *shape[axis + 1 :]])
             y = op(cls, windows, [axis + 1])
         else:
-            bounds = [(length * i // size, ceil_div(length * (i + 1), size)) for i in range(size)]  # type: ignore[arg-type]
+            bounds = [(length * i // size, ceil_div(length * (i + 1), size)) for i in range(size)]  # type: ignore[type-var]
             parts = [op(cls, sliced(y, axis, *ends), [axis], keep_dims=True) for ends in bounds]
             y = joined(parts, axis)
     return y.to(x.dtype)
