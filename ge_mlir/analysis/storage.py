@@ -1,7 +1,8 @@
 """Buffer assignment: where in memory each tensor of a fused function lives.
 
 A view is its operand under another shape. A concat that stays outside the groups costs nothing
-either: each input is a slice of the result, which its producer writes in place.
+either: each input is a slice of the result, which its producer writes in place. Nor does a slice
+that stays outside them.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
+from typing import TypeGuard
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -30,6 +32,15 @@ class Place:
 
 def is_control_flow(op: Operation) -> bool:
     return isinstance(op, ge.If | ge.While)
+
+
+def is_piece(op: object) -> TypeGuard[ge.SliceLike]:
+    """Whether `op` is a slice that is left outside the groups, which read it in place."""
+    if not isinstance(op, ge.SliceLike) or not op.y.first_use:
+        return False
+    if not all(isinstance(use.operation, ge.FusionGroup) for use in op.y.uses):
+        return False
+    return op.keeps_rank and op.has_known_cuts and all(part.step == 1 for part in op.stretches)
 
 
 def region_inputs(op: Operation) -> tuple[SSAValue, ...]:
@@ -73,6 +84,11 @@ def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
             places[op.results[0]] = Place(
                 source.root, source.offset, dense_strides(ge.dims_of(op.results[0]))
             )
+        elif is_piece(op):
+            source = places[op.x]
+            starts = zip(op.stretches, source.strides, strict=True)
+            offset = sum((part.start * stride for part, stride in starts), source.offset)
+            places[op.y] = Place(source.root, offset, source.strides)
         elif is_control_flow(op):
             for index, value in enumerate(region_inputs(op)):
                 if isinstance(op, ge.While):

@@ -19,8 +19,8 @@ def misfit(executable: Executable, requirement: Requirement, values: Mapping[str
     left, relation, right, is_assumed, needed_by = requirement
     found = " and ".join(str(value_at(x, values)) for x in (left, right) if not isinstance(x, int))
     origins = "".join(f"; {text}" for text in _origins(executable, requirement, values))
-    message = f"expected {left} to {relation} {right} for {needed_by}, found {found or 'otherwise'}"
-    return (AssumptionError if is_assumed else GeError)(message + origins)
+    message = f"{needed_by} expected {left} to {relation} {right}, found {found or 'otherwise'}"
+    return (AssumptionError if is_assumed else GeError)(message.lstrip() + origins)
 
 
 def _origins(

@@ -40,8 +40,9 @@ def check_binary_head(head: bytes, expected: str) -> None:
         raise GeError(f"expected {expected}, found text with a byte order mark; {advice}")
 
 
-def check_format_version(found: int | None, expected: int, file: str = "") -> None:
-    if found != expected:
+def check_format_version(found: int | None, newest: int, file: str = "") -> None:
+    if found not in range(1, newest + 1):
+        expected = f"1 to {newest}" if newest > 1 else 1
         advice = "a newer release of ge-mlir may read it"
         raise GeError(
             f"expected format version {expected}, found {found}; {advice}", Location(file)

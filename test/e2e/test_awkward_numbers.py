@@ -78,7 +78,13 @@ def test_the_logarithm_of_a_subnormal_share_is_finite(route):
     logs = [net.op("Log", net.op(type, x)) for type in ("Softmax", "Softplus")]
     shares = net.op("Softmax", net.op("MatMul", x, net.input(value=eye)))
     floored = net.op("Max", net.op("Log", shares), np.float32(-200))
-    check(net, [*logs, net.op("MatMul", floored, net.input(value=eye))], route)
+    outputs = [*logs, net.op("MatMul", floored, net.input(value=eye))]
+    # onnxruntime keeps subnormals only on some processors, so NumPy judges.
+    values = net.feed[x]
+    with np.errstate(divide="ignore"):
+        of_shares = np.log(np.exp(values) / np.exp(values).sum())
+        expected = [of_shares, np.log(np.log1p(np.exp(values))), np.maximum(of_shares, -200)]
+    oracle.assert_agree(results(net, outputs, route), expected)
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -114,7 +120,8 @@ def test_attention_keeps_a_subnormal_share(route):
     keys[:, 0, 1:] = -92
     scores = net.op("MatMul", net.input(value=np.ones((2, 32, 16), "f")), net.input(value=keys))
     values = net.input(value=np.tile(np.eye(32, dtype="f"), (2, 1, 1)))
-    check(net, [net.op("Log", net.op("MatMul", net.op("Softmax", scores), values))], route)
+    logs = net.op("Log", net.op("MatMul", net.op("Softmax", scores), values))
+    oracle.assert_agree(results(net, [logs], route), [np.tile(keys[:, :1], (1, 32, 1))])
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -90,7 +90,7 @@ def test_a_long_loop_finishes_and_a_longer_one_can_be_interrupted(compiled):
     assert program.run([np.int64(4)]) == [6]
 
 
-def test_shapes_that_depend_on_the_data_run_by_numpy(compiled, tmp_path):
+def test_shapes_that_depend_on_the_data_run_by_numpy_only_for_a_gpu(compiled, tmp_path):
     model, program = compiled("""
         g (float[4, 3] x) => (int64[2, K] where, float[4, 3] kept, int64 total, int64[2, K] again) {
           kept = Relu(x)
@@ -100,7 +100,8 @@ def test_shapes_that_depend_on_the_data_run_by_numpy(compiled, tmp_path):
         }""")
     program.save(tmp_path / "p.gem")
     for each in (program, ge_mlir.load_program(tmp_path / "p.gem")):
-        assert len(each.fallbacks) == 1 and "NonZero" in each.fallbacks[0]
+        is_gpu = each._executable.target.startswith("ptx")
+        assert ["NonZero" in label for label in each.fallbacks] == [True] * is_gpu
         for seed in range(2):
             feed = {"x": np.random.default_rng(seed).standard_normal((4, 3), np.float32)}
             oracle.assert_agree(each.run(feed), oracle.run(model, feed))

@@ -179,7 +179,7 @@ def test_a_failed_pass_and_a_dynamic_shape_are_told(page, tmp_path):
     assert page.texts("p.error")[0].endswith("the pass 'broken' failed: no luck")
     text = "func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }"
     with pytest.warns(UserWarning, match="dynamic shape"):
-        ge_mlir.compile(ge_mlir.parse(text), dump_dir=tmp_path)
+        ge_mlir.compile(ge_mlir.parse(text), dump_dir=tmp_path, target="ptx")
     page.driver.refresh()
     assert page.texts("header .slow") == ["dynamic shapes"]
 

@@ -54,9 +54,17 @@ def runs(target):
 
 @feature
 def dynamic_shapes(target):
-    """Dynamic input shapes, compiled at the first run, without an emulator"""
+    """Dynamic input shapes, without an emulator"""
     model = _parsed("g (float[N] x) => (float[N] y) { y = Relu(x) }")
     return _launched(model, {"x": np.float32([-1, 2])}, target)
+
+
+@feature
+def one_compile(target):
+    """One compile for every shape, and for shapes that depend on the data"""
+    model = _parsed("g (float[N] x) => (int64[1, K] y) { found = NonZero(x) y = Neg(found) }")
+    result = checked(model, {"x": np.float32([-1, 0, 2])}, target)
+    return bool(result.groups) and not result.fallbacks
 
 
 @feature

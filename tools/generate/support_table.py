@@ -76,8 +76,8 @@ Each cell lists the element types in which an example of the op passes. The dial
 
 ## Forms that run by NumPy
 
-On every target, an op runs by NumPy if it has an empty tensor, an axis or a shape that is not a
-constant, or a shape that depends on the data. So do these forms, among the
+On every target, an op runs by NumPy if it has a tensor that is always empty, or an axis that is
+not a constant. For PTX, so does one whose shape depends on the data. So do these forms, among the
 [examples](../../dialects/ge/ops.md) of the ops marked {partly}:
 
 {forms}

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.frame import frame_of
 from ge_mlir.backends.cpu.gemm import (
-    MANY_ROWS,
     Gemm,
     RegisterTile,
     choose_tile,
@@ -75,7 +74,7 @@ def plan_product(source: WindowInput, weights: RightOperand, target: Target) -> 
         return ProductPlan(tile, length, batch * bands * (cycles + weight_bytes / 64))
 
     if not (isinstance(steps, int) and isinstance(pixels, int) and isinstance(most, int)):
-        tile = choose_tile(target, dtype, MANY_ROWS, weights.columns, depth)
+        tile = choose_tile(target, dtype, steps * pixels, weights.columns, depth)
         return planned(tile, even_length(steps, most, tile.rows if pixels == 1 else 1))
     plans = []
     for bands in range(fewest := ceil_div(steps, most), min(fewest + 8, steps + 1)):

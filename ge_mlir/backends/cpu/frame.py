@@ -67,8 +67,9 @@ class RangeFrame(KernelFrame):
         self._work_items = count * length
         begin = Index({IndexVariable(self._begin, 0, self._work_items - 1): 1})
         end = Index({IndexVariable(self._end, 0, self._work_items): 1})
-        self._first_run = begin // length
-        for run in self.builder.loop((end + (length - 1)) // length, "item", self._first_run):
+        self._first_run = ZERO if count == 1 else begin // length
+        stop = 1 if count == 1 else (end + (length - 1)) // length  # no call is given no items
+        for run in self.builder.loop(stop, "item", self._first_run):
             self._run = run = Index.of(IndexVariable(self.builder.index(run), 0, count - 1))
             self._items_left = end - run * length
             low, high = ((at - run * length).clamp(0, length) for at in (begin, end))

@@ -171,7 +171,7 @@ class Gemm:
     def _lines(self, number: Index, short: Sequence[int]) -> Iterator[_Lines]:
         """The rows of a tile, in a branch for each height that it may have."""
         rows, height = self.rows, self.tile.rows
-        if isinstance(rows, int):
+        if isinstance(rows, int) and rows >= height:
             yield _Lines(block_start(number, rows, height), height, None)
             return
         top, last = number * height, Index.of(rows) - 1
@@ -298,7 +298,7 @@ def _sum_in_blocks(
 def rows_of(tiles: tuple[Index, Index], height: int, rows: IndexLike) -> tuple[Index, Index]:
     """The range of a block's rows that a range of its tiles covers."""
     low, high = tiles
-    first = block_start(low, rows, height) if isinstance(rows, int) else low * height
+    first = block_start(low, rows, min(height, rows)) if isinstance(rows, int) else low * height
     return first, (high * height).at_most(rows)
 
 

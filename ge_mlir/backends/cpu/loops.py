@@ -82,7 +82,8 @@ def band_of(number: Index, size: Dim, length: Dim) -> tuple[Index, IndexLike]:
 
 def even_length(size: SizeT, most: SizeT, multiple: int = 1) -> SizeT:
     """The length of the fewest blocks of about `most` that cover `size`, all nearly full."""
-    return round_up(ceil_div(size, ceil_div(size, most)), multiple)
+    length = round_up(ceil_div(size, ceil_div(size, most)), multiple)
+    return min(length, size) if isinstance(length, int) and isinstance(size, int) else length
 
 
 def distribute(

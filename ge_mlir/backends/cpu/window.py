@@ -28,6 +28,7 @@ def lower_window(sliding: Sliding, target: Target) -> None:
     lanes, steps = target.lanes(source.dtype), source.steps
     length = _band_steps(source, target)
     width = (length, *steps[1:])[-1]
+    assert isinstance(steps[-1], int) or not isinstance(width, int)
     # Neighbours along the last axis are computed together: they share loads, and hide latency.
     together = _DYNAMIC_PIXELS
     if isinstance(width, int):

@@ -180,7 +180,7 @@ def lower_winograd(
     frame, builder = frame_of(source.elements.kernel), source.elements.builder
     tile, grid, (_, columns) = plan.tile, _grid(source, plan.size), _sizes(weights)
     total = symbolic.product(grid)
-    length = (
+    length: Dim = (
         plan.band_tiles
         if isinstance(total, int)
         else even_length(total, plan.band_tiles, tile.rows)

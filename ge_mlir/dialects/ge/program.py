@@ -214,7 +214,7 @@ class Launch(IRDLOperation):
 class Plan(IRDLOperation):
     """Computes and checks sizes, and allocates memory, for the steps up to the next plan.
 
-    It holds `ge.read`, `ge.LetSize`, `ge.RequireSizes` and `ge.allocate`.
+    It holds `ge.read`, `ge.let_size`, `ge.require_sizes` and `ge.allocate`.
     """
 
     name = "ge.plan"

@@ -1,7 +1,7 @@
 """The ops and attributes with which compiled code knows, and checks, its sizes at run time.
 
 A variable gets its value from the first argument whose type has it as a dimension, from a
-`ge.ReadSizes`, or from a `ge.LetSize`.
+`ge.read_sizes`, or from a `ge.let_size`.
 """
 
 from __future__ import annotations
@@ -98,7 +98,7 @@ def note_sizes(values: Sequence[SSAValue], arrays: Sequence[Array]) -> None:
 class Sizes(GeOp):
     """A small tensor of integers, each a formula of the sizes known at run time."""
 
-    name = "ge.Sizes"
+    name = "ge.sizes"
     kind = FusionKind.INJECTIVE
     extension = True
 
@@ -142,7 +142,7 @@ class SizeStatement(GeOp):
 class LetSize(SizeStatement):
     """Defines `variable` as the formula `value`."""
 
-    name = "ge.LetSize"
+    name = "ge.let_size"
 
     variable = attr(STRING)
     value = attr(SIZE)
@@ -155,7 +155,7 @@ class LetSize(SizeStatement):
 class ReadSizes(SizeStatement):
     """Defines a variable for each element of x, or for each of its dimensions. "" skips one."""
 
-    name = "ge.ReadSizes"
+    name = "ge.read_sizes"
 
     x = operand()
     variables = attr(STRINGS)
@@ -182,7 +182,7 @@ class RequireSizes(SizeStatement):
     takes a slower way.
     """
 
-    name = "ge.RequireSizes"
+    name = "ge.require_sizes"
 
     left = attr(SIZE)
     relation = attr(STRING, choices=tuple(RELATIONS))

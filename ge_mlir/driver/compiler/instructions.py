@@ -13,6 +13,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ge_mlir.analysis.groups import flops, group_title, groups_in, is_sized, measured_names
+from ge_mlir.analysis.storage import is_piece
 from ge_mlir.backends.emit.interface import KernelArgument, KernelInterface
 from ge_mlir.backends.emit.memory import memref_type
 from ge_mlir.dialects import ge
@@ -249,7 +250,7 @@ class ProgramBuilder:
         assert place is not None and constant is not None
         blob, spec = (
             self._blobs.setdefault(place.root, constant.blob),
-            spec if spec.is_static else constant.spec,
+            spec if spec.is_static and not is_piece(value.owner) else constant.spec,
         )
         packed = PackedBlob(blob, spec, packing, packing.specs(spec)[-1].nbytes)
         offset = place.offset * spec.dtype.size

@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ge_mlir.analysis.groups import groups_in, is_sized, kind_of
 from ge_mlir.analysis.sizes import is_bound_function
-from ge_mlir.analysis.storage import is_control_flow
+from ge_mlir.analysis.storage import is_control_flow, is_piece
 from ge_mlir.backends.emit.interface import KernelInterface, is_kernel
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
@@ -164,5 +164,6 @@ def _require_fused(block: Block) -> None:
                 op, ge.Const | ge.Sizes | ge.SizeStatement | ge.FusionGroup | ge.ConcatLike
             )
             and kind_of(op) is not ge.FusionKind.VIEW
+            and not is_piece(op)
         ):
             raise error_at(op, "is in no fusion group; run --fuse-groups first")

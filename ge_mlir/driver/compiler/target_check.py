@@ -12,18 +12,20 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from ge_mlir.analysis.groups import groups_in, is_static, members
+from ge_mlir.analysis.groups import groups_in, is_sized, is_static, members
 from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
+from ge_mlir.driver.compilation import CompilationResult
 from ge_mlir.driver.compiler.kernels import opaque_errors
 from ge_mlir.driver.compiler.stage_passes import input_errors
 from ge_mlir.driver.compiler.stages import compile
 from ge_mlir.driver.pipeline.runner import run_pipeline
 from ge_mlir.graph_view.custom import without_custom_ops
 from ge_mlir.support.errors import Diagnostic, GeError, counted
+from ge_mlir.support.reporting import Reporter
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.rewrite.editing import clone_module
@@ -71,6 +73,11 @@ def check_target(module: ModuleOp, target: str) -> TargetReport:
     refusals = _refusals(module)
     if unusable := [error.diagnostic for error in input_errors(function)]:
         return TargetReport(target, refusals or unusable)
+    if find_backend(target).takes_sizes and not refusals:
+        with suppress(GeError), Reporter(lambda _: None).active():
+            result = compile(module, stage="fusion", target=target, cache=False)
+            if all(map(is_sized, entry_function(result.module).args)):
+                return TargetReport(target, _problems_in(result))
     for shapes in _trial_shapes(function):
         with suppress(GeError):  # the graph does not take these sizes
             listed = ", ".join(
@@ -101,8 +108,12 @@ def _trial_shapes(function: FuncOp) -> Iterator[dict[str, list[int]]]:
 
 def _problems(module: ModuleOp, target: str, shapes: dict[str, list[int]]) -> list[Diagnostic]:
     result = compile(module, stage="fusion", target=target, input_shapes=shapes, cache=False)
+    return _problems_in(result)
+
+
+def _problems_in(result: CompilationResult) -> list[Diagnostic]:
     groups = groups_in(entry_function(result.module).body.block)
-    backend = find_backend(target)
+    backend = find_backend(result.context.target)
     return _distinct(
         problem
         for group, outcome in zip(groups, result.groups, strict=True)
@@ -120,7 +131,7 @@ def _problems_of(group: ge.FusionGroup, backend: Backend) -> Iterator[Diagnostic
         else "its group has no schedule"
     )
     for op in group.body.walk():
-        if not isinstance(op, ge.GeOp) or isinstance(op, ge.Const | ge.Opaque):
+        if not isinstance(op, ge.GeOp) or isinstance(op, ge.Const | ge.Sizes | ge.Opaque):
             continue
         if type(op).evaluate is ge.GeOp.evaluate:
             yield error_at(op, "would fail to run: it has no kernel and no reference").diagnostic

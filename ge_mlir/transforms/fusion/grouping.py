@@ -1,6 +1,6 @@
 """Putting a whole function into fusion groups, the form that the later stages take.
 
-Afterwards it holds only constants, fusion groups, views, concats in place, If and While, and the
+Afterwards it holds only constants, fusion groups, views, pieces, concats in place, If and While, and the
 ops on sizes. Each group knows the strides of its tensors.
 """
 
@@ -14,13 +14,14 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ge_mlir.analysis.groups import groups_in, is_sized, is_static, kind_of, measured_names
 from ge_mlir.analysis.sizes import first_unbound, is_bound_function, typical_sizes
-from ge_mlir.analysis.storage import is_control_flow, place_values, region_inputs
+from ge_mlir.analysis.storage import is_control_flow, is_piece, place_values, region_inputs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import is_dense
 from ge_mlir.transforms.fusion.local_sizes import localise
 from ge_mlir.transforms.fusion.partition import fuse_block, wrap_in_group
+from ge_mlir.transforms.fusion.pieces import slice_pieces_outside
 from ge_mlir.transforms.rewrite.editing import erase_unused
 
 
@@ -39,7 +40,9 @@ def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) ->
             for value in tensors
         ]
         localise(group, strides, typical)
-        roots = (places[x].root if is_static(x) else x for x in group.operands)
+        roots = (
+            places[x].root if is_static(x) and not is_piece(x.owner) else x for x in group.operands
+        )
         group.constants = tuple(i for i, root in enumerate(roots) if ge.constant_of(root)) or None
 
 
@@ -81,6 +84,8 @@ def _group_block(block: Block, has_kernel: Callable[[Operation], bool], has_phas
     def stays(op: Operation) -> bool:
         if isinstance(op, ge.ConcatLike):
             return op.axis is not None
+        if is_piece(op):
+            return True
         return isinstance(op, ge.Const | ge.Sizes | ge.SizeStatement | ge.FusionGroup) or (
             is_control_flow(op) and _can_run_natively(op)
         )
@@ -88,6 +93,7 @@ def _group_block(block: Block, has_kernel: Callable[[Operation], bool], has_phas
     fuse_block(block, has_kernel, stays)
     if _copy_unplaceable_inputs(block, has_phases):
         fuse_block(block, has_kernel, stays)
+    slice_pieces_outside(block)
 
 
 def _can_run_natively(op: Operation) -> bool:
@@ -169,7 +175,7 @@ def _copy_unplaceable_inputs(block: Block, has_phases: bool) -> bool:
 
 
 def _follows_strides(op: Operation | Block) -> bool:
-    return isinstance(op, ge.FusionGroup | ge.ConcatLike | ge.TensorMove)
+    return isinstance(op, ge.FusionGroup | ge.ConcatLike | ge.TensorMove) or is_piece(op)
 
 
 def _copy_of(value: SSAValue, reader: Operation) -> SSAValue:

@@ -1,6 +1,6 @@
 """The pass that gives every dynamic dimension a formula, and states what the formulas rely on.
 
-It applies each op's own shape rule to bound symbols. Arithmetic on shapes becomes `ge.Sizes`, and a
+It applies each op's own shape rule to bound symbols. Arithmetic on shapes becomes `ge.sizes`, and a
 size that only the data can tell becomes a variable that is read while the program runs.
 """
 

@@ -102,7 +102,7 @@ class Scope:
             erase(reader)
 
     def literal(self, spec: Spec) -> SSAValue:
-        """A constant or a `ge.Sizes` with the spec's values."""
+        """A constant or a `ge.sizes` with the spec's values."""
         op = literal_of(spec)
         self.insert(op)
         return op.y
@@ -169,7 +169,7 @@ class Scope:
                 continue
             left, relation, right, is_assumed = condition
             self.required |= {condition, condition._replace(is_assumed=not is_assumed)}
-            name, type = node_name(self.op), self.op.name.removeprefix("ge.")
+            name = node_name(self.op)
             self.insert(
                 ge.RequireSizes.typed(
                     [],
@@ -177,7 +177,7 @@ class Scope:
                     relation=relation,
                     right=right,
                     assumed=is_assumed,
-                    needed_by=f"{type} '{name}'" if name else type,
+                    needed_by=f"'{self.op.name}' op" + (f" '{name}'" if name else ""),
                 )
             )
             if relation in ("be at least", "equal"):

@@ -163,10 +163,10 @@ def test_a_shape_is_for_the_models_that_have_that_input(build):
     )
     assert rows == [
         "compiled 1 1 out/x.gem",
-        "compiled 0 0 out/y.gem (dynamic inputs: it compiles when it is run)",
+        "compiled 1 1 out/y.gem",
     ]
     _, rows, _ = build(["y.onnx"], "--input-shape=x=4", "--input-shape=q=1")
-    assert rows == ["skipped - - out/y.gem (dynamic inputs: it compiles when it is run)"]
+    assert rows == ["skipped - - out/y.gem"]
 
 
 def test_a_dynamic_model_for_ptx_compiles_when_it_is_run(build, command):
@@ -237,4 +237,5 @@ def test_the_dump_of_a_dynamic_model_can_be_resumed(command):
         assert command("dump", "-o", "m.gem", *flags)[0] == 0
         (found,) = ge_mlir.load_program("m.gem").run([np.ones((4, 3), np.float32)])
         assert (found == -1).all()
+    assert command("b.mlir", "--dump-dir=dump", "--entry=other", "--target=ptx")[0] == 0
     assert "this dump holds several functions; name one with --entry" in command("dump")[2]

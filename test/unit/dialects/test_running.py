@@ -11,7 +11,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec, broadcast
-from ge_mlir.tensors.symbolic import capped, named_size
+from ge_mlir.tensors.symbolic import named_size, smaller
 
 from tools.generate import op_reference
 
@@ -75,7 +75,7 @@ def test_the_logarithm_of_a_sum_near_one_keeps_its_digits():
 
 
 def test_a_capped_size_broadcasts_to_the_size():
-    assert broadcast((capped(N, 512),), (N,)) == broadcast((N,), (capped(512, N),)) == (N,)
+    assert broadcast((smaller(N, 512),), (N,)) == broadcast((N,), (smaller(512, N),)) == (N,)
 
 
 def value_at(dim, n):

@@ -19,7 +19,8 @@ from ge_mlir.runtime import host, launcher
 from helpers.forking import in_child
 from helpers.onnx_models import parse
 
-NEG = "g (float[N] x) => (float[N] y) { y = Neg(x) }"
+NEG = "g (float[] x) => (float[] y) { y = Neg(x) }"
+"""Its rank is open, so each shape is compiled."""
 
 
 def compiled(text):

@@ -109,11 +109,13 @@ def test_the_lowest_integer_over_minus_one_does_not_trap():
     assert ge_mlir.compile(ge_mlir.load(model)).program.run(net.feed)[0] == [-(2**63)]
 
 
-def test_dynamic_shapes_compile_once_each(tmp_path):
+def test_shapes_that_one_program_cannot_serve_compile_once_each(tmp_path):
     net = Net()
     model = net.model(net.op("MatMul", net.input([1, 40]), net.weight([40, 30])))
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
-    ge_mlir.compile(ge_mlir.load(model)).program.save(tmp_path / "p.gem")
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.ClearField("shape")
+    with pytest.warns(UserWarning, match="the rank of the input 'x0' is not known, so the model"):
+        ge_mlir.compile(ge_mlir.load(model)).program.save(tmp_path / "p.gem")
     program = ge_mlir.load_program(tmp_path / "p.gem")
     for batch in (24, 48, 24, 0):
         feed = {"x0": net.random([batch, 40])}
@@ -150,7 +152,7 @@ def flipped(data, position):
         (lambda data: data[:-1], "cut short"),
         (lambda data: data + b"\0", "damaged"),
         (lambda data: flipped(data, 5000), "damaged: its checksum"),
-        (lambda data: flipped(data, 9), "expected format version 1, found 257"),
+        (lambda data: flipped(data, 9), "expected format version 1 to 2, found 258"),
     ],
 )
 def test_a_damaged_file(dense, tmp_path, damage, message):

@@ -267,13 +267,17 @@ def _verdict_at_size(program, case):
         with suppress(ge_mlir.GeError):
             # A fault in what no output needs may be missed, but not by this program alone.
             outputs = run_guarded(program, case.inputs)
-            with suppress(ge_mlir.GeError):
-                _in_fixed_shapes(case)
-                return None
+            for other in (_in_fixed_shapes, lambda case: _optimized(case).expected):
+                with suppress(ge_mlir.GeError):
+                    other(case)
+                    return None
             if all(y.size for y in outputs):
                 return Verdict(FAULT, "it runs on sizes that do not fit")
         return None
-    if not is_defined:
+    results = (
+        pair for op, _, arrays in case.steps for pair in zip(op.results, arrays, strict=True)
+    )
+    if not is_defined or any(ge.spec_of(y).rank not in (None, x.ndim) for y, x in results):
         return None
     outputs = run_guarded(program, case.inputs)
     if not _same_bits(run_guarded(program, case.inputs, 2, at_end=False), outputs):

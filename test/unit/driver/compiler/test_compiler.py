@@ -74,12 +74,12 @@ def test_wrong_calls(cnn):
         ge_mlir.compile(str(CNN))
 
 
-def test_a_dynamic_input_defers_the_later_stages():
+def test_a_dynamic_input_for_a_gpu_defers_the_later_stages():
     module = ge_mlir.parse(
         "func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }"
     )
     with pytest.warns(UserWarning, match="--input-shape runs them now"):
-        assert ge_mlir.compile(module, stage="fusion").groups == []
+        assert ge_mlir.compile(module, stage="fusion", target="ptx").groups == []
 
 
 def test_an_op_of_another_dialect_fails_its_group():

@@ -1,4 +1,4 @@
-"""What a program with dynamic inputs keeps from one shape to the next, and what it lets go."""
+"""What a program that is compiled for each shape keeps from one to the next, and lets go."""
 
 import gc
 import weakref
@@ -15,7 +15,7 @@ from helpers import oracle
 from helpers.native import Net
 
 RELU_OF_CONCAT = """
-!t = tensor<?x4xf32>
+!t = tensor<*xf32>
 func.func @main(%x: !t) -> !t {
   %axis = ge.Const dense<0> : tensor<i32>
   %a = ge.Exp(%x) : (!t) -> !t
@@ -27,6 +27,7 @@ func.func @main(%x: !t) -> !t {
 UNHOISTED = Optimize(goal="compile", disable=("hoisting",))
 
 
+@pytest.mark.filterwarnings("ignore:.*compiled for each shape")
 @pytest.mark.parametrize(
     ("passes", "is_hoisted"),
     [(None, True), ([UNHOISTED], False), ([RunGePasses(UNHOISTED)], False), ([], False)],
@@ -50,8 +51,10 @@ def test_a_dropped_shape_frees_its_constants_and_leaves_the_shared_ones(monkeypa
         "Add", net.op("Add", x, net.op("Unsqueeze", positions, np.array([1]))), net.weight([4096])
     )
     model = net.model(y)
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
-    program = ge_mlir.compile(ge_mlir.load(model)).require_program()
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.ClearField("shape")
+    with pytest.warns(UserWarning, match="compiled for each shape"):
+        program = ge_mlir.compile(ge_mlir.load(model)).require_program()
     constants = {}
     for rows in range(2, 7):
         feed = {x: net.random([rows, 4096])}
