@@ -1,4 +1,7 @@
-"""Time the compiler: start-up beside xdsl-opt, a wide concat, cold compiles, and two workers."""
+"""Time the compiler: start-up beside xdsl-opt, a wide concat, cold compiles, and two workers.
+
+A cold compile is timed beside IREE's import and compile, and beside that of a dynamic export.
+"""
 
 import argparse
 import subprocess
@@ -15,6 +18,11 @@ from tools import ROOT
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 EXAMPLE = ROOT / "examples/relu_concat.mlir"
+IREE_OPTIONS = (
+    *("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"),
+    *("--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3"),
+    "--iree-llvmcpu-stack-allocation-limit=131072",
+)
 NO_GE = "func.func @main(%x: f32) -> f32 {\n  func.return %x : f32\n}\n"
 
 
@@ -60,14 +68,49 @@ def after_fusion(model, jobs):
     return run
 
 
+def by_iree(tools, model, folder):
+    """IREE's quickest options that compile both models. BERT needs the larger stack."""
+    imported = folder / "iree.mlir"
+    steps = (
+        process(tools / "iree-import-onnx", model, "-o", imported),
+        process(tools / "iree-compile", imported, "-o", folder / "iree.vmfb", *IREE_OPTIONS),
+    )
+    return lambda: sum(step() for step in steps)
+
+
+def cold_compiles(model, folder, options):
+    def compile(path, *flags):
+        return process("ge-compile", path, "-o", folder / "out.gem", *flags)
+
+    compile(model)()
+    runs = {"cold": compile(model, "--no-cache"), "with the kernel cache": compile(model)}
+    if (dynamic := model.with_stem(f"{model.stem}_dynamic")).exists():
+        runs["dynamic and cold"] = compile(dynamic, "--no-cache")
+    if options.iree:
+        runs["IREE"] = by_iree(options.iree.absolute(), model, folder)
+    times = dict(zip(runs, in_turns(runs.values(), options.repeats), strict=True))
+    cells = [f"{seconds:.2f} s {name}" for name, seconds in times.items()]
+    if "dynamic and cold" in times:
+        cells.append(f"dynamic over static {times['dynamic and cold'] / times['cold']:.2f}")
+    if options.iree:
+        cells.append(f"ours over IREE's {times['cold'] / times['IREE']:.3f}")
+    print(f"ge-compile {model.stem}: {', '.join(cells)}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="as written by tools/models/make.py")
     parser.add_argument("names", nargs="*", default=["resnet50", "bert"])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--iree", type=Path, metavar="BIN", help="the folder of IREE's commands")
+    parser.add_argument("--models-only", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        for model in options.names:
+            cold_compiles(options.folder / f"{model}.onnx", folder, options)
+        if options.models_only:
+            return
         (folder / "plain.mlir").write_text(NO_GE)
         starts = (
             process("ge-opt", EXAMPLE, "--move-relu-before-concat"),
@@ -80,13 +123,6 @@ def main():
             f"hoisting over 1,000 inputs {narrow:.3f} s, over 10,000 {wide:.3f} s: "
             f"{wide / narrow:.1f}x"
         )
-        for model in options.names:
-            command = "ge-compile", options.folder / f"{model}.onnx", "-o", folder / "out.gem"
-            process(*command)()
-            cold, warm = in_turns(
-                [process(*command, "--no-cache"), process(*command)], options.repeats
-            )
-            print(f"ge-compile {model}: {cold:.2f} s cold, {warm:.2f} s with the kernel cache")
     densenet = options.folder / "rand_densenet121.onnx"
     one, two = in_turns([after_fusion(densenet, 1), after_fusion(densenet, 2)], options.repeats)
     print(f"DenseNet-121 after fusion: -j 1 {one:.2f} s, -j 2 {two:.2f} s: {one / two:.2f}x faster")

@@ -57,7 +57,8 @@ class RegisterTile:
 
         whole, rest = divmod(ceil_div(columns, self.lanes), self.vectors)
         across = whole * panel(self.vectors) + (panel(rest) if rest else 0)
-        return ceil_div(rows, self.rows) * across
+        # A narrow last panel doubles the code, and makes the work items unequal.
+        return ceil_div(rows, self.rows) * across * (1.03 if whole and rest else 1)
 
 
 def fitting_tiles(target: Target, dtype: DType, rows: int, columns: int) -> list[RegisterTile]:
@@ -194,8 +195,8 @@ class Gemm:
         most = width if isinstance(width, int) else tile.columns
         offsets, line = range(0, most, lanes), _CACHE_LINE // self.dtype.size
         *outer, inner = self.depth
-        unroll = next(count for count in (4, 3, 2, 1) if exact_quotient(inner, count) is not None)
-        unroll = unroll if lines.height == tile.rows else 2 - unroll % 2
+        # Unrolling further runs no faster, and compiles more slowly.
+        unroll = next(count for count in (2, 3, 1) if exact_quotient(inner, count) is not None)
         loops = [*outer, inner // unroll]
 
         def step(position: Indices, sums: list[Val]) -> list[Val]:

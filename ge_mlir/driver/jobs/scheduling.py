@@ -28,8 +28,8 @@ class Scheduler:
 
     def expect(self, tasks: int) -> None:
         """Start workers now if that many tasks call for them, so that they load meanwhile."""
-        size = min(self.jobs, tasks // _TASKS_PER_WORKER)
-        if self._executor is None and size > 1:
+        size = min(self.jobs, tasks // _TASKS_PER_WORKER) - 1  # this process takes tasks too
+        if self._executor is None and size > 0:
             self._executor = self._pool = WorkerPool(size, warm_up)
 
     def close(self) -> None:
@@ -48,7 +48,7 @@ class Scheduler:
             else:
                 missing.append(task)
         self.expect(len(missing))
-        for task, outcome in _outcomes(missing, self._executor):
+        for task, outcome in _outcomes(missing, self._executor, helps=self._pool is not None):
             if self._cache is not None and outcome.status is CompilationStatus.SUCCESS:
                 self._cache.put(task, outcome)
             yield task, outcome, False
@@ -57,7 +57,9 @@ class Scheduler:
             self._cache.trim()
 
 
-def _outcomes(tasks: Sequence[Task], executor: Executor | None) -> Iterator[tuple[Task, Outcome]]:
+def _outcomes(
+    tasks: Sequence[Task], executor: Executor | None, *, helps: bool
+) -> Iterator[tuple[Task, Outcome]]:
     if executor is None:
         yield from ((task, run_task(task)) for task in tasks)
         return
@@ -68,6 +70,10 @@ def _outcomes(tasks: Sequence[Task], executor: Executor | None) -> Iterator[tupl
         except Exception as error:
             yield task, _lost(error)
     try:
+        for future, task in reversed([*futures.items()]) if helps else ():
+            if future.cancel():
+                del futures[future]
+                yield task, run_task(task)
         for future in as_completed(futures):
             try:
                 outcome = future.result()

@@ -1,7 +1,7 @@
 """Putting a whole function into fusion groups, the form that the later stages take.
 
-Afterwards it holds only constants, fusion groups, views, pieces, concats in place, If and While, and the
-ops on sizes. Each group knows the strides of its tensors.
+Afterwards it holds only constants, fusion groups, views, pieces, concats in place, If and While,
+and the ops on sizes. Each group knows the strides of its tensors.
 """
 
 from __future__ import annotations
