@@ -54,6 +54,7 @@ benchmark: $(READY)
 	$(BIN)/pip install -q -e '.[benchmark]'
 	$(BIN)/python -m tools.models.make $(MODELS)
 	$(BIN)/python -m tools.benchmarks.runtime $(MODELS)
+	$(BIN)/python -m tools.benchmarks.dynamic $(MODELS)
 	$(BIN)/python -m tools.benchmarks.pytorch
 
 $(READY): pyproject.toml

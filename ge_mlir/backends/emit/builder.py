@@ -33,9 +33,9 @@ from ge_mlir.tensors.symbolic import (
     Symbol,
     at_least,
     constant_part,
+    fixed,
     is_size,
     larger,
-    roughly,
     terms_of,
 )
 
@@ -79,8 +79,10 @@ class KernelBuilder:
         self.op_count = 0
         self.literals: dict[SSAValue, Any] = {}
         """The value of each constant."""
+        self.tracks_largest_index = False
         self.largest_index = 0
-        """No index built so far is further from 0, if all sizes are static."""
+        """No index built so far is further from 0, if that is tracked."""
+        self._sums: dict[Hashable, SSAValue] = {}
         self._symbols: dict[Symbol, SSAValue] = {}
         self.variables: dict[str, SSAValue] = {}
         """The sizes that the kernel is given."""
@@ -92,7 +94,7 @@ class KernelBuilder:
 
     def depth(self, *values: SSAValue) -> int:
         """The innermost loop that any of the values belongs to."""
-        return max((self._depths.get(value, 0) for value in values), default=0)
+        return max([0, *(self._depths.get(value, 0) for value in values)])
 
     def emit(
         self,
@@ -150,21 +152,24 @@ class KernelBuilder:
     def index(self, index: IndexLike) -> SSAValue:
         """Emit an index that has no lane. Terms of outer loops are added first, so they hoist."""
         index = Index.of(index)
-        if not self.variables:
-            self.largest_index = max(self.largest_index, roughly(index.high), -roughly(index.low))
+        if self.tracks_largest_index:
+            self.largest_index = max(self.largest_index, fixed(index.high), -fixed(index.low))
         number = constant_part(index.constant)
-        terms = [(self._atom(atom), factor) for atom, factor in index.terms.items()]
-        for monomial, count in terms_of(index.constant - number).items():
-            if monomial:
-                values = map(self._symbol, monomial)
-                terms.append((reduce(partial(self._on_indices, "arith.muli"), values), count))
-        total = None
-        for value, factor in sorted(terms, key=lambda term: self.depth(term[0])):
-            term = value if factor == 1 else self._on_index("arith.muli", value, factor)
-            total = term if total is None else self._on_indices("arith.addi", total, term)
-        if total is None:
+        if not index.terms and number == index.constant:
             return self.constant(number)
+        key = (index.constant - number, *index.terms.items())
+        if (total := self._sums.get(key)) is None:
+            total = self._sums[key] = self._sum(index.terms, index.constant - number)
         return self._on_index("arith.addi", total, number) if number else total
+
+    def _sum(self, factors: Mapping[Atom, Dim], sizes: Dim) -> SSAValue:
+        terms = [(self._atom(atom), factor) for atom, factor in factors.items()]
+        for monomial, count in terms_of(sizes).items() if sizes else ():
+            values = map(self._symbol, monomial)
+            terms.append((reduce(partial(self._on_indices, "arith.muli"), values), count))
+        terms.sort(key=lambda term: self.depth(term[0]))
+        products = (x if n == 1 else self._on_index("arith.muli", x, n) for x, n in terms)
+        return reduce(partial(self._on_indices, "arith.addi"), products)
 
     def _symbol(self, symbol: Symbol) -> SSAValue:
         if not symbol.function:

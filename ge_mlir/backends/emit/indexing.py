@@ -137,7 +137,9 @@ class Index:
     """A constant plus a sum of atoms times factors, with a known range."""
 
     def __init__(self, terms: Mapping[Atom, Dim], constant: Dim = 0) -> None:
-        self.terms = {atom: factor for atom, factor in terms.items() if factor}
+        self.terms = dict(terms)
+        if not all(terms.values()):
+            self.terms = {atom: factor for atom, factor in terms.items() if factor}
         self.constant = constant
 
     @staticmethod
@@ -173,6 +175,8 @@ class Index:
     def __add__(self, other: IndexLike) -> Index:
         if not isinstance(other, Index):
             return Index(self.terms, self.constant + other) if other else self
+        if not (self.terms and other.terms):
+            return Index(self.terms or other.terms, self.constant + other.constant)
         terms = dict(self.terms)
         for atom, factor in other.terms.items():
             terms[atom] = terms.get(atom, 0) + factor

@@ -45,6 +45,7 @@ class Grid(KernelFrame):
 
     def __init__(self) -> None:
         super().__init__()
+        self.builder.tracks_largest_index = True
         self._blocks = 1
 
     @cached_property
