@@ -94,10 +94,11 @@ class Backend(ABC):
     def why_no_kernel(self, op: Operation) -> str | None:
         if not isinstance(op, ge.GeOp):
             return "it is not an op of the ge dialect"
-        if not all(map(is_sized, (*op.operands, *op.results))) or any(
-            map(measured_names, op.results)
-        ):
+        has_formulas = all(map(is_sized, (*op.operands, *op.results)))
+        if not has_formulas or any(map(measured_names, op.results)):
             return "a shape is known only at run time, or a type is not modelled"
+        if op.regions:
+            return "it has no lowering in this form"
         if port := unknown_structure(op):
             return f"its operand '{port}' is not a constant"
         if not all(ge.spec_of(value).size for value in (*data_operands(op), *op.results[:1])):

@@ -180,11 +180,9 @@ def lower_winograd(
     frame, builder = frame_of(source.elements.kernel), source.elements.builder
     tile, grid, (_, columns) = plan.tile, _grid(source, plan.size), _sizes(weights)
     total = symbolic.product(grid)
-    length: Dim = (
-        plan.band_tiles
-        if isinstance(total, int)
-        else even_length(total, plan.band_tiles, tile.rows)
-    )
+    length: Dim = plan.band_tiles
+    if not isinstance(total, int):
+        length = even_length(total, length, tile.rows)
     panels, steps = ceil_div(columns, tile.columns), _Steps(source, weights, output, plan)
     items = ceil_div(length, tile.rows)
     for (number, panel), low, high in frame.work_in_runs([ceil_div(total, length), panels], items):
