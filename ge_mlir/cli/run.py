@@ -27,10 +27,9 @@ from ge_mlir.support.files import atomic_write
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.support.links import is_stream
 from ge_mlir.tensors.compare import compare
-from ge_mlir.tensors.inputs import TypedShape, check_input_names, check_input_shape
+from ge_mlir.tensors.inputs import NamedSizes, TypedShape, check_input_names
 from ge_mlir.tensors.samples import read_input_files, sample_inputs
 from ge_mlir.tensors.shapes import Spec
-from ge_mlir.tensors.symbolic import Dim
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -159,9 +158,9 @@ def _inputs(program: Program, options: argparse.Namespace) -> dict[str, Array]:
         return read_input_files(options.inputs, list(specs))
     shapes = dict(options.input_shape)
     check_input_names(shapes, list(specs))
-    sizes: dict[Dim, int] = {}
+    sizes = NamedSizes()
     for name, shape in shapes.items():
-        check_input_shape(name, specs[name], shape, sizes)
+        sizes.check(name, specs[name], shape)
         specs[name] = specs[name].with_shape(shape)
     needed = {name: spec for name, spec in specs.items() if name not in program.defaults}
     return dict(zip(needed, sample_inputs(list(needed.values()), options.seed, sizes), strict=True))

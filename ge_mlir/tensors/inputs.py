@@ -56,13 +56,13 @@ def bind_inputs(
             raise GeError(f"expected {expected}, found {len(values)}")
         given = dict(zip(wanted, values, strict=True))
     check_input_names(given, names)
-    sizes: dict[Dim, int] = {}
+    sizes = NamedSizes()
     arrays = []
     for name, spec in zip(names, specs, strict=True):
         if name not in given and name not in defaults:
             raise GeError(f"the input '{name}' is missing: expected {spec}")
         array = _as_array(given[name] if name in given else defaults[name], name, spec)
-        check_input_shape(name, spec, array.shape, sizes)
+        sizes.check(name, spec, array.shape)
         arrays.append(array)
     return arrays
 
@@ -77,18 +77,25 @@ def check_input_names(given: Mapping[str, object], names: Sequence[str]) -> None
             raise error
 
 
-def check_input_shape(name: str, spec: Spec, shape: Sequence[int], sizes: dict[Dim, int]) -> None:
-    """Refuse a shape that does not fit `spec`. `sizes` gathers the sizes of named dimensions."""
-    check_limits(shape)
-    found = Spec(dtype_given(shape) or spec.dtype, tuple(shape))
-    if not spec.agrees_with(found):
-        raise GeError(f"expected the input '{name}' to be {spec}, found {found}")
-    for axis, (dim, size) in enumerate(zip(spec.shape or (), shape, strict=False)):
-        if sizes.setdefault(dim, size) != size:
-            raise GeError(
-                f"expected axis {axis} of the input '{name}' to have size {sizes[dim]}, "
-                f"like the other dimensions named '{dim}', found {size}"
-            )
+class NamedSizes(dict[Dim, int]):
+    """The sizes of the named dimensions, as the inputs checked so far give them."""
+
+    def __init__(self) -> None:
+        self._origins: dict[Dim, str] = {}
+
+    def check(self, name: str, spec: Spec, shape: Sequence[int]) -> None:
+        """Refuse a shape that does not fit `spec`, or the earlier inputs."""
+        check_limits(shape)
+        found = Spec(dtype_given(shape) or spec.dtype, tuple(shape))
+        if not spec.agrees_with(found):
+            raise GeError(f"expected the input '{name}' to be {spec}, found {found}")
+        for axis, (dim, size) in enumerate(zip(spec.shape or (), shape, strict=False)):
+            origin = self._origins.setdefault(dim, place := f"axis {axis} of the input '{name}'")
+            if self.setdefault(dim, size) != size:
+                raise GeError(
+                    f"expected {place} to have size {self[dim]}, like {origin}, which is also "
+                    f"named '{dim}', found {size}"
+                )
 
 
 def _as_array(value: Any, name: str, spec: Spec) -> Array:

@@ -291,7 +291,7 @@ def _parts(dim: Dim) -> tuple[Dim, ...]:
 
 
 def _quotient(a: Dim, b: Dim) -> Dim:
-    """Divide, rounding down. 0 divides as 1 does, so that an unused size cannot fail."""
+    """Divide, rounding down. A divisor of 0 gives any number, so an unused size cannot fail."""
     if b == 0:
         return a
     if isinstance(a, int) and isinstance(b, int):

@@ -86,6 +86,8 @@ def spec_of_type(type: Attribute) -> Spec:
     """The spec of a tensor type, with a new symbol for each dimension that it leaves open."""
     spec = _layout(type)
     if spec is None:
+        if isinstance(type, TensorType) and dtype_of(type.element_type):
+            raise GeError(f"expected a formula for each dynamic dimension, found {type}")
         raise GeError(f"expected a tensor of booleans, integers or floats, found {type}")
     if spec.shape is None or DYNAMIC_INDEX not in spec.shape:
         return spec

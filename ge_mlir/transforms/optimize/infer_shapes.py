@@ -23,8 +23,7 @@ from ge_mlir.dialects.ge.signature import (
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import require
-from ge_mlir.tensors.inputs import check_input_names, check_input_shape, dtype_given
-from ge_mlir.tensors.symbolic import Dim
+from ge_mlir.tensors.inputs import NamedSizes, check_input_names, dtype_given
 from ge_mlir.transforms.optimize.failing_regions import cut_failing_regions
 from ge_mlir.transforms.rewrite.editing import takes_any_type
 from ge_mlir.transforms.rewrite.passes import GePass
@@ -83,15 +82,13 @@ def set_input_shapes(
     function = entry_function(module, entry)
     names = input_names(function)
     check_input_names(shapes, names)
-    sizes: dict[Dim, int] = {}
+    sizes = NamedSizes()
     inputs = list(zip(names, function.args, input_attrs(function), strict=True))
     for name, argument, attrs in inputs:
         if name in shapes:
             spec, shape = declared_spec(argument.type, attrs), tuple(map(int, shapes[name]))
             require(min(shape, default=0) >= 0, f"sizes of 0 or more for '{name}'", list(shape))
-            check_input_shape(
-                name, spec, shapes[name] if dtype_given(shapes[name]) else shape, sizes
-            )
+            sizes.check(name, spec, shapes[name] if dtype_given(shapes[name]) else shape)
             _retype_input(argument, type_of_spec(spec.with_shape(shape)))
     for name, argument, attrs in inputs:
         if name not in shapes and DIMS in attrs:

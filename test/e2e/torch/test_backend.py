@@ -12,6 +12,7 @@ from torch import nn
 import ge_mlir
 from ge_mlir.dynamo import watching
 
+from helpers.open_nets import assert_compiled_once
 from helpers.torch_cases import assert_same, eager, tensors
 
 (X,) = tensors("3x80")
@@ -154,11 +155,12 @@ def test_modules_of_one_class_may_all_get_new_weights_at_once():
             model[0].weight.data = torch.randn(4, 80)
 
 
-def test_dynamic_shapes_share_one_import():
+def test_dynamic_shapes_share_one_compile():
     ours, results = compiled(model := network(), dynamic=True)
     for rows in (2, 5, 7):
         agree(ours, model, torch.randn(rows, 80))
-    assert len(results) == 1 and results[0].fallbacks == []
+    (result,) = results
+    assert_compiled_once(result.program)
 
 
 def test_an_op_that_needs_static_shapes_gets_them():
