@@ -157,11 +157,13 @@ class CompiledGraph:
         with rare_collections():
             try:
                 module = self._imported(inputs)
-            except GeError:
+            except GeError as error:
                 if not self._is_dynamic:
                     raise
                 self._is_dynamic = False  # some ops import only with static shapes
                 module = self._imported(inputs)
+                message = f"the graph is compiled for each shape: {error.message}"
+                reporting.warn(message, error.location)
         return _Packed(
             self._settings.compile(module),
             [index for index in self._tensors if index not in weights],

@@ -24,9 +24,9 @@ from ge_mlir.runtime.executable import (
 )
 from ge_mlir.runtime.host import architecture, host_architecture, host_features, usable_cores
 from ge_mlir.runtime.jit import Library
-from ge_mlir.runtime.misfits import misfit
+from ge_mlir.runtime.misfits import AssumptionError, misfit
 from ge_mlir.runtime.numpy_steps import Evaluate, evaluate_step, measured, view_of
-from ge_mlir.runtime.routines import Phase, Routines
+from ge_mlir.runtime.routines import PhaseRoutines, Routines
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.shapes import round_up
@@ -149,10 +149,8 @@ class Workspace:
             while row != count or phase:
                 if phase:
                     self._plan(phase, outputs)
-                    if (
-                        self._words[phase.flops] >= _LEAST_SHARED_FLOPS
-                        and threads != 1 == crew.threads
-                    ):
+                    is_worth_sharing = self._words[phase.flops] >= _LEAST_SHARED_FLOPS
+                    if is_worth_sharing and crew.threads == 1 and threads != 1:
                         crew = self._crew(threads := threads or usable_cores(), times)
                         crew.start()
                     self._supply_scratch(crew, self._words[phase.scratch_bytes])
@@ -174,11 +172,11 @@ class Workspace:
             profile.sizes |= self._values()
         return outputs
 
-    def _plan(self, phase: Phase, outputs: list[Array]) -> None:
+    def _plan(self, phase: PhaseRoutines, outputs: list[Array]) -> None:
         words = self._words
         if phase.sizes is not None and (code := self._calculate(self._code + phase.sizes, None)):
             if code == calculator.OVERFLOW:
-                raise GeError("expected sizes that fit in 64 bits, found larger ones")
+                raise AssumptionError("expected sizes that fit in 64 bits, found larger ones")
             raise misfit(self._executable, phase.requirements[code - 1], self._values())
         for number, word in phase.arenas:
             self._reserve(number, words[word])

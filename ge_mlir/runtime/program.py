@@ -59,7 +59,7 @@ class Program:
         self._lock = forks.Lock()
         self._names = tuple(port.name for port in executable.inputs)
         self._try_run: Callable[[tuple[Any, ...], int | None], list[Array] | None] | None = None
-        self._evaluated: dict[str, None] = {}
+        self._has_evaluated = False
 
     @property
     def inputs(self) -> Sequence[Port]:
@@ -84,12 +84,10 @@ class Program:
     def fallbacks(self) -> list[str]:
         """The steps that run by NumPy, those for the shapes that were compiled again included."""
         own = [step.label for step in self._executable.steps or () if step.kind == "numpy"]
-        own += self._evaluated
-        return list(
-            dict.fromkeys(
-                own + [label for p in [*self._by_shapes.values()] for label in p.fallbacks]
-            )
-        )
+        if self._has_evaluated:
+            own.append("the whole graph, where its data gave sizes that the code cannot take")
+        others = [label for program in [*self._by_shapes.values()] for label in program.fallbacks]
+        return list(dict.fromkeys(own + others))
 
     def run(self, inputs: Inputs = (), threads: int | None = None) -> list[Array]:
         """The outputs, as new arrays, for inputs given by name or in order.
@@ -161,14 +159,16 @@ class Program:
     def _run_slowly(self, arrays: list[Array], threads: int | None, error: GeError) -> list[Array]:
         """Run what the code assumed would not come: by code for these shapes, or else by NumPy."""
         if self._can_specialize:
-            return self._program_for(arrays).run(arrays, threads)
+            try:
+                program = self._program_for(arrays)
+            except GeError as refusal:
+                raise GeError(f"{refusal.message} ({error.message})") from None
+            return program.run(arrays, threads)
         entry = self._executable.graph().entry
         if entry is None or not self._executable.keeps_open_graph:
             advice = "a program built from a dump has no other way; compile the model itself"
             raise GeError(f"{error.message}; {advice}") from None
-        self._evaluated["the whole graph, where its data gave sizes that the code cannot take"] = (
-            None
-        )
+        self._has_evaluated = True
         return [np.array(y, order="C") for y in self._services.evaluate(entry, arrays, {})]
 
     def _bind(self, inputs: Inputs) -> list[Array]:

@@ -31,8 +31,8 @@ _CONTIGUOUS_AND_ALIGNED = 0x101
 
 
 @dataclass
-class Phase:
-    """The steps that one plan serves. Each number is that of a word, or the offset of a routine."""
+class PhaseRoutines:
+    """What one plan does. Each number is that of a word, or the offset of a routine."""
 
     sizes: int | None = None
     """The routine that computes and checks; it returns 1 more than a requirement's index."""
@@ -113,8 +113,8 @@ class Routines:
             routine.check(size, routine.value(dim, self.variables), 1)
         return routine.finish()
 
-    def _phase(self, plan: Sequence[Statement], steps: range) -> Phase:
-        phase, sizes, links = Phase(), Routine(self.words), Routine(self.words)
+    def _phase(self, plan: Sequence[Statement], steps: range) -> PhaseRoutines:
+        phase, sizes, links = PhaseRoutines(), Routine(self.words), Routine(self.words)
         # A static program's sizes are all numbers, which the words hold from the start.
         value: Callable[[Dim], int] = lambda dim: sizes.value(dim, self.variables)  # noqa: E731
         for statement in plan:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from math import prod
+from math import isqrt, prod
 from typing import Any, TypeAlias, TypeVar, cast
 
 from ge_mlir.support.errors import GeError, require
@@ -16,7 +16,10 @@ from ge_mlir.tensors.symbolic import (
     broadcast_size,
     cap_of,
     is_bound,
+    larger,
     product,
+    symbols_in,
+    terms_of,
     unknown_size,
     unknown_value,
 )
@@ -159,13 +162,35 @@ def mapped(function: Callable[..., Dim | None], result: Spec, *operands: Spec) -
     if any(operand.dtype.is_float or operand.size not in (1, size) for operand in operands):
         return result
 
-    def checked(value: Dim | None) -> Dim:
-        # Sizes are taken to fit in 32 bits; anything else might wrap around.
-        fits = dtype.holds(value) if isinstance(value, int) else dtype in (DType.I32, DType.I64)
-        return value if fits and value is not None else unknown_value()
-
     columns = [(operand.elements_of_static() * size)[:size] for operand in operands]
-    return Spec(dtype, result.shape, tuple(map(checked, map(function, *columns))))
+    values = (_unwrapped(value, dtype) for value in map(function, *columns))
+    return Spec(dtype, result.shape, tuple(values))
+
+
+def _unwrapped(value: Dim | None, dtype: DType) -> Dim:
+    """`value`, unless it may well wrap around in `dtype`, as formulas never do."""
+    if value is None or isinstance(value, int):
+        return value if value is not None and dtype.holds(value) else unknown_value()
+    if dtype not in (DType.I32, DType.I64) or _is_like_a_hash(value, dtype):
+        return unknown_value()
+    _, greatest = dtype.bounds
+    if dtype is DType.I32:
+        if value.is_bound and not all(symbol.is_size for symbol in symbols_in(value)):
+            return unknown_value()  # data, unlike a size, is often too large
+        assume(greatest, "be at least", larger(value, -value))
+    elif value.symbol is None:
+        assume(greatest, "be at least", value)  # it can fail only by overflowing
+    return value
+
+
+def _is_like_a_hash(value: Dim, dtype: DType) -> bool:
+    """Whether it has a larger coefficient, or a higher power, than arithmetic on sizes needs."""
+    (_, greatest), highest_power = dtype.bounds, dtype.size // 4
+    return any(
+        abs(factor) > (isqrt(greatest) if monomial else greatest // 2)
+        or any(monomial.count(symbol) > highest_power for symbol in monomial)
+        for monomial, factor in terms_of(value).items()
+    )
 
 
 def picked(spec: Spec, positions: Sequence[Sequence[int]]) -> Spec:

@@ -78,6 +78,28 @@ def test_slice_by_computed_bounds():
     assert_compiled_once(check(text, *((ROWS, [start], [end]) for start, end in bounds)))
 
 
+def test_a_step_from_the_data_leaves_only_its_slice_to_numpy():
+    text = """g (float[n, 4] x, int64[1] start, int64[1] end, int64[1] step) => (float[?, 4] y) {
+        s = Slice(x, start, end, , step)
+        y = Softmax(s)
+    }"""
+    program = check(text, (ROWS, [0], [5], [2]), (ROWS, [5], [0], [-2]))
+    assert (len(program.fallbacks), program._by_shapes) == (1, {})
+    assert "Slice" in program.fallbacks[0]
+
+
+def test_data_that_the_code_assumed_away_is_evaluated():
+    text = """g (float[6, 4] x, int64[1] a, int64[1] b) => (float[?, 4] y) {
+        start = Constant<value_ints = [0]>()
+        first = Slice(x, start, a)
+        second = Slice(x, start, b)
+        rows = Softmax(first)
+        y = Add(rows, second)
+    }"""
+    (label,) = check(text, (ROWS, [4], [4]), (ROWS, [1], [5])).fallbacks
+    assert "the whole graph" in label
+
+
 def test_loop_whose_value_grows():
     text = """g (float[n, 4] x, int64 turns) => (float[?, 4] y) {
         grown = Loop(turns, , x) <body = body (int64 i, bool go, float[?, 4] past)

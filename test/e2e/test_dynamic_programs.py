@@ -42,6 +42,13 @@ def program_of(body, inputs="float[a, b] x, float[c, d] y"):
         ("z = Add(x, y)", [(2, 0), (2, 2)], "expected b to broadcast with d, found 0 and 2"),
         ("z = Concat<axis = 0>(x, y)", [(2, 3), (2, 4)], "expected . to equal ., found . and ."),
         ("s = Shape(y) z = Reshape(x, s)", [(2, 3), (2, 4)], r"'ge\.Reshape' op"),
+        (
+            "n = Shape<end = 1>(y) k = Constant<value_ints = [3]>() "
+            "s = Concat<axis = 0>(n, k) z = Reshape(x, s)",
+            [(2, 3), (4, 3)],
+            r"'ge\.Reshape' op",
+        ),
+        ("s = Softmax(x) z = Add(s, y)", [(2, 3), (2, 4)], r"'ge\.Add' op"),
     ],
 )
 def test_inputs_that_do_not_fit_each_other_are_named(body, shapes, message):
@@ -72,6 +79,36 @@ def test_sizes_beyond_64_bits_are_refused():
     _, program = program_of("z = MatMul(x, y)")
     with pytest.raises(ge_mlir.GeError, match="sizes that fit in 64 bits"):
         program.run(ones((2**40, 0), (0, 2**40)))
+
+
+def integers(**values):
+    kinds = {"i": "int32", "l": "int64"}
+    return " ".join(
+        f"{name} = Constant<value = {kinds[name[0]]}[1] {{{n}}}>()" for name, n in values.items()
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "i = Cast<to = 6>(n) p = Mul(i, i_hash) q = Mod(p, i_small) z = Cast<to = 7>(q)",
+        "i = Cast<to = 6>(n) p = Mul(i, i_hash) q = Div(p, i_hash) z = Cast<to = 7>(q)",
+        "i = Cast<to = 6>(n) p = Mul(i, i) z = Cast<to = 7>(p)",
+        "p = Mul(n, l_hash) z = Mod(p, l_small)",
+        "p = Mul(n, n) q = Mul(p, p) z = Div(q, p)",
+        "s = Slice(x, l_0, e) m = Shape(s) i = Cast<to = 6>(e) l = Cast<to = 7>(i) z = Add(l, m)",
+        "s = Slice(x, l_0, e) m = Shape(s) l = Add(e, e) z = Min(l, m)",
+        "s = Slice(x, l_0, e, l_0, l_last) z = Shape(s)",
+    ],
+)
+def test_arithmetic_on_sizes_wraps_around_as_integers_do(body):
+    constants = integers(i_hash=1103515245, i_small=1000, l_small=1000, l_0=0, l_last=2**63 - 1)
+    body = f"{constants} {integers(l_hash=6364136223846793005)} n = Shape(x) {body}"
+    model = parse(f"g (float[a] x, int64[1] e) => (int64[1] z) {{ {body} }}")
+    program = compile_apart(ge_mlir.load(model))
+    for length, end in ((3, 2), (70_000, 2**32 + 1), (3, 2**63 - 1)):
+        feed = {"x": np.ones(length, np.float32), "e": np.array([end])}
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
 
 
 def test_sizes_that_the_code_assumed_away_are_compiled_for():

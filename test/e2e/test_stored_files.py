@@ -10,19 +10,38 @@ import ge_mlir
 
 from helpers import oracle
 
-STORED = Path(__file__).parents[1] / "data/stored/v1"
+STORED, V2 = (Path(__file__).parents[1] / "data/stored" / version for version in ("v1", "v2"))
 X, *EXPECTED = np.load(STORED / "onnxruntime.npz").values()
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for x86-64")
 
 
 def test_mlir_with_its_weights():
     oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load(STORED / "model.mlir"), [X]), EXPECTED)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for x86-64")
-def test_program_with_a_kernel_and_a_numpy_step():
-    oracle.assert_agree(ge_mlir.load_program(STORED / "model.gem").run([X]), EXPECTED)
-
-
-def test_ptx_program_is_emulated():
-    program = ge_mlir.load_program(STORED / "ptx.gem", emulate=True)
+@on_x86
+@pytest.mark.parametrize("folder", [STORED, V2], ids=["v1", "v2"])
+def test_program_with_a_kernel_and_a_numpy_step(folder, tmp_path):
+    program = ge_mlir.load_program(folder / "model.gem")
     oracle.assert_agree(program.run([X]), EXPECTED)
+    program.save(tmp_path / "again.gem")
+    oracle.assert_agree(ge_mlir.load_program(tmp_path / "again.gem").run([X]), EXPECTED)
+
+
+@pytest.mark.parametrize("folder", [STORED, V2], ids=["v1", "v2"])
+def test_ptx_program_is_emulated(folder):
+    program = ge_mlir.load_program(folder / "ptx.gem", emulate=True)
+    oracle.assert_agree(program.run([X]), EXPECTED)
+
+
+@on_x86
+@pytest.mark.parametrize(("folder", "has_code"), [(STORED, False), (V2, True)], ids=["v1", "v2"])
+def test_dynamic_program(folder, has_code):
+    """It has a product, a NumPy step, a shape from the data and a loop whose value grows."""
+    program = ge_mlir.load_program(folder / "dynamic.gem")
+    assert program.compiles_when_run != has_code
+    arrays = [*np.load(V2 / "dynamic.npz").values()]
+    for x, turns, *expected in (arrays[:5], arrays[5:]):
+        oracle.assert_agree(program.run([x, turns]), expected)
+    with pytest.raises(ge_mlir.GeError, match="expected the input 'x' to be"):
+        program.run([X, turns])

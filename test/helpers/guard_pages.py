@@ -73,6 +73,8 @@ def run_guarded(program, inputs, threads=1, *, at_end=True):
     executable = program._executable
     constants = [_copy(constant, at_end) for constant in executable.constants]
     twin = type(program)(replace(executable, constants=constants), program._services)
-    twin._by_shapes, twin._evaluated = program._by_shapes, program._evaluated
+    twin._by_shapes = program._by_shapes
     with _guarded_memory(at_end):
-        return [np.array(y) for y in twin.run([_copy(x, at_end) for x in inputs], threads)]
+        outputs = twin.run([_copy(x, at_end) for x in inputs], threads)
+    program._has_evaluated |= twin._has_evaluated
+    return [*map(np.array, outputs)]

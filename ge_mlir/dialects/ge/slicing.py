@@ -72,8 +72,14 @@ class Cut:
             start, stop = max(start, -length), -END if stop in (_INT_MAX, END) else stop
         return range(length)[start:stop:step]
 
+    @property
+    def is_known(self) -> bool:
+        """Whether a program can compute its bounds, and its direction is fixed."""
+        has_direction = isinstance(self.step, int) or is_size(self.step)
+        return has_direction and all(map(is_bound, (self.start, self.stop, self.step)))
+
     def stretch(self, length: Dim) -> Stretch:
-        """`over`, for bound sizes. A step that is no number is taken to be positive."""
+        """`over`, for a cut that `is_known`."""
         if (positions := self.over(length)) is not None:
             return Stretch(positions.start, len(positions), positions.step)
         start, stop, step = self.start, self.stop, self.step
@@ -94,7 +100,7 @@ class Cut:
     def count(self, length: Dim) -> Dim:
         if (positions := self.over(length)) is not None:
             return len(positions)
-        if all(map(is_bound, (self.start, self.stop, self.step, length))):
+        if self.is_known and is_bound(length):
             return self.stretch(length).length
         if self.step == -1 and _is_far(-self.stop) and (self.start == -1 or _is_far(self.start)):
             return length
@@ -157,8 +163,7 @@ class SliceLike(Movement):
         """Whether its shape and bounds are all known, as numbers or formulas."""
         x, *others = self.port_specs()
         cuts = self.cuts(x.rank, *others) if x.is_sized else None
-        bounds = (bound for cut in cuts or () if cut for bound in (cut.start, cut.stop, cut.step))
-        return cuts is not None and all(map(is_bound, bounds))
+        return cuts is not None and all(cut.is_known for cut in cuts if cut)
 
     @property
     def stretches(self) -> list[Stretch]:

@@ -163,6 +163,8 @@ class Calls:
                 raise Unsupported(f"with '{name}'")
         if "strides" in needs:
             given["strides"] = next(iter(arguments.values())).strides
+        if "pieces" in needs and isinstance(example := _example_of(self.node), list | tuple):
+            given["pieces"] = len(example)
         if not rule.required <= given.keys():
             raise Unsupported(f"in the overload '{schema.overload}'")
         return rule.function(**given)
@@ -261,3 +263,8 @@ class Calls:
             raise Unsupported("on an input, a weight, or a tensor from outside a branch or loop")
         self.memory.reshape_in_place(target, view)
         return target
+
+
+def _example_of(node: object) -> Any:
+    """The result that torch recorded for an FX node. Its guards keep a list of them that long."""
+    return getattr(node, "meta", {}).get("val")

@@ -41,6 +41,7 @@ class FoldReshapeTarget(RewritePattern):
     """reshape(x, [x.shape[0], 12, 64]) -> reshape(x, [0, 12, 64]), which is as dynamic."""
 
     specs: Specs
+    keeps_checks: bool
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.Reshape, rewriter: PatternRewriter) -> None:
@@ -50,6 +51,9 @@ class FoldReshapeTarget(RewritePattern):
         target = reshape_target(self.specs[op.x], self.specs[op.y], had_wildcard)
         if target is None:
             return missed(op, "the shape stays computed: 0 and -1 cannot stand for its sizes")
+        is_proved = had_wildcard or self.specs[op.x].size == self.specs[op.y].size
+        if self.keeps_checks and -1 in target and not is_proved:
+            return missed(op, "the shape stays computed: -1 would accept sizes that do not fit")
         return replace(rewriter, op, ge.Reshape(op.x, ge.Const.of_ints(target)))
 
 
@@ -89,9 +93,13 @@ class FoldShapes(GePass):
 
     name = "fold-shapes"
 
+    keeps_checks: bool = False
+    """Whether a Reshape must go on refusing a computed shape that does not fit."""
+
     def run(self, module: ModuleOp) -> bool:
         specs = Specs()
-        changed = apply_patterns(module, [FoldKnownIntegers(specs), FoldReshapeTarget(specs)])
+        patterns = [FoldKnownIntegers(specs), FoldReshapeTarget(specs, self.keeps_checks)]
+        changed = apply_patterns(module, patterns)
         repeats = _equal_sizes(module.body.block, specs)
         replace_uses(repeats)
         erase_unused(value.owner for value in repeats)

@@ -73,7 +73,7 @@ class Optimize(PassGroup):
             *([] if is_file else [InlineCalls(keep_callees=True), InlineComposites()]),
             DeadCodeElimination(),
             InferShapes(),
-            FoldShapes(),
+            FoldShapes(keeps_checks=not is_file),
             # Before folding, so that weights which are transposed twice have one reader.
             CommonSubexpressionElimination(),
             FoldConstants(max_growth),

@@ -32,7 +32,8 @@ class SettleShapes(PassGroup):
         converged = False
         while not converged:
             yield InferShapes()
-            has_folded = (yield FoldShapes()) | (yield FoldConstants(NO_LIMIT))
+            has_folded = yield FoldShapes(keeps_checks=True)
+            has_folded |= yield FoldConstants(NO_LIMIT)
             converged = not ((yield FlattenControlFlow()) or has_folded)
         yield DeadCodeElimination()
 

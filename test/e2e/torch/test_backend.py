@@ -168,8 +168,21 @@ def test_an_op_that_needs_static_shapes_gets_them():
         return x.chunk(2)[0] * n + torch.roll(x, 1, 0).diagonal().sum(), x.shape[0] + n
 
     ours, _ = compiled(function, dynamic=True)
-    for rows, n in ((4, 3), (6, 3), (6, 5)):
+    with pytest.warns(UserWarning, match="(?s)compiled for each shape.*roll"):
+        agree(ours, function, torch.randn(4, 3), 3)
+    for rows, n in ((6, 3), (6, 5)):
         agree(ours, function, torch.randn(rows, 3), n)
+
+
+def test_pieces_of_a_dynamic_axis_share_one_compile():
+    def function(x):
+        return [piece * 2 for piece in (*x.chunk(2, -1), *x.split(5))]
+
+    ours, results = compiled(function, dynamic=True)
+    for shape in ((7, 12), (8, 9), (9, 15)):
+        agree(ours, function, torch.randn(shape))
+    (result,) = results
+    assert_compiled_once(result.program)
 
 
 class Counting(nn.Module):

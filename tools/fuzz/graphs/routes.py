@@ -315,7 +315,7 @@ def by_one_compile(target, case):
         verdicts += [verdict] * bool(verdict)
         if len(verdicts) == _SIZES:
             break
-    if program._by_shapes or program._evaluated:
+    if program._by_shapes or program._has_evaluated:
         return Verdict(AGREED, "at some size by the slower way")
     return max(verdicts, default=Verdict(EXCUSED, "no size has a result"))
 

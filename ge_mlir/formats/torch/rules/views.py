@@ -33,7 +33,7 @@ from ge_mlir.formats.torch.values import (
     least,
     where,
 )
-from ge_mlir.support.errors import require
+from ge_mlir.support.errors import counted, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div, normal_axes, normal_axis
@@ -237,9 +237,16 @@ def _split(
     split_size: Sequence[Extent] | Extent = (),
     dim: int = 0,
     split_sizes: Sequence[Extent] | None = None,
+    pieces: int = 0,
 ) -> list[Alias]:
     if not isinstance(split_size, Tracer | int):
         return _split_with_sizes(x, split_size if split_sizes is None else split_sizes, dim)
+    if pieces and not isinstance(x.size(dim) + split_size, int):
+        last = x.size(dim) - split_size * (pieces - 1)
+        fits = (last >= min(pieces - 1, 1)) & (last <= split_size)
+        check(x.builder, fits, f"expected sizes that split() cuts into {counted(pieces, 'piece')}")
+        ends = [split_size * index for index in range(pieces)]
+        return [_slice(x, dim, start, end) for start, end in pairwise([*ends, None])]
     if isinstance(split_size, Tracer):
         raise Unsupported("into a number of pieces that is known only at run time")
     if not (length := _static_size(x, dim)):
@@ -249,8 +256,10 @@ def _split(
 
 
 @rule("chunk unsafe_chunk")
-def _chunk(x: Tracer, chunks: int, dim: int = 0) -> list[Alias]:
+def _chunk(x: Tracer, chunks: int, dim: int = 0, pieces: int = 0) -> list[Alias]:
     require(chunks > 0, "a positive number of chunks", chunks)
+    if pieces and isinstance(size := x.size(dim), Tracer):
+        return _split(x, (size + chunks - 1) // chunks, dim, pieces=pieces)
     length = _static_size(x, dim)
     return _split(x, ceil_div(length, chunks), dim) if length else [SAME] * chunks
 

@@ -17,3 +17,14 @@ func.func @open(%x: tensor<6xf32>, %shape: tensor<2xi32>) -> tensor<?x?xf32> {
   %y = ge.Reshape(%x, %shape) : (tensor<6xf32>, tensor<2xi32>) -> tensor<?x?xf32>
   func.return %y : tensor<?x?xf32>
 }
+
+// -----
+
+// As [-1, 2], the shape would also take an x whose rows are not as many as those of `like`.
+// CHECK-LABEL: @still_checked
+// CHECK: ge.Reshape(%x, %shape)
+func.func @still_checked(%x: tensor<?x2xf32>, %like: tensor<?x2xf32>) -> tensor<?x2xf32> {
+  %shape = ge.Shape(%like) : (tensor<?x2xf32>) -> tensor<2xi32>
+  %y = ge.Reshape(%x, %shape) : (tensor<?x2xf32>, tensor<2xi32>) -> tensor<?x2xf32>
+  func.return %y : tensor<?x2xf32>
+}

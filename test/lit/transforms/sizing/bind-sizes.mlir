@@ -50,11 +50,12 @@ func.func @one_name_is_one_size(%a: tensor<?xf32> {ge.dims = ["n"]}, %b: tensor<
 
 // CHECK-LABEL: @shapes_become_formulas
 // CHECK-NOT: ge.Shape
-// CHECK: ge.sizes() {values = ["x_0*x_0", 9]}
-// CHECK-NOT: ge.Mul
+// CHECK: ge.require_sizes() {left = 2147483647 : i64, relation = "be at least", right = "2*x_0", assumed = true
+// CHECK: ge.sizes() {values = ["2*x_0", 6]}
+// CHECK-NOT: ge.Add
 func.func @shapes_become_formulas(%x: tensor<?x3xf32>) -> tensor<2xi32> {
   %shape = ge.Shape(%x) : (tensor<?x3xf32>) -> tensor<2xi32>
-  %y = ge.Mul(%shape, %shape) : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
+  %y = ge.Add(%shape, %shape) : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
   func.return %y : tensor<2xi32>
 }
 
