@@ -95,7 +95,14 @@ def write_gem(executable: Executable, path: PathArg) -> None:
                 "packing": entry.packing.steps,
             }
 
-        graph, steps = executable.graph(), executable.steps
+        graphs: list[StoredGraph] = []
+        constants: list[tuple[int, int]] = []
+        jobs = [  # printing holds the GIL, and writing does not
+            lambda: graphs.append(executable.graph()),
+            lambda: constants.extend(map(array, executable.constants)),
+        ]
+        in_threads(1 + (sum(x.nbytes for x in executable.constants) > _CHUNK_BYTES), jobs)
+        (graph,), steps = graphs, executable.steps
         manifest = {
             "producer": f"ge-mlir {VERSION}",
             "target": executable.target,
@@ -106,7 +113,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
             "arena_bytes": executable.arena_bytes,
             "steps": None if steps is None else list(map(_step_json, steps)),
             "objects": [sections.add([image]) for image in executable.objects],
-            "constants": list(map(array, executable.constants)),
+            "constants": constants,
             "defaults": {
                 name: (_spec_json(Spec.of_array(a)), array(a))
                 for name, a in executable.defaults.items()

@@ -99,6 +99,8 @@ class WinogradPlan:
     band_tiles: int
     """With dynamic sizes, the most that a band holds."""
     cycles: float
+    small_cycles: float = 0
+    """With dynamic sizes, the cycles of a small call, in which fetching the weights counts most."""
 
 
 def plan_winograd(
@@ -115,7 +117,8 @@ def plan_winograd(
         and min(_sizes(weights)) >= 16
     ):
         return None
-    best = min(_plans(source, *_sizes(weights), target), key=lambda plan: plan.cycles)
+    plans = _plans(source, *_sizes(weights), target)
+    best = min(plans, key=lambda plan: plan.cycles + plan.small_cycles)
     direct = max(
         plan_product(source, weights, target).cycles,
         ge.spec_of(weights.value).nbytes / _BYTES_PER_CYCLE,
@@ -145,9 +148,11 @@ def _plans(
         most = max(fitting, _LEAST_BAND_TILES[is_small])
         if not isinstance(count, int):
             tile = choose_tile(target, DType.F32, count, columns, channels)
-            length = even_length(tiles, most, tile.rows)
-            cycles = _cycles(points, tiles, length, tile, channels, columns)
-            yield WinogradPlan(size, tile, round_up(most, tile.rows), cycles)
+            usual, small = (
+                _cycles(points, n, even_length(n, most, tile.rows), tile, channels, columns)
+                for n in (tiles, ceil_div(tiles, 4))
+            )
+            yield WinogradPlan(size, tile, round_up(most, tile.rows), usual, small)
             continue
         fewest = ceil_div(tiles, most)
         for bands in range(fewest, min(fewest + 4, tiles + 1)):

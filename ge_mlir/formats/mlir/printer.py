@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from xdsl import printer as xdsl_printer
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    ModuleOp,
+    NoneAttr,
+    StringAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ge_mlir.dialects.ge import WeightAttr
@@ -32,6 +39,7 @@ from ge_mlir.support.saving import ModelBytes, save_with_weights
 from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
 PlaceWeight = Callable[[Blob], tuple[str, int] | None]
+_TEXT = "_ge_text"
 
 
 def print_mlir(
@@ -166,4 +174,10 @@ class _Printer(xdsl_printer.Printer):
         if is_dense(attribute):
             self.print_string(f"{literal(attribute, bit_patterns=True)} : ")
             attribute = attribute.type
-        super().print_attribute(attribute)
+        if isinstance(attribute, TensorType) and isinstance(attribute.encoding, NoneAttr):
+            # A graph has few types, and xDSL is slow to print one.
+            if (text := attribute.__dict__.get(_TEXT)) is None:
+                text = attribute.__dict__[_TEXT] = str(attribute)
+            self.print_string(text)
+        else:
+            super().print_attribute(attribute)
