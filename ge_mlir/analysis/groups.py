@@ -52,12 +52,15 @@ def unknown_structure(op: ge.GeOp) -> str | None:
     return None
 
 
+def measurer(value: SSAValue) -> ge.ReadSizes | None:
+    """The op that defines variables by measuring the value's shape."""
+    readers = (use.operation for use in value.uses)
+    return next((op for op in readers if isinstance(op, ge.ReadSizes) and op.of == "shape"), None)
+
+
 def measured_names(value: SSAValue) -> tuple[str, ...]:
     """For each axis, the variable that is defined by measuring it, or "". Empty if none is."""
-    readers = (use.operation for use in value.uses)
-    return next(
-        (op.variables for op in readers if isinstance(op, ge.ReadSizes) and op.of == "shape"), ()
-    )
+    return op.variables if (op := measurer(value)) else ()
 
 
 def kind_of(op: Operation) -> FusionKind:

@@ -138,3 +138,14 @@ def test_only_the_op_without_a_kernel_runs_by_numpy():
     (label,) = check(text, (ROWS, 3), (ROWS[:2], 1)).fallbacks
     assert "Loop" in label
     assert "Softmax" not in label
+
+
+def test_a_measured_shape_inside_a_chain_of_halves():
+    text = """g (float16[1, 1, n] x, float16[1, 1, k] filter) => (float16[1, 1, ?] y) {
+        squares = Mul(x, x)
+        sums = Conv(squares, filter)
+        y = Mul(sums, sums)
+    }"""
+    x = np.float16([[[1, 2, -1, 0.5, 2]]])
+    (label,) = check(text, (x, x[..., :2]), (x[..., :3], x[..., :3])).fallbacks
+    assert "Conv" in label

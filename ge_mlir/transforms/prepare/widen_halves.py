@@ -13,7 +13,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ge_mlir.analysis.constants import has_reference
-from ge_mlir.analysis.groups import kind_of
+from ge_mlir.analysis.groups import kind_of, measurer
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import only_moves, set_type
 from ge_mlir.dialects.ge.halves import HALVES, UNROUNDED
@@ -50,6 +50,7 @@ def widen_halves(ops: Sequence[Operation]) -> int:
         unrounded.update(kept)
         if (
             not takes
+            and not measurer(op.results[0])
             and not all(map(ge.constant_of, op.operands))
             and kind_of(op) is ge.FusionKind.CONTRACTION
         ):
@@ -72,6 +73,11 @@ def _compute_wide(
     }
     twin = op.clone(operands)
     Rewriter.insert_op(twin, place)
+    for old, new in zip(op.results, twin.results, strict=True):
+        if measure := measurer(old):  # the Casts need the sizes that it defines
+            measure.operands = [new]
+            measure.detach()
+            Rewriter.insert_op(measure, place)
     for old, new, spec in zip(list(op.results), list(twin.results), specs, strict=False):
         declared = ge.spec_of(old)
         if spec.dtype is not declared.dtype:
