@@ -55,11 +55,16 @@ class Cluster:
 
     def add_worker(self):
         """Its process and its address."""
-        before = set(self.client.nthreads())
+        before = self._running()
         flags = "--no-nanny", "--nthreads", 2, "--local-directory", self._folder
         worker = self._start("worker", self.address, *flags)
-        (address,) = wait_until(lambda: set(self.client.nthreads()) - before)
+        (address,) = wait_until(lambda: self._running() - before)
         return worker, address
+
+    def _running(self):
+        """The workers that are given jobs. One is listed a moment before it says that it runs."""
+        ask = self.client.run_on_scheduler
+        return set(ask(lambda dask_scheduler: [each.address for each in dask_scheduler.running]))
 
 
 @pytest.fixture(scope="module")

@@ -187,3 +187,43 @@ def test_ge_atc_leaves_dimensions_open(network, tmp_path, capsys):
     program = ge_mlir.load_program(tmp_path / "out.gem")
     check(program.run)
     assert_compiled_once(program)
+
+
+def test_a_program_resumed_from_a_dump_refuses_what_it_assumed_away(tmp_path):
+    model, _ = program_of("s = Softmax(x) z = Add(s, y)")
+    ge_mlir.compile(ge_mlir.load(model), dump_dir=tmp_path)
+    program = ge_mlir.compile(ge_mlir.load(tmp_path / "program.mlir")).require_program()
+    with pytest.raises(ge_mlir.GeError, match=r"input 'x'.*a dump has no other way"):
+        program.run(ones((1, 3), (4, 3)))
+
+
+def test_branches_of_different_ranks_are_compiled_for_each_shape():
+    model = parse("""g (float[n, 2] x, bool flag) => (float z) {
+        chosen = If(flag) <
+            then_branch = a () => (float[?, 2] p) { p = Neg(x) },
+            else_branch = b () => (float q) { q = ReduceMax<keepdims = 0>(x) }>
+        z = ReduceSum<keepdims = 0>(chosen)
+    }""")
+    with pytest.warns(UserWarning, match=r"the shape that 'ge\.If' gives has no formula"):
+        program = ge_mlir.compile(ge_mlir.load(model)).require_program()
+    assert program.compiles_when_run
+    for flag in (True, False):
+        feed = {"x": np.ones((3, 2), np.float32), "flag": np.array(flag)}
+        oracle.assert_agree(program.run(feed), oracle.run(model, feed))
+
+
+def test_a_plan_holds_only_statements():
+    module = ge_mlir.parse("""ge.program @main : () -> () attributes {arena_size = 0} {
+        ge.plan { %0 = ge.Const dense<1> : tensor<i32> }
+    }""")
+    with pytest.raises(ge_mlir.GeError, match="cannot be part of a plan"):
+        ge_mlir.compile(module)
+
+
+def test_evaluating_a_size_that_nothing_defines():
+    module = ge_mlir.parse("""func.func @main() -> tensor<1xi64> {
+        %0 = ge.sizes() {values = ["n"]} : () -> tensor<1xi64>
+        func.return %0 : tensor<1xi64>
+    }""")
+    with pytest.raises(ge_mlir.GeError, match="uses the size 'n', which nothing has defined"):
+        ge_mlir.evaluate(module, [])

@@ -47,3 +47,25 @@ func.func @main() {
 ^next:
   func.return
 }
+
+// -----
+
+// expected-error @below {{expected the sizes as memref<1xi64>, found memref<2xi64>}}
+func.func @kernel(%sizes: memref<2xi64> {ge.sizes = ["n"]}, %s: memref<?xi8>, %b: index, %e: index) -> i32 attributes {ge.work_items = "n", ge.scratch_bytes = 0} {
+  %ok = arith.constant 0 : i32
+  func.return %ok : i32
+}
+func.func @main() {
+  func.return
+}
+
+// -----
+
+// expected-error @below {{expected 'ge.work_items' to use only the sizes ['n'], found "m"}}
+func.func @kernel(%sizes: memref<1xi64> {ge.sizes = ["n"]}, %s: memref<?xi8>, %b: index, %e: index) -> i32 attributes {ge.work_items = "m", ge.scratch_bytes = 0} {
+  %ok = arith.constant 0 : i32
+  func.return %ok : i32
+}
+func.func @main() {
+  func.return
+}
