@@ -75,9 +75,8 @@ def _compute_wide(
     Rewriter.insert_op(twin, place)
     for old, new in zip(op.results, twin.results, strict=True):
         if measure := measurer(old):  # the Casts need the sizes that it defines
-            measure.operands = [new]
-            measure.detach()
-            Rewriter.insert_op(measure, place)
+            Rewriter.insert_op(measure.clone({old: new}), place)
+            erase(measure)
     for old, new, spec in zip(list(op.results), list(twin.results), specs, strict=False):
         declared = ge.spec_of(old)
         if spec.dtype is not declared.dtype:
