@@ -73,7 +73,7 @@ def test_a_merged_decoder_runs_natively_on_a_dummy_past(target):
         feed["cached"] = np.array(cached)
         oracle.assert_agree(program.run(feed), oracle.run(model, feed))
     assert program.fallbacks == []
-    with pytest.raises(ge_mlir.GeError, match=r"expected (shapes that|T to) broadcast"):
+    with pytest.raises(ge_mlir.GeError, match=r"expected (shapes that|P \+ S to) broadcast"):
         program.run(feed | {"cached": np.array(True)})
 
 

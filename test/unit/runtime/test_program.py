@@ -112,8 +112,7 @@ def test_the_lowest_integer_over_minus_one_does_not_trap():
 def test_shapes_that_one_program_cannot_serve_compile_once_each(tmp_path):
     net = Net()
     model = net.model(net.op("MatMul", net.input([1, 40]), net.weight([40, 30])))
-    for port in (*model.graph.input, *model.graph.output):
-        port.type.tensor_type.ClearField("shape")
+    model.graph.input[0].type.tensor_type.ClearField("shape")
     with pytest.warns(UserWarning, match="the rank of the input 'x0' is not known, so the model"):
         ge_mlir.compile(ge_mlir.load(model)).program.save(tmp_path / "p.gem")
     program = ge_mlir.load_program(tmp_path / "p.gem")

@@ -51,8 +51,7 @@ def test_a_dropped_shape_frees_its_constants_and_leaves_the_shared_ones(monkeypa
         "Add", net.op("Add", x, net.op("Unsqueeze", positions, np.array([1]))), net.weight([4096])
     )
     model = net.model(y)
-    for port in (*model.graph.input, *model.graph.output):
-        port.type.tensor_type.ClearField("shape")
+    model.graph.input[0].type.tensor_type.ClearField("shape")
     with pytest.warns(UserWarning, match="compiled for each shape"):
         program = ge_mlir.compile(ge_mlir.load(model)).require_program()
     constants = {}
