@@ -40,6 +40,11 @@ def is_piece(op: object) -> TypeGuard[ge.SliceLike]:
         return False
     if not all(isinstance(use.operation, ge.FusionGroup) for use in op.y.uses):
         return False
+    return keeps_strides(op)
+
+
+def keeps_strides(op: ge.SliceLike) -> bool:
+    """Whether the slice is its operand's memory from another start, with the same strides."""
     return op.keeps_rank and op.has_known_cuts and all(part.step == 1 for part in op.stretches)
 
 

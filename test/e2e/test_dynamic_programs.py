@@ -227,3 +227,21 @@ def test_evaluating_a_size_that_nothing_defines():
     }""")
     with pytest.raises(ge_mlir.GeError, match="uses the size 'n', which nothing has defined"):
         ge_mlir.evaluate(module, [])
+
+
+def test_the_gpu_refuses_a_graph_whose_sizes_are_bound():
+    module = ge_mlir.parse("""!t = tensor<?xf32, #ge.sizes<"n">>
+    func.func @main(%x: !t) -> !t {
+        %y = ge.Relu(%x) : (!t) -> !t
+        func.return %y : !t
+    }""")
+    with pytest.raises(ge_mlir.GeError, match="has bound sizes, which the target 'ptx' cannot"):
+        ge_mlir.compile(module, target="ptx")
+
+
+def test_a_kernel_for_one_shape_cannot_stand_in_for_the_general_one(tmp_path):
+    module = ge_mlir.load(parse("g (float[n] x) => (float[n] y) { y = Relu(x) }"))
+    ge_mlir.compile(module, input_shapes={"x": [4]}, dump_dir=tmp_path)
+    kernels = {0: tmp_path / "fusion_group_0/lowered_function.mlir"}
+    with pytest.raises(ge_mlir.GeError, match=r"a kernel that takes the sizes \['s0'\]"):
+        ge_mlir.compile(module, kernels=kernels).require_program()

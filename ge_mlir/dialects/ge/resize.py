@@ -37,7 +37,7 @@ _TRANSFORMATIONS = (
     "tf_crop_and_resize",
 )
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-TIE = 0.5 + 1e-6
+_TIE = 0.5 + 1e-6
 """As in onnxruntime, a position that rounding has moved just past a half is still a tie."""
 
 
@@ -75,9 +75,14 @@ def _sources(mode: str, length: int, size: int, scale: Any, roi: Sequence[Any] =
     return (at + 0.5) / scale - 0.5
 
 
+def nearest_rule(rounding: str) -> tuple[float, bool]:
+    """What to add to a position, and whether the sum then rounds up."""
+    shift = {"round_prefer_floor": -_TIE, "round_prefer_ceil": _TIE}.get(rounding, 0)
+    return shift, rounding in ("ceil", "round_prefer_floor")
+
+
 def _nearest(axis: int, length: int, sources: Array, rounding: str) -> Sampling:
-    shift = {"round_prefer_floor": -TIE, "round_prefer_ceil": TIE}.get(rounding, 0)
-    rounds_up = rounding in ("ceil", "round_prefer_floor")
+    shift, rounds_up = nearest_rule(rounding)
     positions = (np.ceil if rounds_up else np.floor)(sources.astype(np.float64) + shift)
     return Sampling(axis, positions.astype(np.intp).clip(0, length - 1)[None], None)
 

@@ -27,7 +27,7 @@ from ge_mlir.dialects.ge.fields import (
     operand,
     result,
 )
-from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
+from ge_mlir.dialects.ge.types import SizesAttr, spec_of_type, type_of_spec
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.conditions import RELATIONS, Condition
@@ -90,7 +90,7 @@ def size_now(size: Dim) -> int:
 def note_sizes(values: Sequence[SSAValue], arrays: Sequence[Array]) -> None:
     """Give the variables in these values' types the sizes that the arrays have."""
     for value, array in zip(values, arrays, strict=True):
-        if getattr(getattr(value.type, "encoding", None), "name", "") == "ge.sizes":
+        if isinstance(getattr(value.type, "encoding", None), SizesAttr):
             names = map(variable_name, spec_of_type(value.type).shape or ())
             _scope().update((name, n) for name, n in zip(names, array.shape, strict=False) if name)
 

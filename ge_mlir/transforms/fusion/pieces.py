@@ -12,6 +12,7 @@ from xdsl.ir import Block, BlockArgument, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ge_mlir.analysis.groups import unknown_structure
+from ge_mlir.analysis.storage import keeps_strides
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.transforms.rewrite.editing import erase_unused, only_reader
@@ -33,7 +34,7 @@ def _sliced_operands(group: ge.FusionGroup) -> Iterator[tuple[int, ge.SliceLike]
         op = only_reader(argument)
         if not isinstance(op, ge.SliceLike) or ge.constant_of(operand) or unknown_structure(op):
             continue
-        if op.keeps_rank and op.has_known_cuts and all(part.step == 1 for part in op.stretches):
+        if keeps_strides(op):
             yield argument.index, op
 
 

@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.generators import floats_of
 from ge_mlir.dialects.ge.halves import HALVES
-from ge_mlir.dialects.ge.resize import TIE
+from ge_mlir.dialects.ge.resize import nearest_rule
 from ge_mlir.dialects.ge.sizes import literal_of
 from ge_mlir.tensors.conditions import Condition
 from ge_mlir.tensors.dtypes import DType
@@ -85,8 +85,7 @@ def resize(scope: Scope, op: ge.Resize | ge.ResizeNearestNeighborV2) -> SSAValue
         steps = _Vector(ge.Range(*ends).y)
         sources = _sources(mode, steps.to(dtype), length, size, factor).to(DType.F64)
         if method == "nearest":
-            shift = {"round_prefer_floor": -TIE, "round_prefer_ceil": TIE}.get(rounding, 0)
-            up = rounding in ("ceil", "round_prefer_floor")
+            shift, up = nearest_rule(rounding)
             taps, weights = [(sources + shift).apply(ge.Ceil if up else ge.Floor)], list[_Vector]()
         else:
             taps, weights = _interpolation(op, sources, _Vector.of(length, DType.F64))
