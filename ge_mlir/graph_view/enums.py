@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
 
 UNKNOWN_DIM, UNKNOWN_RANK = -1, -2
 """Among the sizes of a descriptor."""
@@ -117,9 +117,17 @@ class Format(IntEnum):
     FORMAT_MAX = 53
 
 
-DATA_TYPES = {dtype: DataType(dtype.ge_code) for dtype in DType}
-DTYPES = {data_type: dtype for dtype, data_type in DATA_TYPES.items()}
+DTYPES = {DataType(dtype.ge_code): dtype for dtype in COMPUTED_TYPES}
 """The element types that ops compute on."""
+DATA_TYPES = {dtype: data_type for data_type, dtype in DTYPES.items()} | {
+    DType.I4: DataType.DT_INT4,
+    DType.U4: DataType.DT_UNDEFINED,  # GE has no such type
+    DType.I2: DataType.DT_INT2,
+    DType.U2: DataType.DT_UINT2,
+    DType.F8E4M3: DataType.DT_FLOAT8_E4M3FN,
+    DType.F8E5M2: DataType.DT_FLOAT8_E5M2,
+    DType.F4E2M1: DataType.DT_FLOAT4_E2M1,
+}
 
 
 def layout_name(format: Format) -> str:

@@ -35,7 +35,7 @@ def compare(found: Array, expected: Array) -> Difference:
         worst = np.unravel_index(np.argmax(gaps if gaps.any() else ~is_same), gaps.shape)
         largest = abs(theirs[np.isfinite(theirs)]).max(initial=np.finfo(np.float32).tiny)
         error = float(gaps[worst] / largest)
-    if dtype.is_float and error <= TOLERANCES[dtype]:
+    if dtype.is_float and error <= TOLERANCES.get(dtype, 0):
         return Difference(error)
     place = f"at {[int(index) for index in worst]}: " if worst else ""
     return Difference(

@@ -18,7 +18,7 @@ from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.driver.compiler.stage_passes import FuseGroups
 from ge_mlir.driver.pipeline.runner import Instrument, run_pipeline
 from ge_mlir.formats.onnx.table import RULES
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels
 
@@ -59,7 +59,7 @@ def test_every_op_and_type_is_drawn(cases):
     drawn = {type(op) for case in cases for op in case.module.walk()}
     assert {op for op in modelled if not issubclass(op, EXEMPT)} - drawn == set()
     inputs = [x for case in cases for x in case.inputs]
-    assert {DType.from_numpy(x.dtype) for x in inputs} == set(DType)
+    assert {DType.from_numpy(x.dtype) for x in inputs} >= set(COMPUTED_TYPES)
     assert {x.ndim for x in inputs if x.size == 0} >= {1, 2, 3}
     floats = np.concatenate([x.ravel() for x in inputs if x.dtype == np.float32])
     assert np.isnan(floats).any() and np.isposinf(floats).any() and np.isneginf(floats).any()

@@ -8,7 +8,7 @@ import ge_mlir
 from ge_mlir.dialects import ge
 from ge_mlir.driver.compiler.target_check import check_target
 from ge_mlir.formats.onnx.table import RULES
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
 
 from helpers import op_cases
 from helpers.target_features import FEATURES
@@ -189,7 +189,7 @@ def page():
     return TEXT.format(
         opset=op_cases.OPSET,
         partly=PARTLY,
-        untried=", ".join(str(dtype) for dtype in DType if dtype not in op_cases.DTYPES),
+        untried=", ".join(str(dtype) for dtype in COMPUTED_TYPES if dtype not in op_cases.DTYPES),
         features=table(["Feature", *TARGETS], features),
         families=table(["Word", "Element types"], families),
         ops=table(["Op", *COLUMNS], ops),

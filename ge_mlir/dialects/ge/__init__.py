@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.activation import *
     from ge_mlir.dialects.ge.assertion import *
     from ge_mlir.dialects.ge.base import *
+    from ge_mlir.dialects.ge.block_weights import *
     from ge_mlir.dialects.ge.concat import *
     from ge_mlir.dialects.ge.constant import *
     from ge_mlir.dialects.ge.control import *
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.fusion_group import *
     from ge_mlir.dialects.ge.generators import *
     from ge_mlir.dialects.ge.indexing import *
+    from ge_mlir.dialects.ge.integer_products import *
     from ge_mlir.dialects.ge.layer_norm import *
     from ge_mlir.dialects.ge.logic import *
     from ge_mlir.dialects.ge.matmul import *
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.opaque import *
     from ge_mlir.dialects.ge.pooling import *
     from ge_mlir.dialects.ge.program import *
+    from ge_mlir.dialects.ge.quantization import *
     from ge_mlir.dialects.ge.random import *
     from ge_mlir.dialects.ge.ranking import *
     from ge_mlir.dialects.ge.reduction import *

@@ -60,7 +60,7 @@ class GeOp(IRDLOperation):
     extension: ClassVar[bool] = False
     """Whether the op is ours: GE lacks it, or has one that may differ."""
     reads_rounded: ClassVar[bool] = False
-    """Whether it asks about the stored bits of a 16-bit float, even in a chain (see `halves`)."""
+    """Whether it reads and gives 16-bit floats as they are stored, ending a chain (`halves`)."""
 
     traits = traits_def(Pure())
 
@@ -276,7 +276,7 @@ def only_moves(op: Operation) -> bool:
 
 def stays_unrounded(result: OpResult, spec: Spec) -> bool:
     """Whether `result` is of a 16-bit type, and its readers go on from its unrounded value."""
-    if spec.dtype not in HALVES:
+    if spec.dtype not in HALVES or getattr(result.op, "reads_rounded", False):
         return False
     return UNROUNDED in result.op.attributes or onnx_opset(result.op) is not None
 

@@ -169,7 +169,9 @@ class Const(GeOp):
 
     def known_values(self) -> tuple[int, ...] | None:
         spec, value = self.spec, self.properties.get("value")
-        if spec.dtype.is_float or not is_dense(value) or is_large_splat(value):
+        if spec.dtype.is_float or spec.dtype.is_storage:
+            return None
+        if not is_dense(value) or is_large_splat(value):
             return None
         count = len(value.data.data) // spec.dtype.size
         if count > MAX_TRACKED_VALUES:

@@ -44,22 +44,19 @@ def _filter_layout(layout: str, stated: str | None) -> str:
     return stated or (layout if layout[1] == "C" else f"{layout[1:]}N")
 
 
-class ConvLike(Windowed):
-    """Any convolution that is not transposed, in one to three dimensions."""
+class Convolution(Windowed):
+    """The geometry of a convolution that is not transposed, which a quantised one shares."""
 
     kind = FusionKind.CONTRACTION
 
     x = operand(DTypes.FLOAT)
     filter = operand(DTypes.FLOAT)
-    bias = optional_operand(DTypes.FLOAT)
-    offset_w = optional_operand()
     y = result()
     strides = attr(INTS)
     pads = attr(INTS)
     dilations = attr(INTS, (1, 1, 1, 1))
     groups = attr(INT, 1)
     data_format = attr(STRING, "NHWC", choices=("NCHW", "NHWC"))
-    offset_x = attr(INT, 0)
     filter_format = optional_attr(STRING, choices=("NCHW", "NHWC", "HWCN"), extension=True)
     auto_pad = attr(STRING, "NOTSET", choices=("NOTSET", *_PADDINGS), extension=True)
 
@@ -85,9 +82,7 @@ class ConvLike(Windowed):
             return None
         return make_slides(cast(tuple[int, ...], sizes), strides, dilations, pads, self.padding)
 
-    def infer(self, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None) -> Spec:
-        same_dtype(x, filter, bias)
-        check_unquantised(offset_w, self.offset_x)
+    def _convolved(self, x: Spec, filter: Spec, bias: Spec | None = None) -> Spec:
         layout, groups = self.layout, self.groups
         require(groups >= 1, "'groups' to be positive", groups)
         channels = x.dims(len(layout), "x")[layout.index("C")]
@@ -102,7 +97,7 @@ class ConvLike(Windowed):
         check_bias(bias, outputs)
         return self._result(outputs, x, filter)
 
-    def evaluate(self, x: Array, filter: Array, bias: Array | None, offset_w: None) -> Array:
+    def _convolve(self, x: Array, filter: Array, bias: Array | None = None) -> Array:
         slides = self.explicit_slides(Spec.of_array(x), Spec.of_array(filter))
         layout, groups = self.layout, self.groups
         weights = filter.transpose(permutation(self.filter_layout, f"{spatial_axes(layout)}NC"))
@@ -121,6 +116,22 @@ class ConvLike(Windowed):
         return (y if bias is None else y + bias).transpose(
             permutation(channels_last(layout), layout)
         )
+
+
+class ConvLike(Convolution):
+    """Any convolution of floats that is not transposed, in one to three dimensions."""
+
+    bias = optional_operand(DTypes.FLOAT)
+    offset_w = optional_operand()
+    offset_x = attr(INT, 0)
+
+    def infer(self, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None) -> Spec:
+        same_dtype(x, filter, bias)
+        check_unquantised(offset_w, self.offset_x)
+        return self._convolved(x, filter, bias)
+
+    def evaluate(self, x: Array, filter: Array, bias: Array | None, offset_w: None) -> Array:
+        return self._convolve(x, filter, bias)
 
 
 class Conv2D(ConvLike):

@@ -21,7 +21,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ge_mlir.dialects.ge.types import dtype_of, is_modelled
 from ge_mlir.support.lazy import np
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import DType, largest_float
 from ge_mlir.tensors.shapes import ceil_div, shape_text
 from ge_mlir.tensors.weights import Blob, ComputedBlob, RepeatedBlob
 
@@ -131,8 +131,11 @@ def _nested(texts: list[str], shape: Sequence[int]) -> str:
 def _element_text(data: bytes, dtype: DType) -> str:
     if dtype is DType.BOOL:
         return "true" if data[0] else "false"
-    code, padded = ("f", b"\0\0" + data) if dtype is DType.BF16 else (dtype.struct_code, data)
-    (value,) = struct.unpack(f"<{code}", padded)
+    if dtype.is_storage:
+        value = np.frombuffer(data, dtype.numpy).item()
+    else:
+        code, padded = ("f", b"\0\0" + data) if dtype is DType.BF16 else (dtype.struct_code, data)
+        (value,) = struct.unpack(f"<{code}", padded)
     if not dtype.is_float:
         return str(value)
     if not math.isfinite(value):
@@ -143,6 +146,9 @@ def _element_text(data: bytes, dtype: DType) -> str:
 
 def _float_bytes(value: float, dtype: DType) -> bytes | None:
     """Encode a float as a `dtype`; None if it is too large for that."""
+    if dtype.is_storage:
+        fits = abs(value) <= largest_float(dtype)
+        return np.array(value).astype(dtype.numpy).tobytes() if fits else None
     try:
         if dtype is not DType.BF16:
             return struct.pack(f"<{dtype.struct_code}", value)
@@ -237,7 +243,7 @@ def _parse_element(parser: AttrParser, dtype: DType) -> bytes:
     text, data = token.text, None
     if token.kind is MLIRTokenKind.INTEGER_LIT and (not dtype.is_float or text[:2] in ("0x", "0X")):
         value = token.kind.get_int_value(token.span) * (-1 if is_negative else 1)
-        bits = 1 if dtype is DType.BOOL else 8 * dtype.size
+        bits = 1 if dtype is DType.BOOL else dtype.bits
         lowest = 0 if dtype.is_unsigned or dtype.is_float else -(1 << bits - 1)
         if lowest <= value < 1 << bits:
             data = (value % (1 << bits)).to_bytes(dtype.size, "little")

@@ -113,6 +113,25 @@ class Mul(Binary):
         return x1 * x2
 
 
+class FusedMulAdd(GeOp):
+    """x1 * x2 + x3, rounded once where the processor can. All three broadcast."""
+
+    name = "ge.FusedMulAdd"
+    extension = True
+    kind = FusionKind.BROADCAST
+
+    x1 = operand(DTypes.FLOAT)
+    x2 = operand(DTypes.FLOAT)
+    x3 = operand(DTypes.FLOAT)
+    y = result()
+
+    def infer(self, x1: Spec, x2: Spec, x3: Spec) -> Spec:
+        return Spec(same_dtype(x1, x2, x3), broadcast(x1.shape, x2.shape, x3.shape))
+
+    def evaluate(self, x1: Array, x2: Array, x3: Array) -> Array:
+        return (x1.astype(np.float64) * x2 + x3).astype(x1.dtype)
+
+
 class Div(Binary):
     """x1 / x2. Integers round towards zero, and dividing one by zero is an error."""
 

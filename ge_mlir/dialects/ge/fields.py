@@ -27,10 +27,10 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from ge_mlir.support.errors import GeError
-from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType, DTypes
 
 T = TypeVar("T")
-_DTYPE_CODES = {dtype.ge_code for dtype in DType}
+_DTYPE_CODES = {dtype.ge_code for dtype in COMPUTED_TYPES}
 
 
 class Arity(Enum):

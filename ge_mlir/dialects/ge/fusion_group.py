@@ -25,6 +25,7 @@ from ge_mlir.dialects.ge.sizes import BINDINGS, SIZES, size_now, sizes_in_scope
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array
+from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Shape, Spec, dense_strides
 from ge_mlir.tensors.symbolic import is_size, substitute
 
@@ -46,7 +47,7 @@ class FusionGroup(GeOp):
     extension = True
     traits = traits_def(Pure(), IsolatedFromAbove())
 
-    inputs = variadic_operand()
+    inputs = variadic_operand(DTypes.STORED)
     outputs = variadic_result()
     body = Body()
     strides = optional_attr(_LISTS_OF_SIZES)

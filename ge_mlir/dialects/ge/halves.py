@@ -2,7 +2,7 @@
 
 An op computes in 32 bits, and rounds once. ONNX models split one op into several, and onnxruntime
 does not round between them, so there a chain of ops counts as one. A chain ends at a Cast to
-16 bits, at IsInf, and at the edge of a branch, a loop or the graph.
+16 bits, at IsInf, at a quantisation op, and at the edge of a branch, a loop or the graph.
 """
 
 from __future__ import annotations

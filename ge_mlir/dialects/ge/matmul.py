@@ -38,8 +38,8 @@ def check_unquantised(offset_w: Spec | None, offset_x: int) -> None:
     require(offset_w is None and offset_x == 0, "no quantisation offsets", found)
 
 
-class MatMulLike(GeOp):
-    """Any matrix product. Passes use `transposes`, and so handle every variant."""
+class MatrixProduct(GeOp):
+    """The shapes of a matrix product, which a quantised one shares."""
 
     kind = FusionKind.CONTRACTION
 
@@ -55,8 +55,7 @@ class MatMulLike(GeOp):
     @property
     def addend(self) -> SSAValue | None:
         """The `bias`, if the op has that port and it is given."""
-        ports = self.by_port(self.operands)
-        return ports[2] if len(ports) > 2 else None
+        return getattr(self, "bias", None)
 
     def _product(self, x1: Spec, x2: Spec, bias: Spec | None = None) -> Spec:
         dtype = same_dtype(x1, x2, bias)
@@ -70,6 +69,10 @@ class MatMulLike(GeOp):
         check_bias(bias, columns[0] if columns else 1)
         batch = broadcast(left[:-2], right[:-2]) or ()
         return Spec(dtype, (*batch, *left[-2:-1], *columns))
+
+
+class MatMulLike(MatrixProduct):
+    """Any plain matrix product. Passes use `transposes`, and so handle every variant."""
 
     def evaluate(self, x1: Array, x2: Array, bias: Array | None = None, _: None = None) -> Array:
         left, right = (

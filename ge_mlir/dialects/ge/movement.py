@@ -58,6 +58,8 @@ class TensorMove(Movement):
 
     name = "ge.TensorMove"
 
+    x = operand(DTypes.STORED)
+
     def infer(self, x: Spec) -> Spec:
         return x
 
@@ -101,6 +103,7 @@ class Transpose(TransposeLike, Movement):
 
     name = "ge.Transpose"
 
+    x = operand(DTypes.STORED)
     perm = operand(DTypes.INDEX, structural=True)
 
     def _order(self, perm: Spec) -> Sequence[int] | None:

@@ -30,6 +30,7 @@ from ge_mlir.dialects.ge.origin import onnx_opset as onnx_opset
 from ge_mlir.dialects.ge.regions import infer_region, run_block
 from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array
+from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Spec
 
 DICTIONARY: AttrKind[DictionaryAttr] = AttrKind(
@@ -64,7 +65,7 @@ class ForeignNode(GeOp):
 
     extension = True
 
-    inputs = variadic_operand()
+    inputs = variadic_operand(DTypes.STORED)
     outputs = variadic_result()
     type = attr(STRING)
     domain = attr(STRING, "")

@@ -8,10 +8,10 @@ from ge_mlir.dialects.ge.base import GeOp
 from ge_mlir.dialects.ge.fields import DTYPE, FLOAT, INTS, attr, operand, result
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
 from ge_mlir.tensors.shapes import Spec
 
-_FLOAT_CODES = tuple(dtype.ge_code for dtype in DType if dtype.is_float)
+_FLOAT_CODES = tuple(dtype.ge_code for dtype in COMPUTED_TYPES if dtype.is_float)
 
 
 class Random(GeOp):

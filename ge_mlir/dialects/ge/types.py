@@ -45,7 +45,9 @@ class SizesAttr(Data[Shape]):
 
 def _scalar_type(dtype: DType) -> Attribute:
     if dtype.is_unsigned:
-        return builtin.IntegerType(8 * dtype.size, builtin.Signedness.UNSIGNED)
+        return builtin.IntegerType(dtype.bits, builtin.Signedness.UNSIGNED)
+    if dtype.is_integer:
+        return builtin.IntegerType(dtype.bits)
     return getattr(builtin, dtype.mlir_name)
 
 

@@ -27,7 +27,7 @@ class View(GeOp):
 
     kind = FusionKind.VIEW
 
-    x = operand()
+    x = operand(DTypes.STORED)
     y = result()
 
     def evaluate(self, x: Array, *others: Array | None) -> Array:

@@ -44,6 +44,7 @@ def write_type(desc: Message, type: Attribute) -> None:
     data_type, dims = DataType.DT_FLOAT, []
     if is_modelled(type):
         spec = spec_of_type(type)
+        require(not spec.dtype.is_storage, "no storage type in an AIR file", spec)
         data_type = DATA_TYPES[spec.dtype]
         dims = [UNKNOWN_RANK] if spec.shape is None else sizes_of_shape(spec.shape)
     elif type != UNTYPED:

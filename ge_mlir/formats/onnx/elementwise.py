@@ -334,7 +334,7 @@ def _export_masked_fill(w: Writer, op: ge.MaskedFill) -> str:
 @rules.imports("Cast")
 def _import_cast(node: OnnxNode, x: SSAValue) -> SSAValue:
     code = node.attr("to", int)
-    modelled(code in DTYPES)
+    modelled(code in DTYPES and not DTYPES[code].is_storage)
     node.ignore("saturate", "round_mode")
     return node.build(ge.Cast, x, dst_type=DTYPES[code])
 
@@ -342,7 +342,13 @@ def _import_cast(node: OnnxNode, x: SSAValue) -> SSAValue:
 @rules.imports("CastLike")
 def _import_cast_like(node: OnnxNode, x: SSAValue, like: SSAValue) -> SSAValue:
     node.ignore("saturate", "round_mode")
+    modelled(not node.spec(like).dtype.is_storage)
     return node.build(ge.Cast, x, dst_type=node.spec(like).dtype)
+
+
+@rules.exports(ge.FusedMulAdd)
+def _export_fused_mul_add(w: Writer, op: ge.FusedMulAdd) -> str:
+    return w.node("Add", w.node("Mul", op.x1, op.x2), op.x3)
 
 
 @rules.exports(ge.Cast)

@@ -86,8 +86,9 @@ def _warn_of_typo(scope: Scope, proto: pb.NodeProto, name: str) -> None:
 
 def _by_rule(node: OnnxNode, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
     """Import the node by its rule, and return its outputs; nothing if no rule takes it."""
-    is_standard = node.proto.domain in ("", "ai.onnx")
-    rule = node.scope.model.importers.get(node.type) if is_standard else None
+    domain = node.proto.domain
+    key = node.type if domain in ("", "ai.onnx") else f"{domain}.{node.type}"
+    rule = node.scope.model.importers.get(key)
     if rule is None:
         return ()
     try:

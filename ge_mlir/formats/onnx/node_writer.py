@@ -12,8 +12,8 @@ from ge_mlir.dialects.ge.location import error_at, node_name
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.formats.onnx import attributes, port_types
 from ge_mlir.formats.onnx.port_types import Fit, Types
-from ge_mlir.formats.onnx.proto import pb
-from ge_mlir.formats.onnx.tensors import CODES, DTYPES
+from ge_mlir.formats.onnx.proto import VENDOR_DOMAIN, pb
+from ge_mlir.formats.onnx.tensors import CODES, DTYPES, raw_data_of
 from ge_mlir.support.errors import Diagnostic, GeError, require
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
@@ -30,7 +30,11 @@ _USABLE_SINCE = {"OneHot": 11}
 """Ops whose earlier versions compute something else; any other can be written once it exists."""
 _ATTRIBUTE_SINCE = {
     ("DepthToSpace", "mode"): 11,
+    ("DequantizeLinear", "block_size"): 21,
+    ("DequantizeLinear", "output_dtype"): 23,
     ("GatherND", "batch_dims"): 12,
+    ("QuantizeLinear", "block_size"): 21,
+    ("QuantizeLinear", "output_dtype"): 21,
     ("Resize", "antialias"): 18,
     ("Resize", "axes"): 18,
     ("Resize", "keep_aspect_ratio_policy"): 18,
@@ -121,6 +125,21 @@ class NodeWriter:
             if carrier and dtype:
                 outputs[index] = self._narrowed(type, outputs[index], carrier, dtype)
         return outputs
+
+    def vendor_node(self, type: str, op: ge.GeOp, **attrs: Any) -> str:
+        """Write `op`, port for port, as one of onnxruntime's own nodes."""
+        names = ["" if x is None else self.name(x) for x in op.by_port(op.operands)]
+        while not names[-1]:
+            names.pop()
+        output = self.value_names.fresh(f"{self._stem}_{type}")
+        given = [attributes.make(key, value) for key, value in attrs.items() if value is not None]
+        self.written.append(
+            pb.NodeProto(
+                op_type=type, domain=VENDOR_DOMAIN, input=names, output=[output], attribute=given
+            )
+        )
+        self._dtypes[output] = self._dtype(op.results[0])
+        return output
 
     def _holds_integer_zero(self, tensor: NodeInput | None) -> bool:
         constant = self.constant_of(tensor)
@@ -243,7 +262,7 @@ class NodeWriter:
         # onnxruntime expands no bfloat16, and ONNX converts it only from opset 13.
         held, since = (DType.F32, 13) if spec.dtype is DType.BF16 else (spec.dtype, 8)
         is_huge = isinstance(blob, RepeatedBlob) and blob.size > _MAX_SPLAT_BYTES
-        if not is_huge or self.opset < since:
+        if not is_huge or self.opset < since or held.is_storage:
             return self.add_initializer(name, constant)
         element = np.frombuffer(next(blob.chunks()), spec.dtype.numpy, count=1).reshape(())
         outer, self.written = self.written, self.splats
@@ -254,7 +273,7 @@ class NodeWriter:
     def add_initializer(self, name: str, constant: ge.Const) -> None:
         spec = constant.spec
         tensor = pb.TensorProto(name=name, data_type=CODES[spec.dtype], dims=spec.static_shape)
-        self.initializers.append((tensor, constant.blob))
+        self.initializers.append((tensor, raw_data_of(spec, constant.blob)))
         self._dtypes[name] = spec.dtype
 
     def cast(self, value: NodeInput, dtype: DType) -> NodeInput:

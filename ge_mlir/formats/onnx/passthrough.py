@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import DictionaryAttr
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import type_of_spec
@@ -23,6 +23,7 @@ from ge_mlir.formats.onnx.tensors import (
     spec_of_proto,
 )
 from ge_mlir.tensors.shapes import Spec, unknown_shape
+from ge_mlir.transforms.rewrite.patterns import end_with
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _SHAPE_KEEPERS = ("QuantizeLinear", "DequantizeLinear", "RandomUniformLike", "RandomNormalLike")
@@ -83,6 +84,17 @@ def opaque(
     pairs = zip(op.results, results, strict=True)
     model.specs.update((value, result) for value, result in pairs if isinstance(result, Spec))
     return by_output(proto, op.results)
+
+
+def composite(
+    node: OnnxNode, inputs: Sequence[SSAValue | None], define: Callable[..., SSAValue]
+) -> SSAValue:
+    """Import the node as a `ge.Composite`. `define` builds its result from stand-ins for inputs."""
+    present = [value for value in inputs if value is not None]
+    block = Block(arg_types=[type_of_spec(node.spec(value)) for value in present])
+    arguments = iter(block.args)
+    end_with(block, [define(*(value and next(arguments) for value in inputs))])
+    return node.build(ge.Composite, present, Region(block), **foreign_attributes(node, inputs))
 
 
 def foreign_attributes(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:

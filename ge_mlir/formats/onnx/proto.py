@@ -20,6 +20,7 @@ __all__ = ["pb"]
 
 M = TypeVar("M")
 
+VENDOR_DOMAIN = "com.microsoft"
 TOO_DEEP = "its graphs are nested too deeply: protobuf reads about 30 levels"
 _FIRST_OPSET, _LAST_OPSET = 7, 29
 

@@ -18,7 +18,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass
 class OnnxRules:
-    """Import rules by ONNX type, and export rules by op class. Tables combine with `+`."""
+    """Import rules by ONNX type, and export rules by op class. Tables combine with `+`.
+
+    The type of a vendor's op starts with its domain, as in `com.microsoft.QGemm`.
+    """
 
     importers: dict[str, ImportRule] = field(default_factory=dict)
     exporters: dict[type[GeOp], ExportRule] = field(default_factory=dict)

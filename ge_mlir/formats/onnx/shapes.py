@@ -14,7 +14,7 @@ from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import DType, DTypes
 
 rules = OnnxRules()
 
@@ -206,7 +206,7 @@ def _import_random(node: OnnxNode, x: SSAValue | None = None) -> SSAValue:
     """A `seed` is not read: it stands for a runtime's own sequence, so that node passes through."""
     cls = getattr(ge, node.type)
     dtype = DTYPES.get(node.attr("dtype", CODES[DType.F32 if x is None else node.spec(x).dtype]))
-    modelled(dtype and dtype.is_float)
+    modelled(dtype in DTypes.FLOAT.members)
     attrs = {
         name: node.attr(name, tuple if name == "shape" else field.default)
         for name, field in cls.prototype.attrs.items()

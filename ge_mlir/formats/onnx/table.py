@@ -7,6 +7,8 @@ from ge_mlir.formats.onnx import (
     matmul,
     movement,
     normalization,
+    qlinear,
+    quantization,
     reduction,
     shapes,
     windows,
@@ -19,6 +21,8 @@ RULES = (
     + control.rules
     + movement.rules
     + normalization.rules
+    + qlinear.rules
+    + quantization.rules
     + reduction.rules
     + shapes.rules
     + windows.rules

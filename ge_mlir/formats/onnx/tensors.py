@@ -16,6 +16,7 @@ from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.file_kinds import refuse_lfs_pointer
 from ge_mlir.support.lazy import np
 from ge_mlir.support.links import weights_path
+from ge_mlir.tensors.bits import packed_bits, unpacked_bits
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec, ceil_div
 from ge_mlir.tensors.symbolic import Dim, named_size, unknown_size
@@ -35,15 +36,20 @@ DTYPES = {
     12: DType.U32,
     13: DType.U64,
     16: DType.BF16,
+    17: DType.F8E4M3,
+    19: DType.F8E5M2,
+    21: DType.U4,
+    22: DType.I4,
+    23: DType.F4E2M1,
+    25: DType.U2,
+    26: DType.I2,
 }
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 _BITS = {
-    **{code: 8 * dtype.size for code, dtype in DTYPES.items()},
-    **dict.fromkeys((25, 26), 2),  # 2-bit integers
-    **dict.fromkeys((21, 22, 23), 4),  # 4-bit integers and floats
+    **{code: dtype.bits for code, dtype in DTYPES.items()},
     **dict.fromkeys((27, 28), 6),  # 6-bit floats
-    **dict.fromkeys((17, 18, 19, 20, 24), 8),  # 8-bit floats
+    **dict.fromkeys((18, 20, 24), 8),  # other 8-bit floats
     14: 64,  # complex numbers
     15: 128,
 }
@@ -70,7 +76,7 @@ class TensorReader:
         return any(name != OWN_FILE for name in self._files)
 
     def read(self, tensor: pb.TensorProto) -> tuple[Spec, Blob]:
-        """Find the data of a tensor whose element type ops compute on."""
+        """Find the data of a tensor whose element type is modelled."""
         name, shape = tensor.name, tuple(tensor.dims)
         require(min(shape, default=0) >= 0, f"no negative size in the tensor '{name}'", [*shape])
         spec = Spec(DTYPES[tensor.data_type], shape)
@@ -83,7 +89,11 @@ class TensorReader:
                 wide = np.array(values, "u8" if spec.dtype is DType.U64 else "i8")
                 array = wide.astype(f"u{spec.dtype.size}")
             blob = ComputedBlob.holding(array)
-        require(blob.size == spec.nbytes, f"{spec.nbytes} bytes for '{name}', {spec}", blob.size)
+        bits, count = spec.dtype.bits, prod(shape)
+        size, read = ceil_div(count * bits, 8), blob.read
+        require(blob.size == size, f"{size} bytes for '{name}', {spec}", blob.size)
+        if bits < 8:
+            blob = ComputedBlob(lambda: unpacked_bits(read(), bits)[:count], count)
         return spec, blob
 
     def raw(self, tensor: pb.TensorProto) -> Blob | None:
@@ -130,6 +140,13 @@ class TensorReader:
         return self._files[name]
 
 
+def raw_data_of(spec: Spec, blob: Blob) -> Blob:
+    """A tensor's bytes as ONNX stores them, with elements of under 8 bits packed."""
+    if (bits := spec.dtype.bits) >= 8:
+        return blob
+    return ComputedBlob(lambda: packed_bits(blob.read(), bits), ceil_div(blob.size * bits, 8))
+
+
 def drop_data(tensor: pb.TensorProto) -> None:
     tensor.ClearField("raw_data")
     tensor.ClearField("external_data")
@@ -152,7 +169,7 @@ def tensors_in(attribute: pb.AttributeProto) -> Iterator[pb.TensorProto]:
 
 
 def spec_of_proto(type: pb.TypeProto) -> Spec | None:
-    """The spec of an ONNX type; None unless it is a tensor of a type that ops compute on."""
+    """The spec of an ONNX type; None unless it is a tensor of a type that is modelled."""
     tensor = type.tensor_type
     if tensor.elem_type not in DTYPES:
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -36,13 +36,13 @@ _CLASSES: dict[str, Sequence[type[ge.GeOp]]] = {
 _POOL_PADDINGS = {"NOTSET": "CALCULATED", "SAME_UPPER": "SAME"}
 
 
-def _import_window(node: OnnxNode, count: int) -> tuple[type[ge.GeOp], dict[str, Any]]:
-    """The op for `count` spatial axes, and the attributes that every window has."""
+def _import_window(node: OnnxNode, count: int) -> dict[str, Any]:
+    """The attributes that every window has, for `count` spatial axes."""
     modelled(count in _LAYOUTS)
     pads = node.attr("pads", ()) or (0,) * 2 * count
     require(len(pads) == 2 * count, f"{2 * count} entries in 'pads'", list(pads))
     modelled(min(pads) >= 0)
-    return _CLASSES[node.type][count - 1], {
+    return {
         "strides": (1, 1, *(node.attr("strides", ()) or [1] * count)),
         "dilations": (1, 1, *(node.attr("dilations", ()) or [1] * count)),
         "pads": [pads[axis + end] for axis in range(count) for end in (0, count)],
@@ -50,8 +50,8 @@ def _import_window(node: OnnxNode, count: int) -> tuple[type[ge.GeOp], dict[str,
     }
 
 
-def _spatial_count(node: OnnxNode, x: SSAValue, filter: SSAValue) -> int:
-    rank = node.spec(filter).rank or node.spec(x).rank
+def _spatial_count(node: OnnxNode, x: Spec, filter: Spec) -> int:
+    rank = filter.rank or x.rank
     kernel = node.attr("kernel_shape", ())
     return rank - 2 if rank else len(kernel)
 
@@ -63,16 +63,17 @@ def _may_shift(op: Windowed, *operands: Spec) -> bool:
     lengths = reorder(operands[0].dims(len(layout), "x"), layout, spatial_axes(layout))
     for slide, length in zip(op.slides(*operands) or (), lengths, strict=False):
         last = (length - 1) % slide.stride + 1 if isinstance(length, int) else slide.stride
-        least = 2 + isinstance(op, ge.ConvLike) + (slide.padding == "SAME_LOWER")
+        least = 2 + isinstance(op, ge.Convolution) + (slide.padding == "SAME_LOWER")
         if slide.padding != "EXPLICIT" and last - slide.span >= least:
             return True
     return False
 
 
-def _unshifted(node: OnnxNode, y: SSAValue) -> SSAValue:
+def unshifted(y: SSAValue, spec_of: Callable[[SSAValue], Spec] = ge.spec_of) -> SSAValue:
+    """The result of a window, unless onnxruntime may slide it otherwise."""
     op = y.owner
     assert isinstance(op, Windowed)
-    modelled(not _may_shift(op, *map(node.spec, op.operands)))
+    modelled(not _may_shift(op, *map(spec_of, op.operands)))
     return y
 
 
@@ -92,7 +93,7 @@ def _unless_all(default: int, values: Sequence[int]) -> Sequence[int] | None:
     return None if all(value == default for value in values) else values
 
 
-def _conv_attributes(w: Writer, op: ge.ConvLike | ge.ConvTransposeLike) -> dict[str, Any]:
+def _conv_attributes(w: Writer, op: ge.Convolution | ge.ConvTransposeLike) -> dict[str, Any]:
     layout, axes = op.layout, spatial_axes(op.layout)
     kernel = reorder(w.spec(op.filter).dims(len(layout), "filter"), op.filter_layout, axes)
     pairs = pad_pairs(op.pads, layout)
@@ -105,17 +106,32 @@ def _conv_attributes(w: Writer, op: ge.ConvLike | ge.ConvTransposeLike) -> dict[
     }
 
 
+def convolution_attributes(node: OnnxNode, x: Spec, filter: Spec) -> dict[str, Any]:
+    return _import_window(node, _spatial_count(node, x, filter)) | {
+        "groups": node.attr("group", 1),
+        "auto_pad": node.attr("auto_pad", "") or "NOTSET",
+    }
+
+
 @rules.imports("Conv")
 def _import_conv(
     node: OnnxNode, x: SSAValue, filter: SSAValue, bias: SSAValue | None = None
 ) -> SSAValue:
-    cls, attrs = _import_window(node, _spatial_count(node, x, filter))
-    attrs |= {"groups": node.attr("group", 1), "auto_pad": node.attr("auto_pad", "") or "NOTSET"}
-    return _unshifted(node, node.build(cls, x, filter, bias, **attrs))
+    attrs = convolution_attributes(node, node.spec(x), node.spec(filter))
+    cls = _CLASSES["Conv"][len(attrs["data_format"]) - 3]
+    return unshifted(node.build(cls, x, filter, bias, **attrs), node.spec)
 
 
-@rules.exports(ge.ConvLike)
-def _export_conv(w: Writer, op: ge.ConvLike) -> NodeInput:
+@rules.imports("ConvInteger")
+def _import_conv_integer(
+    node: OnnxNode, x: SSAValue, filter: SSAValue, *zero_points: SSAValue | None
+) -> SSAValue:
+    attrs = convolution_attributes(node, node.spec(x), node.spec(filter))
+    return unshifted(node.build(ge.ConvInteger, x, filter, *zero_points, **attrs), node.spec)
+
+
+@rules.exports(ge.Convolution)
+def _export_conv(w: Writer, op: ge.Convolution) -> NodeInput:
     attrs = _conv_attributes(w, op)
     if _may_shift(op, *(specs := [*map(w.spec, op.operands)])):
         slides = op.explicit_slides(*specs)
@@ -123,15 +139,17 @@ def _export_conv(w: Writer, op: ge.ConvLike) -> NodeInput:
     elif op.padding != "NOTSET":
         attrs |= {"pads": None, "auto_pad": op.padding}
     x, filter = _to_onnx(w, op.x, op.layout), _to_onnx(w, op.filter, op.filter_layout)
-    return _from_onnx(w, w.node("Conv", x, filter, op.bias, **attrs), op.layout)
+    type = "ConvInteger" if isinstance(op, ge.ConvInteger) else "Conv"
+    y = w.node(type, x, filter, *op.by_port(op.operands)[2:], **attrs)
+    return _from_onnx(w, y, op.layout)
 
 
 @rules.imports("ConvTranspose")
 def _import_conv_transpose(
     node: OnnxNode, x: SSAValue, filter: SSAValue, bias: SSAValue | None = None
 ) -> SSAValue:
-    count = _spatial_count(node, x, filter)
-    cls, attrs = _import_window(node, count)
+    count = _spatial_count(node, node.spec(x), node.spec(filter))
+    attrs, cls = _import_window(node, count), _CLASSES[node.type][count - 1]
     extras = list(node.attr("output_padding", ()) or [0] * count)
     mode, wanted = node.attr("auto_pad", "") or "NOTSET", node.attr("output_shape", ())[-count:]
     if mode == "VALID":
@@ -167,11 +185,11 @@ def _export_conv_transpose(w: Writer, op: ge.ConvTransposeLike) -> NodeInput:
     return _from_onnx(w, w.node("ConvTranspose", x, filter, op.bias, **attrs), layout)
 
 
-@rules.imports("MaxPool", "AveragePool")
-def _import_pool(node: OnnxNode, x: SSAValue) -> SSAValue:
+def pool_of(node: OnnxNode, type: str) -> tuple[Any, dict[str, Any]]:
+    """The op for a node that has the attributes of ONNX's `type`, and those of that op."""
     kernel, mode = node.attr("kernel_shape", tuple), node.attr("auto_pad", "") or "NOTSET"
-    cls, attrs = _import_window(node, len(kernel))
-    if node.type == "AveragePool":
+    attrs = _import_window(node, len(kernel))
+    if type == "AveragePool":
         attrs["exclusive"] = not node.attr("count_include_pad", 0)
         # ONNX's tests and onnxruntime divide such a window differently.
         is_disputed = (
@@ -187,7 +205,13 @@ def _import_pool(node: OnnxNode, x: SSAValue) -> SSAValue:
         "padding_mode": _POOL_PADDINGS.get(mode, mode),
         "ceil_mode": node.attr("ceil_mode", 0),
     }
-    return _unshifted(node, node.build(cls, x, ksize=(1, 1, *kernel), **attrs))
+    return _CLASSES[type][len(kernel) - 1], {"ksize": (1, 1, *kernel), **attrs}
+
+
+@rules.imports("MaxPool", "AveragePool")
+def _import_pool(node: OnnxNode, x: SSAValue) -> SSAValue:
+    cls, attrs = pool_of(node, node.type)
+    return unshifted(node.build(cls, x, **attrs), node.spec)
 
 
 @rules.exports(ge.Pool)

@@ -78,6 +78,11 @@ def along(vector: SSAValue, axis: int, rank: int) -> SSAValue:
     return reshaped(vector, [*ge.dims_of(vector), *[1] * (rank - 1 - axis % rank)])
 
 
+def with_trailing_axes(x: SSAValue, count: int) -> SSAValue:
+    """Append axes of size 1. Unlike `along`, it needs no sizes."""
+    return ge.Unsqueeze(x, axes=range(-count, 0)).y if count else x
+
+
 def cast_like(x: SSAValue, model: SSAValue) -> SSAValue:
     dtype = ge.spec_of(model).dtype
     return x if ge.spec_of(x).dtype is dtype else ge.Cast(x, dst_type=dtype).y

@@ -10,7 +10,7 @@ from ge_mlir import GeError
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import fields, signature
 from ge_mlir.dialects.ge.types import type_of_spec
-from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType, DTypes
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.symbolic import unknown_size
 
@@ -43,7 +43,7 @@ class Tensor(NamedTuple):
 class Maker:
     def __init__(self, rng):
         self.rng, self.block, self.pool, self.inputs = rng, Block(), [], []
-        self.dtype = DType.F32 if self.chance(0.5) else self.pick(DType)
+        self.dtype = DType.F32 if self.chance(0.5) else self.pick(COMPUTED_TYPES)
         self.has_specials, self.has_empties = self.chance(0.35), self.chance(0.12)
         self.is_dynamic, self.dim_names = self.chance(0.15), []
 

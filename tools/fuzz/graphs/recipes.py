@@ -4,7 +4,7 @@ import numpy as np
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import channels_last, reorder, spatial_axes
-from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType, DTypes
 
 from tools.fuzz.graphs.maker import fits
 
@@ -54,7 +54,7 @@ def _unary(g, cls):
 
 @recipe(ge.Cast)
 def _cast(g, cls):
-    return g.results(cls, g.some(), dst_type=g.pick(DType))
+    return g.results(cls, g.some(), dst_type=g.pick(COMPUTED_TYPES))
 
 
 @recipe(ge.Binary)
