@@ -80,6 +80,8 @@ def broadcasts_plainly(op: ge.GeOp) -> bool:
     """Whether NumPy's broadcasting is all that relates the axes of a pointwise op's operands."""
     if isinstance(op, ge.PRelu):
         return op.is_aligned
+    if isinstance(op, ge.Quantization):
+        return op.is_per_tensor
     if not type(op).__module__.startswith(ge.__name__):
         return False  # a user's op may say it is element-wise and still care about positions
     return not isinstance(op, ge.Select) and "data_format" not in op.prototype.attrs
@@ -96,6 +98,8 @@ def data_operands(op: Operation) -> list[SSAValue]:
 def keeps_order(op: Operation, operand: SSAValue) -> bool:
     """Whether the nth element of the result comes from the nth of `operand`, row for row."""
     if not is_pointwise(op) and kind_of(op) is not FusionKind.VIEW:
+        return False
+    if isinstance(op, ge.Quantization) and operand in op.operands[1:] and not op.is_per_tensor:
         return False
     before, after = ge.spec_of(operand), ge.spec_of(op.results[0])
     return before.size == after.size and (before.shape or (1,))[-1] == (after.shape or (1,))[-1]
@@ -192,7 +196,7 @@ def _size(value: SSAValue) -> Dim:
 
 
 def _depth(op: Any) -> Dim:
-    if isinstance(op, ge.MatMulLike):
+    if isinstance(op, ge.MatrixProduct):
         shape = ge.dims_of(op.x1)
         return shape[-2] if op.transposes[0] and len(shape) > 1 else shape[-1]
     if isinstance(op, Windowed):

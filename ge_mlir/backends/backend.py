@@ -85,6 +85,10 @@ class Backend(ABC):
         """The processor features that the code needs."""
         return ()
 
+    def for_graph(self, function: FuncOp) -> Backend:
+        """The same target, without the features that this graph's code has no use for."""
+        return self
+
     # Lowering
 
     def has_kernel(self, op: Operation) -> bool:

@@ -34,7 +34,7 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target",
         default="cpu",
-        help="cpu (this one), cpu:generic, cpu:avx2, cpu:avx512, cpu:neon, or ptx",
+        help="cpu (this one), cpu:generic, cpu:avx2[-vnni], cpu:avx512[-vnni], cpu:neon, or ptx",
     )
     parser.add_argument("--arch", metavar="sm_NN", help="the GPU for ptx; by default, sm_80")
     parser.set_defaults(emulate=False)

@@ -11,7 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-_LLVM_NAMES = {"abm": "lzcnt", "bmi1": "bmi", "sse4_2": "sse4.2"}
+_LLVM_NAMES = {
+    **{"abm": "lzcnt", "bmi1": "bmi", "sse4_2": "sse4.2"},
+    **{"avx512_vnni": "avx512vnni", "avx_vnni": "avxvnni"},
+}
 
 
 @cache

@@ -8,6 +8,7 @@ from math import prod
 
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.bits import packed_bits, unpacked_bits
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
 
@@ -26,8 +27,11 @@ class Packing:
     """A change of a constant's layout, as steps such as `transpose 1 0`, applied in order.
 
     `reshape` and `transpose` are NumPy's. `pad` appends zeros up to the given shape. `widen` turns
-    16-bit floats into f32. `winograd m` takes the first two axes, 3 x 3, to (m + 2) x (m + 2),
+    narrow elements into f32. `winograd m` takes the first two axes, 3 x 3, to (m + 2) x (m + 2),
     for an m of 2 or 4. `winograd 4 a b` interpolates at ±a/8 and ±b/8, in place of ±1 and ±2.
+
+    For integers, `bias` adds half the range to signed ones, which makes them unsigned. `join` packs
+    the last axis into one unsigned word, the lowest bits first. `sum` adds along axes, in i32.
     """
 
     steps: tuple[str, ...] = ()
@@ -37,7 +41,7 @@ class Packing:
 
     @property
     def is_reversible(self) -> bool:
-        return not any(step.startswith("winograd") for step in self.steps)
+        return not any(step.startswith(("winograd", "sum")) for step in self.steps)
 
     def specs(self, spec: Spec) -> list[Spec]:
         """The tensor before the first step and after each."""
@@ -52,7 +56,12 @@ class Packing:
     def apply(self, array: Array) -> Array:
         """The packed constant, as a view where that is possible."""
         for verb, numbers in map(_parse, self.steps):
-            if verb == "reshape":
+            if verb in ("bias", "join"):
+                before = Spec(DType.from_numpy(array.dtype), array.shape)
+                array = _recoded(verb, array, before.dtype, _after(before, verb, numbers).dtype)
+            elif verb == "sum":
+                array = array.sum(numbers, np.int32)
+            elif verb == "reshape":
                 array = array.reshape(numbers)
             elif verb == "transpose":
                 array = array.transpose(numbers)
@@ -77,11 +86,31 @@ class Packing:
         ):
             if verb == "transpose":
                 array = array.transpose(np.argsort(numbers))
+            elif verb == "bias":
+                array = _recoded(verb, array, before.dtype, before.dtype)
+            elif verb == "join":
+                words, bits = (
+                    np.ascontiguousarray(array)[..., None].view(np.uint8),
+                    before.dtype.bits,
+                )
+                array = (unpacked_bits(words, bits) if bits < 8 else words).view(before.dtype.numpy)
             elif verb == "pad":
                 array = array[tuple(map(slice, before.static_shape))]
             else:
                 array = array.reshape(before.static_shape).astype(before.dtype.numpy, copy=False)
         return array
+
+
+def _recoded(verb: str, array: Array, source: DType, target: DType) -> Array:
+    """Apply `bias`, which undoes itself, or `join`."""
+    if verb == "bias":
+        return (array.view(f"u{source.size}") ^ 1 << source.bits - 1).view(target.numpy)
+    if source.bits < 8:
+        return packed_bits(array, source.bits).view(target.numpy)[..., 0]
+    words = np.empty(array.shape, array.dtype)
+    for place in range(array.shape[-1]):  # NumPy is slow where its innermost loop is this short
+        words[..., place] = array[..., place]
+    return words.view(target.numpy)[..., 0]
 
 
 def _parse(step: str) -> tuple[str, tuple[int, ...]]:
@@ -99,6 +128,12 @@ def _after(spec: Spec, verb: str, numbers: Sequence[int]) -> Spec:
         return spec.with_shape(numbers)
     if verb == "widen":
         return Spec(DType.F32, shape)
+    if verb == "bias" and spec.dtype.is_integer and not spec.dtype.is_unsigned:
+        return Spec(DType.integer(spec.dtype.bits, is_unsigned=True), shape)
+    if verb == "join" and shape[-1] * spec.dtype.bits in (8, 16, 32):
+        return Spec(DType.integer(shape[-1] * spec.dtype.bits, is_unsigned=True), shape[:-1])
+    if verb == "sum" and spec.dtype.is_integer and {*numbers} <= {*range(len(shape))}:
+        return Spec(DType.I32, tuple(n for axis, n in enumerate(shape) if axis not in numbers))
     if verb == "winograd" and shape[:2] == (3, 3):
         m, *points = numbers
         if m in (2, 4) and (

@@ -7,7 +7,14 @@ from typing import Any
 
 from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.frame import frame_of
-from ge_mlir.backends.cpu.gemm import MANY_ROWS, Gemm, RegisterTile, choose_tile, pack_panel
+from ge_mlir.backends.cpu.gemm import (
+    MANY_ROWS,
+    Gemm,
+    MicroKernel,
+    RegisterTile,
+    choose_tile,
+    pack_panel,
+)
 from ge_mlir.backends.cpu.loops import band_of
 from ge_mlir.backends.cpu.rows import CpuRow
 from ge_mlir.backends.cpu.target import Target
@@ -70,7 +77,7 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
             count,
             tokens,
             [depth],
-            lambda row, at: band[row, at[0]],
+            MicroKernel(lambda row, at: band[row, at[0]]),
             keep_score,
             spill=spill(first_tile, tokens, queries.dtype),
         ).run_all(key_panels.memory, ZERO)
@@ -83,7 +90,7 @@ def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) 
             count,
             values.columns,
             [tokens],
-            lambda row, at: scores[row, at[0]],
+            MicroKernel(lambda row, at: scores[row, at[0]]),
             lambda row, span, sums: finish(batch, (first + row,), span, sums),
             spill=spill(second_tile, values.columns, mixed.dtype),
         ).run_all(value_panels.memory, ZERO)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from xdsl.dialects.func import FuncOp
 
+from ge_mlir.analysis.quantized import may_sum_bytes
 from ge_mlir.backends.backend import Backend
-from ge_mlir.backends.cpu.frame import RangeFrame
+from ge_mlir.backends.cpu.frame import HalfFrame, RangeFrame
 from ge_mlir.backends.cpu.lower import SCHEDULES
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.interface import is_gpu_kernel
@@ -44,10 +45,14 @@ class CpuBackend(Backend):
 
     @property
     def generator(self) -> CodeGenerator:
-        return CodeGenerator(self.target.triple, self.target.cpu)
+        return CodeGenerator(self.target.triple, self.target.cpu, self.target.extensions)
+
+    def for_graph(self, function: FuncOp) -> Backend:
+        return self if may_sum_bytes(function) else CpuBackend(self.target.without_vnni())
 
     def lower(self, group: ge.FusionGroup, name: str) -> FuncOp:
-        frame = RangeFrame(ge.spec_of(group.tensors[-1]).size)
+        frame_type = HalfFrame if self.target.converts_halves else RangeFrame
+        frame = frame_type(ge.spec_of(group.tensors[-1]).size)
         return SCHEDULES.lower(group, frame, self.target, name)
 
     def generate(self, kernel: FuncOp, listings: dict[str, str | FuncOp] | None = None) -> bytes:

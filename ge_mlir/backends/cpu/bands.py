@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from ge_mlir.backends.cpu.loops import spans
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices
 from ge_mlir.backends.emit.memory import StridedView
-from ge_mlir.backends.emit.values import constant
+from ge_mlir.backends.emit.values import Val, ValOrNumber, constant
 from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.tensors.symbolic import Dim, smaller
 
@@ -24,13 +24,14 @@ def stage_band(
     shape: Sequence[Dim],
     rows: tuple[IndexLike, IndexLike],
     lanes: int,
-    fill: float = 0,
+    fill: ValOrNumber = 0,
 ) -> None:
     """Copy the input of the windows from step `first` on into `band`, which has this shape.
 
     Only the steps in the range `rows`, counted from `first`, are served.
     """
     builder, slide = source.elements.builder, source.slides[0]
+    filler = fill if isinstance(fill, Val) else constant(builder, fill, source.dtype)
 
     def pad(at: Indices, start: Dim, stop: Dim) -> None:
         offset = sum(
@@ -38,7 +39,7 @@ def stage_band(
             ZERO,
         )
         for span in spans(builder, (stop - start) * band.strides[len(at)], lanes):
-            band.memory.store(offset + span, constant(builder, fill, source.dtype))
+            band.memory.store(offset + span, filler)
 
     def copy(at: Indices, position: Indices) -> None:
         axis = len(at)

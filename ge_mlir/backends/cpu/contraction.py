@@ -5,13 +5,17 @@ Rows are the result's pixels, taken a band at a time. Columns are its channels.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from ge_mlir.backends.cpu.bands import stage_band
 from ge_mlir.backends.cpu.frame import frame_of
 from ge_mlir.backends.cpu.gemm import (
     Gemm,
+    MicroKernel,
     RegisterTile,
     choose_tile,
     pack_panel,
@@ -29,11 +33,14 @@ from ge_mlir.backends.emit.indexing import (
     dot,
     linearize,
 )
+from ge_mlir.backends.emit.memory import Memref, StridedView, computed_as
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.products import ProductOutput, RightOperand
 from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.dialects import ge
-from ge_mlir.tensors.shapes import ceil_div, round_up
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.packing import Packing
+from ge_mlir.tensors.shapes import Shape, Spec, ceil_div, round_up
 from ge_mlir.tensors.symbolic import Dim, is_positive, larger, product
 
 _LEAST_BAND_PIXELS = 48
@@ -88,127 +95,190 @@ def plan_product(source: WindowInput, weights: RightOperand, target: Target) -> 
     return min(plans, key=lambda plan: plan.cycles)
 
 
-def lower_product(
-    source: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
-) -> None:
-    """A work item is one tile of one panel of a band."""
-    builder, frame = source.elements.builder, frame_of(source.elements.kernel)
-    whole = _Product(source, weights, output, target)
-    length, steps = whole.plan.band_steps, source.steps[0]
-    panels = weights.groups, ceil_div(weights.columns, whole.plan.tile.columns)
-    runs = [*source.batch, ceil_div(steps, length), *panels]
-    for (*batch, number, group, panel), low, high in frame.work_in_runs(runs, whole.tiles):
-        first, count = band_of(number, steps, length)
-        if whole.band is not None:
-            with builder.when(frame.starts_series(product(panels))):
-                shape, lanes = source.band_shape(length), whole.plan.tile.lanes
-                rows = (0, count) if source.steps[1:] else whole.rows_needed(low, high, count)
-                stage_band(source, whole.band, tuple(batch), first, shape, rows, lanes)
-        whole.run_panel(tuple(batch), first, count, group, panel, (low, high))
+class Band(NamedTuple):
+    """`count` steps of one image, from step `first` along its first axis."""
+
+    batch: Indices
+    first: Index
+    count: IndexLike  # type: ignore[assignment]
 
 
-class _Product:
+class Product(ABC):
+    """The loops of a product. A work item is one tile of one panel of a band.
+
+    A subclass says where panels come from, and how they are multiplied.
+    """
+
+    def __init__(
+        self,
+        source: WindowInput,
+        weights: RightOperand,
+        output: ProductOutput,
+        plan: ProductPlan,
+        target: Target,
+    ) -> None:
+        self.source, self.weights, self.output, self.plan = source, weights, output, plan
+        self.kernel, self.builder = source.elements.kernel, source.elements.builder
+        self.frame, self.tile, self.target = frame_of(self.kernel), plan.tile, target
+        self.tiles = ceil_div(plan.band_steps * product(source.steps[1:]), self.tile.rows)
+        self.panels = ceil_div(weights.columns, self.tile.columns)
+        self.band = self._new_band()
+        self.spill = None
+        if self._spills():
+            self.spill = self.frame.scratch(
+                self.sum_dtype, [self.tile.rows, self.tile.columns]
+            ).memory
+        result = ge.spec_of(output.value)
+        self.prefetches_output = isinstance(weights.columns, int) and (
+            self.kernel.typical(result.size) * result.dtype.size > target.cache_bytes // 4
+        )
+
+    @property
+    def sum_dtype(self) -> DType:
+        return computed_as(ge.spec_of(self.output.value).dtype)
+
+    def _new_band(self) -> StridedView | None:
+        if not self.source.is_padded and self.source.strides is not None:
+            return None
+        return self.frame.scratch(self.source.dtype, self.source.band_shape(self.plan.band_steps))
+
+    def _spills(self) -> bool:
+        length = self.source.elements.epilogue_length(self.output.value)
+        return length > _LONGEST_EPILOGUE_IN_REGISTERS or not isinstance(self.weights.columns, int)
+
+    def lower(self) -> None:
+        source, frame, length = self.source, self.frame, self.plan.band_steps
+        panels, steps = (self.weights.groups, self.panels), source.steps[0]
+        runs = [*source.batch, ceil_div(steps, length), *panels]
+        for (*batch, number, group, panel), low, high in frame.work_in_runs(runs, self.tiles):
+            band = Band(tuple(batch), *band_of(number, steps, length))
+            if self.band is not None:
+                with self.builder.when(frame.starts_series(product(panels))):
+                    rows: tuple[IndexLike, IndexLike] = 0, band.count
+                    if not source.steps[1:]:  # of single pixels, only those that this call reads
+                        rows = rows_of(
+                            frame.needed(low, high, self.tiles), self.tile.rows, band.count
+                        )
+                    self._stage(self.band, band, rows)
+            self._run_panel(band, group, panel, (low, high))
+
+    def _stage(self, into: StridedView, band: Band, rows: tuple[IndexLike, IndexLike]) -> None:
+        shape = self.source.band_shape(self.plan.band_steps)
+        stage_band(self.source, into, band.batch, band.first, shape, rows, self.tile.lanes)
+
+    @abstractmethod
+    def _run_panel(
+        self, band: Band, group: Index, panel: Index, tiles: tuple[Index, Index]
+    ) -> None:
+        """Compute a range of the tiles of a panel."""
+
+    # For subclasses
+
+    def in_panels(self, spec: Spec, first: Packing = Packing()) -> Packing:  # noqa: B008
+        """The packing of a constant that has the axes of the weights."""
+        weights = self.weights
+        axes = weights.batch_axes, weights.depth_axes, weights.column_axis or 0
+        return panel_packing(spec, *axes, weights.groups, self.tile, first)
+
+    def panel_number(self, band: Band, group: Index, panel: Index) -> Index:
+        """The place of a panel among all those of a packed constant."""
+        weights = self.weights
+        matrices = (*weights.sizes(weights.batch_axes), weights.groups, self.panels)
+        return linearize((*weights.own_batch(band.batch), group, panel), matrices)
+
+    def prefetches(self, packed_bytes: int) -> bool:
+        return self.tiles != 1 and packed_bytes > self.target.cache_bytes // 8
+
+    def short_tiles(self, packed_bytes: int) -> list[int]:
+        """Heights for the last rows of a dynamic product, where large weights make them pay."""
+        if not self.prefetches(packed_bytes) or self.source.steps[1:]:
+            return []
+        return sorted({1, ceil_div(self.tile.rows, 2)} - {self.tile.rows})
+
+    @cached_property
+    def depth_loops(self) -> tuple[Shape, Shape]:
+        """The counts of the loops over taps and channels, and their strides in the left operand."""
+        source = self.source
+        strides = self.band.strides if self.band else source.strides or ()
+        loops = _depth_loops(source, source.channels // self.weights.groups, strides)
+        return tuple(count for count, _ in loops), tuple(stride for _, stride in loops)
+
+    def position(self, band: Band, row: Index) -> Indices:
+        step = delinearize(row, (self.plan.band_steps, *self.source.steps[1:]))
+        return (band.first + step[0], *step[1:])
+
+    def origin(self, band: Band, group: Index, row: Index) -> tuple[Memref, Index]:
+        """Where the window of a row starts, in the operand or in its copy."""
+        source, corner = self.source, (ZERO,) * len(self.source.steps)
+        channel = group * (source.channels // self.weights.groups)
+        if self.band is None:
+            pixel = source.seen_by(self.position(band, row), corner)
+            return source.elements.locate(source.value, source.place(band.batch, pixel, channel))
+        pixel = source.seen_by(self.position(band._replace(first=ZERO), row), corner)
+        return self.band.memory, dot((*pixel, channel), self.band.strides)
+
+    def left(self, band: Band, group: Index) -> Callable[[Index, Indices], Val]:
+        """The function that reads the left operand, by row and by position in `depth_loops`."""
+
+        def read(row: Index, at: Indices) -> Val:
+            memory, origin = self.origin(band, group, row)
+            return memory.load(origin + dot(at, self.depth_loops[1]))
+
+        return read
+
+    def gemm(self, band: Band, group: Index, depth: Sequence[Dim], micro: MicroKernel) -> Gemm:
+        columns = self.weights.columns
+
+        def finish(row: Index, span: Index, sums: Val) -> None:
+            self.output(band.batch, self.position(band, row), group * columns + span, sums)
+
+        def prepare(row: Index, column: Index) -> None:
+            self.output.prefetch(band.batch, self.position(band, row), group * columns + column)
+
+        rows = band.count * product(self.source.steps[1:])
+        parts = micro, finish, prepare if self.prefetches_output else None, self.spill
+        return Gemm(self.builder, self.sum_dtype, self.tile, rows, columns, depth, *parts)
+
+
+class FloatProduct(Product):
+    """A product whose right operand is packed as it is: beforehand, or else a panel at a time."""
+
     def __init__(
         self, source: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
     ) -> None:
-        self.source, self.weights, self.output = source, weights, output
-        self.plan = plan = plan_product(source, weights, target)
-        kernel, tile, spec = source.elements.kernel, plan.tile, ge.spec_of(weights.value)
-        self.tiles = ceil_div(plan.band_steps * product(source.steps[1:]), tile.rows)
-        self.band = self.spill = None
-        if source.is_padded or source.strides is None:
-            self.band = kernel.frame.scratch(source.dtype, source.band_shape(plan.band_steps))
-        is_long = source.elements.epilogue_length(output.value) > _LONGEST_EPILOGUE_IN_REGISTERS
-        if is_long or not isinstance(weights.columns, int):
-            self.spill = kernel.frame.scratch(source.dtype, [tile.rows, tile.columns]).memory
-        self.is_packed = weights.can_be_packed(kernel)
+        super().__init__(source, weights, output, plan_product(source, weights, target), target)
+        spec = ge.spec_of(weights.value)
+        self.is_packed = weights.can_be_packed(self.kernel)
         if self.is_packed:
-            axes = weights.batch_axes, weights.depth_axes, weights.column_axis or 0
-            self.right = kernel.packed(
-                weights.value, panel_packing(spec, *axes, weights.groups, tile)
-            ).memory
+            self.right = self.kernel.packed(weights.value, self.in_panels(spec)).memory
         else:
             depth = product(weights.sizes(weights.depth_axes))
-            self.right = kernel.frame.scratch(source.dtype, [depth, tile.columns]).memory
-        self.prefetches_weights = (
-            self.is_packed and self.tiles != 1 and spec.nbytes > target.cache_bytes // 8
-        )
-        result = ge.spec_of(output.value)
-        self.prefetches_output = isinstance(weights.columns, int) and (
-            kernel.typical(result.size) * result.dtype.size > target.cache_bytes // 4
-        )
+            self.right = self.frame.scratch(source.dtype, [depth, self.tile.columns]).memory
+        self.packed_bytes = spec.nbytes if self.is_packed else 0
 
-    def rows_needed(self, low: Index, high: Index, count: IndexLike) -> tuple[IndexLike, IndexLike]:
-        """The rows of a band of single pixels that this call's tiles read."""
-        frame, height = frame_of(self.source.elements.kernel), self.plan.tile.rows
-        return rows_of(frame.needed(low, high, self.tiles), height, count)
-
-    def run_panel(
-        self,
-        batch: Indices,
-        first: Index,
-        count: IndexLike,
-        group: Index,
-        panel: Index,
-        tiles: tuple[Index, Index],
+    def _run_panel(
+        self, band: Band, group: Index, panel: Index, tiles: tuple[Index, Index]
     ) -> None:
-        """Compute some tiles of a panel, for the band of `count` steps from `first`."""
         weights, elements = self.weights, self.source.elements
-        gemm = self._gemm(batch, first, count, group)
+        gemm = self.gemm(band, group, self.depth_loops[0], MicroKernel(self.left(band, group)))
+        gemm = replace(gemm, short_tiles=self.short_tiles(self.packed_bytes))
 
         def read(at: Indices, span: Index) -> Val:
-            return weights.read(elements, batch, at, group * weights.columns + span)
+            return weights.read(elements, band.batch, at, group * weights.columns + span)
 
         if self.is_packed:
-            matrices = (*weights.sizes(weights.batch_axes), weights.groups, gemm.panels)
-            start = linearize((*weights.own_batch(batch), group, panel), matrices) * gemm.panel_size
+            start = self.panel_number(band, group, panel) * gemm.panel_size
         else:
             start, depth = ZERO, weights.sizes(weights.depth_axes)
             pack_panel(self.right, start, panel, weights.columns, depth, gemm.tile, read)
-        over = self.tiles if self.prefetches_weights else None
-        gemm.run(panel, self.right, start, tiles, prefetch_over=over)
-
-    def _gemm(self, batch: Indices, first: Index, count: IndexLike, group: Index) -> Gemm:
-        source, band, columns = self.source, self.band, self.weights.columns
-        shape, channels = (
-            (self.plan.band_steps, *source.steps[1:]),
-            source.channels // self.weights.groups,
+        ahead = gemm.next_panel(self.right, start, self.tiles)
+        gemm.run(
+            panel,
+            self.right,
+            start,
+            tiles,
+            ahead=ahead if self.prefetches(self.packed_bytes) else None,
         )
-        counts, strides = zip(
-            *_depth_loops(source, channels, band.strides if band else source.strides or ()),
-            strict=True,
-        )
-        corner = (ZERO,) * len(shape)
-
-        def position(row: Index) -> Indices:
-            step = delinearize(row, shape)
-            return (first + step[0], *step[1:])
-
-        def left(row: Index, at: Indices) -> Val:
-            if band is None:
-                indices = source.place(
-                    batch, source.seen_by(position(row), corner), group * channels
-                )
-                memory, origin = source.elements.locate(source.value, indices)
-            else:
-                pixel = source.seen_by(delinearize(row, shape), corner)
-                memory, origin = band.memory, dot((*pixel, group * channels), band.strides)
-            return memory.load(origin + dot(at, strides))
-
-        def finish(row: Index, span: Index, sums: Val) -> None:
-            self.output(batch, position(row), group * columns + span, sums)
-
-        def prepare(row: Index, column: Index) -> None:
-            self.output.prefetch(batch, position(row), group * columns + column)
-
-        tile, rows = self.plan.tile, count * product(shape[1:])
-        short = (
-            sorted({1, ceil_div(tile.rows, 2)} - {tile.rows})
-            if self.prefetches_weights and not shape[1:]
-            else ()
-        )
-        parts = left, finish, prepare if self.prefetches_output else None, self.spill, short
-        return Gemm(source.elements.builder, source.dtype, tile, rows, columns, counts, *parts)
 
 
 def _depth_loops(

@@ -16,6 +16,7 @@ from ge_mlir.backends.emit.indexing import ZERO, Index, IndexVariable, Indices, 
 from ge_mlir.backends.emit.interface import STATUS, WORK_ITEMS
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.emit.memory import Memref
+from ge_mlir.backends.emit.narrow_floats import NATIVE_HALVES
 from ge_mlir.backends.emit.values import constant
 from ge_mlir.dialects.ge.sizes import SIZE
 from ge_mlir.tensors.dtypes import DType
@@ -94,6 +95,12 @@ class RangeFrame(KernelFrame):
         status = self.status.load(0) if may_fail else constant(self.builder, 0, DType.I32)
         items = SIZE.encode(self._work_items * self._has_work)
         return self._function(name, [status.ssa], {WORK_ITEMS: items})
+
+
+class HalfFrame(RangeFrame):
+    """The frame for a processor that converts between f16 and f32 by itself."""
+
+    library: ClassVar = NATIVE_HALVES
 
 
 def frame_of(kernel: Kernel) -> RangeFrame:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
-from ge_mlir.backends.cpu.loops import block_start, spans
+from ge_mlir.backends.cpu.loops import block_start, spans, tail_spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.builder import KernelBuilder
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, lane_index, linearize
@@ -87,11 +88,11 @@ def panel_packing(
     column: int,
     groups: int,
     tile: RegisterTile,
+    packing: Packing = Packing(),  # noqa: B008
 ) -> Packing:
-    """The packing into [outer axes, group, panel, depth axes, column], given axis numbers."""
+    """`packing`, and then that into [outer axes, group, panel, depth axes, column]."""
     shape = spec.static_shape
     before, after, columns = shape[:column], shape[column + 1 :], shape[column] // groups
-    packing = Packing().then("widen") if spec.dtype.is_float and spec.dtype.size == 2 else Packing()
     if columns % tile.columns:
         packing = packing.then("reshape", *before, groups, columns, *after)
         packing = packing.then("pad", *before, groups, round_up(columns, tile.columns), *after)
@@ -103,6 +104,59 @@ def panel_packing(
         return [axis + 2 * (axis > column) for axis in axes]
 
     return packing.then("transpose", *moved(outer), column, column + 1, *moved(depth), column + 2)
+
+
+def word_packing(
+    spec: Spec, panels: Packing, run: int, fields: Sequence[int], tile: RegisterTile
+) -> Packing:
+    """`panels`, with neighbours along the depth joined into one word for each column.
+
+    Each `run` of the depth is padded to whole words. `fields` has the number of elements in a byte,
+    and then that of bytes in a word, or only one of these. The bytes run faster along the depth.
+    """
+    count, columns = prod(fields), tile.columns
+    runs = prod(panels.specs(spec)[-1].static_shape) // (run * columns)
+    if run % count:
+        panels = panels.then("reshape", runs, run, columns)
+        panels = panels.then("pad", runs, round_up(run, count), columns)
+    panels = panels.then("reshape", runs * ceil_div(run, count), *fields, columns)
+    panels = panels.then("transpose", 0, *range(len(fields) + 1, 0, -1))
+    for _ in fields:
+        panels = panels.then("join")
+    return panels
+
+
+class Lookahead(NamedTuple):
+    """The next panel, to be fetched a little at each step of this many tiles."""
+
+    memory: Memref
+    start: Index
+    step_size: int
+    """Its elements for each step along the depth."""
+    tiles: Dim
+
+
+class MicroKernel:
+    """How a tile's sums grow at each step along the depth. This one multiplies floats."""
+
+    words: int = 1
+    """The vectors that a step reads from the panel, for each vector of sums."""
+
+    def __init__(self, left: Callable[[Index, Indices], Val]) -> None:
+        self.left = left
+        """`left(row, position in depth)`."""
+
+    def step(
+        self, rows: Sequence[Index], at: Indices, vectors: Sequence[Val], sums: Sequence[Val]
+    ) -> list[Val]:
+        old, scalars = iter(sums), (self.left(row, at) for row in rows)
+        return [a.fma(b, next(old)) for a in scalars for b in vectors]
+
+    def complete(
+        self, lines: Lines, vectors_at: Callable[[Index], list[Val]], sums: list[Val]
+    ) -> list[Val]:
+        """Add what the steps left out. `vectors_at` reads the panel at a step."""
+        return sums
 
 
 @dataclass(frozen=True)
@@ -119,8 +173,7 @@ class Gemm:
     rows: IndexLike
     columns: Dim
     depth: Sequence[Dim]
-    left: Callable[[Index, Indices], Val]
-    """`left(row, position in depth)`."""
+    micro: MicroKernel
     finish: Callable[[Index, Index, Val], None]
     """`finish(row, span of columns, sums)`."""
     prepare: Callable[[Index, Index], None] | None = None
@@ -129,6 +182,8 @@ class Gemm:
     """Room for a tile, if `finish` needs the registers that the sums would hold."""
     short_tiles: Sequence[int] = ()
     """Heights below the tile's, from the lowest, with code of their own for the last rows."""
+    finish_lanes: int = 0
+    """How many spilt sums `finish` takes at once, if more than a register."""
 
     @property
     def panels(self) -> Dim:
@@ -136,7 +191,7 @@ class Gemm:
 
     @property
     def panel_size(self) -> Dim:
-        return product(self.depth) * self.tile.columns
+        return product(self.depth) * self.micro.words * self.tile.columns
 
     def run(
         self,
@@ -145,22 +200,34 @@ class Gemm:
         start: Index,
         tiles: tuple[Index, Index] | None = None,
         *,
-        prefetch_over: Dim | None = None,
+        ahead: Lookahead | None = None,
     ) -> None:
-        """Compute a range of one panel's tiles, or all; its elements lie in `right` from `start`.
+        """Compute a range of one panel's tiles, or all. It lies in `right` from `start`."""
+        for first, width in panel_columns(self.builder, panel, self.columns, self.tile):
+            for lines in self.tiles(tiles, self.short_tiles):
+                self._tile(lines, first, width, right, start, ahead)
 
-        The panel that follows in memory is fetched a little at each step of `prefetch_over` tiles.
-        """
+    def tiles(
+        self, tiles: tuple[Index, Index] | None, short: Sequence[int] = ()
+    ) -> Iterator[Lines]:
+        """Loop over a range of the tiles, or all."""
         rows, height = self.rows, self.tile.rows
         count = (Index.of(rows) + (height - 1)) // height
         low, high = (ZERO, count) if tiles is None else tiles
-        for first, width in panel_columns(self.builder, panel, self.columns, self.tile):
-            for number in self.builder.loop(
-                high if isinstance(rows, int) else high.at_most(count), "tile", low
-            ):
-                share = None if prefetch_over is None else (number, prefetch_over)
-                for lines in self._lines(number, self.short_tiles):
-                    self._tile(lines, first, width, right, start, share)
+        stop = high if isinstance(rows, int) else high.at_most(count)
+        for number in self.builder.loop(stop, "tile", low):
+            yield from self._lines(number, short)
+
+    def first_column(self, panel: Index) -> Index:
+        start = panel * self.tile.columns
+        if isinstance(self.columns, int):
+            return start
+        return start.clamp(0, self.columns - smaller(self.columns, self.tile.columns))
+
+    def next_panel(self, right: Memref, start: Index, tiles: Dim) -> Lookahead:
+        return Lookahead(
+            right, start + self.panel_size, self.micro.words * self.tile.columns, tiles
+        )
 
     def run_all(self, right: Memref, start: Index) -> None:
         whole = self.columns // self.tile.columns if isinstance(self.columns, int) else self.panels
@@ -169,51 +236,52 @@ class Gemm:
         if whole != self.panels:
             self.run(Index.of(whole), right, start + whole * self.panel_size)
 
-    def _lines(self, number: Index, short: Sequence[int]) -> Iterator[_Lines]:
+    def _lines(self, number: Index, short: Sequence[int]) -> Iterator[Lines]:
         """The rows of a tile, in a branch for each height that it may have."""
         rows, height = self.rows, self.tile.rows
         if isinstance(rows, int) and rows >= height:
-            yield _Lines(block_start(number, rows, height), height, None)
+            yield Lines(number, block_start(number, rows, height), height, None)
             return
         top, last = number * height, Index.of(rows) - 1
         for is_short in self.builder.within(last - top, short[0]) if short else [False]:
             if is_short or not short:
-                yield _Lines(top, short[0] if is_short else height, last)
+                yield Lines(number, top, short[0] if is_short else height, last)
             else:
                 yield from self._lines(number, short[1:])
 
     def _tile(
         self,
-        lines: _Lines,
+        lines: Lines,
         first: Index,
         width: Dim,
         right: Memref,
         start: Index,
-        share: tuple[Index, Dim] | None,
+        ahead: Lookahead | None,
     ) -> None:
-        tile, lanes, rows = self.tile, self.tile.lanes, list(map(lines.row, range(lines.height)))
+        tile, lanes, rows = self.tile, self.tile.lanes, lines.rows
         most = width if isinstance(width, int) else tile.columns
         offsets, line = range(0, most, lanes), _CACHE_LINE // self.dtype.size
-        *outer, inner = self.depth
+        (*outer, inner), micro = self.depth, self.micro
         # Unrolling further runs no faster, and compiles more slowly.
         unroll = next(count for count in (2, 3, 1) if exact_quotient(inner, count) is not None)
         loops = [*outer, inner // unroll]
 
+        def vectors_at(count: Index) -> list[Val]:
+            words = (count * micro.words + word for word in range(micro.words))
+            places = (start + word * tile.columns + lane_index(lanes) for word in words)
+            return [right.load(place + offset) for place in places for offset in offsets]
+
         def step(position: Indices, sums: list[Val]) -> list[Val]:
             count = linearize(position, loops)
-            if share is not None:
-                number, tiles = share
-                stride = ceil_div(unroll * tile.columns, tiles)
-                ahead = start + self.panel_size + (number * product(loops) + count) * stride
-                for offset in range(0, stride if isinstance(stride, int) else 1, line):
-                    right.prefetch(ahead + offset)
+            if ahead is not None:
+                stride = ceil_div(unroll * ahead.step_size, ahead.tiles)
+                place = ahead.start + (lines.number * product(loops) + count) * stride
+                apart = _CACHE_LINE // ahead.memory.dtype.size
+                for offset in range(0, stride if isinstance(stride, int) else 1, apart):
+                    ahead.memory.prefetch(place + offset)
             for k in range(unroll):
-                place = start + (count * unroll + k) * tile.columns + lane_index(lanes)
-                vectors = [right.load(place + offset) for offset in offsets]
                 at = (*position[:-1], position[-1] * unroll + k)
-                old = iter(sums)
-                scalars = (self.left(row, at) for row in rows)
-                sums = [a.fma(b, next(old)) for a in scalars for b in vectors]
+                sums = micro.step(rows, at, vectors_at(count * unroll + k), sums)
             return sums
 
         if self.prepare is not None:
@@ -226,9 +294,9 @@ class Gemm:
             sums = _sum_in_blocks(self.builder, loops, _BLOCK_DEPTH // unroll, zeros, step)
         else:
             sums = fold_nest(self.builder, loops, zeros, step)
-        self._finish_tile(lines, first, width, sums)
+        self._finish_tile(lines, first, width, micro.complete(lines, vectors_at, sums))
 
-    def _finish_tile(self, lines: _Lines, first: Index, width: Dim, sums: Sequence[Val]) -> None:
+    def _finish_tile(self, lines: Lines, first: Index, width: Dim, sums: Sequence[Val]) -> None:
         tile, lanes, spill = self.tile, self.tile.lanes, self.spill
         for number, value in enumerate(sums):
             row, vector = divmod(number, len(sums) // lines.height)
@@ -244,7 +312,9 @@ class Gemm:
         for line in self.builder.loop(lines.count, "row"):
             if isinstance(width, int):
                 # All loads come first, so that LLVM may interleave the long chains that follow.
-                pieces = [lane_index(min(lanes, width - at)) + at for at in range(0, width, lanes)]
+                most = self.finish_lanes or lanes
+                pieces = [lane_index(most) + at for at in range(0, width - most + 1, most)]
+                pieces += tail_spans(width, most, lanes)
                 values = [spill.load(line * tile.columns + span) for span in pieces]
                 for span, value in zip(pieces, values, strict=True):
                     self.finish(lines.top + line, first + span, value)
@@ -255,9 +325,10 @@ class Gemm:
                     )
 
 
-class _Lines(NamedTuple):
+class Lines(NamedTuple):
     """The rows of one tile. None lies past `last`, if there is one."""
 
+    number: Index
     top: Index
     height: int
     last: Index | None
@@ -267,6 +338,10 @@ class _Lines(NamedTuple):
         return (
             self.height if self.last is None else (self.last + 1 - self.top).clamp(0, self.height)
         )
+
+    @property
+    def rows(self) -> list[Index]:
+        return list(map(self.row, range(self.height)))
 
     def row(self, number: int) -> Index:
         return (

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 from ge_mlir.backends.backend import Schedules
 from ge_mlir.backends.cpu.attention import lower_attention
-from ge_mlir.backends.cpu.contraction import lower_product
+from ge_mlir.backends.cpu.block_product import BlockProduct, sums_blocks
+from ge_mlir.backends.cpu.byte_product import ByteProduct
+from ge_mlir.backends.cpu.coded_weights import CodedWeights, DecodedProduct
+from ge_mlir.backends.cpu.contraction import FloatProduct, Product
 from ge_mlir.backends.cpu.loops import lower_map
 from ge_mlir.backends.cpu.lrn import lower_lrn
 from ge_mlir.backends.cpu.rows import lower_nonzero, lower_rows, lower_scan
@@ -14,9 +18,18 @@ from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.cpu.window import lower_window
 from ge_mlir.backends.cpu.winograd import lower_winograd, plan_winograd
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.products import convolution_parts, is_depthwise, matmul_parts
+from ge_mlir.backends.fused.integer_products import centred
+from ge_mlir.backends.fused.products import (
+    ProductOutput,
+    RightOperand,
+    convolution_parts,
+    is_depthwise,
+    matmul_parts,
+)
 from ge_mlir.backends.fused.rules.windows import average_pool, depthwise, max_pool
+from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.dialects import ge
+from ge_mlir.tensors.dtypes import DType
 
 
 def _has_fixed_window(op: ge.Pool) -> bool:
@@ -35,7 +48,11 @@ SCHEDULES.others.add(ge.LRN)(lower_lrn)
 SCHEDULES.others.add(ge.Cumsum, ge.Cumprod)(lower_scan)
 
 
-@SCHEDULES.others.add(ge.ConvLike, when=lambda op: ge.spec_of(op.filter).is_static)
+def _has_fixed_filter(op: ge.Convolution) -> bool:
+    return ge.spec_of(op.filter).is_static
+
+
+@SCHEDULES.others.add(ge.ConvLike, when=_has_fixed_filter)
 def _lower_convolution(elements: Elements, op: Any, target: Target) -> None:
     source, weights, finish = convolution_parts(elements, op)
     if is_depthwise(source, weights):
@@ -43,9 +60,34 @@ def _lower_convolution(elements: Elements, op: Any, target: Target) -> None:
     elif plan := plan_winograd(source, weights, target):
         lower_winograd(source, weights, finish, plan)
     else:
-        lower_product(source, weights, finish, target)
+        _float_product(source, weights, finish, target).lower()
 
 
 @SCHEDULES.others.add(ge.MatMulLike)
 def _lower_matmul(elements: Elements, op: ge.MatMulLike, target: Target) -> None:
-    lower_product(*matmul_parts(elements, op), target)
+    _float_product(*matmul_parts(elements, op), target).lower()
+
+
+def _float_product(
+    source: WindowInput, weights: RightOperand, output: ProductOutput, target: Target
+) -> Product:
+    if (coded := CodedWeights.of(source, weights)) is None:
+        return FloatProduct(source, weights, output, target)
+    if sums_blocks(source, coded):
+        return BlockProduct(source, coded, output, target)
+    return DecodedProduct(source, coded, output, target)
+
+
+@SCHEDULES.others.add(ge.ConvInteger, when=_has_fixed_filter)
+def _lower_integer_convolution(elements: Elements, op: ge.ConvInteger, target: Target) -> None:
+    source, weights, finish = convolution_parts(elements, op)
+    if not is_depthwise(source, weights):
+        return ByteProduct(op, source, weights, finish, target).lower()
+    # Each lane has one product, so 8-bit instructions gain nothing, and floats sum these exactly.
+    dtype = DType.F32 if prod(source.window) * 255**2 < 2**24 else DType.I32
+    return lower_window(depthwise(*centred(op, source, weights, dtype), finish), target)
+
+
+@SCHEDULES.others.add(ge.MatMulInteger)
+def _lower_integer_matmul(elements: Elements, op: ge.MatMulInteger, target: Target) -> None:
+    ByteProduct(op, *matmul_parts(elements, op), target).lower()

@@ -27,11 +27,30 @@ class Target:
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.size, 4)
 
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        """The features that `cpu` does not imply."""
+        return tuple(name for name in self.features if name.endswith("vnni"))
+
+    @property
+    def has_vnni(self) -> bool:
+        return bool(self.extensions)
+
+    @property
+    def converts_halves(self) -> bool:
+        return "f16c" in self.features or architecture(self.triple) == "aarch64"
+
+    def without_vnni(self) -> Target:
+        features = tuple(name for name in self.features if name not in self.extensions)
+        return replace(self, name=self.name.removesuffix("-vnni"), features=features)
+
 
 _AVX2 = ("avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe", "popcnt", "sse4.2")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 _LEVELS = {
+    "avx512-vnni": ("x86_64", "x86-64-v4", (*_AVX512, "avx512vnni"), 64, 32),
     "avx512": ("x86_64", "x86-64-v4", _AVX512, 64, 32),
+    "avx2-vnni": ("x86_64", "x86-64-v3", (*_AVX2, "avxvnni"), 32, 16),
     "avx2": ("x86_64", "x86-64-v3", _AVX2, 32, 16),
     "neon": ("aarch64", "generic", (), 16, 32),
 }

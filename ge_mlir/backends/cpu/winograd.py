@@ -18,6 +18,7 @@ from ge_mlir.backends.cpu.contraction import plan_product
 from ge_mlir.backends.cpu.frame import frame_of
 from ge_mlir.backends.cpu.gemm import (
     Gemm,
+    MicroKernel,
     RegisterTile,
     choose_tile,
     fitting_tiles,
@@ -342,9 +343,11 @@ class _Steps:
             self.outputs[row, 0, point, span] = sums
 
         plan, right, depth = self.plan, self.right, [self.channels]
-        gemm = Gemm(self.builder, DType.F32, plan.tile, count, width, depth, left, store)
+        gemm = Gemm(
+            self.builder, DType.F32, plan.tile, count, width, depth, MicroKernel(left), store
+        )
         start = panel * right.strides[0] + point * right.strides[1]
-        gemm.run(ZERO, right.memory, start, tiles, prefetch_over=over)
+        gemm.run(ZERO, right.memory, start, tiles, ahead=gemm.next_panel(right.memory, start, over))
 
     def transform_output(self, row: Index, place: Indices, column: Index, span: Index) -> None:
         builder, outputs, size = self.builder, self.outputs, self.plan.size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 
 from xdsl.ir import BlockArgument, SSAValue
@@ -13,7 +14,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
-from ge_mlir.tensors.shapes import dense_strides, extent
+from ge_mlir.tensors.shapes import ceil_div, dense_strides, extent, round_up
 from ge_mlir.tensors.symbolic import Dim, value_at
 
 
@@ -33,7 +34,14 @@ class Kernel:
         return size if isinstance(size, int) else max(value_at(size, self._typical, 64), 1)
 
     def operand(self, argument: BlockArgument) -> StridedView:
-        return self._tensor(KernelArgument(argument.index), argument, argument.index)
+        spec = ge.spec_of(argument)
+        if spec.dtype.bits >= 8 or not self.is_constant(argument):
+            return self._tensor(KernelArgument(argument.index), argument, argument.index)
+        size, count = prod(spec.static_shape), 8 // spec.dtype.bits
+        packing = Packing().then("reshape", size).then("pad", round_up(size, count))
+        packing = packing.then("reshape", ceil_div(size, count), count).then("join")
+        memory = replace(self.packed(argument, packing).memory, dtype=spec.dtype, is_packed=True)
+        return StridedView(memory, dense_strides(spec.static_shape))
 
     @property
     def result(self) -> StridedView:

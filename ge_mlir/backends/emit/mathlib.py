@@ -14,7 +14,7 @@ from ge_mlir.tensors.dtypes import DType
 _LN2_HIGH = 0.693359375
 """ln 2 to nine bits, so that its product with an exponent is exact."""
 _LN2_LOW = math.log(2) - _LN2_HIGH
-_ROUNDER = 1.5 * 2**23
+ROUNDER = 1.5 * 2**23
 """Adding it rounds a float to an integer, which lands in the low bits."""
 _SMALLEST_NORMAL_POWER = -87.33
 _VANISHING_POWER = -104.0
@@ -71,11 +71,11 @@ def at_most(x: Val, bound: ValOrNumber) -> Val:
 
 def _exp_parts(x: Val) -> tuple[Val, Val]:
     """p and the integer n such that exp(x) is p * 2**n."""
-    shifted = x.fma(math.log2(math.e), _ROUNDER)
-    n = shifted - _ROUNDER
+    shifted = x.fma(math.log2(math.e), ROUNDER)
+    n = shifted - ROUNDER
     rest = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
     power = polynomial(rest, [1 / math.factorial(k) for k in range(8)])
-    return power, shifted.bits_as(DType.I32) - shifted.like(_ROUNDER).bits_as(DType.I32)
+    return power, shifted.bits_as(DType.I32) - shifted.like(ROUNDER).bits_as(DType.I32)
 
 
 def _two_to(n: Val) -> Val:
@@ -188,8 +188,8 @@ def gelu(x: Val) -> Val:
     if x.dtype is DType.F64:
         return x * (erf(x * math.sqrt(0.5)) + 1) * 0.5
     exponent = polynomial(at_most(abs(x), _NORMAL_LIMIT), _LOG2_OF_TAIL)
-    shifted = exponent + _ROUNDER
-    fraction = polynomial(exponent - (shifted - _ROUNDER), _EXP2)
+    shifted = exponent + ROUNDER
+    fraction = polynomial(exponent - (shifted - ROUNDER), _EXP2)
     tail = (fraction.bits_as(DType.I32) + (shifted.bits_as(DType.I32) << 23)).bits_as(DType.F32)
     return x * select(x < 0, select(x < -_NORMAL_LIMIT, 0, tail), 1 - tail)
 

@@ -1,4 +1,4 @@
-"""Loads and stores. Booleans are bytes in memory; 16-bit floats are f32 everywhere but there."""
+"""Loads and stores. Booleans are bytes in memory; narrow floats are f32 everywhere but there."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from functools import cache
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, SSAValue
 
+from ge_mlir.backends.emit import narrow_floats
 from ge_mlir.backends.emit.builder import KernelBuilder, value_type
 from ge_mlir.backends.emit.indexing import Index, IndexLike, dot
-from ge_mlir.backends.emit.values import Val, from_lanes, select
+from ge_mlir.backends.emit.values import Val, from_lanes, index_value
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.dialects.upstream import Prefetch
 from ge_mlir.tensors.dtypes import DType
@@ -21,11 +22,15 @@ _prefetch_hints = cache(Prefetch.hints)
 
 
 def computed_as(dtype: DType) -> DType:
-    return DType.F32 if dtype in HALVES else dtype
+    if dtype.is_float:
+        return DType.F32 if dtype.size < 4 else dtype
+    return DType.integer(8, is_unsigned=dtype.is_unsigned) if dtype.is_storage else dtype
 
 
 def stored_as(dtype: DType) -> DType:
-    return DType.U16 if dtype in HALVES else DType.U8 if dtype is DType.BOOL else dtype
+    if dtype in HALVES:
+        return DType.U16
+    return DType.U8 if dtype is DType.BOOL or dtype.is_storage else dtype
 
 
 def memref_type(dtype: DType, elements: Dim | None) -> Attribute:
@@ -36,37 +41,25 @@ def memref_type(dtype: DType, elements: Dim | None) -> Attribute:
 def rounded_to(value: Val, dtype: DType) -> Val:
     """`value` as a tensor of `dtype` would hold it."""
     value = value.to(computed_as(dtype))
-    return _decode(_encode(value, dtype), dtype) if dtype in HALVES else value
+    return value if dtype is value.dtype else decoded(_encoded(value, dtype), dtype)
 
 
-# By integer arithmetic, because LLVM would call library functions that a JIT cannot find.
-
-
-def _decode(stored: Val, dtype: DType) -> Val:
-    if dtype not in HALVES:
+def decoded(stored: Val, dtype: DType) -> Val:
+    """The value that the low bits of `stored` hold. Any higher ones must be 0."""
+    if dtype is computed_as(dtype):
         return stored.to(dtype)
-    bits = stored.to(DType.U32)
-    if dtype is DType.BF16:
-        return (bits << 16).bits_as(DType.F32)
-    magnitude = bits & 0x7FFF
-    scaled = ((magnitude << 13).bits_as(DType.F32) * 2.0**112).bits_as(DType.U32)
-    scaled = select(magnitude >= 0x7C00, scaled | 0x7F800000, scaled)
-    return (scaled | (bits & 0x8000) << 16).bits_as(DType.F32)
+    if dtype.is_float:
+        return narrow_floats.decode(stored, dtype)
+    sign = 0 if dtype.is_unsigned else 1 << dtype.bits - 1
+    return ((stored ^ sign) - sign if sign else stored).to(computed_as(dtype))
 
 
-def _encode(value: Val, dtype: DType) -> Val:
-    if dtype not in HALVES:
+def _encoded(value: Val, dtype: DType) -> Val:
+    if dtype is computed_as(dtype):
         return value.to(stored_as(dtype))
-    bits = value.bits_as(DType.U32)
-    if dtype is DType.BF16:
-        nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-        return select(value.is_nan(), 0x7FC0, nearest).to(DType.U16)
-    size = abs(value)
-    magnitude = bits & 0x7FFFFFFF
-    normal = (magnitude + (0xFFF - (112 << 23)) + (magnitude >> 13 & 1)) >> 13
-    subnormal = (size + 0.5).bits_as(DType.U32) - (126 << 23)  # the addition does the rounding
-    finite = select(size < 2.0**-14, subnormal, select(size < 65536, normal, 0x7C00))
-    return (select(value.is_nan(), 0x7E00, finite) | bits >> 16 & 0x8000).to(DType.U16)
+    if dtype.is_float:
+        return narrow_floats.encode(value, dtype).to(stored_as(dtype))
+    return value.to(DType.U8) & (1 << dtype.bits) - 1
 
 
 @dataclass(frozen=True)
@@ -78,9 +71,16 @@ class Memref:
     dtype: DType
     is_fixed: bool
     """Whether the kernel never writes to it, so that loads can be shared and hoisted."""
+    is_packed: bool = False
+    """Whether elements of under 8 bits share their bytes. Only a constant's do."""
 
     def load(self, index: IndexLike) -> Val:
-        return _decode(self._load_stored(Index.of(index)), self.dtype)
+        index, bits = Index.of(index), self.dtype.bits
+        if not self.is_packed:
+            return decoded(self._load_stored(index), self.dtype)
+        byte, field = divmod(index, 8 // bits)
+        stored = self._load_stored(byte) >> index_value(self.builder, field * bits, DType.U8)
+        return decoded(stored & (1 << bits) - 1, self.dtype)
 
     def _load_stored(self, index: Index) -> Val:
         lanes, builder, stored = index.lanes, self.builder, stored_as(self.dtype)
@@ -94,7 +94,7 @@ class Memref:
 
     def store(self, index: IndexLike, value: Val) -> None:
         index, builder = Index.of(index), self.builder
-        stored = _encode(value.to(computed_as(self.dtype)), self.dtype)
+        stored = _encoded(value.to(computed_as(self.dtype)), self.dtype)
         if index.lanes > 1 and index.is_contiguous:
             vector = stored.splat(index.lanes).ssa
             builder.emit("vector.store", [vector, self.memref, builder.index(index.at_lane(0))])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from xdsl.dialects.builtin import DenseArrayBase, i64
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import DenseArrayBase, VectorType, i64
+from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.backends.emit.builder import INDEX, KernelBuilder, Properties, predicate, value_type
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, IndexVariable, PerLane
@@ -163,6 +163,16 @@ class Val:
             return Val(self.builder, self.ssa, dtype, self.lanes)
         return self.apply("arith.bitcast", dtype=dtype)
 
+    def regrouped(self, dtype: DType) -> Val:
+        """The bits of this vector as more or fewer integers of another size, the lowest first."""
+        lanes, builder = self.lanes * self.dtype.size // dtype.size, self.builder
+        if dtype.size == self.dtype.size:
+            return self.bits_as(dtype)
+        if lanes > 1:
+            return self._derive("vector.bitcast", [self.ssa], dtype, lanes)
+        vector = builder.pure("vector.bitcast", [self.ssa], _vector_of_one(dtype))
+        return self._derive("vector.extract", [vector], dtype, 1, _position(0))
+
     def to(self, dtype: DType) -> Val:
         """Convert as C does, between any types but the 16-bit floats."""
         source = self.dtype
@@ -221,6 +231,11 @@ class Val:
             for lane in map(self.to(DType.I64).lane, range(self.lanes))
         ]
         return each[0] if self.lanes == 1 else Index.of(PerLane(tuple(each)))
+
+
+@cache
+def _vector_of_one(dtype: DType) -> Attribute:
+    return VectorType(value_type(dtype), [1])
 
 
 @cache

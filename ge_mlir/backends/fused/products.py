@@ -12,9 +12,10 @@ from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, broadcast_indic
 from ge_mlir.backends.emit.kernel import Kernel
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.window_input import IndexMap, WindowInput, window_input_of
+from ge_mlir.backends.fused.window_input import Conversion, IndexMap, WindowInput, window_input_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import Slide, permutation, spatial_axes
+from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Shape
 from ge_mlir.tensors.symbolic import Dim, product
@@ -50,6 +51,7 @@ class RightOperand:
     depth_axes: Sequence[int]
     column_axis: int | None
     groups: int = 1
+    conversion: Conversion | None = None
 
     def sizes(self, axes: Sequence[int]) -> Shape:
         return tuple(ge.dims_of(self.value)[axis] for axis in axes)
@@ -66,10 +68,15 @@ class RightOperand:
         sizes = self.sizes(self.batch_axes)
         return (ZERO,) * len(sizes) if product(sizes) == 1 else broadcast_indices(batch, sizes)
 
-    def read(self, elements: Elements, batch: Indices, depth: Indices, column: Index) -> Val:
+    def place(self, batch: Indices, depth: Indices, column: Index) -> Indices:
         axes = (*self.batch_axes, *self.depth_axes, self.column_axis)
         at = dict(zip(axes, (*self.own_batch(batch), *depth, column), strict=True))
-        return elements.read(self.value, [at[axis] for axis in range(len(ge.dims_of(self.value)))])
+        return tuple(at[axis] for axis in range(len(ge.dims_of(self.value))))
+
+    def read(self, elements: Elements, batch: Indices, depth: Indices, column: Index) -> Val:
+        indices = self.place(batch, depth, column)
+        element = elements.read(self.value, indices)
+        return self.conversion.apply(element, indices) if self.conversion else element
 
     def read_packed(self, elements: Elements, batch: Indices, depth: Indices, column: Index) -> Val:
         """`read`; a constant is laid out so that neighbouring columns are neighbours in memory."""
@@ -77,7 +84,14 @@ class RightOperand:
             return self.read(elements, batch, depth, column)
         assert self.column_axis is not None
         packing = Packing().then("transpose", *self.batch_axes, *self.depth_axes, self.column_axis)
-        return elements.kernel.packed(self.value, packing)[(*self.own_batch(batch), *depth, column)]
+        if self.conversion and self.conversion.dtype is DType.F32:
+            packing = packing.then("widen")
+        stored = elements.kernel.packed(self.value, packing)[
+            (*self.own_batch(batch), *depth, column)
+        ]
+        if self.conversion is None:
+            return stored
+        return self.conversion.apply(stored, self.place(batch, depth, column))
 
 
 def is_depthwise(source: WindowInput, weights: RightOperand) -> bool:
@@ -92,12 +106,12 @@ def convolution_parts(
     return (
         source,
         RightOperand(op.filter, (), depth, column, op.groups),
-        ProductOutput(elements, op.y, place, op.bias),
+        ProductOutput(elements, op.y, place, getattr(op, "bias", None)),
     )
 
 
 def matmul_parts(
-    elements: Elements, op: ge.MatMulLike, *, flatten: bool = True
+    elements: Elements, op: ge.MatrixProduct, *, flatten: bool = True
 ) -> tuple[WindowInput, RightOperand, ProductOutput]:
     """A matmul's input, weights and output. `flatten` turns batches that share weights to rows."""
     left, right, result = (ge.dims_of(value) for value in (op.x1, op.x2, op.y))

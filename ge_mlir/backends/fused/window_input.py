@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -22,6 +23,13 @@ IndexMap = Callable[[Indices, Indices, Index], Indices]
 """From a batch, a position and a channel to the indices of a tensor."""
 
 
+class Conversion(NamedTuple):
+    """How a schedule wants an operand's elements: `apply(element, indices)` gives a `dtype`."""
+
+    dtype: DType
+    apply: Callable[[Val, Indices], Val]
+
+
 @dataclass
 class WindowInput:
     """`value`, seen as a batch of grids of pixels. It has at least one spatial axis."""
@@ -35,10 +43,11 @@ class WindowInput:
     slides: Sequence[Slide]
     steps: Shape
     """The size of the result on each spatial axis."""
+    conversion: Conversion | None = None
 
     @property
     def dtype(self) -> DType:
-        return computed_as(ge.spec_of(self.value).dtype)
+        return computed_as((self.conversion or ge.spec_of(self.value)).dtype)
 
     @property
     def window(self) -> tuple[int, ...]:
@@ -57,7 +66,8 @@ class WindowInput:
         )
 
     def read(self, batch: Indices, position: Indices, channel: Index) -> Val:
-        return self.elements.read(self.value, self.place(batch, position, channel))
+        element = self.elements.read(self.value, indices := self.place(batch, position, channel))
+        return self.conversion.apply(element, indices) if self.conversion else element
 
     @cached_property
     def strides(self) -> Shape | None:
@@ -65,7 +75,8 @@ class WindowInput:
         batch, position = (tuple(map(probe, shape)) for shape in (self.batch, self.lengths))
         channel = probe(self.channels)
         if (
-            not self.elements.is_stored(self.value)
+            self.conversion
+            or not self.elements.is_stored(self.value)
             or self.dtype is not ge.spec_of(self.value).dtype
         ):
             return None
@@ -99,15 +110,23 @@ def window_input_of(elements: Elements, op: Windowed) -> tuple[WindowInput, Inde
     inner = channels_last(layout)
     batch, *lengths, channels = reorder(ge.dims_of(x), layout, inner)
     slides = op.explicit_slides()
-    if all(
-        (slide.span, slide.stride, slide.before, slide.after) == (1, 1, 0, 0) for slide in slides
+    _, *steps, _ = reorder(ge.dims_of(op.results[0]), layout, inner)
+    strides = [slide.stride for slide in slides]
+    # A stride is worth a division for each pixel where it spares copying the pixels between.
+    if all((slide.span, slide.before, slide.after) == (1, 0, 0) for slide in slides) and (
+        max(strides) == 1 or isinstance(op, ge.ConvInteger)
     ):
         # Each pixel stands alone, so all of them form one long row.
-        def flat(_: Indices, position: Indices, channel: Index) -> Indices:
-            return reorder((*delinearize(position[0], (batch, *lengths)), channel), inner, layout)
+        def flat(scales: Sequence[int]) -> IndexMap:
+            def place(_: Indices, position: Indices, channel: Index) -> Indices:
+                item, *at = delinearize(position[0], (batch, *steps))
+                return reorder((item, *map(Index.__mul__, at, scales), channel), inner, layout)
 
-        pixels = (batch * product(lengths),)
-        return WindowInput(elements, x, flat, (), pixels, channels, [Slide(1)], pixels), flat
+            return place
+
+        pixels = (batch * product(steps),)
+        source = WindowInput(elements, x, flat(strides), (), pixels, channels, [Slide(1)], pixels)
+        return source, flat([1] * len(strides))
     axes = [
         axis
         for axis, slide in enumerate(slides)
@@ -121,5 +140,4 @@ def window_input_of(elements: Elements, op: Windowed) -> tuple[WindowInput, Inde
         )
 
     kept = tuple(lengths[axis] for axis in axes), channels, [slides[axis] for axis in axes]
-    _, *steps, _ = reorder(ge.dims_of(op.results[0]), layout, inner)
     return WindowInput(elements, x, place, (batch,), *kept, tuple(steps[a] for a in axes)), place

@@ -14,6 +14,8 @@ class CodeGenerator(NamedTuple):
 
     triple: str
     processor: str
+    extensions: tuple[str, ...] = ()
+    """Features beyond the processor's."""
 
     def object_code(self, source: str) -> bytes:
         return _machine(self).emit_object(self._parsed(source))
@@ -35,8 +37,11 @@ class CodeGenerator(NamedTuple):
 
 @cache
 def _machine(generator: CodeGenerator) -> Any:
+    features = ",".join(f"+{name}" for name in generator.extensions)
     return (
         llvm()
         .Target.from_triple(generator.triple)
-        .create_target_machine(cpu=generator.processor, opt=2, reloc="pic", codemodel="small")
+        .create_target_machine(
+            cpu=generator.processor, features=features, opt=2, reloc="pic", codemodel="small"
+        )
     )

@@ -43,6 +43,7 @@ _INTRINSICS = {
     **{"math.absf": "fabs", "math.absi": "abs", "math.powf": "pow"},
     **{f"math.{name}": name for name in f"{_SAME_NAME} trunc round roundeven copysign".split()},
 }
+_FLOATS: dict[Attribute, str] = {builtin.f16: "half", builtin.f32: "float", builtin.f64: "double"}
 _FMAS = ("math.fma", "vector.fma")
 _LIBM = ("erf", "expm1", "log1p", "asinh", "acosh", "atanh", "cbrt", "atan2")
 
@@ -137,9 +138,9 @@ class Emitter:
             return f"i{self._scalar(type).width.data}"
         if isinstance(type, MemRefType):
             return "ptr"
-        if type in (builtin.f32, builtin.f64):
-            return "float" if type == builtin.f32 else "double"
-        raise GeError(f"expected integers, f32, f64 or flat vectors of them, found {type}")
+        if type in _FLOATS:
+            return _FLOATS[type]
+        raise GeError(f"expected integers, f16, f32, f64 or flat vectors of them, found {type}")
 
     def _scalar(self, type: Attribute) -> Any:
         """The type of one lane, with an index as the integer that it is here."""
@@ -195,7 +196,7 @@ class Emitter:
             widths = [self._scalar(value.type).width.data for value in (source, *op.results)]
             instruction = "sext" if widths[0] < widths[1] else "trunc"
         else:
-            instruction = _CASTS[op.name[6:]]
+            instruction = _CASTS[op.name.partition(".")[2]]
         result = self._new(f"{instruction} {self._typed(source)} to {target}")
         # Out of range, LLVM's result is poison, which no later bounds check could tame.
         return self._new(f"freeze {target} {result}") if instruction.startswith("fpto") else result
@@ -207,6 +208,11 @@ class Emitter:
         name = self.fma if op.name in _FMAS else _INTRINSICS[op.name]
         arguments += ["i1 false"] * (name == "abs")
         return self._call(f"llvm.{name}.{lanes}{self._scalar(type)}", self._type(type), arguments)
+
+    def named_intrinsic(self, op: Any) -> str:
+        if not re.fullmatch(r"llvm\.[\w.]+", name := op.intrin.data, re.ASCII) or not op.results:
+            raise GeError(f"expected an intrinsic of LLVM that has a result, found {name!r}")
+        return self._call(name, self._type(op.results[0].type), list(map(self._typed, op.operands)))
 
     def libm(self, op: Operation) -> str:
         type = op.results[0].type
@@ -358,9 +364,11 @@ _HANDLERS: dict[str, Callable[[Emitter, Any], str | None]] = {
     **{f"math.{name}": Emitter.libm for name in _LIBM},
     **dict.fromkeys(("memref.load", "vector.load"), Emitter.load),
     **dict.fromkeys(("memref.store", "vector.store"), Emitter.store),
+    "llvm.call_intrinsic": Emitter.named_intrinsic,
     "memref.alloca": Emitter.alloca,
     "memref.prefetch": Emitter.prefetch,
     "memref.view": Emitter.view,
+    "vector.bitcast": Emitter.cast,
     "vector.broadcast": Emitter.broadcast,
     "vector.extract": Emitter.extract,
     "vector.insert": Emitter.insert,

@@ -19,6 +19,8 @@ from ge_mlir.tensors.symbolic import product
 
 _LEAST_BLOCK = 16
 _INT8_LEVEL = 4
+TINY_BLOCK = 2.0**-120
+"""A block of activations with no larger magnitude rounds to zeros: its inverse may overflow."""
 
 
 def check_block_size(size: int, name: str = "block_size") -> None:
@@ -38,7 +40,7 @@ def _rounded_in_blocks(x: Array, block: int) -> Array:
     whole = np.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, count * block - depth)])
     blocks = whole.reshape(*x.shape[:-1], count, block)
     largest = abs(blocks).max(-1, keepdims=True)
-    codes = np.rint(nudged(blocks * np.where(largest > 0, 127 / largest, 0))).clip(-127, 127)
+    codes = np.rint(nudged(blocks * np.where(largest > TINY_BLOCK, 127 / largest, 0)))
     return (codes * (largest / 127)).reshape(whole.shape)[..., :depth]
 
 
@@ -153,7 +155,9 @@ class GatherBlockQuantized(GeOp):
         if data.shape is None:
             return scales.with_shape(None)
         shape, count = list(data.shape), 8 // self.bits if is_packed else 1
-        gathered, axis = (normal_axis(n, len(shape)) for n in (self.gather_axis, self.quantize_axis))
+        gathered, axis = (
+            normal_axis(n, len(shape)) for n in (self.gather_axis, self.quantize_axis)
+        )
         require(count == 1 or axis == len(shape) - 1, "packed blocks along the last axis", axis)
         shape[-1] *= count
         blocks = [*shape[:axis], ceil_div(shape[axis], self.block_size), *shape[axis + 1 :]]

@@ -50,8 +50,7 @@ from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize.inline import inline_into
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
-from ge_mlir.transforms.prepare.merge_matmuls import MergeMatMuls
-from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, SettleShapes
+from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, PrepareWeights, SettleShapes
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
 from ge_mlir.transforms.sizing.binding import BindSizes
 
@@ -167,6 +166,7 @@ class _Compilation:
             self.optimize(function)
             obstacle = self.prepare(signature.entry_function(module, entry))
         function = signature.entry_function(self.module, entry)
+        self.backend = self.backend.for_graph(function)
         if obstacle is None:
             self.compile_groups(function)
         else:
@@ -205,7 +205,7 @@ class _Compilation:
             if self.backend.takes_sizes and has_open_sizes(function):
                 self.erase_other_graphs(function)
                 # Now, so that the program and the graph that it keeps have the same weights.
-                self.run_passes(MergeMatMuls(), DeadCodeElimination())
+                self.run_passes(PrepareWeights(), DeadCodeElimination())
                 self.graph = clone_module(self.module)
                 self.run_passes(BindSizes())
                 if is_dynamic and (obstacle := _obstacle(function)):

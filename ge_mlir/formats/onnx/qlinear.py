@@ -93,7 +93,9 @@ class _Grid(NamedTuple):
     dtype: DType
 
     @staticmethod
-    def of(name: str, scale: SSAValue, zero: SSAValue | None, like: SSAValue | None = None) -> _Grid:
+    def of(
+        name: str, scale: SSAValue, zero: SSAValue | None, like: SSAValue | None = None
+    ) -> _Grid:
         """`like` has the type of the codes, where the zero point need not tell it."""
         dtype = ge.spec_of(like or zero or scale).dtype
         modelled(dtype in DTypes.BYTE.members)
@@ -280,7 +282,9 @@ def _where(
 
 
 @_defines("QLinearConcat")
-def _concat(node: OnnxNode, y_scale: SSAValue, y_zero_point: SSAValue, *parts: SSAValue | None) -> SSAValue:
+def _concat(
+    node: OnnxNode, y_scale: SSAValue, y_zero_point: SSAValue, *parts: SSAValue | None
+) -> SSAValue:
     given = node.present(*parts)
     require(given and not len(given) % 3, "3 inputs for each tensor to join", len(given))
     for name in node.proto.input[3::3]:

@@ -21,11 +21,10 @@ from ge_mlir.analysis.groups import (
     keeps_order,
     kind_of,
 )
+from ge_mlir.analysis.quantized import is_decoder, is_read_as_weights
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import FusionKind
-from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.support import reporting
-from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.symbolic import roughly
 from ge_mlir.transforms.rewrite.editing import erase, escaping_results, is_dead, swap_results
 
@@ -110,7 +109,8 @@ class _Fusion:
             unread[op.results[0]] = set(_readers(op))
             for position in self._positions(op):
                 heapq.heappush(waiting, position)
-            if len(unread) == 1 and is_pointwise(op):
+            # A quantised tensor is stored as it is, and each reader dequantises it.
+            if len(unread) == 1 and is_pointwise(op) and not isinstance(op, ge.DequantizeLinear):
                 length = len(chain)
         group = _Group(chain[length - 1], dict.fromkeys(chain[:length], anchor), anchor)
         self._groups.update(dict.fromkeys(group.frames, group))
@@ -160,6 +160,8 @@ class _Fusion:
         return True
 
     def _frame(self, reader: Operation, value: SSAValue, group: _Group) -> Hashable:
+        if isinstance(reader, ge.Quantization) and value in reader.operands[1:]:
+            return group.frames[reader] if reader.is_per_tensor else (reader, value)
         if is_pointwise(reader) or kind_of(reader) is FusionKind.VIEW:
             return group.frames[reader]
         return reader, value
@@ -169,14 +171,18 @@ def _repeats(reader: Operation, value: SSAValue) -> bool:
     """Whether the kernel would ask for each element of `value` many times."""
     if is_anchor(reader):
         # These are copied to scratch memory first, once for all their uses.
-        return value not in data_operands(reader)[: 2 if isinstance(reader, ge.MatMulLike) else 1]
+        return (
+            value not in data_operands(reader)[: 2 if isinstance(reader, ge.MatrixProduct) else 1]
+        )
     return 2 * roughly(ge.spec_of(value).size) <= roughly(ge.spec_of(reader.results[0]).size)
 
 
 def _is_part_of_a_load(op: Operation) -> bool:
-    """Whether `op` widens 16-bit floats for arithmetic, as loading them does anyway."""
-    widens = isinstance(op, ge.Cast) and op.target is DType.F32 and ge.spec_of(op.x).dtype in HALVES
-    return widens and all(map(is_pointwise, _readers(op)))
+    """Whether `op` decodes weights, or widens 16-bit floats, as loading them does anyway."""
+    if not is_decoder(op):
+        return False
+    widens = isinstance(op, ge.Cast) and all(map(is_pointwise, _readers(op)))
+    return widens or is_read_as_weights(op.y)
 
 
 def _readers(op: Operation) -> Iterator[Operation]:

@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.analysis.groups import data_operands
+from ge_mlir.analysis.quantized import is_decoder, is_read_as_weights
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import only_moves, stays_unrounded
 from ge_mlir.dialects.ge.halves import widened
@@ -34,6 +35,7 @@ class FoldConstantOp(RewritePattern):
     """op(constants) -> constant."""
 
     max_growth: int
+    dequantizes: bool = False
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:
@@ -45,6 +47,8 @@ class FoldConstantOp(RewritePattern):
             return None
         if is_type_adapter(op, op.operands[0].type):
             return None
+        if self._stays_narrow(op):
+            return missed(op, f"'{op.name}' is not folded: its weights stay in their narrow type")
         try:
             folded = self._fold(op, [c for x in op.operands if (c := ge.constant_of(x))])
         except GeError as error:
@@ -52,6 +56,14 @@ class FoldConstantOp(RewritePattern):
         if isinstance(folded, str):
             return missed(op, f"'{op.name}' is not folded: {folded}")
         return replace(rewriter, op, folded, [constant.y for constant in folded])
+
+    def _stays_narrow(self, op: ge.GeOp) -> bool:
+        if not is_decoder(op):
+            return False
+        if isinstance(op, ge.DequantizeLinear):
+            return not self.dequantizes or is_read_as_weights(op.y)
+        is_large = self.max_growth < 0 and ge.spec_of(op.x).nbytes > MAX_GROWTH
+        return is_large and is_read_as_weights(op.y, through_moves=not self.dequantizes)
 
     def _fold(self, op: ge.GeOp, sources: list[ge.Const]) -> list[ge.Const] | str:
         """The constants that replace the op's results, or the reason not to fold it."""
@@ -103,7 +115,8 @@ def _overflows(op: ge.GeOp, sources: Sequence[ge.Const]) -> bool:
 def _cannot_fail(op: ge.GeOp) -> bool:
     """Whether evaluating `op` is sure to succeed. Only integer indices and divisors can fail."""
     reads_integers = any(ge.spec_of(x).dtype.is_integer for x in data_operands(op))
-    return not op.regions and (op.kind is ge.FusionKind.ELEMENTWISE or not reads_integers)
+    is_total = op.kind is ge.FusionKind.ELEMENTWISE or isinstance(op, ge.TransposeLike)
+    return not op.regions and (is_total or isinstance(op, ge.Quantization) or not reads_integers)
 
 
 def _lazy_result(op: ge.GeOp, index: int, spec: Spec, sources: Sequence[ge.Const]) -> ge.Const:
@@ -120,6 +133,8 @@ class FoldConstants(PatternPass):
     name = "fold-constants"
 
     max_growth: int = MAX_GROWTH
+    dequantizes: bool = False
+    """Whether to fold a DequantizeLinear that no kernel would take as its weights."""
 
     def patterns(self) -> list[RewritePattern]:
-        return [FoldConstantOp(self.max_growth)]
+        return [FoldConstantOp(self.max_growth, self.dequantizes)]

@@ -28,6 +28,8 @@ class MatMulAddToGemm(RewritePattern):
             return None
         if not _is_on_float_matrices(op):
             return missed(op, "no Gemm is formed: its operands are not matrices of floats")
+        if any(isinstance(x.owner, ge.DequantizeLinear) for x in op.operands):
+            return missed(op, "no Gemm is formed: runtimes fuse a quantised MatMul more readily")
         shape = self.specs[op.y].dims(2, "y")
         bias = self.specs[add.x2 if add.x1 is op.y else add.x1].shape
         sizes = zip(reversed(bias or ()), reversed(shape), strict=False)
@@ -47,6 +49,8 @@ class AbsorbTranspose(RewritePattern):
         (x1, flips_x1), (x2, flips_x2) = map(_untransposed, (op.x1, op.x2))
         if not (flips_x1 or flips_x2) or not _is_on_float_matrices(op):
             return None
+        if any(isinstance(x.owner, ge.DequantizeLinear) for x in (x1, x2)):
+            return missed(op, "the Transpose stays: runtimes fuse a quantised MatMul more readily")
         is_gemm = isinstance(op, ge.MatMulV2) and op.y.has_one_use()
         if not is_gemm and (
             reason := opset_lacks(op, "Gemm without a bias", _OPSET_OF_OPTIONAL_BIAS)

@@ -148,7 +148,7 @@ class _Layouts:
         for name in op.prototype.attrs.keys() & {"ksize", "strides", "dilations"}:
             if len(getattr(op, name)) == len(layout):
                 changed[name] = reorder(getattr(op, name), layout, inner)
-        if isinstance(op, ge.ConvLike):
+        if isinstance(op, ge.Convolution):
             changed["filter_format"] = op.filter_layout
         return _Permuted(
             op.with_operands(*op.by_port(operands), **dict(sorted(changed.items()))).y, order

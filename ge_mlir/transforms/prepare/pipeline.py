@@ -12,6 +12,7 @@ from ge_mlir.transforms.optimize.inline import InlineComposites
 from ge_mlir.transforms.prepare.decompose import Decompose
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.prepare.layout import AssignLayouts
+from ge_mlir.transforms.prepare.lower_quantized import LowerQuantized
 from ge_mlir.transforms.prepare.merge_matmuls import MergeMatMuls
 from ge_mlir.transforms.prepare.widen_halves import WidenHalves
 from ge_mlir.transforms.rewrite.derived import NO_LIMIT
@@ -39,8 +40,21 @@ class SettleShapes(PassGroup):
 
 
 @dataclass(frozen=True)
+class PrepareWeights(PassGroup):
+    """Give weights the form in which kernels take them. It needs ranks, but no sizes."""
+
+    name = "prepare-weights"
+    verifies_members = False
+
+    def schedule(self) -> Schedule:
+        if (yield LowerQuantized()):
+            yield FoldConstants(NO_LIMIT)
+        yield MergeMatMuls()
+
+
+@dataclass(frozen=True)
 class PrepareForKernels(PassGroup):
-    """Fix shapes, decompose ops, merge matmuls and assign layouts, as compiling does."""
+    """Fix shapes, decompose ops, prepare weights and assign layouts, as compiling does."""
 
     name = "prepare-for-kernels"
     verifies_members = False
@@ -52,8 +66,8 @@ class PrepareForKernels(PassGroup):
         if self.settles_shapes:
             yield from SettleShapes().schedule()
         yield Decompose()
-        yield MergeMatMuls()
+        yield from PrepareWeights().schedule()
         yield WidenHalves()
         yield AssignLayouts()
-        yield FoldConstants(NO_LIMIT)
+        yield FoldConstants(NO_LIMIT, dequantizes=True)
         yield DeadCodeElimination()

@@ -73,6 +73,13 @@ def padded(x: SSAValue, shape: Sequence[int]) -> SSAValue:
     return ge.PadV3(x, ints(amounts)).y if any(amounts) else x
 
 
+def padded_along(x: SSAValue, axis: int, count: int) -> SSAValue:
+    """Append `count` zeros along one axis. Unlike `padded`, it needs no sizes."""
+    amounts = [0] * 2 * (ge.spec_of(x).rank or 0)
+    amounts[2 * axis + 1] = count
+    return ge.PadV3(x, ints(amounts)).y if count else x
+
+
 def along(vector: SSAValue, axis: int, rank: int) -> SSAValue:
     """Reshape a vector so that it broadcasts along one axis of a tensor of this rank."""
     return reshaped(vector, [*ge.dims_of(vector), *[1] * (rank - 1 - axis % rank)])

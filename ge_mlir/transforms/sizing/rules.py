@@ -49,7 +49,7 @@ def _assume_elements(scope: Scope, dims: Iterable[Dim]) -> None:
     scope.require(Condition(dim, "be at least", 1, is_assumed=True) for dim in dynamic)
 
 
-def _matmul(scope: Scope, op: ge.MatMulLike) -> None:
+def _matmul(scope: Scope, op: ge.MatrixProduct) -> None:
     op.operands = [*broadcast_together(scope, op.operands[:2], skipped=2), *op.operands[2:]]
 
 
@@ -225,14 +225,14 @@ def _gather(scope: Scope, op: Any) -> None:
 
 
 _RULES: dict[type, Callable[[Scope, Any], SSAValue | None]] = {
-    ge.MatMulLike: _matmul,
+    ge.MatrixProduct: _matmul,
     ge.PRelu: _prelu,
     ge.Expand: _expand,
     ge.Reshape: _reshape,
     **dict.fromkeys((ge.Squeeze, ge.SqueezeV3), _squeeze),
     ge.Range: _range,
     ge.NonZero: _nonzero,
-    **dict.fromkeys((ge.ConvLike, ge.Pool, ge.ConvTransposeLike), _window),
+    **dict.fromkeys((ge.Convolution, ge.Pool, ge.ConvTransposeLike), _window),
     ge.AdaptiveAvgPool2d: _adaptive_pool,
     ge.ResizeLike: resize,
     ge.Reduce: _reduce,

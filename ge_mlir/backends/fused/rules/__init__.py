@@ -1,5 +1,5 @@
 """What each op computes, for any target. Importing this package fills the tables."""
 
-from ge_mlir.backends.fused.rules import assertion, formulas, movement, reductions
+from ge_mlir.backends.fused.rules import assertion, formulas, movement, quantization, reductions
 
-__all__ = ["assertion", "formulas", "movement", "reductions"]
+__all__ = ["assertion", "formulas", "movement", "quantization", "reductions"]

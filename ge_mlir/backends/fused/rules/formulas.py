@@ -41,6 +41,7 @@ _PLAIN: dict[type, Callable[..., Val]] = {
     ge.Add: operator.add,
     ge.Sub: operator.sub,
     ge.Mul: operator.mul,
+    ge.FusedMulAdd: Val.fma,
     ge.Maximum: maximum,
     ge.Minimum: minimum,
     ge.ClipByValue: lambda x, low, high: minimum(high, maximum(low, x)),

@@ -1,0 +1,71 @@
+"""Queries on quantised tensors, and on weights that stay narrow until a kernel reads them."""
+
+from __future__ import annotations
+
+from typing import Any, TypeGuard
+
+from xdsl.ir import Operation, SSAValue, Use
+
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import only_moves
+from ge_mlir.dialects.ge.halves import HALVES
+from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.tensors.dtypes import DType, DTypes
+
+_ROUNDING_OPS = (ge.QuantizeLinear, ge.DynamicQuantizeLinear, ge.RoundBlocks)
+
+
+def is_decoder(op: object) -> TypeGuard[ge.DequantizeLinear | ge.Cast]:
+    """Whether `op` turns narrow elements into the floats that they stand for."""
+    if isinstance(op, ge.Cast) and is_modelled(op.x.type):
+        return op.target is DType.F32 and ge.spec_of(op.x).dtype in HALVES
+    return isinstance(op, ge.DequantizeLinear)
+
+
+def is_read_as_weights(value: SSAValue, *, through_moves: bool = False) -> bool:
+    """Whether a product or a lookup reads `value`, and so would decode it as it goes."""
+
+    def leads_to_weights(use: Use) -> bool:
+        op = use.operation
+        passes_on = is_decoder(op) or (through_moves and only_moves(op))
+        return _takes_weights(op, use.index) or (
+            passes_on
+            and not use.index
+            and is_read_as_weights(op.results[0], through_moves=through_moves)
+        )
+
+    return any(map(leads_to_weights, value.uses))
+
+
+def _takes_weights(op: Any, index: int) -> bool:
+    if isinstance(op, ge.GatherLike):
+        return index == 0 and not ge.constant_of(op.indices)
+    if isinstance(op, ge.ConvLike):  # a depthwise filter is too small to matter
+        shape = ge.spec_of(op.filter).shape or ()
+        return index == 1 and bool(shape) and shape[op.filter_layout.index("C")] != 1
+    return isinstance(op, ge.MatMulLike) and index == 1 and not ge.constant_of(op.x1)
+
+
+def dequantized_bytes(value: SSAValue) -> ge.DequantizeLinear | None:
+    """The op that makes `value`, in float32, from 8-bit integers and no fraction of a step."""
+    op = value.owner
+    if not isinstance(op, ge.DequantizeLinear) or (op.block_size and not op.is_per_tensor):
+        return None
+    codes, scale, zero = op.port_specs()
+    is_plain = codes.dtype in DTypes.BYTE.members and (zero is None or zero.dtype is codes.dtype)
+    is_wide = scale.dtype is ge.spec_of(value).dtype is DType.F32
+    return op if is_plain and is_wide and scale.rank is not None else None
+
+
+def rounds_to_codes(root: Operation) -> bool:
+    """Whether an op under `root` quantises, so that a rounding error may become a whole step."""
+    return any(
+        isinstance(op, _ROUNDING_OPS) or (isinstance(op, ge.MatMulNBits) and op.rounds_activations)
+        for op in root.walk()
+    )
+
+
+def may_sum_bytes(root: Operation) -> bool:
+    """Whether compiling `root` may give a kernel that multiplies 8-bit integers."""
+    kinds = ge.DequantizeLinear, ge.MatMulInteger, ge.ConvInteger, ge.MatMulNBits, ge.RoundBlocks
+    return any(isinstance(op, kinds) for op in root.walk())
