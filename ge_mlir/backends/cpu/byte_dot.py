@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import DenseArrayBase, StringAttr, i32
 
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.builder import Properties, op_class, value_type
-from ge_mlir.backends.emit.values import Val
+from ge_mlir.backends.emit.mathlib import at_least, at_most
+from ge_mlir.backends.emit.values import Val, select
 from ge_mlir.tensors.dtypes import DType
 
 SAFE_MAGNITUDE = 64
@@ -37,6 +38,25 @@ class ByteDot:
     def spare_registers(self) -> int:
         """The registers that it needs besides the operands and the sums."""
         return 0 if self.target.has_vnni else 2
+
+    def split(self, x: Val, centre: Val, is_paired: bool) -> tuple[Val, Val]:
+        """Split signed bytes, less a centre within 64 of 0, as `low + 2 * high`, which are safe.
+
+        Any two bytes of a part sum to at most 128 in size; if `is_paired`, only those of one
+        16-bit lane need to, and `high` is 0 far more often.
+        """
+        top, bottom = centre + SAFE_MAGNITUDE, centre - SAFE_MAGNITUDE
+        above, below = at_least(x, top) - top, bottom - at_most(x, bottom)
+        up, down = ((excess.bits_as(DType.U8) + 1) >> 1 for excess in (above, below))
+        high, whole = (up - down).bits_as(DType.I8), x - centre
+        if is_paired:
+            of_bytes, _ = _PAIR_INSTRUCTIONS[self.target.vector_bytes]
+            sums = _intrinsic(of_bytes, DType.I16, x.like(1).splat(x.lanes), whole)
+            # Where both `up` and `down` are below 32, `whole` has not wrapped around.
+            is_whole = ((up | down).regrouped(DType.I16) & 0x6060).eq(0)
+            is_safe = is_whole & (abs(sums) <= 2 * SAFE_MAGNITUDE)
+            high = select(is_safe, 0, high.regrouped(DType.I16)).regrouped(DType.I8)
+        return whole - high - high, high
 
     def add(
         self, total: Val, terms: Sequence[tuple[Val, Val]], largest: int, factor: int = 1

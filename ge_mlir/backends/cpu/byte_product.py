@@ -4,9 +4,9 @@ The weights are packed as unsigned bytes. Each band of the left operand is copie
 less a centre. The sums of its rows and of the weights' columns then make up for the zero points.
 
 Without VNNI, x86 multiplies bytes by an instruction that saturates, unless the signed ones are
-within 64 of 0. A model's activations nearly all lie that close to their zero point. So a band is
-split as `low + 2 * high`, both within 64, and a tile repeats, on `high`, only those steps at which
-that is not 0. The result is exact for any operands, and takes at most twice as long.
+small. A model's activations nearly all lie close enough to their zero point. So a band is split as
+`low + 2 * high`, both small, and a tile repeats, on `high`, only those steps at which that is not
+0. The result is exact for any operands, and takes at most twice as long.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.quantization import is_single
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
-from ge_mlir.tensors.shapes import ceil_div, dense_strides
+from ge_mlir.tensors.shapes import Shape, ceil_div, dense_strides, round_up
 from ge_mlir.tensors.symbolic import exact_quotient, fixed, product
 
 WORD = 4
@@ -91,11 +91,18 @@ class ByteProduct(Product):
             self.right = scratch(DType.I32, [steps, self.tile.columns]).memory
             self.column_sums = scratch(DType.I32, [self.tile.columns]).memory
 
+    @property
+    def band_shape(self) -> Shape:
+        """With rows of an even length, so that a step's pairs of bytes may be the band's own."""
+        first, *others, channels = self.source.band_shape(self.plan.band_steps)
+        if others and exact_quotient(channels, 2) is None:
+            others[-1] = round_up(others[-1], 2)
+        return first, *others, channels
+
     def _new_band(self) -> StridedView:
-        shape = self.source.band_shape(self.plan.band_steps)
         # Whole vectors are read and written past its end, to no effect.
-        room = self.frame.scratch(DType.I8, [product(shape) + 2 * self.target.vector_bytes])
-        return StridedView(room.memory, dense_strides(shape))
+        size = product(self.band_shape) + 2 * self.target.vector_bytes
+        return StridedView(self.frame.scratch(DType.I8, [size]).memory, dense_strides(self.band_shape))
 
     def _spills(self) -> bool:
         return True
@@ -130,21 +137,25 @@ class ByteProduct(Product):
     def _stage(self, into: StridedView, band: Band, rows: tuple[IndexLike, IndexLike]) -> None:
         source, width = self.source, self.target.vector_bytes
         fill = self._left_zero(()).to(DType.I8) if source.is_padded else 0
-        shape = source.band_shape(self.plan.band_steps)
-        stage_band(source, into, band.batch, band.first, shape, rows, width, fill)
+        stage_band(source, into, band.batch, band.first, self.band_shape, rows, width, fill)
         if self.high is None:
             return
-        slide, centre = source.slides[0], self._centre.to(DType.I8)
+        slide = source.slides[0]
         start, stop = (Index.of(row) * slide.stride * into.strides[0] for row in rows)
         stop += (slide.span - slide.stride) * into.strides[0]
         for place in self.builder.loop(stop, "byte", start, width):
-            x = into.memory.load(span := place + lane_index(width))
-            top, bottom = centre + SAFE_MAGNITUDE, centre - SAFE_MAGNITUDE
-            above, below = at_least(x, top) - top, bottom - at_most(x, bottom)
-            up, down = ((excess.bits_as(DType.U8) + 1) >> 1 for excess in (above, below))
-            high = (up - down).bits_as(DType.I8)
-            self.high.store(span, high)
-            into.memory.store(span, x - centre - high - high)
+            span = place + lane_index(width)
+            parts = self.dot.split(into.memory.load(span), self._centre.to(DType.I8), self._keeps_pairs)
+            for memory, part in zip((into.memory, self.high), parts, strict=True):
+                memory.store(span, part)
+
+    @property
+    def _keeps_pairs(self) -> bool:
+        """Whether every word that a step reads starts at an even place in the band."""
+        source, groups, strides = self.source, self.weights.groups, dense_strides(self.band_shape)
+        places = [slide.stride * stride for slide, stride in zip(source.slides, strides, strict=False)]
+        places += [*self.depth_loops[1][:-1], *[source.channels // groups] * (groups > 1)]
+        return all(exact_quotient(place, 2) is not None for place in places)
 
     def _survey(self, band: Band, group: Index, lines: Lines) -> None:
         """Sum each row of a tile, and list the steps that it must repeat."""
@@ -256,7 +267,7 @@ class ByteProduct(Product):
             gemm,
             finish=self._corrected(gemm, band, group, panel),
             short_tiles=self.short_tiles(self.packed_bytes),
-            finish_lanes=min(self.tile.vectors, 2) * self.tile.lanes,
+            finishes_rows=True,
         )
         ahead = gemm.next_panel(self.right, start, self.tiles)
         gemm.run(
@@ -311,7 +322,7 @@ class _Bytes(MicroKernel):
         whole, high = self.whole, self.whole.high
         if high is None:
             return sums
-        steps, size = product(whole.loops), whole.source.band_bytes(whole.plan.band_steps)
+        steps, size = product(whole.loops), product(whole.band_shape)
 
         def repeat(slot: Index, now: list[Val]) -> list[Val]:
             step, offset = (whole.repeats[lines.number, slot, part] for part in (0, 1))

@@ -29,6 +29,8 @@ _PORTS = 2
 _MOST_ROWS = 8
 """Each row takes an address register."""
 _CACHE_LINE = 64
+_CHAINS_AT_ONCE = 10
+"""Vectors that go through an epilogue side by side: enough to hide its latency."""
 
 _BLOCK_DEPTH = 2048
 MANY_ROWS = 840
@@ -182,8 +184,8 @@ class Gemm:
     """Room for a tile, if `finish` needs the registers that the sums would hold."""
     short_tiles: Sequence[int] = ()
     """Heights below the tile's, from the lowest, with code of their own for the last rows."""
-    finish_lanes: int = 0
-    """How many spilt sums `finish` takes at once, if more than a register."""
+    finishes_rows: bool = False
+    """Whether `finish` takes whole rows of spilt sums, several side by side."""
 
     @property
     def panels(self) -> Dim:
@@ -309,12 +311,13 @@ class Gemm:
             self.finish(lines.row(row), span, value.part(0, count))
         if spill is None:
             return
+        if self.finishes_rows and isinstance(width, int):
+            self._finish_rows(lines, first, width, spill)
+            return
         for line in self.builder.loop(lines.count, "row"):
             if isinstance(width, int):
                 # All loads come first, so that LLVM may interleave the long chains that follow.
-                most = self.finish_lanes or lanes
-                pieces = [lane_index(most) + at for at in range(0, width - most + 1, most)]
-                pieces += tail_spans(width, most, lanes)
+                pieces = [lane_index(min(lanes, width - at)) + at for at in range(0, width, lanes)]
                 values = [spill.load(line * tile.columns + span) for span in pieces]
                 for span, value in zip(pieces, values, strict=True):
                     self.finish(lines.top + line, first + span, value)
@@ -323,6 +326,18 @@ class Gemm:
                     self.finish(
                         lines.top + line, first + span, spill.load(line * tile.columns + span)
                     )
+
+    def _finish_rows(self, lines: Lines, first: Index, width: int, spill: Memref) -> None:
+        tile = self.tile
+        most = max(_CHAINS_AT_ONCE // tile.vectors, 1)
+        together = max(count for count in range(1, most + 1) if not lines.height % count)
+        pieces = tail_spans(width, 2 * tile.columns, tile.lanes)
+        for step in self.builder.loop((Index.of(lines.count) + together - 1) // together, "row"):
+            for offset in self.builder.interleaved(together):
+                line = step * together + offset
+                for span in pieces:
+                    sums = spill.load(line * tile.columns + span)
+                    self.finish(lines.row(line), first + span, sums)
 
 
 class Lines(NamedTuple):
@@ -343,7 +358,7 @@ class Lines(NamedTuple):
     def rows(self) -> list[Index]:
         return list(map(self.row, range(self.height)))
 
-    def row(self, number: int) -> Index:
+    def row(self, number: IndexLike) -> Index:
         return (
             self.top + number
             if self.last is None or not number

@@ -147,6 +147,31 @@ class KernelBuilder:
                 known[key].name_hint = f"c{number}"
         return known[key]
 
+    def interleaved(self, count: int) -> Iterator[int]:
+        """`range(count)`, whose turns must be independent. Their ops are then merged, in step.
+
+        A processor looks ahead too little to overlap long chains that follow one another.
+        """
+        block, turns = self._scopes[-1].block, []
+        for turn in range(count):
+            last = block.last_op
+            yield turn
+            ops, op = [], block.last_op
+            while op is not None and op is not last:
+                ops.append(op)
+                op = op.prev_op
+            turns.append(ops[::-1])
+        if any(op.regions for ops in turns for op in ops):
+            return
+        ranks: dict[object, float] = {}
+        for ops in turns:
+            rank = 0.0
+            for position, op in enumerate(ops):
+                rank = max(rank, position / len(ops), *(ranks.get(x.owner, 0) for x in op.operands))
+                ranks[op] = rank
+        for op in sorted((op for ops in turns for op in ops), key=ranks.__getitem__):
+            block.add_op(block.detach_op(op))
+
     # Indices
 
     def index(self, index: IndexLike) -> SSAValue:
