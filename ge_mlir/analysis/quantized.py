@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from math import isfinite
 from typing import Any, TypeGuard
 
 from xdsl.ir import Operation, SSAValue, Use
@@ -9,10 +11,15 @@ from xdsl.ir import Operation, SSAValue, Use
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import only_moves
 from ge_mlir.dialects.ge.halves import HALVES
+from ge_mlir.dialects.ge.quantization import nudged_rounding
 from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.support.lazy import np
+from ge_mlir.tensors.compare import compare
 from ge_mlir.tensors.dtypes import DType, DTypes
 
 _ROUNDING_OPS = (ge.QuantizeLinear, ge.DynamicQuantizeLinear, ge.RoundBlocks)
+_TIE_WIDTH = 2e-5
+"""How far from a tie, relatively, the rounding errors of float32 may carry a value."""
 
 
 def is_decoder(op: object) -> TypeGuard[ge.DequantizeLinear | ge.Cast]:
@@ -63,6 +70,24 @@ def rounds_to_codes(root: Operation) -> bool:
         isinstance(op, _ROUNDING_OPS) or (isinstance(op, ge.MatMulNBits) and op.rounds_activations)
         for op in root.walk()
     )
+
+
+def rounding_slack(
+    evaluate: Callable[[], Sequence[object]], outputs: Sequence[object]
+) -> list[float]:
+    """For each output of a quantised graph, the error that is no sign of a fault.
+
+    A last bit can tip a value over to the next code, and that step then spreads. So the graph is
+    evaluated with every near tie tipped up, and then down, to see how far this moves it.
+    """
+    slack = [0.0] * len(outputs)
+    for share in (_TIE_WIDTH, -_TIE_WIDTH):
+        with nudged_rounding(share):
+            for index, (moved, plain) in enumerate(zip(evaluate(), outputs, strict=True)):
+                if isinstance(moved, np.ndarray) and isinstance(plain, np.ndarray):
+                    error = compare(moved, plain).error
+                    slack[index] = max(slack[index], 2 * error if isfinite(error) else 0)
+    return slack
 
 
 def may_sum_bytes(root: Operation) -> bool:

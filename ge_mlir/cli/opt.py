@@ -197,7 +197,8 @@ class _Tool:
 
     def _show(self, diagnostic: Diagnostic) -> None:
         self.has_failed |= diagnostic.severity == "error"
-        show(diagnostic, "ge-opt", self.sources)
+        if diagnostic.severity != "note" or not self.options.quiet:
+            show(diagnostic, "ge-opt", self.sources)
 
     def _saver(self) -> _Saver | None:
         """The function that writes the output file; None if the output is MLIR."""

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from xdsl.passes import ModulePass
 
@@ -106,8 +108,11 @@ def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModuleP
     except GeError as error:
         parser.error(error.message)
     options = parser.parse_args(rest)
-    if options.inputs and not options.verify_numerics:
-        parser.error("argument --input: only --verify-numerics reads inputs")
+    measuring = [pass_ for pass_ in passes if pass_.name == "quantize-weights"]
+    if options.inputs and not (options.verify_numerics or measuring):
+        parser.error("argument --input: only --verify-numerics and --quantize-weights read inputs")
+    given: dict[str, Any] = {"inputs": tuple(options.inputs)} if options.inputs else {}
+    passes = [replace(pass_, **given) if pass_ in measuring else pass_ for pass_ in passes]
     options.writes = options.output is not None or not options.check_target
     options.output = "-" if options.output is None else options.output
     return options, plugins.scheduled(passes)

@@ -7,6 +7,7 @@ import sys
 import time
 import zipfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +37,8 @@ if TYPE_CHECKING:
 
     from ge_mlir.runtime.program import Program
 
-Reference = Callable[[dict[str, Array]], list[Array]]
+Reference = Callable[[], tuple["ModuleOp", str | None]]
+"""Gives the graph that a program was compiled from, and the name of its entry."""
 
 _BENCHMARK_SECONDS = 2
 _FEWEST_RUNS, _MOST_RUNS = 10, 1000
@@ -65,7 +67,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--benchmark", action="store_true", help="report the median time and its spread"
     )
-    parser.add_argument("--profile", action="store_true", help="report time and GFLOP/s per group")
+    parser.add_argument(
+        "--profile",
+        action="store_true",
+        help="report each group's time, GFLOP/s and share of the int8 peak",
+    )
     add_compile_options(parser)
     parser.add_argument(
         "--emulate", action="store_true", help="run the kernels of --target ptx on the CPU"
@@ -101,7 +107,7 @@ def _run(options: argparse.Namespace) -> int:
         for name, array in zip(names, outputs, strict=True):
             print(f"{name}: {_describe(array)}")
         if options.verify:
-            _verify(names, outputs, reference(inputs))
+            _verify(names, outputs, inputs, *reference())
     if options.output:
         _save(options.output, names, outputs)
     if options.emulate and (options.benchmark or options.profile):
@@ -122,7 +128,7 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
         plugins.compiler_passes(options.load_pass_plugin)  # for the custom ops that it may hold
         stored = StoredProgram(options.model)
         program = stored.program(emulate=options.emulate)
-        return program, lambda inputs: _evaluate(inputs, stored.entry, stored.module)
+        return program, lambda: (stored.module, stored.entry)
     from ge_mlir.backends.targets import find_backend
     from ge_mlir.formats import is_torch
     from ge_mlir.runtime.machines import require_driver
@@ -134,7 +140,7 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
     if options.output:
         spare_weights(Path(options.output))  # before any time goes into compiling
     result = compile_source(module, options, "ge-run")
-    return result.program, lambda inputs: _evaluate(inputs, options.entry, module)
+    return result.program, lambda: (module, options.entry)
 
 
 def _shapes_of_files(arguments: Sequence[str]) -> list[tuple[str, Sequence[int]]]:
@@ -144,12 +150,6 @@ def _shapes_of_files(arguments: Sequence[str]) -> list[tuple[str, Sequence[int]]
         (name, TypedShape.of(array.shape, Spec.of_array(array).dtype))
         for name, array in read_input_files(named, []).items()
     ]
-
-
-def _evaluate(inputs: dict[str, Array], entry: str | None, module: ModuleOp) -> list[Array]:
-    from ge_mlir.analysis.interpreter import evaluate
-
-    return evaluate(module, inputs, entry=entry)
 
 
 def _inputs(program: Program, options: argparse.Namespace) -> dict[str, Array]:
@@ -176,15 +176,33 @@ def _describe(array: Array) -> str:
         return f"{spec} min {values.min():.6g}, max {values.max():.6g}, mean {values.mean():.6g}"
 
 
-def _verify(names: Sequence[str], outputs: Sequence[Array], expected: Sequence[Array]) -> None:
-    comparisons = list(map(compare, outputs, expected))
-    for name, comparison in zip(names, comparisons, strict=True):
-        if comparison.mismatch:
+def _verify(
+    names: Sequence[str],
+    outputs: Sequence[Array],
+    inputs: dict[str, Array],
+    module: ModuleOp,
+    entry: str | None,
+) -> None:
+    from ge_mlir.analysis.interpreter import evaluate
+    from ge_mlir.analysis.quantized import rounding_slack, rounds_to_codes
+
+    reference = partial(evaluate, module, inputs, entry=entry)
+    comparisons = list(map(compare, outputs, expected := reference()))
+    slack = [-1.0] * len(names)
+    if any(comparison.mismatch for comparison in comparisons) and rounds_to_codes(module):
+        slack = rounding_slack(reference, expected)
+    for name, comparison, allowed in zip(names, comparisons, slack, strict=True):
+        if comparison.mismatch and comparison.error > allowed:
             raise GeError(
                 f"the output '{name}' differs from the NumPy reference: {comparison.mismatch}"
             )
     error = max((comparison.error for comparison in comparisons), default=0)
-    print(f"verified: {counted(len(names), 'output')} within {error:.1e} of the NumPy reference")
+    reason = (
+        f", where quantising explains up to {max(slack):.1e}" if max(slack, default=0) > 0 else ""
+    )
+    print(
+        f"verified: {counted(len(names), 'output')} within {error:.1e} of the NumPy reference{reason}"
+    )
 
 
 def _save(path: str, names: Sequence[str], outputs: Sequence[Array]) -> None:
@@ -226,17 +244,25 @@ def _benchmark(program: Program, inputs: dict[str, Array], threads: int | None) 
 
 def _profile(program: Program, inputs: dict[str, Array], threads: int | None) -> None:
     groups = program.profile(inputs, threads)
-    total = sum(group.seconds for group in groups)
-    print(f"{'group':>5} {'ms':>9} {'share':>6} {'GFLOP/s':>8}  ops")
+    total, peak = sum(group.seconds for group in groups), None
+    if any(group.sums_bytes for group in groups):
+        from ge_mlir.backends.cpu.peak import int8_peak
+
+        peak = int8_peak(program.target, threads)
+    heading = f" {'int8 peak':>9}" if peak else ""
+    print(f"{'group':>5} {'ms':>9} {'share':>6} {'GFLOP/s':>8}{heading}  ops")
     for group in groups:
-        speed = group.flops / (group.seconds or 1) / 1e9
+        speed = group.flops / (group.seconds or 1)
         title = group.title if group.is_native else f"{group.title} (by NumPy)"
+        of_peak = f" {speed / peak:9.0%}" if peak and group.sums_bytes else " " * len(heading)
         print(
             f"{group.group:5} {group.seconds * 1e3:9.3f} {group.seconds / (total or 1):6.1%} "
-            f"{speed:8.1f}  {title}"
+            f"{speed / 1e9:8.1f}{of_peak}  {title}"
         )
     speed = sum(group.flops for group in groups) / (total or 1) / 1e9
     print(f"{'total':>5} {total * 1e3:9.3f} {1:6.1%} {speed:8.1f}")
+    if peak:
+        print(f"int8 peak: {peak / 1e9:.1f} GOP/s, measured now on {program.target}")
 
 
 if __name__ == "__main__":

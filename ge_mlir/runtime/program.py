@@ -42,6 +42,11 @@ class GroupProfile:
     flops: int
     is_native: bool
 
+    @property
+    def sums_bytes(self) -> bool:
+        """Whether its product is one of 8-bit integers."""
+        return not {"MatMulInteger", "ConvInteger", "round_blocks"}.isdisjoint(self.title.split())
+
 
 class Program:
     """A compiled model, from `compile` or `load_program`. Any threads may run it at once.
@@ -74,6 +79,11 @@ class Program:
     def defaults(self) -> Mapping[str, Array]:
         """The values of the inputs that may be left out."""
         return dict(self._executable.defaults)
+
+    @property
+    def target(self) -> str:
+        """What it was compiled for, such as `cpu:avx2`."""
+        return self._executable.target
 
     @property
     def compiles_when_run(self) -> bool:

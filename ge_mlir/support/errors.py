@@ -24,7 +24,7 @@ class Location:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """An error, warning or remark."""
+    """An error, warning, note or remark."""
 
     severity: str
     message: str

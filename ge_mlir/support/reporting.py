@@ -1,7 +1,8 @@
-"""Remarks, warnings and counts, which passes report to whoever is running them."""
+"""Remarks, notes, warnings and counts, which passes report to whoever is running them."""
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from ge_mlir.support.errors import Diagnostic, Location
 def _show_warnings(diagnostic: Diagnostic) -> None:
     if diagnostic.severity == "warning":
         warnings.warn(str(diagnostic), stacklevel=2)
+    elif diagnostic.severity == "note":
+        print(diagnostic, file=sys.stderr)
 
 
 @dataclass
@@ -49,6 +52,11 @@ def reporter() -> Reporter:
 
 def remark(message: str, location: Location) -> None:
     reporter().report(Diagnostic("remark", message, location))
+
+
+def note(message: str, location: Location) -> None:
+    """Report a result that the user asked for, which is shown without `--remarks`."""
+    reporter().report(Diagnostic("note", message, location))
 
 
 def warn(message: str, location: Location) -> None:

@@ -9,6 +9,7 @@ import ge_mlir
 from ge_mlir.backends.cpu.target import find_target
 
 from helpers import oracle
+from helpers.byte_instructions import StandInTarget
 
 HOST = find_target("cpu")
 
@@ -18,9 +19,14 @@ def runnable_as(level):
     target = find_target(f"cpu:{level}")
     if target.triple == HOST.triple and {*target.features} <= {*HOST.features}:
         return target
-    # LLVM splits the vectors that are too wide.
+    return as_for(target)
+
+
+def as_for(target):
+    """The target's schedule for this processor. LLVM splits the vectors that are too wide."""
     widths = {"vector_bytes": target.vector_bytes, "registers": target.registers}
-    return replace(HOST, name=f"as for {level}", **widths)
+    fields = vars(HOST.without_vnni()) | widths | {"name": f"as for {target.name}"}
+    return StandInTarget(**fields, model=target)
 
 
 LEVELS = {
@@ -29,6 +35,7 @@ LEVELS = {
     # So small a cache cuts even a test's tensors into bands.
     "neon": replace(runnable_as("neon"), name="as for neon", cache_bytes=32 << 10),
 }
+VNNI_LEVELS = {level: runnable_as(level) for level in ("avx2-vnni", "avx512-vnni")}
 TARGETS = ["cpu", "cpu:generic", *(other for other in LEVELS.values() if other.name != HOST.name)]
 EMULATED = "ptx:emulate"
 
@@ -63,7 +70,8 @@ class Net:
     def op(self, type, *inputs, outputs=1, **attributes):
         inputs = [x if isinstance(x, str) else self.constant(x) for x in inputs]
         names = [f"t{len(self.nodes)}_{index}" for index in range(outputs)]
-        self.nodes.append(helper.make_node(type, inputs, names, **attributes))
+        domain, _, type = type.rpartition(".")
+        self.nodes.append(helper.make_node(type, inputs, names, domain=domain or None, **attributes))
         return names[0] if outputs == 1 else names
 
     def model(self, *outputs):
@@ -74,6 +82,7 @@ class Net:
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "net", inputs, results, self.weights)
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(name, 1) for name in {n.domain for n in self.nodes} - {""}]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def check(self, *outputs, target="cpu", tolerance=1e-4, is_native=True):

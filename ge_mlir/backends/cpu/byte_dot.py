@@ -32,7 +32,7 @@ class ByteDot:
     @property
     def may_saturate(self) -> bool:
         """Whether it is `vpmaddubsw`, which adds each two products in 16 bits."""
-        return "avx2" in self.target.features and not self.target.has_vnni
+        return self.target.has_avx2 and not self.target.has_vnni
 
     @property
     def spare_registers(self) -> int:
@@ -81,13 +81,16 @@ class ByteDot:
         self, total: Val, terms: Sequence[tuple[Val, Val]], largest: int, factor: int
     ) -> Val:
         of_bytes, of_shorts = _PAIR_INSTRUCTIONS[self.target.vector_bytes]
-        if 2 * largest > _LARGEST_I16:  # one product at a time is safe
-            terms = [(u & mask, s) for u, s in terms for mask in (0x00FF00FF, 0xFF00FF00)]
+        if 2 * largest > _LARGEST_I16:  # each half of an unsigned byte is safe by itself
+            for low in (0, 4):
+                halves = [((u >> low if low else u) & 0x0F0F0F0F, s) for u, s in terms]
+                total = self._add_pairs(total, halves, 15 * 128, factor << low)
+            return total
         pairs = [
             _intrinsic(of_bytes, DType.I16, u.regrouped(DType.U8), s.regrouped(DType.I8))
             for u, s in terms
         ]
-        count = max(_LARGEST_I16 // (2 * largest), 1)
+        count = _LARGEST_I16 // (2 * largest)
         for first in range(0, len(pairs), count):
             shorts = reduce(Val.__add__, pairs[first : first + count])
             total += _intrinsic(

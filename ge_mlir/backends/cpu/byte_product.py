@@ -1,7 +1,9 @@
 """Convolution and matmul of 8-bit integers, four bytes along the depth at a time.
 
-The weights are packed as unsigned bytes. Each band of the left operand is copied as signed ones,
-less a centre. The sums of its rows and of the weights' columns then make up for the zero points.
+The instruction wants one operand unsigned and the other signed, so the weights are packed, and each
+band of the left operand is copied, with their zero points moved to suit. The sums of the weights'
+columns and of the band's rows then make up for the zero points. Signed weights without one need no
+sums of rows, and let unsigned activations be read where they lie.
 
 Without VNNI, x86 multiplies bytes by an instruction that saturates, unless the signed ones are
 small. A model's activations nearly all lie close enough to their zero point. So a band is split as
@@ -49,8 +51,9 @@ _LARGEST_PRODUCT = 255 * SAFE_MAGNITUDE
 _ONES = 0x01010101
 
 
-def _signed(code: Val, _: Indices) -> Val:
-    return (code ^ 0x80).bits_as(DType.I8) if code.is_unsigned else code
+def _shift(source: DType, target: DType) -> int:
+    """What is added to bytes of one type to put them in the range of the other."""
+    return target.bounds[0] - source.bounds[0]
 
 
 def load_word(memory: Memref, place: Index) -> Val:
@@ -67,24 +70,30 @@ class ByteProduct(Product):
         target: Target,
     ) -> None:
         self.dot, self.zeros = ByteDot(target), op.zero_points
-        source = replace(source, conversion=Conversion(DType.I8, _signed))
+        own, spec = source.dtype, ge.spec_of(weights.value)
+        is_symmetric = spec.dtype is DType.I8 and self.zeros[1] is None
+        self.sums_rows = self.dot.may_saturate or not is_symmetric
+        left, right = (DType.I8, DType.U8) if self.sums_rows else (DType.U8, DType.I8)
+        self.shifts = _shift(own, left), _shift(spec.dtype, right)
+        if self.shifts[0]:
+            flipped = Conversion(left, lambda code, _: (code ^ 0x80).bits_as(left))
+            source = replace(source, conversion=flipped)
         roomy = replace(target, registers=target.registers - self.dot.spare_registers)
         super().__init__(source, weights, output, plan_product(source, weights, roomy), target)
         *outer, self.run = self.depth_loops[0]
         self.loops = (*outer, ceil_div(self.run, WORD))
         scratch, steps = self.frame.scratch, product(self.loops)
-        self.row_sums = scratch(DType.I32, [self.tiles * self.tile.rows]).memory
-        self.high = self._new_band().memory if self.dot.may_saturate else None
+        self.row_sums = scratch(DType.I32, [self.tiles * self.tile.rows * self.sums_rows]).memory
+        self.high = self._room_for_band().memory if self.dot.may_saturate else None
         if self.high is not None:
             self.repeats = scratch(DType.I32, [self.tiles, steps + 1, 2])
             """For each tile, the steps to repeat, each with its place in the window."""
             self.repeat_counts = scratch(DType.I32, [self.tiles]).memory
             self.marks = scratch(DType.I32, [self.tile.lanes]).memory
-        spec = ge.spec_of(weights.value)
         self.is_packed = weights.can_be_packed(self.kernel) and isinstance(self.run, int)
         self.packed_bytes = spec.nbytes if self.is_packed else 0
         if self.is_packed:
-            panels = self.in_panels(spec, Packing(() if spec.dtype.is_unsigned else ("bias",)))
+            panels = self.in_panels(spec, Packing(("bias",) * bool(self.shifts[1])))
             words = word_packing(spec, panels, fixed(self.run), [WORD], self.tile)
             self.right = replace(self.kernel.packed(weights.value, words).memory, dtype=DType.I32)
         else:
@@ -99,29 +108,33 @@ class ByteProduct(Product):
             others[-1] = round_up(others[-1], 2)
         return first, *others, channels
 
-    def _new_band(self) -> StridedView:
+    def _new_band(self) -> StridedView | None:
+        source = self.source
+        has_words = exact_quotient(source.channels // self.weights.groups, WORD) is not None
+        is_ready = has_words and not (self.sums_rows or source.is_padded or source.strides is None)
+        return None if is_ready and source.strides and source.strides[-1] else self._room_for_band()
+
+    def _room_for_band(self) -> StridedView:
         # Whole vectors are read and written past its end, to no effect.
         size = product(self.band_shape) + 2 * self.target.vector_bytes
-        return StridedView(self.frame.scratch(DType.I8, [size]).memory, dense_strides(self.band_shape))
+        return StridedView(
+            self.frame.scratch(self.source.dtype, [size]).memory, dense_strides(self.band_shape)
+        )
 
     def _spills(self) -> bool:
         return True
 
-    # Zero points, for the left operand as signed bytes and the right one as unsigned ones
+    # Zero points, of the operands as they are multiplied
 
     def _left_zero(self, indices: Indices) -> Val:
         zero = zero_point(self.source.elements, self.zeros[0], -2, indices)
-        return zero - 128 if ge.spec_of(self.source.value).dtype.is_unsigned else zero
+        return zero + self.shifts[0]
 
     def _right_zero(self, indices: Indices) -> Val:
         zero = zero_point(
             self.source.elements, self.zeros[1], self.weights.column_axis or 0, indices
         )
-        return zero + self._right_bias
-
-    @property
-    def _right_bias(self) -> int:
-        return 0 if ge.spec_of(self.weights.value).dtype.is_unsigned else 128
+        return zero + self.shifts[1]
 
     def _is_single(self, side: int) -> bool:
         return (zero := self.zeros[side]) is None or is_single(ge.spec_of(zero))
@@ -136,7 +149,7 @@ class ByteProduct(Product):
 
     def _stage(self, into: StridedView, band: Band, rows: tuple[IndexLike, IndexLike]) -> None:
         source, width = self.source, self.target.vector_bytes
-        fill = self._left_zero(()).to(DType.I8) if source.is_padded else 0
+        fill = self._left_zero(()).to(source.dtype) if source.is_padded else 0
         stage_band(source, into, band.batch, band.first, self.band_shape, rows, width, fill)
         if self.high is None:
             return
@@ -145,7 +158,9 @@ class ByteProduct(Product):
         stop += (slide.span - slide.stride) * into.strides[0]
         for place in self.builder.loop(stop, "byte", start, width):
             span = place + lane_index(width)
-            parts = self.dot.split(into.memory.load(span), self._centre.to(DType.I8), self._keeps_pairs)
+            parts = self.dot.split(
+                into.memory.load(span), self._centre.to(DType.I8), self._keeps_pairs
+            )
             for memory, part in zip((into.memory, self.high), parts, strict=True):
                 memory.store(span, part)
 
@@ -153,7 +168,9 @@ class ByteProduct(Product):
     def _keeps_pairs(self) -> bool:
         """Whether every word that a step reads starts at an even place in the band."""
         source, groups, strides = self.source, self.weights.groups, dense_strides(self.band_shape)
-        places = [slide.stride * stride for slide, stride in zip(source.slides, strides, strict=False)]
+        places = [
+            slide.stride * stride for slide, stride in zip(source.slides, strides, strict=False)
+        ]
         places += [*self.depth_loops[1][:-1], *[source.channels // groups] * (groups > 1)]
         return all(exact_quotient(place, 2) is not None for place in places)
 
@@ -224,7 +241,7 @@ class ByteProduct(Product):
                 code = weights.read(
                     self.source.elements, band.batch, depth, group * weights.columns + span
                 )
-                code = code.to(DType.I32) + self._right_bias
+                code = (code.to(DType.I32) + self.shifts[1]) & 0xFF
                 if exact_quotient(self.run, WORD) is None:
                     code = select(index_value(builder, k) < self.run, code, 0)
                 word |= code << 8 * byte
@@ -237,29 +254,34 @@ class ByteProduct(Product):
 
             def add(step: Index, now: list[Val], span: Index = span) -> list[Val]:
                 words = self.right.load(step * tile.columns + span)
-                return [self.dot.add(now[0], [(words, zero.like(_ONES))], 255)]
+                return [self.multiply_add(now[0], zero.like(_ONES), words)]
 
             (total,) = fold(builder, product(self.loops), [zero.splat(tile.lanes)], add)
             self.column_sums.store(span, total)
 
     def _column_sum(self, band: Band, group: Index, first: Index, span: Index) -> Val:
-        """The sum of the unsigned weights in each column of `span`, in the panel from `first`."""
+        """The sum of the weights in each column of `span`, in the panel from `first`."""
         weights = self.weights
         if not self.is_packed:
             return self.column_sums.load(span - first)
         sums = self.kernel.packed(weights.value, Packing().then("sum", *sorted(weights.depth_axes)))
         own = sums[(*weights.own_batch(band.batch), group * weights.columns + span)]
-        return own + self._right_bias * prod(map(fixed, self.depth_loops[0]))
+        return own + self.shifts[1] * prod(map(fixed, self.depth_loops[0]))
 
     # The product
+
+    def multiply_add(self, total: Val, left: Val, right: Val, factor: int = 1) -> Val:
+        term = (right, left) if self.sums_rows else (left, right)
+        return self.dot.add(total, [term], _LARGEST_PRODUCT, factor)
 
     def _run_panel(
         self, band: Band, group: Index, panel: Index, tiles: tuple[Index, Index]
     ) -> None:
         gemm = self.gemm(band, group, self.loops, _Bytes(self, band, group))
-        with self.builder.when(self.frame.starts_series(self.panels)):
-            for lines in gemm.tiles(self.frame.needed(*tiles, self.tiles)):
-                self._survey(band, group, lines)
+        if self.sums_rows:
+            with self.builder.when(self.frame.starts_series(self.panels)):
+                for lines in gemm.tiles(self.frame.needed(*tiles, self.tiles)):
+                    self._survey(band, group, lines)
         start = self.panel_number(band, group, panel) * gemm.panel_size if self.is_packed else ZERO
         if not self.is_packed:
             self._pack(band, group, panel)
@@ -292,9 +314,11 @@ class ByteProduct(Product):
                 weights.place(band.batch, corner, group * weights.columns + span)
             )
             column = self._column_sum(band, group, gemm.first_column(panel), span) - right * depth
-            row_term = self.row_sums.load(row)
-            row_term = row_term if self._is_single(1) else row_term * right
-            gemm.finish(row, span, sums + (self._centre - left) * column - row_term)
+            sums += (self._centre - left) * column
+            if self.sums_rows:
+                row_term = self.row_sums.load(row)
+                sums -= row_term if self._is_single(1) else row_term * right
+            gemm.finish(row, span, sums)
 
         return finish
 
@@ -306,8 +330,8 @@ class _Bytes(MicroKernel):
     def _add(
         self, words: Iterable[Val], vectors: Sequence[Val], sums: Sequence[Val], factor: int
     ) -> list[Val]:
-        old, add = iter(sums), self.whole.dot.add
-        return [add(next(old), [(b, a)], _LARGEST_PRODUCT, factor) for a in words for b in vectors]
+        old, add = iter(sums), self.whole.multiply_add
+        return [add(next(old), a, b, factor) for a in words for b in vectors]
 
     def step(
         self, rows: Sequence[Index], at: Indices, vectors: Sequence[Val], sums: Sequence[Val]

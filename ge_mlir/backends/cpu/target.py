@@ -33,6 +33,10 @@ class Target:
         return tuple(name for name in self.features if name.endswith("vnni"))
 
     @property
+    def has_avx2(self) -> bool:
+        return "avx2" in self.features
+
+    @property
     def has_vnni(self) -> bool:
         return bool(self.extensions)
 

@@ -102,7 +102,18 @@ class VerifyNumerics(Instrument):
         yield
         if run.changed and (state := _state_of(run.module)) != self._state:
             self._state = state
-            self.check(run.module, run.pass_.name)
+            if getattr(run.pass_, "is_lossy", False):
+                self._start_again(run.module)
+            else:
+                self.check(run.module, run.pass_.name)
+
+    def _start_again(self, module: ModuleOp) -> None:
+        for name, function in _by_name(module).items():
+            if subject := self._subjects.get(name):
+                subject.trials = [
+                    Trial.of(function, each.inputs).measured(function) for each in subject.trials
+                ]
+                subject.expected = [trial.last.outputs for trial in subject.trials]
 
     def check(self, module: ModuleOp, pass_name: str) -> None:
         """Raise a `GeError` that blames the pass, unless the module computes what it did."""
@@ -131,7 +142,7 @@ class VerifyNumerics(Instrument):
         for trial, expected in zip(subject.trials, subject.expected, strict=True):
             before, after = trial.last, trial.run(function, names)
             pairs = zip(subject.outputs, returned(function), after.outputs, expected, strict=True)
-            for what, value, found, wanted in pairs:
+            for index, (what, value, found, wanted) in enumerate(pairs):
                 if isinstance(wanted, Unknown):
                     continue
                 if isinstance(found, Unknown):
@@ -139,7 +150,9 @@ class VerifyNumerics(Instrument):
                         raise GeError(f"{what} fails: {found.reason}", found.location)
                     continue
                 comparison = _compare(found, wanted)
-                if comparison.mismatch:
+                if comparison.mismatch and not (
+                    trial.slack and comparison.error <= trial.slack[index]
+                ):
                     raise _blame(function, value, f"{what}: {comparison.mismatch}", before, after)
                 self.report.largest_error = max(self.report.largest_error, comparison.error)
             for key, (value, sample) in after.handovers.items():

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from xdsl.dialects.func import FuncOp
 
+from ge_mlir.analysis.quantized import rounding_slack, rounds_to_codes
 from ge_mlir.analysis.tracing import RunRecord, Unknown, sample_bytes, trace
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of
@@ -35,12 +36,23 @@ class Trial:
     inputs: dict[str, Array]
     max_bytes: int
     last: RunRecord
+    slack: list[float] = field(default_factory=list)
+    """For each output, the error that quantising alone can cause. Empty if there is none."""
 
     @staticmethod
     def of(function: FuncOp, inputs: dict[str, Array]) -> Trial:
         trial = Trial(inputs, sample_bytes(function), RunRecord())
         trial.last = trial.run(function, input_names(function))
         return trial
+
+    def measured(self, function: FuncOp) -> Trial:
+        """The same trial, with its `slack`."""
+        if not rounds_to_codes(function):
+            return self
+        names, outputs = input_names(function), self.last.outputs
+        return replace(
+            self, slack=rounding_slack(lambda: self.run(function, names).outputs, outputs)
+        )
 
     def run(self, function: FuncOp, names: list[str]) -> RunRecord:
         place = location_of(function)
@@ -63,20 +75,31 @@ def is_all_nan(array: Array) -> bool:
     return bool(array.size and (array != array).all())
 
 
-def choose_trials(function: FuncOp, given: Inputs = ()) -> list[Trial]:
-    """The given inputs, with seeded values for the rest; a second set too, where that is cheap."""
-    maker = _InputMaker(function, given)
+def first_trial(function: FuncOp, given: Inputs = ()) -> Trial:
+    """The given inputs, with seeded values for the rest."""
+    return _best_trial(function, _InputMaker(function, given))[0]
+
+
+def _best_trial(function: FuncOp, maker: _InputMaker) -> tuple[Trial, int | None]:
+    """The trial in which the fewest outputs fail, and its size for dynamic dimensions."""
     tried = []
     for size, style in maker.recipes():
         tried.append((Trial.of(function, maker.make(size, style)), size))
         if not tried[-1][0].flaws:
             break
-    best, size = min(tried, key=lambda pair: pair[0].flaws)
+    return min(tried, key=lambda pair: pair[0].flaws)
+
+
+def choose_trials(function: FuncOp, given: Inputs = ()) -> list[Trial]:
+    """`first_trial`, and a second set of inputs too, where that is cheap."""
+    maker = _InputMaker(function, given)
+    best, size = _best_trial(function, maker)
+    best = best.measured(function)
     weights = sum(op.blob.size for op in function.walk() if isinstance(op, ge.Const))
     if given or weights > _SMALL_MODEL_BYTES:
         return [best]
     second = Trial.of(function, maker.make(size, "varied"))
-    return [best, second] if second.flaws <= best.flaws else [best]
+    return [best, second.measured(function)] if second.flaws <= best.flaws else [best]
 
 
 class _InputMaker:

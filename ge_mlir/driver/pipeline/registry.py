@@ -41,6 +41,7 @@ PASS_CLASSES = {
     "recognize-gelu": "transforms.optimize.recognize_gelu.RecognizeGelu",
     "recognize-norms": "transforms.optimize.recognize_norms.RecognizeNorms",
     "remove-no-ops": "transforms.optimize.no_ops.RemoveNoOps",
+    "quantize-weights": "driver.numerics.quantizing.QuantizeWeights",
     "assign-layouts": "transforms.prepare.layout.AssignLayouts",
     "decompose": "transforms.prepare.decompose.Decompose",
     "flatten-control-flow": "transforms.prepare.flatten_control.FlattenControlFlow",

@@ -23,6 +23,9 @@ Schedule: TypeAlias = Generator[ModulePass, bool, None]
 class GePass(ModulePass):
     """A pass that says whether it changed anything."""
 
+    is_lossy: ClassVar[bool] = False
+    """Whether it is meant to change results, so that a check of numerics starts anew after it."""
+
     def run(self, module: ModuleOp) -> bool:
         raise NotImplementedError
 
