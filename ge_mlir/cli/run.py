@@ -200,9 +200,8 @@ def _verify(
     reason = (
         f", where quantising explains up to {max(slack):.1e}" if max(slack, default=0) > 0 else ""
     )
-    print(
-        f"verified: {counted(len(names), 'output')} within {error:.1e} of the NumPy reference{reason}"
-    )
+    outcome = f"{counted(len(names), 'output')} within {error:.1e} of the NumPy reference"
+    print(f"verified: {outcome}{reason}")
 
 
 def _save(path: str, names: Sequence[str], outputs: Sequence[Array]) -> None:

@@ -42,7 +42,7 @@ class DType(Enum):
         self.numpy_name = numpy_name
         self.size = size
         self.struct_code = struct_code
-        self.bits = bits or 8 * size
+        self.bits: int = bits or 8 * size
         self.is_storage = not struct_code
         self.is_float = "float" in numpy_name
         self.is_integer = "int" in numpy_name

@@ -47,7 +47,10 @@ def _definition(match):
         lines = [*_sums(count, source, ("sext", "sext"), 2), f"%r = freeze {result} %sum"]
     else:
         wide, lines = f"<{count // 2} x i32>", [*_sums(count, source, ("zext", "sext"), 2)]
-        for new, old, relation, end in (("low", "sum", "slt", -32768), ("both", "low", "sgt", 32767)):
+        for new, old, relation, end in (
+            ("low", "sum", "slt", -32768),
+            ("both", "low", "sgt", 32767),
+        ):
             lines.append(f"%is_{new} = icmp {relation} {wide} %{old}, splat (i32 {end})")
             choices = f"{wide} splat (i32 {end}), {wide} %{old}"
             lines.append(f"%{new} = select <{count // 2} x i1> %is_{new}, {choices}")

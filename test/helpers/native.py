@@ -71,7 +71,9 @@ class Net:
         inputs = [x if isinstance(x, str) else self.constant(x) for x in inputs]
         names = [f"t{len(self.nodes)}_{index}" for index in range(outputs)]
         domain, _, type = type.rpartition(".")
-        self.nodes.append(helper.make_node(type, inputs, names, domain=domain or None, **attributes))
+        self.nodes.append(
+            helper.make_node(type, inputs, names, domain=domain or None, **attributes)
+        )
         return names[0] if outputs == 1 else names
 
     def model(self, *outputs):

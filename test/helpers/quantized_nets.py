@@ -51,7 +51,9 @@ class QuantizedNet(Net):
         return self.constant(array) if self.chance(constant) else self.input(value=array)
 
     def dequantized(self, shape, dtype):
-        return self.op("DequantizeLinear", self.input(value=self.codes(shape, dtype)), *self.grid(dtype))
+        return self.op(
+            "DequantizeLinear", self.input(value=self.codes(shape, dtype)), *self.grid(dtype)
+        )
 
     def requantized(self, x, dtype, size):
         grid = [self.constant(each) for each in self.grid(dtype, size)]
@@ -95,7 +97,11 @@ def quantize_and_dequantize(net):
     if len(tables) == 3:
         attributes["block_size"] = block = net.pick(2, 3, 16)
         tables[axis] = -(-shape[axis] // block)
-    scale = np.float32(net.pick(0.25, -0.5)) * np.ones(tables, "f") if net.chance(0.5) else net.scale(tables)
+    scale = (
+        np.float32(net.pick(0.25, -0.5)) * np.ones(tables, "f")
+        if net.chance(0.5)
+        else net.scale(tables)
+    )
     x = np.round(net.random(shape) * 64) / 8  # many are ties
     x.flat[:4] = np.inf, -np.inf, 3e9, -3e9
     if ml_dtypes.iinfo(dtype).bits != 8 or len(tables) == 3:
@@ -111,7 +117,9 @@ def dynamic_matmul(net):
     x = net.input(value=net.pick(net.random(left), abs(net.random(left)), np.zeros(left, "f")))
     codes, scale, zero = net.channel_weights(right[-2:], -1, net.byte_type())
     if net.chance(0.4):
-        return net.op(f"{VENDOR}DynamicQuantizeMatMul", x, codes, scale, zero, net.weight(right[-1:]))
+        return net.op(
+            f"{VENDOR}DynamicQuantizeMatMul", x, codes, scale, zero, net.weight(right[-1:])
+        )
     q, step, offset = net.op("DynamicQuantizeLinear", x, outputs=3)
     if net.chance(0.3):
         return net.op(f"{VENDOR}MatMulIntegerToFloat", q, codes, step, scale, offset, zero)
@@ -125,14 +133,19 @@ def integer_matmul(net):
     codes, _, zero = net.channel_weights(right, -1, types[1])
     zero = np.broadcast_to(zero, [*right[:-2], 1, right[-1]]) if zero.ndim and right[2:] else zero
     zeros = [net.operand(net.codes((), types[0])), net.operand(zero)][: net.pick(0, 1, 2, 2)]
-    return net.op("MatMulInteger", net.input(value=net.codes(left, types[0])), net.operand(codes), *zeros)
+    return net.op(
+        "MatMulInteger", net.input(value=net.codes(left, types[0])), net.operand(codes), *zeros
+    )
 
 
 @kind
 def integer_convolution(net):
     (x, filter, attributes), types = net.convolution(), (net.byte_type(), net.byte_type())
     zeros = [net.operand(net.codes((), dtype)) for dtype in types][: net.pick(0, 1, 1, 2)]
-    operands = net.input(value=net.codes(x, types[0])), net.operand(net.codes(filter, types[1]), 0.8)
+    operands = (
+        net.input(value=net.codes(x, types[0])),
+        net.operand(net.codes(filter, types[1]), 0.8),
+    )
     return net.op("ConvInteger", *operands, *zeros, **attributes)
 
 
@@ -166,14 +179,28 @@ def qlinear_op(net):
         "Add": lambda: ([*operand(), *operand(), *net.grid(dtype, 0.04)], {}),
         "Mul": lambda: ([*operand(), *operand([*shape[:2], 1, 1]), *net.grid(dtype, 0.1)], {}),
         "Concat": lambda: ([*net.grid(dtype), *operand(), *operand()], {"axis": net.number(-1, 3)}),
-        "Where": lambda: ([net.input(value=net.random(shape) > 0), *operand(), *operand(), *net.grid(dtype)], {}),
+        "Where": lambda: (
+            [net.input(value=net.random(shape) > 0), *operand(), *operand(), *net.grid(dtype)],
+            {},
+        ),
         "Sigmoid": lambda: ([*operand(), *net.grid(dtype, 0.004)], {}),
         "LeakyRelu": lambda: ([*operand(), *net.grid(dtype)], {"alpha": 0.1}),
-        "Softmax": lambda: ([*operand(), *net.grid(dtype, 0.004)], {"axis": net.number(-1, 3), "opset": net.pick(11, 13)}),
-        "GlobalAveragePool": lambda: ([*operand(), *net.grid(dtype)], {"channels_last": net.number(0, 1)}),
+        "Softmax": lambda: (
+            [*operand(), *net.grid(dtype, 0.004)],
+            {"axis": net.number(-1, 3), "opset": net.pick(11, 13)},
+        ),
+        "GlobalAveragePool": lambda: (
+            [*operand(), *net.grid(dtype)],
+            {"channels_last": net.number(0, 1)},
+        ),
         "AveragePool": lambda: (
             [*operand(), *net.grid(dtype)],
-            {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1], "count_include_pad": net.number(0, 1), "channels_last": net.number(0, 1)},
+            {
+                "kernel_shape": [2, 3],
+                "pads": [1, 1, 0, 1],
+                "count_include_pad": net.number(0, 1),
+                "channels_last": net.number(0, 1),
+            },
         ),
     }
     name = net.pick(*forms)
@@ -190,7 +217,10 @@ def qdq_product(net):
         left, right, attributes = left[-2:], right[:-3:-1], {"transB": 1}
     axis = -1 if form == "MatMul" else 0
     codes, scale, zero = net.channel_weights(right, axis, net.byte_type())
-    operands = [net.dequantized(left, dtype), net.op("DequantizeLinear", net.operand(codes, 0.8), scale, zero, axis=axis)]
+    operands = [
+        net.dequantized(left, dtype),
+        net.op("DequantizeLinear", net.operand(codes, 0.8), scale, zero, axis=axis),
+    ]
     if form != "MatMul":
         bias = net.rng.integers(-9999, 9999, right[0]).astype(np.int32)
         operands.append(net.op("DequantizeLinear", bias, net.scale(right[:1], 1e-3), axis=0))
@@ -222,13 +252,21 @@ def weights_only(net):
         right[-1] *= 1 if is_convolution else 40  # a small one is folded
         weights = net.op("Cast", net.random(right).astype(dtype), to=1)
     else:
-        axis = net.number(0, len(right) - 1) if net.chance(0.3) else 0 if is_convolution else len(right) - 2
+        axis = (
+            net.number(0, len(right) - 1)
+            if net.chance(0.3)
+            else 0
+            if is_convolution
+            else len(right) - 2
+        )
         tables, options = net.pick((), [right[axis]], right.copy(), right.copy()), {"axis": axis}
         if len(tables) > 1:
             options["block_size"] = block = net.pick(2, 16, 32)
             tables[axis] = -(-right[axis] // block)
         zero = [net.codes(tables, dtype)] * net.chance(0.6)
-        weights = net.op("DequantizeLinear", net.codes(right, dtype), net.scale(tables), *zero, **options)
+        weights = net.op(
+            "DequantizeLinear", net.codes(right, dtype), net.scale(tables), *zero, **options
+        )
     return net.op("Conv" if is_convolution else "MatMul", net.input(left), weights, **attributes)
 
 
@@ -242,7 +280,11 @@ def matmul_nbits(net):
     zeros += [net.scale([columns, blocks], 2)] * (bits == 4)
     zero = net.pick(*zeros)
     level = net.pick(0, 4) if bits > 2 else 0
-    operands = [net.input(left), net.operand(codes, 1 if level else 0.8), net.scale([columns, blocks]) - np.float32(0.015)]
+    operands = [
+        net.input(left),
+        net.operand(codes, 1 if level else 0.8),
+        net.scale([columns, blocks]) - np.float32(0.015),
+    ]
     operands += [zero if zero.size else "", "", net.weight([columns]) if net.chance(0.5) else ""]
     attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
     return net.op(f"{VENDOR}MatMulNBits", *operands, accuracy_level=level, **attributes)
@@ -252,14 +294,19 @@ def matmul_nbits(net):
 def gather_blocks(net):
     dtype, rows = net.pick(np.uint8, ml_dtypes.int4, ml_dtypes.uint4), net.number(2, 40)
     bits, width = net.pick(2, 4, 8) if dtype is np.uint8 else 4, net.pick(16, 40, 96)
-    count, axis = 8 // bits if dtype is np.uint8 else 1, 1 if dtype is np.uint8 else net.pick(0, 1, 1)
+    count, axis = (
+        8 // bits if dtype is np.uint8 else 1,
+        1 if dtype is np.uint8 else net.pick(0, 1, 1),
+    )
     width += dtype is not np.uint8 and net.chance(0.5)
     tables = [rows, width]
     tables[axis] = -(-tables[axis] // 16)
     zero = [net.codes([tables[0], -(-tables[1] // count)], dtype)] * net.chance(0.5)
     indices = net.input(value=net.rng.integers(-rows - 1, rows + 2, [2, net.number(1, 9)]))
     operands = net.codes([rows, width // count], dtype), indices, net.scale(tables), *zero
-    return net.op(f"{VENDOR}GatherBlockQuantized", *operands, block_size=16, bits=bits, quantize_axis=axis)
+    return net.op(
+        f"{VENDOR}GatherBlockQuantized", *operands, block_size=16, bits=bits, quantize_axis=axis
+    )
 
 
 def draw(name, seed):

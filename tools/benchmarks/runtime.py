@@ -58,9 +58,9 @@ def open_session(path, threads):
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def make_feed(session, tokens):
+def make_feed(session, tokens, seed=0):
     """Dynamic dimensions are a batch of 1, and then `tokens`."""
-    rng, feed = np.random.default_rng(0), {}
+    rng, feed = np.random.default_rng(seed), {}
     for port in session.get_inputs():
         shape = [
             n if isinstance(n, int) else tokens if axis else 1 for axis, n in enumerate(port.shape)

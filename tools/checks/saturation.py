@@ -52,8 +52,13 @@ def without_saturation(model):
         for codes, zero in pairs:
             node.input.extend([""] * (zero + 1 - len(node.input)))
             if TensorProto.INT8 in (types.get(node.input[codes]), types.get(node.input[zero])):
-                node.input[codes], node.input[zero] = map(unsigned, (node.input[codes], node.input[zero]))
-        is_signed = result and types.get([*node.input, ""][min(result, len(node.input))]) == TensorProto.INT8
+                node.input[codes], node.input[zero] = map(
+                    unsigned, (node.input[codes], node.input[zero])
+                )
+        is_signed = (
+            result
+            and types.get([*node.input, ""][min(result, len(node.input))]) == TensorProto.INT8
+        )
         if is_signed:
             node.input[result], output = unsigned(node.input[result]), node.output[0]
             node.output[0] = f"{output} unsigned"

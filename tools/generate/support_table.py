@@ -8,7 +8,7 @@ import ge_mlir
 from ge_mlir.dialects import ge
 from ge_mlir.driver.compiler.target_check import check_target
 from ge_mlir.formats.onnx.table import RULES
-from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES
 
 from helpers import op_cases
 from helpers.target_features import FEATURES

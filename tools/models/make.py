@@ -113,10 +113,10 @@ def export_legacy(name, path):
     onnx.save(onnx.load(path), path, save_as_external_data=True, location=f"{path.name}.data")
 
 
-def download_minilm(path):
+def download_minilm(path, file="model.onnx"):
     from huggingface_hub import hf_hub_download
 
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"), path)
 
 
 def copy_light(name, path):
@@ -183,22 +183,22 @@ BUILDERS = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def main(builders=BUILDERS, description=__doc__):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("out_dir", type=Path)
-    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BUILDERS)}")
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(builders)}")
     args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in BUILDERS]:
+    if unknown := [name for name in args.names if name not in builders]:
         parser.error(f"unknown model: {', '.join(unknown)}")
     args.out_dir.mkdir(parents=True, exist_ok=True)
-    for name in args.names or BUILDERS:
+    for name in args.names or builders:
         target = args.out_dir / f"{name}.onnx"
         if target.exists():
             print(f"{name}: exists", flush=True)
             continue
         start = time.perf_counter()
         with tempfile.TemporaryDirectory(dir=args.out_dir) as folder:
-            BUILDERS[name](Path(folder) / target.name)
+            builders[name](Path(folder) / target.name)
             for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == target.name):
                 file.replace(args.out_dir / file.name)
         print(f"{name}: made in {time.perf_counter() - start:.1f} s", flush=True)

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from math import prod
 
 from ge_mlir.backends.cpu.bands import stage_band
@@ -120,6 +121,12 @@ class ByteProduct(Product):
         return StridedView(
             self.frame.scratch(self.source.dtype, [size]).memory, dense_strides(self.band_shape)
         )
+
+    @cached_property
+    def depth_loops(self) -> tuple[Shape, Shape]:
+        """The innermost loop runs over neighbouring bytes, even if there is only one."""
+        counts, strides = super().depth_loops
+        return (counts, strides) if strides[-1] == 1 else ((*counts, 1), (*strides, 1))
 
     def _spills(self) -> bool:
         return True
@@ -325,7 +332,7 @@ class ByteProduct(Product):
 
 class _Bytes(MicroKernel):
     def __init__(self, whole: ByteProduct, band: Band, group: Index) -> None:
-        self.whole, self.origin = whole, lambda row: whole.origin(band, group, row)
+        self.whole, self.origin = whole, partial(whole.origin, band, group)
 
     def _add(
         self, words: Iterable[Val], vectors: Sequence[Val], sums: Sequence[Val], factor: int

@@ -119,7 +119,7 @@ class CodedProduct(Product):
             memory = self.kernel.packed(table, self.in_panels(spec, packing)).memory
             return memory.load(place * tile.columns + vector * tile.lanes + lane_index(tile.lanes))
 
-        return read(op.scale), op.zero_point and read(op.zero_point)
+        return read(op.scale), read(op.zero_point) if op.zero_point else None
 
 
 class DecodedProduct(CodedProduct):

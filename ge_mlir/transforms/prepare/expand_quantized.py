@@ -90,10 +90,9 @@ def _matmul(op: ge.MatMulNBits) -> Sequence[SSAValue]:
             zeros = _zero_points(zeros, bits, op.blocks, codes, scales)
     if op.g_idx is not None:
         places, block = _first(op.g_idx, op.K), 1
-        scales, zeros = (
-            table and ge.GatherV2(table, places, ge.Const.of_ints(1)).y
-            for table in (scales, zeros and _as_floats(zeros, scales))
-        )
+        axis = ge.Const.of_ints(1)
+        zeros = zeros and ge.GatherV2(_as_floats(zeros, scales), places, axis).y
+        scales = ge.GatherV2(scales, places, axis).y
     weights = ge.DequantizeLinear(codes, scales, zeros, block_size=block, output_dtype="f32").y
     a = padded_along(cast_like(op.a, weights), -1, depth - op.K)
     if op.rounds_activations:

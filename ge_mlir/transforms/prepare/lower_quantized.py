@@ -16,7 +16,7 @@ from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.quantization import is_single
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.symbolic import product
+from ge_mlir.tensors.symbolic import at_least, larger, product
 from ge_mlir.transforms.prepare.expand_quantized import ExpandQuantizedOps
 from ge_mlir.transforms.rewrite.editing import only_reader
 from ge_mlir.transforms.rewrite.passes import PatternPass
@@ -78,7 +78,7 @@ def _keeps_maximum(decoder: Any, pool: ge.MaxPoolLike) -> bool:
         dequantized_bytes(decoder.y)
         and (scalar_of(decoder.scale) or 0) > 0
         and slides
-        and all(s.dilation == 1 and max(s.before, s.after) < s.size for s in slides)  # type: ignore[type-var]
+        and all(s.dilation == 1 and at_least(s.size - 1, larger(s.before, s.after)) for s in slides)
     )
 
 
@@ -140,8 +140,8 @@ class FormIntegerProduct(RewritePattern):
         unit = ge.Mul(*(_per_channel(each.scale, trailing) for each in (left, right))).y
         terms = [unit, *([with_trailing_axes(bias, trailing)] if bias else [])]
         if quantize := _quantizer_of(op.y):
-            assert quantize.scale is not None
-            terms = [ge.Div(term, _per_channel(quantize.scale, 0)).y for term in terms]
+            step = ge.Const(scalar_of(quantize.scale), DType.F32)  # its own may come later
+            terms = [ge.Div(term, step).y for term in terms]
             replace(
                 rewriter, quantize, quantize.with_operands(quantize.x, None, quantize.zero_point)
             )

@@ -27,7 +27,7 @@ def _parameter(elements: Elements, op: ge.Quantization, table: SSAValue, indices
 
 
 def _zero(elements: Elements, op: ge.Quantization, indices: Indices) -> Val | None:
-    return op.zero_point and _parameter(elements, op, op.zero_point, indices)
+    return _parameter(elements, op, op.zero_point, indices) if op.zero_point else None
 
 
 def _steps(elements: Elements, op: ge.QuantizeLinear, indices: Indices) -> Val:
