@@ -106,7 +106,7 @@ def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
     reached = {cls for group in groups for anchor in group for cls in type(anchor).__mro__}
     assert scheduled - reached == {ge.GlobalAveragePool}  # it becomes a ReduceMean first
 
-    waiting = {"depthwise", "lower_winograd", "lower_product"}
+    waiting = {"depthwise", "lower_winograd", "FloatProduct"}
     for name in waiting:
         monkeypatch.setattr(lower, name, noting(waiting, name, getattr(lower, name)))
     for case in cases:

@@ -20,7 +20,7 @@ from ge_mlir.formats.onnx.proto import nested_nodes
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.tensors.dtypes import DType
 
-from helpers import op_cases, oracle
+from helpers import op_cases, oracle, quantized_nets
 from helpers.target_features import runnable
 from tools.generate import support_table as table
 
@@ -119,7 +119,9 @@ def test_every_import_rule_has_a_case():
         for dtype, case in op_cases.cases(name).items()
         if dtype in TICKS[name]["ONNX export"]
     ]
-    types = {node.op_type for model in models for node in nested_nodes(model.graph.node)}
+    models += [quantized_nets.draw(name, seed)[1] for name, seed in quantized_nets.covering_cases()]
+    nodes = (node for model in models for node in nested_nodes(model.graph.node))
+    types = {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes}
     assert RULES.importers.keys() - types == set()
 
 

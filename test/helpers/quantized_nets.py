@@ -107,8 +107,9 @@ def quantize_and_dequantize(net):
     if ml_dtypes.iinfo(dtype).bits != 8 or len(tables) == 3:
         x = x.clip(-1e4, 1e4)  # onnxruntime converts these before it saturates
     grid = net.constant(scale), net.constant(net.codes(tables, dtype))
-    codes = net.op("QuantizeLinear", net.input(value=x), *grid, **attributes)
-    return net.op("DequantizeLinear", codes, *grid, **attributes)
+    domain = VENDOR * (len(tables) < 3 and net.chance(0.3))
+    codes = net.op(f"{domain}QuantizeLinear", net.input(value=x), *grid, **attributes)
+    return net.op(f"{domain}DequantizeLinear", codes, *grid, **attributes)
 
 
 @kind
@@ -313,6 +314,16 @@ def draw(name, seed):
     """A net of this kind, and its model."""
     net = QuantizedNet([seed, *name.encode()])
     return net, net.model(KINDS[name](net))
+
+
+def covering_cases():
+    """The first seeds of each kind that between them hold every type of node that it can draw."""
+    for name in KINDS:
+        seen = set()
+        for seed in range(40):
+            if types := {(n.domain, n.op_type) for n in draw(name, seed)[1].graph.node} - seen:
+                seen |= types
+                yield name, seed
 
 
 def assert_like_onnxruntime(net, found, expected):

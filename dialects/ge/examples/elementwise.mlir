@@ -169,3 +169,9 @@ func.func @BiasAdd_nchw(%x: tensor<1x4x5x6xf32>, %bias: tensor<4xf32>) -> tensor
   %y = ge.BiasAdd(%x, %bias) {data_format = "NCHW"} : (tensor<1x4x5x6xf32>, tensor<4xf32>) -> tensor<1x4x5x6xf32>
   func.return %y : tensor<1x4x5x6xf32>
 }
+
+// CHECK: ge.FusedMulAdd(
+func.func @FusedMulAdd(%x1: tensor<2x3xf32>, %x2: tensor<3xf32>, %x3: tensor<2x1xf32>) -> tensor<2x3xf32> {
+  %y = ge.FusedMulAdd(%x1, %x2, %x3) : (tensor<2x3xf32>, tensor<3xf32>, tensor<2x1xf32>) -> tensor<2x3xf32>
+  func.return %y : tensor<2x3xf32>
+}

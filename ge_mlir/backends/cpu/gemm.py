@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from ge_mlir.backends.cpu.loops import block_start, spans, tail_spans
+from ge_mlir.backends.cpu.loops import block_start, spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.builder import KernelBuilder
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, lane_index, linearize
@@ -331,7 +331,11 @@ class Gemm:
         tile = self.tile
         most = max(_CHAINS_AT_ONCE // tile.vectors, 1)
         together = max(count for count in range(1, most + 1) if not lines.height % count)
-        pieces = tail_spans(width, 2 * tile.columns, tile.lanes)
+        pieces, start = [], 0
+        while rest := width - start:  # LLVM converts other widths a lane at a time
+            count = rest if rest < tile.lanes else 1 << rest.bit_length() - 1
+            pieces.append(lane_index(count) + start)
+            start += count
         for step in self.builder.loop((Index.of(lines.count) + together - 1) // together, "row"):
             for offset in self.builder.interleaved(together):
                 line = step * together + offset

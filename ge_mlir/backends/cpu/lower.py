@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import prod
 from typing import Any
 
 from ge_mlir.backends.backend import Schedules
@@ -18,7 +17,7 @@ from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.cpu.window import lower_window
 from ge_mlir.backends.cpu.winograd import lower_winograd, plan_winograd
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.integer_products import centred
+from ge_mlir.backends.fused.integer_products import integer_depthwise
 from ge_mlir.backends.fused.products import (
     ProductOutput,
     RightOperand,
@@ -29,7 +28,6 @@ from ge_mlir.backends.fused.products import (
 from ge_mlir.backends.fused.rules.windows import average_pool, depthwise, max_pool
 from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.dialects import ge
-from ge_mlir.tensors.dtypes import DType
 
 
 def _has_fixed_window(op: ge.Pool) -> bool:
@@ -81,11 +79,10 @@ def _float_product(
 @SCHEDULES.others.add(ge.ConvInteger, when=_has_fixed_filter)
 def _lower_integer_convolution(elements: Elements, op: ge.ConvInteger, target: Target) -> None:
     source, weights, finish = convolution_parts(elements, op)
-    if not is_depthwise(source, weights):
-        return ByteProduct(op, source, weights, finish, target).lower()
-    # Each lane has one product, so 8-bit instructions gain nothing, and floats sum these exactly.
-    dtype = DType.F32 if prod(source.window) * 255**2 < 2**24 else DType.I32
-    return lower_window(depthwise(*centred(op, source, weights, dtype), finish), target)
+    if is_depthwise(source, weights):
+        lower_window(integer_depthwise(op, source, weights, finish), target)
+    else:
+        ByteProduct(op, source, weights, finish, target).lower()
 
 
 @SCHEDULES.others.add(ge.MatMulInteger)

@@ -23,7 +23,7 @@ _DYNAMIC_PIXELS = 4
 
 
 def lower_window(sliding: Sliding, target: Target) -> None:
-    source, identity, accumulate, finish, may_clamp = sliding
+    source, identity, accumulate, finish, may_clamp, padding = sliding
     kernel, builder = source.elements.kernel, source.elements.builder
     lanes, steps = target.lanes(source.dtype), source.steps
     length = _band_steps(source, target)
@@ -48,12 +48,15 @@ def lower_window(sliding: Sliding, target: Target) -> None:
     looped = window[: len(window) - len(unrolled)]
     dtype = sliding.total_dtype
     is_staged = source.strides is None or (source.is_padded and not may_clamp)
-    band = kernel.frame.scratch(source.dtype, shape) if is_staged else None
+    copied = source if padding is None else replace(source, conversion=None)
+    band = kernel.frame.scratch(copied.dtype, shape) if is_staged else None
 
     def compute(batch: Indices, first: Index, corner: Indices, channels: Index) -> None:
         pixels = [(*corner[:-1], corner[-1] + number) for number in range(together)]
 
         def read(at: Indices) -> Val:
+            if band is not None and padding is not None:
+                return band[(*at, channels)].to(dtype) - padding.to(dtype)
             if band is not None:
                 return band[(*at, channels)]
             at = (first * source.slides[0].stride + at[0], *at[1:])
@@ -101,7 +104,8 @@ def lower_window(sliding: Sliding, target: Target) -> None:
             rows = (
                 (low // inner, (high + (inner - 1)) // inner) if steps[1:] else (0, served.steps[0])
             )
-            stage_band(source, band, tuple(batch), first, shape, rows, lanes, identity)
+            fill = (lanes, identity) if padding is None else (target.vector_bytes, padding)
+            stage_band(copied, band, tuple(batch), first, shape, rows, *fill)
         for item in builder.loop(high, "x", low):
             *row, block = delinearize(item, blocks)
             column = (

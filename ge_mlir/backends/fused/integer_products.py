@@ -1,8 +1,9 @@
-"""The zero points of an integer product, for any target."""
+"""Integer products by plain arithmetic, on operands less their zero points, for any target."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from math import prod
 from typing import TypeAlias
 
 from xdsl.ir import SSAValue
@@ -10,7 +11,8 @@ from xdsl.ir import SSAValue
 from ge_mlir.backends.emit.indexing import ZERO, Indices
 from ge_mlir.backends.emit.values import Val, constant
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.products import RightOperand
+from ge_mlir.backends.fused.products import ProductOutput, RightOperand
+from ge_mlir.backends.fused.rules.windows import Sliding, depthwise
 from ge_mlir.backends.fused.window_input import Conversion, WindowInput
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.quantization import is_single
@@ -46,3 +48,16 @@ def centred(
 
     left, right = map(conversion, op.zero_points, (-2, weights.column_axis or 0))
     return replace(source, conversion=left), replace(weights, conversion=right)
+
+
+def integer_depthwise(
+    op: ge.ConvInteger, source: WindowInput, weights: RightOperand, output: ProductOutput
+) -> Sliding:
+    """A lane has one product at a time, so floats are fastest, wherever they sum it exactly."""
+    dtype = DType.F32 if prod(source.window) * 255**2 < 2**24 else DType.I32
+    reader = op.y.get_user_of_unique_use()
+    if isinstance(reader, ge.Cast) and reader.target is dtype:
+        output = replace(output, value=reader.y)
+    sliding = depthwise(*centred(op, source, weights, dtype), output)
+    zero = zero_point(source.elements, op.x_zero_point, 0, ())
+    return sliding._replace(padding=zero.to(source.dtype))

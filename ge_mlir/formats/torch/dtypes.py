@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from ge_mlir.support.errors import GeError
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
 
-TORCH_TYPES = {dtype: getattr(torch, dtype.numpy_name) for dtype in DType}
-CODES = dict(zip(DType, (11, 1, 2, 3, 4, 0, 27, 28, 29, 5, 15, 6, 7), strict=True))
+TORCH_TYPES = {dtype: getattr(torch, dtype.numpy_name) for dtype in COMPUTED_TYPES}
+CODES = dict(zip(COMPUTED_TYPES, (11, 1, 2, 3, 4, 0, 27, 28, 29, 5, 15, 6, 7), strict=True))
 """The number that stands for each type in TorchScript."""
 
 _OURS = {key: dtype for table in (TORCH_TYPES, CODES) for dtype, key in table.items()}

@@ -48,6 +48,14 @@ def is_undefined(op, operands):
         counts = counter.run([np.zeros(data.shape), indices, np.ones(updates.shape)])[0]
         counter.erase()
         return (counts > 1).any()
+    if isinstance(op, ge.DynamicQuantizeLinear):  # its scale would not be a number
+        return _is_not_finite(op, *operands) or _is_huge(operands[0])
+    if isinstance(op, ge.MatMulNBits) and op.rounds_activations and _is_not_finite(op, operands[0]):
+        return True
+    if isinstance(
+        op, ge.Quantization | ge.MatMulNBits | ge.GatherBlockQuantized
+    ) and _has_bad_scale(op, operands):
+        return True
     if isinstance(op, ge.ReduceL2) and operands[0].dtype in (np.int64, np.uint64):
         return (abs(operands[0].astype(np.float64)) > 2**40).any()  # the order shows in the root
     if isinstance(op, ge.ReduceProd) and _may_multiply_zero_by_infinity(op, operands[0]):
@@ -55,6 +63,13 @@ def is_undefined(op, operands):
     if op.kind in SUMS:  # whether a partial sum overflows depends on the order and the precision
         return any(map(_is_huge, operands))
     return False
+
+
+def _has_bad_scale(op, operands):
+    scale = op.by_port(operands)[1 if isinstance(op, ge.Quantization) else 2]
+    if scale is None:
+        return False
+    return _is_not_finite(op, scale) or (isinstance(op, ge.QuantizeLinear) and not scale.all())
 
 
 def _may_multiply_zero_by_infinity(op, x):
@@ -175,6 +190,20 @@ def _has_sizes_of_unknown_length(op, *_):
     return op.sizes is not None and not ge.spec_of(op.sizes).is_static
 
 
+def _may_saturate(op, x, weights, *_):
+    return "i" in (x.dtype.kind, weights.dtype.kind)
+
+
+def _has_several_zero_points(op, *operands):
+    zeros = op.by_port(operands)[2 : 4 if isinstance(op, ge.ConvInteger) else 3]
+    return any(zero is not None and zero.size != 1 for zero in zeros)
+
+
+def _quantizes_beyond_int32(op, x, *_):
+    return not (abs(x.astype(np.float64)) < 1e4).all()
+
+
+_INTEGER_PRODUCTS = ge.MatMulInteger | ge.ConvInteger
 _RANKING = ge.Hardmax | ge.ArgExtreme | ge.TopKV2 | ge.ReduceMax | ge.ReduceMin | ge.MaxPoolLike
 _SATURATING = ge.Reduce | ge.Pow | ge.Einsum
 _DIVISIONS = ge.Div | ge.RealDiv | ge.FloorDiv | ge.FloorMod | ge.Mod
@@ -185,6 +214,9 @@ _NORMS = _CHANNEL_NORMS | ge.LayerNormLike
 
 DEPARTURES = [
     ("ranks a NaN by where it lies", _RANKING, has_nan),
+    ("saturates pairs of 8-bit products, without VNNI", _INTEGER_PRODUCTS, _may_saturate),
+    ("lacks a zero point for each row or filter", _INTEGER_PRODUCTS, _has_several_zero_points),
+    ("converts to an integer before it saturates", ge.QuantizeLinear, _quantizes_beyond_int32),
     ("fails on an empty product of unsigned integers", _PRODUCTS, _is_empty_and_unsigned),
     ("gives no empty transposed convolution", ge.ConvTransposeLike, _is_or_gives_empty),
     ("pools -inf to the lowest finite float", ge.MaxPoolLike, lambda op, x: (x == -np.inf).any()),

@@ -64,6 +64,12 @@ def _binary(g, cls):
     return g.results(cls, *((x, y) if g.chance(0.7) else (y, x)))
 
 
+@recipe(ge.FusedMulAdd)
+def _fused_mul_add(g, cls):
+    x = _first(g, cls)
+    return g.results(cls, x, g.partner(x), g.partner(x))
+
+
 @recipe(ge.Variadic)
 def _variadic(g, cls):
     x = _first(g, cls)
@@ -488,10 +494,11 @@ def _image(g, cls):
     return _first(g, cls, len(layout), len(layout)), layout, len(layout) - 2
 
 
-@recipe(ge.ConvLike, ge.ConvTransposeLike)
-def _convolution(g, cls):
+def draw_convolution(g, cls):
+    """An input, the shape of its filter, the number of output channels, and the attributes."""
     x, layout, count = _image(g, cls)
-    channels, order = _channels(x, layout), _choice(g, cls, "filter_format")
+    orders = cls.prototype.attrs["filter_format"].choices
+    channels, order = _channels(x, layout), g.pick(o for o in orders if len(o) == len(layout))
     groups = g.pick([1, 1, channels, g.factors(channels, 2)[0]]) or 1
     width = g.pick([1, 2, g.size()]) if groups > 1 else g.size()
     window, strides = g.numbers(count, 1, g.pick([1, 3, 4])), g.numbers(count, 1, g.pick([1, 3]))
@@ -503,12 +510,20 @@ def _convolution(g, cls):
         "data_format": layout,
         "filter_format": order,
     }
-    is_forward = issubclass(cls, ge.ConvLike)
+    is_forward = issubclass(cls, ge.Convolution)
     ends = (width * groups, channels // groups) if is_forward else (channels, width)
-    filter = g.weights(reorder([*ends, *window], f"NC{spatial_axes(layout)}", order), x.dtype)
-    bias = g.weights([width * groups], x.dtype) if g.chance(0.5) else None
-    if is_forward:
+    shape = reorder([*ends, *window], f"NC{spatial_axes(layout)}", order)
+    return x, shape, width * groups, attributes
+
+
+@recipe(ge.ConvLike, ge.ConvTransposeLike)
+def _convolution(g, cls):
+    x, shape, outputs, attributes = draw_convolution(g, cls)
+    filter, layout = g.weights(shape, x.dtype), attributes["data_format"]
+    bias = g.weights([outputs], x.dtype) if g.chance(0.5) else None
+    if issubclass(cls, ge.ConvLike):
         return g.varied(cls, x, filter, bias, **attributes)
+    strides = reorder(attributes["strides"], layout, spatial_axes(layout))
     extras = _per_axis(layout, [g.number(0, stride - 1) for stride in strides], 0)
     return g.results(cls, [0] * x.rank, x, filter, bias, output_padding=extras, **attributes)
 

@@ -29,6 +29,8 @@ class Sliding(NamedTuple):
     """`finish(batch, position, channels, total)`."""
     may_clamp: bool = False
     """Whether the nearest pixel may stand in for the padding."""
+    padding: Val | None = None
+    """The zero point of 8-bit codes. A band holds them as they are, which keeps it small."""
 
     @property
     def total_dtype(self) -> DType:
