@@ -42,7 +42,7 @@ class DType(Enum):
         self.numpy_name = numpy_name
         self.size = size
         self.struct_code = struct_code
-        self.bits: int = bits or 8 * size
+        self._bits = bits
         self.is_storage = not struct_code
         self.is_float = "float" in numpy_name
         self.is_integer = "int" in numpy_name
@@ -50,6 +50,10 @@ class DType(Enum):
 
     def __str__(self) -> str:
         return self.mlir_name
+
+    @property
+    def bits(self) -> int:
+        return self._bits or 8 * self.size
 
     @property
     def numpy(self) -> np.dtype[Any]:

@@ -132,6 +132,7 @@ def _element_text(data: bytes, dtype: DType) -> str:
     if dtype is DType.BOOL:
         return "true" if data[0] else "false"
     if dtype.is_storage:
+        data = bytes([data[0] & (1 << dtype.bits) - 1])
         value = np.frombuffer(data, dtype.numpy).item()
     else:
         code, padded = ("f", b"\0\0" + data) if dtype is DType.BF16 else (dtype.struct_code, data)

@@ -26,7 +26,13 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import FusionKind
 from ge_mlir.support import reporting
 from ge_mlir.tensors.symbolic import roughly
-from ge_mlir.transforms.rewrite.editing import erase, escaping_results, is_dead, swap_results
+from ge_mlir.transforms.rewrite.editing import (
+    erase,
+    escaping_results,
+    is_dead,
+    only_reader,
+    swap_results,
+)
 
 MOST_OPS_IN_A_GROUP = 48
 """An epilogue is unrolled over a register tile, and LLVM is slow on long straight code."""
@@ -109,8 +115,7 @@ class _Fusion:
             unread[op.results[0]] = set(_readers(op))
             for position in self._positions(op):
                 heapq.heappush(waiting, position)
-            # A quantised tensor is stored as it is, and each reader dequantises it.
-            if len(unread) == 1 and is_pointwise(op) and not isinstance(op, ge.DequantizeLinear):
+            if len(unread) == 1 and is_pointwise(op) and not _widens_codes(op, chain[length - 1]):
                 length = len(chain)
         group = _Group(chain[length - 1], dict.fromkeys(chain[:length], anchor), anchor)
         self._groups.update(dict.fromkeys(group.frames, group))
@@ -165,6 +170,16 @@ class _Fusion:
         if is_pointwise(reader) or kind_of(reader) is FusionKind.VIEW:
             return group.frames[reader]
         return reader, value
+
+
+def _widens_codes(op: Operation, root: Operation) -> bool:
+    """Whether to store the codes that `root` gives, and leave `op` to the kernels that read it."""
+    if isinstance(op, ge.DequantizeLinear):
+        return True
+    if not isinstance(root, ge.QuantizeLinear):
+        return False
+    is_wider = ge.spec_of(op.results[0]).dtype.size > ge.spec_of(root.y).dtype.size
+    return is_wider and isinstance(only_reader(op.results[0]), ge.GeOp)
 
 
 def _repeats(reader: Operation, value: SSAValue) -> bool:

@@ -1,6 +1,6 @@
 """Spelling DynamicQuantizeLinear and the ops on block weights with simpler ops.
 
-Only ranks need be known. The weights keep their few bits, behind a DequantizeLinear.
+The activations need only a known rank. The weights keep their few bits, behind a DequantizeLinear.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ge_mlir.analysis.constants import readable_constant
+from ge_mlir.analysis.groups import is_sized
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.bits import unpacked_bits
 from ge_mlir.tensors.dtypes import DType
@@ -157,6 +158,9 @@ class ExpandQuantizedOps(RewritePattern):
     ) -> None:
         if any(ge.spec_of(x).rank is None for x in op.operands):
             return
+        free = op.indices if isinstance(op, ge.GatherBlockQuantized) else op.operands[0]
+        if not all(is_sized(x) for x in op.operands if x is not free):
+            return  # until sizes are bound, only the op itself checks those of its tables
         results: Sequence[SSAValue] | None
         if isinstance(op, ge.DynamicQuantizeLinear):
             results = _dynamic(op)

@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from ge_mlir.analysis.constants import scalar_of, splat_of
+from ge_mlir.analysis.groups import is_sized
 from ge_mlir.analysis.quantized import dequantized_bytes, is_decoder
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
@@ -122,6 +123,9 @@ class FormIntegerProduct(RewritePattern):
         left, right = map(dequantized_bytes, op.operands[:2])
         if left is None or right is None or None in (ge.spec_of(x).rank for x in op.operands):
             return None
+        tables = *op.operands[2:], *(() if right.is_per_tensor else right.operands)
+        if not all(map(is_sized, tables)):
+            return None  # until sizes are bound, a size of 1 must not come to broadcast
         shape = ge.spec_of(right.x).shape or ()
         if isinstance(op, ge.ConvLike):
             column, bias = op.filter_layout.index("N"), op.bias

@@ -296,7 +296,8 @@ def test_threads_and_a_forked_child_read_weights_at_once():
 
 @pytest.mark.parametrize(("type", "size"), [("INT4", 2049), ("UINT2", 1025), ("FLOAT8E5M2", 4097)])
 def test_a_weight_with_no_length_ends_where_its_elements_do(type, size):
-    data = bytes(i % 100 for i in range(5000))
+    data = bytearray(i % 100 for i in range(5000))
+    data[6 + size] = 3  # the spare bits of the last byte are 0
     Path("shared").write_bytes(data)
     text = "g () => (float[4097] y) <float s = {0.5}> { y = DequantizeLinear(w, s) }"
     model, code = parse(text, 25, 13), getattr(onnx.TensorProto, type)

@@ -63,7 +63,8 @@ def arrays_of_every_type():
     rng = np.random.default_rng(0)
     for dtype in DType:
         for count in (1, 9, 101):
-            bits = rng.integers(0, 2 if dtype is DType.BOOL else 256, count * dtype.size, np.uint8)
+            width = 1 if dtype is DType.BOOL else min(dtype.bits, 8)
+            bits = rng.integers(0, 1 << width, count * dtype.size, np.uint8)
             yield bits.view(dtype.numpy), f"tensor<{count}x{dtype}>"
 
 

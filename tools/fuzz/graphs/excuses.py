@@ -276,6 +276,8 @@ def departure_in_readers(op, operands, results):
         return "joins two Casts, and so does not wrap an integer that came from a float"
     if isinstance(op, ge.Select | ge.SelectV2 | ge.MaskedFill) and _has_negative_zero(results[0]):
         return "selects 0 for -0"
+    if isinstance(op, ge.SoftmaxV2) and (results[0] < np.finfo(np.float32).tiny).any():
+        return "gives 0 for a share that is subnormal"
     if isinstance(op, ge.NonZero) and operands[0].ndim == 0:
         return "infers no row for the NonZero of a scalar, and computes one"
     if isinstance(op, ge.Pool) and any(

@@ -29,10 +29,11 @@ def _stored(g, shape, dtype, constant=0.8):
     return g.given(_codes(g, shape, dtype), 1 if dtype.is_storage else constant)
 
 
-def _scales(g, shape, dtype=DType.F32):
+def _scales(g, shape, dtype=DType.F32, constant=0.9):
     """Powers of two make ties, and the smallest make every value saturate."""
     sizes = g.pick([2.0 ** g.rng.integers(-6, 1, shape), g.rng.uniform(0.01, 0.3, shape)])
-    return g.given(np.asarray(sizes * g.pick([1, 1, 1, 1, -1, 1e-3, 50])).astype(dtype.numpy), 0.9)
+    sizes *= g.pick([1, 1, 1, 1, -1, 1e-3, 50])
+    return g.given(np.asarray(sizes).astype(dtype.numpy), constant)
 
 
 def _grid(g, shape, dtype, real=DType.F32, axis=None):
@@ -119,11 +120,11 @@ def _matmul_in_blocks(g, cls):
     a, columns, bits, block = _floats(g, 1), g.size(), g.pick([2, 4, 4, 8]), g.pick([16, 32])
     fits(a.array.size)
     blocks, level = ceil_div(a.shape[-1], block), g.pick([0, 4]) if bits > 2 else 0
-    # onnxruntime rounds activations only for constant weights.
+    # onnxruntime rounds activations only for constant weights, and takes no bias of open size.
     codes = _stored(g, [columns, blocks, block * bits // 8], DType.U8, 1 if level else 0.8)
     scales = g.const(g.rng.uniform(-0.2, 0.2, [columns, blocks]), DType.F32)
     zeros = _stored(g, [columns, ceil_div(blocks * bits, 8)], DType.U8, 1 if level else 0.8)
-    bias = g.weights([columns], DType.F32) if g.chance(0.4) else None
+    bias = g.const(g.rng.standard_normal([columns]), DType.F32) if g.chance(0.4) else None
     attributes = {"K": a.shape[-1], "N": columns, "bits": bits, "block_size": block}
     optional = zeros if g.chance(0.5) else None, None, bias
     return g.results(cls, a, codes, scales, *optional, accuracy_level=level, **attributes)
@@ -134,12 +135,12 @@ def _gather_in_blocks(g, cls):
     dtype, rows, blocks = g.pick([DType.U8, DType.I4, DType.U4]), g.number(1, 9), g.number(1, 3)
     bits = g.pick([2, 4, 8]) if dtype is DType.U8 else 4
     count = dtype.bits // bits
-    data = _stored(g, [rows, 16 * blocks // count], dtype)
-    zeros = _stored(g, [rows, ceil_div(blocks, count)], dtype) if g.chance(0.5) else None
+    # onnxruntime takes no table of open size.
+    data = _stored(g, [rows, 16 * blocks // count], dtype, 1)
+    zeros = _stored(g, [rows, ceil_div(blocks, count)], dtype, 1) if g.chance(0.5) else None
+    scales = _scales(g, [rows, blocks], constant=1)
     indices = g.given(g.rng.integers(-rows - 1, rows + 1, g.shape(g.number(1, 2))), 0.1)
-    return g.results(
-        cls, data, indices, _scales(g, [rows, blocks]), zeros, bits=bits, block_size=16
-    )
+    return g.results(cls, data, indices, scales, zeros, bits=bits, block_size=16)
 
 
 def _as_bytes(g, x):

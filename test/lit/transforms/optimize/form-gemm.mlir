@@ -40,3 +40,24 @@ module attributes {onnx.opset = 9} {
     func.return %y : !m
   }
 }
+
+// -----
+
+!m = tensor<2x2xf32>
+
+// CHECK-LABEL: @quantized
+// CHECK-NOT: ge.MatMulV2
+// CHECK: ge.TransposeD
+// CHECK-NOT: ge.MatMulV2
+func.func @quantized(%a: !m, %codes: tensor<2x2xi8>) -> (!m, !m) {
+  %scale = ge.Const dense<0.5> : tensor<f32>
+  %bias = ge.Const dense<1.0> : tensor<2xf32>
+  %w = ge.DequantizeLinear(%codes, %scale) : (tensor<2x2xi8>, tensor<f32>) -> !m
+  // expected-remark @below {{no Gemm is formed: runtimes fuse a quantised MatMul more readily}}
+  %p = ge.BatchMatMulV2(%a, %w) : (!m, !m) -> !m
+  %y = ge.Add(%p, %bias) : (!m, tensor<2xf32>) -> !m
+  %t = ge.TransposeD(%w) {perm = [1, 0]} : (!m) -> !m
+  // expected-remark @below {{the Transpose stays: runtimes fuse a quantised MatMul more readily}}
+  %z = ge.BatchMatMulV2(%a, %t) : (!m, !m) -> !m
+  func.return %y, %z : !m, !m
+}

@@ -218,8 +218,13 @@ def test_an_edited_kernel_is_used(adder):
         ),
         (
             "func.return",
-            "%h = arith.constant 1.0 : f16\n %g = arith.negf %h : f16\n func.return",
-            "expected integers, f32, f64",
+            "%h = arith.constant 1.0 : bf16\n %g = arith.negf %h : bf16\n func.return",
+            "expected integers, f16, f32, f64",
+        ),
+        (
+            "func.return",
+            '%p = llvm.call_intrinsic "getpid"() : () -> i32\n func.return',
+            "expected an intrinsic of LLVM that has a result, found 'getpid'",
         ),
         (
             "memref<8xf32>",

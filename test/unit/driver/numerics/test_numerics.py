@@ -220,4 +220,4 @@ def test_the_command_exits_1_and_writes_nothing(tmp_path, monkeypatch, capsys):
     assert "1 output kept through 1 change" in capsys.readouterr().err
     with pytest.raises(SystemExit):
         main([str(source), "--input", f"x={ones}"])
-    assert "only --verify-numerics reads inputs" in capsys.readouterr().err
+    assert "only --verify-numerics and --quantize-weights read inputs" in capsys.readouterr().err

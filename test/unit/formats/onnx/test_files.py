@@ -90,11 +90,10 @@ def test_weights_of_a_type_that_we_do_not_model_are_streamed_too(tmp_path):
 @pytest.mark.parametrize("count", [16, 3000])
 @pytest.mark.parametrize("dtype", DType, ids=str)
 def test_constants_keep_every_bit(dtype, count, tmp_path):
-    bits = np.random.default_rng(0).integers(
-        0, 2 if dtype is DType.BOOL else 256, count * dtype.size
-    )
+    width = 1 if dtype is DType.BOOL else min(dtype.bits, 8)
+    bits = np.random.default_rng(0).integers(0, 1 << width, count * dtype.size)
     array = bits.astype("u1").view(dtype.numpy)
-    if dtype.is_float:
+    if dtype.is_float and dtype.bits >= 8:
         array[:3] = -np.inf, -0.0, np.inf
         array.view(f"i{dtype.size}")[3:5] = -1, -3  # NaNs with payloads
     tensor = numpy_helper.from_array(array, "k")
@@ -106,7 +105,7 @@ def test_constants_keep_every_bit(dtype, count, tmp_path):
         ge_mlir.save(module, tmp_path / name)
         module = ge_mlir.load(tmp_path / name)
     assert ge_mlir.evaluate(module)[0].tobytes() == array.tobytes()
-    assert onnx.load(tmp_path / "m.onnx").graph.initializer[0].raw_data == array.tobytes()
+    assert onnx.load(tmp_path / "m.onnx").graph.initializer[0].raw_data == tensor.raw_data
 
 
 def test_a_plain_model_does_not_import_the_onnx_package(tmp_path):

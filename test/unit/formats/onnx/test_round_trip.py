@@ -205,11 +205,11 @@ def test_an_opaque_subgraph_follows_the_values_that_it_captures(tmp_path):
     oracle.assert_agree(oracle.run(exported, feeds(model)), oracle.run(model, feeds(model)))
 
 
-def test_quantisation_stays_and_the_rest_is_modelled():
+def test_quantisation_is_modelled():
     text = """g (float[2,3] x) => (float[2,3] y) <float s = {0.125}, int8 z = {1}> {
         q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) y = Relu(d) }"""
-    module, _ = check(parse(text), evaluates=False)
-    assert ops(module) == ["Opaque", "Opaque", "Relu"]
+    module, _ = check(parse(text))
+    assert ops(module) == ["QuantizeLinear", "DequantizeLinear", "Relu"]
     assert "-> tensor<2x3xf32>" in str(module.body.block.first_op.function_type)
 
 
