@@ -57,7 +57,7 @@ def optimised_ratios(path, feed, folder, seconds):
     ge_mlir.optimize(module := ge_mlir.load(path))
     ge_mlir.save(module, optimised := folder / "optimised.onnx")
     sessions = open_session(optimised, 1), open_session(path, 1)
-    after, before = take_turns([lambda s=s: s.run(None, feed) for s in sessions], seconds)
+    after, before = take_turns([lambda s=s: s.run(None, feed) for s in sessions], seconds, 20)
     return optimised.stat().st_size / path.stat().st_size, after / before
 
 

@@ -223,8 +223,8 @@ def test_an_edited_kernel_is_used(adder):
         ),
         (
             "func.return",
-            '%p = llvm.call_intrinsic "getpid"() : () -> i32\n func.return',
-            "expected an intrinsic of LLVM that has a result, found 'getpid'",
+            '%p = llvm.call_intrinsic "llvm.a b"() : () -> i32\n func.return',
+            "expected an intrinsic of LLVM that has a result, found 'llvm.a b'",
         ),
         (
             "memref<8xf32>",
