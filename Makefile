@@ -55,6 +55,9 @@ benchmark: $(READY)
 	$(BIN)/python -m tools.models.make $(MODELS)
 	$(BIN)/python -m tools.benchmarks.runtime $(MODELS)
 	$(BIN)/python -m tools.benchmarks.dynamic $(MODELS)
+	$(BIN)/pip install -q --no-deps openvino
+	$(BIN)/python -m tools.models.make_quantized $(MODELS)
+	$(BIN)/python -m tools.benchmarks.quantized $(MODELS)
 	$(BIN)/python -m tools.benchmarks.pytorch
 
 $(READY): pyproject.toml
