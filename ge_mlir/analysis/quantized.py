@@ -14,7 +14,7 @@ from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.dialects.ge.quantization import nudged_rounding
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.support.lazy import np
-from ge_mlir.tensors.compare import compare
+from ge_mlir.tensors.compare import Difference, compare
 from ge_mlir.tensors.dtypes import DType, DTypes
 
 _ROUNDING_OPS = (ge.QuantizeLinear, ge.DynamicQuantizeLinear, ge.RoundBlocks)
@@ -50,7 +50,9 @@ def _takes_weights(op: Any, index: int) -> bool:
     if isinstance(op, ge.ConvLike):  # a depthwise filter is too small to matter
         shape = ge.spec_of(op.filter).shape or ()
         return index == 1 and bool(shape) and shape[op.filter_layout.index("C")] != 1
-    return isinstance(op, ge.MatMulLike) and index == 1 and not ge.constant_of(op.x1)
+    if not isinstance(op, ge.MatMulLike | ge.Einsum):
+        return False
+    return index < 2 and not any(map(ge.constant_of, op.operands[:2]))
 
 
 def dequantized_bytes(value: SSAValue) -> ge.DequantizeLinear | None:
@@ -88,6 +90,16 @@ def rounding_slack(
                     error = compare(moved, plain).error
                     slack[index] = max(slack[index], 2 * error if isfinite(error) else 0)
     return slack
+
+
+def explained_by_ties(difference: Difference, slack: Sequence[float], output: int) -> str | None:
+    """For a mismatch within `rounding_slack`, why nothing can be concluded from it."""
+    if not (difference.mismatch and slack and difference.error <= slack[output]):
+        return None
+    return (
+        f"it differs by {difference.error:.2g} of its largest value, and ties in quantising can "
+        f"explain up to {slack[output]:.2g}"
+    )
 
 
 def may_sum_bytes(root: Operation) -> bool:

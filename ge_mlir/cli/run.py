@@ -184,24 +184,24 @@ def _verify(
     entry: str | None,
 ) -> None:
     from ge_mlir.analysis.interpreter import evaluate
-    from ge_mlir.analysis.quantized import rounding_slack, rounds_to_codes
+    from ge_mlir.analysis.quantized import explained_by_ties, rounding_slack, rounds_to_codes
 
     reference = partial(evaluate, module, inputs, entry=entry)
     comparisons = list(map(compare, outputs, expected := reference()))
-    slack = [-1.0] * len(names)
+    slack = []
     if any(comparison.mismatch for comparison in comparisons) and rounds_to_codes(module):
         slack = rounding_slack(reference, expected)
-    for name, comparison, allowed in zip(names, comparisons, slack, strict=True):
-        if comparison.mismatch and comparison.error > allowed:
+    for index, (name, comparison) in enumerate(zip(names, comparisons, strict=True)):
+        if doubt := explained_by_ties(comparison, slack, index):
+            print(f"not verified: the output '{name}': {doubt}")
+        elif comparison.mismatch:
             raise GeError(
                 f"the output '{name}' differs from the NumPy reference: {comparison.mismatch}"
             )
-    error = max((comparison.error for comparison in comparisons), default=0)
-    reason = (
-        f", where quantising explains up to {max(slack):.1e}" if max(slack, default=0) > 0 else ""
-    )
-    outcome = f"{counted(len(names), 'output')} within {error:.1e} of the NumPy reference"
-    print(f"verified: {outcome}{reason}")
+    errors = [comparison.error for comparison in comparisons if not comparison.mismatch]
+    if errors or not names:
+        outcome = f"{counted(len(errors), 'output')} within {max(errors, default=0):.1e}"
+        print(f"verified: {outcome} of the NumPy reference")
 
 
 def _save(path: str, names: Sequence[str], outputs: Sequence[Array]) -> None:

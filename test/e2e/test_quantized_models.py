@@ -1,11 +1,14 @@
 """Small networks as onnxruntime's quantisers write them, and the commands on such models."""
 
 import re
+import warnings
 
 import numpy as np
 import onnx
 import pytest
 from onnxruntime import quantization
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 import ge_mlir
 from ge_mlir.cli import opt, run
@@ -78,7 +81,7 @@ def test_the_stored_graph_verifies_and_the_profile_has_a_peak(quantized, tmp_pat
     np.savez(tmp_path / "feed.npz", **quantized.feed)
     options = "--input", tmp_path / "feed.npz", "--verify", "--profile", "--threads=1"
     status, out, _ = caller(capsys, run)(tmp_path / "model.gem", *options)
-    assert status == 0 and "verified: 1 output" in out
+    assert status == 0 and re.search("verified: 1 output|ties in quantising", out)
     assert re.search(r"\d+%  .*(Conv|MatMul)Integer", out)
     assert re.search(r"int8 peak: [1-9][\d.]+ GOP/s", out)
 
@@ -96,12 +99,16 @@ def narrow_product(net, form, depth=512, columns=256):
     x = net.input([1, depth])
     if form == "f16":
         return net.op("MatMul", x, net.op("Cast", net.random([depth, columns]).astype("e"), to=1))
-    codes = net.codes([columns, depth // 32, 4 * form], np.uint8)
-    options = {"K": depth, "N": columns, "bits": form, "block_size": 32}
-    return net.op(f"{VENDOR}MatMulNBits", x, codes, net.scale(codes.shape[:2]), **options)
+    if form == "left":
+        weights = net.op("DequantizeLinear", net.codes([columns, depth], np.int8), net.scale())
+        return net.op("MatMul", weights, net.op("Transpose", x))
+    order = ["", net.rng.permutation(depth).astype("i") // 32] * (form == "g_idx")
+    codes = net.codes([columns, depth // 32, 4 * (bits := 4 if order else form)], np.uint8)
+    options = {"K": depth, "N": columns, "bits": bits, "block_size": 32}
+    return net.op(f"{VENDOR}MatMulNBits", x, codes, net.scale(codes.shape[:2]), *order, **options)
 
 
-@pytest.mark.parametrize("form", ["f16", 2, 4, 8])
+@pytest.mark.parametrize("form", ["f16", 2, 4, 8, "g_idx", "left"])
 def test_narrow_weights_stay_narrow_for_any_number_of_rows(form, tmp_path, capsys):
     net = QuantizedNet()
     model = net.model(narrow_product(net, form))
@@ -123,6 +130,36 @@ def test_only_a_model_with_integer_products_asks_for_vnni():
 
     assert target_for("MatMul", np.ones([2, 2], "f")) == "cpu:avx2"
     assert target_for("MatMulInteger", np.ones([2, 2], "u1")) == "cpu:avx2-vnni"
+
+
+def test_air_holds_a_qlinear_node_without_its_definition(tmp_path):
+    net, grid = QuantizedNet(), (np.float32(0.1), np.uint8(3))
+    x = net.input(value=net.codes([2, 3], np.uint8))
+    model = net.model(net.op(f"{VENDOR}QLinearSigmoid", x, *grid * 2))
+    with pytest.warns(UserWarning, match="not one of GE's ops"):
+        ge_mlir.save(ge_mlir.load(model), tmp_path / "model.air")
+    (node,) = ge_mlir.to_onnx(ge_mlir.load(tmp_path / "model.air")).graph.node
+    assert (node.op_type, len(node.input)) == ("QLinearSigmoid", 5)
+
+
+@pytest.mark.parametrize(("nudge", "outcome"), [(1e-6, "is unchecked"), (1.0, "changed the")])
+def test_a_change_that_ties_explain_is_not_called_checked(nudge, outcome):
+    module = ge_mlir.parse("""func.func @f(%x: tensor<2xf32>) -> tensor<2xui8> {
+      %k = ge.Const dense<[4.5, 9.0]> : tensor<2xf32>
+      %y = ge.QuantizeLinear(%k) : (tensor<2xf32>) -> tensor<2xui8>
+      func.return %y : tensor<2xui8>
+    }""")
+
+    class Nudge(ModulePass):
+        name = "nudge"
+
+        def apply(self, _, module):
+            constant = next(op for op in module.walk() if isinstance(op, ge.Const))
+            Rewriter.replace_op(constant, ge.Const(constant.array() * np.float32(1 + nudge)))
+
+    with pytest.raises((ge_mlir.GeError, UserWarning), match=outcome), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        ge_mlir.run_passes(module, [Nudge()], verify_numerics=True)
 
 
 def test_air_has_no_storage_types(tmp_path):

@@ -74,12 +74,48 @@ def test_a_block_that_g_idx_names_must_exist():
         program.run(net.feed)
 
 
+@pytest.mark.parametrize("shape", [[2], [2, 1], [1, 1]])
+def test_the_scales_of_a_product_to_floats_broadcast(shape):
+    net = QuantizedNet()
+    a, b = net.input(value=net.codes([2, 3], np.uint8)), net.codes([3, 2], np.uint8)
+    net.check(net.op(f"{VENDOR}MatMulIntegerToFloat", a, b, net.scale(shape), net.scale([1, 1])))
+
+
+def test_an_average_counts_what_overhangs_as_padding():
+    net, grid = QuantizedNet(), (np.float32(1), np.uint8(0))
+    x = net.input(value=np.full([1, 1, 3, 3], 100, np.uint8))
+    window = {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}
+    net.check(net.op(f"{VENDOR}QLinearAveragePool", x, *grid * 2, **window))
+
+
+def test_a_scale_of_dynamic_length_may_be_one_number():
+    net = QuantizedNet()
+    x, scale = net.input(value=net.codes([2, 3], np.int8)), net.input(value=net.scale([1]))
+    model = net.model(net.op("DequantizeLinear", x, scale))
+    model.graph.input[1].type.tensor_type.shape.dim[0].dim_param = "n"
+    program = ge_mlir.compile(ge_mlir.load(model), jobs=1).program
+    oracle.assert_agree(program.run(net.feed), oracle.run(model, net.feed))
+
+
+def test_compiling_checks_a_large_table():
+    net = QuantizedNet()
+    scales = np.full([20_000, 1], np.nan, "f")
+    operands = net.input([1, 16]), np.zeros([20_000, 1, 8], np.uint8), scales
+    module = ge_mlir.load(
+        net.model(net.op(f"{VENDOR}MatMulNBits", *operands, K=16, N=20_000, block_size=16))
+    )
+    with pytest.raises(ge_mlir.GeError, match="op expected 'scales' to be finite, found nan"):
+        ge_mlir.compile(module)
+
+
 ONE, ZERO, SIGNED = np.float32(1), np.uint8(0), np.int8(0)
 GRID, MATRIX, VECTOR = (ONE, ZERO), np.ones([2, 2], np.uint8), np.ones(2, np.uint8)
 FILTER, TWO, THREE = np.ones([2, 2, 1], np.uint8), np.ones(2, "f"), np.ones(3, "f")
 BAD_NODES = [
     ("QuantizeLinear", [TWO, ONE * 0], "'scale' to be finite and not 0, found 0.0"),
     ("QuantizeLinear", [TWO, ZERO], "a scale of floats"),
+    ("QuantizeLinear", [TWO, ONE, {"output_dtype": 1}], "'output_dtype' to be a storage type"),
+    ("DequantizeLinear", [MATRIX, ONE, {"block_size": 3}], "'scale' to be tensor<2x1xf32> for"),
     ("DequantizeLinear", [MATRIX, ONE * np.nan], "'scale' to be finite, found nan"),
     ("DequantizeLinear", [MATRIX, THREE], "1 scale, or one for each element on axis 1"),
     ("DequantizeLinear", [MATRIX, ONE, ONE], "'zero_point' to hold ui8, as 'x' does"),
@@ -88,7 +124,16 @@ BAD_NODES = [
     ("QLinearMatMul", [*(MATRIX, *GRID) * 2, TWO, ZERO], "'y_scale' to be one number"),
     ("QLinearMatMul", [MATRIX, *GRID, VECTOR, TWO, ZERO, *GRID], "'b_scale' to be one number,"),
     ("QLinearConv", [FILTER, *GRID, FILTER, THREE, ZERO, *GRID], "'w_scale' to be one number, or"),
-    (f"{VENDOR}QGemm", [*(MATRIX, *GRID) * 2, "", ONE], "a 'y_zero_point' beside 'y_scale'"),
+    (
+        f"{VENDOR}QGemm",
+        [*(MATRIX, *GRID) * 2, FILTER.astype("i")],
+        "'c' to broadcast to the",
+    ),
+    (
+        "QLinearMatMul",
+        [MATRIX, MATRIX * ONE, ZERO, MATRIX, *GRID * 2],
+        "'a_scale' to be one number,",
+    ),
     (f"{VENDOR}QLinearAdd", [*(MATRIX, *GRID) * 2, ONE, SIGNED], "'y_zero_point' to hold ui8"),
     (f"{VENDOR}QLinearConcat", [*GRID, MATRIX, ONE], "3 inputs for each tensor to join"),
     (f"{VENDOR}QLinearGlobalAveragePool", [MATRIX, *GRID * 2], "'x' to have rank 3 or more"),
@@ -98,8 +143,10 @@ BAD_NODES = [
 
 @pytest.mark.parametrize(("type", "operands", "expected"), BAD_NODES)
 def test_a_bad_node_is_named(type, operands, expected):
-    net = QuantizedNet()
-    model = net.model(net.op(type, net.input(value=operands[0]), *operands[1:]))
+    net, attributes = QuantizedNet(), {}
+    if isinstance(operands[-1], dict):
+        *operands, attributes = operands
+    model = net.model(net.op(type, net.input(value=operands[0]), *operands[1:], **attributes))
     model.graph.node[0].name = "culprit"
     with pytest.raises(ge_mlir.GeError) as caught:
         ge_mlir.load(model)

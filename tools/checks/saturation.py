@@ -1,7 +1,8 @@
 """A twin of a quantised ONNX model on which onnxruntime's products are exact on any processor.
 
 Without VNNI, onnxruntime saturates the products of unsigned and signed bytes. Those of two unsigned
-ones are exact, so the twin moves each signed operand, and its zero point, up by 128.
+ones are exact, so the twin moves each signed operand, and its zero point, up by 128. It leaves the
+bodies of If and Loop as they are.
 """
 
 import numpy as np

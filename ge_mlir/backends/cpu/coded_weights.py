@@ -156,7 +156,11 @@ class DecodedProduct(CodedProduct):
             if is_few:
                 tile, micro = replace(self.tile, rows=few), _Decoding(self, left, number)
                 direct = replace(
-                    gemm, tile=tile, depth=self.loops, micro=micro, short_tiles=[1][: few - 1]
+                    gemm,
+                    tile=tile,
+                    depth=self.loops,
+                    micro=micro,
+                    short_tiles=[1] if few > 1 else [],
                 )
                 direct.run(panel, self.right, start, tiles)
                 continue

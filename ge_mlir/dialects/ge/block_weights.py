@@ -107,12 +107,17 @@ class MatMulNBits(GeOp):
     def check(self) -> None:
         super().check()
         check_scale(self.scales, "scales")
+        check_scale(self.zero_points, "zero_points")
+
+    def check_places(self, g_idx: Array) -> None:
+        block = g_idx[: self.K]
+        outside = block[(block < -self.blocks) | (block >= self.blocks)]
+        require(not outside.size, f"'g_idx' to name one of {self.blocks} blocks", outside[:1])
 
     def evaluate(self, a: Array, b: Array, scales: Array, *optional: Array | None) -> Array:
         zero_points, g_idx, bias = optional
         block = np.arange(self.K) // self.block_size if g_idx is None else g_idx[: self.K]
-        outside = block[(block < -self.blocks) | (block >= self.blocks)]
-        require(not outside.size, f"'g_idx' to name one of {self.blocks} blocks", outside[:1])
+        self.check_places(block)
         steps = unpacked_bits(b.reshape(self.N, -1), self.bits)[:, : self.K].astype(np.float32)
         if zero_points is None:
             steps -= 1 << self.bits - 1

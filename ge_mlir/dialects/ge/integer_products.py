@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects.ge.convolution import Convolution
 from ge_mlir.dialects.ge.fields import INTS, STRING, attr, operand, optional_attr, optional_operand
 from ge_mlir.dialects.ge.matmul import MatrixProduct
-from ge_mlir.dialects.ge.quantization import is_single
+from ge_mlir.dialects.ge.quantization import fits_axis, is_single
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.conditions import differ
@@ -17,23 +17,32 @@ from ge_mlir.tensors.shapes import Spec
 _LAYOUTS = ("NCW", "NWC", "NCHW", "NHWC", "NCDHW", "NDHWC")
 
 
-def _check_zero_point(zero: Spec | None, name: str, codes: Spec, axis: int | None) -> None:
-    """It is one number, a vector along `axis`, or else broadcasts along the summed axis."""
-    if zero is None:
+def check_table(table: Spec, name: str, codes: Spec, axis: int | None) -> None:
+    """Refuse a scale or a zero point that is not one number, nor one for each slice on `axis`.
+
+    For a batch of matrices it may have their rank, with a 1 on the axis that is summed.
+    """
+    if table.shape is None or codes.shape is None or is_single(table):
         return
-    require(zero.dtype is codes.dtype, f"'{name}' to hold {codes.dtype}", zero)
-    if zero.shape is None or codes.shape is None or is_single(zero):
+    if axis is None or len(codes.shape) < 2:
+        require(not differ(table.size, 1) and table.rank == 1, f"'{name}' to be one number", table)
         return
-    rank = len(codes.shape)
-    require(axis is not None and rank > 1, f"'{name}' to be one number", zero)
-    assert axis is not None
     expected = f"'{name}' to be one number, or one for each element on axis {axis} of {codes}"
-    if zero.rank == 1:
-        require(not differ(zero.shape[0], codes.shape[axis]), expected, zero)
+    if table.rank == 1:
+        require(fits_axis(table.shape[0], codes.shape[axis]), expected, table)
         return
-    require(axis < 0 and len(zero.shape) <= rank and zero.shape[-3 - axis] == 1, expected, zero)
-    for own, size in zip(zero.shape[::-1], codes.shape[::-1], strict=False):
-        require(own == 1 or not differ(own, size), expected, zero)
+    summed = -1 if axis == -2 else -2
+    fits = axis < 0 and len(table.shape) <= len(codes.shape) and not differ(table.shape[summed], 1)
+    require(fits, expected, table)
+    for own in range(-len(table.shape), 0):
+        is_shared = own == summed or table.shape[own] == 1
+        require(is_shared or fits_axis(table.shape[own], codes.shape[own]), expected, table)
+
+
+def _check_zero_point(zero: Spec | None, name: str, codes: Spec, axis: int | None) -> None:
+    if zero is not None:
+        require(zero.dtype is codes.dtype, f"'{name}' to hold {codes.dtype}", zero)
+        check_table(zero, name, codes, axis)
 
 
 def _centred(codes: Array, zero: Array | None, axis: int) -> Array:

@@ -27,9 +27,10 @@ from ge_mlir.dialects.ge.fields import (
 )
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.tensors.conditions import differ
+from ge_mlir.tensors.conditions import assume, differ
 from ge_mlir.tensors.dtypes import DType, DTypes, largest_float
 from ge_mlir.tensors.shapes import Spec, ceil_div, normal_axis
+from ge_mlir.tensors.symbolic import Dim
 from ge_mlir.tensors.weights import UnavailableBlob
 
 _MOST_CHECKED_BYTES = 64 << 10
@@ -62,12 +63,14 @@ def quantized(steps: Array, zero: Array | int, dtype: DType) -> Array:
     return np.fmin(np.fmax(codes, least), greatest).astype(np.int32).astype(dtype.numpy)
 
 
-def check_scale(scale: SSAValue | None, name: str, *, divides: bool = False) -> None:
-    """Refuse a small constant scale that is not finite, or is 0 where it `divides`."""
+def check_scale(
+    scale: SSAValue | None, name: str, *, divides: bool = False, any_size: bool = False
+) -> None:
+    """Refuse a small constant that is not finite, or is 0 where it `divides`."""
     constant = constant_of(scale)
     if constant is None or isinstance(constant.blob, UnavailableBlob):
         return
-    if constant.blob.size <= _MOST_CHECKED_BYTES:
+    if constant.spec.dtype.is_float and (any_size or constant.blob.size <= _MOST_CHECKED_BYTES):
         values = constant.array().astype(np.float32)
         bad = values[~np.isfinite(values) | ((values == 0) & divides)]
         expected = f"'{name}' to be finite{' and not 0' * divides}"
@@ -77,6 +80,14 @@ def check_scale(scale: SSAValue | None, name: str, *, divides: bool = False) -> 
 def is_single(spec: Spec) -> bool:
     """Whether a scale or a zero point is one number for a whole tensor."""
     return spec.shape in ((), (1,))
+
+
+def fits_axis(count: Dim, size: Dim) -> bool:
+    """Whether a table may have an entry for each of `size` slices. A dynamic one might have one."""
+    if isinstance(count, int):
+        return not differ(count, size)
+    assume(count, "equal", size)
+    return True
 
 
 def _names(family: DTypes) -> list[str]:
@@ -112,7 +123,7 @@ class Quantization(GeOp):
             fits = scale.agrees_with(scale.with_shape(zero_point.shape))
             require(fits, f"'zero_point' to have the shape of 'scale', {scale}", zero_point)
         given = scale or zero_point
-        if given is None or given.shape is None or is_single(given):
+        if given is None or given.shape is None or (is_single(given) and not block):
             return
         require(block or given.rank == 1, "a 'block_size' for a scale of rank 2 or more", given)
         if x.shape is None:
@@ -120,7 +131,7 @@ class Quantization(GeOp):
         axis = normal_axis(self.axis, len(x.shape))
         if not block:
             expected = f"1 scale, or one for each element on axis {axis} of {x}"
-            require(not differ(given.shape[0], x.shape[axis]), expected, given)
+            require(fits_axis(given.shape[0], x.shape[axis]), expected, given)
             return
         shape = (*x.shape[:axis], ceil_div(x.shape[axis], block), *x.shape[axis + 1 :])
         expected = f"'scale' to be {given.with_shape(shape)} for blocks of {block} in {x}"

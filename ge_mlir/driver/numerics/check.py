@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from ge_mlir.analysis.quantized import explained_by_ties
 from ge_mlir.analysis.shapes import Specs
 from ge_mlir.analysis.tracing import RunRecord, Sample, Unknown
 from ge_mlir.dialects import ge
@@ -45,9 +46,12 @@ class NumericsReport:
     """What could not be compared, and why."""
     largest_error: float = 0.0
     """As a share of an output's largest magnitude."""
+    skipped: list[str] = field(default_factory=list)
+    """The passes that are meant to change results. Later ones are compared with theirs."""
 
     def __str__(self) -> str:
-        parts = [] if self.passes else ["no pass changed the graph"]
+        parts = [f"'{name}' is not checked, as it changes results" for name in self.skipped]
+        parts += [] if self.passes or parts else ["no pass changed the graph"]
         if self.passes and self.checked:
             parts.append(
                 f"{counted(len(self.checked), 'output')} kept through "
@@ -103,6 +107,7 @@ class VerifyNumerics(Instrument):
         if run.changed and (state := _state_of(run.module)) != self._state:
             self._state = state
             if getattr(run.pass_, "is_lossy", False):
+                self.report.skipped.append(run.pass_.name)
                 self._start_again(run.module)
             else:
                 self.check(run.module, run.pass_.name)
@@ -150,9 +155,10 @@ class VerifyNumerics(Instrument):
                         raise GeError(f"{what} fails: {found.reason}", found.location)
                     continue
                 comparison = _compare(found, wanted)
-                if comparison.mismatch and not (
-                    trial.slack and comparison.error <= trial.slack[index]
-                ):
+                if doubt := explained_by_ties(comparison, trial.slack, index):
+                    self._give_up(what, Unknown(doubt, location_of(function)))
+                    continue
+                if comparison.mismatch:
                     raise _blame(function, value, f"{what}: {comparison.mismatch}", before, after)
                 self.report.largest_error = max(self.report.largest_error, comparison.error)
             for key, (value, sample) in after.handovers.items():

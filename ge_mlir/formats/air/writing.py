@@ -7,10 +7,11 @@ from typing import Any
 from google.protobuf import text_format
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter
 
 from ge_mlir.dialects.ge import Const, GeOp, onnx_opset
 from ge_mlir.dialects.ge.fields import STRING
-from ge_mlir.dialects.ge.opaque import ForeignNode
+from ge_mlir.dialects.ge.opaque import Composite, ForeignNode, Opaque
 from ge_mlir.dialects.ge.signature import DEFAULT, default_constant, entry_function, output_names
 from ge_mlir.formats.air.schema import Message, ModelDef
 from ge_mlir.formats.air.values import DEFAULT_VALUE, RESIDUE, write_type, write_value
@@ -33,12 +34,27 @@ from ge_mlir.graph_view.ports import GE_DOMAIN, Data
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import PathArg, atomic_write
+from ge_mlir.transforms.rewrite.editing import clone_module
+from ge_mlir.transforms.rewrite.patterns import replace
 
 _MOST_BYTES = 2**31 - 1
 
 
 def write_air(module: ModuleOp, path: PathArg, *, as_text: bool = False) -> None:
-    write_net(Net.of_function(entry_function(module)), path, as_text=as_text)
+    write_net(Net.of_function(entry_function(_without_definitions(module))), path, as_text=as_text)
+
+
+def _without_definitions(module: ModuleOp) -> ModuleOp:
+    """The module, or a copy in which each `Composite` is the plain node that it came from."""
+    if not any(isinstance(op, Composite) for op in module.walk()):
+        return module
+    module = clone_module(module)
+    for op in reversed(list(module.walk())):
+        if isinstance(op, Composite):
+            fields = {name: getattr(op, name) for name in op.prototype.attrs}
+            plain = Opaque.typed(op.result_types, list(op.operands), **fields, pure=True)
+            replace(PatternRewriter(op), op, plain)
+    return module
 
 
 def write_net(net: Net, path: PathArg, *, as_text: bool = False) -> None:

@@ -8,11 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
+from math import prod
 from typing import NamedTuple, TypeVar
 
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.integer_products import check_table
 from ge_mlir.dialects.ge.matmul import check_bias
 from ge_mlir.dialects.ge.quantization import check_scale, is_single
 from ge_mlir.formats.onnx.node import OnnxNode
@@ -24,6 +26,7 @@ from ge_mlir.formats.onnx.windows import convolution_attributes, pool_of, unshif
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import broadcast, normal_axis
 from ge_mlir.transforms.rewrite.shaping import ints, with_trailing_axes
 
 Definition = TypeVar("Definition", bound=Callable[..., SSAValue])
@@ -39,7 +42,9 @@ def _defines(*types: str, domain: str = f"{VENDOR_DOMAIN}.") -> Callable[[Defini
 
     def register(define: Definition) -> Definition:
         def rule(node: OnnxNode, *inputs: SSAValue | None) -> SSAValue:
-            for name, value in signature(define).bind(node, *inputs).arguments.items():
+            named = signature(define).bind(node, *inputs).arguments
+            repeated = [("x_scale", scale) for scale in named.get("parts", ())[1::3]]
+            for name, value in (*named.items(), *repeated):
                 if name.endswith("_scale") and value is not None:
                     spec = node.spec(value)
                     require(spec.dtype in DTypes.SCALE.members, f"'{name}' to hold floats", spec)
@@ -76,13 +81,20 @@ def _single(x: SSAValue, name: str) -> SSAValue:
 
 def _each(scale: SSAValue, name: str, codes: SSAValue, axis: int, trailing: int) -> SSAValue:
     """The scale of an operand of a product, to broadcast against its result."""
-    spec, shape = ge.spec_of(scale), ge.spec_of(codes).shape
+    spec = ge.spec_of(scale)
     if is_single(spec):
         return _float(_single(scale, name))
-    require(_rank(codes) > 1, f"'{name}' to be one number", spec)
-    fits = not differ((spec.shape or ())[axis if _rank(scale) > 1 else 0], (shape or ())[axis])
-    require(fits, f"'{name}' to be one number, or one for each element on axis {axis}", spec)
+    modelled(spec.rank is not None)
+    check_table(spec, name, ge.spec_of(codes), axis)
     return with_trailing_axes(_float(scale), trailing * (spec.rank == 1))
+
+
+def _within(x: SSAValue, name: str, result: SSAValue) -> SSAValue:
+    """x, which must broadcast against the result without making it larger."""
+    spec, whole = ge.spec_of(x), ge.spec_of(result)
+    fits = whole.agrees_with(whole.with_shape(broadcast(whole.shape, spec.shape)))
+    require(fits, f"'{name}' to broadcast to the result, {whole}", spec)
+    return x
 
 
 class _Grid(NamedTuple):
@@ -188,8 +200,13 @@ def _matmul_to_float(
 ) -> SSAValue:
     modelled(ge.spec_of(a_scale).dtype is DType.F32)
     sums = ge.MatMulInteger(a, b, a_zero_point, b_zero_point).y
-    y = ge.Mul(_float(sums), _unit(a, a_scale, b, b_scale)).y
-    return y if bias is None else ge.Add(y, bias).y
+    # onnxruntime broadcasts both scales against the result, so a vector runs along the columns.
+    a_scale, b_scale = (
+        _single(scale, name) if is_single(ge.spec_of(scale)) else _within(scale, name, sums)
+        for name, scale in (("a_scale", a_scale), ("b_scale", b_scale))
+    )
+    y = ge.Mul(_float(sums), ge.Mul(a_scale, _float(b_scale))).y
+    return y if bias is None else ge.Add(y, _within(bias, "bias", y)).y
 
 
 @_defines("DynamicQuantizeMatMul")
@@ -225,12 +242,12 @@ def _gemm(
         for x, flag in ((a, "transA"), (b, "transB"))
     )
     sums = ge.MatMulInteger(a, b, a_zero_point, b_zero_point).y
-    sums = sums if c is None else ge.Add(sums, c).y
+    sums = sums if c is None else ge.Add(sums, _within(c, "c", sums)).y
     scaled = ge.Mul(_constant(node.attr("alpha", 1.0)), _single(a_scale, "a_scale")).y
     unit = _unit(a, scaled, b, b_scale)
     if y_scale is None:
         return ge.Mul(_float(sums), unit).y
-    require(y_zero_point, "a 'y_zero_point' beside 'y_scale'", "none")
+    modelled(y_zero_point is not None)  # the schema and the kernel disagree on its type
     return _Grid.of("y", y_scale, y_zero_point).requantized(sums, unit)
 
 
@@ -287,8 +304,6 @@ def _concat(
 ) -> SSAValue:
     given = node.present(*parts)
     require(given and not len(given) % 3, "3 inputs for each tensor to join", len(given))
-    for name in node.proto.input[3::3]:
-        check_scale(node.scope.lookup(name), name)
     grid = _Grid.of("y", y_scale, y_zero_point)
     codes = [
         grid.quantized(_Grid.of("x", scale, zero, x).dequantized(x))
@@ -311,7 +326,7 @@ def _leaky_relu(node: OnnxNode, x: SSAValue, source: _Grid, grid: _Grid) -> SSAV
 
 def _softmax(node: OnnxNode, x: SSAValue, source: _Grid, grid: _Grid) -> SSAValue:
     axis, is_flat = node.attr("axis", -1), node.attr("opset", int) < 13
-    axes = range(axis % _rank(x), _rank(x)) if is_flat and _rank(x) else [axis]
+    axes = range(normal_axis(axis, _rank(x)), _rank(x)) if is_flat else [axis]
     shares = ge.SoftmaxV2(source.dequantized(x), axes=list(axes)).y
     return grid.rounded(ge.Mul(shares, ge.Floor(ge.Reciprocal(grid.scale))).y)
 
@@ -330,6 +345,8 @@ def _global_average(node: OnnxNode, x: SSAValue, source: _Grid, grid: _Grid) -> 
 
 def _average(node: OnnxNode, x: SSAValue, source: _Grid, grid: _Grid) -> SSAValue:
     cls, attrs = pool_of(node, "AveragePool")
+    if not attrs["exclusive"]:  # unlike AveragePool, it counts what overhangs in `ceil_mode`
+        attrs["divisor_override"] = prod(attrs["ksize"]) * attrs["ceil_mode"]
     spatial, is_last = range(1, len(attrs["ksize"]) - 1), node.attr("channels_last", 0)
     x = ge.Transpose(x, ints((0, len(spatial) + 1, *spatial))).y if is_last else x
     means = unshifted(cls(source.dequantized(x), **attrs).y)

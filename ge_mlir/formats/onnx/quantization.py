@@ -17,7 +17,7 @@ from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.tensors import CODES, DTYPES, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import require
-from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.dtypes import DType, DTypes
 
 rules = OnnxRules()
 
@@ -54,6 +54,9 @@ def _attributes(
     attrs = {"axis": node.attr("axis", 1), "block_size": node.attr("block_size", 0)}
     if code := node.attr("output_dtype", 0):
         modelled(code in DTYPES)
+        family = DTypes.QUANTIZED if node.type == "QuantizeLinear" else DTypes.SCALE
+        expected = f"'output_dtype' to be {family.description}"
+        require(DTYPES[code] in family.members, expected, DTYPES[code])
         attrs["output_dtype"] = DTYPES[code].mlir_name
     dtype = node.spec(scale).dtype
     require(dtype.is_float or dtype is DType.I32, "a scale of floats", node.spec(scale))
@@ -73,7 +76,8 @@ def _require_zero_like(codes: DType, zero: DType) -> None:
 @rules.exports(ge.Quantization)
 def _export_quantization(w: Writer, op: Any) -> str:
     is_quantize = isinstance(op, ge.QuantizeLinear)
-    codes, real = (w.spec(each).dtype for each in (op.y, op.x)[:: 1 if is_quantize else -1])
+    source, result = w.spec(op.x).dtype, w.spec(op.y).dtype
+    codes, real = (result, source) if is_quantize else (source, result)
     w.needs(_CODES_SINCE.get(codes, 0), f"codes of {codes}")
     if any(w.spec(each).rank and w.spec(each).shape != (1,) for each in op.operands[1:]):
         w.needs(_PER_AXIS_SINCE * (w.spec(op.operands[1]).is_static), "a scale for each slice")

@@ -60,10 +60,11 @@ class FoldConstantOp(RewritePattern):
     def _stays_narrow(self, op: ge.GeOp) -> bool:
         if not is_decoder(op):
             return False
+        is_large = ge.spec_of(op.x).nbytes > MAX_GROWTH
+        is_weights = is_read_as_weights(op.y, through_moves=is_large)
         if isinstance(op, ge.DequantizeLinear):
-            return not self.dequantizes or is_read_as_weights(op.y)
-        is_large = self.max_growth < 0 and ge.spec_of(op.x).nbytes > MAX_GROWTH
-        return is_large and is_read_as_weights(op.y, through_moves=not self.dequantizes)
+            return is_weights or not self.dequantizes
+        return is_weights and is_large and self.max_growth < 0
 
     def _fold(self, op: ge.GeOp, sources: list[ge.Const]) -> list[ge.Const] | str:
         """The constants that replace the op's results, or the reason not to fold it."""

@@ -11,6 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from ge_mlir.analysis.constants import readable_constant
+from ge_mlir.analysis.quantized import is_decoder
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import node_name, set_node_name
 from ge_mlir.support.lazy import Array, np
@@ -23,7 +24,7 @@ from ge_mlir.transforms.rewrite.shaping import ints
 _ELEMENTS_AT_ONCE = 1 << 20
 
 
-def quantized_blocks(rows: Array, bits: int, block: int) -> tuple[Array, Array]:
+def quantized_blocks(rows: Array, bits: int, block: int, dtype: DType) -> tuple[Array, Array]:
     """The packed codes and the scales of a matrix with one row for each output column.
 
     The weight that is furthest from 0 gets the lowest code, whatever its sign, so that no code is
@@ -35,8 +36,12 @@ def quantized_blocks(rows: Array, bits: int, block: int) -> tuple[Array, Array]:
     steps = np.divide(blocks, peaks, np.zeros_like(blocks), where=peaks != 0) * -middle
     codes = np.minimum(np.rint(steps), middle - 1)
     fit = (codes * steps).sum(-1) / np.maximum((codes * codes).sum(-1), 1)
-    scales = peaks[..., 0] / -middle * fit
-    return packed_bits((codes + middle).astype(np.uint8), bits), scales.astype(rows.dtype)
+    scales = (peaks[..., 0] / -middle * fit).astype(dtype.numpy)
+    # As it is stored, a scale may be far from the ideal one, so the codes are chosen again.
+    stored = scales.astype(np.float32)[..., None]
+    steps = np.divide(blocks, stored, np.zeros_like(blocks), where=stored != 0)
+    codes = np.rint(steps).clip(-middle, middle - 1)
+    return packed_bits((codes + middle).astype(np.uint8), bits), scales
 
 
 class _Reader(NamedTuple):
@@ -46,17 +51,23 @@ class _Reader(NamedTuple):
 
 
 def _readers(uses: list[Use], is_transposed: bool = False) -> Iterator[_Reader | Operation]:
-    """What reads a matrix, through any Transposes. A plain op is one that needs it as it is."""
+    """What reads a matrix, through Transposes and Casts. A plain op needs it as it is."""
     for use in uses:
         op = use.operation
         if isinstance(op, ge.TransposeLike) and op.permutation == (1, 0):
             yield from _readers(list(op.results[0].uses), not is_transposed)
+        elif isinstance(op, ge.Cast) and is_decoder(op):
+            yield from _readers(list(op.y.uses), is_transposed)
         elif isinstance(op, ge.MatMulLike) and use.index == 1 and not op.transposes[0]:
             yield _Reader(op, int(is_transposed != op.transposes[1]))
         elif isinstance(op, ge.GatherLike) and (use.index, op.batch, op.gather_axis) == (0, 0, 0):
             yield _Reader(op, int(not is_transposed))
         else:
             yield op
+
+
+def _read_as(reader: _Reader) -> DType:
+    return ge.spec_of(reader.op.y).dtype
 
 
 @dataclass
@@ -74,19 +85,20 @@ class QuantizeMatrix(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, weights: ge.Const, rewriter: PatternRewriter) -> None:
         spec = weights.spec
-        if spec.rank != 2 or not spec.dtype.is_float:
+        if (spec.rank or 0) < 2 or not spec.dtype.is_float:
             return None
         found = list(_readers(list(weights.y.uses)))
         readers = [each for each in found if isinstance(each, _Reader)]
-        if not any(isinstance(op, ge.MatMulLike) for op, _ in readers):
+        ops = (each.op if isinstance(each, _Reader) else each for each in found)
+        if not any(isinstance(op, ge.MatMulLike | ge.GEMM) for op in ops):
             return None
         if reason := self._obstacle(weights, readers, len(readers) < len(found)):
             self.left.add(weights)
             return missed(weights, f"the weights are not quantised: {reason}")
         rows = weights.array() if readers[0].depth_axis else weights.array().T
-        count = ceil_div(_ELEMENTS_AT_ONCE, rows.shape[1])
+        count, dtype = ceil_div(_ELEMENTS_AT_ONCE, rows.shape[1]), _read_as(readers[0])
         parts = (
-            quantized_blocks(rows[first : first + count], self.bits, self.block)
+            quantized_blocks(rows[first : first + count], self.bits, self.block, dtype)
             for first in range(0, len(rows), count)
         )
         codes, scales = (ge.Const(np.concatenate(each)) for each in zip(*parts, strict=True))
@@ -102,6 +114,10 @@ class QuantizeMatrix(RewritePattern):
 
     def _obstacle(self, weights: ge.Const, readers: list[_Reader], has_others: bool) -> str | None:
         spec, axes = weights.spec, {reader.depth_axis for reader in readers}
+        if spec.rank != 2 or not any(isinstance(op, ge.MatMulLike) for op, _ in readers):
+            return "MatMulNBits takes only one matrix, on the right of an operand as it lies"
+        if len({*map(_read_as, readers)}) > 1:
+            return "they are read in two precisions"
         depth = spec.static_shape[readers[0].depth_axis]
         has_lookup = any(isinstance(op, ge.GatherLike) for op, _ in readers)
         if spec.dtype not in (DType.F32, DType.F16):
@@ -109,7 +125,7 @@ class QuantizeMatrix(RewritePattern):
         if has_others or len(axes) > 1 or (has_lookup and depth % self.block):
             return "another op would still need them as they are"
         whole = round_up(depth, self.block)
-        size = whole * self.bits // 8 + whole // self.block * spec.dtype.size
+        size = whole * self.bits // 8 + whole // self.block * _read_as(readers[0]).size
         if not spec.size or size >= depth * spec.dtype.size:
             return f"blocks of {self.block} would be no smaller"
         if not readable_constant(weights.y):

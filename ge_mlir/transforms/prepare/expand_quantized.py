@@ -14,6 +14,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ge_mlir.analysis.constants import readable_constant
 from ge_mlir.analysis.groups import is_sized
 from ge_mlir.dialects import ge
+from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.bits import unpacked_bits
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
@@ -56,7 +57,7 @@ def _reshaped(x: SSAValue, *shape: int) -> SSAValue:
 def _codes(packed: SSAValue, bits: int, count: int | None, *, is_centred: bool) -> SSAValue:
     """The first `count` codes along the last axis; if `is_centred`, less the middle code."""
     *rows, length = ge.spec_of(packed).shape or ()
-    middle = is_centred << bits - 1
+    middle = 2 ** (bits - 1) if is_centred else 0
     if (constant := readable_constant(packed)) is not None:
         dtype = DType.integer(bits, is_unsigned=not is_centred)
         return derive(
@@ -80,22 +81,39 @@ def _first(x: SSAValue, count: int | None) -> SSAValue:
     return ge.Slice(x, ints([0] * len(shape)), ints([*[-1] * (len(shape) - 1), count or 0])).y
 
 
+def _block_order(op: ge.MatMulNBits) -> Array | None:
+    """The order of the depth in which a constant `g_idx` names whole blocks in turn, if any."""
+    places = readable_constant(op.g_idx)
+    if places is None or not readable_constant(op.b) or (ge.spec_of(op.a).shape or ())[-1] != op.K:
+        return None
+    blocks = places.array()[: op.K]
+    order = np.argsort(blocks, kind="stable")
+    return order if (blocks[order] == np.arange(op.K) // op.block_size).all() else None
+
+
 def _matmul(op: ge.MatMulNBits) -> Sequence[SSAValue]:
     bits, block, zeros = op.bits, op.block_size, op.zero_points
     depth = op.blocks * block if op.g_idx is None else op.K
+    order = _block_order(op)
     codes = _codes(_reshaped(op.b, op.N, -1), bits, depth, is_centred=zeros is None)
     scales = _reshaped(op.scales, op.N, op.blocks)
     if zeros is not None:
         zeros = _reshaped(zeros, op.N, -1)
         if not ge.spec_of(zeros).dtype.is_float:
             zeros = _zero_points(zeros, bits, op.blocks, codes, scales)
-    if op.g_idx is not None:
+    a = op.a
+    if order is not None:
+        a = ge.GatherV2(a, ge.Const(order), ge.Const.of_ints(-1)).y
+        unsorted = codes.owner
+        assert isinstance(unsorted, ge.Const)
+        codes = derive(unsorted.spec, [unsorted], lambda array: array[:, order]).y
+    elif op.g_idx is not None:
         places, block = _first(op.g_idx, op.K), 1
         axis = ge.Const.of_ints(1)
         zeros = zeros and ge.GatherV2(_as_floats(zeros, scales), places, axis).y
         scales = ge.GatherV2(scales, places, axis).y
     weights = ge.DequantizeLinear(codes, scales, zeros, block_size=block, output_dtype="f32").y
-    a = padded_along(cast_like(op.a, weights), -1, depth - op.K)
+    a = padded_along(cast_like(a, weights), -1, depth - op.K)
     if op.rounds_activations:
         rank = ge.spec_of(a).rank or 0
         is_known = (ge.spec_of(a).shape or ())[-1] == depth

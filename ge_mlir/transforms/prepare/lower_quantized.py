@@ -5,17 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from ge_mlir.analysis.constants import scalar_of, splat_of
+from ge_mlir.analysis.constants import readable_constant, scalar_of, splat_of
 from ge_mlir.analysis.groups import is_sized
 from ge_mlir.analysis.quantized import dequantized_bytes, is_decoder
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
-from ge_mlir.dialects.ge.quantization import is_single
+from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.quantization import check_scale, is_single
 from ge_mlir.dialects.ge.types import type_of_spec
+from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.symbolic import at_least, larger, product
 from ge_mlir.transforms.prepare.expand_quantized import ExpandQuantizedOps
@@ -224,11 +227,29 @@ class DecodeForEachReader(RewritePattern):
             rewriter.notify_op_modified(reader)
 
 
+def _check_tables(op: Any) -> None:
+    """Check the values of constants that are too large to be read when a model is loaded."""
+    try:
+        for name in ("scale", "scales", "zero_points"):
+            divides = isinstance(op, ge.QuantizeLinear)
+            check_scale(getattr(op, name, None), name, divides=divides, any_size=True)
+        if isinstance(op, ge.MatMulNBits) and (places := readable_constant(op.g_idx)):
+            op.check_places(places.array())
+    except GeError as error:
+        raise error_at(op, error.message) from None
+
+
 @dataclass(frozen=True)
 class LowerQuantized(PatternPass):
     """Turn DequantizeLinear, op and QuantizeLinear into integer ops, as compiling does."""
 
     name = "lower-quantized"
+
+    def run(self, module: ModuleOp) -> bool:
+        for op in module.walk():
+            if isinstance(op, ge.Quantization | ge.MatMulNBits | ge.GatherBlockQuantized):
+                _check_tables(op)
+        return super().run(module)
 
     def patterns(self) -> list[RewritePattern]:
         return [
