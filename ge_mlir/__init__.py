@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ge_mlir.driver.numerics.check import NumericsReport
     from ge_mlir.driver.programs import load_program
     from ge_mlir.runtime.program import Program
+    from ge_mlir.runtime.session import Session
 
 __all__ = [
     "CompilationContext",
@@ -43,6 +44,7 @@ __all__ = [
     "GroupResult",
     "NumericsReport",
     "Program",
+    "Session",
     "__version__",
     "compile",
     "evaluate",
@@ -62,6 +64,7 @@ _HOMES = {
     **{name: "driver.compilation" for name in __all__ if name.startswith(("Compilation", "Group"))},
     "NumericsReport": "driver.numerics.check",
     "Program": "runtime.program",
+    "Session": "runtime.session",
     "compile": "driver.compiler.stages",
     "evaluate": "analysis.interpreter",
     "load_program": "driver.programs",

@@ -48,6 +48,16 @@ def keeps_strides(op: ge.SliceLike) -> bool:
     return op.keeps_rank and op.has_known_cuts and all(part.step == 1 for part in op.stretches)
 
 
+def changed_rows(value: SSAValue) -> tuple[Dim, ...]:
+    """For a concat with `ge.kept_rows`, where its other inputs start and end. Otherwise empty."""
+    parts = value.owner.inputs if isinstance(value.owner, ge.ConcatLike) else ()
+    kept = [part.owner for part in parts if isinstance(part.owner, ge.KeptRows)]
+    if not kept:
+        return ()
+    first = kept[0].count if kept[0].y is parts[0] else 0
+    return first, kept[-1].start if kept[-1].y is parts[-1] else ge.dims_of(value)[0]
+
+
 def region_inputs(op: Operation) -> tuple[SSAValue, ...]:
     """The operands of an If or While that its regions take as arguments."""
     return tuple(op.operands[1:] if isinstance(op, ge.If) else op.operands)

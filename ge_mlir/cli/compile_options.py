@@ -16,7 +16,7 @@ from ge_mlir.cli.common import (
     show,
 )
 from ge_mlir.cli.progress import progress_bar
-from ge_mlir.support.errors import GeError, Location, errors_in
+from ge_mlir.support.errors import GeError, Location, errors_in, require
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -45,9 +45,26 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dump-dir", type=Path, metavar="DIR", help="write the IR of every stage here"
     )
+    help = "keep this output as that input in a session; 'auto' pairs them by their usual names"
+    add_repeated(parser, "--state", help, type=_state_pair, metavar="INPUT=OUTPUT")
     add_repeated(parser, "--disable", "leave an optimising pass out, or 'hoisting'", metavar="PASS")
     help = "use this lowered_function.mlir for group N, by default that of its folder"
     add_repeated(parser, "--kernel", help, type=_numbered_kernel, metavar="[N=]FILE")
+
+
+def _state_pair(text: str) -> str:
+    if text != "auto" and not re.fullmatch(r".+=.+", text):
+        raise argparse.ArgumentTypeError(f"expected auto or INPUT=OUTPUT, found '{text}'")
+    return text
+
+
+def _state(words: list[str]) -> str | dict[str, str] | None:
+    if set(words) <= {"auto"}:
+        return words[0] if words else None
+    require("auto" not in words, "--state auto or pairs of names", "both")
+    pairs = dict(word.split("=", 1) for word in words)
+    require(len(pairs) == len({*words}), "one --state for each input", "two")
+    return pairs
 
 
 def _numbered_kernel(text: str) -> tuple[int, str]:
@@ -135,6 +152,7 @@ def compile_source(
             input_shapes=dict(options.input_shape),
             passes=passes or [optimize],
             kernels=dict(options.kernel),
+            state=_state(options.state),
             progress=progress_bar("compiling", "kernels"),
         )
     for group in result.groups:

@@ -83,7 +83,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if _is_program(options.model):
         if options.emulate and options.target == "ptx":
             options.target = parser.get_default("target")  # it says no more than --emulate does
-        for name in ("jobs", "target", "arch", "entry", "dump_dir", "disable", "kernel"):
+        for name in ("jobs", "target", "arch", "entry", "dump_dir", "state", "disable", "kernel"):
             if getattr(options, name) != parser.get_default(name):
                 parser.error(
                     f"--{name.replace('_', '-')} is for compiling, and '{options.model}' is "

@@ -69,6 +69,8 @@ class CompilationContext:
     """The GPU that the `ptx` target is for; by default, `sm_80`."""
     emulate: bool = False
     """Whether to make a program that runs the `ptx` target's kernels on this processor."""
+    state: str | Mapping[str, str] | None = None
+    """For each input that a session keeps, the output that is its next value; or "auto"."""
 
     def __post_init__(self) -> None:
         try:
@@ -78,6 +80,8 @@ class CompilationContext:
             raise GeError(f"expected one of the stages {stages}, found {self.stage!r}") from None
         is_valid = self.jobs is None or (isinstance(self.jobs, Integral) and self.jobs >= 1)
         require(is_valid, "at least 1 job", self.jobs)
+        is_valid = isinstance(self.state, Mapping) or self.state in (None, "auto")
+        require(is_valid, "the state 'auto', or outputs by input name", repr(self.state))
 
     @property
     def last_stage(self) -> CompilationStage:

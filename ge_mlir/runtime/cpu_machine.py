@@ -23,6 +23,7 @@ from ge_mlir.runtime.executable import (
     aligned_bytes,
 )
 from ge_mlir.runtime.host import architecture, host_architecture, host_features, usable_cores
+from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
 from ge_mlir.runtime.jit import Library
 from ge_mlir.runtime.misfits import AssumptionError, misfit
 from ge_mlir.runtime.numpy_steps import Evaluate, evaluate_step, measured, view_of
@@ -79,24 +80,44 @@ class CpuMachine:
     def run(
         self, inputs: Sequence[Array], threads: int | None, profile: Profile | None = None
     ) -> list[Array]:
+        axes = self.executable.leading_axes
+        inputs = [to_stored(x, axes[n]) if n in axes else x for n, x in enumerate(inputs)]
+        outputs = self.run_stored(inputs, threads, profile, Overwrites())
+        for _, output, axis in self.executable.state:
+            if axis is not None:
+                outputs[output] = from_stored(outputs[output], axis)
+        return outputs
+
+    def run_stored(
+        self,
+        inputs: Sequence[Array],
+        threads: int | None,
+        profile: Profile | None,
+        overwrites: Overwrites,
+    ) -> list[Array]:
+        """`run`, with the state that is updated in place as kernels see it."""
         types = (spec.dtype.numpy for _, spec in self.executable.inputs)
         arrays = (
             np.require(x, None, ("C", "A")).view(t) for x, t in zip(inputs, types, strict=True)
         )
-        outputs = self.try_run(tuple(arrays), threads, profile)
+        outputs = self.try_run(tuple(arrays), threads, profile, overwrites)
         require(outputs is not None, "inputs of the program's own shapes", "others")
         return outputs or []
 
     def try_run(
-        self, inputs: tuple[Any, ...], threads: int | None, profile: Profile | None = None
+        self,
+        inputs: tuple[Any, ...],
+        threads: int | None,
+        profile: Profile | None = None,
+        overwrites: Overwrites | None = None,
     ) -> list[Array] | None:
-        """`run`, for one unchecked value per input. None unless kernels can read each as it is."""
+        """`run_stored`, on unchecked values. None unless kernels can read each as it is."""
         try:
             workspace = self._idle.pop()
         except IndexError:
             workspace = Workspace(self)
         try:
-            return workspace.run(inputs, threads, profile)
+            return workspace.run(inputs, threads, profile, overwrites)
         finally:
             self._idle.append(workspace)
 
@@ -117,6 +138,7 @@ class Workspace:
             launcher.Crew, machine.library, start + 8 * routines.rows, len(self._steps), start
         )
         self._alone = self._crew(1, None)
+        self._pasts = {p.output: p.input for p in self._executable.state if p.axis is not None}
         self._first_row = self._table.row_of(0)
         self._scratch = np.empty((0, 0), np.uint8)
         self._arenas: dict[int, Array] = defaultdict(partial(np.empty, 0, np.uint8))
@@ -136,7 +158,11 @@ class Workspace:
         self._place("arena", number, memory)
 
     def run(
-        self, inputs: tuple[Any, ...], threads: int | None, profile: Profile | None
+        self,
+        inputs: tuple[Any, ...],
+        threads: int | None,
+        profile: Profile | None,
+        overwrites: Overwrites | None,
     ) -> list[Array] | None:
         routines, count = self._routines, len(self._steps)
         if self._calculate(self._code + routines.binding, inputs):
@@ -148,7 +174,7 @@ class Workspace:
         try:
             while row != count or phase:
                 if phase:
-                    self._plan(phase, outputs)
+                    self._plan(phase, inputs, outputs, overwrites)
                     is_worth_sharing = self._words[phase.flops] >= _LEAST_SHARED_FLOPS
                     if is_worth_sharing and crew.threads == 1 and threads != 1:
                         crew = self._crew(threads := threads or usable_cores(), times)
@@ -172,7 +198,13 @@ class Workspace:
             profile.sizes |= self._values()
         return outputs
 
-    def _plan(self, phase: PhaseRoutines, outputs: list[Array]) -> None:
+    def _plan(
+        self,
+        phase: PhaseRoutines,
+        inputs: Sequence[Array],
+        outputs: list[Array],
+        overwrites: Overwrites | None,
+    ) -> None:
         words = self._words
         if phase.sizes is not None and (code := self._calculate(self._code + phase.sizes, None)):
             if code == calculator.OVERFLOW:
@@ -181,13 +213,17 @@ class Workspace:
         for number, word in phase.arenas:
             self._reserve(number, words[word])
         try:
-            made = tuple(
-                [np.empty(words[shape].tolist(), dtype) for _, shape, dtype in phase.outputs]
-            )
+            for number, shape, dtype in phase.outputs:
+                if overwrites is None or number not in self._pasts:
+                    outputs[number] = np.empty(words[shape].tolist(), dtype)
+                    continue
+                ends = phase.changes.get(number)
+                changed = slice(words[ends[0]], words[ends[1]]) if ends else None
+                past = inputs[self._pasts[number]]
+                outputs[number] = overwrites.output(past, words[shape].tolist(), dtype, changed)
         except ValueError as error:
             raise MemoryError(error) from None
-        for (number, _, _), array in zip(phase.outputs, made, strict=True):
-            outputs[number] = array
+        made = tuple([outputs[number] for number, _, _ in phase.outputs])
         self._calculate(self._code + phase.links, made)
 
     def _reserve(self, number: int, size: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ge_mlir.runtime.abi import ALIGNMENT
@@ -69,6 +70,17 @@ class Allocation(NamedTuple):
     space: str
     number: int
     shape: Shape
+    changed: Shape = ()
+    """For state that starts as the old one: the first row that may be written, and the end."""
+
+
+class StatePair(NamedTuple):
+    """An input, and the output that is its next value."""
+
+    input: int
+    output: int
+    axis: int | None
+    """If it is updated in place, the axis that kernels see first."""
 
 
 Statement = Definition | Reading | Requirement | Allocation
@@ -159,6 +171,12 @@ class Executable:
     """The shapes of the inputs in the plans' variables, if there are plans."""
     keeps_open_graph: bool = False
     """Whether the graph is free of the plans' assumptions, so that it can run what they cannot."""
+    state: Sequence[StatePair] = ()
+
+    @cached_property
+    def leading_axes(self) -> dict[int, int]:
+        """The axis that kernels see first, for each input that is updated in place."""
+        return {pair.input: pair.axis for pair in self.state if pair.axis is not None}
 
     @property
     def is_planned(self) -> bool:

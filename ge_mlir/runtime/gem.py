@@ -27,6 +27,7 @@ from ge_mlir.runtime.executable import (
     Reading,
     Requirement,
     Statement,
+    StatePair,
     Step,
     StoredGraph,
     aligned_bytes,
@@ -121,6 +122,7 @@ def write_gem(executable: Executable, path: PathArg) -> None:
             "passes": executable.passes,
             "input_shapes": executable.input_shapes,
             "keeps_open_graph": executable.keeps_open_graph,
+            "state": executable.state,
             "entry": graph.entry,
             "graph": sections.add([graph.text.encode()]),
             "weights": list(map(weight, graph.weights)),
@@ -219,6 +221,7 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
         passes=manifest.get("passes"),
         input_shapes=None if shapes is None else list(map(_sizes, shapes)),
         keeps_open_graph=manifest.get("keeps_open_graph", False),
+        state=[StatePair(*pair) for pair in manifest.get("state", ())],
         **{key: manifest[key] for key in ("target", "triple", "features", "arena_bytes")},
     )
 
@@ -257,8 +260,8 @@ def _statement(entry: list[Any]) -> Statement:
             return Reading(_pointer(pointer), tuple(names))
         case ["Requirement", left, relation, right, is_assumed, needed_by]:
             return Requirement(_size(left), relation, _size(right), is_assumed, needed_by)
-        case ["Allocation", space, number, shape]:
-            return Allocation(space, number, _sizes(shape))
+        case ["Allocation", space, number, *sizes]:
+            return Allocation(space, number, *map(_sizes, sizes))
     raise ValueError(f"unknown statement {entry[:1]}")
 
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+from ge_mlir.runtime.cpu_machine import CpuMachine
 from ge_mlir.runtime.executable import Executable, Port, Profile
 from ge_mlir.runtime.gem import write_gem
 from ge_mlir.runtime.host import usable_cores
+from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
 from ge_mlir.runtime.machines import Machine, new_machine, require_driver
 from ge_mlir.runtime.misfits import AssumptionError
+from ge_mlir.runtime.session import Session
 from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError, exhaustion, memory_errors, require
 from ge_mlir.support.files import PathArg
@@ -121,6 +125,34 @@ class Program:
         except MemoryError as error:
             raise GeError(exhaustion(error)) from None
 
+    def session(self) -> Session:
+        """A new session, which keeps the state that the program was compiled with."""
+        return Session(self._executable, self._advance)
+
+    def _advance(
+        self, arrays: Sequence[Array], threads: int | None, overwrites: Overwrites
+    ) -> list[Array]:
+        """`run` for a session, which holds state as kernels see it."""
+        executable, axes = self._executable, self._executable.leading_axes
+        if not axes:
+            return self.run(arrays, threads)
+        machine, threads = self._machine_for(arrays), _thread_count(threads)
+        assert isinstance(machine, CpuMachine)
+        with memory_errors(), suppress(AssumptionError):
+            if (outputs := machine.try_run(tuple(arrays), threads, None, overwrites)) is None:
+                self._bind(
+                    [np.moveaxis(x, 0, axes[n]) if n in axes else x for n, x in enumerate(arrays)]
+                )
+                outputs = machine.run_stored(arrays, threads, None, overwrites)
+            return outputs
+        overwrites.undo()
+        outputs = self.run(
+            [from_stored(x, axes[n]) if n in axes else x for n, x in enumerate(arrays)], threads
+        )
+        for _, output, axis in executable.state:
+            outputs[output] = to_stored(outputs[output], axis)
+        return outputs
+
     def profile(
         self, inputs: Inputs = (), threads: int | None = None, runs: int = 10
     ) -> list[GroupProfile]:
@@ -194,7 +226,8 @@ class Program:
             with self._lock:
                 evaluate = self._services.evaluate
                 self._machine = self._machine or new_machine(self._executable, evaluate)
-                self._try_run = getattr(self._machine, "try_run", None)
+                if not self._executable.leading_axes:
+                    self._try_run = getattr(self._machine, "try_run", None)
         return self._machine
 
     def _program_for(self, arrays: Sequence[Array]) -> Program:

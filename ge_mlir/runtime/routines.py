@@ -45,6 +45,8 @@ class PhaseRoutines:
     """Each one's number, and its size."""
     outputs: list[tuple[int, slice, Any]] = field(default_factory=list)
     """Each one's number, its shape, and its NumPy type."""
+    changes: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """For an output that starts as the old state, the range of its rows that may be written."""
 
 
 class Routines:
@@ -132,7 +134,9 @@ class Routines:
                     sizes.check(*sides, len(phase.requirements))
                 case Allocation("arena", number, (size,)):
                     phase.arenas.append((number, value(size)))
-                case Allocation(_, number, shape):
+                case Allocation(_, number, shape, changed):
+                    if changed:
+                        phase.changes[number] = tuple(map(value, changed))
                     first = self.words.reserve(dim if isinstance(dim, int) else 0 for dim in shape)
                     for axis, dim in enumerate(shape):
                         if not isinstance(dim, int):

@@ -1,11 +1,17 @@
-"""softmax(Q @ K) @ V as one kernel. A few rows of scores exist at a time, and stay in the cache."""
+"""softmax(Q @ K) @ V as one kernel. A few rows of scores exist at a time, and stay in the cache.
+
+Many queries use the matrix product's tiles, on packed keys and values. A few, as when decoding,
+read those where they lie. Either way, heads that share their keys and values fetch them once.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+from ge_mlir.backends.cpu.attention_parts import AttentionParts
 from ge_mlir.backends.cpu.bands import stage_band
+from ge_mlir.backends.cpu.decoding import FEW_QUERIES, attend_directly, can_attend_directly
 from ge_mlir.backends.cpu.frame import frame_of
 from ge_mlir.backends.cpu.gemm import (
     MANY_ROWS,
@@ -15,120 +21,140 @@ from ge_mlir.backends.cpu.gemm import (
     choose_tile,
     pack_panel,
 )
+from ge_mlir.backends.cpu.hidden_keys import HiddenKeys
 from ge_mlir.backends.cpu.loops import band_of
-from ge_mlir.backends.cpu.rows import CpuRow
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices
 from ge_mlir.backends.emit.memory import Memref, StridedView
 from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.products import RightOperand, matmul_parts
-from ge_mlir.backends.fused.rules.reductions import softmax_of
-from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.shapes import ceil_div, round_up
+from ge_mlir.backends.fused.products import RightOperand
+from ge_mlir.tensors.shapes import ceil_div
 from ge_mlir.tensors.symbolic import Dim
-
-_SKEW = 16
-"""Elements between rows of scores, so that they do not compete for one cache set."""
 
 
 def lower_attention(elements: Elements, anchors: Sequence[Any], target: Target) -> None:
-    scoring, softmax, mixing = anchors
-    kernel, builder = elements.kernel, elements.builder
-    queries, keys, _ = matmul_parts(elements, scoring, flatten=False)
-    mixed, values, finish = matmul_parts(elements, mixing, flatten=False)
-    (rows,), depth, tokens = queries.lengths, queries.channels, keys.columns
-    typical, scratch = kernel.typical, kernel.frame.scratch
-    first_tile = choose_tile(target, queries.dtype, rows, tokens, typical(depth))
-    second_tile = choose_tile(target, mixed.dtype, rows, values.columns, typical(tokens))
-    most = rows if isinstance(rows, int) else MANY_ROWS
+    parts, frame = AttentionParts(elements, anchors, target), frame_of(elements.kernel)
+    tiled = _Tiled(parts)
+    items = tiled.bands * parts.sharing
+    for group, low, high in frame.work_in_runs(parts.groups, items):
+        few = elements.builder.within(Index.of(parts.rows) - 1, FEW_QUERIES)
+        for is_few in few if can_attend_directly(parts) else [False]:
+            if is_few:  # there is one band, so the items are heads
+                attend_directly(parts, group, low, high)
+            else:
+                tiled.run(group, low, high)
 
-    def cycles(length: int) -> float:
-        first = first_tile.cycles(length, typical(tokens), typical(depth))
-        second = second_tile.cycles(length, typical(values.columns), typical(tokens))
-        return ceil_div(most, length) * (first + second + 200)
 
-    length = min(range(min(most, 12), min(most, 36) + 1), key=cycles)
-    band = scratch(queries.dtype, [length, depth])
-    scores = scratch(mixed.dtype, [length, round_up(tokens, _SKEW) + _SKEW])
-    key_panels = scratch(
-        queries.dtype, [ceil_div(tokens, first_tile.columns), depth, first_tile.columns]
-    )
-    value_panels = scratch(
-        mixed.dtype, [ceil_div(values.columns, second_tile.columns), tokens, second_tile.columns]
-    )
+class _Tiled:
+    """A work item is one head of one band of queries."""
 
-    def spill(tile: RegisterTile, columns: Dim, dtype: DType) -> Memref | None:
-        return (
-            None if isinstance(columns, int) else scratch(dtype, [tile.rows, tile.columns]).memory
+    def __init__(self, parts: AttentionParts) -> None:
+        self.parts, self.builder = parts, parts.elements.builder
+        rows, tokens, depth, width = parts.rows, parts.tokens, parts.depth, parts.width
+        typical = parts.elements.kernel.typical
+        self.first_tile = choose_tile(parts.target, parts.dtype, rows, tokens, typical(depth))
+        self.second_tile = choose_tile(
+            parts.target, parts.share_dtype, rows, width, typical(tokens)
         )
+        most = rows if isinstance(rows, int) else MANY_ROWS
 
-    def attend(batch: Indices, first: Index, count: IndexLike) -> None:
-        def keep_score(row: Index, span: Index, sums: Val) -> None:
-            _, scores[row, span] = elements.follow(
-                scoring.y, (*batch, first + row, span), sums, softmax.x
+        def cycles(length: int) -> float:
+            first = self.first_tile.cycles(length, typical(tokens), typical(depth))
+            second = self.second_tile.cycles(length, typical(width), typical(tokens))
+            return ceil_div(most, length) * (first + second + 200)
+
+        self.length = min(range(min(most, 12), min(most, 36) + 1), key=cycles)
+        self.bands = ceil_div(rows, self.length)
+
+    def run(self, group: Indices, low: Index, high: Index) -> None:
+        parts, hidden = self.parts, HiddenKeys.of(self.parts)
+        keys = self._packed(parts.keys, group, self.first_tile, hidden)
+        values = self._packed(parts.values, group, self.second_tile, hidden)
+        band = parts.scratch(parts.dtype, [self.length, parts.depth])
+        scores = parts.scores(self.length)
+        for item in self.builder.loop(high, "band", low):
+            number, head = divmod(item, parts.sharing)
+            batch, (first, count) = (
+                parts.batch(group, head),
+                band_of(number, parts.rows, self.length),
             )
+            shape = self.length, parts.depth
+            stage_band(parts.queries, band, batch, first, shape, (0, count), self.first_tile.lanes)
+            start, seen = ZERO, parts.tokens
+            if hidden:
+                is_new_band = head.at_most(item - low)
+                start, seen = hidden.needed(band, batch, first, count, is_new_band)
+            self._score(batch, first, count, band, keys, scores, start, seen)
+            for row in self.builder.loop(count, "row"):
+                parts.normalise(batch, first + row, scores, row, start, seen)
+            self._mix(batch, first, count, scores, values, start, seen)
 
-        stage_band(queries, band, batch, first, (length, depth), (0, count), first_tile.lanes)
-        Gemm(
-            builder,
-            queries.dtype,
-            first_tile,
-            count,
-            tokens,
-            [depth],
-            MicroKernel(lambda row, at: band[row, at[0]]),
-            keep_score,
-            spill=spill(first_tile, tokens, queries.dtype),
-        ).run_all(key_panels.memory, ZERO)
-        for row in builder.loop(count, "row"):
-            normalise(batch, first, row)
-        Gemm(
-            builder,
-            mixed.dtype,
-            second_tile,
-            count,
-            values.columns,
-            [tokens],
-            MicroKernel(lambda row, at: scores[row, at[0]]),
-            lambda row, span, sums: finish(batch, (first + row,), span, sums),
-            spill=spill(second_tile, values.columns, mixed.dtype),
-        ).run_all(value_panels.memory, ZERO)
+    def _packed(
+        self, weights: RightOperand, group: Indices, tile: RegisterTile, hidden: HiddenKeys | None
+    ) -> StridedView:
+        parts, depth = self.parts, weights.sizes(weights.depth_axes)
+        count = ceil_div(weights.columns, tile.columns)
+        dtype = parts.dtype if weights is parts.keys else parts.share_dtype
+        panels = parts.scratch(dtype, [count, *depth, tile.columns])
 
-    def normalise(batch: Indices, first: Index, row: Index) -> None:
-        line = CpuRow(
-            elements,
-            mixed.dtype,
-            lambda at: scores[row, at[-1]],
-            lambda _, span: (*batch, first + row, span),
-            (),
-            tokens,
-            second_tile.lanes,
-        )
-        share = softmax_of(line)
-        for spot in line.spots():
-            _, scores[row, spot.number] = elements.follow(
-                softmax.y, spot.indices, share(spot), mixing.x1
-            )
+        def read(at: Indices, span: Index) -> Val:
+            value = weights.read(parts.elements, parts.batch(group, ZERO), at, span)
+            return hidden.watched(value) if hidden else value
 
-    bands = ceil_div(rows, length)
-    for *batch, number in kernel.frame.work([*queries.batch, bands]):
-        with builder.when(frame_of(kernel).starts_series(bands)):
-            _pack(elements, keys, tuple(batch), key_panels, first_tile)
-            _pack(elements, values, tuple(batch), value_panels, second_tile)
-        attend(tuple(batch), *band_of(number, rows, length))
+        for panel in self.builder.loop(count, "panel"):
+            start = panel * panels.strides[0]
+            pack_panel(panels.memory, start, panel, weights.columns, depth, tile, read)
+        return panels
 
+    def _spill(self, tile: RegisterTile, columns: Dim, like: StridedView) -> Memref | None:
+        if isinstance(columns, int):
+            return None
+        return self.parts.scratch(like.memory.dtype, [tile.rows, tile.columns]).memory
 
-def _pack(
-    elements: Elements, weights: RightOperand, batch: Indices, into: StridedView, tile: RegisterTile
-) -> None:
-    for panel in elements.builder.loop(ceil_div(weights.columns, tile.columns), "panel"):
-        pack_panel(
-            into.memory,
-            panel * into.strides[0],
-            panel,
-            weights.columns,
-            weights.sizes(weights.depth_axes),
-            tile,
-            lambda at, span: weights.read(elements, batch, at, span),
-        )
+    def _score(
+        self,
+        batch: Indices,
+        first: Index,
+        count: IndexLike,
+        band: StridedView,
+        keys: StridedView,
+        scores: StridedView,
+        start: Index,
+        seen: Dim,
+    ) -> None:
+        parts, tile = self.parts, self.first_tile
+
+        def keep(row: Index, span: Index, sums: Val) -> None:
+            scores[row, span] = parts.score(batch, first + row, span, sums)
+
+        micro = MicroKernel(lambda row, at: band[row, at[0]])
+        sizes = count, parts.tokens, [parts.depth]
+        spill = self._spill(tile, parts.tokens, keys)
+        gemm = Gemm(self.builder, parts.dtype, tile, *sizes, micro, keep, spill=spill)
+        if seen == parts.tokens:
+            gemm.run_all(keys.memory, ZERO)
+            return
+        stop = (start + seen + (tile.columns - 1)) // tile.columns
+        for panel in self.builder.loop(stop.clamp(0, gemm.panels), "panel", start // tile.columns):
+            gemm.run(panel, keys.memory, panel * gemm.panel_size)
+
+    def _mix(
+        self,
+        batch: Indices,
+        first: Index,
+        count: IndexLike,
+        shares: StridedView,
+        values: StridedView,
+        start: Index,
+        seen: Dim,
+    ) -> None:
+        parts, tile = self.parts, self.second_tile
+
+        def finish(row: Index, span: Index, sums: Val) -> None:
+            parts.finish(batch, (first + row,), span, sums)
+
+        micro = MicroKernel(lambda row, at: shares[row, start + at[0]])
+        sizes, spill = (count, parts.width, [seen]), self._spill(tile, parts.width, values)
+        gemm = Gemm(self.builder, parts.share_dtype, tile, *sizes, micro, finish, spill=spill)
+        gemm.run_all(values.memory, start * tile.columns, values.strides[0])

@@ -231,12 +231,14 @@ class Gemm:
             right, start + self.panel_size, self.micro.words * self.tile.columns, tiles
         )
 
-    def run_all(self, right: Memref, start: Index) -> None:
+    def run_all(self, right: Memref, start: Index, stride: Dim | None = None) -> None:
+        """Compute every panel. `stride` is the distance between them, if they are not adjacent."""
+        stride = self.panel_size if stride is None else stride
         whole = self.columns // self.tile.columns if isinstance(self.columns, int) else self.panels
         for panel in self.builder.loop(whole, "panel"):
-            self.run(panel, right, start + panel * self.panel_size)
+            self.run(panel, right, start + panel * stride)
         if whole != self.panels:
-            self.run(Index.of(whole), right, start + whole * self.panel_size)
+            self.run(Index.of(whole), right, start + whole * stride)
 
     def _lines(self, number: Index, short: Sequence[int]) -> Iterator[Lines]:
         """The rows of a tile, in a branch for each height that it may have."""

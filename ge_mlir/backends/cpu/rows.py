@@ -50,6 +50,8 @@ class CpuRow:
     abreast: int = 1
     """How many rows are computed side by side."""
     memory: Memref | None = None
+    room: Dim | None = None
+    """The most that `size` can be, if only the kernel finds that out."""
 
     @property
     def size(self) -> Dim:
@@ -110,7 +112,7 @@ class CpuRow:
         # Where the last vector overlaps, a term cannot be kept in place of the one that it reads.
         if self.memory is None or not isinstance(self.run, int):
             frame = self.elements.kernel.frame
-            self.memory = frame.scratch(self.dtype, [self.size, self.abreast]).memory
+            self.memory = frame.scratch(self.dtype, [self.room or self.size, self.abreast]).memory
         return kept_in(self.memory, self._slot, term)
 
     def _slot(self, spot: Spot) -> Index:

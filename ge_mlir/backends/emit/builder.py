@@ -37,6 +37,7 @@ from ge_mlir.tensors.symbolic import (
     is_size,
     larger,
     terms_of,
+    variable,
 )
 
 INDEX = IndexType()
@@ -86,6 +87,7 @@ class KernelBuilder:
         self._symbols: dict[Symbol, SSAValue] = {}
         self.variables: dict[str, SSAValue] = {}
         """The sizes that the kernel is given."""
+        self._own_sizes: dict[str, SSAValue] = {}
 
     @property
     def level(self) -> int:
@@ -187,6 +189,11 @@ class KernelBuilder:
             total = self._sums[key] = self._sum(index.terms, index.constant - number)
         return self._on_index("arith.addi", total, number) if number else total
 
+    def new_size(self, index: Index) -> Dim:
+        """A size that the kernel has computed. It may be used wherever `index` may."""
+        self._own_sizes[name := f"found{len(self._own_sizes)}"] = self.index(index)
+        return variable(name)
+
     def _sum(self, factors: Mapping[Atom, Dim], sizes: Dim) -> SSAValue:
         terms = [(self._atom(atom), factor) for atom, factor in factors.items()]
         for monomial, count in terms_of(sizes).items() if sizes else ():
@@ -198,7 +205,7 @@ class KernelBuilder:
 
     def _symbol(self, symbol: Symbol) -> SSAValue:
         if not symbol.function:
-            return self.variables[symbol.name]
+            return self._own_sizes.get(symbol.name) or self.variables[symbol.name]
         if symbol not in self._symbols:
             a, b = symbol.arguments
             if symbol.function == "//":

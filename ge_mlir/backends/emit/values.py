@@ -219,8 +219,12 @@ class Val:
             return self
         if count == 1:
             return self.lane(start)
-        mask = {"mask": DenseArrayBase.from_list(i64, range(start, start + count))}
-        return self._derive("vector.shuffle", [self.ssa, self.ssa], self.dtype, count, mask)
+        return self.shuffled(self, range(start, start + count))
+
+    def shuffled(self, other: Val, lanes: Sequence[int]) -> Val:
+        """These lanes of this vector and another, laid end to end."""
+        mask = {"mask": DenseArrayBase.from_list(i64, lanes)}
+        return self._derive("vector.shuffle", [self.ssa, other.ssa], self.dtype, len(lanes), mask)
 
     def as_index(self, size: Dim) -> Index:
         """An integer value, which must lie in [0, size), as an index."""

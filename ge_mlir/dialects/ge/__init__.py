@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.assertion import *
     from ge_mlir.dialects.ge.base import *
     from ge_mlir.dialects.ge.block_weights import *
+    from ge_mlir.dialects.ge.caches import *
     from ge_mlir.dialects.ge.concat import *
     from ge_mlir.dialects.ge.constant import *
     from ge_mlir.dialects.ge.control import *
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.reduction import *
     from ge_mlir.dialects.ge.regions import *
     from ge_mlir.dialects.ge.resize import *
+    from ge_mlir.dialects.ge.rotary import *
     from ge_mlir.dialects.ge.sizes import *
     from ge_mlir.dialects.ge.slicing import *
     from ge_mlir.dialects.ge.split import *

@@ -244,16 +244,21 @@ class Read(IRDLOperation):
 
 @irdl_op_definition
 class Allocate(IRDLOperation):
-    """Makes an `"output"` of this `shape`, or makes an `"arena"` hold at least this many bytes."""
+    """Makes an `"output"` of this `shape`, or makes an `"arena"` hold at least this many bytes.
+
+    With `changed`, the output is state that starts as the old one. The program writes only to the
+    rows from the first formula to the second.
+    """
 
     name = "ge.allocate"
 
     space = prop_def(StringAttr)
     index = prop_def(IntegerAttr[I64])
     shape = prop_def(ArrayAttr[StringAttr])
+    changed = opt_prop_def(ArrayAttr[StringAttr])
 
     traits = traits_def(HasParent(Plan))
-    assembly_format = "$space `[` $index `]` `as` $shape attr-dict"
+    assembly_format = "$space `[` $index `]` `as` $shape (`changing` $changed^)? attr-dict"
 
     def verify_(self) -> None:
         program = self.parent_op()

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from ge_mlir.dialects.ge.constant import TENSOR, Const
 from ge_mlir.dialects.ge.dense import is_dense
-from ge_mlir.dialects.ge.fields import STRING, STRINGS
+from ge_mlir.dialects.ge.fields import INT, STRING, STRINGS
 from ge_mlir.dialects.ge.location import NAME, error_at, location_of
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.support.errors import GeError, suggestion
@@ -23,6 +23,12 @@ DIMS = "ge.dims"
 
 DEFAULT = "ge.default"
 """On an input that the caller may leave out: a dense literal, or `[#ge.weight<...>, type]`."""
+
+STATE = "ge.state"
+"""On an output: the name of the input whose next value it is, in a session."""
+
+LEADING_AXIS = "ge.leading_axis"
+"""On state that is updated in place: the axis of the model's tensor that the type has first."""
 
 
 def functions(module: ModuleOp) -> list[FuncOp]:
@@ -93,9 +99,28 @@ def dim_names(attrs: Mapping[str, Attribute]) -> tuple[str, ...]:
     return (STRINGS.decode(attrs[DIMS]) if DIMS in attrs else None) or ()
 
 
+def leading_axis(attrs: Mapping[str, Attribute]) -> int | None:
+    return INT.decode(attrs[LEADING_AXIS]) if LEADING_AXIS in attrs else None
+
+
+def state_pairs(function: FuncOp) -> dict[int, int]:
+    """For each input that is state, the output that is its next value."""
+    names, pairs = input_names(function), {}
+    for output, attrs in enumerate(output_attrs(function)):
+        if STATE in attrs:
+            if (name := STRING.decode(attrs[STATE])) not in names:
+                raise error_at(
+                    function, f"expected '{STATE}' to name an input, found {attrs[STATE]}"
+                )
+            pairs[names.index(name)] = output
+    return pairs
+
+
 def declared_spec(type: Attribute, attrs: Mapping[str, Attribute]) -> Spec:
     """The spec of an input or output, in which dimensions of one name are one symbol."""
     spec, names = spec_of_type(type), dim_names(attrs)
+    if spec.shape and (axis := leading_axis(attrs)):
+        spec = spec.with_shape((*spec.shape[1 : axis + 1], spec.shape[0], *spec.shape[axis + 1 :]))
     if spec.shape is None or len(names) != spec.rank:
         return spec
     return spec.with_shape(

@@ -189,10 +189,10 @@ class ProgramBuilder:
                 )
                 assert home is not None
                 statements += [_let(names[name], size) for name, size in sizes if name]
-                statements.append(
-                    _allocate(Allocation("arena", home.number, (size_in_bytes(source),)))
-                )
-            if self._dense(source) is not self._dense(target):
+                if home.space == "arena":
+                    room = Allocation("arena", home.number, (size_in_bytes(source),))
+                    statements.append(_allocate(room))
+            if self._plan.home(source) != self._plan.home(target):
                 copies.append(memref.CopyOp(self._dense(source), self._dense(target)))
         return [_plan_of(statements), *copies] if statements else copies
 
@@ -289,8 +289,9 @@ def _let(name: str, value: Dim) -> Operation:
 
 
 def _allocate(allocation: Allocation) -> Operation:
-    space, number, shape = allocation
+    space, number, shape, changed = allocation
     properties = {"space": StringAttr(space), "index": INT.encode(number)}
+    properties |= {"changed": STRINGS.encode(map(repr, changed))} if changed else {}
     return ge.Allocate.create(properties=properties | {"shape": STRINGS.encode(map(repr, shape))})
 
 

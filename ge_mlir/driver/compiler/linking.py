@@ -78,7 +78,8 @@ def flatten_steps(
             case ge.RequireSizes():
                 return Requirement(*op.condition, op.needed_by)
             case ge.Allocate():
-                return Allocation(op.space.data, op.index.value.data, tuple(map(size_of, op.shape)))
+                shape, changed = (tuple(map(size_of, x or ())) for x in (op.shape, op.changed))
+                return Allocation(op.space.data, op.index.value.data, shape, changed)
         raise error_at(op, "cannot be part of a plan")
 
     def items(block: Block) -> Iterator[Any]:

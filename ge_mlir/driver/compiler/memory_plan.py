@@ -11,16 +11,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from ge_mlir.analysis.arenas import plan_arena, plan_dynamic_arena
 from ge_mlir.analysis.groups import is_sized, measured_names
 from ge_mlir.analysis.sizes import is_bound_function, typical_sizes
-from ge_mlir.analysis.storage import is_control_flow, lifetimes, place_values
+from ge_mlir.analysis.storage import changed_rows, is_control_flow, lifetimes, place_values
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.signature import returned
+from ge_mlir.dialects.ge.regions import yielded
+from ge_mlir.dialects.ge.signature import LEADING_AXIS, output_attrs, returned
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import Allocation, Pointer
+from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.shapes import round_up
 from ge_mlir.tensors.size_text import size_name
 from ge_mlir.tensors.symbolic import Dim, value_at, variable
@@ -101,15 +103,32 @@ class MemoryPlan:
     def _place_outputs(self, function: FuncOp, births: dict[SSAValue, Phase]) -> None:
         """Have an output written in place where that can be. The others are copied at the end."""
         last = self.phases[list(function.body.block.ops)[-1]]
-        for index, value in enumerate(returned(function)):
+        for index, (value, attrs) in enumerate(
+            zip(returned(function), output_attrs(function), strict=True)
+        ):
             if not is_sized(value):
                 self._homes[value] = Pointer("output", index, 0)
+                continue
+            if LEADING_AXIS in attrs:
+                self._place_state(value, index, births)
                 continue
             root, phase = self.places[value].root, last
             is_free = not (root in self._homes or _is_given(root) or measured_names(root))
             if is_free and (root is value or births[root] is last):
                 self._homes[root], phase = Pointer("output", index, 0), births[root]
             phase.allocations.append(Allocation("output", index, ge.dims_of(value)))
+
+    def _place_state(self, value: SSAValue, index: int, births: dict[SSAValue, Phase]) -> None:
+        """Place state that is updated in place. Each branch of an If allocates it for itself."""
+        self._homes[value] = Pointer("output", index, 0)
+        if isinstance(value, OpResult) and isinstance(value.op, ge.If):
+            for region in value.op.regions:
+                self._place_state(yielded(region)[value.index], index, births)
+            return
+        if value not in births or self.places[value].root is not value:
+            raise GeError(f"expected output {index} to have memory of its own, as it is state")
+        shape = ge.dims_of(value)
+        births[value].allocations.append(Allocation("output", index, shape, changed_rows(value)))
 
     def _place_in_arena(self, spans: dict[SSAValue, tuple[int, int]], phase: Phase) -> None:
         def named(offset: Dim) -> Dim:

@@ -23,7 +23,8 @@ from ge_mlir.driver.compiler.instructions import ProgramBuilder, check_interface
 from ge_mlir.driver.jobs.tasks import kernel_symbol, task_text
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
-from ge_mlir.transforms.fusion.grouping import group_function
+from ge_mlir.transforms.fusion.grouping import OUTSIDE_GROUPS, group_function
+from ge_mlir.transforms.rewrite.editing import forget_discarded_readers
 from ge_mlir.transforms.rewrite.passes import GePass
 
 
@@ -62,17 +63,6 @@ def require_sized_inputs(function: FuncOp) -> None:
             )
 
 
-def _forget_discarded_readers(function: FuncOp) -> None:
-    """Drop the uses by ops that a pass built and never inserted.
-
-    It would keep dead ops alive here, but not in a dump, whose groups would get other numbers.
-    """
-    ops = set(function.walk())
-    results = (result for op in ops for result in op.results)
-    for reader in {use.operation for result in results for use in result.uses} - ops:
-        reader.operands = []
-
-
 @dataclass(frozen=True)
 class FuseGroups(GePass):
     """Gather ops into fusion groups, and place the inputs of each concat inside its result."""
@@ -89,7 +79,8 @@ class FuseGroups(GePass):
                     function, f"has bound sizes, which the target '{self.target}' cannot take"
                 )
             require_sized_inputs(function)
-            _forget_discarded_readers(function)
+            # They would keep dead ops alive here but not in a dump, which would number differently.
+            forget_discarded_readers(function.body.block)
             group_function(function, backend.has_kernel)
         return True
 
@@ -160,9 +151,7 @@ def _require_fused(block: Block) -> None:
             for region in op.regions:
                 _require_fused(region.block)
         elif (
-            not isinstance(
-                op, ge.Const | ge.Sizes | ge.SizeStatement | ge.FusionGroup | ge.ConcatLike
-            )
+            not isinstance(op, OUTSIDE_GROUPS | ge.ConcatLike)
             and kind_of(op) is not ge.FusionKind.VIEW
             and not is_piece(op)
         ):

@@ -38,7 +38,7 @@ from ge_mlir.driver.compiler.stage_passes import FuseGroups, input_errors
 from ge_mlir.driver.jobs.scheduling import Scheduler
 from ge_mlir.driver.pipeline.instruments import DumpIR, Timing
 from ge_mlir.driver.pipeline.runner import run_pipeline
-from ge_mlir.runtime.executable import Executable, Port
+from ge_mlir.runtime.executable import Executable, Port, StatePair
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
 from ge_mlir.support.collector import rare_collections
@@ -51,8 +51,10 @@ from ge_mlir.transforms.optimize.inline import inline_into
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, PrepareWeights, SettleShapes
+from ge_mlir.transforms.prepare.state import declare_state
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
 from ge_mlir.transforms.sizing.binding import BindSizes
+from ge_mlir.transforms.sizing.in_place import UpdateStateInPlace
 
 
 def compile(
@@ -108,7 +110,13 @@ class GraphRunner:
         self._module = module
         passes = _repeated_passes(context)
         self._context = replace(
-            context, passes=passes, dump_dir=None, kernels=None, executor=None, progress=None
+            context,
+            passes=passes,
+            dump_dir=None,
+            kernels=None,
+            executor=None,
+            progress=None,
+            state=None,
         )
         self._constants = Constants()
         self._functions = {each.sym_name.data: each for each in signature.functions(module)}
@@ -164,7 +172,10 @@ class _Compilation:
             self.scheduler.expect(len(kinds))
         with self.timing.measure("passes"):
             self.optimize(function)
-            obstacle = self.prepare(signature.entry_function(module, entry))
+            function = signature.entry_function(module, entry)
+            if context.state is not None:
+                declare_state(function, context.state)
+            obstacle = self.prepare(function)
         function = signature.entry_function(self.module, entry)
         self.backend = self.backend.for_graph(function)
         if obstacle is None:
@@ -200,9 +211,10 @@ class _Compilation:
             return Diagnostic("remark", f"the target '{self.context.target}' needs static shapes")
         if self.is_fused:
             return Diagnostic("remark", "it is fused already") if is_dynamic else None
+        has_state = bool(signature.state_pairs(function))
         if not is_bound_function(function):
             self.run_passes(SettleShapes())
-            if self.backend.takes_sizes and has_open_sizes(function):
+            if self.backend.takes_sizes and (has_open_sizes(function) or has_state):
                 self.erase_other_graphs(function)
                 # Now, so that the program and the graph that it keeps have the same weights.
                 self.run_passes(PrepareWeights(), DeadCodeElimination())
@@ -212,6 +224,8 @@ class _Compilation:
                     self.module = self.result.module = self.graph
                     return obstacle
         self.run_passes(PrepareForKernels(settles_shapes=False))
+        if has_state and self.backend.takes_sizes:
+            self.run_passes(UpdateStateInPlace())
         return None
 
     def absorb_callees(self, function: FuncOp) -> None:
@@ -302,6 +316,7 @@ class _Compilation:
             executable = self.executable(
                 interface if self.graph is self.module else functions[entry or ""],
                 graph=cache(partial(stored_graph, self.graph, entry, blobs)),
+                interface=interface,
                 input_shapes=shapes if program.is_dynamic else None,
                 keeps_open_graph=self.graph is not self.module,
                 steps=steps,
@@ -311,7 +326,11 @@ class _Compilation:
             )
             self.finish(executable)
 
-    def executable(self, function: FuncOp, **parts: Any) -> Executable:
+    def executable(
+        self, function: FuncOp, interface: FuncOp | None = None, **parts: Any
+    ) -> Executable:
+        """`interface` has the ports as the kernels see them, if there are kernels."""
+        attrs = signature.output_attrs(interface or function)
         outputs = map(
             signature.declared_spec,
             function.function_type.outputs,
@@ -324,6 +343,10 @@ class _Compilation:
             ),
             outputs=list(map(Port, signature.output_names(function), outputs)),
             defaults=signature.input_defaults(function),
+            state=[
+                StatePair(input, output, signature.leading_axis(attrs[output]))
+                for input, output in signature.state_pairs(interface or function).items()
+            ],
             target=self.backend.name,
             triple=self.backend.triple,
             features=self.backend.features,

@@ -112,18 +112,20 @@ def _check_inputs(rule: ImportRule, inputs: Sequence[SSAValue | None]) -> None:
     required, most = _arity(rule)
     if most is not None:
         require(len(inputs) <= most, f"at most {counted(most, 'input')}", len(inputs))
-    for index, name in enumerate(required):
+    for index, name in required.items():
         require(index < len(inputs) and inputs[index] is not None, f"the input '{name}'", "none")
 
 
 @cache
-def _arity(rule: ImportRule) -> tuple[list[str], int | None]:
+def _arity(rule: ImportRule) -> tuple[dict[int, str], int | None]:
     """The inputs that a rule needs, and the most that it takes, read from its signature."""
     _, *parameters = signature(rule).parameters.values()
     named = [p for p in parameters if p.kind is not Parameter.VAR_POSITIONAL]
-    required = [
-        p.name for p in named if p.default is Parameter.empty and "None" not in p.annotation
-    ]
+    required = {
+        index: p.name
+        for index, p in enumerate(named)
+        if p.default is Parameter.empty and "None" not in p.annotation
+    }
     return required, len(named) if named == parameters else None
 
 

@@ -8,15 +8,19 @@ from functools import reduce
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
+from ge_mlir.formats.onnx.definitions import by_definition, rank_of
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
+from ge_mlir.formats.onnx.proto import VENDOR_DOMAIN
 from ge_mlir.formats.onnx.rules import OnnxRules
 from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.tensors import CODES
 from ge_mlir.formats.onnx.writer import Writer
+from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import normal_axis, sizes_of_shape
+from ge_mlir.transforms.rewrite.shaping import ints
 
 rules = OnnxRules()
 
@@ -194,6 +198,40 @@ def _import_rms_norm(node: OnnxNode, x: SSAValue, gamma: SSAValue) -> SSAValue:
     modelled(node.attr("stash_type", 1) == 1 and node.rank(gamma) == trailing > 0)
     modelled(node.spec(x).dtype is node.spec(gamma).dtype)
     return node.build(ge.RmsNorm, x, gamma, epsilon=node.attr("epsilon", 1e-5))
+
+
+@rules.imports("SimplifiedLayerNormalization")
+@by_definition
+def _simplified_norm(node: OnnxNode, x: SSAValue, scale: SSAValue) -> Sequence[SSAValue]:
+    """It is onnxruntime's, although it is in ONNX's domain."""
+    trailing = rank_of(x) - normal_axis(node.attr("axis", -1), rank_of(x))
+    modelled(node.attr("stash_type", 1) == 1 and rank_of(scale) == trailing)
+    modelled(ge.spec_of(x).dtype is ge.spec_of(scale).dtype)
+    epsilon = node.attr("epsilon", 1e-5)
+    squares = ge.Square(ge.Cast(x, dst_type=DType.F32))
+    mean = ge.ReduceMean(squares, ints(range(-trailing, 0)), keep_dims=True)
+    return ge.RmsNorm(x, scale, epsilon=epsilon).y, ge.Rsqrt(ge.Adds(mean, value=epsilon)).y
+
+
+@rules.imports(
+    f"{VENDOR_DOMAIN}.SkipLayerNormalization", f"{VENDOR_DOMAIN}.SkipSimplifiedLayerNormalization"
+)
+@by_definition
+def _skip_norm(
+    node: OnnxNode, x: SSAValue, skip: SSAValue, gamma: SSAValue, *others: SSAValue | None
+) -> Sequence[SSAValue | None]:
+    centres, epsilon = node.type == "SkipLayerNormalization", node.attr("epsilon", 1e-12)
+    require(len(others) <= 1 + centres, f"at most {4 + centres} inputs", 3 + len(others))
+    beta, bias = (*others, None, None)[:2] if centres else (None, (*others, None)[0])
+    modelled(node.attr("stash_type", 1) == 1 and rank_of(gamma) == 1)
+    total = ge.Add(x, skip).y
+    total = total if bias is None else ge.Add(total, bias).y
+    if centres:
+        axes = {"begin_norm_axis": -1, "begin_params_axis": -1}
+        y = ge.LayerNorm(total, gamma, beta or ge.ZerosLike(gamma), epsilon=epsilon, **axes).y
+    else:
+        y = ge.RmsNorm(total, gamma, epsilon=epsilon).y
+    return y, None, None, total
 
 
 @rules.exports(ge.LayerNormLike)

@@ -14,7 +14,7 @@ from ge_mlir.formats.onnx import attributes, schemas
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.ordering import captured_names, read_names
 from ge_mlir.formats.onnx.proto import nested_nodes, pb, subgraphs
-from ge_mlir.formats.onnx.scope import Model, Scope
+from ge_mlir.formats.onnx.scope import Model, Scope, modelled
 from ge_mlir.formats.onnx.tensors import (
     DTYPES,
     opaque_type,
@@ -23,6 +23,7 @@ from ge_mlir.formats.onnx.tensors import (
     spec_of_proto,
 )
 from ge_mlir.tensors.shapes import Spec, unknown_shape
+from ge_mlir.transforms.rewrite.editing import forget_discarded_readers
 from ge_mlir.transforms.rewrite.patterns import end_with
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -87,14 +88,26 @@ def opaque(
 
 
 def composite(
-    node: OnnxNode, inputs: Sequence[SSAValue | None], define: Callable[..., SSAValue]
-) -> SSAValue:
-    """Import the node as a `ge.Composite`. `define` builds its result from stand-ins for inputs."""
+    node: OnnxNode,
+    inputs: Sequence[SSAValue | None],
+    define: Callable[..., SSAValue | Sequence[SSAValue | None]],
+) -> Sequence[SSAValue | None]:
+    """Import the node as a `ge.Composite`. `define` builds its outputs from stand-ins for inputs.
+
+    If it gives None for an output that the node has, the node passes through.
+    """
     present = [value for value in inputs if value is not None]
     block = Block(arg_types=[type_of_spec(node.spec(value)) for value in present])
     arguments = iter(block.args)
-    end_with(block, [define(*(value and next(arguments) for value in inputs))])
-    return node.build(ge.Composite, present, Region(block), **foreign_attributes(node, inputs))
+    built = define(*(value and next(arguments) for value in inputs))
+    outputs = [built] if isinstance(built, SSAValue) else built
+    wanted = [y for y, name in zip(outputs, node.proto.output, strict=False) if name and y]
+    modelled(len(wanted) == sum(map(bool, node.proto.output)))
+    end_with(block, wanted)
+    forget_discarded_readers(block)
+    identity = foreign_attributes(node, inputs)
+    results = node.build_all(ge.Composite, len(wanted), present, Region(block), **identity)
+    return by_output(node.proto, results)
 
 
 def foreign_attributes(node: OnnxNode, inputs: Sequence[SSAValue | None]) -> dict[str, Any]:

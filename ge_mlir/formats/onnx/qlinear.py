@@ -5,7 +5,7 @@ A definition rounds where onnxruntime's kernel does, so that the two give the sa
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from inspect import signature
 from math import prod
@@ -17,11 +17,12 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.integer_products import check_table
 from ge_mlir.dialects.ge.matmul import check_bias
 from ge_mlir.dialects.ge.quantization import check_scale, is_single
+from ge_mlir.formats.onnx.definitions import rank_of
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.passthrough import composite
 from ge_mlir.formats.onnx.proto import VENDOR_DOMAIN
 from ge_mlir.formats.onnx.rules import OnnxRules
-from ge_mlir.formats.onnx.scope import Unmodelled, modelled
+from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.formats.onnx.windows import convolution_attributes, pool_of, unshifted
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.conditions import differ
@@ -41,7 +42,7 @@ def _defines(*types: str, domain: str = f"{VENDOR_DOMAIN}.") -> Callable[[Defini
     """
 
     def register(define: Definition) -> Definition:
-        def rule(node: OnnxNode, *inputs: SSAValue | None) -> SSAValue:
+        def rule(node: OnnxNode, *inputs: SSAValue | None) -> Sequence[SSAValue | None]:
             named = signature(define).bind(node, *inputs).arguments
             repeated = [("x_scale", scale) for scale in named.get("parts", ())[1::3]]
             for name, value in (*named.items(), *repeated):
@@ -56,12 +57,6 @@ def _defines(*types: str, domain: str = f"{VENDOR_DOMAIN}.") -> Callable[[Defini
         return define
 
     return register
-
-
-def _rank(x: SSAValue) -> int:
-    if (rank := ge.spec_of(x).rank) is None:
-        raise Unmodelled
-    return rank
 
 
 def _float(x: SSAValue) -> SSAValue:
@@ -326,13 +321,13 @@ def _leaky_relu(node: OnnxNode, x: SSAValue, source: _Grid, grid: _Grid) -> SSAV
 
 def _softmax(node: OnnxNode, x: SSAValue, source: _Grid, grid: _Grid) -> SSAValue:
     axis, is_flat = node.attr("axis", -1), node.attr("opset", int) < 13
-    axes = range(normal_axis(axis, _rank(x)), _rank(x)) if is_flat else [axis]
+    axes = range(normal_axis(axis, rank_of(x)), rank_of(x)) if is_flat else [axis]
     shares = ge.SoftmaxV2(source.dequantized(x), axes=list(axes)).y
     return grid.rounded(ge.Mul(shares, ge.Floor(ge.Reciprocal(grid.scale))).y)
 
 
 def _global_average(node: OnnxNode, x: SSAValue, source: _Grid, grid: _Grid) -> SSAValue:
-    rank, first = _rank(x), 1 if node.attr("channels_last", 0) else 2
+    rank, first = rank_of(x), 1 if node.attr("channels_last", 0) else 2
     require(rank > 2, "'x' to have rank 3 or more", ge.spec_of(x))
     steps = ge.Cast(x, dst_type=DType.I32).y
     if source.zero is not None:

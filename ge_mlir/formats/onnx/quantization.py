@@ -42,7 +42,7 @@ def _import_quantization(
 @rules.imports(f"{VENDOR_DOMAIN}.QuantizeLinear", f"{VENDOR_DOMAIN}.DequantizeLinear")
 def _import_vendor_quantization(
     node: OnnxNode, x: SSAValue, scale: SSAValue, zero_point: SSAValue | None = None
-) -> SSAValue:
+) -> Sequence[SSAValue | None]:
     """onnxruntime's quantiser writes these for types that the model's opset lacks."""
     cls, attrs = getattr(ge, node.type), _attributes(node, x, scale, zero_point)
     return composite(node, (x, scale, zero_point), lambda *inputs: cls(*inputs, **attrs).y)

@@ -2,6 +2,8 @@
 
 from ge_mlir.formats.onnx import (
     assertion,
+    attention,
+    caches,
     control,
     elementwise,
     matmul,
@@ -10,6 +12,7 @@ from ge_mlir.formats.onnx import (
     qlinear,
     quantization,
     reduction,
+    rotary,
     shapes,
     windows,
 )
@@ -18,12 +21,15 @@ RULES = (
     elementwise.rules
     + matmul.rules  # after the element-wise rules, since it joins an Add or a Muls to a product
     + assertion.rules
+    + attention.rules
+    + caches.rules
     + control.rules
     + movement.rules
     + normalization.rules
     + qlinear.rules
     + quantization.rules
     + reduction.rules
+    + rotary.rules
     + shapes.rules
     + windows.rules
 )

@@ -24,6 +24,8 @@ from ge_mlir.transforms.fusion.partition import fuse_block, wrap_in_group
 from ge_mlir.transforms.fusion.pieces import slice_pieces_outside
 from ge_mlir.transforms.rewrite.editing import erase_unused
 
+OUTSIDE_GROUPS = ge.Const | ge.Sizes | ge.SizeStatement | ge.KeptRows | ge.FusionGroup
+
 
 def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) -> None:
     """Fuse the function's ops into groups, and record their strides. Existing groups stay."""
@@ -86,9 +88,7 @@ def _group_block(block: Block, has_kernel: Callable[[Operation], bool], has_phas
             return op.axis is not None
         if is_piece(op):
             return True
-        return isinstance(op, ge.Const | ge.Sizes | ge.SizeStatement | ge.FusionGroup) or (
-            is_control_flow(op) and _can_run_natively(op)
-        )
+        return isinstance(op, OUTSIDE_GROUPS) or (is_control_flow(op) and _can_run_natively(op))
 
     fuse_block(block, has_kernel, stays)
     if _copy_unplaceable_inputs(block, has_phases):
@@ -175,7 +175,8 @@ def _copy_unplaceable_inputs(block: Block, has_phases: bool) -> bool:
 
 
 def _follows_strides(op: Operation | Block) -> bool:
-    return isinstance(op, ge.FusionGroup | ge.ConcatLike | ge.TensorMove) or is_piece(op)
+    kinds = ge.FusionGroup, ge.ConcatLike, ge.TensorMove, ge.KeptRows
+    return isinstance(op, kinds) or is_piece(op)
 
 
 def _copy_of(value: SSAValue, reader: Operation) -> SSAValue:

@@ -55,7 +55,7 @@ def _find_repeats(
         for op in block.ops:
             if op.regions:
                 _find_repeats(op, known, replacements)
-            elif op.results and is_removable(op):
+            elif op.results and (is_removable(op) or isinstance(op, ge.Check)):
                 key = (_signature(op), *(replacements.get(value, value) for value in op.operands))
                 first = known.setdefault(key, op)
                 if first is op:

@@ -26,6 +26,7 @@ from ge_mlir.transforms.optimize.merge_weights import MergeWeights
 from ge_mlir.transforms.optimize.no_ops import RemoveNoOps
 from ge_mlir.transforms.optimize.recognize_gelu import RecognizeGelu
 from ge_mlir.transforms.optimize.recognize_norms import RecognizeNorms
+from ge_mlir.transforms.optimize.recognize_rotary import RecognizeRotary
 from ge_mlir.transforms.rewrite.derived import MAX_GROWTH, NO_LIMIT
 from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule
 
@@ -86,6 +87,7 @@ class Optimize(PassGroup):
             # Before scales are folded, which would take the formulas apart.
             RecognizeNorms(any_opset=not is_file),
             RecognizeGelu(any_opset=not is_file),
+            *([] if is_file else [RecognizeRotary()]),
             FoldPads(),
             FoldScales(max_growth),
             HoistBeforeConcat("free" if is_file else "fusible", moves_relu),

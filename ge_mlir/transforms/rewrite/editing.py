@@ -77,6 +77,14 @@ def is_removable(op: Operation) -> bool:
     return not op.has_trait(SymbolOpInterface)
 
 
+def forget_discarded_readers(block: Block) -> None:
+    """Drop the uses of the block's values by ops that were built and never inserted."""
+    ops = set(block.walk())
+    values = (*block.args, *(result for op in ops for result in op.results))
+    for reader in {use.operation for value in values for use in value.uses} - ops:
+        reader.operands = []
+
+
 def erase_dead(block: Block) -> int:
     """Erase the ops that nothing needs, in nested regions too, and count them."""
     erased = 0

@@ -53,6 +53,10 @@ def _matmul(scope: Scope, op: ge.MatrixProduct) -> None:
     op.operands = [*broadcast_together(scope, op.operands[:2], skipped=2), *op.operands[2:]]
 
 
+def _rotary(scope: Scope, op: ge.RotaryPositionEmbedding) -> None:
+    op.operands = broadcast_together(scope, op.operands)
+
+
 def _prelu(scope: Scope, op: ge.PRelu) -> None:
     """Which axis a vector of weights lies along depends on its length."""
     x, weight = ge.dims_of(op.x), ge.dims_of(op.weight)
@@ -226,6 +230,7 @@ def _gather(scope: Scope, op: Any) -> None:
 
 _RULES: dict[type, Callable[[Scope, Any], SSAValue | None]] = {
     ge.MatrixProduct: _matmul,
+    ge.RotaryPositionEmbedding: _rotary,
     ge.PRelu: _prelu,
     ge.Expand: _expand,
     ge.Reshape: _reshape,

@@ -1,5 +1,12 @@
 """What each op computes, for any target. Importing this package fills the tables."""
 
-from ge_mlir.backends.fused.rules import assertion, formulas, movement, quantization, reductions
+from ge_mlir.backends.fused.rules import (
+    assertion,
+    caches,
+    formulas,
+    movement,
+    quantization,
+    reductions,
+)
 
-__all__ = ["assertion", "formulas", "movement", "quantization", "reductions"]
+__all__ = ["assertion", "caches", "formulas", "movement", "quantization", "reductions"]

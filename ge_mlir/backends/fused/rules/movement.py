@@ -110,6 +110,16 @@ def _triangle(elements: Elements, op: ge.Trilu, indices: Indices) -> Val:
     )
 
 
+@GENERAL.add(ge.RotaryPositionEmbedding, when=lambda op: isinstance(ge.dims_of(op.x)[-1], int))
+def _rotary(elements: Elements, op: ge.RotaryPositionEmbedding, indices: Indices) -> Val:
+    (*outer, at), distance = indices, 1 if op.mode else ge.dims_of(op.x)[-1] // 2
+    side = at // distance % 2
+    partner = elements.read_broadcast(op.x, (*outer, at + distance - side * 2 * distance))
+    x, cos, sin = (elements.read_broadcast(value, indices) for value in op.operands)
+    is_second = index_value(elements.builder, side, DType.I32).ne(0)
+    return select(is_second, partner, -partner).fma(sin, x * cos)
+
+
 def _position(elements: Elements, given: Val, size: Dim) -> Index:
     """An index from the data, which may count from the end. A bad one is reported, and reads 0."""
     wide = given.to(DType.I64)
