@@ -35,7 +35,7 @@ def is_read_as_weights(value: SSAValue, *, through_moves: bool = False) -> bool:
     def leads_to_weights(use: Use) -> bool:
         op = use.operation
         passes_on = is_decoder(op) or (through_moves and only_moves(op))
-        return _takes_weights(op, use.index) or (
+        return takes_weights(op, use.index) or (
             passes_on
             and not use.index
             and is_read_as_weights(op.results[0], through_moves=through_moves)
@@ -44,7 +44,7 @@ def is_read_as_weights(value: SSAValue, *, through_moves: bool = False) -> bool:
     return any(map(leads_to_weights, value.uses))
 
 
-def _takes_weights(op: Any, index: int) -> bool:
+def takes_weights(op: Any, index: int) -> bool:
     if isinstance(op, ge.GatherLike):
         return index == 0 and not ge.constant_of(op.indices)
     if isinstance(op, ge.ConvLike):  # a depthwise filter is too small to matter
@@ -52,7 +52,8 @@ def _takes_weights(op: Any, index: int) -> bool:
         return index == 1 and bool(shape) and shape[op.filter_layout.index("C")] != 1
     if not isinstance(op, ge.MatMulLike | ge.Einsum):
         return False
-    return index < 2 and not any(map(ge.constant_of, op.operands[:2]))
+    others = (x for position, x in enumerate(op.operands[:2]) if position != index)
+    return index < 2 and not any(map(ge.constant_of, others))
 
 
 def dequantized_bytes(value: SSAValue) -> ge.DequantizeLinear | None:

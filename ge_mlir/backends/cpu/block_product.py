@@ -12,9 +12,9 @@ from ge_mlir.backends.cpu.byte_dot import ByteDot
 from ge_mlir.backends.cpu.byte_product import WORD, load_word
 from ge_mlir.backends.cpu.coded_weights import CodedProduct, CodedWeights
 from ge_mlir.backends.cpu.contraction import Band, plan_product
-from ge_mlir.backends.cpu.gemm import MicroKernel, RegisterTile, word_packing
+from ge_mlir.backends.cpu.gemm import Gemm, MicroKernel, RegisterTile, word_packing
 from ge_mlir.backends.cpu.target import Target
-from ge_mlir.backends.emit.indexing import Index, IndexLike, Indices, lane_index, linearize
+from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, lane_index, linearize
 from ge_mlir.backends.emit.mathlib import ROUNDER, maximum
 from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import Val, constant, fold
@@ -41,6 +41,8 @@ def sums_blocks(source: WindowInput, coded: CodedWeights) -> bool:
 
 
 class BlockProduct(CodedProduct):
+    streams = 4  # and as many of scales
+
     def __init__(
         self, source: WindowInput, coded: CodedWeights, output: ProductOutput, target: Target
     ) -> None:
@@ -93,23 +95,43 @@ class BlockProduct(CodedProduct):
             into[row, span(step)] = rounded.bits_as(DType.I32).to(DType.I8)
             self.code_sums[row, block, step] = (rounded - ROUNDER).across(Val.__add__)
 
+    def _row_gemm(self, band: Band, panels: Sequence[Index]) -> Gemm:
+        return self.gemm(band, ZERO, self.loops, _Blocks(self, panels))
+
     def _run_panel(
         self, band: Band, group: Index, panel: Index, tiles: tuple[Index, Index]
     ) -> None:
         number, size = self.panel_number(band, group, panel), self.coded.packed_bytes
-        gemm = self.gemm(band, group, self.loops, _Blocks(self, number))
+        gemm = self.gemm(band, group, self.loops, _Blocks(self, [number]))
         gemm, start = replace(gemm, short_tiles=self.short_tiles(size)), number * gemm.panel_size
         ahead = gemm.next_panel(self.right, start, self.tiles)
         gemm.run(panel, self.right, start, tiles, ahead=ahead if self.prefetches(size) else None)
 
 
 class _Blocks(MicroKernel):
-    def __init__(self, whole: BlockProduct, number: Index) -> None:
-        self.whole, self.number = whole, number
+    def __init__(self, whole: BlockProduct, panels: Sequence[Index]) -> None:
+        self.whole, self.panels = whole, panels
         self.words = whole.length // (WORD * whole.coded.per_byte)
 
     def step(
         self, rows: Sequence[Index], at: Indices, vectors: Sequence[Val], sums: Sequence[Val]
+    ) -> list[Val]:
+        """There is one panel, or else one row."""
+        if len(self.panels) == 1:
+            return self._add(rows, at, self.panels[0], vectors, sums)
+        words = (
+            vectors[first : first + self.words] for first in range(0, len(vectors), self.words)
+        )
+        each = zip(self.panels, words, sums, strict=True)
+        return [self._add(rows, at, panel, own, [total])[0] for panel, own, total in each]
+
+    def _add(
+        self,
+        rows: Sequence[Index],
+        at: Indices,
+        panel: Index,
+        vectors: Sequence[Val],
+        sums: Sequence[Val],
     ) -> list[Val]:
         whole, dtype, band = self.whole, self.whole.coded.spec.dtype, self.whole.band
         assert band is not None
@@ -121,7 +143,7 @@ class _Blocks(MicroKernel):
                 for word in vectors
                 for low in lows
             ]
-        scale, zero = whole.parameters(self.number, at[0], 0)
+        scale, zero = whole.parameters(panel, at[0], 0)
         bias = 0 if dtype.is_unsigned else 1 << dtype.bits - 1
         offset = scale.like(-bias) if zero is None else -bias - zero.to(DType.F32)
         first, results = linearize(at, whole.loops) * whole.length, []

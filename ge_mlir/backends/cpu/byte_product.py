@@ -62,6 +62,8 @@ def load_word(memory: Memref, place: Index) -> Val:
 
 
 class ByteProduct(Product):
+    streams = 0
+
     def __init__(
         self,
         op: IntegerProduct,

@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.analysis.quantized import is_decoder
 from ge_mlir.backends.cpu.contraction import Band, Product, ProductPlan, plan_product
-from ge_mlir.backends.cpu.gemm import Lookahead, MicroKernel, word_packing
+from ge_mlir.backends.cpu.gemm import Gemm, Lookahead, MicroKernel, word_packing
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import (
     ZERO,
@@ -97,7 +97,7 @@ class CodedProduct(Product):
         plan: ProductPlan,
         target: Target,
     ) -> None:
-        self.coded = coded
+        self.coded, self.packed_bytes = coded, coded.packed_bytes
         super().__init__(source, coded.weights, output, plan, target)
 
     def parameters(self, number: Index, block: Index, vector: int) -> tuple[Val, Val | None]:
@@ -144,6 +144,9 @@ class DecodedProduct(CodedProduct):
         parameters, result = self.parameters(number, block, vector), ge.spec_of(coded.op.y).dtype
         return [rounded_to(dequantized(code, *parameters), result) for code in codes]
 
+    def _row_gemm(self, band: Band, panels: Sequence[Index]) -> Gemm:
+        return self.gemm(band, ZERO, self.loops, _Decoding(self, self.left(band, ZERO), panels))
+
     def _run_panel(
         self, band: Band, group: Index, panel: Index, tiles: tuple[Index, Index]
     ) -> None:
@@ -154,14 +157,8 @@ class DecodedProduct(CodedProduct):
         is_flat = len(gemm.depth) == 1
         for is_few in self.builder.within(Index.of(gemm.rows) - 1, few) if is_flat else [False]:
             if is_few:
-                tile, micro = replace(self.tile, rows=few), _Decoding(self, left, number)
-                direct = replace(
-                    gemm,
-                    tile=tile,
-                    depth=self.loops,
-                    micro=micro,
-                    short_tiles=[1] if few > 1 else [],
-                )
+                tile, micro = replace(self.tile, rows=few), _Decoding(self, left, [number])
+                direct = replace(gemm, tile=tile, depth=self.loops, micro=micro)
                 direct.run(panel, self.right, start, tiles)
                 continue
             floats = self.frame.scratch(DType.F32, [self.coded.depth, self.tile.columns])
@@ -176,7 +173,7 @@ class DecodedProduct(CodedProduct):
             ahead = Lookahead(
                 self.right, following, self.tile.columns // self.coded.per_byte, self.tiles
             )
-            gemm.run(
+            replace(gemm, short_tiles=self.short_tiles(self.packed_bytes)).run(
                 panel,
                 floats.memory,
                 ZERO,
@@ -196,16 +193,20 @@ def _field(word: Val, low: int, dtype: DType) -> Val:
 
 class _Decoding(MicroKernel):
     def __init__(
-        self, whole: DecodedProduct, left: Callable[[Index, Indices], Val], number: Index
+        self, whole: DecodedProduct, left: Callable[[Index, Indices], Val], panels: Sequence[Index]
     ) -> None:
         super().__init__(left)
-        self.whole, self.number = whole, number
+        self.whole, self.panels = whole, panels
 
     def step(
         self, rows: Sequence[Index], at: Indices, vectors: Sequence[Val], sums: Sequence[Val]
     ) -> list[Val]:
         whole = self.whole
-        columns = (whole.weights_in(word, self.number, at[0], i) for i, word in enumerate(vectors))
+        count = len(vectors) // len(self.panels)
+        columns = (
+            whole.weights_in(word, self.panels[i // count], at[0], i % count)
+            for i, word in enumerate(vectors)
+        )
         first = linearize(at, whole.loops) * whole.coded.per_byte
         for k, weights in enumerate(zip(*columns, strict=True)):
             sums = super().step(rows, (first + k,), weights, sums)

@@ -19,10 +19,11 @@ from ge_mlir.backends.cpu.gemm import (
     RegisterTile,
     choose_tile,
     pack_panel,
+    panel_columns,
     panel_packing,
     rows_of,
 )
-from ge_mlir.backends.cpu.loops import band_of, even_length
+from ge_mlir.backends.cpu.loops import band_of, even_length, spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import (
     ZERO,
@@ -31,6 +32,7 @@ from ge_mlir.backends.emit.indexing import (
     Indices,
     delinearize,
     dot,
+    lane_index,
     linearize,
 )
 from ge_mlir.backends.emit.memory import Memref, StridedView, computed_as
@@ -109,6 +111,12 @@ class Product(ABC):
     A subclass says where panels come from, and how they are multiplied.
     """
 
+    streams = 8
+    """How many panels a product of one row reads at once; 0 if it has no such code."""
+    right: Memref
+    packed_bytes: int
+    """The size of the panels in `right`, if they are packed beforehand. Otherwise 0."""
+
     def __init__(
         self,
         source: WindowInput,
@@ -147,6 +155,53 @@ class Product(ABC):
         return length > _LONGEST_EPILOGUE_IN_REGISTERS or not isinstance(self.weights.columns, int)
 
     def lower(self) -> None:
+        source, weights = self.source, self.weights
+        is_matrix = product(source.batch) == weights.groups == 1 and source.window == (1,)
+        has_streams = (
+            is_matrix and self.streams and self.packed_bytes > self.target.cache_bytes // 8
+        )
+        rows = Index.of(source.steps[0])
+        for is_one in self.builder.within(rows - 1, 1) if has_streams else [False]:
+            if is_one:
+                self._lower_one_row()
+            else:
+                self._lower_bands()
+
+    def _lower_one_row(self) -> None:
+        """A product that only waits for its weights. Memory delivers several streams the fastest.
+
+        So a call cuts its panels into as many runs, and takes the next panel of each at once.
+        """
+        builder, tile, tiles = self.builder, self.tile, self.tiles
+        band = Band((ZERO,) * len(self.source.batch), ZERO, 1)
+        count = max(min(self.streams, self.target.registers // 2 // tile.vectors), 1)
+        sums = self.frame.scratch(self.sum_dtype, [count * tile.columns]).memory
+        for _, *items in self.frame.work_in_runs((), self.panels * tiles):
+            if self.band is not None:
+                self._stage(self.band, band, (0, 1))
+            low, high = ((item + (tiles - 1)) // tiles for item in items)
+            length = ((high - low + (count - 1)) // count).clamp(0, self.panels)
+            stride = builder.new_size(length)
+            for turn in builder.loop(length, "turn"):
+
+                def panel(run: IndexLike, turn: Index = turn) -> Index:
+                    last = (high - 1).clamp(0, self.panels - 1)
+                    return (low + turn + Index.of(run) * stride).at_most(last)
+
+                panels = list(map(panel, range(count)))
+                gemm = self._row_gemm(band, panels)
+                for number, vector in enumerate(gemm.first_row(self.right, panels)):
+                    sums.store(number * tile.lanes + lane_index(tile.lanes), vector)
+                for run in builder.loop(count, "run"):
+                    for first, width in panel_columns(builder, panel(run), gemm.columns, tile):
+                        for span in spans(builder, width, tile.lanes):
+                            gemm.finish(ZERO, first + span, sums.load(run * tile.columns + span))
+
+    def _row_gemm(self, band: Band, panels: Sequence[Index]) -> Gemm:
+        """The product of one row with these panels, if there are `streams`."""
+        return self.gemm(band, ZERO, self.depth_loops[0], MicroKernel(self.left(band, ZERO)))
+
+    def _lower_bands(self) -> None:
         source, frame, length = self.source, self.frame, self.plan.band_steps
         panels, steps = (self.weights.groups, self.panels), source.steps[0]
         runs = [*source.batch, ceil_div(steps, length), *panels]
@@ -193,7 +248,7 @@ class Product(ABC):
         """Heights for the last rows of a dynamic product, where large weights make them pay."""
         if not self.prefetches(packed_bytes) or self.source.steps[1:]:
             return []
-        return sorted({1, ceil_div(self.tile.rows, 2)} - {self.tile.rows})
+        return sorted({ceil_div(self.tile.rows, 2), *[1] * (not self.streams)} - {self.tile.rows})
 
     @cached_property
     def depth_loops(self) -> tuple[Shape, Shape]:

@@ -207,7 +207,19 @@ class Gemm:
         """Compute a range of one panel's tiles, or all. It lies in `right` from `start`."""
         for first, width in panel_columns(self.builder, panel, self.columns, self.tile):
             for lines in self.tiles(tiles, self.short_tiles):
-                self._tile(lines, first, width, right, start, ahead)
+                most = width if isinstance(width, int) else self.tile.columns
+                if self.prepare is not None:
+                    for row in lines.rows:
+                        for column in range(0, most, _CACHE_LINE // self.dtype.size):
+                            self.prepare(row, first + column)
+                self._finish_tile(
+                    lines, first, width, self._sums(lines, most, right, [start], ahead)
+                )
+
+    def first_row(self, right: Memref, panels: Sequence[Index]) -> list[Val]:
+        """The sums of the first row in several panels, which are read side by side."""
+        starts = [panel * self.panel_size for panel in panels]
+        return self._sums(Lines(ZERO, ZERO, 1, None), self.tile.columns, right, starts, None)
 
     def tiles(
         self, tiles: tuple[Index, Index] | None, short: Sequence[int] = ()
@@ -253,26 +265,26 @@ class Gemm:
             else:
                 yield from self._lines(number, short[1:])
 
-    def _tile(
+    def _sums(
         self,
         lines: Lines,
-        first: Index,
-        width: Dim,
+        width: int,
         right: Memref,
-        start: Index,
+        starts: Sequence[Index],
         ahead: Lookahead | None,
-    ) -> None:
+    ) -> list[Val]:
+        """The sums of these rows, in the panels that lie in `right` from `starts`."""
         tile, lanes, rows = self.tile, self.tile.lanes, lines.rows
-        most = width if isinstance(width, int) else tile.columns
-        offsets, line = range(0, most, lanes), _CACHE_LINE // self.dtype.size
+        offsets = range(0, width, lanes)
         (*outer, inner), micro = self.depth, self.micro
         # Unrolling further runs no faster, and compiles more slowly.
-        unroll = next(count for count in (2, 3, 1) if exact_quotient(inner, count) is not None)
+        counts = (2, 3, 1) if len(starts) == 1 else (1,)
+        unroll = next(count for count in counts if exact_quotient(inner, count) is not None)
         loops = [*outer, inner // unroll]
 
         def vectors_at(count: Index) -> list[Val]:
-            words = (count * micro.words + word for word in range(micro.words))
-            places = (start + word * tile.columns + lane_index(lanes) for word in words)
+            words = [(count * micro.words + word) * tile.columns for word in range(micro.words)]
+            places = (start + word + lane_index(lanes) for start in starts for word in words)
             return [right.load(place + offset) for place in places for offset in offsets]
 
         def step(position: Indices, sums: list[Val]) -> list[Val]:
@@ -288,17 +300,13 @@ class Gemm:
                 sums = micro.step(rows, at, vectors_at(count * unroll + k), sums)
             return sums
 
-        if self.prepare is not None:
-            for row in rows:
-                for column in range(0, most, line):
-                    self.prepare(row, first + column)
         zero = constant(self.builder, 0, self.dtype).splat(lanes)
-        zeros = [zero] * (lines.height * len(offsets))
+        zeros = [zero] * (lines.height * len(starts) * len(offsets))
         if self.dtype is DType.F32 and not at_least(LONGEST_SUM, product(self.depth)):
             sums = _sum_in_blocks(self.builder, loops, _BLOCK_DEPTH // unroll, zeros, step)
         else:
             sums = fold_nest(self.builder, loops, zeros, step)
-        self._finish_tile(lines, first, width, micro.complete(lines, vectors_at, sums))
+        return micro.complete(lines, vectors_at, sums)
 
     def _finish_tile(self, lines: Lines, first: Index, width: Dim, sums: Sequence[Val]) -> None:
         tile, lanes, spill = self.tile, self.tile.lanes, self.spill

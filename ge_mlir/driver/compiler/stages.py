@@ -50,6 +50,7 @@ from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize.inline import inline_into
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
+from ge_mlir.transforms.prepare.narrow_weights import NarrowWeights
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, PrepareWeights, SettleShapes
 from ge_mlir.transforms.prepare.state import declare_state
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
@@ -218,6 +219,8 @@ class _Compilation:
                 self.erase_other_graphs(function)
                 # Now, so that the program and the graph that it keeps have the same weights.
                 self.run_passes(PrepareWeights(), DeadCodeElimination())
+                if has_state:  # a step has so little to compute that reading weights is its cost
+                    self.run_passes(NarrowWeights())
                 self.graph = clone_module(self.module)
                 self.run_passes(BindSizes())
                 if is_dynamic and (obstacle := _obstacle(function)):

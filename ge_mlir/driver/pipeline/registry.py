@@ -48,6 +48,7 @@ PASS_CLASSES = {
     "flatten-control-flow": "transforms.prepare.flatten_control.FlattenControlFlow",
     "lower-quantized": "transforms.prepare.lower_quantized.LowerQuantized",
     "merge-matmuls": "transforms.prepare.merge_matmuls.MergeMatMuls",
+    "narrow-weights": "transforms.prepare.narrow_weights.NarrowWeights",
     "settle-shapes": "transforms.prepare.pipeline.SettleShapes",
     "bind-sizes": "transforms.sizing.binding.BindSizes",
     "update-state-in-place": "transforms.sizing.in_place.UpdateStateInPlace",
