@@ -23,7 +23,7 @@ from ge_mlir.runtime.executable import (
     aligned_bytes,
 )
 from ge_mlir.runtime.host import architecture, host_architecture, host_features, usable_cores
-from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
+from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored, with_room
 from ge_mlir.runtime.jit import Library
 from ge_mlir.runtime.misfits import AssumptionError, misfit
 from ge_mlir.runtime.numpy_steps import Evaluate, evaluate_step, measured, view_of
@@ -82,7 +82,7 @@ class CpuMachine:
     ) -> list[Array]:
         axes = self.executable.leading_axes
         inputs = [to_stored(x, axes[n]) if n in axes else x for n, x in enumerate(inputs)]
-        outputs = self.run_stored(inputs, threads, profile, Overwrites())
+        outputs = self.run_stored(inputs, threads, profile, None)
         for _, output, axis in self.executable.state:
             if axis is not None:
                 outputs[output] = from_stored(outputs[output], axis)
@@ -93,12 +93,13 @@ class CpuMachine:
         inputs: Sequence[Array],
         threads: int | None,
         profile: Profile | None,
-        overwrites: Overwrites,
+        overwrites: Overwrites | None,
     ) -> list[Array]:
         """`run`, with the state that is updated in place as kernels see it."""
-        types = (spec.dtype.numpy for _, spec in self.executable.inputs)
+        axes, ports = self.executable.leading_axes, enumerate(self.executable.inputs)
         arrays = (
-            np.require(x, None, ("C", "A")).view(t) for x, t in zip(inputs, types, strict=True)
+            x if n in axes else np.require(x, None, ("C", "A")).view(spec.dtype.numpy)
+            for x, (n, (_, spec)) in zip(inputs, ports, strict=True)
         )
         outputs = self.try_run(tuple(arrays), threads, profile, overwrites)
         require(outputs is not None, "inputs of the program's own shapes", "others")
@@ -138,7 +139,6 @@ class Workspace:
             launcher.Crew, machine.library, start + 8 * routines.rows, len(self._steps), start
         )
         self._alone = self._crew(1, None)
-        self._pasts = {p.output: p.input for p in self._executable.state if p.axis is not None}
         self._first_row = self._table.row_of(0)
         self._scratch = np.empty((0, 0), np.uint8)
         self._arenas: dict[int, Array] = defaultdict(partial(np.empty, 0, np.uint8))
@@ -214,17 +214,19 @@ class Workspace:
             self._reserve(number, words[word])
         try:
             for number, shape, dtype in phase.outputs:
-                if overwrites is None or number not in self._pasts:
-                    outputs[number] = np.empty(words[shape].tolist(), dtype)
-                    continue
-                ends = phase.changes.get(number)
-                changed = slice(words[ends[0]], words[ends[1]]) if ends else None
-                past = inputs[self._pasts[number]]
-                outputs[number] = overwrites.output(past, words[shape].tolist(), dtype, changed)
+                outputs[number] = np.empty(words[shape].tolist(), dtype)
         except ValueError as error:
             raise MemoryError(error) from None
-        made = tuple([outputs[number] for number, _, _ in phase.outputs])
-        self._calculate(self._code + phase.links, made)
+        for number, input, shape, start, stop in phase.state:
+            past, count = inputs[input], words[shape.start]
+            if (room := past.base) is None or len(room) < count:
+                outputs[number] = present = with_room(words[shape].tolist(), past.dtype)
+                present[: len(past)] = past[:count]
+                continue
+            outputs[number] = room[:count]
+            if words[start] < len(past) and overwrites is not None:
+                overwrites.append((rows := past[words[start] : words[stop]], rows.copy()))
+        self._calculate(self._code + phase.links, tuple(outputs))
 
     def _reserve(self, number: int, size: int) -> None:
         if self._arenas[number].size < size:

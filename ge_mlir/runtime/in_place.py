@@ -12,6 +12,7 @@ from math import prod
 from typing import Any
 
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.dtypes import DType
 
 _LEAST_ROOM = 2 << 20
 _GROWTH = 4
@@ -19,37 +20,30 @@ _GROWTH = 4
 
 
 def to_stored(array: Array, axis: int | None) -> Array:
-    """A copy of a tensor, as kernels see it."""
-    return np.array(np.moveaxis(array, axis, 0) if axis else array, order="C")
+    """A copy of a tensor, as kernels see it. It has no `base`, so nothing will be written to it."""
+    moved = np.moveaxis(array, axis, 0) if axis else array
+    return moved.view(DType.from_numpy(array.dtype).numpy).copy()
 
 
 def from_stored(array: Array, axis: int | None) -> Array:
     return np.array(np.moveaxis(array, 0, axis) if axis else array, order="C")
 
 
-class Overwrites:
-    """Gives one run the outputs that lie over its inputs, and can undo what it wrote there."""
+def with_room(shape: Sequence[int], dtype: Any) -> Array:
+    """An array whose `base` has more rows."""
+    rows, *others = shape
+    row_bytes = max(prod(others), 1) * np.dtype(dtype).itemsize
+    capacity = max(_GROWTH * rows, _LEAST_ROOM // row_bytes, 1)
+    try:
+        pages = mmap.mmap(-1, capacity * row_bytes, mmap.MAP_PRIVATE)
+    except (OSError, OverflowError):
+        raise MemoryError(f"unable to allocate {rows * row_bytes} bytes of state") from None
+    return np.ndarray((capacity, *others), dtype, pages)[:rows]
 
-    def __init__(self) -> None:
-        self._saved: list[tuple[Array, Array]] = []
 
-    def output(self, past: Array, shape: Sequence[int], dtype: Any, changed: slice | None) -> Array:
-        """The next value of `past`. It holds the old rows, unless `changed` is None."""
-        room: Any = past.base
-        size = prod(shape) * past.itemsize
-        if changed and isinstance(room, mmap.mmap) and len(room) >= size:
-            if changed.start < len(past):
-                self._saved.append((rows := past[changed], rows.copy()))
-            return np.ndarray(shape, dtype, room)
-        try:
-            room = mmap.mmap(-1, max(_GROWTH * size, _LEAST_ROOM), mmap.MAP_PRIVATE)
-        except (OSError, OverflowError):
-            raise MemoryError(f"unable to allocate {size} bytes of state") from None
-        array = np.ndarray(shape, dtype, room)
-        if changed:
-            array[: len(past)] = past[: len(array)]
-        return array
+class Overwrites(list[tuple["Array", "Array"]]):
+    """The rows of the old state that a run may write to, each with a copy."""
 
     def undo(self) -> None:
-        for rows, saved in self._saved:
+        for rows, saved in self:
             rows[...] = saved

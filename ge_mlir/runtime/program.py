@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Protocol
@@ -13,7 +12,7 @@ from ge_mlir.runtime.cpu_machine import CpuMachine
 from ge_mlir.runtime.executable import Executable, Port, Profile
 from ge_mlir.runtime.gem import write_gem
 from ge_mlir.runtime.host import usable_cores
-from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
+from ge_mlir.runtime.in_place import Overwrites, to_stored
 from ge_mlir.runtime.machines import Machine, new_machine, require_driver
 from ge_mlir.runtime.misfits import AssumptionError
 from ge_mlir.runtime.session import Session
@@ -130,26 +129,31 @@ class Program:
         return Session(self._executable, self._advance)
 
     def _advance(
-        self, arrays: Sequence[Array], threads: int | None, overwrites: Overwrites
+        self, values: Sequence[Any], threads: int | None, overwrites: Overwrites
     ) -> list[Array]:
         """`run` for a session, which holds state as kernels see it."""
-        executable, axes = self._executable, self._executable.leading_axes
-        if not axes:
-            return self.run(arrays, threads)
-        machine, threads = self._machine_for(arrays), _thread_count(threads)
+        if not (axes := self._executable.leading_axes):
+            return self.run(values, threads)
+        machine, threads = self._machine or self._machine_for(values), _thread_count(threads)
         assert isinstance(machine, CpuMachine)
-        with memory_errors(), suppress(AssumptionError):
-            if (outputs := machine.try_run(tuple(arrays), threads, None, overwrites)) is None:
-                self._bind(
-                    [np.moveaxis(x, 0, axes[n]) if n in axes else x for n, x in enumerate(arrays)]
-                )
+
+        def checked() -> list[Array]:
+            return self._bind(
+                [np.moveaxis(x, 0, axes[n]) if n in axes else x for n, x in enumerate(values)]
+            )
+
+        try:
+            outputs = machine.try_run(tuple(values), threads, None, overwrites)
+            if outputs is None:
+                arrays = [values[n] if n in axes else x for n, x in enumerate(checked())]
                 outputs = machine.run_stored(arrays, threads, None, overwrites)
             return outputs
-        overwrites.undo()
-        outputs = self.run(
-            [from_stored(x, axes[n]) if n in axes else x for n, x in enumerate(arrays)], threads
-        )
-        for _, output, axis in executable.state:
+        except MemoryError as error:
+            raise GeError(exhaustion(error)) from None
+        except AssumptionError:
+            overwrites.undo()
+        outputs = self.run(checked(), threads)
+        for _, output, axis in self._executable.state:
             outputs[output] = to_stored(outputs[output], axis)
         return outputs
 

@@ -37,7 +37,7 @@ class PhaseRoutines:
     sizes: int | None = None
     """The routine that computes and checks; it returns 1 more than a requirement's index."""
     links: int = 0
-    """The routine that fills the launcher's tables. It is given the new outputs."""
+    """The routine that fills the launcher's tables. It is given the outputs so far."""
     scratch_bytes: int = 0
     flops: int = 0
     requirements: list[Requirement] = field(default_factory=list)
@@ -45,8 +45,8 @@ class PhaseRoutines:
     """Each one's number, and its size."""
     outputs: list[tuple[int, slice, Any]] = field(default_factory=list)
     """Each one's number, its shape, and its NumPy type."""
-    changes: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    """For an output that starts as the old state, the range of its rows that may be written."""
+    state: list[tuple[int, int, slice, int, int]] = field(default_factory=list)
+    """Those that start as the old state: the output, the input, the shape and the changed rows."""
 
 
 class Routines:
@@ -55,6 +55,7 @@ class Routines:
     def __init__(self, executable: Executable, addresses: Sequence[int]) -> None:
         self._executable, self._addresses = executable, addresses
         self.words = words = Words()
+        self._pasts = {pair.output: pair.input for pair in executable.state}
         self.variables: dict[str, int] = {}
         self.bases: dict[tuple[str, int], int] = {}
         """The word that holds the address of each memory."""
@@ -135,16 +136,19 @@ class Routines:
                 case Allocation("arena", number, (size,)):
                     phase.arenas.append((number, value(size)))
                 case Allocation(_, number, shape, changed):
-                    if changed:
-                        phase.changes[number] = tuple(map(value, changed))
                     first = self.words.reserve(dim if isinstance(dim, int) else 0 for dim in shape)
                     for axis, dim in enumerate(shape):
                         if not isinstance(dim, int):
                             sizes.store(first + axis, value(dim))
-                    array = links.load(ARGUMENT, _ITEMS + 8 * len(phase.outputs))
+                    array = links.load(ARGUMENT, _ITEMS + 8 * number)
                     links.store(self.base("output", number), links.load(array, _DATA))
                     dtype = self._executable.outputs[number].spec.dtype.numpy
-                    phase.outputs.append((number, slice(first, first + len(shape)), dtype))
+                    words = slice(first, first + len(shape))
+                    if changed:
+                        start, stop = map(value, changed)
+                        phase.state.append((number, self._pasts[number], words, start, stop))
+                    else:
+                        phase.outputs.append((number, words, dtype))
         counts = [self._link(index, sizes, links) for index in steps]
         phase.scratch_bytes = _total(sizes, Operation.MAXIMUM, [count[0] for count in counts])
         phase.flops = _total(sizes, Operation.ADD, [count[1] for count in counts])

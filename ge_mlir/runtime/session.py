@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ge_mlir.runtime.executable import Executable, Port, Requirement
 from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
@@ -13,8 +14,10 @@ from ge_mlir.tensors.inputs import Inputs, bind_inputs, check_input_names
 from ge_mlir.tensors.shapes import Shape
 from ge_mlir.tensors.symbolic import Dim, variable_name
 
-Advance = Callable[[Sequence[Array], int | None, Overwrites], list[Array]]
+Advance = Callable[[Sequence[Any], int | None, Overwrites], list[Array]]
 """Runs the program on all its inputs. State comes and goes as kernels see it."""
+
+_LIKENESSES = ("equal", "broadcast to", "broadcast with")
 
 
 class Session:
@@ -27,17 +30,19 @@ class Session:
     def __init__(self, executable: Executable, advance: Advance) -> None:
         self._executable, self._advance = executable, advance
         self._pairs = {executable.inputs[pair.input].name: pair for pair in executable.state}
-        self._names = [port.name for port in executable.inputs]
-        self._state: dict[str, Array] = {}
-        self._lock = forks.Lock()
+        self._places = {
+            port.name: n for n, port in enumerate(executable.inputs) if port.name not in self._pairs
+        }
         kept = {pair.output for pair in executable.state}
         self._returned = [n for n in range(len(executable.outputs)) if n not in kept]
-        self._ports = [port for port in executable.inputs if port.name not in self._pairs]
+        self._state: dict[int, Array] = {}
+        """By the number of the input, as kernels see it. It lacks what has no value yet."""
+        self._lock = forks.Lock()
 
     @property
     def inputs(self) -> Sequence[Port]:
         """The inputs that `run` takes: those that are not state."""
-        return tuple(self._ports)
+        return tuple(self._executable.inputs[index] for index in self._places.values())
 
     @property
     def outputs(self) -> Sequence[Port]:
@@ -45,19 +50,15 @@ class Session:
 
     def run(self, inputs: Inputs = (), threads: int | None = None) -> list[Array]:
         """The outputs that are not state, for the inputs that are not, by name or in order."""
-        for name in self._pairs.keys() & inputs.keys() if isinstance(inputs, Mapping) else ():
-            raise GeError(f"the input '{name}' is state; to set it, assign to the session's state")
-        names, specs = zip(*self._ports, strict=True) if self._ports else ((), ())
-        given = dict(zip(names, bind_inputs(inputs, names, specs, self._defaults), strict=True))
         with self._lock:
-            state, overwrites = self._filled(given), Overwrites()
+            values, overwrites = self._values(inputs), Overwrites()
+            arrays = [values[index] for index in range(len(values))]
             try:
-                arrays = [given[name] if name in given else state[name] for name in self._names]
                 outputs = self._advance(arrays, threads, overwrites)
                 # In later steps, a merged decoder gives nothing for its encoder's keys and values.
                 self._state = {
-                    name: new if (new := outputs[pair.output]).size else state[name]
-                    for name, pair in self._pairs.items()
+                    input: new if (new := outputs[output]).size else arrays[input]
+                    for input, output, _ in self._executable.state
                 }
             except BaseException:
                 overwrites.undo()
@@ -72,43 +73,50 @@ class Session:
         """
         with self._lock, memory_errors():
             state = self._filled({})
-            return {name: from_stored(state[name], pair.axis) for name, pair in self._pairs.items()}
+            return {name: from_stored(state[n], axis) for name, (n, _, axis) in self._pairs.items()}
 
     @state.setter
     def state(self, given: Mapping[str, Array]) -> None:
         check_input_names(given, list(self._pairs))
-        specs = [self._executable.inputs[self._pairs[name].input].spec for name in given]
-        arrays = zip(given, bind_inputs(given, list(given), specs), strict=True)
+        pairs = [self._pairs[name] for name in given]
+        specs = [self._executable.inputs[pair.input].spec for pair in pairs]
+        arrays = zip(pairs, bind_inputs(given, list(given), specs), strict=True)
         with self._lock, memory_errors():
-            new = {name: to_stored(array, self._pairs[name].axis) for name, array in arrays}
-            self._state = {name: x for name, x in (self._state | new).items() if x.size}
+            new = {pair.input: to_stored(array, pair.axis) for pair, array in arrays}
+            self._state = {index: x for index, x in (self._state | new).items() if x.size}
 
     def reset(self) -> None:
         """Empty the state. The next call decides its sizes again."""
         with self._lock:
             self._state = {}
 
-    @property
-    def _defaults(self) -> Mapping[str, Array]:
-        return self._executable.defaults
+    def _values(self, inputs: Inputs) -> dict[int, Any]:
+        """Every input of the program. In the usual call, only the program checks them."""
+        places, is_running = self._places, len(self._state) == len(self._pairs)
+        if is_running and type(inputs) is dict and inputs.keys() == places.keys():
+            return self._state | {index: inputs[name] for name, index in places.items()}
+        for name in self._pairs.keys() & inputs.keys() if isinstance(inputs, Mapping) else ():
+            raise GeError(f"the input '{name}' is state; to set it, assign to the session's state")
+        specs, defaults = [port.spec for port in self.inputs], self._executable.defaults
+        arrays = bind_inputs(inputs, list(places), specs, defaults)
+        with memory_errors():
+            return self._filled(dict(zip(places.values(), arrays, strict=True)))
 
-    def _filled(self, given: Mapping[str, Array]) -> dict[str, Array]:
-        """The state, with what it starts as wherever it has no value yet."""
-        if len(self._state) == len(self._pairs):
-            return self._state
-        executable, state = self._executable, dict(self._state)
-        sizes = _known_sizes(executable, given)
-        for name in self._pairs.keys() - state.keys():
-            pair = self._pairs[name]
-            own, dtype = _dims(executable, pair.input), executable.inputs[pair.input].spec.dtype
-            following = executable.outputs[pair.output].spec.shape or own
+    def _filled(self, given: dict[int, Array]) -> dict[int, Array]:
+        """These inputs and the state, with what that starts as wherever it has no value yet."""
+        executable, values = self._executable, self._state | given
+        missing = [pair for pair in executable.state if pair.input not in values]
+        sizes = _known_sizes(executable, given) if missing else {}
+        for input, output, axis in missing:
+            (name, spec), own = executable.inputs[input], _dims(executable, input)
+            following = executable.outputs[output].spec.shape or own
             shape = [
                 next((n for n in (dim, sizes.get(dim), other) if isinstance(n, int)), 0)
                 for dim, other in zip(own, following, strict=True)
             ]
-            start = self._defaults[name] if name in self._defaults else np.zeros(shape, dtype.numpy)
-            state[name] = to_stored(start, pair.axis)
-        return state
+            start = executable.defaults.get(name, np.zeros(shape, spec.dtype.numpy))
+            values[input] = to_stored(start, axis)
+        return values
 
 
 def _dims(executable: Executable, input: int) -> Shape:
@@ -121,12 +129,11 @@ def _dims(executable: Executable, input: int) -> Shape:
     return tuple(shape)
 
 
-def _known_sizes(executable: Executable, given: Mapping[str, Array]) -> dict[Dim, int]:
+def _known_sizes(executable: Executable, given: Mapping[int, Array]) -> dict[Dim, int]:
     """The sizes that these inputs have, and those that the program requires to be like them."""
     sizes: dict[Dim, int] = {}
-    for index, (name, _) in enumerate(executable.inputs):
-        if name in given:
-            sizes.update(zip(_dims(executable, index), given[name].shape, strict=False))
+    for index, array in given.items():
+        sizes.update(zip(_dims(executable, index), array.shape, strict=False))
     for statement in (each for step in executable.steps or () for each in step.plan):
         if isinstance(statement, Requirement) and statement.relation in _LIKENESSES:
             sides = statement.left, statement.right
@@ -134,6 +141,3 @@ def _known_sizes(executable: Executable, given: Mapping[str, Array]) -> dict[Dim
                 if variable_name(own) and (isinstance(other, int) or other in sizes):
                     sizes.setdefault(own, other if isinstance(other, int) else sizes[other])
     return sizes
-
-
-_LIKENESSES = ("equal", "broadcast to", "broadcast with")

@@ -168,34 +168,32 @@ class Product(ABC):
                 self._lower_bands()
 
     def _lower_one_row(self) -> None:
-        """A product that only waits for its weights. Memory delivers several streams the fastest.
-
-        So a call cuts its panels into as many runs, and takes the next panel of each at once.
-        """
-        builder, tile, tiles = self.builder, self.tile, self.tiles
-        band = Band((ZERO,) * len(self.source.batch), ZERO, 1)
-        count = max(min(self.streams, self.target.registers // 2 // tile.vectors), 1)
-        sums = self.frame.scratch(self.sum_dtype, [count * tile.columns]).memory
+        band, tiles = Band((ZERO,) * len(self.source.batch), ZERO, 1), self.tiles
         for _, *items in self.frame.work_in_runs((), self.panels * tiles):
             if self.band is not None:
                 self._stage(self.band, band, (0, 1))
-            low, high = ((item + (tiles - 1)) // tiles for item in items)
-            length = ((high - low + (count - 1)) // count).clamp(0, self.panels)
-            stride = builder.new_size(length)
-            for turn in builder.loop(length, "turn"):
+            self._stream(band, *((item + (tiles - 1)) // tiles for item in items))
 
-                def panel(run: IndexLike, turn: Index = turn) -> Index:
-                    last = (high - 1).clamp(0, self.panels - 1)
-                    return (low + turn + Index.of(run) * stride).at_most(last)
+    def _stream(self, band: Band, low: Index, high: Index) -> None:
+        """One row only waits for its weights, and memory delivers several streams the fastest.
 
-                panels = list(map(panel, range(count)))
-                gemm = self._row_gemm(band, panels)
-                for number, vector in enumerate(gemm.first_row(self.right, panels)):
-                    sums.store(number * tile.lanes + lane_index(tile.lanes), vector)
-                for run in builder.loop(count, "run"):
-                    for first, width in panel_columns(builder, panel(run), gemm.columns, tile):
-                        for span in spans(builder, width, tile.lanes):
-                            gemm.finish(ZERO, first + span, sums.load(run * tile.columns + span))
+        So the panels from `low` to `high` are cut into runs, and a turn takes the next of each.
+        """
+        builder, tile = self.builder, self.tile
+        count = max(min(self.streams, self.target.registers // 2 // tile.vectors), 1)
+        sums = self.frame.scratch(self.sum_dtype, [count * tile.columns]).memory
+        length = builder.new_size(((high - low + (count - 1)) // count).clamp(0, self.panels))
+        last = (high - 1).clamp(0, self.panels - 1)
+        for turn in builder.loop(length, "turn"):
+            panels = [(low + turn + run * length).at_most(last) for run in range(count)]
+            gemm = self._row_gemm(band, panels)
+            for number, vector in enumerate(gemm.first_row(self.right, panels)):
+                sums.store(number * tile.lanes + lane_index(tile.lanes), vector)
+            for run in builder.loop(count, "run"):
+                panel = (low + turn + run * length).at_most(last)
+                for first, width in panel_columns(builder, panel, gemm.columns, tile):
+                    for span in spans(builder, width, tile.lanes):
+                        gemm.finish(ZERO, first + span, sums.load(run * tile.columns + span))
 
     def _row_gemm(self, band: Band, panels: Sequence[Index]) -> Gemm:
         """The product of one row with these panels, if there are `streams`."""

@@ -14,7 +14,6 @@ from ge_mlir.backends.cpu.loops import spans
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, lane_index
 from ge_mlir.backends.emit.memory import StridedView
 from ge_mlir.backends.emit.values import Val, constant, fold, from_lanes
-from ge_mlir.backends.fused.products import RightOperand
 from ge_mlir.tensors.shapes import ceil_div
 from ge_mlir.tensors.symbolic import fixed
 
@@ -23,8 +22,6 @@ FEW_QUERIES = 4
 _LEAST_LANES = 4
 _VALUES_AT_ONCE = 16
 _MOST_SUMS = 8
-_KEYS_AHEAD = 16
-_CACHE_LINE = 64
 
 
 def can_attend_directly(parts: AttentionParts) -> bool:
@@ -62,8 +59,6 @@ def _score(
     zero = constant(builder, 0, parts.dtype).splat(lanes)
     for span in spans(builder, parts.tokens, lanes, name="key"):
         keys = list(map(span.at_lane, range(span.lanes)))
-        for key in builder.loop(keys[0] + len(keys), "ahead", keys[0]):
-            _prefetch(parts, parts.keys, shared, key + _KEYS_AHEAD)
         for head in builder.loop(high, "head", low):
 
             def add(
@@ -106,8 +101,6 @@ def _mix(
             totals[head, span] = zero
     for block in builder.loop(ceil_div(parts.tokens, _VALUES_AT_ONCE), "block"):
         start, stop = ((block + n) * _VALUES_AT_ONCE for n in (0, 1))
-        for key in builder.loop(stop, "ahead", start):
-            _prefetch(parts, parts.values, shared, key + _KEYS_AHEAD)
         for head in builder.loop(high, "head", low):
             for piece in builder.loop(width // (count * lanes), "c"):
                 columns = [(piece * count + n) * lanes + lane_index(lanes) for n in range(count)]
@@ -125,10 +118,3 @@ def _mix(
     for head in builder.loop(high, "head", low):
         for span in spans(builder, width, lanes):
             parts.finish(parts.batch(group, head), (row,), span, totals[head, span])
-
-
-def _prefetch(parts: AttentionParts, operand: RightOperand, batch: Indices, key: Index) -> None:
-    is_keys = operand is parts.keys
-    for start in range(0, fixed(parts.depth if is_keys else parts.width), _CACHE_LINE // 4):
-        depth, column = (Index.of(start), key) if is_keys else (key, Index.of(start))
-        parts.elements.prefetch_source(operand.value, operand.place(batch, (depth,), column))

@@ -159,20 +159,6 @@ class Elements:
         place = dot(reshaped(indices, shape, ge.dims_of(root)), result.strides)
         result.memory.prefetch(place, locality=3)
 
-    def prefetch_source(self, value: SSAValue, indices: Indices) -> None:
-        """Prefetch what an element is read from, if it is only moved, or changed by a formula."""
-        if isinstance(value, BlockArgument):
-            tensor = self.kernel.operand(value)
-            tensor.memory.prefetch(dot(indices, tensor.strides), locality=3)
-        elif not isinstance(op := value.owner, ge.GeOp):
-            return
-        elif index_map := INDEX_MAPS.find(op):
-            self.prefetch_source(data_operands(op)[0], index_map(op, indices))
-        elif FORMULAS.find(op):
-            for x in data_operands(op):
-                if ge.dims_of(x) == ge.dims_of(value):
-                    self.prefetch_source(x, indices)
-
     def trial(self) -> Elements:
         """The same group in a kernel that is thrown away, to learn what some code would be."""
         return Elements(Kernel(self.kernel.group, type(self.kernel.frame)()))

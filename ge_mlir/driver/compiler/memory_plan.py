@@ -125,8 +125,10 @@ class MemoryPlan:
             for region in value.op.regions:
                 self._place_state(yielded(region)[value.index], index, births)
             return
-        if value not in births or self.places[value].root is not value:
-            raise GeError(f"expected output {index} to have memory of its own, as it is state")
+        if not self.is_dynamic or value not in births or self.places[value].root is not value:
+            raise GeError(
+                f"expected output {index} to be planned, in memory of its own, as it is state"
+            )
         shape = ge.dims_of(value)
         births[value].allocations.append(Allocation("output", index, shape, changed_rows(value)))
 

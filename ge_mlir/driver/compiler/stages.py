@@ -117,7 +117,7 @@ class GraphRunner:
             kernels=None,
             executor=None,
             progress=None,
-            state=None,
+            state={},
         )
         self._constants = Constants()
         self._functions = {each.sym_name.data: each for each in signature.functions(module)}

@@ -99,11 +99,11 @@ def _grouped(
     count, total = size_of(query, 1), size_of(slots, 0)
     query, key, value = map(split_heads, (query, key, value), (heads, groups, groups), [width] * 3)
 
-    lengths, is_first = ge.Add(as_i64(seqlens_k, -1), scalar(1)).y, ge.Equal(count, total).y
-    starts = where(ge.LogicalNot(is_first), ge.Sub(lengths, count).y, 0)
+    last, is_first = as_i64(seqlens_k, -1), ge.Equal(count, total).y
+    starts = where(is_first, scalar(0), ge.Sub(ge.Add(last, scalar(1)), count).y)
     fits = all_of(
-        ge.Greater(lengths, scalar(0)),
-        ge.LessEqual(lengths, total),
+        ge.GreaterEqual(last, scalar(0)),
+        ge.Less(last, total),
         (ge.Equal if past_key is None else ge.GreaterEqual)(starts, scalar(0)),
     )
     expected = "'seqlens_k' to count the new tokens, within 'total_sequence_length'"
@@ -131,17 +131,15 @@ def _grouped(
         scores = ge.Mul(ge.Tanh(ge.Div(scores, limit)), limit).y
     if attention_bias is not None:
         scores = ge.Add(scores, cut(attention_bias, 3, 0, total)).y
-    own, window = ge.Unsqueeze(positions, axes=[1, 3]).y, node.attr("local_window_size", -1)
-    is_seen = all_of(
-        ge.Less(slots, ge.Unsqueeze(lengths, axes=[1, 2, 3])),
-        *[ge.LessEqual(slots, own)][: node.attr("causal", 1)],
-        *[ge.Greater(slots, ge.Sub(own, scalar(window)))][: window >= 0],
-    )
+    last, window = ge.Unsqueeze(last, axes=[1, 2, 3]).y, node.attr("local_window_size", -1)
+    own = ge.Minimum(ge.Unsqueeze(positions, axes=[1, 3]), last).y  # padding sees the real keys
+    is_seen = ge.LessEqual(slots, own if node.attr("causal", 1) else last).y
+    if window > 0:
+        is_seen = ge.LogicalAnd(is_seen, ge.Greater(slots, ge.Sub(own, scalar(window)))).y
     if node.attr("smooth_softmax", 0) == 1 and head_sink is None:
         head_sink = number_like(0, scores)
     shares = _shares(where(is_seen, scores, -inf), head_sink)
-    shares = where(is_seen, shares, 0) if window >= 0 else shares  # a window may hold no key
-    y = ge.BatchMatMulV2(shares, values).y
+    y = ge.BatchMatMulV2(shares, values).y if window else ge.ZerosLike(query).y
     return joined_heads(y, heads, width), key, value
 
 

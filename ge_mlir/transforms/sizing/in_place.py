@@ -55,7 +55,8 @@ class _Path(NamedTuple):
     def update(self) -> ge.ConcatLike | ge.CacheUpdate | None:
         op = _source(self.terminator.operands[self.position]).owner
         if isinstance(op, ge.ConcatLike) and op.axis is not None and op.inputs[1:]:
-            return op if _source(op.inputs[0]) is self.past else None
+            grows = not ge.spec_of(self.past).is_static and _source(op.inputs[0]) is self.past
+            return op if grows else None
         if not isinstance(op, ge.CacheUpdate) or _source(op.cache) is not self.past:
             return None
         # It overwrites rows, so nothing else may read them.
