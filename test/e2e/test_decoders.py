@@ -12,7 +12,7 @@ from helpers.native import EMULATED, LEVELS, Net, titles
 
 CHAT = [(5, [5]), (1, [6]), (1, [7]), (9, [16]), (3, [19]), (1, [20])]
 """A prompt, some tokens, and a second prompt."""
-PADDED = [(5, [5, 2]), (1, [6, 3]), (1, [7, 4])]
+PADDED = [(8, [8, 2, 4]), (1, [9, 3, 5]), (1, [10, 4, 6])]
 LONG = [(170, [170]), (1, [171]), (45, [216])]
 
 
@@ -90,7 +90,7 @@ def test_a_roomy_cache_between_guard_pages_and_exported():
 def test_multi_head_attention(options):
     net = Decoder()
     model = decoders.multi_head(net, **options)
-    assert_fast(check_steps(net, model, [*PADDED, (6, [13, 9])], tolerance=3e-4))
+    assert_fast(check_steps(net, model, [*PADDED, (6, [16, 9, 2])], tolerance=3e-4))
 
 
 def test_cross_attention_reads_a_ready_cache():

@@ -132,14 +132,17 @@ def _grouped(
     if attention_bias is not None:
         scores = ge.Add(scores, cut(attention_bias, 3, 0, total)).y
     last, window = ge.Unsqueeze(last, axes=[1, 2, 3]).y, node.attr("local_window_size", -1)
-    own = ge.Minimum(ge.Unsqueeze(positions, axes=[1, 3]), last).y  # padding sees the real keys
-    is_seen = ge.LessEqual(slots, own if node.attr("causal", 1) else last).y
-    if window > 0:
-        is_seen = ge.LogicalAnd(is_seen, ge.Greater(slots, ge.Sub(own, scalar(window)))).y
     if node.attr("smooth_softmax", 0) == 1 and head_sink is None:
         head_sink = number_like(0, scores)
+    own = ge.Unsqueeze(positions, axes=[1, 3]).y
+    real = ge.Minimum(own, last).y
+    is_seen = ge.LessEqual(slots, real if node.attr("causal", 1) else last).y
+    if window >= 0:  # for padding, onnxruntime's two kernels end the window at different keys
+        end = real if cap > 0 or head_sink else own
+        is_seen = ge.LogicalAnd(is_seen, ge.Greater(slots, ge.Sub(end, scalar(window)))).y
     shares = _shares(where(is_seen, scores, -inf), head_sink)
-    y = ge.BatchMatMulV2(shares, values).y if window else ge.ZerosLike(query).y
+    shares = where(is_seen, shares, 0) if window >= 0 else shares  # a window may hold no key
+    y = ge.BatchMatMulV2(shares, values).y
     return joined_heads(y, heads, width), key, value
 
 
