@@ -55,6 +55,12 @@ def test_group_query_attention(options):
         assert_fast(program)
 
 
+@pytest.mark.parametrize("form", [decoders.spelt_out, decoders.grouped])
+def test_a_cache_of_float16_stays_so(form):
+    net = Decoder(dtype=np.float16)
+    assert_fast(check_steps(net, form(net), CHAT[:3], tolerance=1e-2))
+
+
 def test_a_long_sliding_window():
     net = Decoder()
     check_steps(net, decoders.grouped(net, local_window_size=20), LONG)

@@ -1,9 +1,15 @@
 """State: pairing it, starting it, keeping it in place, and keeping it through a failure."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import ml_dtypes
 import numpy as np
+import onnx
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 import ge_mlir
 from ge_mlir.cli import compile as ge_compile
@@ -16,7 +22,8 @@ from helpers.native import EMULATED
 from helpers.onnx_models import parse
 
 # The Gather comes last, so a bad index fails a call that has already written its cache.
-GROWING = """g (float[b,n,2] x, float[b,p,2] past, int64[1] i) => (float[1,t,2] y, float[b,t,2] present) {
+GROWING = """g (float[b,n,2] x, float[b,p,2] past, int64[1] i)
+    => (float[1,t,2] y, float[b,t,2] present) {
     present = Concat<axis=1>(past, x)
     s = Softmax<axis=1>(present)
     y = Gather(s, i) }"""
@@ -165,7 +172,8 @@ def test_a_merged_decoder_keeps_its_encoders_cache():
 
 
 def test_a_case_that_the_code_assumes_away_keeps_the_state_too():
-    text = """g (float[n,2] x, float[p,2] past, float[m,k] bias) => (float[?,?] y, float[t,2] present) {
+    text = """g (float[n,2] x, float[p,2] past, float[m,k] bias)
+        => (float[?,?] y, float[t,2] present) {
         present = Concat<axis=0>(past, x)
         s = Softmax(present)
         y = Add(s, bias) }"""
@@ -218,8 +226,6 @@ def test_a_bad_pair_is_an_error(text, state, expected):
     ("dtype", "share"), [("bfloat16", 0.6), ("float16", 0.6), ("float32", 1.1)]
 )
 def test_weights_are_narrowed_only_where_that_is_exact(dtype, share, tmp_path):
-    import ml_dtypes
-
     net = Decoder()
     weights = net.random([300, 300]).astype(getattr(ml_dtypes, dtype, dtype)).astype("f")
     y = net.op("MatMul", net.port("past", ["batch", 300]), weights)
@@ -232,3 +238,58 @@ def test_weights_are_narrowed_only_where_that_is_exact(dtype, share, tmp_path):
     for rows in (1, 2, 7):
         feed = {"past": net.random([rows, 300])}
         oracle.assert_agree(ge_mlir.load_program(path).run(feed), oracle.run(model, feed), 2e-6)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        ('ge.state = "z"', "expected 'ge.state' to name an input, found \"z\""),
+        (
+            'ge.state = "x", ge.leading_axis = 0',
+            "expected output 0 to be planned, in memory of its",
+        ),
+    ],
+)
+def test_state_that_was_marked_by_hand_is_checked(attributes, expected):
+    text = "func.func @f(%x: !t) -> (!t {ATTRIBUTES}) {\n  func.return %x : !t\n}"
+    module = ge_mlir.parse(text.replace("!t", "tensor<2xf32>").replace("ATTRIBUTES", attributes))
+    with pytest.raises(ge_mlir.GeError, match=expected):
+        ge_mlir.compile(module, jobs=1)
+
+
+def test_the_example_streams_the_likeliest_words(tmp_path):
+    words, net = [f"w{n}" for n in range(30)], Decoder()
+    ids, mask = (
+        net.port(name, ["batch", size], int)
+        for name, size in [("input_ids", "new"), ("attention_mask", "total")]
+    )
+    x = net.op("Gather", net.random([30, 32]), ids)
+    last = net.op("Cast", net.op("Sub", net.op("ReduceSum", mask, [1]), 1), to=6)
+    total = net.op("Cast", net.op("Shape", mask, start=1), to=6)
+    inputs = (
+        net.projected(x, 6),
+        "",
+        "",
+        net.past("key"),
+        net.past("value"),
+        last,
+        total,
+        *net.tables(),
+    )
+    options = {"num_heads": 2, "kv_num_heads": 2, "do_rotary": 1}
+    y, key, value = net.op("com.microsoft.GroupQueryAttention", *inputs, outputs=3, **options)
+    model = net.give(
+        y=net.op("MatMul", net.op("Add", x, y), net.random([32, 30])), key=key, value=value
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "w0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    text, empty = [3, 7], {port.name: np.zeros([1, 2, 0, 16], "f") for port in net.ports[2:]}
+    for _ in range(8):
+        feed = {"input_ids": np.array([text]), "attention_mask": np.ones([1, len(text)], int)}
+        text.append(int(oracle.run(model, feed | empty)[0][0, -1].argmax()))
+    (tmp_path / "config.json").write_text(f'{{"eos_token_id": {text[-1]}}}')
+    script = Path(__file__).parents[2] / "examples/generate.py"
+    printed = subprocess.check_output([sys.executable, script, tmp_path, "w3 w7"], text=True)
+    assert printed.split() == [words[n] for n in text[: text.index(text[-1], 2)]]

@@ -16,12 +16,12 @@ HEADS, GROUPS, WIDTH, POSITIONS = 6, 2, 16, 400
 class Decoder(Net):
     """A net whose inputs have names, and sizes that may be names too."""
 
-    def __init__(self, seed=0, opset=24):
-        super().__init__(seed, opset)
+    def __init__(self, seed=0, opset=24, dtype=np.float32):
+        super().__init__(seed, opset, dtype)
         self.ports, self.outputs = [], []
 
-    def port(self, name, shape, dtype=np.float32):
-        code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    def port(self, name, shape, dtype=None):
+        code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or self.dtype))
         self.ports.append(helper.make_tensor_value_info(name, code, shape))
         return name
 
@@ -71,7 +71,7 @@ def spelt_out(net):
     value = net.op("Concat", net.past("value"), net.in_heads(x, GROUPS), axis=2)
     keys = net.op("Transpose", repeated(key), perm=[0, 1, 3, 2])
     scores = net.op("MatMul", rotated(net.in_heads(x, HEADS)), keys)
-    shares = net.op("Softmax", net.op("Add", net.op("Mul", scores, np.float32(0.25)), mask))
+    shares = net.op("Softmax", net.op("Add", net.op("Mul", scores, net.dtype(0.25)), mask))
     return net.give(y=net.op("MatMul", shares, repeated(value)), key=key, value=value)
 
 
@@ -143,10 +143,10 @@ def step_inputs(net, past, new, lengths):
     batch, total, lengths = len(lengths), past + new, np.array(lengths)
     is_seen = np.arange(total) <= np.arange(past, total)[:, None]
     is_real = np.arange(total) < lengths[:, None]
-    hidden = np.where(is_seen & is_real[:, None, None], 0, np.finfo("f").min)
+    hidden = np.where(is_seen & is_real[:, None, None], 0, np.finfo(net.dtype).min / 2)
     return {
         "x": net.random([batch, new, 32]),
-        "mask": (hidden + net.random(hidden.shape)).astype("f"),
+        "mask": (hidden + net.random(hidden.shape)).astype(net.dtype),
         **{name: net.random([batch, 1, new, WIDTH]) for name in ("cos", "sin")},
         "positions": np.arange(past, total) + np.arange(batch)[:, None] + 3,
         "last": (lengths - 1).astype("i"),
@@ -159,7 +159,7 @@ def step_inputs(net, past, new, lengths):
 
 
 def check_steps(net, model, steps, target="cpu", tolerance=1e-4):
-    """Run a session through `steps`, each the count of new tokens and the rows' lengths after it."""
+    """Run a session through `steps`, each a count of new tokens and the rows' new lengths."""
     program = ge_mlir.compile(
         ge_mlir.load(model), state="auto", target=target, jobs=1
     ).require_program()

@@ -9,14 +9,22 @@ makes the models.
 import argparse
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import onnx
 
 import ge_mlir
+from ge_mlir.backends.cpu.backend import CpuBackend
+from ge_mlir.backends.cpu.frame import RangeFrame
+from ge_mlir.backends.cpu.peak import KERNEL
+from ge_mlir.backends.cpu.target import find_target
+from ge_mlir.backends.emit.indexing import lane_index
+from ge_mlir.backends.emit.values import constant, fold
+from ge_mlir.runtime.jit import Library
 from ge_mlir.support.threads import in_threads
+from ge_mlir.tensors.dtypes import DType
 
 from tools.benchmarks.generating import Ours, Peer
 from tools.benchmarks.runtime import peak_mib
@@ -65,28 +73,32 @@ def generate(runners, ids, prompt):
 
 
 def bandwidth(size, threads):
-    """The bytes a second at which this many threads read as much memory."""
-    parts, seconds = np.array_split(np.ones(size // 4, np.float32), threads), []
+    """The bytes a second at which these threads read as much memory, in eight streams each."""
+    target, frame, length = find_target("cpu"), RangeFrame(), size // threads // 512 * 16
+    data, total = frame.scratch(DType.I32, [8, length]), constant(frame.builder, 0, DType.I32)
+
+    def add(line, sums):
+        return [sum((data[n, line * 16 + lane_index(16)] for n in range(8)), *sums)]
+
+    for _ in frame.work(()):
+        (data[0, lane_index(16)],) = fold(frame.builder, length // 16, [total.splat(16)], add)
+    library = Library([CpuBackend(target).generate(frame.finish("read"))], ["read"])
+    read, seconds = KERNEL(library.address("read")), []
+    parts = [np.ones(8 * length, np.int32) for _ in range(threads)]
     for _ in range(15):
         start = time.perf_counter()
-        in_threads(threads, [part.max for part in parts])
+        in_threads(threads, [partial(read, None, 0, 1, part.ctypes.data) for part in parts])
         seconds.append(time.perf_counter() - start)
     return size / median(seconds)
 
 
-def bytes_of_a_token(path, state):
-    """The weights that products read, and the cache. A Gather reads next to nothing of a table."""
-    graph = onnx.load(path, load_external_data=False).graph
-    sources = {n.output[0]: n.input[0] for n in graph.node if n.op_type in ("Transpose", "Cast")}
-    read = {
-        sources.get(x, x) for n in graph.node if n.op_type.startswith("MatMul") for x in n.input
-    }
-    sizes = (
-        np.prod(t.dims) * onnx.helper.tensor_dtype_to_np_dtype(t.data_type).itemsize
-        for t in graph.initializer
-        if t.name in read
-    )
-    return int(sum(sizes)) + sum(array.nbytes for array in state.values())
+def bytes_of_a_token(session):
+    """The cache, and the weights of the products as the program stores them."""
+    executable = session._executable
+    products = (step for step in executable.steps if "MatMul" in step.title)
+    numbers = {at.number for step in products for at in step.pointers if at.space == "constant"}
+    arrays = *session.state.values(), *(executable.constants[number] for number in numbers)
+    return sum(array.nbytes for array in arrays)
 
 
 def distance(found, exact):
@@ -112,7 +124,7 @@ def measure(name, gem, ids, exact, options):
         ]
         first, later, logits = generate(runners, ids, prompt)
         ours, *peers = np.min([*prompts, first], 0)
-        size = bytes_of_a_token(path, runners[0].session.state)
+        size = bytes_of_a_token(runners[0].session)
         share = size / later[0] / bandwidth(size, threads)
         cells = (
             f"{prompt / ours:.0f} | {prompt / min(peers):.0f} | {min(peers) / ours:.2f}",

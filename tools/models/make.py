@@ -91,6 +91,10 @@ def export_dynamo(name, path, dynamic=False):
         dynamic_shapes=shapes,
         verbose=False,
     )
+    save_exported(program, path)
+
+
+def save_exported(program, path):
     # Stack traces hold the install path, which would make the file machine-dependent.
     for node in program.model.graph.all_nodes():
         node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)

@@ -20,7 +20,7 @@ from ge_mlir.tensors.dtypes import DType
 
 _ROWS, _VECTORS, _STEPS = 5, 2, 64
 _ITEMS, _TRIALS = 8000, 5
-_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, *[ctypes.c_int64] * 2, ctypes.c_void_p)
+KERNEL = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, *[ctypes.c_int64] * 2, ctypes.c_void_p)
 
 
 def int8_peak(name: str, threads: int | None) -> float | None:
@@ -30,7 +30,7 @@ def int8_peak(name: str, threads: int | None) -> float | None:
     target, threads = find_target(name), threads or usable_cores()
     frame = _busy_loop(target)
     library = Library([CpuBackend(target).generate(frame.finish("peak"))], ["peak"])
-    kernel = _KERNEL(library.address("peak"))
+    kernel = KERNEL(library.address("peak"))
     scratches: list[Any] = [(ctypes.c_char * frame.scratch_bytes)() for _ in range(threads)]  # type: ignore[operator]
     seconds = []
     for _ in range(_TRIALS):

@@ -61,6 +61,8 @@ class GeOp(IRDLOperation):
     """Whether the op is ours: GE lacks it, or has one that may differ."""
     reads_rounded: ClassVar[bool] = False
     """Whether it reads and gives 16-bit floats as they are stored, ending a chain (`halves`)."""
+    mixes_elements: ClassVar[bool] = False
+    """Whether it computes, although it fuses as an op that only moves elements does."""
 
     traits = traits_def(Pure())
 
@@ -271,7 +273,8 @@ class GeOp(IRDLOperation):
 
 def only_moves(op: Operation) -> bool:
     """Whether each element of the op's results is a copy of one that it is given."""
-    return isinstance(op, GeOp) and op.kind in (FusionKind.VIEW, FusionKind.INJECTIVE)
+    kinds = FusionKind.VIEW, FusionKind.INJECTIVE
+    return isinstance(op, GeOp) and op.kind in kinds and not op.mixes_elements
 
 
 def stays_unrounded(result: OpResult, spec: Spec) -> bool:

@@ -206,6 +206,7 @@ class RoundBlocks(GeOp):
     name = "ge.round_blocks"
     extension = True
     kind = FusionKind.INJECTIVE
+    mixes_elements = True
 
     x = operand(DTypes.FLOAT)
     y = result()

@@ -20,6 +20,7 @@ class RotaryPositionEmbedding(GeOp):
 
     name = "ge.RotaryPositionEmbedding"
     kind = FusionKind.INJECTIVE
+    mixes_elements = True
 
     x = operand(DTypes.FLOAT)
     cos = operand(DTypes.FLOAT)

@@ -50,7 +50,6 @@ from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize.inline import inline_into
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
-from ge_mlir.transforms.prepare.narrow_weights import NarrowWeights
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, PrepareWeights, SettleShapes
 from ge_mlir.transforms.prepare.state import declare_state
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
@@ -218,9 +217,7 @@ class _Compilation:
             if self.backend.takes_sizes and (has_open_sizes(function) or has_state):
                 self.erase_other_graphs(function)
                 # Now, so that the program and the graph that it keeps have the same weights.
-                self.run_passes(PrepareWeights(), DeadCodeElimination())
-                if has_state:  # a step has so little to compute that reading weights is its cost
-                    self.run_passes(NarrowWeights())
+                self.run_passes(PrepareWeights(narrows=has_state), DeadCodeElimination())
                 self.graph = clone_module(self.module)
                 self.run_passes(BindSizes())
                 if is_dynamic and (obstacle := _obstacle(function)):

@@ -40,9 +40,9 @@ def _narrowed(constant: ge.Const | None) -> ge.Const | None:
     if (np.frombuffer(start, np.uint32, start.nbytes // 4) & _SPARE_BITS).any():
         return None
     array = constant.array()
-    halves = array.view(np.uint16)
-    if not halves[..., ::2].any():
-        return ge.Const(np.ascontiguousarray(halves[..., 1::2]).view(DType.BF16.numpy))
+    words = array.view(np.uint32)
+    if not np.bitwise_or.reduce(words, None) & 0xFFFF:
+        return ge.Const((words >> 16).astype(np.uint16).view(DType.BF16.numpy))
     with np.errstate(over="ignore"):
         narrow = array.astype(np.float16)
     return ge.Const(narrow) if (narrow == array).all() else None

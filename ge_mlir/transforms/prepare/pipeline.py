@@ -14,6 +14,7 @@ from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.prepare.layout import AssignLayouts
 from ge_mlir.transforms.prepare.lower_quantized import LowerQuantized
 from ge_mlir.transforms.prepare.merge_matmuls import MergeMatMuls
+from ge_mlir.transforms.prepare.narrow_weights import NarrowWeights
 from ge_mlir.transforms.prepare.widen_halves import WidenHalves
 from ge_mlir.transforms.rewrite.derived import NO_LIMIT
 from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule
@@ -46,10 +47,15 @@ class PrepareWeights(PassGroup):
     name = "prepare-weights"
     verifies_members = False
 
+    narrows: bool = False
+    """For a program with state, whose steps cost little more than reading the weights."""
+
     def schedule(self) -> Schedule:
         if (yield LowerQuantized()):
             yield FoldConstants(NO_LIMIT)
         yield MergeMatMuls()
+        if self.narrows:
+            yield NarrowWeights()
 
 
 @dataclass(frozen=True)

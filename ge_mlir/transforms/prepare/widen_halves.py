@@ -5,7 +5,7 @@ The rule is in `dialects/ge/halves.py`. Afterwards a kernel may round the result
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -17,6 +17,8 @@ from ge_mlir.analysis.groups import kind_of, measurer
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import only_moves, set_type
 from ge_mlir.dialects.ge.halves import HALVES, UNROUNDED
+from ge_mlir.dialects.ge.regions import yielded
+from ge_mlir.dialects.ge.signature import functions, returned, state_pairs
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
@@ -113,6 +115,17 @@ def _widened_results(op: Operation) -> list[Spec] | None:
         return None
 
 
+def _cache_updates(state: SSAValue) -> Iterator[Operation]:
+    """The ops that write into a cache that is state. They end a chain, so it is never widened."""
+    if isinstance(op := state.owner, ge.ConcatLike | ge.CacheUpdate):
+        yield op
+    elif isinstance(op, ge.Identity):
+        yield from _cache_updates(op.x)
+    elif isinstance(op, ge.If):
+        for region in op.regions:
+            yield from _cache_updates(yielded(region)[op.results.index(state)])
+
+
 def _is_half(value: SSAValue) -> bool:
     return is_modelled(value.type) and ge.spec_of(value).dtype in HALVES
 
@@ -127,6 +140,12 @@ class WidenHalves(GePass):
         if ge.onnx_opset(module) is None:
             return False
         blocks = [block for op in module.walk() for region in op.regions for block in region.blocks]
-        changed = sum(widen_halves(list(block.ops)) for block in blocks)
+        caches = {
+            op
+            for function in functions(module)
+            for output in state_pairs(function).values()
+            for op in _cache_updates(returned(function)[output])
+        }
+        changed = sum(widen_halves([op for op in b.ops if op not in caches]) for b in blocks)
         reporting.count("ops widened", changed)
         return changed > 0

@@ -323,6 +323,8 @@ def is_inexpressible(op, refusal):
         if any(slide.padding != "EXPLICIT" and slide.stride > slide.span + 1 for slide in slides):
             return True  # onnxruntime's SAME would shift the windows, and the pads are not known
     match op:
+        case ge.RotaryPositionEmbedding():
+            return "static size" in refusal  # each element's partner is written out
         case ge.Pow():
             return specs[0].dtype is DType.U64  # ONNX's op lacks the type, and no other holds it
         case ge.Range():

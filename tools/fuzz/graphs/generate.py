@@ -9,7 +9,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.tensors.dtypes import DType
 
 from helpers.random_graphs import GraphMaker
-from tools.fuzz.graphs import quantized  # noqa: F401
+from tools.fuzz.graphs import decoding, quantized  # noqa: F401
 from tools.fuzz.graphs.case import Case, sources
 from tools.fuzz.graphs.excuses import is_sound
 from tools.fuzz.graphs.maker import Maker, Unfit
