@@ -33,7 +33,7 @@ OPS = {
 # The types that models use. Each more costs the tests some ten seconds.
 DTYPES = [DType.named(name) for name in ("i1", "ui8", "i32", "i64", "f16", "bf16", "f32", "f64")]
 OPSET = 24
-FIRST_OPSET = {"Cumprod": 26}
+FIRST_OPSET = {"TensorScatter": 24, "Cumprod": 26}
 
 # The examples of control flow compute with ops that take only some types. These only transpose.
 _T = "tensor<2x2xf32>"
