@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 MODELS ?= build/models
 GPU_PYTHON ?= $(BIN)/python
 
-.PHONY: demo test lint lit pytest test-op generate check-install check-gpu gpu-bundle benchmark clean
+.PHONY: demo test lint lit pytest test-op generate check-install check-onnx check-gpu gpu-bundle benchmark clean
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
@@ -43,6 +43,10 @@ generate: $(READY)
 check-install:
 	$(PYTHON) -m tools.checks.install
 
+check-onnx: $(READY)
+	$(BIN)/python -m tools.checks.onnx_node_tests
+	$(BIN)/python -m tools.checks.onnx_node_tests --compile
+
 # The tests' own torch may be built for the CPU alone; GPU_PYTHON names a Python with another.
 check-gpu: $(READY)
 	$(BIN)/python -m tools.checks.gpu --python $(GPU_PYTHON) $(GPU_OPTIONS)
@@ -58,6 +62,9 @@ benchmark: $(READY)
 	$(BIN)/pip install -q --no-deps openvino
 	$(BIN)/python -m tools.models.make_quantized $(MODELS)
 	$(BIN)/python -m tools.benchmarks.quantized $(MODELS)
+	$(BIN)/pip install -q --no-deps onnxruntime-genai
+	$(BIN)/python -m tools.models.make_decoders $(MODELS)
+	$(BIN)/python -m tools.benchmarks.decoding $(MODELS)
 	$(BIN)/python -m tools.benchmarks.pytorch
 
 $(READY): pyproject.toml
