@@ -83,7 +83,7 @@ class CpuMachine:
         axes = self.executable.leading_axes
         inputs = [to_stored(x, axes[n]) if n in axes else x for n, x in enumerate(inputs)]
         outputs = self.run_stored(inputs, threads, profile, None)
-        for _, output, axis in self.executable.state:
+        for _, output, axis, _ in self.executable.state:
             if axis is not None:
                 outputs[output] = from_stored(outputs[output], axis)
         return outputs

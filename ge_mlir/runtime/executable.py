@@ -81,6 +81,8 @@ class StatePair(NamedTuple):
     output: int
     axis: int | None
     """If it is updated in place, the axis that kernels see first."""
+    empty_keeps: bool = False
+    """Whether an output without elements stands for the input, unchanged."""
 
 
 Statement = Definition | Reading | Requirement | Allocation
@@ -177,6 +179,15 @@ class Executable:
     def leading_axes(self) -> dict[int, int]:
         """The axis that kernels see first, for each input that is updated in place."""
         return {pair.input: pair.axis for pair in self.state if pair.axis is not None}
+
+    def model_shape(self, input: int) -> Shape:
+        """An input's shape, in the plans' variables if there are any, with the model's axes."""
+        if self.input_shapes is None:
+            return self.inputs[input].spec.shape or ()
+        shape = list(self.input_shapes[input])
+        if axis := self.leading_axes.get(input):
+            shape.insert(axis, shape.pop(0))
+        return tuple(shape)
 
     @property
     def is_planned(self) -> bool:

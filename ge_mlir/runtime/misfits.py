@@ -34,8 +34,8 @@ def _origins(
         if isinstance(statement, Definition)
     }
     axes: dict[str | None, list[str]] = {}
-    for port, shape in zip(executable.inputs, executable.shapes_of_inputs, strict=True):
-        for axis, name in enumerate(map(variable_name, shape)):
+    for index, port in enumerate(executable.inputs):
+        for axis, name in enumerate(map(variable_name, executable.model_shape(index))):
             axes.setdefault(name, []).append(f"axis {axis} of the input '{port.name}'")
     names = list(dict.fromkeys(variables_in(requirement.left, requirement.right)))
     texts = []

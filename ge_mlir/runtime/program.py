@@ -153,7 +153,7 @@ class Program:
         except AssumptionError:
             overwrites.undo()
         outputs = self.run(checked(), threads)
-        for _, output, axis in self._executable.state:
+        for _, output, axis, _ in self._executable.state:
             outputs[output] = to_stored(outputs[output], axis)
         return outputs
 

@@ -8,10 +8,9 @@ from typing import Any
 from ge_mlir.runtime.executable import Executable, Port, Requirement
 from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
 from ge_mlir.support import forks
-from ge_mlir.support.errors import GeError, memory_errors
+from ge_mlir.support.errors import GeError, memory_errors, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.inputs import Inputs, bind_inputs, check_input_names
-from ge_mlir.tensors.shapes import Shape
 from ge_mlir.tensors.symbolic import Dim, variable_name
 
 Advance = Callable[[Sequence[Any], int | None, Overwrites], list[Array]]
@@ -55,10 +54,9 @@ class Session:
             arrays = [values[index] for index in range(len(values))]
             try:
                 outputs = self._advance(arrays, threads, overwrites)
-                # In later steps, a merged decoder gives nothing for its encoder's keys and values.
                 self._state = {
-                    input: new if (new := outputs[output]).size else arrays[input]
-                    for input, output, _ in self._executable.state
+                    input: arrays[input] if keeps and not outputs[output].size else outputs[output]
+                    for input, output, _, keeps in self._executable.state
                 }
             except BaseException:
                 overwrites.undo()
@@ -73,17 +71,34 @@ class Session:
         """
         with self._lock, memory_errors():
             state = self._filled({})
-            return {name: from_stored(state[n], axis) for name, (n, _, axis) in self._pairs.items()}
+            return {name: from_stored(state[x.input], x.axis) for name, x in self._pairs.items()}
 
     @state.setter
     def state(self, given: Mapping[str, Array]) -> None:
+        require(
+            isinstance(given, Mapping), "the state as arrays by input name", type(given).__name__
+        )
         check_input_names(given, list(self._pairs))
         pairs = [self._pairs[name] for name in given]
         specs = [self._executable.inputs[pair.input].spec for pair in pairs]
         arrays = zip(pairs, bind_inputs(given, list(given), specs), strict=True)
         with self._lock, memory_errors():
-            new = {pair.input: to_stored(array, pair.axis) for pair, array in arrays}
-            self._state = {index: x for index, x in (self._state | new).items() if x.size}
+            state = self._state | {pair.input: to_stored(x, pair.axis) for pair, x in arrays}
+            # The next call decides the sizes of what is empty, unless a default would replace it.
+            for name, pair in zip(given, pairs, strict=True):
+                if not state[pair.input].size and name not in self._executable.defaults:
+                    del state[pair.input]
+            self._state = state
+
+    def __copy__(self) -> Session:
+        """A session that goes on from the same state. The two must not share its memory."""
+        other = Session(self._executable, self._advance)
+        with self._lock, memory_errors():
+            other._state = {index: to_stored(x, None) for index, x in self._state.items()}
+        return other
+
+    def __deepcopy__(self, _: object) -> Session:
+        return self.__copy__()
 
     def reset(self) -> None:
         """Empty the state. The next call decides its sizes again."""
@@ -107,8 +122,8 @@ class Session:
         executable, values = self._executable, self._state | given
         missing = [pair for pair in executable.state if pair.input not in values]
         sizes = _known_sizes(executable, given) if missing else {}
-        for input, output, axis in missing:
-            (name, spec), own = executable.inputs[input], _dims(executable, input)
+        for input, output, axis, _ in missing:
+            (name, spec), own = executable.inputs[input], executable.model_shape(input)
             following = executable.outputs[output].spec.shape or own
             shape = [
                 next((n for n in (dim, sizes.get(dim), other) if isinstance(n, int)), 0)
@@ -119,21 +134,11 @@ class Session:
         return values
 
 
-def _dims(executable: Executable, input: int) -> Shape:
-    """An input's shape, in the plans' variables if there are any."""
-    if executable.input_shapes is None:
-        return executable.inputs[input].spec.shape or ()
-    shape = list(executable.input_shapes[input])
-    if axis := executable.leading_axes.get(input):
-        shape.insert(axis, shape.pop(0))
-    return tuple(shape)
-
-
 def _known_sizes(executable: Executable, given: Mapping[int, Array]) -> dict[Dim, int]:
     """The sizes that these inputs have, and those that the program requires to be like them."""
     sizes: dict[Dim, int] = {}
     for index, array in given.items():
-        sizes.update(zip(_dims(executable, index), array.shape, strict=False))
+        sizes.update(zip(executable.model_shape(index), array.shape, strict=False))
     for statement in (each for step in executable.steps or () for each in step.plan):
         if isinstance(statement, Requirement) and statement.relation in _LIKENESSES:
             sides = statement.left, statement.right

@@ -61,6 +61,20 @@ def test_a_cache_of_float16_stays_so(form):
     assert_fast(check_steps(net, form(net), CHAT[:3], tolerance=1e-2))
 
 
+@pytest.mark.parametrize("count", [6, 200])
+def test_a_row_that_the_bias_hides_whole_gives_zeros(count):
+    net = Decoder()
+    model = decoders.grouped(net, extras=["mask"])
+    program = ge_mlir.compile(ge_mlir.load(model), jobs=1).program
+    given, empty = step_inputs(net, 0, count, [count]), np.zeros((1, 2, 0, 16), np.float32)
+    feed = {name: given.get(name, empty) for name, _ in program.inputs}
+    for hidden in (-np.inf, np.finfo(np.float32).min):
+        feed["mask"][..., :2] = hidden
+        expected = oracle.session(model).run(None, feed)
+        assert not expected[0][:, :2].any()
+        oracle.assert_agree(program.run(feed), expected, 1e-4)
+
+
 def test_a_long_sliding_window():
     net = Decoder()
     check_steps(net, decoders.grouped(net, local_window_size=20), LONG)

@@ -1,4 +1,4 @@
-"""ONNX's own node tests."""
+"""A sample of ONNX's own node tests. `make check-onnx` runs them all."""
 
 import re
 from collections import Counter
@@ -11,7 +11,8 @@ from tools.checks import onnx_node_tests
 
 @pytest.fixture(scope="module")
 def cases():
-    return onnx_node_tests.cases()
+    """Without those that spell out an op's function, which its own case runs too."""
+    return [case for case in onnx_node_tests.cases() if "_expanded" not in case.name]
 
 
 # These ask more of the last digits of small elements than we promise; see docs/reference/onnx.md.
@@ -31,15 +32,13 @@ def outcomes(cases, run):
 
 def test_evaluate_is_right_or_refuses(cases):
     counts = outcomes(cases, onnx_node_tests.evaluation)
-    assert counts["passed"] + counts["rounded"] >= 1700
+    assert counts["passed"] + counts["rounded"] >= 1190
 
 
 def test_native_code_is_right_or_refuses(cases):
-    # An Attention node is compiled as its definition, which is what its expanded twin holds.
-    cases = [case for case in cases if not re.match(r"test_attention.*_expanded", case.name)]
-    counts = outcomes(cases, partial(onnx_node_tests.evaluation, run=onnx_node_tests.natively))
-    assert counts["passed"] + counts["rounded"] >= 1550
+    counts = outcomes(cases[::2], partial(onnx_node_tests.evaluation, run=onnx_node_tests.natively))
+    assert counts["passed"] + counts["rounded"] >= 580
 
 
 def test_what_onnxruntime_passes_survives_optimisation(cases):
-    assert outcomes(cases, onnx_node_tests.round_trip)["kept"] >= 1550
+    assert outcomes(cases[1::2], onnx_node_tests.round_trip)["kept"] >= 560

@@ -1,5 +1,6 @@
 """State: pairing it, starting it, keeping it in place, and keeping it through a failure."""
 
+import copy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -138,7 +139,46 @@ def test_bad_lengths_are_named_and_change_nothing():
     session.run(feed)
     with pytest.raises(ge_mlir.GeError, match="expected 'seqlens_k' to count the new tokens"):
         session.run(feed | {"total": np.array(6, "i"), "last": np.int32([1])})
+    with pytest.raises(ge_mlir.GeError, match=r"found 6 and 9; .* = 3 is axis 2 of the input"):
+        session.run(feed | {"total": np.array(9, "i"), "last": np.int32([8])})
     assert [x.shape for x in session.state.values()] == [(1, 2, 3, 16)] * 2
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_goes_on_separately(growing, duplicate):
+    (session := growing.session()).run([X[:, :1], FIRST])
+    other = duplicate(session)
+    session.run([X[:, 1:2], FIRST])
+    other.run([X[:, 2:3], FIRST])
+    assert np.array_equal(session.state["past"], X[:, [0, 1]])
+    assert np.array_equal(other.state["past"], X[:, [0, 2]])
+
+
+def test_state_may_become_empty():
+    text = """g (float[p] past, float[n] x) => (float[?] frames, float[?] present)
+        <int64[1] four = {4}, int64[1] zero = {0}> {
+        all = Concat<axis=0>(past, x)
+        size = Shape(all)
+        rest = Mod(size, four)
+        end = Sub(size, rest)
+        frames = Slice(all, zero, end)
+        present = Slice(all, end, size) }"""
+    session, samples = compiled(text).session(), np.arange(12, dtype=np.float32)
+    frames = [session.run([part])[0].tolist() for part in np.split(samples, [3, 8])]
+    assert frames == [[], [*range(8)], [*range(8, 12)]]
+
+
+def test_an_assignment_outranks_a_default():
+    text = """g (float[p] past, float[n] x) => (float[?] y, float[?] present)
+        <float[2] past = {5, 6}> {
+        present = Concat<axis=0>(past, x)
+        y = Neg(present) }"""
+    session, one = compiled(text).session(), np.float32([1])
+    assert session.run([one])[0].tolist() == [-5, -6, -1]
+    session.state = {"past": one[:0]}
+    assert session.run([one])[0].tolist() == [-1]
+    with pytest.raises(ge_mlir.GeError, match="expected the state as arrays by input name"):
+        session.state = None
 
 
 def test_sessions_run_on_threads_of_their_own(growing):

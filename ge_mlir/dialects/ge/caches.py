@@ -73,6 +73,7 @@ class AppendToCache(CacheUpdate):
     """Row b has `cache` up to `starts[b]` along `axis`, then `update`, and then zeros.
 
     The result is as long as the cache, or `length` if that is more. What lies outside is dropped.
+    It is an error if `length` is more than the cache and the update can fill.
     """
 
     name = "ge.AppendToCache"
@@ -85,11 +86,17 @@ class AppendToCache(CacheUpdate):
             return cache.with_shape(None)
         sizes, (least,) = list(shape), length.values or (None,)
         own = shape[self.axis]
+        if least is not None and update.shape:
+            most = own + update.shape[self.axis]
+            require(not at_least(least, most + 1), f"a 'length' of at most {most}", least)
+            insist(most, "be at least", least)
         sizes[self.axis] = unknown_size() if least is None else as_size(larger(own, least))
         return cache.with_shape(sizes)
 
     def evaluate(self, cache: Array, update: Array, starts: Array, length: Array) -> Array:
         old, new = (np.moveaxis(x, self.axis, 1) for x in (cache, update))
+        most = old.shape[1] + new.shape[1]
+        require(length <= most, f"a 'length' of at most {most}", length)
         y = np.zeros((len(old), max(old.shape[1], int(length)), *old.shape[2:]), old.dtype)
         for row, start in enumerate(starts.tolist()):
             kept = min(max(start, 0), old.shape[1])

@@ -27,6 +27,9 @@ DEFAULT = "ge.default"
 STATE = "ge.state"
 """On an output: the name of the input whose next value it is, in a session."""
 
+EMPTY_KEEPS = "ge.empty_keeps"
+"""On an output that is state: if it has no elements, the state stays as it was."""
+
 LEADING_AXIS = "ge.leading_axis"
 """On state that is updated in place: the axis of the model's tensor that the type has first."""
 

@@ -344,7 +344,12 @@ class _Compilation:
             outputs=list(map(Port, signature.output_names(function), outputs)),
             defaults=signature.input_defaults(function),
             state=[
-                StatePair(input, output, signature.leading_axis(attrs[output]))
+                StatePair(
+                    input,
+                    output,
+                    signature.leading_axis(attrs[output]),
+                    signature.EMPTY_KEEPS in attrs[output],
+                )
                 for input, output in signature.state_pairs(interface or function).items()
             ],
             target=self.backend.name,

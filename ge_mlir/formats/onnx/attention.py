@@ -32,6 +32,8 @@ from ge_mlir.formats.onnx.rotary import rotated, rows_at
 from ge_mlir.formats.onnx.rules import OnnxRules
 from ge_mlir.formats.onnx.scope import modelled
 from ge_mlir.support.errors import require
+from ge_mlir.support.lazy import np
+from ge_mlir.tensors.dtypes import DType
 from ge_mlir.transforms.rewrite.shaping import cast_like, ints
 
 rules = OnnxRules()
@@ -130,18 +132,24 @@ def _grouped(
         limit = number_like(cap, scores)
         scores = ge.Mul(ge.Tanh(ge.Div(scores, limit)), limit).y
     if attention_bias is not None:
-        scores = ge.Add(scores, cut(attention_bias, 3, 0, total)).y
+        scores = ge.Add(scores, attention_bias := cut(attention_bias, 3, 0, total)).y
     last, window = ge.Unsqueeze(last, axes=[1, 2, 3]).y, node.attr("local_window_size", -1)
     if node.attr("smooth_softmax", 0) == 1 and head_sink is None:
         head_sink = number_like(0, scores)
     own = ge.Unsqueeze(positions, axes=[1, 3]).y
     real = ge.Minimum(own, last).y
     is_seen = ge.LessEqual(slots, real if node.attr("causal", 1) else last).y
-    if window >= 0:  # for padding, onnxruntime's two kernels end the window at different keys
-        end = real if cap > 0 or head_sink else own
+    # onnxruntime has two kernels, which differ on the rows of padding.
+    is_plain, may_see_none = not (cap > 0 or head_sink), window >= 0
+    if attention_bias is not None and is_plain:
+        wide = ge.Cast(attention_bias, dst_type=DType.F32).y
+        is_masked = ge.LessEqual(wide, number_like(float(np.finfo(np.float32).min), wide))
+        is_seen, may_see_none = ge.LogicalAnd(is_seen, ge.LogicalNot(is_masked)).y, True
+    if window >= 0:
+        end = own if is_plain else real
         is_seen = ge.LogicalAnd(is_seen, ge.Greater(slots, ge.Sub(end, scalar(window)))).y
     shares = _shares(where(is_seen, scores, -inf), head_sink)
-    shares = where(is_seen, shares, 0) if window >= 0 else shares  # a window may hold no key
+    shares = where(is_seen, shares, 0) if may_see_none else shares
     y = ge.BatchMatMulV2(shares, values).y
     return joined_heads(y, heads, width), key, value
 

@@ -93,3 +93,10 @@ def with_trailing_axes(x: SSAValue, count: int) -> SSAValue:
 def cast_like(x: SSAValue, model: SSAValue) -> SSAValue:
     dtype = ge.spec_of(model).dtype
     return x if ge.spec_of(x).dtype is dtype else ge.Cast(x, dst_type=dtype).y
+
+
+def uncopied(value: SSAValue) -> SSAValue:
+    """The value itself, behind any Identity ops that give it another type."""
+    while isinstance(value.owner, ge.Identity):
+        value = value.owner.x
+    return value

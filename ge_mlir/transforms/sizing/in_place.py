@@ -30,7 +30,7 @@ from ge_mlir.tensors.symbolic import Dim, clamped, is_positive, larger, smaller,
 from ge_mlir.transforms.rewrite.editing import erase_dead, inherit
 from ge_mlir.transforms.rewrite.passes import GePass
 from ge_mlir.transforms.rewrite.patterns import loose_ops
-from ge_mlir.transforms.rewrite.shaping import ints, sliced_along
+from ge_mlir.transforms.rewrite.shaping import ints, sliced_along, uncopied
 
 
 @dataclass(frozen=True)
@@ -53,20 +53,14 @@ class _Path(NamedTuple):
 
     @property
     def update(self) -> ge.ConcatLike | ge.CacheUpdate | None:
-        op = _source(self.terminator.operands[self.position]).owner
+        op = uncopied(self.terminator.operands[self.position]).owner
         if isinstance(op, ge.ConcatLike) and op.axis is not None and op.inputs[1:]:
-            grows = not ge.spec_of(self.past).is_static and _source(op.inputs[0]) is self.past
+            grows = not ge.spec_of(self.past).is_static and uncopied(op.inputs[0]) is self.past
             return op if grows else None
-        if not isinstance(op, ge.CacheUpdate) or _source(op.cache) is not self.past:
+        if not isinstance(op, ge.CacheUpdate) or uncopied(op.cache) is not self.past:
             return None
         # It overwrites rows, so nothing else may read them.
         return op if len(_uses(self.past)) == 1 and op.cache.has_one_use() else None
-
-
-def _source(value: SSAValue) -> SSAValue:
-    while isinstance(value.owner, ge.Identity):
-        value = value.owner.x
-    return value
 
 
 def _uses(value: SSAValue) -> list[tuple[Operation, int]]:
@@ -114,7 +108,7 @@ class _Rewrite:
         """Gives the axis that then comes first, or None if the state is not updated so."""
         terminator = self._function.body.block.last_op
         assert terminator is not None
-        paths, present = [_Path(past, terminator, output)], _source(terminator.operands[output])
+        paths, present = [_Path(past, terminator, output)], uncopied(terminator.operands[output])
         if branching := _merged_decoder(past, present):
             assert isinstance(present, OpResult)
             port = branching.operands.index(past) - 1

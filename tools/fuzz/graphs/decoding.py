@@ -47,5 +47,5 @@ def _cache_update(g, cls):
     starts = g.given(np.array(g.numbers(shape[0], 0, last), np.int64), 0.3)
     if cls is ge.TensorScatter:
         return g.results(cls, cache, update, starts, axis=axis, mode=mode)
-    total = g.const(g.number(0, length + 3), DType.I64)
+    total = g.const(g.number(0, length + shape[axis]), DType.I64)
     return g.results(cls, cache, update, starts, total, axis=axis)

@@ -56,6 +56,15 @@ func.func @f(%c: tensor<2x6x4xf32>, %u: tensor<2x1x4xf32>, %s: tensor<2xi64>, %n
 
 // -----
 
+func.func @f(%c: tensor<2x6x4xf32>, %u: tensor<2x1x4xf32>, %s: tensor<2xi64>) {
+  %n = ge.Const dense<8> : tensor<i64>
+  // expected-error @+1 {{'ge.AppendToCache' op expected a 'length' of at most 7, found 8}}
+  %0 = ge.AppendToCache(%c, %u, %s, %n) : (tensor<2x6x4xf32>, tensor<2x1x4xf32>, tensor<2xi64>, tensor<i64>) -> tensor<*xf32>
+  func.return
+}
+
+// -----
+
 func.func @f(%x: tensor<f32>) {
   // expected-error @+1 {{'ge.kept_rows' op expected 'x' to have an axis, found tensor<f32>}}
   %0 = ge.kept_rows(%x) {start = 0, count = 1} : (tensor<f32>) -> tensor<*xf32>
