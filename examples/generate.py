@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 import ge_mlir
 
@@ -59,6 +58,8 @@ def main() -> None:
     if not words.is_file():
         parser.error(f"expected a tokenizer at '{words}'")
     tokenizer = Tokenizer.from_str(words.read_text("utf-8-sig"))
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.0 needs this, but transformers installs 0.23
+        tokenizer = tokenizer.compile()
     if not (prompt := tokenizer.encode(options.prompt).ids):
         parser.error("expected a prompt of at least one token")
     if path.suffix.lower() == ".gem":
@@ -66,11 +67,14 @@ def main() -> None:
     else:
         program = ge_mlir.compile(ge_mlir.load(path), state="auto").require_program()
     print(options.prompt, end="", flush=True)
-    # A character may take several tokens, and a token's text may depend on those before it.
-    stream = DecodeStream(ids=prompt, skip_special_tokens=True)
+    ids, shown = list(prompt), len(tokenizer.decode(prompt))
     for token in generate(program.session(), prompt, options.tokens, end_tokens(options.folder)):
-        print(stream.step(tokenizer, token) or "", end="", flush=True)
-    print()
+        # A character may take several tokens, and a token's text may depend on those before it.
+        ids.append(token)
+        new = tokenizer.decode(ids)[shown:].rstrip("\N{REPLACEMENT CHARACTER}")
+        print(new, end="", flush=True)
+        shown += len(new)
+    print(tokenizer.decode(ids)[shown:])
 
 
 if __name__ == "__main__":
