@@ -142,25 +142,12 @@ def test_static_cache(mode, room):
 )
 def test_rotary_embedding(shape, positions, options, target):
     net = Decoder()
-    ids = np.array([3]) if positions == [[3]] else net.rng.integers(0, 40, positions)
-    inputs = net.input(shape), net.input(value=ids), *net.tables()
-    net.check(net.op(f"{VENDOR}RotaryEmbedding", *inputs, **options), target=target)
+    net.check(decoders.rotary(net, shape, positions, **options), target=target)
 
 
 def test_norms():
     net = Net()
-    x, skip, (gamma, beta, bias) = (
-        net.input([2, 3, 20]),
-        net.input([3, 20]),
-        map(net.weight, [[20]] * 3),
-    )
-    outputs = [*net.op("SimplifiedLayerNormalization", x, net.weight([3, 20]), axis=1, outputs=2)]
-    for type, weights in [("Simplified", [gamma, bias]), ("", [gamma, beta, bias])]:
-        y, _, _, total = net.op(
-            f"{VENDOR}Skip{type}LayerNormalization", x, skip, *weights, outputs=4
-        )
-        net.nodes[-1].output[1:3] = "", ""
-        outputs += y, total
+    outputs = decoders.norms(net)
     net.check(*outputs)
     exported = ge_mlir.to_onnx(ge_mlir.load(model := net.model(*outputs)))
     assert list(exported.graph.node) == list(model.graph.node)

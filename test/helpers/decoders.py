@@ -138,6 +138,36 @@ def static_cache(net, mode="linear", room=24):
     return net.give(y=net.op("Attention", net.in_heads(x, HEADS), key, value), key=key, value=value)
 
 
+def rotary(net, shape, positions, **options):
+    """onnxruntime's RotaryEmbedding. `positions` is their shape, or [[3]] to start at 3."""
+    ids = np.array([3]) if positions == [[3]] else net.rng.integers(0, 40, positions)
+    inputs = net.input(shape), net.input(value=ids), *net.tables()
+    return net.op(f"{VENDOR}RotaryEmbedding", *inputs, **options)
+
+
+def norms(net):
+    x, skip, (gamma, beta, bias) = (
+        net.input([2, 3, 20]),
+        net.input([3, 20]),
+        map(net.weight, [[20]] * 3),
+    )
+    outputs = [*net.op("SimplifiedLayerNormalization", x, net.weight([3, 20]), axis=1, outputs=2)]
+    for type, weights in [("Simplified", [gamma, bias]), ("", [gamma, beta, bias])]:
+        y, _, _, total = net.op(
+            f"{VENDOR}Skip{type}LayerNormalization", x, skip, *weights, outputs=4
+        )
+        net.nodes[-1].output[1:3] = "", ""
+        outputs += y, total
+    return outputs
+
+
+def covering_models():
+    """Models that together have every node that is particular to decoders."""
+    models = [form(Decoder()) for form in (grouped, multi_head, standard, static_cache)]
+    net = Decoder()
+    return [*models, net.model(rotary(net, [2, 5, 48], [2, 5]), *norms(net))]
+
+
 def step_inputs(net, past, new, lengths):
     """Whatever a decoder here may take, for `new` tokens. Each row has `lengths` with those."""
     batch, total, lengths = len(lengths), past + new, np.array(lengths)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from dataclasses import replace as with_fields
 
 from xdsl.ir import Operation, SSAValue
@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ge_mlir.analysis.affine import Affine, affine_of, data_operand
 from ge_mlir.analysis.movement import permutation_of, source_axis
+from ge_mlir.analysis.zeros import SignedZeros
 from ge_mlir.dialects import ge
 from ge_mlir.transforms.rewrite.derived import MAX_GROWTH
 from ge_mlir.transforms.rewrite.layers import layer_of
@@ -24,6 +25,7 @@ class FoldScaleIntoLayer(RewritePattern):
     """layer(x, w, b) * s + t -> layer(x, w * s, b * s + t), also across reshapes and transposes."""
 
     max_growth: int
+    _signs: SignedZeros = field(default_factory=SignedZeros)
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:
@@ -43,6 +45,8 @@ class FoldScaleIntoLayer(RewritePattern):
             return missed(op, f"{declined}: it is not a finite constant per channel")
         if not source.has_one_use():
             return missed(op, f"{declined}: its operand has other readers")
+        if (affine.scale <= 0).any() and self._signs.matter_in(op.results[0]):
+            return missed(op, f"{declined}: the sign of a zero could change, and reach a divisor")
         if reason := layer.obstacle_to(affine, self.max_growth):
             return missed(op, f"{declined}: {reason}")
         value = layer.followed_by(affine)

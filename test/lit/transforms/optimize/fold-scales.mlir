@@ -126,3 +126,16 @@ func.func @biases(%x: !matrix, %live: !vector) -> (!matrix, !matrix) {
   %b = ge.Muls(%q) {value = 2.0 : f32} : (!matrix) -> !matrix
   func.return %a, %b : !matrix, !matrix
 }
+
+// A negative product times 0 is -0, whereas a sum of zero weights is +0.
+// CHECK-LABEL: @zero_reaches_a_divisor
+// CHECK: ge.Mul(
+func.func @zero_reaches_a_divisor(%x: !matrix) -> !matrix {
+  %w = ge.Const dense<1.0> : !matrix
+  %scale = ge.Const dense<[2.0, 0.0]> : !vector
+  %p = ge.MatMulV2(%x, %w) : (!matrix, !matrix) -> !matrix
+  // expected-remark @below {{the sign of a zero could change, and reach a divisor}}
+  %s = ge.Mul(%p, %scale) : (!matrix, !vector) -> !matrix
+  %y = ge.Div(%w, %s) : (!matrix, !matrix) -> !matrix
+  func.return %y : !matrix
+}
