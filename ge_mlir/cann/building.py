@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from ge_mlir.cann.errors import expect
 from ge_mlir.cann.graph.dumps import dump_folder
-from ge_mlir.cann.graphs import set_shapes
+from ge_mlir.cann.model_edges import EditEdges
 from ge_mlir.cann.passes.context import FusionCounts
 from ge_mlir.cann.stage_dumps import dump_passes, wants_dumps
 from ge_mlir.cann.stages import RunGePasses
 from ge_mlir.cann.switches import Switches
-from ge_mlir.graph_view.net import Net
-from ge_mlir.support.errors import require
 from ge_mlir.support.files import make_folder, write_text
-from ge_mlir.tensors.inputs import check_input_names
 from ge_mlir.transforms.optimize.pipeline import Optimize
 
 if TYPE_CHECKING:
@@ -43,30 +40,15 @@ def stages_for(options: Mapping[str, str]) -> RunGePasses:
     return RunGePasses(Optimize(goal="compile"), options, switches, dump_passes)
 
 
-def build(module: ModuleOp, stages: RunGePasses) -> Program:
+def build(module: ModuleOp, stages: RunGePasses, edges: EditEdges | None = None) -> Program:
     """Compile the module for the host, with `stages` as its passes. Raises a `GeError`."""
     from ge_mlir.driver.compiler.stages import compile
 
+    passes: list[ModulePass] = [stages]
+    if edges is not None and edges.is_needed:
+        passes += [edges, Optimize(goal="compile")]
     dump_dir = dump_folder(own=True) if wants_dumps() else None
-    return compile(module, passes=[stages], dump_dir=dump_dir).require_program()
-
-
-def parse_input_shapes(text: str) -> dict[str, list[int]]:
-    """Read `a:1,3,8,8;b:4`. A size of -1 or a range such as `1~8` is left open."""
-    shapes = {}
-    for entry in filter(None, map(str.strip, text.split(";"))):
-        name, colon, dims = entry.rpartition(":")
-        sizes = [size.strip() for size in dims.split(",")] if dims.strip() else []
-        is_valid = all(re.fullmatch(r"-1|\d+(~(-1|\d+))?", size) for size in sizes)
-        require(colon and name and is_valid, "input shapes such as 'a:1,3,8,8;b:4'", f"'{entry}'")
-        shapes[name.strip()] = [-1 if "~" in size else int(size) for size in sizes]
-    return shapes
-
-
-def set_named_shapes(net: Net, shapes: Mapping[str, list[int]]) -> None:
-    names = [net.name_of(net.inputs[argument]) for argument in net.block.args]
-    check_input_names(shapes, names)
-    set_shapes(net, [shapes.get(name) for name in names])
+    return compile(module, passes=passes, dump_dir=dump_dir).require_program()
 
 
 def write_fusion_result(counts: Mapping[tuple[int, int], FusionCounts]) -> None:

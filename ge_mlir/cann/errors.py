@@ -32,20 +32,6 @@ def as_graph_error() -> Iterator[None]:
         raise GraphError(error.message, error.location) from None
 
 
-class _FailedRun(PassFailure, RuntimeError):
-    pass
-
-
-@contextmanager
-def as_runtime_error() -> Iterator[None]:
-    """Raise every `GeError`, a pass's failure too, as a RuntimeError, as GE's drivers do."""
-    try:
-        with as_graph_error():
-            yield
-    except PassFailure as error:
-        raise _FailedRun(error.message, error.location) from error.__cause__
-
-
 def expect(value: object, kind: Any, name: str) -> None:
     """Raise TypeError unless the argument `name` is a `kind`: a class or a tuple of them."""
     if not isinstance(value, kind):
@@ -84,7 +70,7 @@ def _describe(error: BaseException) -> str:
     name, text = type(error).__name__, str(error)
     if isinstance(error, GeError):
         node = f"node '{error.location.node}': " if error.location.node else ""
-        name, text = "RuntimeError" if isinstance(error, GraphError) else name, node + error.message
+        name, text = "RuntimeError" if type(error) is GraphError else name, node + error.message
     elif isinstance(error, SyntaxError):
         text = error.msg
     return f"{name}: {text}" if text else name

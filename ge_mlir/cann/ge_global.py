@@ -6,7 +6,7 @@ from itertools import count
 from typing import ClassVar
 
 from ge_mlir.cann.building import checked_options, write_fusion_result
-from ge_mlir.cann.errors import as_runtime_error
+from ge_mlir.cann.error import driver_call
 from ge_mlir.cann.passes.bootstrap import load_pass_plugins
 from ge_mlir.cann.passes.context import FusionCounts
 
@@ -24,12 +24,12 @@ class GeApi:
         options = checked_options(config, "config")
         if not options:
             raise TypeError("expected 'config' to hold at least one option")
-        cls._start(options)
+        cls._start(options, "GEInitialize")
         return 0
 
     @classmethod
-    def _start(cls, options: dict[str, str]) -> None:
-        with as_runtime_error():
+    def _start(cls, options: dict[str, str], api_name: str) -> None:
+        with driver_call(api_name):
             load_pass_plugins()
         GeApi._options = options
 
@@ -42,6 +42,6 @@ class GeApi:
         counts = {key: passes for key, passes in every.items() if passes}
         GeApi._options, GeApi._counts, GeApi._offline_counts = {}, {}, []
         if counts:
-            with as_runtime_error():
+            with driver_call("GEFinalize"):
                 write_fusion_result(counts)
         return 0

@@ -14,10 +14,12 @@ from types import ModuleType
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ge_mlir.cann.custom_op import clear_registered_op_impls
 from ge_mlir.cann.errors import definition_place
 from ge_mlir.cann.passes import PassStage, bootstrap, clear_registered_passes
 from ge_mlir.cann.user_passes import PlainPass, named
 from ge_mlir.graph_view.custom import forget_custom_ops
+from ge_mlir.graph_view.protos.library import REGISTERED, SHAPE_RULES
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import PathArg
 from ge_mlir.transforms.rewrite.passes import PatternPass
@@ -30,6 +32,9 @@ def load_plugins(paths: PathArg | Iterable[PathArg] | None = None) -> None:
     """
     clear_registered_passes()
     forget_custom_ops()
+    clear_registered_op_impls()
+    REGISTERED.clear()
+    SHAPE_RULES.clear()
     bootstrap.unload_all()
     bootstrap.load_pass_plugins([paths] if isinstance(paths, str | os.PathLike) else paths)
 

@@ -8,7 +8,8 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from ge_mlir.cann.building import build, checked_options, stages_for
-from ge_mlir.cann.errors import GraphError, as_runtime_error, expect, expect_list
+from ge_mlir.cann.error import driver_call
+from ge_mlir.cann.errors import GraphError, expect, expect_list
 from ge_mlir.cann.ge_global import GeApi
 from ge_mlir.cann.graph import Graph, Tensor
 from ge_mlir.cann.graph.graph import graph_of
@@ -44,7 +45,7 @@ class Session:
         self._options = checked_options(options, "options")
         self._id = next(_session_ids)
         self._graphs: dict[int, _Added] = {}
-        with as_runtime_error():
+        with driver_call("CreateSession"):
             load_pass_plugins()
 
     def add_graph(
@@ -54,21 +55,22 @@ class Session:
         expect(graph_id, int, "graph_id")
         expect(add_graph, Graph, "add_graph")
         merged = GeApi._options | self._options | checked_options(options, "options")
-        if graph_id in self._graphs:
-            raise GraphError(f"the session already has a graph {graph_id}")
-        with as_runtime_error():
+        with driver_call("AddGraph", graph_id=graph_id):
+            if graph_id in self._graphs:
+                raise GraphError(f"the session already has a graph {graph_id}")
             self._graphs[graph_id] = _Added(copy_net(add_graph._net), merged)
         return 0
 
     def remove_graph(self, graph_id: int) -> None:
-        self._added(graph_id)
+        with driver_call("RemoveGraph", graph_id=graph_id):
+            self._added(graph_id)
         del self._graphs[graph_id]
 
     def run_graph(self, graph_id: int, inputs: list[Tensor]) -> list[Tensor]:
         """Run a graph and return its outputs. An input without a shape takes its tensor's."""
-        added = self._added(graph_id)
         expect_list(inputs, Tensor, "inputs")
-        with as_runtime_error():
+        with driver_call("RunGraph", graph_id=graph_id):
+            added = self._added(graph_id)
             arrays = _checked(added.net, [array_of(tensor) for tensor in inputs])
             shapes = tuple(array.shape for array in arrays)
             if shapes not in added.programs:

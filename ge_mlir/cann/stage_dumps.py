@@ -46,7 +46,8 @@ def dump_passes(stage: str) -> list[ModulePass]:
     level = os.environ.get("DUMP_GRAPH_LEVEL", "").strip() or "2"
     if not wants_dumps() or not any(part in stage for part in _LEVELS.get(level, level).split("|")):
         return []
-    names = [n.strip() for n in (os.environ.get("DUMP_GRAPH_FORMAT") or "ge_proto|onnx").split("|")]
+    listed = os.environ.get("DUMP_GRAPH_FORMAT") or "ge_proto|onnx"
+    names = [n.strip().lower() for n in listed.split("|")]
     for name in names:
         require(name in _FORMATS, f"DUMP_GRAPH_FORMAT to list {', '.join(_FORMATS)}", f"'{name}'")
     weights = os.environ["DUMP_GE_GRAPH"].strip() == "1"

@@ -31,7 +31,11 @@ class Switches:
         for entry in filter(None, map(str.strip, overrides.split(";"))):
             name, colon, setting = entry.rpartition(":")
             require(colon and name, "an optimisation switch such as 'A:on;B:off'", f"'{entry}'")
-            settings[name.strip()] = setting.strip()
+            if setting.strip() in ("on", "off"):
+                settings[name.strip()] = setting.strip()
+            else:
+                message = f"the switch '{entry}' is ignored, as in GE: it must say 'on' or 'off'"
+                reporting.warn(message, Location())
         return Switches(settings)
 
     def refuse_typos(self, passes: Collection[str]) -> None:
@@ -51,9 +55,8 @@ class Switches:
 
 def _read_file(path: PathArg) -> dict[str, str]:
     # Comments become spaces, so that an error keeps its line and column.
-    text = _STRING_OR_COMMENT.sub(
-        lambda match: match[1] or re.sub(".", " ", match[0]), read_text(path, "a switch file")
-    )
+    original = read_text(path, "a switch file")
+    text = _STRING_OR_COMMENT.sub(lambda match: match[1] or re.sub(".", " ", match[0]), original)
     if all(_OLD_LINE.fullmatch(line) for line in text.split("\n") if line.strip()):
         if text.strip():
             message = "the 'Name:off' form has no effect on Python passes, here as in GE; use JSON"
@@ -75,4 +78,8 @@ def _read_file(path: PathArg) -> dict[str, str]:
     if not isinstance(table, dict) or not all(isinstance(each, str) for each in table.values()):
         expected = '{"Switch": {"GraphFusion": {"<pass>": "on" or "off"}}}'
         raise GeError(f"expected JSON of the form {expected}", Location.of_file(path))
+    if text != original:
+        message = "the file has a comment, so none of it applies to Python passes, here as in GE"
+        reporting.warn(message, Location.of_file(path))
+        return {}
     return table

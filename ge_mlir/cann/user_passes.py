@@ -71,6 +71,7 @@ class FusionPass(GePass):
     """
 
     name = "fusion-pass"
+    edits_control_edges = True
 
     descriptor: PassDescriptor
     context: PassContext

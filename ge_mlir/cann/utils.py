@@ -23,6 +23,7 @@ class GeUtils:
             set_shapes(net, input_shapes)
             arrange(net)
             infer_block(net.block, None if net.is_draft else net.stale)
+            net.notice_new_ops()
             net.descriptors.clear()
 
     @staticmethod

@@ -74,7 +74,7 @@ class _Batch:
         # What would fail every model fails here, once.
         backend = find_backend(options.target, options.arch)
         optimizer(options)
-        plugins.compiler_passes(options.load_pass_plugin)
+        plugins.compiler_passes(options)
         self._imports: Stamps = {}
         self._stamp_imports()
         given = sorted(item for item in vars(options).items() if item[0] not in _WITHOUT_EFFECT)

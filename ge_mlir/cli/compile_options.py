@@ -82,7 +82,7 @@ def read_source(options: argparse.Namespace) -> ModuleOp:
     from ge_mlir.driver.api import load
     from ge_mlir.formats import is_torch
 
-    options.plugged_in = plugins.compiler_passes(options.load_pass_plugin)
+    options.plugged_in = plugins.compiler_passes(options)
     path = Path(options.model)
     if path.is_dir():
         return _read_dump(path, options)

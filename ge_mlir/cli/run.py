@@ -63,6 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         default=0,
         help="for the inputs that are made up when no --input is given",
     )
+    parser.add_argument("--index", type=int, metavar="N", help="which program of a bundle, from 0")
     parser.add_argument("--verify", action="store_true", help="compare with the NumPy reference")
     parser.add_argument(
         "--benchmark", action="store_true", help="report the median time and its spread"
@@ -80,6 +81,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.seed < 0:
         parser.error(f"argument --seed: expected 0 or more, found {options.seed}")
     refuse_model_as_output(parser, options.output or "", ".npz")
+    if options.index is not None and not _is_program(options.model):
+        parser.error(f"--index is for a .gem that is a bundle, and '{options.model}' is a model")
     if _is_program(options.model):
         if options.emulate and options.target == "ptx":
             options.target = parser.get_default("target")  # it says no more than --emulate does
@@ -125,8 +128,8 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
     if _is_program(options.model):
         from ge_mlir.driver.programs import StoredProgram
 
-        plugins.compiler_passes(options.load_pass_plugin)  # for the custom ops that it may hold
-        stored = StoredProgram(options.model)
+        plugins.compiler_passes(options)  # for the custom ops that it may hold
+        stored = StoredProgram(options.model, index=options.index)
         program = stored.program(emulate=options.emulate)
         return program, lambda: (stored.module, stored.entry)
     from ge_mlir.backends.targets import find_backend

@@ -24,19 +24,22 @@ if TYPE_CHECKING:
     from ge_mlir.driver.compiler.stages import GraphRunner
 
 
-def load_program(path: PathArg, *, emulate: bool = False, mmap: bool = False) -> Program:
+def load_program(
+    path: PathArg, *, emulate: bool = False, mmap: bool = False, index: int | None = None
+) -> Program:
     """Open a `.gem` file. It holds machine code, so open only those that you trust.
 
     With `emulate`, a program for the `ptx` target runs on this processor. With `mmap`, processes
-    share the file's pages, and nothing may write into the file while the program lives.
+    share the file's pages, and nothing may write into the file while the program lives. `index`
+    picks a program of a bundle.
     """
-    return StoredProgram(path, maps=mmap).program(emulate=emulate)
+    return StoredProgram(path, maps=mmap, index=index).program(emulate=emulate)
 
 
 class StoredProgram:
-    def __init__(self, path: PathArg, *, maps: bool = False) -> None:
+    def __init__(self, path: PathArg, *, maps: bool = False, index: int | None = None) -> None:
         self._path = path
-        self._executable = read_gem(path, maps=maps)
+        self._executable = read_gem(path, maps=maps, index=index)
 
     def program(self, *, emulate: bool = False) -> Program:
         with errors_in(self._path):
@@ -52,14 +55,19 @@ class StoredProgram:
         A kernel is named after the text that it was made from, which tells if it was edited.
         """
         from ge_mlir.dialects import ge
+        from ge_mlir.dialects.ge.migration import MIGRATIONS
         from ge_mlir.driver.compiler.stages import compile
         from ge_mlir.driver.jobs.tasks import kernel_symbol, task_text
+        from ge_mlir.formats.mlir.versions import VERSION_ATTR
 
         stored, context = self._executable, replace(self._context(), entry=self.entry)
-        groups = (op for op in self.module.walk() if isinstance(op, ge.FusionGroup))
+        groups = [op for op in self.module.walk() if isinstance(op, ge.FusionGroup)]
         own = {kernel_symbol(group, task_text(group)) for group in groups}
         symbols = {step.symbol for step in stored.steps or () if step.kind == "kernel"}
-        if stored.triple == PTX_TRIPLE and not symbols <= own:
+        migrated = 0
+        if VERSION_ATTR not in stored.graph().text:  # migrating a group changes its text too
+            migrated = sum(any(op.name in MIGRATIONS for op in group.walk()) for group in groups)
+        if stored.triple == PTX_TRIPLE and len(symbols - own) > migrated:
             raise GeError(
                 "its kernels were edited, or read from a dump, so they cannot be emulated; give "
                 "--emulate the model, or its dump folder"

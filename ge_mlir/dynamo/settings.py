@@ -15,6 +15,7 @@ from ge_mlir.driver.compiler.stages import compile
 from ge_mlir.runtime.program import Program
 from ge_mlir.support.errors import GeError, require, suggestion
 from ge_mlir.support.files import plugin_paths
+from ge_mlir.transforms.rewrite.editing import clone_module
 
 _OPTIONS = ("target", "jobs", "executor", "cache", "dump_dir", "passes", "on_compile", "freeze")
 _dump_numbers = count()
@@ -44,6 +45,10 @@ class Settings:
 
             load_plugins(paths)
             context = replace(context, passes=[RunGePasses.for_compiler()])
+        if any(pass_.name == "run-ge-passes" for pass_ in context.passes or ()):
+            from ge_mlir.transforms.legalize.like_torchair import ImportLikeTorchair
+
+            ImportLikeTorchair().run(module := clone_module(module))
         if context.dump_dir is not None:
             context = replace(
                 context, dump_dir=Path(context.dump_dir, f"graph_{next(_dump_numbers)}")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from ge_mlir.formats.air import is_air, is_dump
+from ge_mlir.formats.air import is_air
 from ge_mlir.formats.mlir.parser import parse_mlir
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.formats.torch import require_torch
@@ -97,7 +97,7 @@ def write_model(module: ModuleOp, path: PathArg) -> None:
             from ge_mlir.formats.air.writing import write_air
             from ge_mlir.transforms.optimize.inline import without_calls
 
-            return write_air(without_calls(module), path, as_text=is_dump(path))
+            return write_air(without_calls(module), path)
         if is_torch(path):
             raise GeError("torch's formats are only read; write .mlir, .onnx or .air")
         raise GeError("a .gem holds a compiled program; use ge-compile", Location.of_file(path))

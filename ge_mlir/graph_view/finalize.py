@@ -12,7 +12,7 @@ from ge_mlir.dialects.ge.location import location_of, set_node_name
 from ge_mlir.dialects.ge.signature import packed_attrs
 from ge_mlir.graph_view.inference import infer_block
 from ge_mlir.graph_view.layouts import apply_formats, forget_implied_formats
-from ge_mlir.graph_view.net import AFTER, INPUT_ATTR_PREFIX, SUBGRAPHS, Net, function_around
+from ge_mlir.graph_view.net import INPUT_ATTR_PREFIX, SUBGRAPHS, Net, function_around
 from ge_mlir.graph_view.ports import (
     Data,
     drop_unread_outputs,
@@ -26,6 +26,7 @@ from ge_mlir.graph_view.ports import (
 )
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.post_order import post_order
+from ge_mlir.transforms.rewrite.control_edges import AFTER
 
 
 def node_error(net: Net, op: Operation, message: str) -> GeError:
@@ -80,6 +81,7 @@ def _infer(net: Net) -> None:
     for op in stale:
         apply_formats(op, keep_filter=not net.is_draft)
     infer_block(net.block, set(stale))
+    net.notice_new_ops()
     for op in stale:
         for inner in [op] if isinstance(op, Data) else op.walk():
             forget_implied_formats(inner)

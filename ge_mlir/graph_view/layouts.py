@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 
+from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import GeOp
 from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.dialects.ge.location import error_at, location_of
@@ -71,11 +72,19 @@ def layout_ports(op: Operation) -> dict[NodePort, str]:
     """The ports whose layout an attribute of `op` holds, each with that attribute's name."""
     if not isinstance(op, GeOp) or "data_format" not in op.prototype.attrs:
         return {}
+    if isinstance(op, ge.AvgPool1D):  # it pools the last axis, whatever that is called
+        return {}
     names = input_names(op)
     ports = {NodePort(True, names.index("x") if "x" in names else 0): "data_format"}
     if "filter" in names and "filter_format" in op.prototype.attrs:
         ports[NodePort(True, names.index("filter"))] = "filter_format"
     return ports | {NodePort(False, 0): "data_format"}
+
+
+def descriptors_decide(op: Operation) -> bool:
+    """Whether the op takes its layout from its ports. A few of GE's read only `data_format`."""
+    by_attribute = ge.BlockShuffle | ge.AvgPool3D | ge.MaxPool3D
+    return bool(layout_ports(op)) and not isinstance(op, by_attribute)
 
 
 def implied_format(op: Operation, port: NodePort) -> str | None:
@@ -96,9 +105,9 @@ def apply_formats(op: Operation, *, keep_filter: bool = False) -> None:
 
     With `keep_filter`, a filter that has none stays as it is laid out, and does not follow.
     """
-    if not isinstance(op, GeOp) or PORTS not in op.attributes or not (ports := layout_ports(op)):
+    if not isinstance(op, GeOp) or PORTS not in op.attributes or not descriptors_decide(op):
         return
-    fields = op.prototype.attrs
+    ports, fields = layout_ports(op), op.prototype.attrs
     layouts: dict[str, str] = {}
     for port, name in ports.items():
         given = [explicit_format(op, port, key) for key in (FORMAT, ORIGIN_FORMAT)]

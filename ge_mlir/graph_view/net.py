@@ -32,9 +32,7 @@ from ge_mlir.graph_view.ports import (
     set_slot,
     slot,
 )
-
-AFTER = "ge.after"
-"""On a node: the names of the nodes that it has control edges from."""
+from ge_mlir.transforms.rewrite.control_edges import names_before
 
 SUBGRAPHS = "ge.subgraphs"
 """On a node with regions: the name of each."""
@@ -105,7 +103,7 @@ class Net:
             if op not in self._names:
                 self.rename(op, node_name(op) or _default_name(op))
         for op in nodes:
-            for name in (AFTER in op.attributes and STRINGS.decode(op.attributes[AFTER])) or ():
+            for name in names_before(op):
                 if (source := self.find(name)) is not None:
                     self.add_control_edge(source, op)
 
@@ -113,6 +111,15 @@ class Net:
         """Reset each node's rank to its position in the block."""
         nodes = [*self.inputs.values(), *self.block.ops]
         self.rank = {op: rank for rank, op in enumerate(nodes)} | {self.output: sys.maxsize}
+
+    def notice_new_ops(self) -> None:
+        """Name and rank the ops that typing has inserted, here and in the subgraphs."""
+        for op in self.block.ops:
+            if op not in self.rank and op is not self.output:
+                self.rank[op] = min(self.rank[use.operation] for use in op.results[0].uses)
+                self.rename(op, _default_name(op))
+        for subgraph in self.subgraphs.values():
+            subgraph.notice_new_ops()
 
     # Nodes
 

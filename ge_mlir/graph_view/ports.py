@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 from keyword import iskeyword
 from typing import Any
@@ -19,19 +20,35 @@ from xdsl.ir import (
     SSAValues,
 )
 
+from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import GE, GeOp, Yield
-from ge_mlir.dialects.ge.fields import STRING, Arity, Input
+from ge_mlir.dialects.ge.fields import STRING, STRINGS, Arity, Input
 from ge_mlir.dialects.ge.opaque import ForeignNode
 from ge_mlir.dialects.ge.prototype import SEGMENTS
 from ge_mlir.dialects.ge.types import UNTYPED
+from ge_mlir.graph_view.protos.library import find_op_proto
+from ge_mlir.graph_view.protos.proto import OpProto, port_called, proto_of_class
 from ge_mlir.support.errors import GeError
 
 GE_DOMAIN = "ge"
 """The domain of an opaque node that is one of GE's own."""
 
-INPUT_TYPES = ("Data", "RefData", "AippData", "AnyData")
+INPUT_TYPES = ("Data", "RefData", "AippData", "AnyData", "PlaceHolder")
 INPUT_TYPE = "ge.input_type"
 """On an input: its node type, unless that is Data."""
+
+SYNONYMS = {
+    **dict.fromkeys(("StatelessIf", "_If"), "If"),
+    **dict.fromkeys(("StatelessWhile", "_While"), "While"),
+    "StatelessCase": "Case",
+    "StatefulPartitionedCall": "PartitionedCall",
+    "End": "Identity",
+}
+SYNONYM = "ge.node_type"
+"""On a node: its type in GE, if that is one of `SYNONYMS`."""
+
+INPUT_NAMES, OUTPUT_NAMES = "ge.input_names", "ge.output_names"
+"""On an opaque node: the name of each port, if they are known."""
 
 
 class Data(Operation):
@@ -54,6 +71,13 @@ def op_classes() -> dict[str, type[GeOp]]:
     }
 
 
+@cache
+def stock_classes() -> dict[str, type[GeOp]]:
+    """The ops of the dialect that are GE's own."""
+    own = (cls for cls in op_classes().values() if cls.__module__.startswith(ge.__name__))
+    return {cls.name.removeprefix("ge."): cls for cls in own if not cls.extension}
+
+
 def is_net_output(op: Operation) -> bool:
     return isinstance(op, ReturnOp | Yield)
 
@@ -64,7 +88,31 @@ def node_type(op: Operation) -> str:
         return op.type if op.domain else f"ai.onnx::{op.type}"
     if isinstance(op, Data) and INPUT_TYPE in op.attributes:
         return STRING.decode(op.attributes[INPUT_TYPE]) or "Data"
-    return "NetOutput" if is_net_output(op) else op.name.removeprefix("ge.")
+    own = "NetOutput" if is_net_output(op) else op.name.removeprefix("ge.")
+    synonym = STRING.decode(op.attributes[SYNONYM]) if SYNONYM in op.attributes else None
+    return synonym if synonym and SYNONYMS.get(synonym) == own else own
+
+
+def with_synonym(op: Operation, type: str) -> Operation:
+    """Record the op's type in GE, if that is another name for it."""
+    if type in SYNONYMS:
+        op.attributes[SYNONYM] = STRING.encode(type)
+    return op
+
+
+def proto_of(op: Operation) -> OpProto | None:
+    """The prototype of a node's type: that of the dialect's op, or else that of a header."""
+    if not isinstance(op, ForeignNode):
+        return proto_of_class(type(op)) if isinstance(op, GeOp) else None
+    if op.domain != GE_DOMAIN:
+        return None if is_onnx_domain(op.domain) else find_op_proto(op.type)
+    cls = stock_classes().get(SYNONYMS.get(op.type, op.type))
+    return find_op_proto(op.type) if cls is None else proto_of_class(cls)
+
+
+def is_onnx_domain(domain: str) -> bool:
+    """Whether the nodes of this domain are ONNX's or onnxruntime's, and so none of GE's."""
+    return not domain or domain.startswith(("ai.onnx", "com.microsoft", "com.ms."))
 
 
 def has_prototype(op: Operation) -> bool:
@@ -130,17 +178,24 @@ def set_slot(op: Operation, port: int, value: SSAValue | None) -> None:
 
 
 def input_names(op: Operation) -> list[str]:
-    """The name of each slot; those of a dynamic input are numbered, as in `x0`."""
+    """The name of each slot; those of a dynamic input are numbered, as in `x0`.
+
+    The list is empty if the names are not known.
+    """
     if isinstance(op, GeOp) and has_prototype(op):
         return _numbered(slot_ports(op))
-    return [f"x{port}" for port in range(len(input_slots(op)))]
+    return _stored_names(op, INPUT_NAMES)
 
 
 def output_names(op: Operation) -> list[str]:
     if isinstance(op, GeOp) and has_prototype(op):
         *first, last = op.prototype.outputs
         return _numbered([*first, *[last] * (output_count(op) - len(first))])
-    return ["y"] if isinstance(op, Data) else [f"y{port}" for port in range(len(op.results))]
+    return ["y"] if isinstance(op, Data) else _stored_names(op, OUTPUT_NAMES)
+
+
+def _stored_names(op: Operation, key: str) -> list[str]:
+    return list((key in op.attributes and STRINGS.decode(op.attributes[key])) or ())
 
 
 def python_name(prefix: str, name: str) -> str:
@@ -178,19 +233,39 @@ def drop_unread_outputs(op: Operation, keep: int = 0) -> None:
 
 
 def with_slots(
-    cls: type[GeOp], slots: Sequence[SSAValue | None], result_types: Sequence[Attribute]
+    cls: type[GeOp],
+    slots: Sequence[SSAValue | None],
+    result_types: Sequence[Attribute],
+    names: Sequence[str] = (),
 ) -> GeOp:
-    """Build an unchecked op of class `cls`, whose input ports read `slots`."""
+    """Build GE's op of class `cls`, unchecked. `slots` are bound by their `names`, or in order."""
     ports = cls.prototype.inputs
+    values = _by_name(cls, slots, names) or _in_order(cls, slots)
+    arguments: list[Any] = []
+    for port, given in zip(ports, values, strict=True):
+        is_missing = None in given or (port.arity is Arity.ONE and not given)
+        if is_missing and port.arity is not Arity.OPTIONAL:
+            raise GeError(f"expected the input '{port.name}' to be connected")
+        arguments.append(given if port.arity is Arity.MANY else next(iter(given), None))
+    return cls.typed(result_types, *arguments, **cls.prototype.stated)
+
+
+def _in_order(cls: type[GeOp], slots: Sequence[SSAValue | None]) -> list[list[SSAValue | None]]:
     given = list(slots)
     while given and given[-1] is None:
         given.pop()
-    sizes = cls.prototype.segments(len(given))
     remaining = iter(given)
-    arguments: list[Any] = []
-    for port, size in zip(ports, sizes, strict=True):
-        values = list(islice(remaining, size))
-        if port.arity is not Arity.OPTIONAL and any(value is None for value in values):
-            raise GeError(f"expected the input '{port.name}' to be connected")
-        arguments.append(values if port.arity is Arity.MANY else next(iter(values), None))
-    return cls.typed(result_types, *arguments)
+    return [list(islice(remaining, size)) for size in cls.prototype.segments(len(given))]
+
+
+def _by_name(
+    cls: type[GeOp], slots: Sequence[SSAValue | None], names: Sequence[str]
+) -> list[list[SSAValue | None]] | None:
+    """An absent optional input may have no slot, so that only names tell which the others are."""
+    ports = proto_of_class(cls).inputs
+    pairs = zip(names, slots, strict=False)
+    found = [(port_called(ports, name), value) for name, value in pairs if value is not None]
+    if len(names) < len(slots) or not found or not all(place for place, _ in found):
+        return None
+    placed = sorted(((p[1], p[0], value) for p, value in found if p), key=lambda each: each[0])
+    return [[value for _, each, value in placed if each is port] for port in ports]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
@@ -29,7 +30,8 @@ def _lines(net: Net) -> Iterator[str]:
 
 
 def _node(net: Net, op: Operation) -> str:
-    slots = zip(input_names(op), input_slots(op), strict=True)
+    names = input_names(op) or (f"x{port}" for port in count())
+    slots = zip(names, input_slots(op), strict=False)
     parts = {
         "inputs = ({})": [f"{name}={_tensor(net, v)}" for name, v in slots if v is not None],
         "attrs = {{{}}}": [

@@ -10,9 +10,10 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from mmap import ACCESS_READ, mmap
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from ge_mlir.runtime.abi import ALIGNMENT
@@ -81,58 +82,79 @@ class _Sections:
 
 
 def write_gem(executable: Executable, path: PathArg) -> None:
+    write_bundle([executable], path)
+
+
+def write_bundle(executables: Sequence[Executable], path: PathArg) -> None:
+    """Write several programs as one file. That of a single program is an ordinary one."""
     with atomic_write(path) as file:
-        sections = _Sections(file)
+        _write(executables, file)
 
-        def array(values: Array) -> tuple[int, int]:
-            return sections.add([bytes_of(values).data])
 
-        def weight(entry: Blob | PackedWeight) -> dict[str, Any]:
-            if isinstance(entry, Blob):
-                return {"section": sections.add(entry.chunks())}
-            return {
-                "constant": entry.constant,
-                "type": _spec_json(entry.spec),
-                "packing": entry.packing.steps,
-            }
+def gem_size(executables: Sequence[Executable]) -> int:
+    with Path(os.devnull).open("wb") as file:
+        return _write(executables, file)
 
-        graphs: list[StoredGraph] = []
-        constants: list[tuple[int, int]] = []
-        jobs = [  # printing holds the GIL, and writing does not
-            lambda: graphs.append(executable.graph()),
-            lambda: constants.extend(map(array, executable.constants)),
-        ]
-        in_threads(1 + (sum(x.nbytes for x in executable.constants) > _CHUNK_BYTES), jobs)
-        (graph,), steps = graphs, executable.steps
-        manifest = {
-            "producer": f"ge-mlir {VERSION}",
-            "target": executable.target,
-            "triple": executable.triple,
-            "features": executable.features,
-            "inputs": [(name, _spec_json(spec)) for name, spec in executable.inputs],
-            "outputs": [(name, _spec_json(spec)) for name, spec in executable.outputs],
-            "arena_bytes": executable.arena_bytes,
-            "steps": None if steps is None else list(map(_step_json, steps)),
-            "objects": [sections.add([image]) for image in executable.objects],
-            "constants": constants,
-            "defaults": {
-                name: (_spec_json(Spec.of_array(a)), array(a))
-                for name, a in executable.defaults.items()
-            },
-            "passes": executable.passes,
-            "input_shapes": executable.input_shapes,
-            "keeps_open_graph": executable.keeps_open_graph,
-            "state": executable.state,
-            "entry": graph.entry,
-            "graph": sections.add([graph.text.encode()]),
-            "weights": list(map(weight, graph.weights)),
+
+def _write(executables: Sequence[Executable], file: BinaryIO) -> int:
+    sections = _Sections(file)
+    first, *others = manifests = [_add_program(each, sections) for each in executables]
+    manifest = {"bundle": manifests} if others else first
+    place = sections.add([json.dumps(manifest, default=str).encode()])
+    file.seek(0)
+    file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, sections.checksum, *place))
+    return sum(place)
+
+
+def _add_program(executable: Executable, sections: _Sections) -> dict[str, Any]:
+    """Write the program's sections, and return its manifest."""
+
+    def array(values: Array) -> tuple[int, int]:
+        return sections.add([bytes_of(values).data])
+
+    def weight(entry: Blob | PackedWeight) -> dict[str, Any]:
+        if isinstance(entry, Blob):
+            return {"section": sections.add(entry.chunks())}
+        return {
+            "constant": entry.constant,
+            "type": _spec_json(entry.spec),
+            "packing": entry.packing.steps,
         }
-        place = sections.add([json.dumps(manifest, default=str).encode()])
-        file.seek(0)
-        file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, sections.checksum, *place))
+
+    graphs: list[StoredGraph] = []
+    constants: list[tuple[int, int]] = []
+    jobs = [  # printing holds the GIL, and writing does not
+        lambda: graphs.append(executable.graph()),
+        lambda: constants.extend(map(array, executable.constants)),
+    ]
+    in_threads(1 + (sum(x.nbytes for x in executable.constants) > _CHUNK_BYTES), jobs)
+    (graph,), steps = graphs, executable.steps
+    return {
+        "producer": f"ge-mlir {VERSION}",
+        "target": executable.target,
+        "triple": executable.triple,
+        "features": executable.features,
+        "inputs": [(name, _spec_json(spec)) for name, spec in executable.inputs],
+        "outputs": [(name, _spec_json(spec)) for name, spec in executable.outputs],
+        "arena_bytes": executable.arena_bytes,
+        "steps": None if steps is None else list(map(_step_json, steps)),
+        "objects": [sections.add([image]) for image in executable.objects],
+        "constants": constants,
+        "defaults": {
+            name: (_spec_json(Spec.of_array(a)), array(a))
+            for name, a in executable.defaults.items()
+        },
+        "passes": executable.passes,
+        "input_shapes": executable.input_shapes,
+        "keeps_open_graph": executable.keeps_open_graph,
+        "state": executable.state,
+        "entry": graph.entry,
+        "graph": sections.add([graph.text.encode()]),
+        "weights": list(map(weight, graph.weights)),
+    }
 
 
-def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
+def read_gem(path: PathArg, *, maps: bool = False, index: int | None = None) -> Executable:
     """Read a `.gem` into a private copy, or with `maps`, map it and see later writes to it."""
     with open_binary(path, _EXPECTED) as file:
         checksum, offset, size = _check_header(file)
@@ -144,7 +166,8 @@ def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
             raise GeError(_BAD_CHECKSUM)
         data.flags.writeable = False
         try:
-            return _executable(json.loads(data[offset : offset + size].tobytes()), data)
+            manifest = json.loads(data[offset : offset + size].tobytes())
+            programs = [_executable(each, data) for each in manifest.get("bundle", [manifest])]
         except (
             ValueError,
             LookupError,
@@ -156,6 +179,11 @@ def read_gem(path: PathArg, *, maps: bool = False) -> Executable:
             raise GeError(
                 f"the program is damaged: its manifest is not valid ({error!r})"
             ) from None
+        if index is None and len(programs) > 1:
+            raise GeError(f"it is a bundle of {len(programs)} programs; pick one by its index")
+        if (index or 0) not in range(len(programs)):
+            raise GeError(f"expected an index below {len(programs)}, found {index}")
+        return programs[index or 0]
 
 
 def _check_header(file: BinaryIO) -> tuple[int, int, int]:

@@ -164,8 +164,17 @@ def remove_files(folder: Path, names: re.Pattern[str]) -> None:
                 remove_file(path)
 
 
-def plugin_paths(given: Sequence[str] = ()) -> list[str]:
-    """The paths of pass plug-ins: those in `ASCEND_GE_PY_PASS_PATH`, then the `given` ones."""
-    listed = os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep)
+def listed_paths(variable: str) -> list[str]:
+    """The paths in an environment variable, which separates them by colons."""
     # A blank, as from an unset shell variable, must not stand for the working directory.
-    return [path for path in (*map(str.strip, listed), *given) if path]
+    return list(filter(None, map(str.strip, os.environ.get(variable, "").split(os.pathsep))))
+
+
+def plugin_paths(given: Sequence[str] = ()) -> list[str]:
+    """The plug-ins: GE's custom packages that hold Python, its passes, then the `given` ones."""
+    packages = (
+        path
+        for path in listed_paths("ASCEND_CUSTOM_OPP_PATH")
+        if any(Path(path).glob("*.py")) or any(Path(path).glob("*/__init__.py"))
+    )
+    return [*packages, *listed_paths("ASCEND_GE_PY_PASS_PATH"), *filter(None, given)]

@@ -88,7 +88,8 @@ def test_the_bundle_fits_its_room_and_runs_with_numpy_alone(cuda, tmp_path, monk
         bundle := tmp_path / "b.zip", "sm_80", parser.parse_args(["--models"]), 1e5
     )
     assert "too large for the bundle: large.0" in capsys.readouterr().out
-    assert bundle.stat().st_size < 1.1e6 and zipfile.is_zipfile(bundle)
+    with zipfile.ZipFile(bundle) as held:
+        assert sum(e.compress_size for e in held.infolist() if e.filename[-3:] != ".py") < 1e5
     environment = os.environ | cuda.for_other_processes(tmp_path / "driver")
     for name in ("xdsl", "llvmlite", "onnx", "onnxruntime", "ml_dtypes", "pytest"):
         (tmp_path / f"driver/{name}.py").write_text("raise ModuleNotFoundError")

@@ -33,6 +33,7 @@ def surface():
 
 def described(name, value):
     yield name
+    value = value.__call__ if inspect.ismodule(value) and callable(value) else value
     parameters = inspect.signature(value).parameters.values() if inspect.isfunction(value) else ()
     for position, parameter in enumerate(parameters):
         place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position

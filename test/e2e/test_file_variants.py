@@ -73,7 +73,7 @@ class Talkative(FusionBasePass):
 
 
 def switches(name):
-    return f'// 开关\n{{"Switch": {{ /* "a" */ "GraphFusion": {{"{name}": "off"}}}}}}  # 注释\n'
+    return f'\n{{"Switch": {{"UBFusion": {{"开关": "on"}}, "GraphFusion": {{"{name}": "off"}}}}}}\n'
 
 
 @pytest.fixture
@@ -102,13 +102,14 @@ def test_a_switch_file_as_people_save_it(switched, encode):
         (switches("TalkativPass"), 1, "names no pass; did you mean 'TalkativePass'?"),
         (switches("TalkativeV2Pass"), 0, "warning: the switch 'TalkativeV2Pass' names no pass"),
         (switches("All"), 1, "names no pass; did you mean 'ALL'?"),
+        (f"// 注释{switches('TalkativePass')}", 0, "has a comment, so none of it applies"),
         ("", 1, "关.JSON: error: expected a switch file, found an empty file"),
         (LFS.decode(), 1, "found a Git LFS pointer"),
         (switches("A")[:-12], 1, "关.JSON:2:"),
         (f"```json\n{switches('A')}```", 1, "关.JSON:1:1: error: cannot read the JSON"),
         ("[" * 99_999, 1, "关.JSON: error: the input is nested too deeply"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_switch_file(switched, text, status, words):
     found, _, errors = switched(text.encode())

@@ -132,14 +132,14 @@ def test_only_a_model_with_integer_products_asks_for_vnni():
     assert target_for("MatMulInteger", np.ones([2, 2], "u1")) == "cpu:avx2-vnni"
 
 
-def test_air_holds_a_qlinear_node_without_its_definition(tmp_path):
+def test_air_holds_a_qlinear_node_as_ges_ops(tmp_path):
     net, grid = QuantizedNet(), (np.float32(0.1), np.uint8(3))
-    x = net.input(value=net.codes([2, 3], np.uint8))
+    x = net.input(value=(codes := net.codes([2, 3], np.uint8)))
     model = net.model(net.op(f"{VENDOR}QLinearSigmoid", x, *grid * 2))
-    with pytest.warns(UserWarning, match="not one of GE's ops"):
-        ge_mlir.save(ge_mlir.load(model), tmp_path / "model.air")
-    (node,) = ge_mlir.to_onnx(ge_mlir.load(tmp_path / "model.air")).graph.node
-    assert (node.op_type, len(node.input)) == ("QLinearSigmoid", 5)
+    ge_mlir.save(ge_mlir.load(model), tmp_path / "model.air")
+    module = ge_mlir.load(tmp_path / "model.air")
+    assert "Linear" not in ge_mlir.to_mlir(module, generic=True).replace('"QLinearSigmoid', "")
+    oracle.assert_agree(ge_mlir.evaluate(module, [codes]), oracle.run(model, {"x0": codes}))
 
 
 @pytest.mark.parametrize(("nudge", "outcome"), [(1e-6, "is unchecked"), (1.0, "changed the")])

@@ -15,8 +15,30 @@ X, *EXPECTED = np.load(STORED / "onnxruntime.npz").values()
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for x86-64")
 
 
-def test_mlir_with_its_weights():
-    oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load(STORED / "model.mlir"), [X]), EXPECTED)
+@pytest.mark.parametrize("folder", [STORED, V2], ids=["v1", "v2"])
+def test_mlir_with_its_weights(folder):
+    oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load(folder / "model.mlir"), [X]), EXPECTED)
+
+
+REDEFINED = [*np.load(STORED / "redefined.npz").values()]
+"""Four inputs, and onnxruntime's results for the ops that version 1 defined as ONNX does."""
+
+
+@pytest.mark.parametrize("name", ["v1/redefined.mlir", "v1/redefined.air", "v2/redefined.mlir"])
+def test_redefined_ops_keep_their_meaning(name, tmp_path):
+    module = ge_mlir.load(STORED.parent / name)
+    ge_mlir.save(module, tmp_path / "again.mlir")
+    assert "ge.format_version = 2" in (tmp_path / "again.mlir").read_text()
+    printed = ge_mlir.parse(ge_mlir.to_mlir(module))  # which has no version
+    for each in (module, ge_mlir.load(tmp_path / "again.mlir"), printed):
+        oracle.assert_agree(ge_mlir.evaluate(each, REDEFINED[:4]), REDEFINED[4:])
+
+
+@on_x86
+def test_program_of_redefined_ops(tmp_path):
+    ge_mlir.load_program(STORED / "redefined.gem").save(tmp_path / "again.gem")
+    for path in (STORED / "redefined.gem", tmp_path / "again.gem"):
+        oracle.assert_agree(ge_mlir.load_program(path).run(REDEFINED[:4]), REDEFINED[4:])
 
 
 @on_x86

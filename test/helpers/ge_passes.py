@@ -1,5 +1,6 @@
 """What the tests of GE's pass API share."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,14 +15,15 @@ from ge_mlir.support.reporting import Reporter
 @pytest.fixture(autouse=True)
 def clean_slate(monkeypatch, tmp_path):
     """No passes are registered, and files land in a folder of the test's own."""
-    for name in ("ASCEND_GE_PY_PASS_PATH", "ASCEND_WORK_PATH", "ASCEND_DUMP_PATH", "DUMP_GE_GRAPH"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.delenv("DUMP_GRAPH_PATH", raising=False)
+    for name in list(os.environ):
+        if name.startswith(("ASCEND_", "DUMP_G", "NPU_COLLECT_PATH", "GE_MLIR_OP_PROTOS")):
+            monkeypatch.delenv(name)
     monkeypatch.setenv("GE_MLIR_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     cann.load_plugins([])
     yield
     cann.ge_global.GeApi.ge_finalize()
+    cann.load_op_protos()
     cann.load_plugins([])
 
 

@@ -68,9 +68,10 @@ _AROUND = f"""func.func @main(%flag: tensor<i1>, %n: tensor<i64>, %x: {_T}) -> {
     func.return %y : {_T}
 }}"""
 
-# ONNX ops that we read, and do not write at OPSET: an opset, and the body of a graph from x to y.
+# ONNX ops that no example is written as: an opset, and the body of a graph from x to y.
 _ONLY_IMPORTED = [
     (24, "c = Constant <value_floats = [1.5]> () y = CastLike(c, x)"),
+    (24, "y = Celu<alpha = 2.0>(x)"),
     (24, "y = Dropout(x)"),
     (21, "s = Constant <value_ints = [1, 2, 3]> () r = Reshape(x, s) y = GlobalMaxPool(r)"),
     (29, "a = Abs(x) l = Log1p(a) y = Expm1(l)"),
@@ -94,7 +95,7 @@ def dtype_of(op):
     fixed = (DTypes.INDEX, DTypes.BOOL)
     free = [x for x, port in ports if not port.structural and port.dtypes not in fixed]
     dtypes = [ge.spec_of(x).dtype for x in free or data_operands(op) or op.results]
-    return dtypes[-1 if op.regions or isinstance(op, ge.OneHot) else 0]
+    return dtypes[-1 if op.regions or isinstance(op, ge.OnnxOneHot) else 0]
 
 
 def typed_ops(module):
@@ -171,7 +172,7 @@ def _retype(block, old, new):
                 op.properties["value"] = converted.value
                 set_type(op.y, converted.y.type)
             continue
-        if isinstance(op, ge.Random) and not op.operands:
+        if isinstance(op, ge.Random) and not data_operands(op):
             require(new.is_float, "a floating-point type", new)
             op.dtype = new.ge_code
         for region in op.regions:

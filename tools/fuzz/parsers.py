@@ -31,13 +31,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
+from xdsl.ir import Block
+
 import ge_mlir
+from ge_mlir import cann
+from ge_mlir.cann.aipp import read_aipp
 from ge_mlir.cann.switches import Switches
 from ge_mlir.cli import mine, opt, run
 from ge_mlir.cli.common import run_command
+from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.air.schema import ModelDef
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.support.reporting import Reporter
+from ge_mlir.tensors.dtypes import DType
+from ge_mlir.tensors.shapes import Spec
 
 from tools import ROOT
 
@@ -232,6 +239,31 @@ def _pipeline(path: Path, _: random.Random) -> int:
     return opt.main([str(ROOT / "examples/relu_concat.mlir"), f"--pass-pipeline={text}"])
 
 
+def _use_header(path: Path, _: random.Random) -> int:
+    """Each op that is read must also have a function."""
+
+    def body() -> int:
+        try:
+            cann.load_op_protos(path)
+            for name in cann.es.custom.__all__:
+                getattr(cann.es.custom, name)
+        finally:
+            cann.load_op_protos()
+        return 0
+
+    return run_command("header", body)
+
+
+def _use_aipp(path: Path, _: random.Random) -> int:
+    def body() -> int:
+        for image in read_aipp(str(path), ["x"]).values():
+            source = type_of_spec(image.source(model := Spec(DType.F32, (1, 3, 6, 6)), "NCHW"))
+            image.convert(Block(arg_types=[source]).args[0], model, "NCHW")
+        return 0
+
+    return run_command("aipp", body)
+
+
 @dataclass(frozen=True)
 class Format:
     file: str
@@ -254,6 +286,13 @@ module @outer { module @inner {
 #loc1 = loc(callsite("f"(#loc) at unknown))
 {-# dialect_resources: { builtin: { w: "0x040000000000803F00000040" } } #-}
 """
+_AIPP = b"""aipp_op {
+  aipp_mode: static input_format: YUV420SP_U8 src_image_size_w: 8 src_image_size_h: 8
+  crop: true load_start_pos_w: 2 crop_size_w: 4 crop_size_h: 6 rbuv_swap_switch: true
+  csc_switch: true matrix_r0c0: 256 input_bias_1: 128 mean_chn_0: 104 var_reci_chn_0: 0.5
+  padding: true left_padding_size: 2 padding_value: 1.0
+}
+"""
 _SWITCHES = {"Switch": {"GraphFusion": {"ALL": "off", "A": "on"}, "UBFusion": {"B": "off"}}}
 _PIPELINES = [
     b"builtin.module(func.func(cse,dce),infer-shapes,move-relu-before-concat)",
@@ -269,6 +308,10 @@ FORMATS = {
     "onnxtxt": Format("m.onnxtxt", partial(_read, "test/data/traps/*.onnxtxt"), mutate_text),
     "air": Format("m.air", partial(_saved_as, "m.air"), partial(mutate_message, ModelDef)),
     "dump": Format("ge_proto_m.txt", partial(_saved_as, "ge_proto_m.txt"), mutate_text),
+    "ge-dump": Format("ge_proto_m.txt", partial(_read, "test/data/air/ge_proto*.txt"), mutate_text),
+    "view": Format("m.pbtxt", partial(_saved_as, "m.pbtxt"), mutate_text),
+    "header": Format("ops.h", partial(_read, "test/data/protos/*.h"), mutate_text, _use_header),
+    "aipp": Format("aipp.cfg", lambda: [_AIPP], mutate_text, _use_aipp),
     "tsir": Format("m.tsir", partial(_read, "test/lit/**/*.tsir"), mutate_text, _script),
     "gem": Format(
         "m.gem",

@@ -58,6 +58,7 @@ def _rows(prototype):
     for field in prototype.attrs.values():
         notes = [field.kind.name, _default(field)]
         notes += [f"one of {', '.join(map(str, field.choices))}"] * bool(field.choices)
+        notes += ["always written"] * field.stated
         yield "attribute", field.name, "; ".join([*notes, *["extension"] * field.extension])
 
 

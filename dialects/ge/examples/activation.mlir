@@ -27,7 +27,7 @@ func.func @Elu(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
 
 // CHECK: ge.Celu(
 func.func @Celu(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
-  %y = ge.Celu(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %y = ge.Celu(%x) {alpha1 = 2.0 : f32, alpha2 = 0.5 : f32, alpha3 = 3.0 : f32} : (tensor<2x3xf32>) -> tensor<2x3xf32>
   func.return %y : tensor<2x3xf32>
 }
 
@@ -129,13 +129,13 @@ func.func @GeluV2_tanh(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
 
 // CHECK: ge.PRelu(
 func.func @PRelu(%x: tensor<2x3xf32>, %weight: tensor<3xf32>) -> tensor<2x3xf32> {
-  %y = ge.PRelu(%x, %weight) : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<2x3xf32>
+  %y = ge.PRelu(%x, %weight) {per_channel = true} : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<2x3xf32>
   func.return %y : tensor<2x3xf32>
 }
 
 // CHECK: ge.PRelu(
 func.func @PRelu_per_channel(%x: tensor<1x4x5x6xf32>, %weight: tensor<4xf32>) -> tensor<1x4x5x6xf32> {
-  %y = ge.PRelu(%x, %weight) : (tensor<1x4x5x6xf32>, tensor<4xf32>) -> tensor<1x4x5x6xf32>
+  %y = ge.PRelu(%x, %weight) {per_channel = true} : (tensor<1x4x5x6xf32>, tensor<4xf32>) -> tensor<1x4x5x6xf32>
   func.return %y : tensor<1x4x5x6xf32>
 }
 
@@ -149,4 +149,10 @@ func.func @SoftmaxV2_axes(%x: tensor<2x3x4xf32>) -> tensor<2x3x4xf32> {
 func.func @LogSoftmaxV2_axes(%logits: tensor<2x3x4xf32>) -> tensor<2x3x4xf32> {
   %logsoftmax = ge.LogSoftmaxV2(%logits) {axes = [0, 2]} : (tensor<2x3x4xf32>) -> tensor<2x3x4xf32>
   func.return %logsoftmax : tensor<2x3x4xf32>
+}
+
+// CHECK: ge.HardMax(
+func.func @HardMax(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %y = ge.HardMax(%x) {axis = 0} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  func.return %y : tensor<2x3xf32>
 }

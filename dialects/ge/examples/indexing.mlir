@@ -52,16 +52,30 @@ func.func @TensorScatterUpdate(%data: tensor<4x3xf32>, %updates: tensor<2x3xf32>
   func.return %y : tensor<4x3xf32>
 }
 
-// CHECK: ge.OneHot(
-func.func @OneHot(%values: tensor<2xf32>) -> tensor<3x4xf32> {
+// CHECK: ge.OnnxOneHot(
+func.func @OnnxOneHot(%values: tensor<2xf32>) -> tensor<3x4xf32> {
   %x = ge.Const dense<[0, 2, -1]> : tensor<3xi64>
   %depth = ge.Const dense<4> : tensor<i64>
-  %y = ge.OneHot(%x, %depth, %values) : (tensor<3xi64>, tensor<i64>, tensor<2xf32>) -> tensor<3x4xf32>
+  %y = ge.OnnxOneHot(%x, %depth, %values) : (tensor<3xi64>, tensor<i64>, tensor<2xf32>) -> tensor<3x4xf32>
   func.return %y : tensor<3x4xf32>
 }
 
 // CHECK: ge.NonZero(
 func.func @NonZero(%x: tensor<2x3xi1>) -> tensor<2x?xi64> {
-  %y = ge.NonZero(%x) : (tensor<2x3xi1>) -> tensor<2x?xi64>
+  %y = ge.NonZero(%x) {transpose = true} : (tensor<2x3xi1>) -> tensor<2x?xi64>
   func.return %y : tensor<2x?xi64>
+}
+
+// CHECK: ge.NonZero(
+func.func @NonZero_rows(%x: tensor<2x3xi1>) -> tensor<?x2xi32> {
+  %y = ge.NonZero(%x) {transpose = false, dtype = 3} : (tensor<2x3xi1>) -> tensor<?x2xi32>
+  func.return %y : tensor<?x2xi32>
+}
+
+// CHECK: ge.OneHot(
+func.func @OneHot(%on: tensor<f32>, %off: tensor<1xf32>) -> tensor<4x3xf32> {
+  %x = ge.Const dense<[0, 2, -1]> : tensor<3xi64>
+  %depth = ge.Const dense<4> : tensor<i32>
+  %y = ge.OneHot(%x, %depth, %on, %off) {axis = 0} : (tensor<3xi64>, tensor<i32>, tensor<f32>, tensor<1xf32>) -> tensor<4x3xf32>
+  func.return %y : tensor<4x3xf32>
 }

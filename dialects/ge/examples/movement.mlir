@@ -84,12 +84,12 @@ func.func @Trilu(%x: tensor<3x4xf32>) -> tensor<3x4xf32> {
 
 // CHECK: ge.DepthToSpace(
 func.func @DepthToSpace(%x: tensor<1x8x2x3xf32>) -> tensor<1x2x4x6xf32> {
-  %y = ge.DepthToSpace(%x) {block_size = 2 : i64} : (tensor<1x8x2x3xf32>) -> tensor<1x2x4x6xf32>
+  %y = ge.DepthToSpace(%x) {block_size = 2 : i64, data_format = "NCHW"} : (tensor<1x8x2x3xf32>) -> tensor<1x2x4x6xf32>
   func.return %y : tensor<1x2x4x6xf32>
 }
 
 // CHECK: ge.SpaceToDepth(
-func.func @SpaceToDepth(%x: tensor<1x2x4x6xf32>) -> tensor<1x8x2x3xf32> {
-  %y = ge.SpaceToDepth(%x) {block_size = 2 : i64} : (tensor<1x2x4x6xf32>) -> tensor<1x8x2x3xf32>
-  func.return %y : tensor<1x8x2x3xf32>
+func.func @SpaceToDepth(%x: tensor<1x4x6x2xf32>) -> tensor<1x2x3x8xf32> {
+  %y = ge.SpaceToDepth(%x) {block_size = 2 : i64, data_format = "NHWC"} : (tensor<1x4x6x2xf32>) -> tensor<1x2x3x8xf32>
+  func.return %y : tensor<1x2x3x8xf32>
 }

@@ -45,19 +45,19 @@ func.func @MaxPool1D(%x: tensor<1x2x7xf32>) -> tensor<1x2x3xf32> {
 
 // CHECK: ge.AvgPool1D(
 func.func @AvgPool1D(%x: tensor<1x2x7xf32>) -> tensor<1x2x3xf32> {
-  %y = ge.AvgPool1D(%x) {ksize = [1, 1, 3], strides = [1, 1, 2]} : (tensor<1x2x7xf32>) -> tensor<1x2x3xf32>
+  %y = ge.AvgPool1D(%x) {ksize = 3, strides = 2, pads = [0, 1]} : (tensor<1x2x7xf32>) -> tensor<1x2x3xf32>
   func.return %y : tensor<1x2x3xf32>
 }
 
 // CHECK: ge.MaxPool3D(
 func.func @MaxPool3D(%x: tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf32> {
-  %y = ge.MaxPool3D(%x) {ksize = [1, 1, 2, 2, 2], strides = [1, 1, 2, 2, 2]} : (tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf32>
+  %y = ge.MaxPool3D(%x) {ksize = [1, 1, 2, 2, 2], strides = [2], padding = "VALID", data_format = "NCDHW"} : (tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf32>
   func.return %y : tensor<1x2x2x2x2xf32>
 }
 
 // CHECK: ge.AvgPool3D(
 func.func @AvgPool3D(%x: tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf32> {
-  %y = ge.AvgPool3D(%x) {ksize = [1, 1, 2, 2, 2], strides = [1, 1, 2, 2, 2]} : (tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf32>
+  %y = ge.AvgPool3D(%x) {ksize = [3], strides = [2, 2, 2], pads = [1], count_include_pad = true, data_format = "NCDHW"} : (tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf32>
   func.return %y : tensor<1x2x2x2x2xf32>
 }
 

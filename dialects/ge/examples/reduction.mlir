@@ -67,7 +67,7 @@ func.func @ReduceLogSum(%x: tensor<2x3x4xf32>) -> tensor<3xf32> {
 // CHECK: ge.ReduceLogSumExp(
 func.func @ReduceLogSumExp(%x: tensor<2x3x4xf32>) -> tensor<3xf32> {
   %axes = ge.Const dense<[0, -1]> : tensor<2xi32>
-  %y = ge.ReduceLogSumExp(%x, %axes) : (tensor<2x3x4xf32>, tensor<2xi32>) -> tensor<3xf32>
+  %y = ge.ReduceLogSumExp(%x, %axes) {noop_with_empty_axes = false} : (tensor<2x3x4xf32>, tensor<2xi32>) -> tensor<3xf32>
   func.return %y : tensor<3xf32>
 }
 

@@ -41,7 +41,9 @@ SCHEDULES.others.add(ge.MaxPoolLike, when=_has_fixed_window)(
 SCHEDULES.others.add(ge.AvgPoolLike, when=_has_fixed_window)(
     lambda e, op, cpu: lower_window(average_pool(e, op), cpu)
 )
-SCHEDULES.others.add(ge.NonZero, when=lambda op: not ge.spec_of(op.y).is_static)(lower_nonzero)
+SCHEDULES.others.add(ge.NonZero, when=lambda op: op.transpose and not ge.spec_of(op.y).is_static)(
+    lower_nonzero
+)
 SCHEDULES.others.add(ge.LRN)(lower_lrn)
 SCHEDULES.others.add(ge.Cumsum, ge.Cumprod)(lower_scan)
 

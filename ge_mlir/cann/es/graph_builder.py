@@ -227,7 +227,10 @@ class GraphBuilder(Handle):
         if min(shape, default=0) < 0 or len(values) != prod(shape):
             found = counted(len(values), "value")
             raise ValueError(f"expected values that fill the shape {list(shape)}, found {found}")
-        return self._add(Const(pack(values, dtype).reshape(shape)))[0]
+        array = pack(values, dtype)
+        if dtype.is_integer and array.tolist() != values:
+            raise TypeError(f"expected integers for {dtype.numpy_name}, found fractions")
+        return self._add(Const(array.reshape(shape)))[0]
 
     def _add(self, op: Operation, name: str | None = None) -> list[TensorHolder]:
         self._check_usable()

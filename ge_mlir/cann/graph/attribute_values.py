@@ -23,7 +23,7 @@ def given_value(value: Any) -> Any:
             "expected a str, float, bool, int, DataType or Tensor, or a list of one of the first "
             f"five that is not empty, found {value!r}"
         )
-    return value
+    return list(map(int, value)) if kinds == {DataType} and isinstance(value, list) else value
 
 
 def returned_value(value: Any, name: str, owner: str) -> Any:

@@ -12,6 +12,7 @@ from pathlib import Path
 from ge_mlir.graph_view.finalize import copy_net, finalize
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.readable import readable
+from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.files import make_folder, write_text
 
@@ -32,19 +33,24 @@ _numbers = count()
 
 def dump_folder(*, own: bool = False) -> Path:
     """The folder that GE would dump to. With `own`, always one for this process alone."""
-    variables = ("ASCEND_DUMP_PATH", "DUMP_GRAPH_PATH", "ASCEND_WORK_PATH")
-    root = next(filter(None, map(os.environ.get, variables)), "")
-    return Path(root, f"pid_{os.getpid()}_deviceid_0") if root or own else Path()
+    process = f"pid_{os.getpid()}_deviceid_0"
+    if collected := os.environ.get("NPU_COLLECT_PATH"):
+        return Path(collected, "extra-info", "graph", f"{os.getpid()}_0")
+    if root := os.environ.get("DUMP_GRAPH_PATH"):
+        return Path(root, process)
+    return Path(os.environ.get("ASCEND_WORK_PATH", ""), process * own)
 
 
-def typed_if_possible(net: Net) -> Net:
+def typed_if_possible(net: Net, *, warns: bool = False) -> Net:
     """A typed copy of a draft; or the graph itself, if it is typed or cannot be typed yet."""
     if not net.is_draft:
         return net
     try:
         copy = copy_net(net)
         finalize(copy)
-    except GeError:
+    except GeError as error:
+        if warns:
+            reporting.warn(f"the graph is written without types: {error.message}", error.location)
         return net
     return copy
 
@@ -52,13 +58,13 @@ def typed_if_possible(net: Net) -> Net:
 def dump_text(net: Net, format: DumpFormat, *, weights: bool = True) -> str:
     if format is DumpFormat.kReadable:
         return readable(net)
-    from ge_mlir.formats.air import writing
+    from google.protobuf import text_format
 
-    if format is DumpFormat.kTxt:
-        return writing.proto_text(typed_if_possible(net), weights=weights)
     from ge_mlir.formats.air.onnx_view import onnx_text
+    from ge_mlir.formats.air.writing import dumped_model
 
-    return onnx_text(writing.model_of(typed_if_possible(net), weights=False))
+    model = dumped_model(typed_if_possible(net), weights=weights)
+    return text_format.MessageToString(model) if format is DumpFormat.kTxt else onnx_text(model)
 
 
 def write_dumps(

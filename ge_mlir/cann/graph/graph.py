@@ -165,7 +165,7 @@ class Graph(Handle):
 
         expect(file_path, (str, Path), "file_path")
         with as_graph_error():
-            write_net(dumps.typed_if_possible(self._net), file_path)
+            write_net(dumps.typed_if_possible(self._net, warns=True), file_path)
 
     def load_from_air(self, file_path: str) -> None:
         """Replace this graph by the one in an AIR file."""

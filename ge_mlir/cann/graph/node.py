@@ -14,13 +14,13 @@ from ge_mlir.dialects.ge import GeOp
 from ge_mlir.graph_view import attributes
 from ge_mlir.graph_view.layouts import (
     STATED_FORMAT,
-    layout_ports,
+    descriptors_decide,
     port_entries,
     state_data_format,
     update_port,
 )
 from ge_mlir.graph_view.net import Net
-from ge_mlir.graph_view.ports import node_type, output_count
+from ge_mlir.graph_view.ports import node_type, output_count, proto_of
 
 
 class Node(Handle):
@@ -89,12 +89,14 @@ class Node(Handle):
         expect(key, str, "key")
         net, op, value = self._net, self._op, given_value(value)
         fields = attributes.prototype_fields(op)
-        if key not in fields:
+        if key not in (*fields, "padding"):
             net.on_change()
         else:
             net.touch(op)
         with as_graph_error():
-            if key == "data_format" and layout_ports(op) and isinstance(op, GeOp):
+            if not fields and (proto := proto_of(op)) is not None and key in proto.attrs:
+                value = proto.attrs[key].checked(value)
+            if key == "data_format" and descriptors_decide(op) and isinstance(op, GeOp):
                 if not net.is_draft:  # its ports have their formats by now, and those decide
                     return state_data_format(op, attributes.field_value(fields[key], value))
                 op.attributes.pop(STATED_FORMAT, None)

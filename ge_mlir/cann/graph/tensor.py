@@ -108,7 +108,7 @@ class Tensor(Handle):
 
 
 def pack(values: list[Any], dtype: DType) -> Array:
-    """Convert a flat list of numbers to an array. Raises for integers that do not fit."""
+    """Convert a flat list of numbers to an array. Floats are cut to integers, which must fit."""
     expect(values, list, "data")
     for kind in set(map(type, values)):
         if not issubclass(kind, Real | np.bool_):
@@ -116,10 +116,8 @@ def pack(values: list[Any], dtype: DType) -> Array:
     try:
         with np.errstate(over="ignore"):
             array = np.array(values, dtype.numpy)
-    except OverflowError as error:
+    except (OverflowError, ValueError) as error:
         raise ValueError(f"expected values that {dtype.numpy_name} holds: {error}") from None
-    if dtype.is_integer and array.tolist() != values:
-        raise TypeError(f"expected integers for {dtype.numpy_name}, found fractions")
     return array
 
 

@@ -26,7 +26,7 @@ from ge_mlir.cann.passes.matcher import Match, Matcher, Miss, invalidity
 from ge_mlir.cann.passes.matcher_config import PatternMatcherConfig
 from ge_mlir.cann.passes.pattern import Pattern, PatternInputs, graph_of_expression
 from ge_mlir.cann.passes.replacement import distinct_sources
-from ge_mlir.cann.passes.site import Refusal, Site, check_fusible
+from ge_mlir.cann.passes.site import Refusal, Site, check_no_cycle
 from ge_mlir.cann.passes.splicing import splice
 from ge_mlir.graph_view.finalize import node_location
 from ge_mlir.graph_view.net import Net
@@ -113,7 +113,7 @@ class Application:
             if not self._call_on("meet_requirements", bool, result):
                 raise Miss("meet_requirements() declined the match")
         try:
-            check_fusible(net, set(match.nodes.values()))
+            check_no_cycle(net, set(match.nodes.values()))
         except Refusal as refusal:
             return _warn_of(refusal, net, root)
         readers = (use.operation for value in match.outputs for use in value.uses)

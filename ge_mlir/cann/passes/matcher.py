@@ -15,11 +15,17 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from ge_mlir.cann.passes.matcher_config import PatternMatcherConfig
 from ge_mlir.cann.passes.pattern import Pattern
 from ge_mlir.cann.passes.site import Refusal, Site, described, outside_reader
-from ge_mlir.dialects.ge import Const, GeOp
+from ge_mlir.dialects.ge import Const, ForeignNode
 from ge_mlir.dialects.ge.fields import Arity
-from ge_mlir.graph_view.attributes import get_attribute, prototype_fields
+from ge_mlir.graph_view.attributes import get_attribute
 from ge_mlir.graph_view.net import Net
-from ge_mlir.graph_view.ports import has_prototype, input_slots, is_cut, node_type
+from ge_mlir.graph_view.ports import (
+    input_names,
+    input_slots,
+    is_cut,
+    node_type,
+    proto_of,
+)
 from ge_mlir.graph_view.readable import value_text
 from ge_mlir.support.errors import counted
 
@@ -60,10 +66,9 @@ def invalidity(pattern: Net) -> str | None:
             return f"{described(pattern, op)} has a control edge"
         if any(map(is_cut, op.operands)):
             return f"{described(pattern, op)} has an unconnected input"
-        if isinstance(op, GeOp) and has_prototype(op):
-            for port in (*op.prototype.inputs, *op.prototype.outputs):
-                if port.arity is Arity.MANY:  # type: ignore[attr-defined]
-                    return f"{node_type(op)} has the dynamic port '{port.name}'"
+        for port in (*proto.inputs, *proto.outputs) if (proto := proto_of(op)) else ():
+            if port.arity is Arity.MANY:
+                return f"{node_type(op)} has the dynamic port '{port.name}'"
     return None
 
 
@@ -218,16 +223,28 @@ class Matcher:
                 values = [value_text(get_attribute(op, "value")) for op in (real, wanted)]
                 raise Miss(f"{node} holds {values[0]}, but the pattern's holds {values[1]}")
         elif self._config.is_enable_ir_attr_match():
-            for name, attribute in prototype_fields(wanted).items():
+            for name in proto.attrs if (proto := proto_of(wanted)) else ():
                 found_value, value = get_attribute(real, name), get_attribute(wanted, name)
-                if not attribute.extension and found_value != value:
+                if found_value != value:
                     texts = value_text(found_value), value_text(value)
                     raise Miss(f"{node} has {name} = {texts[0]}, but the pattern has {texts[1]}")
+        names = _connected_names(wanted), _connected_names(real)
+        if isinstance(real, ForeignNode) and all(names):  # an absent input may have had no port
+            if names[0] != names[1]:
+                listed = [", ".join(each) for each in names]
+                raise Miss(f"{node} has the inputs {listed[1]}, but the pattern's has {listed[0]}")
+            return list(zip(wanted.operands, real.operands, strict=True))
         pairs = list(zip(input_slots(wanted), input_slots(real), strict=False))
         for port, (expected, given) in enumerate(pairs):
             if (expected is None) != (given is None):
                 raise Miss(f"{node} and the pattern differ in whether input {port} is connected")
         return pairs
+
+
+def _connected_names(op: Operation) -> list[str]:
+    return [
+        name for name, x in zip(input_names(op), input_slots(op), strict=False) if x is not None
+    ]
 
 
 def _same_constant(a: Const, b: Const) -> bool:

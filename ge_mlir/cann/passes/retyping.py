@@ -17,6 +17,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.propagation import ShapePropagation
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled, spec_of_type, type_of_spec
+from ge_mlir.graph_view.implicit import state_attributes
 from ge_mlir.graph_view.layouts import apply_formats, forget_implied_formats
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import is_cut
@@ -79,6 +80,7 @@ class _Refresh(ShapePropagation):
     def infer(self, op: ge.GeOp, operands: list[Spec]) -> dict[SSAValue, Spec]:
         op.check_structure()
         apply_formats(op, keep_filter=not self._net.is_draft)
+        state_attributes(op, operands)
         return dict(zip(op.results, op.infer_results(operands), strict=False))
 
     def record(self, op: ge.GeOp, results: dict[SSAValue, Spec]) -> None:

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ge_mlir.graph_view.attributes import decode
+from ge_mlir.graph_view.attributes import decode, encode, stored_attributes
 from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import node_type
 
-SCOPE_ATTRIBUTES = (
+_LABELS = (
     "_user_stream_label",
-    "_stream_label",
     "_super_kernel_scope",
     "_super_kernel_options",
     "_op_aicore_num",
     "_op_vectorcore_num",
-    "_deterministic",
-    "_deterministic_level",
 )
-"""Attributes that tie a node to a stream, a kernel or some cores."""
+"""Attributes that tie a node to a stream, a kernel or some cores. Only strings count."""
+
+_LEVELS = {"_deterministic": 1, "_deterministic_level": 3}
+"""Attributes that hold the text of a number, each with its greatest."""
 
 
 class Refusal(Exception):
@@ -63,13 +64,21 @@ def outside_reader(
 
 def scope_attributes(nodes: Iterable[Operation]) -> dict[str, Attribute]:
     """The scope that the nodes share. Raises a `Refusal` if they disagree."""
-    shared: dict[str, Attribute] = {}
+    shared: dict[str, str] = {}
     for op in nodes:
-        for name in op.attributes.keys() & SCOPE_ATTRIBUTES:
-            if shared.setdefault(name, op.attributes[name]) != op.attributes[name]:
-                values = f"{decode(shared[name])!r} and {decode(op.attributes[name])!r}"
-                raise Refusal(f"the nodes disagree on '{name}': {values}")
-    return shared
+        stored = stored_attributes(op)
+        for name in filter(stored.__contains__, (*_LABELS, *_LEVELS)):
+            value = _level(name, decode(stored[name])) if name in _LEVELS else decode(stored[name])
+            if isinstance(value, str) and shared.setdefault(name, value) != value:
+                raise Refusal(f"the nodes disagree on '{name}': {shared[name]!r} and {value!r}")
+    return {name: encode(value) for name, value in shared.items()}
+
+
+def _level(name: str, value: object) -> str:
+    digits = re.fullmatch(r"\+?0*(\d)", value, re.ASCII) if isinstance(value, str) else None
+    if digits is None or int(digits[1]) > _LEVELS[name]:
+        raise Refusal(f"a node has '{name}' = {value!r}, which is no text of 0 to {_LEVELS[name]}")
+    return digits[1]
 
 
 def downstream(net: Net, starts: Iterable[Operation], limit: int) -> Iterator[Operation]:
@@ -87,6 +96,10 @@ def downstream(net: Net, starts: Iterable[Operation], limit: int) -> Iterator[Op
 def check_fusible(net: Net, nodes: Collection[Operation]) -> None:
     """Raise a `Refusal` unless the nodes could become one."""
     scope_attributes(nodes)
+    check_no_cycle(net, nodes)
+
+
+def check_no_cycle(net: Net, nodes: Collection[Operation]) -> None:
     sources = {source for op in nodes for source in net.predecessors(op) if source not in nodes}
     leaving = (target for op in nodes for target in net.successors(op) if target not in nodes)
     for op in downstream(net, leaving, max(map(net.rank.__getitem__, sources), default=-1)):

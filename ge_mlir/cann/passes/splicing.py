@@ -97,6 +97,8 @@ def has_types(net: Net, values: Sequence[SSAValue]) -> bool:
             infer_block(net.block, ())
         except GeError:
             return False
+        finally:
+            net.notice_new_ops()
     refresh_types(net)
     return True
 
@@ -104,11 +106,13 @@ def has_types(net: Net, values: Sequence[SSAValue]) -> bool:
 def type_replacement(replacement: Net, inputs: Sequence[SSAValue]) -> None:
     """Type the replacement in place from the tensors that it will read, or raise a `Refusal`."""
     try:
-        type_arguments(replacement.block, [ge.spec_of(value) for value in inputs])
+        type_arguments(replacement.block, inputs)
     except GeError as error:
         types = ", ".join(str(value.type) for value in inputs)
         reason = f"it is not valid on ({types}): {_error_text(error)}"
         raise Refusal(reason, also_in_ge=False) from None
+    finally:
+        replacement.notice_new_ops()
 
 
 def _check_types(site: Site, former: Sequence[Attribute], results: Sequence[SSAValue]) -> None:

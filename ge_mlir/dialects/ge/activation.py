@@ -6,7 +6,7 @@ from math import pi, sqrt
 
 from ge_mlir.dialects.ge.base import FusionKind, GeOp, spec_of
 from ge_mlir.dialects.ge.elementwise import FloatUnary, Unary
-from ge_mlir.dialects.ge.fields import BOOL, FLOAT, INTS, STRING, attr, operand, result
+from ge_mlir.dialects.ge.fields import BOOL, FLOAT, INT, INTS, STRING, attr, operand, result
 from ge_mlir.dialects.ge.functions import erf
 from ge_mlir.dialects.ge.reduction import log_of_sum
 from ge_mlir.support.errors import require
@@ -57,7 +57,6 @@ class ThresholdedRelu(FloatUnary):
     """x where it is above alpha, and 0 elsewhere."""
 
     name = "ge.ThresholdedRelu"
-    extension = True
 
     alpha = attr(FLOAT, 1.0)
 
@@ -79,15 +78,16 @@ class Elu(FloatUnary):
 
 
 class Celu(FloatUnary):
-    """max(0, x) + min(0, alpha * (exp(x / alpha) - 1))."""
+    """alpha1 * (exp(x / alpha2) - 1) where x is negative, and alpha3 * x elsewhere."""
 
     name = "ge.Celu"
-    extension = True
 
-    alpha = attr(FLOAT, 1.0)
+    alpha1 = attr(FLOAT, 1.0)
+    alpha2 = attr(FLOAT, 1.0)
+    alpha3 = attr(FLOAT, 1.0)
 
     def evaluate(self, x: Array) -> Array:
-        return np.maximum(x, 0) + np.minimum(self.alpha * np.expm1(x / self.alpha), 0)
+        return np.where(x < 0, self.alpha1 * np.expm1(x / self.alpha2), self.alpha3 * x)
 
 
 class Sigmoid(FloatUnary):
@@ -132,7 +132,6 @@ class Softsign(FloatUnary):
     """x / (1 + abs(x))."""
 
     name = "ge.Softsign"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return x / (1 + np.abs(x))
@@ -142,7 +141,6 @@ class Mish(FloatUnary):
     """x * tanh(softplus(x))."""
 
     name = "ge.Mish"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return x * np.tanh(_softplus(x))
@@ -208,8 +206,8 @@ class GeluV2(GeluLike):
 class PRelu(GeOp):
     """x * weight where x is negative, and x elsewhere.
 
-    `weight` is broadcast to x. As in GE, a vector that cannot be holds one value per channel, on
-    axis 1.
+    `weight` is broadcast to x, except that a vector holds one value per channel, on axis 1. Unless
+    `per_channel`, a vector that fits the last axis lies along that, as in ONNX.
     """
 
     name = "ge.PRelu"
@@ -218,13 +216,14 @@ class PRelu(GeOp):
     x = operand(DTypes.NUMBER)
     weight = operand(DTypes.NUMBER)
     y = result()
+    per_channel = attr(BOOL, True, extension=True, stated=True)
 
     def aligned(self, x: Spec, weight: Spec) -> Spec:
         """The weight in the shape in which NumPy's broadcasting applies."""
         if x.shape is None or weight.shape is None or len(weight.shape) != 1 or len(x.shape) < 3:
             return weight
         (size,) = weight.shape
-        is_per_channel = size != 1 and differ(size, x.shape[-1])
+        is_per_channel = size != 1 and (self.per_channel or differ(size, x.shape[-1]))
         return weight.reshaped((size, *[1] * (len(x.shape) - 2))) if is_per_channel else weight
 
     @property
@@ -317,3 +316,23 @@ class Hardmax(SoftmaxLike):
         rows = moved.reshape(*moved.shape[: last[0]], -1)
         hot = np.arange(rows.shape[-1]) == rows.argmax(-1, keepdims=True)
         return np.moveaxis(hot.reshape(moved.shape), last, axes)
+
+
+class HardMax(GeOp):
+    """Hardmax along one axis."""
+
+    name = "ge.HardMax"
+    kind = FusionKind.REDUCTION
+
+    x = operand(DTypes.FLOAT)
+    y = result()
+    axis = attr(INT, -1)
+
+    def infer(self, x: Spec) -> Spec:
+        if x.shape is not None:
+            normal_axes([self.axis], len(x.shape))
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        positions: Array = np.indices(x.shape, sparse=True)[self.axis]
+        return positions == x.argmax(self.axis, keepdims=True) if x.size else x

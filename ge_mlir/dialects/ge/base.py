@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import DenseArrayBase, i32
-from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.irdl import IRDLOperation, OpDef, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -19,6 +19,7 @@ from ge_mlir.dialects.ge import syntax
 from ge_mlir.dialects.ge.fields import INTS, Arity, Input
 from ge_mlir.dialects.ge.halves import HALVES, UNROUNDED, narrowed, widened
 from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.dialects.ge.migration import MIGRATIONS
 from ge_mlir.dialects.ge.origin import onnx_opset
 from ge_mlir.dialects.ge.prototype import SEGMENTS, Prototype
 from ge_mlir.dialects.ge.types import UNTYPED, spec_of_type, type_of_spec
@@ -47,6 +48,9 @@ class FusionKind(Enum):
     """Anything else; it is never fused."""
 
 
+_CLASSES: dict[str, type[GeOp]] = {}
+
+
 class GeOp(IRDLOperation):
     """An op of the `ge` dialect.
 
@@ -69,6 +73,8 @@ class GeOp(IRDLOperation):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.prototype = Prototype.of_class(cls)
+        if "name" in vars(cls):
+            _CLASSES.setdefault(cls.name, cls)
 
     # What a subclass defines. Both take one argument per input port: None for an absent
     # operand, and a tuple for a variadic one.
@@ -80,6 +86,10 @@ class GeOp(IRDLOperation):
     def evaluate(self, *args: Any, **kwargs: Any) -> Array | Sequence[Array]:
         """Compute the results with NumPy, for operands that `infer` accepts. `run` casts them."""
         raise GeError("has no NumPy reference")
+
+    def definition(self) -> Block | None:
+        """For an op that is defined by others, a new block that computes it from its operands."""
+        return None
 
     @property
     def is_pure(self) -> bool:
@@ -116,9 +126,11 @@ class GeOp(IRDLOperation):
     def _assemble(
         self, arguments: Sequence[Any], attributes: dict[str, Any], types: Sequence[Attribute]
     ) -> None:
-        prototype = self.prototype
         regions = [argument for argument in arguments if isinstance(argument, Region)]
         given = [argument for argument in arguments if not isinstance(argument, Region)]
+        if self.name in MIGRATIONS:
+            self._migrate(len(given), attributes)
+        prototype = self.prototype
         if len(given) > len(prototype.inputs):
             raise TypeError(f"{self.name} has {counted(len(prototype.inputs), 'input port')}")
         given += [None] * (len(prototype.inputs) - len(given))
@@ -132,10 +144,27 @@ class GeOp(IRDLOperation):
         sizes = tuple(map(len, ports))
         if not prototype.is_fixed and sizes != prototype.segments(sum(sizes)):
             self.properties[SEGMENTS] = DenseArrayBase.from_list(i32, sizes)
-        for name, value in attributes.items():
+        for name, value in (prototype.stated | attributes).items():
             if name not in prototype.attrs:
                 raise TypeError(f"{self.name} has no attribute '{name}'")
             prototype.attrs[name].__set__(self, value)
+
+    def _migrate(self, operands: int, attributes: dict[str, Any]) -> None:
+        if name := MIGRATIONS[self.name](operands, attributes):
+            self.__class__ = _CLASSES[name]
+
+    def bring_up_to_date(self, *, is_current: bool = False) -> None:
+        """Finish reading a parsed op. Unless the text `is_current`, it may be of version 1."""
+        entries = self.properties | self.attributes
+        if not is_current:
+            self._migrate(len(self.operands), entries)
+        fields = self.prototype.attrs
+        for stored in (self.properties, self.attributes):
+            for name in [name for name in stored if name in fields or name not in entries]:
+                del stored[name]
+        for name, value in (entries | {k: entries.get(k) for k in self.prototype.stated}).items():
+            if name in fields:
+                fields[name].__set__(self, value)
 
     def _add_results(self, types: Sequence[Attribute]) -> None:
         results = (OpResult(type_, self, index) for index, type_ in enumerate(types))
@@ -265,7 +294,11 @@ class GeOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return syntax.parse_op(cls, parser, {SEGMENTS, *cls.prototype.attrs})
+        op = syntax.parse_op(cls, parser, {SEGMENTS, *cls.prototype.attrs})
+        # Our own parser waits for the module's version.
+        if op.name in MIGRATIONS and not hasattr(parser, "migrated"):
+            op.bring_up_to_date()
+        return op
 
     def print(self, printer: Printer) -> None:
         syntax.print_op(self, printer)

@@ -73,7 +73,7 @@ class Convolution(Windowed):
         layout = self.layout
         strides = spatial_entries(self.strides, layout, "strides")
         dilations = spatial_entries(self.dilations, layout, "dilations")
-        pads = pad_pairs(self.pads, layout)
+        pads = pad_pairs(self.pads, layout, is_read=self.padding == "NOTSET")
         sizes = reorder(
             filter.dims(len(layout), "filter"), self.filter_layout, spatial_axes(layout)
         )
@@ -304,7 +304,6 @@ class Conv3DTranspose(ConvTransposeLike):
     """Conv2DTranspose along three axes."""
 
     name = "ge.Conv3DTranspose"
-    extension = True
 
     dilations = attr(INTS, (1, 1, 1, 1, 1))
     data_format = attr(STRING, "NDHWC", choices=("NCDHW", "NDHWC"))

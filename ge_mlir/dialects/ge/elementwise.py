@@ -170,7 +170,6 @@ class FloorMod(Binary):
     """The remainder of x1 / x2 that has the sign of x2."""
 
     name = "ge.FloorMod"
-    extension = True
 
     def on_dims(self, x1: Dim, x2: Dim) -> Dim | None:
         assume(x2, "differ from", 0)
@@ -185,7 +184,6 @@ class Mod(Binary):
     """The remainder of x1 / x2 that has the sign of x1."""
 
     name = "ge.Mod"
-    extension = True
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
         _check_divisor(x1, x2)

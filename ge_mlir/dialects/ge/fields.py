@@ -47,7 +47,12 @@ class Field(Generic[T]):
     name: str
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name.removesuffix("_")  # `else_` declares the port `else`
+        vars(self).setdefault("name", name.removesuffix("_"))  # `else_` declares the port `else`
+
+    def called(self, name: str) -> Self:
+        """Give the field its name in GE, where that is not its name in Python."""
+        self.name = name
+        return self
 
     @overload
     def __get__(self, op: None, owner: type) -> Self: ...
@@ -148,6 +153,8 @@ class Attr(Field[T]):
     choices: Sequence[T] = ()
     extension: bool = False
     """Whether GE's own prototype lacks it."""
+    stated: bool = False
+    """Whether it is stored even at its default, since text without it is of version 1."""
 
     def __post_init__(self) -> None:
         if self.default is not REQUIRED and self.default is not None:
@@ -171,13 +178,15 @@ class Attr(Field[T]):
 
     def __set__(self, op: Operation, value: T | None) -> None:
         op.properties.pop(self.name, None)
+        if value is None and self.stated:
+            value = self.default
         if value is None:
             return
         try:
             stored = value if isinstance(value, Attribute) else self.kind.encode(value)
         except (TypeError, ValueError):
             raise self._refusal(self.kind.description, repr(value)) from None
-        if not self.is_default(stored):
+        if self.stated or not self.is_default(stored):
             op.properties[self.name] = stored
 
     def is_default(self, stored: Attribute) -> bool:
@@ -250,9 +259,14 @@ STRINGS = list_of(STRING, "a list of strings")
 
 
 def attr(
-    kind: AttrKind[T], default: T = REQUIRED, *, choices: Sequence[T] = (), extension: bool = False
+    kind: AttrKind[T],
+    default: T = REQUIRED,
+    *,
+    choices: Sequence[T] = (),
+    extension: bool = False,
+    stated: bool = False,
 ) -> Attr[T]:
-    return Attr(kind, default, choices, extension)
+    return Attr(kind, default, choices, extension, stated)
 
 
 def optional_attr(

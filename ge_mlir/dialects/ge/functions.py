@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ge_mlir.dialects.ge.elementwise import FloatUnary, Unary
-from ge_mlir.dialects.ge.fields import FLOAT, attr
+from ge_mlir.dialects.ge.fields import FLOAT, INT, attr
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.shapes import Spec
@@ -82,7 +82,6 @@ class Sign(Unary):
     """-1, 0 or 1. NaN stays NaN."""
 
     name = "ge.Sign"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.sign(x)
@@ -137,7 +136,6 @@ class Expm1(FloatUnary):
     """exp(x) - 1, accurate near 0."""
 
     name = "ge.Expm1"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.expm1(x)
@@ -147,7 +145,6 @@ class Log1p(FloatUnary):
     """log(1 + x), accurate near 0."""
 
     name = "ge.Log1p"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.log1p(x)
@@ -157,7 +154,6 @@ class Floor(FloatUnary):
     """x rounded down."""
 
     name = "ge.Floor"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.floor(x)
@@ -167,7 +163,6 @@ class Ceil(FloatUnary):
     """x rounded up."""
 
     name = "ge.Ceil"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.ceil(x)
@@ -177,7 +172,8 @@ class Round(FloatUnary):
     """The nearest whole number; halves go to the even one."""
 
     name = "ge.Round"
-    extension = True
+
+    decimals = attr(INT, 0, choices=(0,))
 
     def evaluate(self, x: Array) -> Array:
         return np.rint(x)
@@ -205,7 +201,6 @@ class Tan(FloatUnary):
     """The tangent."""
 
     name = "ge.Tan"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.tan(x)
@@ -215,7 +210,6 @@ class Asin(FloatUnary):
     """The inverse sine."""
 
     name = "ge.Asin"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.arcsin(x)
@@ -225,7 +219,6 @@ class Acos(FloatUnary):
     """The inverse cosine."""
 
     name = "ge.Acos"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.arccos(x)
@@ -235,7 +228,6 @@ class Atan(FloatUnary):
     """The inverse tangent."""
 
     name = "ge.Atan"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.arctan(x)
@@ -245,7 +237,6 @@ class Sinh(FloatUnary):
     """The hyperbolic sine."""
 
     name = "ge.Sinh"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.sinh(x)
@@ -255,7 +246,6 @@ class Cosh(FloatUnary):
     """The hyperbolic cosine."""
 
     name = "ge.Cosh"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.cosh(x)
@@ -274,7 +264,6 @@ class Asinh(FloatUnary):
     """The inverse hyperbolic sine."""
 
     name = "ge.Asinh"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.arcsinh(x)
@@ -284,7 +273,6 @@ class Acosh(FloatUnary):
     """The inverse hyperbolic cosine."""
 
     name = "ge.Acosh"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.arccosh(x)
@@ -294,7 +282,6 @@ class Atanh(FloatUnary):
     """The inverse hyperbolic tangent."""
 
     name = "ge.Atanh"
-    extension = True
 
     def evaluate(self, x: Array) -> Array:
         return np.arctanh(x)

@@ -67,7 +67,6 @@ class Size(_Measure):
     """The number of elements of x."""
 
     name = "ge.Size"
-    extension = True
 
     def infer(self, x: Spec) -> Spec:
         return Spec(self.target, (), (x.size,))

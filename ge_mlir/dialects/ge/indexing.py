@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from ge_mlir.dialects.ge.base import GeOp
-from ge_mlir.dialects.ge.fields import BOOL, INT, STRING, attr, operand, result
+from ge_mlir.dialects.ge.fields import BOOL, INT, STRING, TYPE, Attr, attr, operand, result
 from ge_mlir.dialects.ge.movement import Movement
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import Array, np
@@ -22,10 +22,11 @@ from ge_mlir.tensors.shapes import (
     Spec,
     normal_axis,
     picked,
+    same_dtype,
     scalar_int,
     unknown_shape,
 )
-from ge_mlir.tensors.symbolic import at_least, is_size, unknown_size
+from ge_mlir.tensors.symbolic import Dim, at_least, is_size, unknown_size
 
 
 def _checked(indices: Array, size: int) -> Array:
@@ -176,16 +177,17 @@ class GatherNd(Movement):
         return x[_slice_positions(x, indices, self.batch_dims)]
 
 
+_REDUCTIONS = ("none", "add", "mul", "max", "min")
+
+
 class ScatterLike(GeOp):
     """A copy of `data` with `updates` written, or combined by `reduction`, at the indices."""
-
-    extension = True
 
     data = operand()
     indices = operand(DTypes.INDEX)
     updates = operand()
     y = result()
-    reduction = attr(STRING, "none", choices=("none", "add", "mul", "max", "min"))
+    reduction: Attr[str]
 
     def _updated(self, data: Spec, updates: Spec, shape: Shape | None) -> Spec:
         expected = data.with_shape(shape)
@@ -208,6 +210,7 @@ class ScatterElements(ScatterLike):
     name = "ge.ScatterElements"
 
     axis = attr(INT, 0)
+    reduction = attr(STRING, "none", choices=_REDUCTIONS)
 
     def infer(self, data: Spec, indices: Spec, updates: Spec) -> Spec:
         _check_element_indices(data, indices, self.axis)
@@ -218,9 +221,12 @@ class ScatterElements(ScatterLike):
 
 
 class TensorScatterUpdate(ScatterLike):
-    """Writes `updates` into a copy of `data`, where GatherNd would read."""
+    """Writes `updates` into a copy of x, where GatherNd would read. In Python, x is `data`."""
 
     name = "ge.TensorScatterUpdate"
+
+    data = operand().called("x")
+    reduction = attr(STRING, "none", choices=_REDUCTIONS, extension=True)
 
     def infer(self, data: Spec, indices: Spec, updates: Spec) -> Spec:
         return self._updated(data, updates, _slices_shape(data, indices, 0))
@@ -229,45 +235,79 @@ class TensorScatterUpdate(ScatterLike):
         return self._scatter(data, _slice_positions(data, indices, 0), updates)
 
 
-class OneHot(GeOp):
-    """A new axis of size `depth` that holds values[1] at index x, and values[0] elsewhere."""
+class _OneHotLike(GeOp):
+    x = operand(DTypes.INTEGER)
+    depth = operand(DTypes.INDEX, structural=True)
+    y = result()
+    axis = attr(INT, -1)
+
+    def _encoded(self, x: Spec, size: Dim | None, value: Spec) -> Spec:
+        require(size is None or is_size(size), "a 'depth' of 0 or more", size)
+        if x.shape is None:
+            return value.with_shape(None)
+        shape = list(x.shape)
+        shape.insert(normal_axis(self.axis, len(shape) + 1), size or unknown_size())
+        return value.with_shape(shape)
+
+    def _encode(self, index: Array, size: int, off_and_on: Array) -> Array:
+        hot = index[..., None] == np.arange(size)
+        return np.moveaxis(off_and_on[hot.astype(np.intp)], -1, self.axis)
+
+
+class OneHot(_OneHotLike):
+    """A new axis of size `depth` that holds `on_value` at index x, and `off_value` elsewhere.
+
+    A negative index matches nothing. Of the last three operands, only the first element counts.
+    """
 
     name = "ge.OneHot"
+
+    on_value = operand()
+    off_value = operand()
+
+    def infer(self, x: Spec, depth: Spec, on: Spec, off: Spec) -> Spec:
+        same_dtype(on, off)
+        for port, spec in zip(self.prototype.inputs[1:], (depth, on, off), strict=True):
+            require(spec.size != 0, f"an element in '{port.name}'", spec)
+        return self._encoded(x, depth.ints[0] if depth.ints else None, on)
+
+    def evaluate(self, x: Array, depth: Array, on: Array, off: Array) -> Array:
+        return self._encode(x, int(depth.flat[0]), np.stack([off.flat[0], on.flat[0]]))
+
+
+class OnnxOneHot(_OneHotLike):
+    """OneHot with the `values` [off, on], in which a negative index counts from the end."""
+
+    name = "ge.OnnxOneHot"
     extension = True
 
     x = operand(DTypes.NUMBER)
     depth = operand(DTypes.NUMBER, structural=True)
     values = operand()
-    y = result()
-    axis = attr(INT, -1)
 
     def infer(self, x: Spec, depth: Spec, values: Spec) -> Spec:
         require(not differ(values.size, 2), "'values' to hold two elements", values)
-        size = scalar_int(depth, "depth")
-        require(size is None or is_size(size), "a 'depth' of 0 or more", size)
-        if x.shape is None:
-            return values.with_shape(None)
-        shape = list(x.shape)
-        shape.insert(normal_axis(self.axis, len(shape) + 1), size or unknown_size())
-        return values.with_shape(shape)
+        return self._encoded(x, scalar_int(depth, "depth"), values)
 
     def evaluate(self, x: Array, depth: Array, values: Array) -> Array:
-        size, index = int(depth.item()), x.astype(np.int64)[..., None]
-        hot = np.where(index < 0, index + size, index) == np.arange(size)
-        return np.moveaxis(values.ravel()[hot.astype(np.intp)], -1, self.axis)
+        size, index = int(depth.item()), x.astype(np.int64)
+        return self._encode(np.where(index < 0, index + size, index), size, values.ravel())
 
 
 class NonZero(GeOp):
-    """The coordinates of the elements that are not zero: a row per axis, a column per element."""
+    """The coordinates of each element that is not zero, as a row; with `transpose`, as a column."""
 
     name = "ge.NonZero"
-    extension = True
 
     x = operand()
     y = result()
+    transpose = attr(BOOL, False, stated=True)
+    dtype = attr(TYPE, DType.I64.ge_code, choices=(DType.I32.ge_code, DType.I64.ge_code))
 
     def infer(self, x: Spec) -> Spec:
-        return Spec(DType.I64, (x.rank or unknown_size(), unknown_size()))
+        shape = unknown_size(), x.rank or unknown_size()
+        return Spec(DType.of_ge_code(self.dtype), shape[::-1] if self.transpose else shape)
 
     def evaluate(self, x: Array) -> Array:
-        return np.array(np.nonzero(np.atleast_1d(x)))
+        rows = np.argwhere(np.atleast_1d(x))
+        return np.ascontiguousarray(rows.T if self.transpose else rows)

@@ -39,15 +39,11 @@ class _Logical(Binary):
 
 
 class _Bitwise(Binary):
-    extension = True
-
     x1 = operand(DTypes.INTEGER)
     x2 = operand(DTypes.INTEGER)
 
 
 class _FloatTest(Unary):
-    extension = True
-
     x = operand(DTypes.FLOAT)
 
     def infer(self, x: Spec) -> Spec:
@@ -201,8 +197,17 @@ class BitwiseXor(_Bitwise):
         return x1 ^ x2
 
 
-class LeftShift(_Bitwise):
-    """x1 << x2. A shift that is negative or too wide shifts every bit out."""
+class _Shift(Binary):
+    x1 = operand(DTypes.INTEGER).called("x")
+    x2 = operand(DTypes.INTEGER).called("y")
+    y = result().called("z")
+
+
+class LeftShift(_Shift):
+    """x << y. A shift that is negative or too wide shifts every bit out.
+
+    In Python its ports are `x1`, `x2` and `y`, like those of any binary op.
+    """
 
     name = "ge.LeftShift"
 
@@ -210,8 +215,8 @@ class LeftShift(_Bitwise):
         return x1 << x2
 
 
-class RightShift(_Bitwise):
-    """x1 >> x2, keeping the sign. A shift that is negative or too wide shifts every bit out."""
+class RightShift(_Shift):
+    """x >> y, keeping the sign, and otherwise like LeftShift."""
 
     name = "ge.RightShift"
 
@@ -223,7 +228,6 @@ class Invert(Unary):
     """x with every bit flipped."""
 
     name = "ge.Invert"
-    extension = True
 
     x = operand(DTypes.INTEGER)
 
@@ -246,8 +250,8 @@ class IsInf(_FloatTest):
     name = "ge.IsInf"
     reads_rounded = True
 
-    detect_negative = attr(BOOL, True)
-    detect_positive = attr(BOOL, True)
+    detect_negative = attr(BOOL, True, extension=True)
+    detect_positive = attr(BOOL, True, extension=True)
 
     def evaluate(self, x: Array) -> Array:
         return np.isposinf(x) & self.detect_positive | np.isneginf(x) & self.detect_negative

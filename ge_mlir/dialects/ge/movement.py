@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
@@ -21,13 +21,14 @@ from ge_mlir.dialects.ge.fields import (
     result,
     variadic_operand,
 )
-from ge_mlir.dialects.ge.window import permutation
+from ge_mlir.dialects.ge.window import permutation, reorder
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.conditions import as_size, differ
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import (
     MAX_TRACKED_VALUES,
+    Shape,
     Spec,
     broadcast,
     mapped,
@@ -334,51 +335,73 @@ class Trilu(Movement):
         return np.where(diagonal >= limit if self.upper else diagonal <= limit, x, x.dtype.type(0))
 
 
-class _BlockShuffle(Movement):
-    extension = True
+class BlockShuffle(Movement):
+    """Moves elements between an image's channels and its square blocks of pixels."""
 
     block_size = attr(INT)
     mode = attr(STRING, "DCR", choices=("DCR", "CRD"))
+    data_format = attr(STRING, "NHWC", choices=("NCHW", "NHWC"), stated=True)
 
-    def _divided(self, size: Dim, parts: int, x: Spec) -> Dim:
+    def steps(self, shape: Sequence[Dim]) -> tuple[Shape, tuple[int, ...], Shape]:
+        """The op on x of this shape as a reshape, a transpose and another reshape."""
+        raise NotImplementedError
+
+    def _layouts(self) -> tuple[str, str]:
+        """The axes of the deep and of the wide image. `i` and `j` count within a block."""
+        channels = "ijC" if self.mode == "DCR" else "Cij"
+        layout = self.data_format
+        return layout.replace("C", channels), layout.replace("H", "Hi").replace("W", "Wj")
+
+    def _steps(
+        self, source: str, target: str, small: Sequence[Dim], result: Sequence[Dim]
+    ) -> tuple[Shape, tuple[int, ...], Shape]:
+        sizes = reorder([*small, self.block_size, self.block_size], "NCHWij", source)
+        return sizes, permutation(source, target), reorder(result, "NCHW", self.data_format)
+
+    def infer(self, x: Spec) -> Spec:
         require(self.block_size > 0, "a positive 'block_size'", self.block_size)
-        require(not differ(size % parts, 0), f"{parts} to divide {size}", x)
-        return size // parts
+        shape = x.dims(4, "x")
+        for axis, parts in self._divisors().items():
+            size = shape[self.data_format.index(axis)]
+            require(not differ(size % parts, 0), f"{parts} to divide {size}", x)
+        return x.with_shape(self.steps(shape)[2])
+
+    def _divisors(self) -> dict[str, int]:
+        raise NotImplementedError
+
+    def evaluate(self, x: Array) -> Array:
+        split, order, shape = cast(Any, self.steps(x.shape))
+        return x.reshape(split).transpose(order).reshape(shape)
 
 
-class DepthToSpace(_BlockShuffle):
-    """Moves the channels of an NCHW image into square blocks of pixels.
+class DepthToSpace(BlockShuffle):
+    """Moves the channels of an image into square blocks of pixels.
 
     In mode DCR the position in the block varies slowest among the channels, and in CRD fastest.
     """
 
     name = "ge.DepthToSpace"
 
-    def infer(self, x: Spec) -> Spec:
-        (n, c, h, w), b = x.dims(4, "x"), self.block_size
-        return x.with_shape((n, self._divided(c, b * b, x), h * b, w * b))
+    def _divisors(self) -> dict[str, int]:
+        return {"C": self.block_size**2}
 
-    def evaluate(self, x: Array) -> Array:
-        (n, c, h, w), b = x.shape, self.block_size
-        c //= b * b
-        if self.mode == "DCR":
-            blocks = x.reshape(n, b, b, c, h, w).transpose(0, 3, 4, 1, 5, 2)
-        else:
-            blocks = x.reshape(n, c, b, b, h, w).transpose(0, 1, 4, 2, 5, 3)
-        return blocks.reshape(n, c, h * b, w * b)
+    def steps(self, shape: Sequence[Dim]) -> tuple[Shape, tuple[int, ...], Shape]:
+        (n, c, h, w), b = reorder(shape, self.data_format, "NCHW"), self.block_size
+        deep, wide = self._layouts()
+        return self._steps(deep, wide, (n, c // b**2, h, w), (n, c // b**2, h * b, w * b))
 
 
-class SpaceToDepth(_BlockShuffle):
+class SpaceToDepth(BlockShuffle):
     """The inverse of DepthToSpace."""
 
     name = "ge.SpaceToDepth"
 
-    def infer(self, x: Spec) -> Spec:
-        (n, c, h, w), b = x.dims(4, "x"), self.block_size
-        return x.with_shape((n, c * b * b, self._divided(h, b, x), self._divided(w, b, x)))
+    mode = attr(STRING, "DCR", choices=("DCR", "CRD"), extension=True)
 
-    def evaluate(self, x: Array) -> Array:
-        (n, c, h, w), b = x.shape, self.block_size
-        order = (0, 3, 5, 1, 2, 4) if self.mode == "DCR" else (0, 1, 3, 5, 2, 4)
-        blocks = x.reshape(n, c, h // b, b, w // b, b).transpose(order)
-        return blocks.reshape(n, c * b * b, h // b, w // b)
+    def _divisors(self) -> dict[str, int]:
+        return dict.fromkeys("HW", self.block_size)
+
+    def steps(self, shape: Sequence[Dim]) -> tuple[Shape, tuple[int, ...], Shape]:
+        (n, c, h, w), b = reorder(shape, self.data_format, "NCHW"), self.block_size
+        deep, wide = self._layouts()
+        return self._steps(wide, deep, (n, c, h // b, w // b), (n, c * b**2, h // b, w // b))

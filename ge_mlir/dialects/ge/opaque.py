@@ -113,6 +113,8 @@ class Opaque(ForeignNode):
     def run(self, operands: Sequence[Array]) -> list[Array]:
         if self.fault:
             raise self.failure()
+        if self.pure and not self.results:
+            return []
         reason = f"'{self.full_type}' is not modelled in this form"
         raise error_at(self, f"has no NumPy reference: {reason}")
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
-from typing import cast
+from typing import Any, cast
 
 from ge_mlir.dialects.ge.base import FusionKind, GeOp
-from ge_mlir.dialects.ge.fields import BOOL, INT, INTS, STRING, attr, operand, result
+from ge_mlir.dialects.ge.fields import BOOL, INT, INTS, STRING, Attr, attr, operand, result
 from ge_mlir.dialects.ge.reduction import lowest, mean_of
 from ge_mlir.dialects.ge.window import (
     Slide,
@@ -95,17 +96,27 @@ class _NamedPadding(Pool):
         return make_slides(sizes, strides, (1, 1), [(0, 0)] * 2, self.padding)
 
 
+_MODES = ("CALCULATED", "VALID", "SAME", "SAME_LOWER")
+_VOLUMES = ("NCDHW", "NDHWC")
+
+
 class _AnyPadding(Pool):
-    padding_mode = attr(STRING, "CALCULATED", choices=("CALCULATED", "VALID", "SAME", "SAME_LOWER"))
-    pads = attr(INTS, (0, 0, 0, 0))
-    data_format = attr(STRING, "NCHW", choices=("NCHW", "NHWC"))
-    global_pooling = attr(BOOL, False)
-    ceil_mode = attr(BOOL, False)
-    dilations = attr(INTS, (1, 1, 1, 1), extension=True)
+    """A pool that may be global, and whose subclasses spell the same window in their own ways."""
+
+    pads: Attr[tuple[int, ...]]
+    ceil_mode: Attr[Any]
+    global_pooling: Attr[bool]
 
     @property
     def is_global(self) -> bool:
         return self.global_pooling
+
+    def _entries(self, name: str) -> tuple[int, ...]:
+        """An attribute's entry for each spatial axis."""
+        return spatial_entries(self.prototype.attrs[name].read(self), self.layout, name)
+
+    def _padding(self) -> tuple[str, Sequence[int]]:
+        return self.prototype.attrs["padding_mode"].read(self), self.pads
 
     def slides(self, *operands: Spec) -> list[Slide] | None:
         layout = self.layout
@@ -114,46 +125,49 @@ class _AnyPadding(Pool):
             require(0 not in lengths, "at least 1 element to pool", operands[0])
             is_known = all(isinstance(length, int) for length in lengths)
             return [Slide(cast(int, length)) for length in lengths] if is_known else None
+        mode, pads = self._padding()
         return make_slides(
-            spatial_entries(self.ksize, layout, "ksize"),
-            spatial_entries(self.strides, layout, "strides"),
-            spatial_entries(self.dilations, layout, "dilations"),
-            pad_pairs(self.pads, layout),
-            self.padding_mode,
-            self.ceil_mode,
+            self._entries("ksize"),
+            self._entries("strides"),
+            self._entries("dilations" if "dilations" in self.prototype.attrs else "dilation"),
+            pad_pairs(pads, layout, is_read=mode == "CALCULATED"),
+            mode,
+            bool(self.ceil_mode),
         )
 
 
-class _OneAxis(_AnyPadding):
-    extension = True
-
-    pads = attr(INTS, (0, 0))
-    data_format = attr(STRING, "NCW", choices=("NCW", "NWC"))
-    dilations = attr(INTS, (1, 1, 1), extension=True)
-
-
-class _ThreeAxes(_AnyPadding):
-    extension = True
-
-    pads = attr(INTS, (0, 0, 0, 0, 0, 0))
-    data_format = attr(STRING, "NCDHW", choices=("NCDHW", "NDHWC"))
-    dilations = attr(INTS, (1, 1, 1, 1, 1), extension=True)
+class _Image(_AnyPadding):
+    padding_mode = attr(STRING, "CALCULATED", choices=_MODES)
+    pads = attr(INTS, (0, 0, 0, 0))
+    data_format = attr(STRING, "NCHW", choices=("NCHW", "NHWC"))
+    global_pooling = attr(BOOL, False)
+    ceil_mode = attr(BOOL, False)
+    dilations = attr(INTS, (1, 1, 1, 1), extension=True)
 
 
-class _AnyDivisor(AvgPoolLike, _AnyPadding):
-    exclusive = attr(BOOL, True)
-    divisor_override = attr(INT, 0)
+class _Volume(_AnyPadding):
+    global_pooling = attr(BOOL, False, extension=True)
+
+    def _entries(self, name: str) -> tuple[int, ...]:
+        given = self.prototype.attrs[name].read(self)
+        if len(given) not in (1, 3):
+            return super()._entries(name)
+        return spatial_entries((1, 1, *(given * 3)[:3]), "NCDHW", name)
+
+
+class _AnyDivisor(AvgPoolLike):
+    divisor_override: Attr[int]
 
     @property
     def counts_padding(self) -> bool:
-        return not self.exclusive
+        return self.prototype.attrs["count_include_pad"].read(self)
 
     @property
     def fixed_divisor(self) -> int | None:
         return self.divisor_override or None
 
 
-class MaxPoolV3(MaxPoolLike, _AnyPadding):
+class MaxPoolV3(MaxPoolLike, _Image):
     """The largest element of each window, or NaN if it holds one. Padding never wins.
 
     `ksize` and `strides` have an entry per axis of `data_format`; `pads` is top, bottom, left,
@@ -169,19 +183,36 @@ class MaxPool(MaxPoolLike, _NamedPadding):
     name = "ge.MaxPool"
 
 
-class MaxPool1D(MaxPoolLike, _OneAxis):
+class MaxPool1D(MaxPoolLike, _Image):
     """MaxPoolV3 along one axis."""
 
     name = "ge.MaxPool1D"
+    extension = True
+
+    pads = attr(INTS, (0, 0))
+    data_format = attr(STRING, "NCW", choices=("NCW", "NWC"))
+    dilations = attr(INTS, (1, 1, 1), extension=True)
 
 
-class MaxPool3D(MaxPoolLike, _ThreeAxes):
-    """MaxPoolV3 along three axes."""
+class MaxPool3D(MaxPoolLike, _Volume):
+    """MaxPoolV3 along three axes. `pads` is front, back, top, bottom, left, right.
+
+    `ksize`, `strides` and `dilation` have 1 entry, 3, or one per axis of `data_format`.
+    """
 
     name = "ge.MaxPool3D"
 
+    padding = attr(STRING, choices=_MODES)
+    pads = attr(INTS, (0, 0, 0, 0, 0, 0))
+    dilation = attr(INTS, (1, 1, 1, 1, 1))
+    ceil_mode = attr(INT, 0, choices=(0, 1))
+    data_format = attr(STRING, "NDHWC", choices=_VOLUMES)
 
-class AvgPoolV2(_AnyDivisor):
+    def _padding(self) -> tuple[str, Sequence[int]]:
+        return self.padding, self.pads
+
+
+class AvgPoolV2(_AnyDivisor, _Image):
     """The mean of each window, laid out as for MaxPoolV3.
 
     Padding counts towards the divisor unless `exclusive` is set; what hangs over the end in
@@ -190,6 +221,13 @@ class AvgPoolV2(_AnyDivisor):
 
     name = "ge.AvgPoolV2"
 
+    exclusive = attr(BOOL, True)
+    divisor_override = attr(INT, 0)
+
+    @property
+    def counts_padding(self) -> bool:
+        return not self.exclusive
+
 
 class AvgPool(AvgPoolLike, _NamedPadding):
     """The mean of each window, laid out as for MaxPool. Padding does not count."""
@@ -197,16 +235,51 @@ class AvgPool(AvgPoolLike, _NamedPadding):
     name = "ge.AvgPool"
 
 
-class AvgPool1D(_AnyDivisor, _OneAxis):
-    """AvgPoolV2 along one axis."""
+class AvgPool1D(_AnyDivisor, _AnyPadding):
+    """AvgPoolV2 along the axis W alone. `pads` is left, right."""
 
     name = "ge.AvgPool1D"
 
+    ksize = attr(INT)  # type: ignore[assignment]
+    strides = attr(INT)  # type: ignore[assignment]
+    pads = attr(INTS)
+    ceil_mode = attr(BOOL, False)
+    count_include_pad = attr(BOOL, False)
+    data_format = attr(STRING, "NCW", choices=("NCW", "NWC", "NCHW", "NHWC"), extension=True)
+    padding_mode = attr(STRING, "CALCULATED", choices=_MODES, extension=True)
+    global_pooling = attr(BOOL, False, extension=True)
+    dilations = attr(INTS, (1, 1, 1), extension=True)
+    divisor_override = attr(INT, 0, extension=True)
 
-class AvgPool3D(_AnyDivisor, _ThreeAxes):
-    """AvgPoolV2 along three axes."""
+    def _entries(self, name: str) -> tuple[int, ...]:
+        given = self.prototype.attrs[name].read(self)
+        entries = (1, 1, given) if isinstance(given, int) else given
+        layout = "NCW" if isinstance(given, int) else self.layout.replace("H", "")
+        return (1,) * ("H" in self.layout) + spatial_entries(entries, layout, name)
+
+    def _padding(self) -> tuple[str, Sequence[int]]:
+        return self.padding_mode, (0, 0) * ("H" in self.layout) + self.pads
+
+
+class AvgPool3D(_AnyDivisor, _Volume):
+    """AvgPoolV2 along three axes, laid out as for MaxPool3D. By default the padding counts.
+
+    `pads` may also have 1 entry, or 3, for both ends alike.
+    """
 
     name = "ge.AvgPool3D"
+
+    pads = attr(INTS)
+    ceil_mode = attr(BOOL, False)
+    count_include_pad = attr(BOOL, True, stated=True)
+    divisor_override = attr(INT, 0)
+    data_format = attr(STRING, "NDHWC", choices=_VOLUMES)
+    padding_mode = attr(STRING, "CALCULATED", choices=_MODES, extension=True)
+    dilations = attr(INTS, (1, 1, 1, 1, 1), extension=True)
+
+    def _padding(self) -> tuple[str, Sequence[int]]:
+        repeats = {1: 6, 3: 2}.get(len(self.pads), 1)
+        return self.padding_mode, [amount for amount in self.pads for _ in range(repeats)]
 
 
 def adaptive_weights(length: int, size: int) -> Array:

@@ -53,6 +53,11 @@ class Prototype:
     def required_outputs(self) -> int:
         return sum(port.arity is Arity.ONE for port in self.outputs)
 
+    @cached_property
+    def stated(self) -> dict[str, Any]:
+        """The defaults of the attributes that are always stored. Pass them to get GE's op."""
+        return {name: field.default for name, field in self.attrs.items() if field.stated}
+
     def segments(self, operands: int) -> tuple[int, ...]:
         """How that many operands divide among the ports, optional ones filled from the front."""
         _check_count(self.inputs, operands, "operand")

@@ -5,13 +5,14 @@ from __future__ import annotations
 from xdsl.irdl import traits_def
 
 from ge_mlir.dialects.ge.base import GeOp
-from ge_mlir.dialects.ge.fields import DTYPE, FLOAT, INTS, attr, operand, result
+from ge_mlir.dialects.ge.fields import DTYPE, FLOAT, INT, INTS, TYPE, attr, operand, result
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
-from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
-from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.tensors.shapes import Spec, sizes_in
 
-_FLOAT_CODES = tuple(dtype.ge_code for dtype in COMPUTED_TYPES if dtype.is_float)
+_PRECISION = {DType.F16: 11, DType.BF16: 8, DType.F32: 24, DType.F64: 53}
+_FLOAT_CODES = tuple(dtype.ge_code for dtype in _PRECISION)
 
 
 class Random(GeOp):
@@ -37,9 +38,43 @@ class Random(GeOp):
         require(min(shape, default=0) >= 0, "'shape' to hold no negative size", list(shape))
         return Spec(DType.of_ge_code(self.dtype), shape)
 
-    def evaluate(self, x: Array | None = None) -> Array:
-        shape = self.infer().static_shape if x is None else x.shape
+    def evaluate(self, *operands: Array) -> Array:
+        shape = self.infer(*map(Spec.of_array, operands)).static_shape
         return self.draw(np.random.default_rng(), shape)
+
+
+class _Standard(Random):
+    """GE's own draws, which have no parameters. The seeds of its generator have no effect here."""
+
+    extension = False
+
+    shape = operand(DTypes.INDEX, structural=True)
+    dtype = attr(TYPE, choices=_FLOAT_CODES)
+    seed = attr(INT, 0)
+    seed2 = attr(INT, 0)
+
+    def infer(self, shape: Spec) -> Spec:  # type: ignore[override]
+        return Spec(DType.of_ge_code(self.dtype), sizes_in(shape, "shape"))
+
+
+class RandomUniform(_Standard):
+    """Draws from the uniform distribution on [0, 1). The seeds have no effect here."""
+
+    name = "ge.RandomUniform"
+
+    def draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        # Multiples of what the type can tell from 1, so that none is rounded up to it.
+        steps = 2 ** _PRECISION[DType.of_ge_code(self.dtype)]
+        return generator.integers(steps, size=shape) / steps
+
+
+class RandomStandardNormal(_Standard):
+    """Draws from the normal distribution of mean 0 and variance 1, as RandomUniform does."""
+
+    name = "ge.RandomStandardNormal"
+
+    def draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return generator.standard_normal(shape)
 
 
 class _Uniform(Random):
@@ -58,16 +93,16 @@ class _Normal(Random):
         return self.mean + self.scale * generator.standard_normal(shape)
 
 
-class RandomUniform(_Uniform):
+class OnnxRandomUniform(_Uniform):
     """Draws from the uniform distribution between `low` and `high`."""
 
-    name = "ge.RandomUniform"
+    name = "ge.OnnxRandomUniform"
 
     shape = attr(INTS)
 
 
 class RandomUniformLike(_Uniform):
-    """RandomUniform in the shape of x."""
+    """OnnxRandomUniform in the shape of x."""
 
     name = "ge.RandomUniformLike"
 

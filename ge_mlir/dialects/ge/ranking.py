@@ -58,7 +58,6 @@ class ArgMin(ArgExtreme):
     """The index of the first minimum along an axis, or of the last with `select_last_index`."""
 
     name = "ge.ArgMin"
-    extension = True
 
     def find(self, x: Array, axis: int) -> Array:
         return x.argmin(axis)
@@ -138,7 +137,6 @@ class Cumprod(Cumulative):
     """Running products along an axis; with `exclusive`, each leaves out its own element."""
 
     name = "ge.Cumprod"
-    extension = True
 
     def evaluate(self, x: Array, axis: Array) -> Array:
         return self._accumulate(np.multiply, x, axis)

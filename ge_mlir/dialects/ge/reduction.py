@@ -168,6 +168,12 @@ class ReduceMeanD(_Mean, ReduceByAttribute):
 
     name = "ge.ReduceMeanD"
 
+    noop_with_empty_axes = attr(BOOL, False, stated=True)
+
+    def _resolve(self, x: Spec) -> tuple[int, ...] | None:
+        is_whole = x.rank is not None and not (self.axes or self.noop_with_empty_axes)
+        return tuple(range(x.rank or 0)) if is_whole else super()._resolve(x)
+
 
 class ReduceMax(ReduceByOperand):
     """The largest element over `axes`; NaN if there is one."""
@@ -251,9 +257,9 @@ class ReduceLogSum(ReduceByOperand):
 
     name = "ge.ReduceLogSum"
     combiner = "LogSum"
-    extension = True
 
     x = operand(DTypes.FLOAT)
+    noop_with_empty_axes = attr(BOOL, True, extension=True)
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return log_of_sum(x, axes)
@@ -264,9 +270,9 @@ class ReduceLogSumExp(ReduceByOperand):
 
     name = "ge.ReduceLogSumExp"
     combiner = "LogSumExp"
-    extension = True
 
     x = operand(DTypes.FLOAT)
+    noop_with_empty_axes = attr(BOOL, False, stated=True)
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         peak = x.max(axes, keepdims=True, initial=-np.inf)

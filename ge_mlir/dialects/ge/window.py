@@ -43,9 +43,13 @@ def spatial_entries(values: Sequence[int], layout: str, name: str) -> tuple[int,
     return reorder(values, layout, spatial_axes(layout))
 
 
-def pad_pairs(pads: Sequence[int], layout: str) -> list[tuple[int, int]]:
-    """Split GE's flat `pads` into a (before, after) pair for each spatial axis."""
+def pad_pairs(pads: Sequence[int], layout: str, *, is_read: bool = True) -> list[tuple[int, int]]:
+    """Split GE's flat `pads` into a (before, after) pair for each spatial axis.
+
+    Beside a padding mode that does not read them, they may hold anything, and count as zeros.
+    """
     count = 2 * len(spatial_axes(layout))
+    pads = pads if is_read else [0] * count
     require(len(pads) == count, f"{count} entries in 'pads'", list(pads))
     require(min(pads) >= 0, "no negative entry in 'pads'", list(pads))
     return list(zip(pads[::2], pads[1::2], strict=True))

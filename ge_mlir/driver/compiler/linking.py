@@ -23,6 +23,7 @@ from ge_mlir.dialects.ge.sizes import SIZES
 from ge_mlir.dialects.ge.types import dtype_of, spec_of_type
 from ge_mlir.driver.compiler.instructions import STRIDES, PackedBlob
 from ge_mlir.formats.mlir.printer import print_mlir
+from ge_mlir.formats.mlir.versions import versioned
 from ge_mlir.runtime.abi import ALIGNMENT
 from ge_mlir.runtime.executable import (
     LARGE_BRANCH,
@@ -243,7 +244,8 @@ def stored_graph(
         if isinstance(blob, PackedBlob) and blob.packing.is_reversible
     }
     numbers: dict[Blob, int] = {}
-    text = print_mlir(
-        module, place_weight=lambda blob: ("gem", numbers.setdefault(blob, len(numbers)))
-    )
+    with versioned(module):
+        text = print_mlir(
+            module, place_weight=lambda blob: ("gem", numbers.setdefault(blob, len(numbers)))
+        )
     return StoredGraph(text, [packed.get(blob, blob) for blob in numbers], entry)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +17,7 @@ from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.formats.mlir.parser import new_context
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import GeError
+from ge_mlir.transforms.rewrite.control_edges import has_control_edges, keeping_control_edges
 from ge_mlir.transforms.rewrite.passes import GePass, PassGroup, run_nested, run_single
 
 
@@ -47,12 +48,19 @@ def run_pipeline(
     """Run the passes on a valid module, in place; say whether it may have changed."""
     context = context or new_context()
 
+    is_ordered = has_control_edges(module)
+
     def run_one(pass_: ModulePass, verifies: bool) -> bool:
+        nonlocal is_ordered
+        is_aware = getattr(pass_, "edits_control_edges", False)
         run = PassRun(pass_, module)
         with ExitStack() as stack:
             for instrument in instruments:
                 stack.enter_context(instrument.around(run))
-            run.changed = _run_guarded(pass_, context, module)
+            with keeping_control_edges(module) if is_ordered and not is_aware else nullcontext():
+                run.changed = _run_guarded(pass_, context, module)
+            if run.changed and is_aware:
+                is_ordered = has_control_edges(module)
             if run.changed and verifies:
                 _verify_after(pass_, module)
         return run.changed

@@ -8,12 +8,19 @@ from pathlib import Path
 
 from ge_mlir.support.files import PathArg, decode_text
 
-_TEXT_START = re.compile(r"(?:[\s\ufeff]|#[^\r\n]*+)*+((name|version)\s*:|(graph|attr)\s*:?\s*\{)")
+_TEXT_START = re.compile(
+    r"(?:[\s\ufeff]|#[^\r\n]*+)*+((name|version)\s*:|(graph|attr|op)\s*:?\s*\{)"
+)
 
 
 def is_air(path: PathArg) -> bool:
     """Whether it is an `.air` file or a dump. It imports no protobuf."""
-    return Path(path).suffix.lower() == ".air" or is_dump(path)
+    return Path(path).suffix.lower() == ".air" or is_dump(path) or is_view(path)
+
+
+def is_view(path: PathArg) -> bool:
+    """Whether it is named like a dump in ONNX's text form."""
+    return Path(path).suffix.lower() == ".pbtxt"
 
 
 def is_dump(path: PathArg) -> bool:
@@ -21,7 +28,7 @@ def is_dump(path: PathArg) -> bool:
     file = Path(path)
     if file.suffix.lower() != ".txt":
         return False
-    if file.name.startswith("ge_proto"):
+    if file.name.lower().startswith("ge_proto"):
         return True
     with suppress(OSError):
         if file.is_file():

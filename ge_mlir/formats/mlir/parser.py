@@ -32,12 +32,14 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
-from ge_mlir.dialects.ge import GE
+from ge_mlir.dialects.ge import GE, GeOp
 from ge_mlir.dialects.ge.dense import parse_dense, parse_dense_array
+from ge_mlir.dialects.ge.migration import MIGRATIONS
 from ge_mlir.formats.mlir.attributes import parse_dense_strings, parse_distinct
 from ge_mlir.formats.mlir.lexer import Lexer, reworded
 from ge_mlir.formats.mlir.resources import Resources, mark_elided
 from ge_mlir.formats.mlir.side_file import WeightFinder
+from ge_mlir.formats.mlir.versions import migrate
 from ge_mlir.support.errors import GeError, Location, suggestion
 from ge_mlir.tensors.shapes import check_limits
 
@@ -104,7 +106,7 @@ def parse_with(
     parser = None
     try:
         parser = _MlirParser(context or new_context(), text, name, find_weight)
-        return parser.parse_whole(max_nesting)
+        module = parser.parse_whole(max_nesting)
     except ParseError as error:
         message, position = error.msg, error.span.start
     except RecursionError:
@@ -122,6 +124,9 @@ def parse_with(
         raise
     except Exception as error:  # the parsers of xDSL's dialects trust their input in places
         message, position = f"cannot read this ({error!r})", parser.pos if parser else 0
+    else:
+        migrate(module, parser.migrated, name)
+        return module
     message, position = reworded(message, text, position)
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     raise GeError(message, Location(name, line, column))
@@ -132,6 +137,8 @@ class _MlirParser(xdsl_parser.Parser):
         super().__init__(context, "", name)
         self._parser_state = xdsl_parser.ParserState(Lexer(Input(text, name)))
         self.find_weight = find_weight
+        self.migrated: list[GeOp] = []
+        """The ops whose spelling depends on the version of the text."""
         self._text = text
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
@@ -166,6 +173,8 @@ class _MlirParser(xdsl_parser.Parser):
         start = self.pos
         op = super().parse_operation()
         mark_elided(op)
+        if op.name in MIGRATIONS and isinstance(op, GeOp):
+            self.migrated.append(op)
         if isinstance(op.location, UnknownLoc):
             line = bisect_right(self._line_starts, start)
             column = start - self._line_starts[line - 1] + 1

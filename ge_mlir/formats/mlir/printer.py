@@ -22,8 +22,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from ge_mlir.dialects.ge import WeightAttr
 from ge_mlir.dialects.ge.constant import place_of
 from ge_mlir.dialects.ge.dense import is_dense, literal
-from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.formats.mlir import side_file
+from ge_mlir.formats.mlir.versions import versioned
 from ge_mlir.support.dependents import models_of
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.files import (
@@ -65,22 +65,16 @@ def save_mlir(
     target = Path(path)
     text_of = partial(print_mlir, module, generic=generic, debuginfo=debuginfo)
     if not blobs or is_stream(target):
-        write_text(path, text_of())
+        with versioned(module):
+            write_text(path, text_of())
         return
 
     def write_weights(file: BinaryIO) -> ModelBytes:
         offsets, digest = side_file.write_weights(file, blobs)
 
         def text_naming(side: str) -> bytes:
-            attributes = module.attributes
-            module.attributes = attributes | {
-                side_file.VERSION_ATTR: INT.encode(side_file.FORMAT_VERSION),
-                side_file.DIGEST_ATTR: StringAttr(digest),
-            }
-            try:
+            with versioned(module, {side_file.DIGEST_ATTR: StringAttr(digest)}):
                 return text_of(place_weight=lambda blob: (side, offsets[blob])).encode()
-            finally:
-                module.attributes = attributes
 
         return text_naming
 

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ge_mlir.dialects.ge.fields import INT, STRING
+from ge_mlir.dialects.ge.fields import STRING
 from ge_mlir.support.dependents import note_model
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.file_kinds import check_format_version, refuse_lfs_pointer
@@ -24,7 +24,7 @@ from ge_mlir.tensors.shapes import round_up
 from ge_mlir.tensors.weights import Blob, WeightFile
 
 FORMAT_VERSION = 1
-VERSION_ATTR = "ge.format_version"
+"""Of the file of weights. The text has its own, in `versions`."""
 DIGEST_ATTR = "ge.weights_id"
 
 _MAGIC = b"GEWEIGHT"
@@ -80,9 +80,7 @@ class WeightFinder:
         return self._files[name].blob(offset, size)
 
     def check_against(self, module: ModuleOp, name: str) -> None:
-        """Check the module's format version and weights digest, and remove those attributes."""
-        stored = module.attributes.pop(VERSION_ATTR, None)
-        check_format_version(1 if stored is None else INT.decode(stored), FORMAT_VERSION, name)
+        """Check the module's digest of the weights, and remove that attribute."""
         stored = module.attributes.pop(DIGEST_ATTR, None)
         if stored is None:
             return

@@ -34,7 +34,6 @@ for _type in (
     rules.same(_type, getattr(ge, _type))
 rules.same("And", ge.LogicalAnd)
 rules.same("BitwiseNot", ge.Invert)
-rules.same("Celu", ge.Celu, alpha=("alpha", 1.0))
 rules.same("Elu", ge.Elu, alpha=("alpha", 1.0))
 rules.same("Gelu", ge.GeluV2, approximate=("approximate", "none"))
 rules.same("GreaterOrEqual", ge.GreaterEqual)
@@ -50,7 +49,6 @@ rules.same("LeakyRelu", ge.LeakyRelu, alpha=("negative_slope", 0.01))
 rules.same("LessOrEqual", ge.LessEqual)
 rules.same("Not", ge.LogicalNot)
 rules.same("Or", ge.LogicalOr)
-rules.same("PRelu", ge.PRelu)
 rules.same("Swish", ge.Swish, alpha=("scale", 1.0))
 rules.same("ThresholdedRelu", ge.ThresholdedRelu, alpha=("alpha", 1.0))
 rules.same("Where", ge.SelectV2)
@@ -368,12 +366,23 @@ def _export_elu(w: Writer, op: ge.Elu) -> NodeInput:
     return scaled(w, y, op.scale, op.x)
 
 
+@rules.imports("Celu")
+def _import_celu(node: OnnxNode, x: SSAValue) -> SSAValue:
+    alpha = node.attr("alpha", 1.0)
+    return node.build(ge.Celu, x, alpha1=alpha, alpha2=alpha)
+
+
 @rules.exports(ge.Celu)
 def _export_celu(w: Writer, op: ge.Celu) -> NodeInput:
-    if w.opset >= (12 if w.spec(op.x).dtype is DType.F32 else 28):
-        return w.node("Celu", op.x, alpha=op.alpha)
-    w.needs(0 if op.alpha > 0 else 28, "an 'alpha' that is not positive")
-    return scaled(w, w.node("Elu", scaled(w, op.x, 1 / op.alpha, op.x)), op.alpha, op.x)
+    x, alpha, is_plain = op.x, op.alpha1, (op.alpha2, op.alpha3) == (op.alpha1, 1)
+    if is_plain and w.opset >= (12 if w.spec(x).dtype is DType.F32 else 28):
+        return w.node("Celu", x, alpha=alpha)
+    w.needs(0 if op.alpha2 > 0 else 28, "an 'alpha' that is not positive")
+    require(op.alpha2 > 0, "a positive 'alpha2'", op.alpha2)
+    curve = scaled(w, w.node("Elu", scaled(w, x, 1 / op.alpha2, x)), alpha, x)
+    if is_plain:
+        return curve
+    return w.node("Where", w.node("Less", x, w.number(0, x)), curve, scaled(w, x, op.alpha3, x))
 
 
 @rules.exports(ge.HardSwish)
@@ -411,11 +420,16 @@ def _export_gelu(w: Writer, op: ge.GeluLike) -> NodeInput:
     return w.node("Mul", scaled(w, x, 0.5, x), _shifted(w, curve, 1, x))
 
 
+@rules.imports("PRelu")
+def _import_prelu(node: OnnxNode, x: SSAValue, weight: SSAValue) -> SSAValue:
+    return node.build(ge.PRelu, x, weight, per_channel=False)
+
+
 @rules.exports(ge.PRelu)
 def _export_prelu(w: Writer, op: ge.PRelu) -> str:
     ranks = w.spec(op.x).rank, w.spec(op.weight).rank
     may_be_per_channel = ranks[0] not in (0, 1, 2) and ranks[1] in (1, None)
-    if None in ranks and may_be_per_channel and not came_from_onnx(op):
+    if None in ranks and may_be_per_channel and (op.per_channel or not came_from_onnx(op)):
         return w.node("PRelu", op.x, _weight_at_any_rank(w, op))
     x, weight = w.spec(op.x).shape or (), w.spec(op.weight).shape or ()
     is_open = len(x) > 2 and len(weight) == 1 and weight != (1,) and not differ(weight[0], x[1])
@@ -433,13 +447,14 @@ def _export_prelu(w: Writer, op: ge.PRelu) -> str:
 
 
 def _weight_at_any_rank(w: Writer, op: ge.PRelu) -> str:
-    """`PRelu.aligned`, as nodes: a vector that does not fit the last axis gets axes of size 1."""
+    """`PRelu.aligned`, as nodes: a vector that lies along the channels gets axes of size 1."""
     x, weight, one = w.node("Shape", op.x), w.node("Shape", op.weight), w.ints([1])
     rank = w.node("Shape", x)
     last = w.node("Gather", w.node("Concat", one, x, axis=0), rank)
     is_vector = w.node("Equal", w.node("Shape", weight), one)
     differs = w.node("Not", w.node("Equal", last, w.node("Size", op.weight)))
     spatial = w.node("Sub", rank, w.ints([2]))
-    applies = w.node("And", w.node("And", is_vector, differs), w.node("Less", w.ints([0]), spatial))
+    is_upright = is_vector if op.per_channel else w.node("And", is_vector, differs)
+    applies = w.node("And", is_upright, w.node("Less", w.ints([0]), spatial))
     ones = w.node("Expand", one, w.node("Mul", spatial, w.cast(applies, DType.I64)))
     return w.node("Reshape", op.weight, w.node("Concat", weight, ones, axis=0))

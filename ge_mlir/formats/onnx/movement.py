@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
+from ge_mlir.dialects.ge.window import permutation
 from ge_mlir.formats.onnx import passthrough
 from ge_mlir.formats.onnx.metadata import came_from_onnx
 from ge_mlir.formats.onnx.node import OnnxNode
@@ -15,7 +16,7 @@ from ge_mlir.formats.onnx.node_writer import NodeInput
 from ge_mlir.formats.onnx.proto import pb
 from ge_mlir.formats.onnx.rules import OnnxRules
 from ge_mlir.formats.onnx.scope import Unmodelled, modelled
-from ge_mlir.formats.onnx.tensors import opaque_type, proto_of_spec
+from ge_mlir.formats.onnx.tensors import CODES, opaque_type, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.tensors.dtypes import DType
@@ -23,14 +24,11 @@ from ge_mlir.tensors.shapes import normal_axes, normal_axis
 
 rules = OnnxRules()
 
-rules.same("DepthToSpace", ge.DepthToSpace, blocksize=("block_size", 0), mode=("mode", "DCR"))
 rules.same("GatherElements", ge.GatherElements, axis=("dim", 0))
 rules.same("GatherND", ge.GatherNd, batch_dims=("batch_dims", 0))
-rules.same("NonZero", ge.NonZero)
-rules.same("OneHot", ge.OneHot, axis=("axis", -1))
+rules.same("OneHot", ge.OnnxOneHot, axis=("axis", -1))
 rules.same("ScatterElements", ge.ScatterElements, axis=("axis", 0), reduction=("reduction", "none"))
 rules.same("ScatterND", ge.TensorScatterUpdate, reduction=("reduction", "none"))
-rules.same("SpaceToDepth", ge.SpaceToDepth, blocksize=("block_size", 0), mode=("mode", "DCR"))
 rules.same("Trilu", ge.Trilu, upper=("upper", 1))
 rules.importers["Scatter"] = rules.importers["ScatterElements"]
 
@@ -38,7 +36,33 @@ rules.importers["Scatter"] = rules.importers["ScatterElements"]
 @rules.imports("OneHot")
 def _import_one_hot(node: OnnxNode, x: SSAValue, depth: SSAValue, values: SSAValue) -> SSAValue:
     modelled(node.opset >= 11)  # before, a negative index did not count from the end
-    return node.build(ge.OneHot, x, depth, values, axis=node.attr("axis", -1))
+    return node.build(ge.OnnxOneHot, x, depth, values, axis=node.attr("axis", -1))
+
+
+@rules.exports(ge.OneHot)
+def _export_one_hot(w: Writer, op: ge.OneHot) -> str:
+    def first(value: SSAValue) -> NodeInput:
+        is_scalar = w.spec(value).rank == 0
+        return value if is_scalar else w.node("Gather", w.reshape(value, [-1]), w.ints(0))
+
+    depth = w.node("Cast", first(op.depth), to=CODES[DType.I64])
+    later = -op.axis - 1 if op.axis < 0 else w.rank(op.x) - op.axis
+    positions = w.reshape(w.node("Range", w.ints(0), depth, w.ints(1)), [-1, *[1] * later])
+    index = w.with_axes("Unsqueeze", w.cast(op.x, DType.I64), [op.axis])
+    is_hot = w.node("Equal", index, positions)
+    return w.node("Where", is_hot, first(op.on_value), first(op.off_value))
+
+
+@rules.imports("NonZero")
+def _import_non_zero(node: OnnxNode, x: SSAValue) -> SSAValue:
+    return node.build(ge.NonZero, x, transpose=True)
+
+
+@rules.exports(ge.NonZero)
+def _export_non_zero(w: Writer, op: ge.NonZero) -> NodeInput:
+    y, dtype = w.node("NonZero", op.x), w.spec(op.y).dtype
+    rows = y if op.transpose else w.transpose(y, [1, 0])
+    return rows if dtype is DType.I64 else w.node("Cast", rows, to=CODES[dtype])
 
 
 def _known_axis(axis: int | None) -> int:
@@ -52,11 +76,19 @@ def _export_trilu(w: Writer, op: ge.Trilu) -> str:
     return w.node("Trilu", op.x, op.k and w.cast(op.k, DType.I64), upper=op.upper)
 
 
-@rules.exports(ge.SpaceToDepth)
-def _export_space_to_depth(w: Writer, op: ge.SpaceToDepth) -> str:
+@rules.imports("DepthToSpace", "SpaceToDepth")
+def _import_blocks(node: OnnxNode, x: SSAValue) -> SSAValue:
+    size, mode = node.attr("blocksize", 0), node.attr("mode", "DCR")
+    return node.build(getattr(ge, node.type), x, block_size=size, mode=mode, data_format="NCHW")
+
+
+@rules.exports(ge.BlockShuffle)
+def _export_blocks(w: Writer, op: ge.BlockShuffle) -> NodeInput:
     mode = None if op.mode == "DCR" else op.mode
-    w.needs(28 if mode else 0, "the mode CRD")
-    return w.node("SpaceToDepth", op.x, blocksize=op.block_size, mode=mode)
+    w.needs(28 if mode and isinstance(op, ge.SpaceToDepth) else 0, "the mode CRD")
+    x = w.transpose(op.x, permutation(op.data_format, "NCHW"))
+    y = w.node(op.name.removeprefix("ge."), x, blocksize=op.block_size, mode=mode)
+    return w.transpose(y, permutation("NCHW", op.data_format))
 
 
 @rules.imports("Transpose")

@@ -105,7 +105,7 @@ class OnnxNode:
             if port.arity is Arity.ONE and (index >= given or operands[index] is None):
                 raise GeError(f"expected the input '{port.name}', found none")
         for name, value in attributes.items():
-            choices = cls.prototype.attrs[name].choices
+            choices = field.choices if (field := cls.prototype.attrs.get(name)) else ()
             modelled(not choices or not isinstance(value, str) or value in choices)
         op = cls.typed([], *operands, **attributes)
         self.ops.append(op)

@@ -45,6 +45,16 @@ def node_types(path: PathArg) -> list[str]:
     return [node.op_type for node in nested_nodes(_read_proto(path)[0].graph.node)]
 
 
+def read_whole_proto(path: PathArg) -> pb.ModelProto:
+    """The file's message, with the weights that are inside it."""
+    model, file = _read_proto(path)
+    return (
+        model
+        if file is None
+        else pb.ModelProto.FromString(file.blob(0, file.size).read().tobytes())
+    )
+
+
 def _read_proto(path: PathArg) -> tuple[pb.ModelProto, WeightFile | None]:
     source, file = Path(path), None
     if source.suffix.lower() == ".onnxtxt":

@@ -53,7 +53,7 @@ def write_reduction(
     """Reduce `x` over the axes of `op`, with ONNX's counterpart of the reduction `like`."""
     type, keepdims = f"Reduce{like.combiner}", None if op.keep_dims else 0
     since = 13 if like.combiner == "Sum" else 18
-    is_noop = isinstance(op, ge.ReduceByAttribute) or op.noop_with_empty_axes
+    is_noop = getattr(op, "noop_with_empty_axes", True)
     if isinstance(op, ge.ReduceByAttribute):
         axes = op.axes
     elif w.constant_of(op.axes) or w.opset < since:
@@ -96,6 +96,12 @@ def _export_softmax(w: Writer, op: ge.SoftmaxLike) -> str:
     if type == "Softmax":
         return w.node("Div", powers, total)
     return w.node("Sub", shifted, w.node("Log", total))
+
+
+@rules.exports(ge.HardMax)
+def _export_hard_max(w: Writer, op: ge.HardMax) -> str:
+    w.needs(0 if op.axis in (-1, (w.spec(op.x).rank or 0) - 1) else 13, "an inner axis")
+    return w.node("Hardmax", op.x, axis=w.axis(op.axis, op.x))
 
 
 @rules.imports("ArgMax", "ArgMin")

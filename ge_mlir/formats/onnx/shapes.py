@@ -204,7 +204,7 @@ def _export_range(w: Writer, op: ge.Range) -> str:
 @rules.imports("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike")
 def _import_random(node: OnnxNode, x: SSAValue | None = None) -> SSAValue:
     """A `seed` is not read: it stands for a runtime's own sequence, so that node passes through."""
-    cls = getattr(ge, node.type)
+    cls = ge.OnnxRandomUniform if node.type == "RandomUniform" else getattr(ge, node.type)
     dtype = DTYPES.get(node.attr("dtype", CODES[DType.F32 if x is None else node.spec(x).dtype]))
     modelled(dtype in DTypes.FLOAT.members)
     attrs = {
@@ -219,4 +219,11 @@ def _import_random(node: OnnxNode, x: SSAValue | None = None) -> SSAValue:
 def _export_random(w: Writer, op: ge.Random) -> str:
     attrs = {name: field.read(op) for name, field in op.prototype.attrs.items()}
     attrs["dtype"] = CODES[w.spec(op.y).dtype]
-    return w.node(op.name.removeprefix("ge."), *op.operands, **attrs)
+    return w.node(op.name.removeprefix("ge.").removeprefix("Onnx"), *op.operands, **attrs)
+
+
+@rules.exports(ge.RandomUniform, ge.RandomStandardNormal)
+def _export_standard_random(w: Writer, op: ge.RandomUniform | ge.RandomStandardNormal) -> str:
+    type = "RandomUniformLike" if isinstance(op, ge.RandomUniform) else "RandomNormalLike"
+    like = w.node("ConstantOfShape", w.vector(op.shape))
+    return w.node(type, like, dtype=CODES[w.spec(op.y).dtype])

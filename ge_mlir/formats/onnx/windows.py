@@ -96,7 +96,7 @@ def _unless_all(default: int, values: Sequence[int]) -> Sequence[int] | None:
 def _conv_attributes(w: Writer, op: ge.Convolution | ge.ConvTransposeLike) -> dict[str, Any]:
     layout, axes = op.layout, spatial_axes(op.layout)
     kernel = reorder(w.spec(op.filter).dims(len(layout), "filter"), op.filter_layout, axes)
-    pairs = pad_pairs(op.pads, layout)
+    pairs = pad_pairs(op.pads, layout, is_read=getattr(op, "padding", "NOTSET") == "NOTSET")
     return {
         "kernel_shape": kernel if all(isinstance(size, int) for size in kernel) else None,
         "strides": reorder(op.strides, layout, axes),

@@ -30,7 +30,7 @@ class FoldPadIntoConv(RewritePattern):
             return missed(conv, f"{declined}: it pads the batch or the channels")
         if conv.padding.startswith("SAME"):
             return missed(conv, f"{declined}: its own padding follows from the padded size")
-        own = pad_pairs(conv.pads if conv.padding == "NOTSET" else [0] * len(conv.pads), layout)
+        own = pad_pairs(conv.pads, layout, is_read=conv.padding == "NOTSET")
         ends = zip(own, reorder(amounts, layout, spatial_axes(layout)), strict=True)
         pads = [a + b for pairs in ends for a, b in zip(*pairs, strict=True)]
         modes = {name: None for name in ("auto_pad", "pad_mode") if name in conv.prototype.attrs}

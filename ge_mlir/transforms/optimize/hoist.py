@@ -104,6 +104,10 @@ def _axes_to_cut(op: ge.GeOp, concat: ge.ConcatLike) -> dict[SSAValue, int] | No
             first, varying = channel_axis(op.data_format, len(shape)), [0]
         elif isinstance(op, ge.BiasAdd):
             first, varying = op.axis % len(shape), [0]
+        elif isinstance(op, ge.PRelu) and not op.is_aligned:
+            if not op.per_channel:  # a piece's last axis might fit the weight
+                return None
+            first = 1
         for axis in varying:
             if len(varying) > 1 or concat.axis is None or shape[first + axis] != sizes[axis]:
                 return None

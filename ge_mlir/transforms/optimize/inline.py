@@ -26,17 +26,18 @@ class InlineKnownBranch(RewritePattern):
     def match_and_rewrite(self, op: ge.Branching, rewriter: PatternRewriter) -> None:
         if (selector := scalar_of(op.operands[0])) is None:
             return missed(op, f"'{op.name}' is not inlined: its condition is not a constant")
-        return _inline(rewriter, op, op.chosen(selector), op.operands[1:])
+        return inline_region(rewriter, op, op.chosen(selector), op.operands[1:])
 
 
 class InlineDefinition(RewritePattern):
     """An op that is defined by a region -> that region."""
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(
-        self, op: ge.Composite | ge.PartitionedCall, rewriter: PatternRewriter
-    ) -> None:
-        _inline(rewriter, op, op.regions[0], op.operands)
+    def match_and_rewrite(self, op: ge.GeOp, rewriter: PatternRewriter) -> None:
+        if isinstance(op, ge.Composite | ge.PartitionedCall):
+            inline_region(rewriter, op, op.regions[0], op.operands)
+        elif (block := op.definition()) is not None:
+            replace(rewriter, op, *copied_body(block, op.operands))
 
 
 class InlineCall(RewritePattern):
@@ -80,7 +81,7 @@ def _refuse_recursion(root: ModuleOp | FuncOp, called: Sequence[FuncOp]) -> None
             raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
 
 
-def _inline(
+def inline_region(
     rewriter: PatternRewriter, op: ge.GeOp, region: Region, arguments: Sequence[SSAValue]
 ) -> None:
     block = region.block

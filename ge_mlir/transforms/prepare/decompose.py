@@ -94,31 +94,20 @@ def _pack(op: ge.Pack) -> SSAValue:
     return ge.ConcatD([reshaped(x, shape) for x in op.x], concat_dim=op.axis).y
 
 
-def _depth_to_space(op: ge.DepthToSpace) -> SSAValue:
-    (n, c, h, w), b = ge.dims_of(op.x), op.block_size
-    if op.mode == "DCR":
-        blocks = transposed(reshaped(op.x, (n, b, b, c // b**2, h, w)), (0, 3, 4, 1, 5, 2))
-    else:
-        blocks = transposed(reshaped(op.x, (n, c // b**2, b, b, h, w)), (0, 1, 4, 2, 5, 3))
-    return reshaped(blocks, ge.dims_of(op.y))
+def _block_shuffle(op: ge.BlockShuffle) -> SSAValue:
+    split, order, _ = op.steps(ge.dims_of(op.x))
+    return reshaped(transposed(reshaped(op.x, split), order), ge.dims_of(op.y))
 
 
-def _space_to_depth(op: ge.SpaceToDepth) -> SSAValue:
-    (n, c, h, w), b = ge.dims_of(op.x), op.block_size
-    order = (0, 3, 5, 1, 2, 4) if op.mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    return reshaped(
-        transposed(reshaped(op.x, (n, c, h // b, b, w // b, b)), order), ge.dims_of(op.y)
-    )
-
-
-def _resize(op: Any) -> SSAValue | None:
+def gathered_resize(op: Any) -> SSAValue | None:
+    """A resize as gathers and weighted sums, if it is known how each axis is resampled."""
     samplings, is_float = op.samplings(), ge.spec_of(op.x).dtype.is_float
     if samplings is None or (
         not is_float and any(weights is not None for *_, weights in samplings)
     ):
         return None
     x = _widened(op.x)
-    dtype, rank = ge.spec_of(x).dtype, len(ge.dims_of(x))
+    dtype, rank = ge.spec_of(x).dtype, ge.spec_of(x).rank or 0
     for axis, positions, weights in samplings:
         taps = [
             ge.GatherV2(x, ge.Const(row, DType.I64), ge.Const.of_ints(axis)).y for row in positions
@@ -169,8 +158,8 @@ def _einsum(op: ge.Einsum) -> SSAValue | None:
 
 
 def _prelu(op: ge.PRelu) -> SSAValue | None:
-    shape = op.aligned_weight.static_shape
-    return None if op.is_aligned else ge.PRelu(op.x, reshaped(op.weight, shape)).y
+    shape = op.aligned_weight.shape or ()
+    return None if op.is_aligned else op.with_operands(op.x, reshaped(op.weight, shape)).y
 
 
 def _select(op: ge.Select) -> SSAValue:
@@ -186,10 +175,10 @@ _DECOMPOSITIONS: dict[type, Decomposition] = {
     ge.AdaptiveAvgPool2d: _adaptive_pool,
     ge.SplitLike: _split,
     ge.Pack: _pack,
-    ge.DepthToSpace: _depth_to_space,
-    ge.SpaceToDepth: _space_to_depth,
-    ge.Resize: _resize,
-    ge.ResizeNearestNeighborV2: _resize,
+    ge.BlockShuffle: _block_shuffle,
+    ge.HardMax: lambda op: ge.Hardmax(op.x, axes=[op.axis]).y,
+    ge.Resize: gathered_resize,
+    ge.ResizeNearestNeighborV2: gathered_resize,
     ge.Pow: _small_power,
     ge.Log: _log_of_sum,
     ge.PRelu: _prelu,

@@ -35,7 +35,7 @@ def _ranges(x: SSAValue, rank: int) -> SSAValue:
     return ge.Maximum(both, _f32(0)).y
 
 
-def _dynamic(op: ge.DynamicQuantizeLinear) -> Sequence[SSAValue]:
+def dynamic_quantization(op: ge.DynamicQuantizeLinear) -> Sequence[SSAValue]:
     ranges = _ranges(op.x, ge.spec_of(op.x).rank or 0)
     above, below = (ge.Gather(ranges, ge.Const.of_ints(end)).y for end in (0, 1))
     width = ge.Add(above, below).y
@@ -181,7 +181,7 @@ class ExpandQuantizedOps(RewritePattern):
             return  # until sizes are bound, only the op itself checks those of its tables
         results: Sequence[SSAValue] | None
         if isinstance(op, ge.DynamicQuantizeLinear):
-            results = _dynamic(op)
+            results = dynamic_quantization(op)
         else:
             results = _matmul(op) if isinstance(op, ge.MatMulNBits) else _gather(op)
         if results is not None:

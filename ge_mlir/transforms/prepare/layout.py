@@ -145,9 +145,9 @@ class _Layouts:
         if layout == inner and operands == [*op.operands]:
             return _Permuted(op.y, order)
         changed: dict[str, Any] = {"data_format": inner}
-        for name in op.prototype.attrs.keys() & {"ksize", "strides", "dilations"}:
-            if len(getattr(op, name)) == len(layout):
-                changed[name] = reorder(getattr(op, name), layout, inner)
+        for name in op.prototype.attrs.keys() & {"ksize", "strides", "dilations", "dilation"}:
+            if isinstance(entries := getattr(op, name), tuple) and len(entries) == len(layout):
+                changed[name] = reorder(entries, layout, inner)
         if isinstance(op, ge.Convolution):
             changed["filter_format"] = op.filter_layout
         return _Permuted(

@@ -25,6 +25,8 @@ class GePass(ModulePass):
 
     is_lossy: ClassVar[bool] = False
     """Whether it is meant to change results, so that a check of numerics starts anew after it."""
+    edits_control_edges: ClassVar[bool] = False
+    """Whether it looks after control edges itself. If not, a pipeline restores them after it."""
 
     def run(self, module: ModuleOp) -> bool:
         raise NotImplementedError

@@ -61,7 +61,8 @@ def _prelu(scope: Scope, op: ge.PRelu) -> None:
     """Which axis a vector of weights lies along depends on its length."""
     x, weight = ge.dims_of(op.x), ge.dims_of(op.weight)
     if (
-        len(weight) == 1
+        not op.per_channel
+        and len(weight) == 1
         and len(x) > 2
         and weight[0] != 1
         and not isinstance(weight[0] * x[-1], int)
@@ -148,10 +149,10 @@ def _nonzero(scope: Scope, op: ge.NonZero) -> SSAValue | None:
     )
     total = ge.ReduceSum(ge.Cast(mask, dst_type=DType.I64), ints(range(len(shape)))).y
     (count,) = scope.read(scope.add(total), is_signed=False)
-    scope.insert(
-        new := ge.NonZero.typed([type_of_spec(Spec(DType.I64, (len(shape), count)))], mask)
-    )
-    return new.y
+    type = type_of_spec(Spec(DType.I64, (len(shape), count)))
+    scope.insert(new := ge.NonZero.typed([type], mask, transpose=True))
+    rows = new.y if op.transpose else ge.Transpose(new, ints([1, 0])).y
+    return scope.add(cast_like(rows, op.y))
 
 
 def _window(scope: Scope, op: Any) -> SSAValue | None:

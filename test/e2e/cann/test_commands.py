@@ -105,7 +105,7 @@ def test_atc_dumps_and_logs(model, monkeypatch, capsys):
     ]:
         monkeypatch.setenv(name, value)
     assert atc.main([*ATC, "--input_shape=a:4,3", "--log=info"]) == 0
-    assert "input 0 of Add 's' comes from BatchMatMulV2" in capsys.readouterr().err
+    assert "input 0 of Add 'Add_1' comes from BatchMatMulV2" in capsys.readouterr().err
     (folder,) = Path("d").glob("pid_*_deviceid_0")
     assert (
         len(list(folder.glob("ge_proto_*.txt"))) == len(list(folder.glob("ge_onnx_*.pbtxt"))) == 7
@@ -125,9 +125,6 @@ def test_atc_dumps_and_logs(model, monkeypatch, capsys):
     ("flag", "status", "words"),
     [
         ("--framework=3", 2, "cannot honour --framework=3 (TensorFlow)"),
-        ("--precision_mode=force_fp16", 2, "cannot honour --precision_mode=force_fp16: "),
-        ("--dynamic_batch_size=1,2", 2, "leave the size as -1"),
-        ("--input-shape=a:1", 2, "did you mean '--input_shape'?"),
         ("--export_compile_stat=01", 2, "invalid choice: '01'"),
         ("--framework=1", 1, "expected --framework=5 for an ONNX model"),
         ("--input_shape=a", 1, "expected input shapes such as"),

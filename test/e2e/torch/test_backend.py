@@ -345,6 +345,23 @@ def test_ge_passes_run_and_cat_arrives_as_concat_v2(monkeypatch, tmp_path):
     assert [path.read_text().count("ge.Relu") for path in (first, second)] == [1, 2]
 
 
+def test_ges_matmul_and_add_sample_fires_on_mm(monkeypatch, tmp_path):
+    from ge_mlir.cann import load_plugins
+
+    sample = Path(__file__).parents[1] / "cann/samples/matmul_add.py"
+    monkeypatch.setenv("ASCEND_GE_PY_PASS_PATH", str(sample))
+
+    def function(a, b):
+        return torch.mm(a, b.t()) + a[:, :1] * b[:, 0]
+
+    try:
+        agree(compiled(function, dump_dir=tmp_path)[0], function, *torch.randn(2, 3, 3))
+    finally:
+        load_plugins([])
+    (after,) = tmp_path.glob("graph_*/passes/*MatMulAdd*.mlir")
+    assert "ge.GEMM" in after.read_text()
+
+
 def test_floats_that_change_between_calls():
     def function(x, factor):
         return x * factor / x.shape[1] ** 0.5

@@ -1,5 +1,5 @@
 // RUN: ge-opt %s --fuse-groups=target=ptx --lower-groups=target=ptx -o %t && filecheck %s < %t
-// RUN: ge-opt %t --lower-groups=target=ptx | diff - %t
+// RUN: ge-opt %t --lower-groups=target=ptx -o %t.again && diff %t.again %t
 // RUN: ge-opt %t --mlir-print-op-generic | ge-opt | filecheck %s
 // RUN: ge-opt %t --build-instructions | ge-opt | filecheck %s --check-prefix=PROGRAM
 

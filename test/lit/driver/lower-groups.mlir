@@ -1,5 +1,5 @@
 // RUN: ge-opt %s --fuse-groups --lower-groups=target=cpu:avx2 -o %t && filecheck %s < %t
-// RUN: ge-opt %t --lower-groups=target=cpu:avx2 | diff - %t
+// RUN: ge-opt %t --lower-groups=target=cpu:avx2 -o %t.again && diff %t.again %t
 // RUN: ge-opt %t --build-instructions | ge-opt | filecheck %s --check-prefix=PROGRAM
 
 !t = tensor<3x7xf32>

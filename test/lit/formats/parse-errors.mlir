@@ -33,8 +33,8 @@ func.func @main() -> tensor<2xf32> {
 
 // -----
 
-// expected-error @unknown {{expected format version 1, found 2; a newer release}}
-builtin.module attributes {ge.format_version = 2} {
+// expected-error @unknown {{expected format version 1 to 2, found 3; a newer release}}
+builtin.module attributes {ge.format_version = 3} {
 }
 
 // -----

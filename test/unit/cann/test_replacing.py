@@ -64,16 +64,18 @@ def test_replace_without_a_context_reuses_its_replacement_and_counts_nothing():
 def test_a_graph_that_was_only_built_is_checked_too():
     graph = build(lambda x: es.Neg(es.Relu(x)), [2, 3])
     neg = graph.find_node_by_name("Neg_1")
-    assert SubgraphRewriter.replace(boundary([neg], [neg]), build(lambda x: x + 1, None)) != 0
+    assert (
+        SubgraphRewriter.replace(boundary([neg], [neg]), build(lambda x: x + [1.0] * 2, None)) != 0
+    )
     assert SubgraphRewriter.replace(boundary([neg], [neg]), build(es.Abs, None)) == 0
     assert types(graph) == ["Data", "Relu", "Abs", "NetOutput"]
 
 
 def test_a_graph_that_cannot_be_typed_can_still_be_edited():
-    graph = build(lambda x: es.Neg(x + 0), None)
+    graph = build(lambda x: es.Neg(es.Maximum(x, 0)), None)
     neg = graph.find_node_by_name("Neg_2")
     assert SubgraphRewriter.replace(boundary([neg], [neg]), build(es.Abs, None)) == 0
-    assert [node.type for node in graph.get_direct_nodes()][2:] == ["Add", "Abs", "NetOutput"]
+    assert [node.type for node in graph.get_direct_nodes()][2:] == ["Maximum", "Abs", "NetOutput"]
 
 
 def test_an_undeclared_input_pulls_its_producer_in():
@@ -95,7 +97,7 @@ def empty_slot(relu, tanh, neg):
         (None, lambda x: [x, x], "has 2 outputs, but the boundary has 1"),
         (None, lambda x: es.Transpose(x, [1, 0]), "shape of output 0 from tensor<2x3xf32> to"),
         (None, lambda x: es.Cast(x, dst_type=DataType.DT_INT32), "changes the dtype"),
-        (None, lambda x: x * 2, "at 'Mul_1'.*one element type, found f32 and i64"),
+        (None, lambda x: es.Maximum(x, 2), "at 'Maximum_1'.*one element type, found f32 and i64"),
         (None, lambda x: es.Split(0, x, 3, num_split=2)[0], "expected 2 results, found 3"),
         (empty_slot, es.Abs, "input 0 of the boundary is empty"),
         (lambda r, t, n: boundary([r], []), es.Abs, "has no output"),
@@ -135,6 +137,43 @@ def test_new_nodes_inherit_control_edges_and_scopes():
     (new,) = neg.get_in_control_nodes()
     assert (new.type, new.get_attr("_user_stream_label")) == ("Abs", "a")
     assert [node.name for node in new.get_in_control_nodes()] == [x.name]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "reason"),
+    [
+        ("_user_stream_label", "a", "b", "the nodes disagree on '_user_stream_label'"),
+        ("_user_stream_label", "a", 1, ""),
+        ("_stream_label", "a", "b", ""),
+        ("_deterministic_level", "2", "02", ""),
+        ("_deterministic", "2", "2", "which is no text of 0 to 1"),
+        ("_deterministic", 1, 1, "which is no text of 0 to 1"),
+    ],
+)
+def test_attributes_that_forbid_a_fusion(name, first, second, reason):
+    _, _, relu, tanh, *_ = chain()
+    relu.set_attr(name, first)
+    tanh.set_attr(name, second)
+    result = passes.can_fuse([relu, tanh])
+    assert result.ok == (not reason) and reason in result.reason
+
+
+def test_a_pattern_over_two_streams_fails_the_pass():
+    graph, _, relu, tanh, *_ = chain()
+    relu.set_attr("_user_stream_label", "a")
+    tanh.set_attr("_user_stream_label", "b")
+
+    @passes.register_fusion_pass(name="Fuse", stage=passes.PassStage.BEFORE_INFER_SHAPE)
+    class Fuse(passes.PatternFusionPass):
+        @passes.pattern
+        def both(self, inputs):
+            return es.Tanh(es.Relu(inputs[0]))
+
+        def replacement(self, inputs):
+            return es.Abs(inputs[0])
+
+    with pytest.raises(GeError, match=r"Fuse: .*disagree on '_user_stream_label': '.' and '.'"):
+        run(graph)
 
 
 def test_readers_keep_their_types_when_a_less_exact_tensor_takes_over():

@@ -20,7 +20,7 @@ def test_weights_travel_in_a_side_file_and_survive_saving_over_it(tmp_path):
     (tmp_path / "a").mkdir()
     weights = saved(tmp_path / "a/模型 1.mlir")
     path = (tmp_path / "a").rename(tmp_path / "b") / "模型 1.mlir"
-    assert len(path.read_text()) < 1500 and "ge.format_version = 1" in path.read_text()
+    assert len(path.read_text()) < 1500 and "ge.format_version = 2" in path.read_text()
     module = ge_mlir.load(path)
     ge_mlir.save(module, path)
     for each in (module, ge_mlir.load(path)):

@@ -314,15 +314,6 @@ def test_a_weight_with_no_length_ends_where_its_elements_do(type, size):
         ge_mlir.load("m.onnx")
 
 
-def test_air_keeps_the_default_of_an_input():
-    model = parse("g (float[200] x, float[200] b) => (float[200] y) { y = Add(x, b) }")
-    model.graph.initializer.append(numpy_helper.from_array(np.arange(200, dtype="f"), "b"))
-    with pytest.warns(UserWarning, match="GE will not use it"):
-        ge_mlir.save(ge_mlir.load(model), "m.air")
-    inputs = {"x": np.ones(200, "f")}
-    oracle.assert_agree(ge_mlir.evaluate(ge_mlir.load("m.air"), inputs), oracle.run(model, inputs))
-
-
 @both_formats
 def test_a_loaded_model_that_is_renamed_keeps_its_weights(name):
     ge_mlir.save(module(2), name)

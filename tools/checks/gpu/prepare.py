@@ -87,7 +87,7 @@ def leave_out_largest_cases(folder, room):
 
 
 def write_bundle(path, arch, options, room=None):
-    """`room` limits the bytes of its programs and data; its code takes under 1 MB more."""
+    """`room` limits the bytes of its programs and data; the code comes on top."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if not options.no_cases:

@@ -204,7 +204,15 @@ def _quantizes_beyond_int32(op, x, *_):
 
 
 _INTEGER_PRODUCTS = ge.MatMulInteger | ge.ConvInteger
-_RANKING = ge.Hardmax | ge.ArgExtreme | ge.TopKV2 | ge.ReduceMax | ge.ReduceMin | ge.MaxPoolLike
+_RANKING = (
+    ge.Hardmax
+    | ge.HardMax
+    | ge.ArgExtreme
+    | ge.TopKV2
+    | ge.ReduceMax
+    | ge.ReduceMin
+    | ge.MaxPoolLike
+)
 _SATURATING = ge.Reduce | ge.Pow | ge.Einsum
 _DIVISIONS = ge.Div | ge.RealDiv | ge.FloorDiv | ge.FloorMod | ge.Mod
 _PRODUCTS = ge.MatMulLike | ge.GEMM
@@ -270,7 +278,7 @@ def _divides_least_by_minus_one(x, y):
 
 def departure_in_readers(op, operands, results):
     """The same for an op that onnxruntime gets right alone, but not for the ops after it."""
-    if _leaves_float16(op, operands, results):
+    if leaves_float16(op, operands, results):
         return "rounds a float16 that overflows or vanishes at another op than we do"
     if isinstance(op, ge.Cast) and _wraps_what_was_a_float(op, *operands, *results):
         return "joins two Casts, and so does not wrap an integer that came from a float"
@@ -298,7 +306,7 @@ def _wraps_what_was_a_float(op, x, y):
     return is_converted and x.dtype.kind in "iu" and y.dtype.kind in "iu" and (x != y).any()
 
 
-def _leaves_float16(op, operands, results):
+def leaves_float16(op, operands, results):
     if results[0].dtype != np.float16 or op.regions:
         return False
     if isinstance(op, ge.Cast):

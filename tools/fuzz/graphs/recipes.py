@@ -86,7 +86,7 @@ def _clip(g, cls):
 @recipe(ge.PRelu)
 def _prelu(g, cls):
     x = _first(g, cls)
-    return g.results(cls, x, g.weights(g.pick([x.shape[1:2], g.narrower(x.shape)]), x.dtype))
+    return g.varied(cls, x, g.weights(g.pick([x.shape[1:2], g.narrower(x.shape)]), x.dtype))
 
 
 @recipe(ge.BiasAdd)
@@ -182,8 +182,10 @@ def _tile(g, cls):
 @recipe(ge.DepthToSpace, ge.SpaceToDepth)
 def _blocks(g, cls):
     x, size = g.some(least=4, most=4), g.number(1, 3)
-    x = g.op(ge.Tile, x, [1, size**2, 1, 1] if cls is ge.DepthToSpace else [1, 1, size, size])
-    return g.varied(cls, x, block_size=size)
+    layout = _choice(g, cls, "data_format")
+    repeats = [1, size**2, 1, 1] if cls is ge.DepthToSpace else [1, 1, size, size]
+    x = g.op(ge.Tile, x, [*reorder(repeats, "NCHW", layout)])
+    return g.varied(cls, x, block_size=size, data_format=layout)
 
 
 @recipe(ge.Trilu)
@@ -312,11 +314,19 @@ def _by_rows(g, cls):
     return g.varied(cls, x, indices, g.tensor([*outer, *x.shape[depth:]], x.dtype))
 
 
-@recipe(ge.OneHot)
+@recipe(ge.OneHot, ge.OnnxOneHot)
 def _one_hot(g, cls):
     depth = g.number(1, 9)
     x = _indices(g, g.shape(g.number(1, 3)), depth + 2)
-    return g.results(cls, x, depth, g.tensor([2], g.any_dtype()), axis=g.axis(x.rank + 1))
+    dtype = g.any_dtype()
+    values = [g.tensor(shape, dtype) for shape in ([[], [1]] if cls is ge.OneHot else [[2]])]
+    return g.results(cls, x, depth, *values, axis=g.axis(x.rank + 1))
+
+
+@recipe(ge.HardMax)
+def _hard_max(g, cls):
+    x = _first(g, cls, 1)
+    return g.results(cls, x, axis=g.axis(x.rank))
 
 
 # Tensors from sizes
@@ -532,17 +542,28 @@ def _convolution(g, cls):
 def _pool(g, cls):
     x, layout, count = _image(g, cls)
     window = g.numbers(count, 1, 3)
+    strides = g.numbers(count, 1, g.pick([1, 2, 3]))
+    dilations = _per_axis(layout, g.numbers(count, 1, g.pick([1, 1, 2])))
+    pads = [g.number(0, size - 1) for size in window for _ in range(2)]
+    if cls is ge.AvgPool1D:
+        ksize, strides, pads = window[-1], strides[-1], pads[-2:]
+        dilations = _per_axis(layout.replace("H", ""), [max(dilations)])
+    elif count == 3 and g.chance(0.3):
+        ksize = window
+    else:
+        ksize, strides = _per_axis(layout, window), _per_axis(layout, strides)
     optional = {
-        "pads": [g.number(0, size - 1) for size in window for _ in range(2)],
-        "dilations": _per_axis(layout, g.numbers(count, 1, g.pick([1, 1, 2]))),
+        "pads": pads,
+        "dilations": dilations,
+        "dilation": dilations,
         "divisor_override": g.pick([0, 0, 0, 0, 3]),
         "global_pooling": g.chance(0.05),
     }
     return g.varied(
         cls,
         x,
-        ksize=_per_axis(layout, window),
-        strides=_per_axis(layout, g.numbers(count, 1, g.pick([1, 2, 3]))),
+        ksize=ksize,
+        strides=strides,
         data_format=layout,
         **{name: value for name, value in optional.items() if name in cls.prototype.attrs},
     )

@@ -29,7 +29,16 @@ _WITH_TAILS = (ge.Sigmoid, ge.GeluLike, ge.FastGelu, ge.Swish, ge.Mish, ge.Softp
 _NORMS = (ge.LayerNormLike, ge.GroupNormLike)
 _STEPPED = (ge.Floor, ge.Ceil, ge.Round, ge.ThresholdedRelu, ge.Hardmax, ge.FloorMod, ge.Mod)
 _EXACT = (ge.Const, ge.Neg, ge.Abs, ge.Cast, ge.Select, ge.SelectV2, ge.MaskedFill, ge.FillLike)
-_EXACT += (ge.Fill, ge.OneHot, ge.ArgExtreme, ge.ConcatLike, ge.SplitLike, ge.Pack, ge.NonZero)
+_EXACT += (
+    ge.Fill,
+    ge.OneHot,
+    ge.OnnxOneHot,
+    ge.ArgExtreme,
+    ge.ConcatLike,
+    ge.SplitLike,
+    ge.Pack,
+    ge.NonZero,
+)
 
 
 def is_float(array):

@@ -17,6 +17,7 @@ from ge_mlir.formats.onnx.exporter import export_model
 from ge_mlir.support import reporting
 from ge_mlir.tensors.compare import compare
 
+from helpers import air_rules
 from helpers.guard_pages import compile_apart, run_guarded
 from helpers.native import EMULATED, LEVELS
 from tools.fuzz.graphs import peers, sizes
@@ -28,6 +29,7 @@ from tools.fuzz.graphs.excuses import (
     has_nan,
     is_inexpressible,
     is_sound,
+    leaves_float16,
 )
 from tools.fuzz.graphs.rounding import is_float, rounding_explains
 
@@ -211,6 +213,23 @@ def by_optimized_export(case):
     return verdict
 
 
+def by_air(case):
+    """The file breaks none of GE's rules, and reads back as modelled ops that give the same."""
+    with TemporaryDirectory() as folder, reporting.Reporter(lambda _: None).active():
+        try:
+            ge_mlir.save(case.module, path := Path(folder, "graph.air"))
+        except ge_mlir.GeError as error:
+            if "cannot write AIR" in error.message or "no storage type" in error.message:
+                raise Excused(f"GE lacks an op: {error.message.partition(',')[0]}") from None
+            raise
+        if broken := air_rules.problems(path):
+            return Verdict(FAULT, broken[0])
+        verdict = _verdict(case, ge_mlir.evaluate(ge_mlir.load(path), case.inputs))
+    if verdict.kind == FAULT and any(leaves_float16(*step) for step in case.steps):
+        return Verdict(EXCUSED, "GE rounds to float16 after each op, and ONNX's runtime does not")
+    return verdict
+
+
 def by_reimport(case):
     """What comes back with a node that we cannot evaluate is run by onnxruntime instead."""
     model = ge_mlir.to_onnx(_exportable(case).module)
@@ -360,6 +379,7 @@ ROUTES = {
     "optimized": by_optimized_export,
     "reimport": by_reimport,
     "text": by_text,
+    "air": by_air,
     "native": partial(by_native_code, "cpu"),
     "generic": partial(by_native_code, "cpu:generic"),
     **{name: partial(by_native_code, target) for name, target in LEVELS.items()},
@@ -376,10 +396,9 @@ def routes_of(seed):
     """
     extras = {1: "ptx", 9: "generic", 17: "ptx", 25: "avx512", 33: "ptx", 41: "neon", 45: "avx2"}
     extra = extras.get(seed % 49)
-    reimport = "reimport" if seed % 3 == 0 else None
     models = MODEL_ROUTES if seed % 4 == 2 else ()
     opened = {3: "sizes-avx512", 7: "sizes-neon"}.get(seed % 28, "sizes" if seed % 2 else None)
-    others = filter(None, [reimport, extra, opened])
+    others = filter(None, ["air" if seed % 3 else "reimport", extra, opened])
     return ["onnxruntime", "optimized", "text", "native", *others, *models]
 
 

@@ -102,7 +102,7 @@ _WITH_ATTRIBUTES: dict[type, Callable[..., Val]] = {
     ge.LeakyRelu: lambda op, x: select(x < 0, x * op.negative_slope, x),
     ge.ThresholdedRelu: lambda op, x: select(x > op.alpha, x, 0),
     ge.Elu: lambda op, x: select(x > 0, x, mathlib.expm1(x * op.input_scale) * op.alpha) * op.scale,
-    ge.Celu: lambda op, x: at_least(x, 0) + at_most(mathlib.expm1(x / op.alpha) * op.alpha, 0),
+    ge.Celu: lambda op, x: select(x < 0, mathlib.expm1(x / op.alpha2) * op.alpha1, x * op.alpha3),
     ge.Swish: lambda op, x: x * sigmoid(x * op.scale),
     ge.HardSigmoid: lambda op, x: _unit(x.fma(op.alpha, op.beta)),
     ge.GeluLike: lambda op, x: mathlib.gelu_by_tanh(x) if op.uses_tanh else mathlib.gelu(x),

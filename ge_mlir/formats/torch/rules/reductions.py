@@ -187,4 +187,4 @@ def _argsort(
 @rule("nonzero", ResultLayout.UNKNOWN)
 def nonzero(x: Tracer) -> Tracer:
     unsupported_if(x.rank == 0, "of a tensor of rank 0")
-    return permuted(op(ge.NonZero, x), [1, 0])
+    return permuted(op(ge.NonZero, x, transpose=True), [1, 0])

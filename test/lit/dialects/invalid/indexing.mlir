@@ -64,8 +64,8 @@ func.func @f(%data: tensor<2x3xf32>, %indices: tensor<1x3xi32>, %updates: tensor
 func.func @f(%values: tensor<2x3xf32>) {
   %x = ge.Const dense<0> : tensor<1xi32>
   %depth = ge.Const dense<2> : tensor<i32>
-  // expected-error @+1 {{'ge.OneHot' op expected 'values' to hold two elements, found tensor<2x3xf32>}}
-  %0 = ge.OneHot(%x, %depth, %values) : (tensor<1xi32>, tensor<i32>, tensor<2x3xf32>) -> tensor<*xf32>
+  // expected-error @+1 {{'ge.OnnxOneHot' op expected 'values' to hold two elements, found tensor<2x3xf32>}}
+  %0 = ge.OnnxOneHot(%x, %depth, %values) : (tensor<1xi32>, tensor<i32>, tensor<2x3xf32>) -> tensor<*xf32>
   func.return
 }
 
@@ -74,7 +74,7 @@ func.func @f(%values: tensor<2x3xf32>) {
 func.func @f(%values: tensor<2xf32>) {
   %x = ge.Const dense<0> : tensor<1xi32>
   %depth = ge.Const dense<-2> : tensor<i32>
-  // expected-error @+1 {{'ge.OneHot' op expected a 'depth' of 0 or more, found -2}}
-  %0 = ge.OneHot(%x, %depth, %values) : (tensor<1xi32>, tensor<i32>, tensor<2xf32>) -> tensor<*xf32>
+  // expected-error @+1 {{'ge.OnnxOneHot' op expected a 'depth' of 0 or more, found -2}}
+  %0 = ge.OnnxOneHot(%x, %depth, %values) : (tensor<1xi32>, tensor<i32>, tensor<2xf32>) -> tensor<*xf32>
   func.return
 }

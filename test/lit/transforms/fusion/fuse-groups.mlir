@@ -1,5 +1,5 @@
 // RUN: ge-opt %s --fuse-groups -o %t && filecheck %s < %t
-// RUN: ge-opt %t --fuse-groups | diff - %t
+// RUN: ge-opt %t --fuse-groups -o %t.again && diff %t.again %t
 
 !t = tensor<8x8xf32>
 !row = tensor<8xf32>

@@ -1,5 +1,5 @@
 // RUN: ge-opt %s --assign-layouts -o %t && filecheck %s < %t
-// RUN: ge-opt %t --assign-layouts | diff - %t
+// RUN: ge-opt %t --assign-layouts -o %t.again && diff %t.again %t
 
 !x = tensor<1x8x5x5xf32>
 !w = tensor<8x8x1x1xf32>

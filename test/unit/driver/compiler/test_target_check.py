@@ -119,7 +119,7 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     output, errors = capsys.readouterr()
     assert output == "cpu: 1 op would run by NumPy\nonnx: every op can be written\n"
     assert errors.startswith("m.onnx: warning: node '/head/最大': 'ge.Hardmax' op would run by")
-    assert Path("m.mlir").read_text() == ge_mlir.to_mlir(ge_mlir.load("m.onnx"))
+    assert ge_mlir.to_mlir(ge_mlir.load("m.mlir")) == ge_mlir.to_mlir(ge_mlir.load("m.onnx"))
 
     vendor = str(ROOT / "test/data/traps/custom-domain-op.onnxtxt")
     assert opt.main([vendor, "--check-target=ptx", "-o", "never.mlir"]) == 1

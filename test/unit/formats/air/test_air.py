@@ -1,4 +1,4 @@
-"""AIR files and dumps. The wire format is spelt out, so that the schema is not its own oracle."""
+"""Reading and writing AIR files and dumps, and what is said of bad ones."""
 
 import struct
 from pathlib import Path
@@ -10,47 +10,8 @@ import ge_mlir
 from ge_mlir import GeError, cann
 
 from helpers import oracle
+from helpers.air_files import AXIS, FLOAT, INT32, STRING, X, attr, desc, field, node, output, write
 from helpers.ge_passes import arrays, node_types, onnx_model
-
-
-def varint(value):
-    value %= 1 << 64
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
-
-
-def field(number, *parts):
-    if len(parts) == 1 and isinstance(parts[0], int):
-        return varint(number << 3) + varint(parts[0])
-    data = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
-    return varint(number << 3 | 2) + varint(len(data)) + data
-
-
-def desc(number, dtype, *dims, layout="ND"):
-    return field(number, field(2, dtype), field(3, *(field(1, n) for n in dims)), field(4, layout))
-
-
-def attr(key, *value):
-    return field(10, field(1, key), field(2, *value))
-
-
-def node(name, type, inputs=(), *rest):
-    return field(6, field(1, name), field(2, type), *(field(5, each) for each in inputs), *rest)
-
-
-def write(*nodes, name="model.air", subgraphs=()):
-    Path(name).write_bytes(b"".join([field(7, field(1, "g"), *nodes), *subgraphs, field(99, 1)]))
-    return name
-
-
-FLOAT, INT32, STRING = 1, 7, 13
-X = node("x", "Data", [""], attr("index", field(3, 0)), desc(34, FLOAT, 2, 2))
-AXIS = node(
-    "axis", "Const", (), attr("value", field(12, desc(1, INT32), field(2, struct.pack("<i", 1))))
-)
-
-
-def output(*inputs):
-    return node("out", "NetOutput", inputs)
 
 
 def test_a_file_in_any_order():
@@ -79,7 +40,7 @@ def test_what_is_written_uses_the_numbers_of_the_file_format():
 
 
 MODEL = """g (float[1,4,6,6] x, float[4,2,3,3] w, float[4] s, bool c)
-=> (float[1,4,4,4] y, int64[1,1,2,2] "最") <float[4] scales = {1, 1, 2, 2}> {
+=> (float[1,4,4,4] y, int64[1,2,2] "最") <float[4] scales = {1, 1, 2, 2}> {
     a = Conv<group = 2, auto_pad = "VALID">(x, w, s)
     p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(a)
     n = LayerNormalization<axis = 3>(a, s)
@@ -88,7 +49,7 @@ MODEL = """g (float[1,4,6,6] x, float[4,2,3,3] w, float[4] s, bool c)
         then_branch = t () => (float[1,4,4,4] u) { u = Add(r, n) },
         else_branch = e () => (float[1,4,4,4] v) { v = Neg(r) }
     >(c)
-    "最" = ArgMax<axis = 1>(p)
+    "最" = ArgMax<axis = 1, keepdims = 0>(p)
 }"""
 
 
@@ -190,7 +151,7 @@ def test_a_dump_with_unknown_fields_and_without_weights():
         ([X, node("a", "Add", ["", "x:0"])], "'x1' to be connected"),
         ([X, node("a", "Relu", ["a:0"])], "has a cycle"),
         ([X, node("a", "Flatten", ["x:0"], attr("axis", field(2, "one")))], "to be an integer"),
-        ([X, AXIS, node("a", "Add", ["x:0", "axis:0"])], "node 'a'.*one element type"),
+        ([X, AXIS, node("a", "Less", ["x:0", "axis:0"])], "node 'a'.*one element type"),
         ([X, *(node(n, "NetOutput", ["x:0"]) for n in "ab")], "node 'b'.*one NetOutput.*found 2"),
         ([X, node("a", "If", ["x:0"], field(35, "absent"))], "the subgraph 'absent'"),
         (
