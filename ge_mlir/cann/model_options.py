@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -15,7 +15,7 @@ from ge_mlir.cann.model_edges import EditEdges, select_outputs
 from ge_mlir.cann.variants import FLAGS, Variants
 from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.graph_view.finalize import arrange
-from ge_mlir.graph_view.layouts import NodePort, set_formats
+from ge_mlir.graph_view.layouts import FORMAT, NodePort, explicit_format, set_formats
 from ge_mlir.graph_view.net import Net
 from ge_mlir.support.errors import GeError, require, suggestion
 from ge_mlir.tensors.dtypes import DType
@@ -52,6 +52,8 @@ def parse_input_shapes(text: str) -> dict[str, list[int]]:
         sizes = [size.strip() for size in dims.split(",")] if dims.strip() else []
         is_valid = all(re.fullmatch(r"-1|\d{1,18}(~(-1|\d+))?", size) for size in sizes)
         require(colon and name and is_valid, "input shapes such as 'a:1,3,8,8;b:4'", f"'{entry}'")
+        for low, _, high in (size.partition("~") for size in sizes if re.search(r"~\d", size)):
+            require(int(low) <= int(high), "a range from its low end", f"'{low}~{high}'")
         shapes[name.strip()] = [-1 if "~" in size else int(size) for size in sizes]
     return shapes
 
@@ -118,6 +120,7 @@ class ModelOptions:
         if self.input_format:
             _label_inputs(function, self.input_format)
         check_input_names(dict.fromkeys(self.fp16_inputs, ()), input_names(function))
+        layout = self.input_format or _stated_layout(function)
         count = len(function.function_type.outputs)
         named = self.out_nodes or [""] * count
         images = read_aipp(self.aipp_file, input_names(function)) if self.aipp_file else {}
@@ -127,9 +130,16 @@ class ModelOptions:
             [self.output_types.get(name, self.output_types.get("")) for name in named],
             self.fp16_inputs,
             images,
-            self.input_format or "NCHW",
-            self.variants and self.variants.bound(module, list(self.shapes)),
+            layout,
+            self.variants and replace(self.variants, layout=layout).bound(module, [*self.shapes]),
         )
+
+
+def _stated_layout(function: FuncOp) -> str:
+    """The layout of the images, as the descriptors of an AIR model give it."""
+    inputs = Net.of_function(function).inputs.values()
+    stated = {explicit_format(data, NodePort(False, 0), FORMAT) for data in inputs}
+    return "NHWC" if "NHWC" in stated and "NCHW" not in stated else "NCHW"
 
 
 def _label_inputs(function: FuncOp, layout: str) -> None:

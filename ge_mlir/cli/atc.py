@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if options.mode in "03":
                 _compile(options)
             elif options.mode == "6":
-                print(atc_reports.program_summary(options.om))
+                print(atc_reports.program_summary(options.om, options.index))
             else:
                 atc_reports.write_json(options)
         return 0

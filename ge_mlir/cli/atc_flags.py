@@ -82,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         "model; 6 describes a program",
     )
     add("--om", metavar="FILE", help="the input of the modes 1, 5 and 6")
+    add("--index", type=int, metavar="N", help="which program of a bundle they describe, from 0")
     add("--json", metavar="FILE", help="the output of the modes 1 and 5")
     add("--check_report", metavar="FILE", help="where mode 3 writes; by default check_result.json")
     add_plugin_option(parser)

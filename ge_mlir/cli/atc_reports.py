@@ -27,11 +27,11 @@ def _program_path(path: str) -> str:
     return str(own) if own and own.exists() and not Path(path).exists() else path
 
 
-def _program_json(path: str) -> dict[str, Any]:
+def _program_json(path: str, index: int | None) -> dict[str, Any]:
     from ge_mlir.runtime.gem import read_gem
 
     with errors_in(path):
-        program = read_gem(path, maps=True)
+        program = read_gem(path, maps=True, index=index)
     return {
         "target": program.target,
         "triple": program.triple,
@@ -45,8 +45,8 @@ def _program_json(path: str) -> dict[str, Any]:
     }
 
 
-def program_summary(path: str) -> str:
-    facts = _program_json(_program_path(path))
+def program_summary(path: str, index: int | None) -> str:
+    facts = _program_json(_program_path(path), index)
     lines = [f"target: {facts['target']}, {facts['triple']}, {' '.join(facts['features'])}"]
     for side in ("input", "output"):
         lines += [f"{side} {port['name']}: {port['type']}" for port in facts[f"{side}s"]]
@@ -63,7 +63,7 @@ def write_json(options: argparse.Namespace) -> None:
 
     path = options.om
     if options.mode == "1" and options.framework is None:
-        contents = _program_json(path := _program_path(path))
+        contents = _program_json(path := _program_path(path), options.index)
     else:
         read = (
             read_whole_proto if (options.mode, options.framework) == ("1", "5") else read_model_def

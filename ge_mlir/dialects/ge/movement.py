@@ -61,6 +61,11 @@ class TensorMove(Movement):
 
     x = operand(DTypes.STORED)
 
+    @property
+    def is_pure(self) -> bool:
+        """An unmodelled reader may write into the copy, so that one is never merged or folded."""
+        return not any(use.operation.name == "ge.Opaque" for use in self.y.uses)
+
     def infer(self, x: Spec) -> Spec:
         return x
 

@@ -115,14 +115,18 @@ class ResizeLike(GeOp):
             o and k is None and spec_of(o).size for o, k in zip(others, known, strict=True)
         ):
             return None
-        pairs = zip(before, after or before, strict=True)
-        if any(a != b for a, b in pairs if not (isinstance(a, int) and isinstance(b, int))):
-            return None
+        for axis, (a, b) in enumerate(zip(before, after or before, strict=True)):
+            is_static = isinstance(a, int) and isinstance(b, int)
+            if not (is_static or a == b or self._leaves_alone(axis, len(before))):
+                return None
 
         def numbers(sizes: Any) -> Any:  # a dynamic axis is not resampled, so any length will do
             return sizes and [1 if isinstance(size, Sym) else size for size in sizes]
 
         return self._samplings(numbers(before), *map(numbers, known))
+
+    def _leaves_alone(self, axis: int, rank: int) -> bool:
+        return False
 
     def _samplings(self, shape: Sequence[int], *operands: Any) -> list[Sampling] | None:
         raise NotImplementedError
@@ -150,6 +154,11 @@ class Resize(ResizeLike):
 
     def resized_axes(self, rank: int) -> tuple[int, ...]:
         return normal_axes(self.axes or range(rank), rank)
+
+    def _leaves_alone(self, axis: int, rank: int) -> bool:
+        axes, has_sizes = self.resized_axes(rank), self.sizes and spec_of(self.sizes).size != 0
+        scales = dict(zip(axes, floats_of(self.scales) or (), strict=False))
+        return axis not in axes or (not has_sizes and scales.get(axis) == 1)
 
     def _plan(
         self, lengths: Sequence[Any], scales: Sequence[float] | None, sizes: Sequence[Any] | None

@@ -22,6 +22,7 @@ from ge_mlir.driver.compiler.instructions import check_interface
 from ge_mlir.driver.jobs.scheduling import Scheduler
 from ge_mlir.driver.jobs.tasks import Outcome, Task, kernel_symbol, run_task, task_text
 from ge_mlir.formats.mlir.printer import print_mlir
+from ge_mlir.graph_view.ports import GE_DOMAIN
 from ge_mlir.support.errors import GeError, counted, require
 
 
@@ -34,7 +35,9 @@ def opaque_errors(root: Operation) -> Iterator[GeError]:
     """An error for each op under `root` that has neither a kernel nor a NumPy reference."""
     for op in root.walk():
         if isinstance(op, ge.Opaque):
-            yield error_at(op, f"cannot be compiled: '{op.full_type}' is not modelled in this form")
+            reason = f"'{op.full_type}' is not modelled in this form"
+            advice = "; a plug-in can define it with custom_op or decomposition"
+            yield error_at(op, f"cannot be compiled: {reason}{advice * (op.domain == GE_DOMAIN)}")
         if not isinstance(op, ge.GeOp | ge.Yield) and op is not root and op.name != "func.return":
             yield error_at(op, "cannot be compiled: it is not an op of the ge dialect")
 

@@ -21,6 +21,7 @@ from ge_mlir.formats.air.residue import (
     STALE,
     readable,
     residue_of,
+    restore_graph_residue,
     store_residue,
 )
 from ge_mlir.formats.air.schema import Message, ModelDef
@@ -107,6 +108,7 @@ class Exporter:
                 graph.input.append(f"{node.name}:0")
                 if parent is not None:
                     self._set(node, PARENT_INDEX, parent_port(parent.__class__, op.argument.index))
+        restore_graph_residue(net.output, graph, self.model)
         if net.output in nodes:
             self._mark_outputs(net, parent, nodes)
         return str(graph.name)

@@ -17,7 +17,7 @@ from ge_mlir.dialects.ge.location import NAME, file_location, hint_name, set_nod
 from ge_mlir.dialects.ge.signature import DEFAULT, default_attr, packed_attrs
 from ge_mlir.dialects.ge.types import is_modelled, spec_of_type, type_of_spec
 from ge_mlir.formats.air import earlier, nodes
-from ge_mlir.formats.air.residue import keep_residue, readable
+from ge_mlir.formats.air.residue import keep_graph_residue, keep_residue, readable
 from ge_mlir.formats.air.schema import Message
 from ge_mlir.formats.air.values import OUTPUT_NAME, read_type, value_in
 from ge_mlir.formats.air.weights import CONSTANT_TYPES, PLACE, WeightReader
@@ -26,6 +26,7 @@ from ge_mlir.formats.air.wiring import (
     Wiring,
     data_edges,
     parent_port,
+    pass_on_control_inputs,
     result_order,
     wiring_of,
 )
@@ -89,7 +90,7 @@ class Importer:
     """Imports one `ModelDef`. `scalars` says whether an input of shape `[]` has rank 0."""
 
     def __init__(self, model: Message, file: str, *, scalars: bool, is_earlier: bool) -> None:
-        self._root = model.graph[0]
+        self._model, self._root = model, model.graph[0]
         self._subgraphs = {graph.name: graph for graph in model.graph[1:]}
         self._file, self._scalars, self._is_earlier = file, scalars, is_earlier
         self._location = file_location(file)
@@ -180,6 +181,9 @@ class Importer:
         scope.block.add_op(terminator)
         if sink is not None:
             self._name(terminator, sink, scope)
+            for key, value in readable(sink.attr):
+                set_attribute(terminator, key, value)
+        keep_graph_residue(terminator, graph, self._model if graph is self._root else None)
         edges = _output_edges(graph, sink, list(inner.values()), read)
         with self._blame(sink or graph):
             results = list(map(scope.tensor, edges))
@@ -388,6 +392,7 @@ class Importer:
         if len(self._open) + 2 >= MAX_NESTING:
             raise _Malformed(f"the subgraphs are nested too deeply: the limit is {MAX_NESTING - 2}")
         require(self._copies[name] <= _MOST_COPIES, f"few parents of '{name}'", "too many")
+        pass_on_control_inputs(graph)
         scope = _Scope(graph, Block(arg_types=list(map(type_of_spec, specs))))
         arguments = {parent_port(type(op), x.index): x for x in scope.block.args}
         for node, port in wiring.inputs.items():

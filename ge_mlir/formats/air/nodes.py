@@ -100,7 +100,7 @@ def check_descriptors(
     op: ge.GeOp, node: Message, slots: Sequence[SSAValue | None], read: Collection[int]
 ) -> None:
     """Raise unless the op's types are those that GE has inferred, where it has."""
-    count = max(read, default=0) + 1
+    count = max(read, default=-1) + 1
     require(count <= len(op.results), f"at most {counted(len(op.results), 'output')}", count)
     results = [y if port == 0 or port in read else None for port, y in enumerate(op.results)]
     for side, values, descs in (

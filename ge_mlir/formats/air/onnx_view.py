@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from onnx import AttributeProto, ModelProto, helper
 from ge_mlir.formats.air.schema import FILE_TYPES, Message, ModelDef
 from ge_mlir.formats.air.values import read_value, write_value
 from ge_mlir.graph_view.attributes import TensorValue
+from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, require
 
 _IR_VERSION = 8
@@ -96,11 +98,15 @@ def model_of_view(view: Message) -> Message:
     """The `ModelDef` that a dump shows, as far as it does."""
     model = ModelDef()
     pending = [(view.graph.name, view.graph)]
+    below: dict[str, list[str]] = defaultdict(list)
     for name, graph in pending:
         added = model.graph.add(name=name)
         for node in graph.node:
             if node.op_type == _SUBGRAPH:
-                pending += [(node.name or a.g.name, a.g) for a in node.attribute if a.HasField("g")]
+                inner = [(node.name or a.g.name, a.g) for a in node.attribute if a.HasField("g")]
+                pending += inner
+                for edge in node.input[:1]:
+                    below[edge.rpartition(":")[0]] += [each for each, _ in inner]
                 continue
             try:
                 expected = f"a dump of GE's, whose op types start with '{_PREFIX}'"
@@ -109,6 +115,14 @@ def model_of_view(view: Message) -> Message:
             except (GeError, AttributeError, TypeError, ValueError) as error:
                 reason = getattr(error, "message", f"an attribute is not valid ({error})")
                 raise GeError(reason, Location(node=node.name)) from None
+    nodes = [node for graph in model.graph for node in graph.op]
+    unheld = {name for name, _ in pending[1:]} - {n for node in nodes for n in node.subgraph_name}
+    for node in (node for node in nodes if not node.subgraph_name):
+        node.subgraph_name.extend(name for name in below[node.name] if name in unheld)
+        unheld -= {*node.subgraph_name}
+    if unheld:
+        reason = "the dump does not say which node holds it; read the ge_proto dump instead"
+        reporting.warn(f"the subgraph '{min(unheld)}' is dropped: {reason}", Location())
     return model
 
 

@@ -18,11 +18,14 @@ from ge_mlir.formats.air.values import (
     write_value,
 )
 from ge_mlir.graph_view.attributes import TensorValue
-from ge_mlir.support.errors import GeError
+from ge_mlir.support.errors import GeError, require
 from ge_mlir.tensors.weights import UnavailableBlob
 
 RESIDUE = "ge.air_residue"
 """On a node: a `ModelDef` in hex. Its first graph holds the node, and the rest its subgraphs."""
+
+GRAPH_RESIDUE = "ge.air_graph_residue"
+"""On a terminator: a `ModelDef` in hex, with attributes of the model, the graph and its Data."""
 
 STALE = ("_src_out_peer_index_for_ge_txt_load", "input_layout_info", "output_layout_info")
 """Attributes that are never written. With a stale peer index, GE would drop an edge."""
@@ -99,17 +102,52 @@ def keep_residue(
         store_residue(op, residue)
 
 
-def store_residue(op: Operation, residue: Message) -> None:
-    op.attributes[RESIDUE] = STRING.encode(residue.SerializeToString(deterministic=True).hex())
+def keep_graph_residue(terminator: Operation, graph: Message, model: Message | None) -> None:
+    """Store the attributes that have no op to hold them: the model's, or those of a subgraph."""
+    residue = ModelDef()
+    rest, held = residue.graph.add(), {key for key, _ in readable(graph.attr) if model}
+    owners = [(graph, rest, held), *([(model, residue, set[str]())] if model else [])]
+    for node in (node for node in graph.op if node.type == "Data" and not model):
+        if node.attr.keys() - _BOOKKEEPING - {"index"}:
+            owners.append((node, rest.op.add(name=node.name), {*_BOOKKEEPING, "index"}))
+    for source, target, skipped in owners:
+        for key in source.attr.keys() - skipped:
+            target.attr[key].CopyFrom(source.attr[key])
+    if residue.attr or rest.ByteSize():
+        store_residue(terminator, residue, GRAPH_RESIDUE)
+
+
+def restore_graph_residue(terminator: Operation, graph: Message, model: Message) -> None:
+    if GRAPH_RESIDUE in terminator.attributes:
+        residue, nodes = _stored(terminator, GRAPH_RESIDUE), {node.name: node for node in graph.op}
+        pairs: list[Any] = [
+            (node, nodes.get(node.name)) for rest in residue.graph for node in rest.op
+        ]
+        pairs = [(source, target) for source, target in pairs if target is not None]
+        for source, target in (
+            *pairs,
+            (residue, model),
+            *((rest, graph) for rest in residue.graph),
+        ):
+            for key in source.attr.keys() - target.attr.keys():
+                target.attr[key].CopyFrom(source.attr[key])
+
+
+def store_residue(op: Operation, residue: Message, key: str = RESIDUE) -> None:
+    op.attributes[key] = STRING.encode(residue.SerializeToString(deterministic=True).hex())
 
 
 def residue_of(op: Operation) -> tuple[Message, Sequence[Message]]:
     """The rest of the node, which may be empty, and the subgraphs that only it knows."""
     if RESIDUE not in op.attributes:
         return OpDef(), ()
+    holder, *subgraphs = _stored(op, RESIDUE).graph or [None]
+    require(holder and holder.op, f"a node in the attribute '{RESIDUE}'", "none")
+    return holder.op[0], subgraphs
+
+
+def _stored(op: Operation, key: str) -> Message:
     try:
-        text = STRING.decode(op.attributes[RESIDUE]) or ""
-        holder, *subgraphs = ModelDef.FromString(bytes.fromhex(text)).graph
-        return holder.op[0], subgraphs
-    except (DecodeError, IndexError, ValueError):
-        raise GeError(f"the attribute '{RESIDUE}' is damaged") from None
+        return ModelDef.FromString(bytes.fromhex(STRING.decode(op.attributes[key]) or ""))
+    except (DecodeError, ValueError):
+        raise GeError(f"the attribute '{key}' is damaged") from None

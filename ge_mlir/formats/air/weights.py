@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
@@ -67,17 +68,25 @@ class WeightReader:
             return TensorValue(spec, self._blob(name, value_in(node, "offset", int) or 0, length))
         if not (name := value_in(node, "file_path", str)):
             raise GeError("only a compile option of GE's says which file its 'file_id' stands for")
-        found = next(self._moved(name), name)
+        found = next(self._moved(name, spec.nbytes), name)
         return TensorValue(spec, self._blob(found, 0, spec.nbytes))
 
-    def _moved(self, name: str) -> Iterator[str]:
-        """The ends of a path that name files here. torchair writes its export folder in front."""
+    def _moved(self, name: str, size: int) -> Iterator[str]:
+        """The ends of a path that name its file here. torchair puts its folder in front."""
         parts = PurePosixPath(name).parts
-        for start in range(len(parts)):
-            tail = PurePosixPath(*parts[start:])
-            is_inside = not tail.is_absolute() and ".." not in tail.parts
-            if is_inside and os.path.isfile(self._model.parent / tail):  # noqa: PTH113
-                yield str(tail)
+        for tail in (PurePosixPath(*parts[start:]) for start in range(len(parts))):
+            with suppress(OSError, ValueError):
+                path, is_inside = self._model.parent / tail, not tail.is_absolute()
+                is_whole = str(tail) == name or path.stat().st_size == size
+                is_other = os.path.isabs(name) and os.path.exists(name) and not path.samefile(name)  # noqa: PTH110, PTH117
+                if (
+                    is_inside
+                    and ".." not in tail.parts
+                    and is_whole
+                    and not is_other
+                    and path.is_file()
+                ):
+                    yield str(tail)
 
     def embed(self, node: Message) -> None:
         """Read the side file of an unmodelled constant into its node, which may go elsewhere."""

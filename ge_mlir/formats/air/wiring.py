@@ -19,6 +19,16 @@ def data_edges(node: Message) -> list[str]:
     return [edge for edge in node.input if not edge.endswith(CONTROL)]
 
 
+def pass_on_control_inputs(graph: Message) -> None:
+    """Give the control edges into a subgraph's Data, which will be no op, to what follows it."""
+    for data in (node for node in graph.op if node.type in INPUT_TYPES):
+        edges = [edge for edge in data.input if edge.endswith(CONTROL)]
+        for node in graph.op if edges else ():
+            follows = any(edge.rpartition(":")[0] == data.name for edge in node.input)
+            if follows or node.type == "NetOutput":
+                node.input.extend(edge for edge in edges if edge not in node.input)
+
+
 def parent_port(cls: type, argument: int) -> int:
     """The input port of a node of this class that feeds an argument of its regions."""
     if issubclass(cls, ge.Branching):

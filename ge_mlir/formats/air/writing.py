@@ -123,9 +123,7 @@ def _fault(op: Operation, net: Net, obstacles: dict[Operation, str]) -> str | No
     if isinstance(op, ge.ForeignNode):
         is_foreign = is_onnx_domain(op.domain) or op.type in stock_classes()
         if op.domain != GE_DOMAIN and (is_foreign or op.properties.get("captures")):
-            return (
-                f"GE has no op with the meaning of ONNX's '{op.full_type}', which is not modelled"
-            )
+            return f"ONNX's '{op.full_type}' is not modelled, so it cannot be turned into GE's ops"
         return None
     if not op.name[3].isupper():
         return f"AIR has no form for '{op.name}'"

@@ -203,4 +203,6 @@ def opaque_type(type: pb.TypeProto) -> Attribute:
 
 
 def proto_of_opaque(type: OpaqueType) -> pb.TypeProto:
+    if type.data.startswith("DT_"):
+        raise GeError(f"ONNX has no form here for GE's element type {type.data}")
     return from_text(type.data, pb.TypeProto())

@@ -57,6 +57,17 @@ def _gemm(op: ge.GEMM) -> SSAValue | None:
     return ge.Add(y, c).y
 
 
+def _split(op: ge.Split) -> Sequence[SSAValue] | None:
+    """From opset 18, a Split without sizes has `num_outputs`."""
+    if (
+        (ge.onnx_opset(op) or 0) < 18
+        or not op.sizes
+        or not all(isinstance(n, int) for n in op.sizes)
+    ):
+        return None
+    return ge.SplitV(op.x, ints(op.sizes), op.split_dim, num_split=op.num_split).results
+
+
 def _clip(op: ge.ClipByValue) -> SSAValue | None:
     """The importer fills in an absent bound with the largest number of the type."""
     x, low, high = op.operands
@@ -162,6 +173,7 @@ _RULES: dict[type, Rule] = {
     ge.LayerNormV3: _layer_norm,
     ge.ReduceLogSum: RULES[ge.ReduceByOperand],
     ge.Resize: _resize,
+    ge.Split: _split,
 }
 
 
@@ -185,6 +197,12 @@ def _name_nodes(module: ModuleOp) -> None:
             set_node_name(op, name)
 
 
+def _is_alpha_without_c(op: ge.Muls) -> bool:
+    readers = (use.operation for use in op.y.uses)
+    is_added = any(isinstance(each, ge.Add) and each.location == op.location for each in readers)
+    return isinstance(op.x.owner, ge.MatMulV2) and not is_added
+
+
 def _disagreements(op: Operation) -> Iterator[str]:
     for table, verb in ((_IGNORED, "ignore"), (_REFUSED, "refuse")):
         for name in (n for cls, names in table.items() if isinstance(op, cls) for n in names):
@@ -194,6 +212,12 @@ def _disagreements(op: Operation) -> Iterator[str]:
         yield "atc would ignore 'fmod', and give each remainder the sign of the dividend"
     elif isinstance(op, ge.Split) and op.uneven and len({*(op.sizes or ())}) > 1:
         yield "atc would refuse a 'num_outputs' that does not divide the axis"
+    elif isinstance(op, ge.SoftmaxLike) and len(op.axes) > 1:
+        yield "atc would normalise along 'axis' alone, and not along the later axes too"
+    elif isinstance(op, ge.PRelu) and what_ge_lacks(op):
+        yield "atc would apply the slope along axis 1"
+    elif isinstance(op, ge.Muls) and _is_alpha_without_c(op):
+        yield "atc would ignore the 'alpha' of a Gemm that has no C"
     elif isinstance(op, ge.Resize) and not _resizes_alike(op):
         yield "atc would resize by the new sizes, 'mode' and the coordinate mode alone"
 

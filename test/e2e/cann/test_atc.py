@@ -9,11 +9,12 @@ import pytest
 
 import ge_mlir
 from ge_mlir import GeError
+from ge_mlir.cann.graph import Format
 from ge_mlir.cli import atc, atc_flags
 
 from helpers import oracle
 from helpers.commands import caller
-from helpers.ge_passes import arrays, onnx_model
+from helpers.ge_passes import arrays, build, onnx_model
 from helpers.onnx_models import feeds, ops, parse
 
 MODEL = onnx_model("""g (float[N,3,H,W] x, float[N,1,1,1] s) => (float[N,3,H,W] y, float[N,3,H,W] z)
@@ -97,6 +98,7 @@ BATCHES = "--input_shape=x:-1,3,4,4;s:-1,1,1,1"
         (["--precision_mode=force_fp16", "--precision_mode_v2=fp16"], "give either"),
         (["--output=folder/"], "--output: expected a name"),
         (["--mode=1"], "required: --om, --json"),
+        (["--input_shape=x:8~3,3,4,4"], "a range from its low end, found '8~3'"),
         (["--input_format=CHW"], "an --input_format of NCHW"),
         (["--out_nodes=acts:0"], "no such node; did you mean 'act'?"),
         (["--out_nodes=act:1"], "that node has 1 output"),
@@ -143,6 +145,12 @@ def test_aipp_swaps_crops_normalises_and_pads(compiled):
     kept = (x[:, 1:3, 2:5, ::-1] - np.float32([100, 0.5, 0])) * np.float32([1, 1, 0.25])
     expected = np.pad(kept, [(0, 0), (0, 0), (1, 0), (0, 0)], constant_values=7)
     oracle.assert_agree(compiled(*flags).run([x]), [expected.transpose(0, 3, 1, 2)])
+
+
+def test_aipp_takes_its_layout_from_an_air_descriptor(compiled):
+    build(lambda x: x * 2.0, [1, 4, 5, 3], format=Format.FORMAT_NHWC).save_to_air("m.air")
+    x, program = image(4, 5, 3), compiled(*aipp(""), "--model=m.air", "--framework=1")
+    oracle.assert_agree(program.run([x]), [x * np.float32(2)])
 
 
 def test_aipp_converts_nv12(compiled):
@@ -227,6 +235,7 @@ LIKE_ATC = [
     (X, "{ i = ArgMax<axis = 1>(x) y = Cast<to = 1>(i) }", "ArgMaxV2 ExpandDims Cast"),
     (f"{X}, float[6] d", "{ y = Div(x, d) }", "RealDiv"),
     (X, "<float low = {0.5}> { y = Clip(x, low) }", "Maximum"),
+    (X, "{ a, y = Split<axis = 1, num_outputs = 2>(x) }", "SplitV"),
     (X, "{ y = Concat<axis = 1>(x) }", "Identity"),
     (
         "float[2,3] a, float[4,3] b, float[4] c",
@@ -248,6 +257,20 @@ def test_passes_see_atcs_nodes_and_the_program_gives_onnxs_results(
     assert sorted(ops(ge_mlir.load(dump))) == sorted(seen.split())
     given = feeds(model)
     oracle.assert_agree(ge_mlir.load_program("m.gem").run(given), oracle.run(model, given))
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("y = Softmax<axis = 0>(x)", "normalise along 'axis' alone"),
+        ("y = PRelu(x, w)", "apply the slope along axis 1"),
+        ("a = Flatten(x) y = Gemm<alpha = 2.0, transB = 1>(a, a)", "ignore the 'alpha' of a Gemm"),
+    ],
+)
+def test_a_warning_says_where_atc_would_compute_something_else(call, body, words):
+    text = f"g (float[2,3,3] x, float[3] w) => (float[] y) {{ {body} }}"
+    onnx.save(parse(text, opset=11), "m.onnx")
+    assert f"atc would {words}" in call("--mode=3")[2]
 
 
 def test_an_initializer_is_no_input_and_a_late_opset_is_mentioned(call):

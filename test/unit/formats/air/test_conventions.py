@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from google.protobuf.text_format import Parse
+from onnx import ModelProto
 
 import ge_mlir
 from ge_mlir import GeError
@@ -229,6 +231,33 @@ def test_control_edges_are_joined_across_a_node_that_the_optimiser_removes():
     assert nodes["out"].edges == ["r:0", "second:-1"]
 
 
+def test_copies_that_a_node_may_write_into_are_kept():
+    copies = [node(name, "TensorMove", ["w:0"]) for name in "ab"]
+    ports = desc(33, FLOAT, 2, 2), desc(33, FLOAT, 2, 2), desc(34, FLOAT, 2, 2)
+    writers = [node(f"put_{name}", "AssignAdd", [f"{name}:0", "x:0"], *ports) for name in "ab"]
+    path = write(X, constant("w", SQUARE), *copies, *writers, output("put_a:0", "put_b:0"))
+    ge_mlir.optimize(module := ge_mlir.load(path))
+    assert [saved(module)[f"put_{name}"].edges[0] for name in "ab"] == ["a:0", "b:0"]
+
+
+def test_a_call_without_outputs_keeps_the_order_and_the_attributes_of_its_subgraph():
+    body = graph(
+        "f",
+        node("first", "Print"),
+        node("a", "Data", ["", "first:-1"], integer(PARENT, 0), integer("own", 7), desc(34, FLOAT)),
+        node("second", "Print", ["a:0"], desc(33, FLOAT, 2, 2)),
+        output("second:-1"),
+    )
+    sink = node("out", "NetOutput", ["x:0", "p:-1"], integer("mark", 3))
+    of_model = field(11, field(1, "owner"), field(2, field(2, "me")))
+    path = write(X, parent("PartitionedCall", ["x:0"], 0, "f"), sink, subgraphs=[body, of_model])
+    assert saved(ge_mlir.load(path))["out"].attrs["mark"].number(3) == 3
+    model = air_rules.Message(Path("out.air").read_bytes())
+    inner = {n.name: n for n in map(air_rules.Node.of, model.messages(7)[1].messages(6))}
+    assert inner["second"].edges == ["a:0", "first:-1"] and "own" in inner["a"].attrs
+    assert model.attrs(11)["owner"].string(2) == "me"
+
+
 def test_outputs_keep_their_names():
     model = onnx_model("g (float[2] x) => (float[2] lo, float[2] hi) { lo = Neg(x) hi = Abs(x) }")
     *_, sink = saved(ge_mlir.load(model)).values()
@@ -290,7 +319,32 @@ def test_a_file_constant_whose_bytes_cannot_be_had_stays_a_node(place, words):
     assert saved(module)["w"].type == "FileConstant"
 
 
+def test_a_file_constant_that_has_not_moved_is_not_taken_for_its_namesake():
+    Path("model/weights").mkdir(parents=True)
+    Path("model/weights/w").write_bytes(bytes(16))
+    shutil.move(with_file_constant(text("file_path", str(Path("weights/w").absolute()))), "model")
+    with pytest.warns(UserWarning, match="this FileConstant is kept as an unmodelled node"):
+        ge_mlir.load("model/model.air")
+
+
 # The dumps for viewers
+
+
+def test_a_subgraph_is_found_by_its_edge_or_said_to_be_lost():
+    ge_mlir.save(ge_mlir.load(CASES / "ge_proto_if.txt"), "ge_onnx_0.pbtxt")
+    view = Parse(Path("ge_onnx_0.pbtxt").read_text(), ModelProto())
+    (holder,) = (each for each in view.graph.node if each.op_type == "ge:If")
+    holder.attribute.remove(next(a for a in holder.attribute if a.name == "subgraph_name"))
+    Path("ge_onnx_0.pbtxt").write_text(str(view))
+    with pytest.warns(UserWarning) as said:
+        ge_mlir.load("ge_onnx_0.pbtxt")
+    assert "is dropped: the dump does not say which node holds it" in str(said[0].message)
+    for each in (each for each in view.graph.node if each.op_type == "subgraph"):
+        each.input.append(f"{holder.name}:-1")
+    Path("ge_onnx_0.pbtxt").write_text(str(view))
+    case = EXPECTED["ge_proto_if.txt"]
+    found = ge_mlir.evaluate(ge_mlir.load("ge_onnx_0.pbtxt"), tensors(case["inputs"]))
+    oracle.assert_agree(found, tensors(case["outputs"]))
 
 
 @pytest.mark.parametrize(

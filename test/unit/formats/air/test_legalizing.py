@@ -34,6 +34,7 @@ REWRITTEN = [
     (f"{IMAGE}, float[6] s", "float", "{ y = PRelu(x, s) }"),
     (IMAGE, "float", '<int64[8] p = {0,0,1,7,0,0,2,0}> { y = Pad<mode = "wrap">(x, p) }'),
     (IMAGE, "float", "<float[1] s = {1.5}> { y = Resize<axes = [3]>(x, , s) }"),
+    ("float[N,4,7,3] x", "float", "<float[1] s = {2}> { y = Resize<axes = [2]>(x, , s) }"),
     (IMAGE, "bool", "<float z = {0}> { q = Div(x, z) y = IsInf<detect_positive = 0>(q) }"),
     (LINE, "int64", "{ y = Shape<start = -2>(x) }"),
     (LINE, "float", "{ a, b, y = Split<axis = 2, num_outputs = 3>(x) }"),
@@ -100,7 +101,7 @@ def test_a_nan_is_quantised_to_the_lowest_code():
             "string[2] x",
             "string",
             "{ [n] y = StringNormalizer(x) }",
-            "GE has no op with the meaning of ONNX's 'StringNormalizer'",
+            "ONNX's 'StringNormalizer' is not modelled",
         ),
     ],
 )
