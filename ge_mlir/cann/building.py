@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -40,7 +40,9 @@ def stages_for(options: Mapping[str, str]) -> RunGePasses:
     return RunGePasses(Optimize(goal="compile"), options, switches, dump_passes)
 
 
-def build(module: ModuleOp, stages: RunGePasses, edges: EditEdges | None = None) -> Program:
+def build(
+    module: ModuleOp, stages: RunGePasses, edges: EditEdges | None = None, **options: Any
+) -> Program:
     """Compile the module for the host, with `stages` as its passes. Raises a `GeError`."""
     from ge_mlir.driver.compiler.stages import compile
 
@@ -48,7 +50,7 @@ def build(module: ModuleOp, stages: RunGePasses, edges: EditEdges | None = None)
     if edges is not None and edges.is_needed:
         passes += [edges, Optimize(goal="compile")]
     dump_dir = dump_folder(own=True) if wants_dumps() else None
-    return compile(module, passes=passes, dump_dir=dump_dir).require_program()
+    return compile(module, passes=passes, dump_dir=dump_dir, **options).require_program()
 
 
 def write_fusion_result(counts: Mapping[tuple[int, int], FusionCounts]) -> None:

@@ -83,6 +83,7 @@ class EditEdges(GePass):
     """Convert inputs and outputs as atc's flags ask, after the passes, which see none of it."""
 
     name = "edit-edges"
+    is_lossy = True
 
     output_types: Sequence[DType | None]
     fp16_inputs: Sequence[str]

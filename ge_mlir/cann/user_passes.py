@@ -71,7 +71,7 @@ class FusionPass(GePass):
     """
 
     name = "fusion-pass"
-    edits_control_edges = True
+    edits_control_edges = is_plugin = True
 
     descriptor: PassDescriptor
     context: PassContext
@@ -95,6 +95,8 @@ class FusionPass(GePass):
         with backup:
             with as_ge(), running.active():
                 self._apply(nets, running)
+            if running.failure is not None:
+                raise running.failure
             if backup.copy is not None:
                 originals = zip(ops, backup.copy.walk(), strict=True)
                 self._finalize(module, nets, originals, stated, running)
@@ -181,6 +183,7 @@ class PlainPass(GePass):
     """Runs a plug-in's xDSL pass, redirecting its prints and undoing it if it fails."""
 
     name = "plain-pass"
+    is_plugin = True
 
     make: Callable[[], ModulePass]
     place: Location

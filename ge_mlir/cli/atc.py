@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def main(argv: Sequence[str] | None = None) -> int:
     def body() -> int:
         options = atc_flags.parse(sys.argv[1:] if argv is None else argv)
-        is_quiet = options.log == "error"
+        is_quiet = options.log == "error" and not options.strict
         reporter = Reporter(
             lambda diagnostic: None if is_quiet else show(diagnostic, "ge-atc"),
             wants_remarks=options.log in ("debug", "info"),
@@ -82,7 +82,7 @@ def _compile(options: argparse.Namespace) -> None:
             return
         if passes or wants_dumps():  # or else nothing looks, and the plain ops compile better
             _convert(module, options.framework)
-        program = building.build(module, stages, edges)
+        program = building.build(module, stages, edges, verify_numerics=options.verify_numerics)
     output = Path(options.output + ("" if options.output.lower().endswith(".gem") else ".gem"))
     make_folder(output.parent)
     if options.export_compile_stat != "0":

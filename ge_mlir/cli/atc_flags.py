@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator, Sequence
 
-from ge_mlir.cli.common import new_parser
+from ge_mlir.cli.common import add_verify_option, new_parser
 from ge_mlir.cli.plugins import add_plugin_option
 from ge_mlir.support.errors import suggestion
 
@@ -42,7 +42,7 @@ _REQUIRED = {
     "5": ("om", "json"),
     "6": ("om",),
 }
-_WITHOUT_VALUE = ("-h", "--help", "--version")
+_WITHOUT_VALUE = ("-h", "--help", "--version", "--strict", "--verify-numerics")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -85,6 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--index", type=int, metavar="N", help="which program of a bundle they describe, from 0")
     add("--json", metavar="FILE", help="the output of the modes 1 and 5")
     add("--check_report", metavar="FILE", help="where mode 3 writes; by default check_result.json")
+    add_verify_option(parser)
     add_plugin_option(parser)
     for flag in (*HINTS, "weight"):
         add(f"--{flag}", help=argparse.SUPPRESS)

@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import Diagnostic, GeError, Location, exhaustion, suggestion
 from ge_mlir.support.file_kinds import MODEL_SUFFIXES
 from ge_mlir.support.files import read_text
-from ge_mlir.support.reporting import Reporter
+from ge_mlir.support.reporting import Reporter, StrictFailure
 from ge_mlir.support.version import VERSION
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.inputs import TypedShape
 
 _WIDEST_QUOTE = 240
+
+is_strict = ContextVar("is_strict", default=False)
+"""Whether the running command was given `--strict`."""
 
 
 class _ArgumentParser(argparse.ArgumentParser):
@@ -33,6 +37,7 @@ class _ArgumentParser(argparse.ArgumentParser):
         if unknown:
             hint = suggestion(unknown[0].partition("=")[0], self._option_string_actions)
             self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        is_strict.set(options.strict)
         return options
 
     def _print_message(self, message: str, file: Any = None) -> None:
@@ -51,6 +56,7 @@ class _ArgumentParser(argparse.ArgumentParser):
 def new_parser(command: str, description: str, **options: Any) -> argparse.ArgumentParser:
     parser = _ArgumentParser(command, description=description, allow_abbrev=False, **options)
     parser.add_argument("--version", action="version", version=f"{command} (ge-mlir) {VERSION}")
+    parser.add_argument("--strict", action="store_true", help="make every warning an error")
     return parser
 
 
@@ -66,6 +72,8 @@ def run_command(command: str, body: Callable[[], int]) -> int:
         return status
     except KeyboardInterrupt as interrupt:
         return interrupt.args[0] if isinstance(interrupt, Interrupted) else 130
+    except StrictFailure as error:
+        failure = error.diagnostic
     except BrokenPipeError:
         _flush_or_drop_output()
         return 141
@@ -128,6 +136,8 @@ def refuse_model_as_output(parser: argparse.ArgumentParser, output: str, wanted:
 
 def show(diagnostic: Diagnostic, command: str, sources: Mapping[str, str] | None = None) -> None:
     """Print a diagnostic to stderr, with its line and a caret if the place is in a text."""
+    if diagnostic.severity == "warning" and is_strict.get():
+        raise StrictFailure(diagnostic)
     where = diagnostic.location
     lines = [str(diagnostic) if where.file else f"{command}: {diagnostic}"]
     text = (sources or {}).get(where.file)
@@ -161,6 +171,11 @@ def add_repeated(parser: argparse.ArgumentParser, flag: str, help: str, **option
     parser.add_argument(
         flag, action="append", default=[], help=f"{help}; may be repeated", **options
     )
+
+
+def add_verify_option(parser: argparse.ArgumentParser) -> None:
+    help = "check that each pass, your own among them, keeps the model's results"
+    parser.add_argument("--verify-numerics", action="store_true", help=help)
 
 
 def add_jobs_option(parser: argparse.ArgumentParser, what: str) -> None:

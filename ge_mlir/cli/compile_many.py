@@ -35,6 +35,7 @@ from ge_mlir.driver.jobs.tasks import warm_up
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.files import make_folder, plugin_paths
+from ge_mlir.support.reporting import StrictFailure
 from ge_mlir.tensors.inputs import InputShapes
 from ge_mlir.tensors.weights import weight_files_opened
 
@@ -97,7 +98,10 @@ class _Batch:
             self._imports = stamps(imported_files()) | self._imports
 
     def build(self, model: ListedModel, name: str) -> _ModelStatus:
-        row = attempt(model.path, partial(self._build, model, name))
+        try:
+            row = attempt(model.path, partial(self._build, model, name))
+        except StrictFailure as warning:
+            row = GeError(warning.diagnostic.message, warning.diagnostic.location)
         if isinstance(row, GeError) or row.status != "skipped":
             gc.collect()  # IR is cyclic, and holds the model's weights
         if isinstance(row, GeError):

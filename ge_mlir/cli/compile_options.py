@@ -13,6 +13,7 @@ from ge_mlir.cli.common import (
     add_input_shape_option,
     add_jobs_option,
     add_repeated,
+    add_verify_option,
     show,
 )
 from ge_mlir.cli.progress import progress_bar
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add_input_shape_option(parser)
     plugins.add_plugin_option(parser)
+    add_verify_option(parser)
     add_jobs_option(parser, "worker processes")
     parser.add_argument(
         "--target",
@@ -152,6 +154,7 @@ def compile_source(
             input_shapes=dict(options.input_shape),
             passes=passes or [optimize],
             kernels=dict(options.kernel),
+            verify_numerics=options.verify_numerics,
             state=_state(options.state),
             progress=progress_bar("compiling", "kernels"),
         )

@@ -27,7 +27,7 @@ from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
 from ge_mlir.support.errors import Diagnostic, GeError, errors_in
 from ge_mlir.support.files import read_text, read_text_stream, write_text
-from ge_mlir.support.reporting import Reporter
+from ge_mlir.support.reporting import Reporter, StrictFailure
 from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
 from ge_mlir.transforms.rewrite.entry import keep_entry
 
@@ -123,10 +123,12 @@ class _Tool:
             try:
                 with errors_in(self.name):
                     module = self._transform(read, reporter)
-            except GeError as error:
+            except (GeError, StrictFailure) as error:
                 reporter.report(failure := error.diagnostic)
         if self.dumps:
             self.dumps.report(module, error=failure)
+        if self.options.strict:
+            found = [StrictFailure(d).diagnostic if d.severity == "warning" else d for d in found]
         for diagnostic in unmet_expectations(text, self.name, found) if is_checking else ():
             self._show(diagnostic)
         return module
@@ -181,7 +183,7 @@ class _Tool:
 
         files = self.options.inputs
         names = input_names(entry_function(module)) if files else []
-        return VerifyNumerics(module, read_input_files(files, names))
+        return VerifyNumerics(module, read_input_files(files, names), needs_evidence=True)
 
     def _instruments(self, module: ModuleOp) -> list[Instrument]:
         options = self.options

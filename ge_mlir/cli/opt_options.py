@@ -11,7 +11,13 @@ from typing import Any
 from xdsl.passes import ModulePass
 
 from ge_mlir.cli import plugins
-from ge_mlir.cli.common import add_input_option, add_input_shape_option, add_repeated, new_parser
+from ge_mlir.cli.common import (
+    add_input_option,
+    add_input_shape_option,
+    add_repeated,
+    is_strict,
+    new_parser,
+)
 from ge_mlir.driver.pipeline import registry
 from ge_mlir.support.errors import GeError, suggestion
 
@@ -80,6 +86,7 @@ def _target(name: str) -> str:
 
 def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModulePass]]:
     """The options, and the passes in the order given. As in LLVM's tools, one dash will do."""
+    is_strict.set(not {"-strict", "--strict"}.isdisjoint(argv))  # loading plug-ins may warn
     plugins.offer_passes(argv)
     parser = _parser()
     flags = parser._option_string_actions

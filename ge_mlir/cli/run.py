@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import (
@@ -37,8 +37,15 @@ if TYPE_CHECKING:
 
     from ge_mlir.runtime.program import Program
 
-Reference = Callable[[], tuple["ModuleOp", str | None]]
-"""Gives the graph that a program was compiled from, and the name of its entry."""
+
+class _Reference(NamedTuple):
+    """The graph that `--verify` evaluates."""
+
+    graph: Callable[[], tuple[ModuleOp, str | None]]
+    """Gives the module, and the name of its entry."""
+    description: str
+    unchecked_passes: Sequence[str] = ()
+
 
 _BENCHMARK_SECONDS = 2
 _FEWEST_RUNS, _MOST_RUNS = 10, 1000
@@ -86,7 +93,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     if _is_program(options.model):
         if options.emulate and options.target == "ptx":
             options.target = parser.get_default("target")  # it says no more than --emulate does
-        for name in ("jobs", "target", "arch", "entry", "dump_dir", "state", "disable", "kernel"):
+        for name in (
+            "jobs",
+            "target",
+            "arch",
+            "entry",
+            "dump_dir",
+            "state",
+            "disable",
+            "kernel",
+            "verify_numerics",
+        ):
             if getattr(options, name) != parser.get_default(name):
                 parser.error(
                     f"--{name.replace('_', '-')} is for compiling, and '{options.model}' is "
@@ -110,7 +127,7 @@ def _run(options: argparse.Namespace) -> int:
         for name, array in zip(names, outputs, strict=True):
             print(f"{name}: {_describe(array)}")
         if options.verify:
-            _verify(names, outputs, inputs, *reference())
+            _verify(names, outputs, inputs, reference)
     if options.output:
         _save(options.output, names, outputs)
     if options.emulate and (options.benchmark or options.profile):
@@ -124,14 +141,17 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
+def _open(options: argparse.Namespace) -> tuple[Program | None, _Reference]:
     if _is_program(options.model):
         from ge_mlir.driver.programs import StoredProgram
 
         plugins.compiler_passes(options)  # for the custom ops that it may hold
         stored = StoredProgram(options.model, index=options.index)
         program = stored.program(emulate=options.emulate)
-        return program, lambda: (stored.module, stored.entry)
+        what = "the stored graph, as the passes left it"
+        return program, _Reference(
+            lambda: (stored.module, stored.entry), what, stored.unchecked_passes
+        )
     from ge_mlir.backends.targets import find_backend
     from ge_mlir.formats import is_torch
     from ge_mlir.runtime.machines import require_driver
@@ -143,7 +163,7 @@ def _open(options: argparse.Namespace) -> tuple[Program | None, Reference]:
     if options.output:
         spare_weights(Path(options.output))  # before any time goes into compiling
     result = compile_source(module, options, "ge-run")
-    return result.program, lambda: (module, options.entry)
+    return result.program, _Reference(lambda: (module, options.entry), "the model as it was loaded")
 
 
 def _shapes_of_files(arguments: Sequence[str]) -> list[tuple[str, Sequence[int]]]:
@@ -183,12 +203,12 @@ def _verify(
     names: Sequence[str],
     outputs: Sequence[Array],
     inputs: dict[str, Array],
-    module: ModuleOp,
-    entry: str | None,
+    source: _Reference,
 ) -> None:
     from ge_mlir.analysis.interpreter import evaluate
     from ge_mlir.analysis.quantized import explained_by_ties, rounding_slack, rounds_to_codes
 
+    module, entry = source.graph()
     reference = partial(evaluate, module, inputs, entry=entry)
     comparisons = list(map(compare, outputs, expected := reference()))
     slack = []
@@ -196,7 +216,7 @@ def _verify(
         slack = rounding_slack(reference, expected)
     for index, (name, comparison) in enumerate(zip(names, comparisons, strict=True)):
         if doubt := explained_by_ties(comparison, slack, index):
-            print(f"not verified: the output '{name}': {doubt}")
+            reporting.warn(f"the output '{name}' is not verified: {doubt}", Location())
         elif comparison.mismatch:
             raise GeError(
                 f"the output '{name}' differs from the NumPy reference: {comparison.mismatch}"
@@ -204,7 +224,11 @@ def _verify(
     errors = [comparison.error for comparison in comparisons if not comparison.mismatch]
     if errors or not names:
         outcome = f"{counted(len(errors), 'output')} within {max(errors, default=0):.1e}"
-        print(f"verified: {outcome} of the NumPy reference")
+        verdict = "the kernels agree" if source.unchecked_passes else "verified"
+        print(f"{verdict}: {outcome} of the NumPy reference on {source.description}")
+    if source.unchecked_passes:
+        message = f"this does not check what {', '.join(source.unchecked_passes)} changed"
+        reporting.warn(f"{message}; for that, compile with --verify-numerics", Location())
 
 
 def _save(path: str, names: Sequence[str], outputs: Sequence[Array]) -> None:

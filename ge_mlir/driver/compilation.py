@@ -71,6 +71,8 @@ class CompilationContext:
     """Whether to make a program that runs the `ptx` target's kernels on this processor."""
     state: str | Mapping[str, str] | None = None
     """For each input that a session keeps, the output that is its next value; or "auto"."""
+    verify_numerics: bool = False
+    """Whether to check that each of `passes` keeps the results, and raise if one does not."""
 
     def __post_init__(self) -> None:
         try:

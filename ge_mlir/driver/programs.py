@@ -41,6 +41,10 @@ class StoredProgram:
         self._path = path
         self._executable = read_gem(path, maps=maps, index=index)
 
+    @property
+    def unchecked_passes(self) -> Sequence[str]:
+        return self._executable.unchecked_passes
+
     def program(self, *, emulate: bool = False) -> Program:
         with errors_in(self._path):
             if emulate:

@@ -169,6 +169,8 @@ class Executable:
     arena_bytes: int = 0
     passes: str | None = None
     """The pipeline that optimises the graph for a new shape, unless it is the usual one."""
+    unchecked_passes: Sequence[str] = ()
+    """The user's own passes that changed the graph, if their results were not checked."""
     input_shapes: Sequence[Shape] | None = None
     """The shapes of the inputs in the plans' variables, if there are plans."""
     keeps_open_graph: bool = False

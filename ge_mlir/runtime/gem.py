@@ -145,6 +145,7 @@ def _add_program(executable: Executable, sections: _Sections) -> dict[str, Any]:
             for name, a in executable.defaults.items()
         },
         "passes": executable.passes,
+        "unchecked_passes": executable.unchecked_passes,
         "input_shapes": executable.input_shapes,
         "keeps_open_graph": executable.keeps_open_graph,
         "state": executable.state,
@@ -247,6 +248,7 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
         objects=[section(place).tobytes() for place in manifest["objects"]],
         constants=list(map(section, manifest["constants"])),
         passes=manifest.get("passes"),
+        unchecked_passes=list(map(str, manifest.get("unchecked_passes", ()))),
         input_shapes=None if shapes is None else list(map(_sizes, shapes)),
         keeps_open_graph=manifest.get("keeps_open_graph", False),
         state=[StatePair(*pair) for pair in manifest.get("state", ())],

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ge_mlir.support.errors import Diagnostic, Location
 
@@ -44,6 +44,15 @@ class Reporter:
 
 
 _current: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
+
+
+class StrictFailure(BaseException):
+    """A warning that stops a command under `--strict`. No handler of errors may mistake it."""
+
+    def __init__(self, warning: Diagnostic) -> None:
+        self.diagnostic = replace(
+            warning, severity="error", message=f"{warning.message} [--strict]"
+        )
 
 
 def reporter() -> Reporter:

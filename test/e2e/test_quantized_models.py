@@ -80,8 +80,8 @@ def test_the_stored_graph_verifies_and_the_profile_has_a_peak(quantized, tmp_pat
     quantized.result.program.save(tmp_path / "model.gem")
     np.savez(tmp_path / "feed.npz", **quantized.feed)
     options = "--input", tmp_path / "feed.npz", "--verify", "--profile", "--threads=1"
-    status, out, _ = caller(capsys, run)(tmp_path / "model.gem", *options)
-    assert status == 0 and re.search("verified: 1 output|ties in quantising", out)
+    status, out, errors = caller(capsys, run)(tmp_path / "model.gem", *options)
+    assert status == 0 and re.search("verified: 1 output|ties in quantising", out + errors)
     assert re.search(r"\d+%  .*(Conv|MatMul)Integer", out)
     assert re.search(r"int8 peak: [1-9][\d.]+ GOP/s", out)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -115,7 +115,8 @@ class Application:
         try:
             check_no_cycle(net, set(match.nodes.values()))
         except Refusal as refusal:
-            return _warn_of(refusal, net, root)
+            message = f"the match is skipped, as in GE: {refusal.reason}"
+            return reporting.warn(activity().say(message), node_location(net, root))
         readers = (use.operation for value in match.outputs for use in value.uses)
         rewired = list(readers) if len(match.outputs) > 1 else []
         replacement, is_ours = self._replacement_for(match)
@@ -165,16 +166,12 @@ class Application:
         *,
         consume: bool = False,
     ) -> list[Operation]:
-        """Splice a replacement in. A refusal is an error if GE refuses too, else a warning."""
+        """Splice a replacement in, or fail the pass."""
         try:
             new_ops = splice(site(), replacement._net, self.context, consume=consume)
         except Refusal as refusal:
-            if refusal.also_in_ge:
-                where = self._place("replacement")
-                place = Location(where.file, where.line, where.column, net.name_of(root))
-                raise PassFailure(activity().say(refusal.message), place) from None
-            _warn_of(refusal, net, root)
-            return []
+            place = replace(self._place("replacement"), node=net.name_of(root))
+            raise PassFailure(activity().say(refusal.message), place) from None
         tally(self.context, effects=1)
         return new_ops
 
@@ -193,10 +190,6 @@ def _graph(returned: object) -> Graph:
         hint = "; to return tensors, name its first parameter 'inputs'" if returned else ""
         raise TypeError(f"expected it to return a Graph, found {type(returned).__name__}{hint}")
     return returned
-
-
-def _warn_of(refusal: Refusal, net: Net, root: Operation) -> None:
-    reporting.warn(activity().say(refusal.message), node_location(net, root))
 
 
 def _remark(net: Net, op: Operation, message: str) -> None:

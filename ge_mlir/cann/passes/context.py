@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation
 
-from ge_mlir.cann.errors import GraphError, expect
+from ge_mlir.cann.errors import GraphError, PassFailure, expect
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import Location, suggestion
 
@@ -75,6 +75,8 @@ class Activity:
     """How often the pass has replaced nodes that it made itself."""
     generations: dict[Operation, int] = field(default_factory=dict)
     """For each node that the pass has made, how many of its replacements led to it."""
+    failure: PassFailure | None = None
+    """A wrong replacement, which fails the pass even if the pass catches the exception."""
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from xdsl.ir import SSAValue
 
-from ge_mlir.cann.errors import GraphError, as_graph_error, expect
+from ge_mlir.cann.errors import GraphError, PassFailure, as_graph_error, expect
 from ge_mlir.cann.graph import Graph, Node
 from ge_mlir.cann.graph.descriptors import format_at
 from ge_mlir.cann.passes import boundary as boundaries
 from ge_mlir.cann.passes.boundary import SubgraphBoundary
-from ge_mlir.cann.passes.context import PassContext, tally
+from ge_mlir.cann.passes.context import PassContext, activity, tally
 from ge_mlir.cann.passes.match_result import MatchResult
-from ge_mlir.cann.passes.site import Refusal, check_fusible
+from ge_mlir.cann.passes.site import Refusal, WrongReplacement, check_fusible
 from ge_mlir.cann.passes.splicing import check_input_count, has_types, splice, type_replacement
 from ge_mlir.graph_view.enums import layout_name
 from ge_mlir.graph_view.finalize import arrange
@@ -35,7 +37,8 @@ class SubgraphRewriter:
         """Put a copy of `replacement` in the region's place. A refusal changes nothing.
 
         Returns a status, 0 for success. With a `context` it also checks `can_fuse`, counts the
-        fusion and returns None, and a refusal is a RuntimeError.
+        fusion and returns None, and a refusal is a RuntimeError. Within a pass, a replacement that
+        is itself wrong fails the pass.
         """
         expect(boundary, SubgraphBoundary, "boundary")
         expect(replacement, Graph, "replacement")
@@ -47,7 +50,12 @@ class SubgraphRewriter:
                 check_fusible(site.net, site.nodes)
             splice(site, replacement._net, context)
         except Refusal as refusal:
-            status = boundaries.failure(refusal.message, boundaries.first_output(boundary))
+            node, running = boundaries.first_output(boundary), activity()
+            if isinstance(refusal, WrongReplacement) and running.name:
+                place = replace(running.place, node=node.name if node else "")
+                running.failure = PassFailure(running.say(refusal.message), place)
+                raise running.failure from None
+            status = boundaries.failure(refusal.message, node)
             if context is None:
                 return status
             context.set_error_message(refusal.message)

@@ -28,10 +28,13 @@ _LEVELS = {"_deterministic": 1, "_deterministic_level": 3}
 class Refusal(Exception):
     """Why a replacement is not made. The graph has not been touched."""
 
-    def __init__(self, reason: str, *, also_in_ge: bool = True) -> None:
+    def __init__(self, reason: str) -> None:
         super().__init__(reason)
-        self.reason, self.also_in_ge = reason, also_in_ge
-        self.message = f"the replacement is refused: {reason}"
+        self.reason, self.message = reason, f"the replacement is refused: {reason}"
+
+
+class WrongReplacement(Refusal):
+    """The fault is in the replacement, and not in where it would go. That fails the pass."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,13 @@ from ge_mlir.cann.errors import PassFailure
 from ge_mlir.cann.passes.context import PassContext, activity
 from ge_mlir.cann.passes.fuse_inspector import tag_with_pass
 from ge_mlir.cann.passes.retyping import refresh_types, types_differ
-from ge_mlir.cann.passes.site import Refusal, Site, check_fusible, downstream, scope_attributes
+from ge_mlir.cann.passes.site import (
+    Site,
+    WrongReplacement,
+    check_fusible,
+    downstream,
+    scope_attributes,
+)
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.types import UNTYPED, is_modelled
 from ge_mlir.graph_view.finalize import arrange, copy_net
@@ -42,7 +48,7 @@ def splice(
             arrange(replacement)
         copy = replacement if consume else copy_net(replacement)
     except GeError as error:
-        raise Refusal(f"it is not a graph: {_error_text(error)}") from None
+        raise WrongReplacement(f"it is not a graph: {_error_text(error)}") from None
     # An optional result that the IR had left out needs no replacement.
     wanted = [site.net.is_draft or old.type != UNTYPED or bool(old.uses) for old in site.outputs]
     outputs = [old for old, keep in zip(site.outputs, wanted, strict=True) if keep]
@@ -75,11 +81,11 @@ def _error_text(error: GeError) -> str:
 
 def _check_counts(site: Site, replacement: Net) -> None:
     if replacement.output not in replacement:
-        raise Refusal("it is an empty graph")
+        raise WrongReplacement("it is an empty graph")
     check_input_count(replacement, site.inputs)
     if len(replacement.output.operands) != len(site.outputs):
         found = counted(len(replacement.output.operands), "output")
-        raise Refusal(f"it has {found}, but the boundary has {len(site.outputs)}")
+        raise WrongReplacement(f"it has {found}, but the boundary has {len(site.outputs)}")
 
 
 def check_input_count(replacement: Net, inputs: Sequence[SSAValue]) -> None:
@@ -87,7 +93,7 @@ def check_input_count(replacement: Net, inputs: Sequence[SSAValue]) -> None:
     if count != len(inputs):
         hint = "; an input that it ignores must still be created" if count < len(inputs) else ""
         found = counted(count, "input")
-        raise Refusal(f"it has {found}, but the boundary has {len(inputs)}{hint}")
+        raise WrongReplacement(f"it has {found}, but the boundary has {len(inputs)}{hint}")
 
 
 def has_types(net: Net, values: Sequence[SSAValue]) -> bool:
@@ -110,7 +116,7 @@ def type_replacement(replacement: Net, inputs: Sequence[SSAValue]) -> None:
     except GeError as error:
         types = ", ".join(str(value.type) for value in inputs)
         reason = f"it is not valid on ({types}): {_error_text(error)}"
-        raise Refusal(reason, also_in_ge=False) from None
+        raise WrongReplacement(reason) from None
     finally:
         replacement.notice_new_ops()
 
@@ -123,7 +129,7 @@ def _check_types(site: Site, former: Sequence[Attribute], results: Sequence[SSAV
             before, after = ge.spec_of(old), ge.spec_of(new)
             what = "shape" if before.dtype is after.dtype else "dtype"
             change = f"changes the {what} of output {index} from {before} to {after}"
-            raise Refusal(f"it {change}", also_in_ge=False)
+            raise WrongReplacement(f"it {change}")
 
 
 def _check_no_cycle(site: Site, copy: Net) -> None:
@@ -145,7 +151,7 @@ def _check_no_cycle(site: Site, copy: Net) -> None:
 
     def refuse(cycle: list[int]) -> None:
         reason = f"its output {cycle[0]} would be computed from itself"
-        raise Refusal(f"it would make a cycle: {reason}", also_in_ge=False)
+        raise WrongReplacement(f"it would make a cycle: {reason}")
 
     list(post_order(feeds, feeds.__getitem__, refuse))
 

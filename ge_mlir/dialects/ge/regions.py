@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -62,7 +64,30 @@ def infer_region(region: Region, arguments: Sequence[Spec]) -> list[Spec]:
     return [specs[value] for value in yielded(region)]
 
 
+class Watcher:
+    """While it is active, it is told of each block that is evaluated, and runs the ops."""
+
+    def enter(self, block: Block) -> None:
+        raise NotImplementedError
+
+    def run(self, op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
+        raise NotImplementedError
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _watcher.set(self)
+        try:
+            yield
+        finally:
+            _watcher.reset(token)
+
+
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
 def run_op(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
+    if watcher := _watcher.get():
+        return watcher.run(op, operands)
     if not isinstance(op, GeOp):
         raise error_at(op, "has no NumPy reference")
     return op.run(operands)
@@ -74,6 +99,8 @@ def run_block(
     run: Callable[[Operation, Sequence[Array]], Sequence[Array]] = run_op,
 ) -> list[Array]:
     """Evaluate a block, and return what it yields. Each array is freed after its last use."""
+    if watcher := _watcher.get():
+        watcher.enter(block)
     *ops, terminator = block.ops
     last_reader = {value: op for op in (*ops, terminator) for value in op.operands}
     arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))

@@ -36,13 +36,13 @@ from ge_mlir.driver.compiler.kernels import (
 from ge_mlir.driver.compiler.linking import Constants, flatten_steps, stored_graph
 from ge_mlir.driver.compiler.stage_passes import FuseGroups, input_errors
 from ge_mlir.driver.jobs.scheduling import Scheduler
-from ge_mlir.driver.pipeline.instruments import DumpIR, Timing
+from ge_mlir.driver.pipeline.instruments import DumpIR, Timing, UserPasses
 from ge_mlir.driver.pipeline.runner import run_pipeline
 from ge_mlir.runtime.executable import Executable, Port, StatePair
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import reporting
 from ge_mlir.support.collector import rare_collections
-from ge_mlir.support.errors import Diagnostic, memory_errors, suggestion
+from ge_mlir.support.errors import Diagnostic, Location, memory_errors, suggestion
 from ge_mlir.support.files import read_text
 from ge_mlir.support.lazy import Array
 from ge_mlir.transforms.optimize.cleanup import DeadCodeElimination
@@ -117,6 +117,7 @@ class GraphRunner:
             executor=None,
             progress=None,
             state={},
+            verify_numerics=False,
         )
         self._constants = Constants()
         self._functions = {each.sym_name.data: each for each in signature.functions(module)}
@@ -144,7 +145,7 @@ class _Compilation:
         self.scheduler = scheduler
         self.constants = constants
         self.backend = find_backend(context.target, context.arch, emulate=context.emulate)
-        self.timing = Timing()
+        self.timing, self.user_passes = Timing(), UserPasses()
         self.result = CompilationResult(context, module, seconds=self.timing.seconds)
         self.edited = {
             index: (str(path), read_text(path)) for index, path in (context.kernels or {}).items()
@@ -197,7 +198,15 @@ class _Compilation:
         given = self.context.passes
         if all(type(pass_) is Optimize for pass_ in given or ()):  # a user's pass sees every call
             self.absorb_callees(function)
-        self.run_passes(*([Optimize(goal="compile")] if given is None else given))
+        passes = [Optimize(goal="compile")] if given is None else given
+        if not self.context.verify_numerics:
+            run_pipeline(self.module, passes, [self.user_passes, *self.pass_dumps])
+            return
+        from ge_mlir.driver.numerics.check import VerifyNumerics
+
+        checker = VerifyNumerics(self.module, needs_evidence=True)
+        run_pipeline(self.module, passes, [checker, *self.pass_dumps])
+        reporting.note(str(checker.report), Location())
 
     @property
     def is_fused(self) -> bool:
@@ -356,6 +365,7 @@ class _Compilation:
             triple=self.backend.triple,
             features=self.backend.features,
             passes=None if passes is None else ",".join(str(p.spec()) for p in passes),
+            unchecked_passes=list(self.user_passes.names),
             **parts,
         )
 

@@ -49,7 +49,7 @@ class QuantizeWeights(GePass):
     def run(self, module: ModuleOp) -> bool:
         function, where = entry_function(module), location_of(module)
         names = input_names(function)
-        trial = first_trial(function, read_input_files(self.inputs, names))
+        trial = first_trial(function, read_input_files(self.inputs, names), makes_up=False)
         pattern = QuantizeMatrix(self.bits, self.block, self.accuracy_level)
         has_changed = apply_patterns(module, [pattern])
         count, left = len(pattern.sizes), len(pattern.left)
@@ -63,7 +63,7 @@ class QuantizeWeights(GePass):
             f"{_size(before)} to {_size(after)}, which saves {_size(before - after)}{others}",
             where,
         )
-        changes = zip(trial.run(function, names).outputs, trial.last.outputs, strict=True)
+        changes = zip(trial.outputs(function), trial.last.outputs, strict=True)
         source = "these inputs" if self.inputs else "made-up inputs"
         lines = [
             f"on {source}, the output '{name}' {_change(*pair)}"

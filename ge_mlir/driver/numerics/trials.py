@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
+from typing import Any
 
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 
 from ge_mlir.analysis.quantized import rounding_slack, rounds_to_codes
-from ge_mlir.analysis.tracing import RunRecord, Unknown, sample_bytes, trace
+from ge_mlir.analysis.tracing import Distortion, RunRecord, Tracer, Unknown, sample_bytes
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.signature import declared_spec, input_attrs, input_defaults, input_names
 from ge_mlir.dialects.ge.types import is_modelled
+from ge_mlir.driver.numerics.indices import lookups
+from ge_mlir.driver.numerics.stand_ins import StandIns, token
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.inputs import Inputs, bind_inputs, check_input_names
 from ge_mlir.tensors.samples import sample_inputs
@@ -21,7 +26,12 @@ from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.symbolic import Dim
 
 _SMALL_MODEL_BYTES = 16 << 20
-"""A model with no more weights than this is worth a second trial."""
+"""A model with no more weights than this is worth more trials."""
+
+_MOST_SINGLE_ONES = 4
+"""How many dynamic dimensions get a trial in which they alone are 1, and so may broadcast."""
+
+_RANGED = ("ranged", "varied")
 
 _MAX_INPUT_BYTES = 1 << 30
 
@@ -34,35 +44,58 @@ class Trial:
     """One set of inputs, and the record of the function's last run on them."""
 
     inputs: dict[str, Array]
+    names: list[str]
+    """Of all the function's inputs, at the start."""
     max_bytes: int
-    last: RunRecord
+    stand_ins: StandIns | None
+    is_cheap: bool
+    """Whether the function is small enough to be run many times."""
+    last: RunRecord = field(default_factory=RunRecord)
     slack: list[float] = field(default_factory=list)
     """For each output, the error that quantising alone can cause. Empty if there is none."""
 
     @staticmethod
-    def of(function: FuncOp, inputs: dict[str, Array]) -> Trial:
-        trial = Trial(inputs, sample_bytes(function), RunRecord())
-        trial.last = trial.run(function, input_names(function))
+    def of(function: FuncOp, inputs: dict[str, Array], *, makes_up: bool = True) -> Trial:
+        """With `makes_up`, an op that has no reference is given made-up results."""
+        weights = sum(op.blob.size for op in function.walk() if isinstance(op, ge.Const))
+        stand_ins, is_cheap = StandIns() if makes_up else None, weights <= _SMALL_MODEL_BYTES
+        trial = Trial(inputs, input_names(function), sample_bytes(function), stand_ins, is_cheap)
+        trial.last = trial.run(function)
         return trial
 
     def measured(self, function: FuncOp) -> Trial:
         """The same trial, with its `slack`."""
         if not rounds_to_codes(function):
             return self
-        names, outputs = input_names(function), self.last.outputs
-        return replace(
-            self, slack=rounding_slack(lambda: self.run(function, names).outputs, outputs)
-        )
+        slack = rounding_slack(partial(self.outputs, function), self.last.outputs)
+        return replace(self, slack=slack)
 
-    def run(self, function: FuncOp, names: list[str]) -> RunRecord:
-        place = location_of(function)
+    def tracer(self, distortion: Distortion | None = None, **options: Any) -> Tracer:
+        stand_in = self.stand_ins.for_one_run() if self.stand_ins else None
+        return Tracer(stand_in=stand_in, distortion=distortion, **options)
+
+    def run(self, function: FuncOp) -> RunRecord:
+        return self._trace(function, self.tracer(max_bytes=self.max_bytes))
+
+    def outputs(
+        self, function: FuncOp, distortion: Distortion | None = None
+    ) -> list[Array | Unknown]:
+        return self._trace(function, self.tracer(distortion)).outputs
+
+    def arrays(self, function: FuncOp, wanted: Collection[SSAValue]) -> dict[SSAValue, Array]:
+        """The whole of each of these values, if it can be computed."""
+        return self._trace(function, self.tracer(wanted=wanted)).whole
+
+    def _trace(self, function: FuncOp, tracer: Tracer) -> RunRecord:
+        # A pass may rename the inputs, or drop those that nothing reads.
+        names = self.names if len(function.args) == len(self.names) else input_names(function)
         arguments = [
             self.inputs[name]
             if name in self.inputs
-            else Unknown(f"no value can be made up for the input '{name}'", place)
+            else Unknown(f"no value can be made up for the input '{name}'", location_of(function))
             for name in names
         ]
-        return trace(function, arguments, self.max_bytes)
+        return tracer.trace(function, arguments)
 
     @property
     def flaws(self) -> int:
@@ -75,31 +108,38 @@ def is_all_nan(array: Array) -> bool:
     return bool(array.size and (array != array).all())
 
 
-def first_trial(function: FuncOp, given: Inputs = ()) -> Trial:
+def first_trial(function: FuncOp, given: Inputs = (), *, makes_up: bool = True) -> Trial:
     """The given inputs, with seeded values for the rest."""
-    return _best_trial(function, _InputMaker(function, given))[0]
+    return _best_trial(function, _InputMaker(function, given), makes_up)[0]
 
 
-def _best_trial(function: FuncOp, maker: _InputMaker) -> tuple[Trial, int | None]:
-    """The trial in which the fewest outputs fail, and its size for dynamic dimensions."""
+def _best_trial(
+    function: FuncOp, maker: _InputMaker, makes_up: bool = True
+) -> tuple[Trial, int | None, str]:
+    """The trial in which the fewest outputs fail, and the size and style that made it."""
     tried = []
     for size, style in maker.recipes():
-        tried.append((Trial.of(function, maker.make(size, style)), size))
+        tried.append((Trial.of(function, maker.make(size, style), makes_up=makes_up), size, style))
         if not tried[-1][0].flaws:
             break
-    return min(tried, key=lambda pair: pair[0].flaws)
+    return min(tried, key=lambda row: row[0].flaws)
 
 
 def choose_trials(function: FuncOp, given: Inputs = ()) -> list[Trial]:
-    """`first_trial`, and a second set of inputs too, where that is cheap."""
+    """`first_trial`, and unless inputs are given, others that the function runs on as well."""
     maker = _InputMaker(function, given)
-    best, size = _best_trial(function, maker)
-    best = best.measured(function)
-    weights = sum(op.blob.size for op in function.walk() if isinstance(op, ge.Const))
-    if given or weights > _SMALL_MODEL_BYTES:
-        return [best]
-    second = Trial.of(function, maker.make(size, "varied"))
-    return [best, second.measured(function)] if second.flaws <= best.flaws else [best]
+    best, size, style = _best_trial(function, maker)
+    others = []
+    if not len(given):
+        if best.is_cheap or best.last.branches:
+            others.append(maker.make(size, "varied"))
+        dims = maker.dynamic_dims()
+        alone = [[dim] for dim in dims[:_MOST_SINGLE_ONES]] if best.is_cheap and dims[1:] else []
+        others += [maker.make(size, style, ones) for ones in filter(None, [dims, *alone])]
+    trials = [best, *(Trial.of(function, inputs) for inputs in others)]
+    if not best.is_cheap and trials[1:] and trials[-1].flaws > best.flaws and dims[1:]:
+        trials[-1] = Trial.of(function, maker.make(size, style, dims[:1]))  # often the batch
+    return [trial.measured(function) for trial in trials if trial.flaws <= best.flaws]
 
 
 class _InputMaker:
@@ -113,6 +153,11 @@ class _InputMaker:
             if is_modelled(argument.type)
         }
         self._defaults = input_defaults(function)
+        self._tokens = {name: token(n) for n, name in enumerate(names) if name not in specs}
+        self._ranges = {
+            names[argument.index]: min(lengths.values())
+            for argument, lengths in lookups(function).items()
+        }
         bound = list(specs)
         if isinstance(given, Mapping) or not len(given):
             check_input_names(dict(given), bound)
@@ -137,10 +182,15 @@ class _InputMaker:
         is_static = all(spec.is_static for spec in self._open.values())
         sizes = (None, *(() if is_static else _FALLBACK_SIZES))
         styles = ("plain", "positive") if self._open else ("plain",)
-        return ((size, style) for style, size in product(styles, sizes))
+        ranged = ["ranged"] if self._ranges.keys() & self._open.keys() else []
+        return ((size, style) for style, size in product((*ranged, *styles), sizes))
 
-    def make(self, size: int | None, style: str) -> dict[str, Array]:
-        sizes = dict(self._sizes)
+    def dynamic_dims(self) -> list[Dim]:
+        dims = (dim for spec in self._open.values() for dim in spec.shape or ())
+        return list(dict.fromkeys(d for d in dims if not (isinstance(d, int) or d in self._sizes)))
+
+    def make(self, size: int | None, style: str, ones: Sequence[Dim] = ()) -> dict[str, Array]:
+        sizes = self._sizes | dict.fromkeys(ones, 1)
         for spec in self._open.values() if size else ():
             for axis, dim in enumerate(spec.shape or ()):
                 sizes.setdefault(dim, size if size and (axis or size < 10) else 1)
@@ -154,12 +204,23 @@ class _InputMaker:
             arrays = {name: _varied(array, generator) for name, array in arrays.items()}
             floats = {name: a for name, a in self._defaults.items() if a.dtype.kind == "f"}
             arrays |= {name: np.asarray(array * 1.5) for name, array in floats.items()}
-        return self._defaults | arrays | self._given
+        for name in (name for name in arrays if name in self._ranges and style in _RANGED):
+            arrays[name] = _indices(arrays[name], self._ranges[name], generator)
+        return self._tokens | self._defaults | arrays | self._given
 
 
 def _fits(spec: Spec, sizes: Mapping[Dim, int]) -> bool:
     shape = [dim if isinstance(dim, int) else sizes.get(dim, 7) for dim in spec.shape or ()]
     return spec.with_shape(shape).nbytes <= _MAX_INPUT_BYTES
+
+
+def _indices(like: Array, length: int, generator: np.random.Generator) -> Array:
+    """Indices from all of an axis, its two ends among them. A negative one stays negative."""
+    length = min(length, np.iinfo(like.dtype).max)
+    indices = np.asarray(generator.integers(0, length, like.shape))
+    if like.size > 2:
+        indices.flat[0], indices.flat[-1] = 0, length - 1
+    return np.where(like < -5, indices - length, indices).astype(like.dtype)
 
 
 def _positive(array: Array) -> Array:

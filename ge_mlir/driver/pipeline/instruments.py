@@ -143,3 +143,17 @@ class Statistics(Instrument):
 def _report(title: str, lines: list[str]) -> str:
     rule = f"==={'-' * 73}==="
     return "\n".join([rule, f"... {title} report ...".center(len(rule)).rstrip(), rule, *lines])
+
+
+class UserPasses(Instrument):
+    """Notes the passes that changed the module and are not ge-mlir's own."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, None] = {}
+
+    @contextmanager
+    def around(self, run: PassRun) -> Iterator[None]:
+        yield
+        is_ours = type(run.pass_).__module__.startswith("ge_mlir.")
+        if run.changed and (not is_ours or getattr(run.pass_, "is_plugin", False)):
+            self.names[run.pass_.name] = None

@@ -10,6 +10,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.formats.onnx import attributes
+from ge_mlir.formats.onnx.foreign import foreign_node
 from ge_mlir.formats.onnx.graphs import import_graph
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
@@ -187,16 +188,7 @@ def _export_foreign(w: Writer, op: ge.ForeignNode) -> list[str]:
         return outputs
     captures = op.captures if isinstance(op, ge.Opaque) else ()
     own = len(names) - len(captures)
-    node = pb.NodeProto(
-        op_type=op.type,
-        domain=op.domain or None,
-        input=_with_gaps(names[:own], op.absent_inputs),
-        output=_with_gaps(outputs, op.absent_outputs),
-    )
-    for attribute, blob in decoded:
-        if blob is not None:
-            attribute.t.raw_data = blob.read().tobytes()
-        node.attribute.append(attribute)
+    node = foreign_node(op, names[:own], outputs)
     for graph in subgraphs(node):
         _rename(w, graph, dict(zip(captures, names[own:], strict=True)))
     w.verbatim(node, op)
@@ -206,13 +198,6 @@ def _export_foreign(w: Writer, op: ge.ForeignNode) -> list[str]:
         elif isinstance(result.type, ge.OpaqueType) and result.type.data:
             w.value_info.append(pb.ValueInfoProto(name=name, type=proto_of_opaque(result.type)))
     return outputs
-
-
-def _with_gaps(names: Sequence[str], absent: Sequence[int]) -> list[str]:
-    padded = list(names)
-    for index in sorted(absent):
-        padded.insert(index, "")
-    return padded
 
 
 def _rename(w: Writer, graph: pb.GraphProto, outer: dict[str, str]) -> None:

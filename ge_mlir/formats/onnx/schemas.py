@@ -27,13 +27,19 @@ def schema_of(node: pb.NodeProto, opsets: Mapping[str, int]) -> Any:
 
 
 def output_types(
-    schema: Any, node: pb.NodeProto, types: dict[str, pb.TypeProto], opsets: Mapping[str, int]
+    schema: Any,
+    node: pb.NodeProto,
+    types: dict[str, pb.TypeProto],
+    opsets: Mapping[str, int],
+    constants: dict[str, pb.TensorProto] | None = None,
 ) -> dict[str, pb.TypeProto]:
     from onnx import checker, shape_inference
 
     imports = [pb.OperatorSetIdProto(domain=domain, version=v) for domain, v in opsets.items()]
     try:
-        return shape_inference.infer_node_outputs(schema, node, types, opset_imports=imports)
+        return shape_inference.infer_node_outputs(
+            schema, node, types, constants, opset_imports=imports
+        )
     except (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError):
         return {}
 

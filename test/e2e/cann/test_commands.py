@@ -12,10 +12,11 @@ import pytest
 
 import ge_mlir
 from ge_mlir import cann
-from ge_mlir.cli import atc, compile, opt
+from ge_mlir.cli import atc, compile, mine, opt
 from ge_mlir.cli import run as ge_run
 
 from helpers import oracle
+from helpers.commands import caller
 from helpers.ge_passes import arrays, build, node_types, onnx_model, run
 from tools.models import make as make_models
 
@@ -198,3 +199,72 @@ def test_a_script_runs_under_the_alias():
     )
     assert python("-m", "ge_mlir.cann").returncode == 2
     assert python("-c", "import ge").returncode == 1
+
+
+@pytest.fixture
+def transposed(monkeypatch):
+    """A model on which the MatMul and Add sample is wrong."""
+    model = onnx_model("""g (float[2,2] a, float[2,2] b) => (float[2,2] y) {
+        t = Gemm<transB = 1>(a, b) y = Add(t, a)
+    }""")
+    onnx.save(model, "model.onnx")
+    source = (SAMPLES / "matmul_add.py").read_text()
+    Path("wrong.py").write_text(
+        f"from ge.es.all import MatMulV2\n{source}".replace("MatMul(", "MatMulV2(")
+    )
+    monkeypatch.setenv("ASCEND_GE_PY_PASS_PATH", "wrong.py")
+
+
+def test_a_program_is_not_called_verified_after_a_pass_that_was_not(transposed, capsys):
+    assert atc.main(ATC) == 0
+    status, output, errors = caller(capsys, ge_run)("out/model.gem", "--verify")
+    assert status == 0 and "verified" not in output and "as the passes left it" in output
+    assert "this does not check what MatMulAdd changed" in errors
+    assert ge_run.main(["out/model.gem", "--verify", "--strict"]) == 1
+    assert ge_run.main(["model.onnx", "--verify"]) == 1
+
+
+@pytest.mark.parametrize(("command", "flags"), [(atc, ATC), (compile, ["model.onnx"])])
+def test_the_compilers_check_the_passes(transposed, capsys, command, flags):
+    status, _, errors = caller(capsys, command)(*flags, "--verify-numerics")
+    assert status == 1 and "the pass 'MatMulAdd' changed the result" in errors
+    assert not list(Path().rglob("*.gem"))
+
+
+def test_a_program_whose_passes_were_checked_is_verified(model, capsys):
+    flags = "--verify-numerics", "--output_type=FP16", "--input_fp16_nodes=a", "--strict"
+    status, _, errors = caller(capsys, atc)(*ATC, "--input_shape=a:4,3", *flags)
+    assert status == 0 and "verify-numerics: 'edit-edges' is not checked" in errors
+    assert "verified: 1 output" in caller(capsys, ge_run)("out/model.gem", "--verify")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        (opt, ["model.onnx", "-o", "out.air", "--op-protos=empty.h"]),
+        (opt, ["model.onnx", "-o", "out.onx"]),
+        (compile, ["model.onnx", "-o", "out.gem", "--op-protos=empty.h"]),
+        (ge_run, ["model.onnx", "-o", "out.npz", "--op-protos=empty.h"]),
+        (atc, [*ATC, "--optimization_switch=A:ON", "--log=error"]),
+        (mine, ["--models", "model.onnx", "--input-shape=z=1", "--output-json=out.json"]),
+    ],
+)
+def test_strict_makes_a_warning_an_error(model, capsys, command, flags):
+    Path("empty.h").write_text("#pragma once")
+    status, _, errors = caller(capsys, command)(*flags, "--strict")
+    assert status == 1 and "error: " in errors and "warning" not in errors
+    assert errors.endswith("[--strict]\n") and not list(Path().glob("out*"))
+    assert caller(capsys, command)(*flags)[0] == 0
+
+
+def test_strict_fails_one_model_of_a_list_and_stops_a_script(capsys):
+    Path("a.mlir").write_text(
+        "func.func @main(%x: tensor<*xf32>) -> tensor<*xf32> { func.return %x : tensor<*xf32> }"
+    )
+    Path("b.mlir").write_text(Path("a.mlir").read_text().replace("*", "2"))
+    Path("list").write_text("a.mlir\nb.mlir")
+    assert compile.main(["--model-dirs-file=list", "--strict", "-j1"]) == 1
+    assert [path.name for path in Path().glob("*.gem")] == ["b.gem"]
+    Path("empty.h").write_text("#pragma once")
+    Path("script.py").write_text("import ge\nge.load_op_protos('empty.h')")
+    assert python("-m", "ge_mlir.cann", "--strict", "script.py").returncode == 1

@@ -131,9 +131,8 @@ def test_numerics_name_the_pass_that_drops_the_transpose_flag():
 
 def test_matmul_add_on_batches_is_refused():
     load("matmul_add")
-    outcome = run_onnx(onnx_model(MATMUL_ADD.replace("[2,", "[4,2,")))
-    assert outcome.counts == {"MatMulAdd": (1, 0)}
-    assert "expected 'a' to have rank 2" in outcome.said("warning")[0]
+    with pytest.raises(GeError, match=r"is refused: .*expected 'a' to have rank 2"):
+        run_onnx(onnx_model(MATMUL_ADD.replace("[2,", "[4,2,")))
 
 
 def test_captures_reject_float16(capsys):
@@ -198,9 +197,8 @@ def test_add_zero_prints_its_pattern_and_first_capture(capsys):
 
 def test_add_zero_that_broadcasts_is_refused():
     load("add_zero")
-    outcome = run(build(lambda x: x + [[0.0]], [2]))  # noqa: RUF005
-    assert outcome.types == ["Data", "Const", "Add", "NetOutput"]
-    assert "changes the shape of output 0" in outcome.said("warning")[0]
+    with pytest.raises(GeError, match="changes the shape of output 0"):
+        run(build(lambda x: x + [[0.0]], [2]))  # noqa: RUF005
 
 
 def custom_graph(values, behind):

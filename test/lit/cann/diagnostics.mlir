@@ -22,14 +22,3 @@ func.func @shared_constant(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = ge.Maximum(%sum, %zero) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
   func.return %y : tensor<2xf32>
 }
-
-// -----
-
-// CHECK-LABEL: @broadcasts
-// CHECK: ge.Add
-func.func @broadcasts(%x: tensor<2xf32>) -> tensor<1x2xf32> {
-  %zero = ge.Const dense<0.0> : tensor<1x1xf32>
-  // expected-warning @+1 {{AddZero: the replacement is refused: it changes the shape of output 0}}
-  %y = ge.Add(%x, %zero) : (tensor<2xf32>, tensor<1x1xf32>) -> tensor<1x2xf32>
-  func.return %y : tensor<1x2xf32>
-}

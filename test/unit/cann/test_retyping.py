@@ -1,5 +1,7 @@
 """Types in the middle of a pass that mixes edits with replacements, and after it."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -57,11 +59,19 @@ def test_a_replacement_sees_a_new_input_shape():
         other = build(es.Abs, None)
         passes.infer_shape(other, neg)
         assert other.find_node_by_name("Abs_0").get_output_desc(0).shape == [4, 3]
-        assert replace(relu, neg, lambda x: es.Slice(x, [0, 0], [1, 3])) != 0
         assert replace(relu, neg, lambda x: es.Minimum(es.Neg(x), 0.0)) == 0
 
     outcome = edit(resize, build(lambda x: es.Neg(es.Relu(x)), [2, 3]))
     check(outcome, (4, 3), lambda x: -np.maximum(x, 0))
+
+
+def test_a_wrong_replacement_fails_the_pass_even_if_that_is_caught():
+    def shorten(graph, x, relu, output):
+        with suppress(Exception):
+            replace(relu, relu, lambda x: es.Slice(x, [0, 0], [1, 3]))
+
+    with pytest.raises(GeError, match="Edit: the replacement is refused: it changes the shape"):
+        edit(shorten, build(es.Relu, [2, 3]))
 
 
 def test_a_replacement_sees_a_new_attribute():

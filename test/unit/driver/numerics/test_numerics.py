@@ -87,17 +87,18 @@ def test_a_pass_may_change_an_inner_value_if_the_outputs_stay():
     assert check(graph(body), Edit(exchange)).passes == ["edit"]
 
 
-def test_what_lies_behind_an_opaque_op_is_unchecked_and_what_lies_before_is_not():
+def test_the_check_goes_on_past_an_opaque_op():
     text = graph(
-        """%a = ge.Relu(%x) : (!t) -> !t
-        %y = ge.Opaque(%a) {type = "Mystery"} : (!t) -> !t"""
+        """%a = ge.Tanh(%x) : (!t) -> !t
+        %b = ge.Opaque(%a) {type = "Mystery"} : (!t) -> !t
+        %y = ge.Relu(%b) : (!t) -> !t"""
     )
-    with pytest.warns(UserWarning, match="output 'output0' is unchecked: 'Mystery' has no NumPy"):
-        report = check(text, SAME_RELU)
-    assert not report.checked
-    assert str(report) == "verify-numerics: unchecked: output 'output0'"
-    with pytest.warns(UserWarning), pytest.raises(GeError, match="op that cannot be evaluated"):
+    report = check(text, SAME_RELU)
+    assert report.checked and "results made up for 1 op with no reference" in str(report)
+    with pytest.raises(GeError, match="changed the result: output 'output0'"):
         check(text, DROP_RELU)
+    with pytest.raises(GeError, match=r"the operand %a of .* an op that cannot be evaluated"):
+        check(text, swap(ge.Tanh, lambda op: ge.Identity(op.x)))
 
 
 def test_an_output_that_a_pass_hides_behind_an_opaque_op_is_unchecked():
