@@ -70,6 +70,7 @@ class Noise:
     ulps: float = 2
     shakes_operands: bool = False
     """Whether every inexact op may cancel inside, as one that a pass has fused can."""
+    least_epsilon: float = 0
 
     def __call__(self, op: Operation, run: Runner, operands: Sequence[Array]) -> Sequence[Array]:
         if isinstance(op, _CHOOSING):
@@ -93,7 +94,8 @@ class Noise:
     def _shaken(self, array: Array) -> Array:
         if not is_float(array):
             return array
-        noise = self.generator.uniform(-self.ulps, self.ulps, array.shape) * epsilon(array)
+        unit = max(epsilon(array), self.least_epsilon)
+        noise = self.generator.uniform(-self.ulps, self.ulps, array.shape) * unit
         return np.asarray(np.asarray(array, np.float64) * (1 + noise)).astype(array.dtype)
 
     def _shaken_alike(self, array: Array) -> Array:
@@ -154,8 +156,8 @@ def _beyond(apart: Array, expected: Array, tolerance: float, floor: Array | floa
 class Judge:
     """Decides whether two graphs differ by more than rounding, on one set of inputs."""
 
-    def __init__(self, old: Evaluation, new: Evaluation) -> None:
-        self._sides = old, new
+    def __init__(self, old: Evaluation, new: Evaluation, trials: int = _TRIALS) -> None:
+        self._sides, self._trials = (old, new), trials
         self._wide: list[Sequence[Array | Unknown]] = []
         self._noisy: list[list[Sequence[Array | Unknown]]] = []
 
@@ -176,7 +178,7 @@ class Judge:
                 assert not isinstance(old, Unknown) and not isinstance(new, Unknown)
                 wrong &= _beyond(gaps(new, old), old, tolerance, floor)
             spreads = [np.zeros(found.shape), np.zeros(found.shape)]
-            for trial in range(_TRIALS):
+            for trial in range(self._trials):
                 if not wrong.any():
                     return None
                 for side, quiet in enumerate((expected, found)):
@@ -193,7 +195,9 @@ class Judge:
 
     def _with_noise(self, trial: int) -> list[Sequence[Array | Unknown]]:
         if trial == len(self._noisy):
-            noise = Noise(np.random.default_rng(trial), shakes_operands=True)
+            # Attributes have 32 bits, so a rewrite in float64 may be no more exact than that.
+            generator, least = np.random.default_rng(trial), _EPSILONS[DType.F32]
+            noise = Noise(generator, shakes_operands=True, least_epsilon=least)
             self._noisy.append([side(noise) for side in self._sides])
         return self._noisy[trial]
 

@@ -47,6 +47,10 @@ class XdslPlugin:
     stage: PassStage | None
     """None if it runs only where it is named."""
     place: Location
+    source: type
+    """The class as its file defines it."""
+    stands_alone: bool
+    """Whether it needs no arguments, and is no part of another class."""
 
     def guarded(self, make: Callable[[], ModulePass] | None = None) -> ModulePass:
         return named(PlainPass, self.cls.name, self.cls)(make or self.cls, self.place)
@@ -57,7 +61,7 @@ def xdsl_plugins() -> dict[str, XdslPlugin]:
     found: dict[str, XdslPlugin] = {}
     for module in filter(None, bootstrap.loaded.values()):
         for cls in dict.fromkeys(_own_classes(module)):
-            plugin = _plugin_of(cls)
+            plugin = plugin_of(cls)
             if plugin and found.setdefault(plugin.cls.name, plugin) is not plugin:
                 raise GeError(f"two plug-ins hold a pass called '{plugin.cls.name}'", plugin.place)
     return found
@@ -69,7 +73,7 @@ def _own_classes(module: ModuleType) -> Iterator[type]:
             yield member
 
 
-def _plugin_of(cls: type) -> XdslPlugin | None:
+def plugin_of(cls: type) -> XdslPlugin | None:
     if inspect.isabstract(cls) or cls.__name__.startswith("_"):
         return None
     if issubclass(cls, RewritePattern):
@@ -85,9 +89,8 @@ def _plugin_of(cls: type) -> XdslPlugin | None:
     place = next((place for place in places if place.file == source), Location(source))
     stage = getattr(cls, "stage", PassStage.AFTER_INFER_SHAPE)
     stands_alone = not _needs_arguments(cls) and cls.__name__ not in _used_by_classes(source)
-    return XdslPlugin(
-        pass_, stage if stands_alone and isinstance(stage, PassStage) else None, place
-    )
+    stage = stage if stands_alone and isinstance(stage, PassStage) else None
+    return XdslPlugin(pass_, stage, place, cls, stands_alone)
 
 
 def _needs_arguments(cls: type) -> bool:

@@ -13,6 +13,6 @@ def _start(command: str) -> int:
         return 130
 
 
-opt, compile, run, mine, atc = (
-    partial(_start, command) for command in ("opt", "compile", "run", "mine", "atc")
+opt, compile, run, mine, atc, test = (
+    partial(_start, command) for command in ("opt", "compile", "run", "mine", "atc", "test")
 )

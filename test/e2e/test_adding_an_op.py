@@ -14,13 +14,13 @@ OPS = re.findall(r'name = "ge\.(\w+)"', PAGE)
 
 KERNELS_AGREE = """
 import sys, numpy as np, ge_mlir
-from tools.fuzz.graphs.recipes import recipe_of
+from ge_mlir.testing.graphs.generate import OPS
 from helpers import op_cases, oracle
 from helpers.target_features import runnable
 
 x = np.float32([[-3, -1, 0.2], [0, 1.6, 4]])
 for name in sys.argv[1:]:
-    assert recipe_of(op_cases.OPS[name])
+    assert op_cases.OPS[name] in OPS
     (module,) = op_cases.forms(name)
     for target in ("cpu", "ptx"):
         result = ge_mlir.compile(module, cache=False, **runnable(target))

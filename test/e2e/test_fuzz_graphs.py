@@ -19,12 +19,13 @@ from ge_mlir.driver.compiler.stage_passes import FuseGroups
 from ge_mlir.driver.pipeline.runner import Instrument, run_pipeline
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType
+from ge_mlir.testing.graphs.case import Case
+from ge_mlir.testing.graphs.generate import OPS
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels
 
 from tools.fuzz.graphs import campaign, routes
-from tools.fuzz.graphs.case import Case
-from tools.fuzz.graphs.generate import OPS, generate
+from tools.fuzz.graphs.generate import generate
 from tools.fuzz.graphs.models import Model, generate_model
 from tools.fuzz.graphs.rounding import rounding_explains
 from tools.fuzz.graphs.routes import AGREED, EXCUSED, FAULT, Verdict, verdict_of

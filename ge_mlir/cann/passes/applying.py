@@ -20,7 +20,7 @@ from ge_mlir.cann.passes.base import (
     hook_parameters,
     takes_inputs,
 )
-from ge_mlir.cann.passes.context import PassContext, activity, tally
+from ge_mlir.cann.passes.context import FusionCount, PassContext, activity, tally
 from ge_mlir.cann.passes.match_result import scoped_result
 from ge_mlir.cann.passes.matcher import Match, Matcher, Miss, invalidity
 from ge_mlir.cann.passes.matcher_config import PatternMatcherConfig
@@ -48,8 +48,8 @@ class Application:
     def apply(self, net: Net) -> None:
         if isinstance(self.pass_, PatternFusionPass):
             config = self.pass_.matcher_config or PatternMatcherConfig()
-            for pattern in self._call("patterns", _patterns):
-                self._apply_pattern(pattern, net, config)
+            for index, pattern in enumerate(self.patterns()):
+                self._apply_pattern(pattern, net, config, self.context._pattern_counts[index])
         elif isinstance(self.pass_, DecomposePass):
             for op in [op for op in net.nodes() if node_type(op) in self.pass_.op_types]:
                 if op in net:
@@ -58,6 +58,9 @@ class Application:
             self._check_status(
                 self._call("run", lambda status: status, graph_of(net), self.context)
             )
+
+    def patterns(self) -> list[Pattern]:
+        return self._call("patterns", _patterns)
 
     def _call(self, name: str, convert: Callable[[Any], Any], *arguments: Any) -> Any:
         """Call a hook, and `convert` its result. An error in either is blamed on the hook."""
@@ -86,7 +89,9 @@ class Application:
         message = f"run() returned {found}, which fails the compilation: {detail}"
         raise PassFailure(activity().say(message), self._place("run"))
 
-    def _apply_pattern(self, pattern: Pattern, net: Net, config: PatternMatcherConfig) -> None:
+    def _apply_pattern(
+        self, pattern: Pattern, net: Net, config: PatternMatcherConfig, count: FusionCount
+    ) -> None:
         name, running = pattern._graph.name, activity()
         if reason := invalidity(pattern._graph._net):
             message = f"the pattern '{name}' is invalid in GE, and matches nothing: {reason}"
@@ -96,7 +101,7 @@ class Application:
         for root in matcher.roots():
             has_root = True
             try:
-                self._rewrite(matcher, matcher.match(root), root)
+                self._rewrite(matcher, matcher.match(root), root, count)
             except Miss as miss:
                 _remark(net, root, f"the pattern '{name}' does not apply: {miss}")
         if not has_root and net.parent is None:
@@ -106,9 +111,10 @@ class Application:
             )
         return None
 
-    def _rewrite(self, matcher: Matcher, match: Match, root: Operation) -> None:
+    def _rewrite(self, matcher: Matcher, match: Match, root: Operation, count: FusionCount) -> None:
         net = match.net
         tally(self.context, matches=1)
+        count.matches += 1
         with scoped_result(match) as result:
             if not self._call_on("meet_requirements", bool, result):
                 raise Miss("meet_requirements() declined the match")
@@ -117,6 +123,7 @@ class Application:
         except Refusal as refusal:
             message = f"the match is skipped, as in GE: {refusal.reason}"
             return reporting.warn(activity().say(message), node_location(net, root))
+        count.effects += 1
         readers = (use.operation for value in match.outputs for use in value.uses)
         rewired = list(readers) if len(match.outputs) > 1 else []
         replacement, is_ours = self._replacement_for(match)

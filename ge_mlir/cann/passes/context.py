@@ -33,6 +33,8 @@ class PassContext:
         self._options = dict(options or {})
         self._pass_name = self._error_message = ""
         self._counts: FusionCounts = defaultdict(FusionCount)
+        self._pattern_counts: dict[int, FusionCount] = defaultdict(FusionCount)
+        """By the position of the pattern in its pass."""
 
     def get_pass_name(self) -> str:
         return self._pass_name

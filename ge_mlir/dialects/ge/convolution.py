@@ -40,7 +40,7 @@ from ge_mlir.tensors.symbolic import Dim, larger
 _PADDINGS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _filter_layout(layout: str, stated: str | None) -> str:
+def filter_layout_of(layout: str, stated: str | None) -> str:
     return stated or (layout if layout[1] == "C" else f"{layout[1:]}N")
 
 
@@ -67,7 +67,7 @@ class Convolution(Windowed):
 
     @property
     def filter_layout(self) -> str:
-        return _filter_layout(self.layout, self.filter_format)
+        return filter_layout_of(self.layout, self.filter_format)
 
     def slides(self, x: Spec, filter: Spec, *_: Spec) -> list[Slide] | None:  # type: ignore[override]
         layout = self.layout
@@ -207,7 +207,7 @@ class ConvTransposeLike(GeOp):
 
     @property
     def filter_layout(self) -> str:
-        return _filter_layout(self.layout, self.filter_format)
+        return filter_layout_of(self.layout, self.filter_format)
 
     def natural_sizes(self, x: Spec, filter: Spec) -> list[Dim]:
         """The spatial sizes of the result without `output_padding` or `input_size`."""

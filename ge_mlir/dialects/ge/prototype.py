@@ -60,6 +60,15 @@ class Prototype:
 
     def segments(self, operands: int) -> tuple[int, ...]:
         """How that many operands divide among the ports, optional ones filled from the front."""
+        if operands not in self._segments:
+            self._segments[operands] = self._divide(operands)
+        return self._segments[operands]
+
+    @cached_property
+    def _segments(self) -> dict[int, tuple[int, ...]]:
+        return {}
+
+    def _divide(self, operands: int) -> tuple[int, ...]:
         _check_count(self.inputs, operands, "operand")
         spare = operands - sum(port.arity is Arity.ONE for port in self.inputs)
         sizes = []

@@ -50,7 +50,7 @@ class Comparison:
         """`expected` has the outputs as they were before all the passes."""
         self._check_handovers()
         old, new = self._change.old, self._change.new
-        judge = Judge(*(partial(self._trial.outputs, function) for function in (old, new)))
+        judge = Judge(partial(self._trial.outputs, old), partial(self._trial.outputs, new))
         for index, pair in enumerate(zip(returned(old), returned(new), strict=True)):
             if doubt := self._gained.get(pair[1]) or self._lost.get(pair[0]):
                 self.doubts[index] = doubt

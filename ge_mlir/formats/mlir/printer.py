@@ -58,7 +58,12 @@ def print_mlir(
 
 
 def save_mlir(
-    module: ModuleOp, path: PathArg, *, generic: bool = False, debuginfo: bool = False
+    module: ModuleOp,
+    path: PathArg,
+    *,
+    generic: bool = False,
+    debuginfo: bool = False,
+    header: str = "",
 ) -> None:
     """Write `module` to `path`, and its weights, if it has any, to `<path>.weights`."""
     blobs = list(weights_in(module))
@@ -66,7 +71,7 @@ def save_mlir(
     text_of = partial(print_mlir, module, generic=generic, debuginfo=debuginfo)
     if not blobs or is_stream(target):
         with versioned(module):
-            write_text(path, text_of())
+            write_text(path, header + text_of())
         return
 
     def write_weights(file: BinaryIO) -> ModelBytes:
@@ -74,7 +79,7 @@ def save_mlir(
 
         def text_naming(side: str) -> bytes:
             with versioned(module, {side_file.DIGEST_ATTR: StringAttr(digest)}):
-                return text_of(place_weight=lambda blob: (side, offsets[blob])).encode()
+                return (header + text_of(place_weight=lambda blob: (side, offsets[blob]))).encode()
 
         return text_naming
 

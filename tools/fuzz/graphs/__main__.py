@@ -4,8 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
+from ge_mlir.testing.graphs.case import Case
+
 from tools.fuzz.graphs import campaign
-from tools.fuzz.graphs.case import Case
 from tools.fuzz.graphs.models import Model
 from tools.fuzz.graphs.routes import FAULT, MODEL_ROUTES, ROUTES, verdict_of
 

@@ -9,11 +9,11 @@ from collections import Counter
 import numpy as np
 
 from ge_mlir import GeError
+from ge_mlir.testing.graphs.shrink import shrink
 
 from tools.fuzz.graphs.generate import generate
 from tools.fuzz.graphs.models import generate_model
 from tools.fuzz.graphs.routes import FAULT, MODEL_ROUTES, Verdict, routes_of, verdict_of
-from tools.fuzz.graphs.shrink import shrink
 
 SEEDS_PER_WORKER = 500
 """A worker is replaced now and then, so that a fault depends little on the graphs before it."""

@@ -1,115 +1,23 @@
-"""Where ONNX leaves a result undefined or cannot say an op, and where onnxruntime departs from it.
+"""Where ONNX cannot say an op, and where onnxruntime departs from it.
 
 These only name a suspect. `routes.py` excuses nothing until code that is not ours confirms it.
 """
 
 import numpy as np
 
-from ge_mlir import GeError
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.window import reorder, spatial_axes
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
-
-from tools.fuzz.graphs.rounding import SUMS
-
-
-def is_sound(case):
-    try:
-        return not any(is_undefined(op, operands) for op, operands, _ in case.steps)
-    except GeError:
-        return False
-
-
-def may_fail(op, operands):
-    """Whether operands that pass the shape rule can be wrong, as an index or a divisor can."""
-    ports = zip(op.operand_ports(), operands, strict=True)
-    return bool(op.regions) or any(
-        port.structural or not x.size or not DType.from_numpy(x.dtype).is_float for port, x in ports
-    )
-
-
-def is_undefined(op, operands):
-    """No graph is made that holds such an op, since no result could be called wrong."""
-    if isinstance(op, ge.Cast):
-        return not _holds(op.target, operands[0])
-    if isinstance(op, ge.Adds | ge.Muls):
-        real = operands[0].astype(np.float64)
-        exact = real + op.value if isinstance(op, ge.Adds) else real * op.value
-        return not _holds(DType.from_numpy(operands[0].dtype), exact)
-    if isinstance(op, ge.Pow) and DType.from_numpy(operands[1].dtype).is_float:
-        exact = np.power(*(x.astype(np.float64) for x in operands))
-        return not _holds(DType.from_numpy(operands[0].dtype), exact)
-    if isinstance(op, ge.ScatterLike) and op.reduction == "none":
-        data, indices, updates = operands
-        counter = op.typed(
-            [op.results[0].type], *op.operands, **op.properties | {"reduction": "add"}
-        )
-        counts = counter.run([np.zeros(data.shape), indices, np.ones(updates.shape)])[0]
-        counter.erase()
-        return (counts > 1).any()
-    if isinstance(op, ge.DynamicQuantizeLinear):  # its scale would not be a number
-        return _is_not_finite(op, *operands) or _is_huge(operands[0])
-    if isinstance(op, ge.MatMulNBits) and op.rounds_activations and _is_not_finite(op, operands[0]):
-        return True
-    if isinstance(
-        op, ge.Quantization | ge.MatMulNBits | ge.GatherBlockQuantized
-    ) and _has_bad_scale(op, operands):
-        return True
-    if isinstance(op, ge.ReduceL2) and operands[0].dtype in (np.int64, np.uint64):
-        return (abs(operands[0].astype(np.float64)) > 2**40).any()  # the order shows in the root
-    if isinstance(op, ge.ReduceProd) and _may_multiply_zero_by_infinity(op, operands[0]):
-        return True
-    if op.kind in SUMS:  # whether a partial sum overflows depends on the order and the precision
-        return any(map(_is_huge, operands))
-    return False
-
-
-def _has_bad_scale(op, operands):
-    scale = op.by_port(operands)[1 if isinstance(op, ge.Quantization) else 2]
-    if scale is None:
-        return False
-    return _is_not_finite(op, scale) or (isinstance(op, ge.QuantizeLinear) and not scale.all())
-
-
-def _may_multiply_zero_by_infinity(op, x):
-    """Whether one is a factor, and a partial product becomes the other in some order."""
-    if not DType.from_numpy(x.dtype).is_float:
-        return False
-    logs, axes = np.log10(abs(x.astype(np.float64))), op.reduced_axes
-    limit, finite = 307 if x.itemsize == 8 else 37, np.where(np.isfinite(logs), logs, 0)
-    return any(
-        ((logs == -end * np.inf).any(axes) & ((end * finite).clip(0).sum(axes) > limit)).any()
-        for end in (1, -1)
-    )
-
-
-def _is_huge(array):
-    """Whether the square of some element is near the end of the range that it is computed in."""
-    dtype = DType.from_numpy(array.dtype)
-    sizes = abs(array.astype(np.float64))
-    limit = 1e150 if dtype is DType.F64 else 1e17
-    return dtype.is_float and ((sizes > limit) & (sizes < np.inf)).any()
-
-
-def _holds(dtype, array):
-    """Whether converting floats to this type is defined."""
-    if not dtype.is_integer or not DType.from_numpy(array.dtype).is_float:
-        return True
-    limits, wide = np.iinfo(dtype.numpy), array.astype(np.float64)
-    return bool(((wide >= limits.min) & (wide < limits.max)).all())
+from ge_mlir.testing.graphs.undefined import is_not_finite
 
 
 def has_nan(op, *operands):
     return any(np.isnan(x.astype(np.float64)).any() for x in operands)
 
 
-def _is_not_finite(op, *operands):
-    return not all(np.isfinite(x.astype(np.float64)).all() for x in operands)
-
-
 def _is_float64_and_not_finite(op, x):
-    return x.dtype == np.float64 and _is_not_finite(op, x)
+    return x.dtype == np.float64 and is_not_finite(op, x)
 
 
 def _is_empty(op, *operands):
@@ -183,7 +91,7 @@ def _scatters_nan_by_rank(op, *operands):
 
 
 def _interpolates_nans(op, x, *_):
-    return op.mode != "nearest" and _is_not_finite(op, x)
+    return op.mode != "nearest" and is_not_finite(op, x)
 
 
 def _has_sizes_of_unknown_length(op, *_):
@@ -229,7 +137,7 @@ DEPARTURES = [
     ("gives no empty transposed convolution", ge.ConvTransposeLike, _is_or_gives_empty),
     ("pools -inf to the lowest finite float", ge.MaxPoolLike, lambda op, x: (x == -np.inf).any()),
     ("skips a NaN in a LogSoftmax of float64", ge.LogSoftmaxV2, _is_float64_and_not_finite),
-    ("spreads a NaN along the channels, by a running sum", ge.LRN, _is_not_finite),
+    ("spreads a NaN along the channels, by a running sum", ge.LRN, is_not_finite),
     ("loses what follows a huge channel, by that sum", ge.LRN, lambda op, x: (abs(x) > 100).any()),
     (
         "gives a NaN of 16 bits the sign 0",
@@ -238,7 +146,7 @@ DEPARTURES = [
     ),
     ("lets other neighbours that weigh 0 spread a NaN", ge.Resize, _interpolates_nans),
     ("takes sizes of unknown length to be none", ge.Resize, _has_sizes_of_unknown_length),
-    ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, _is_not_finite),
+    ("takes a running mean, which an infinity makes NaN", ge.LayerNormLike, is_not_finite),
     ("rounds the mean of a constant row", ge.LayerNormLike, _has_a_constant_row),
     ("drops a NaN that it scatters by max or min", ge.ScatterLike, _scatters_nan_by_rank),
     ("ignores a bound that is NaN", ge.ClipByValue, lambda op, x, *bounds: has_nan(op, *bounds)),
@@ -248,7 +156,7 @@ DEPARTURES = [
     ("does not pad by more than an axis holds", ge.PadLike, _reflects_twice),
     ("computes integers in float64, and saturates", _SATURATING, _leaves_exact_integers),
     ("scales x and its mean apart, and they cancel", ge.GroupNormLike, _has_almost_constant_rows),
-    ("scales x and its mean apart, and gets inf - inf", _CHANNEL_NORMS, _is_not_finite),
+    ("scales x and its mean apart, and gets inf - inf", _CHANNEL_NORMS, is_not_finite),
 ]
 """Why onnxruntime may differ, on which ops, and for which operands."""
 

@@ -12,8 +12,9 @@ import numpy as np
 import onnx
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
+from ge_mlir.testing.graphs.maker import Maker
+
 from helpers import oracle
-from tools.fuzz.graphs.maker import Maker
 
 _HEADER = '<ir_version: 10, opset_import: ["" : 19, "com.microsoft" : 1]>'
 _CONSTANTS = """int64 zero = {0}, int64 one = {1}, int64 three = {3}, bool go = {1},

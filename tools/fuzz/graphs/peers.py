@@ -15,9 +15,9 @@ from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
+from ge_mlir.testing.graphs.case import module_of
 
 from helpers import oracle
-from tools.fuzz.graphs.case import module_of
 
 oracle.onnxruntime.set_default_logger_severity(4)
 

@@ -11,27 +11,29 @@ import numpy as np
 from onnx import checker, defs
 
 import ge_mlir
+from ge_mlir.analysis.rounding import is_float
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import INT
 from ge_mlir.formats.onnx.exporter import export_model
 from ge_mlir.support import reporting
 from ge_mlir.tensors.compare import compare
+from ge_mlir.testing.graphs import sizes
+from ge_mlir.testing.graphs.case import Case
+from ge_mlir.testing.graphs.undefined import is_sound
 
 from helpers import air_rules
 from helpers.guard_pages import compile_apart, run_guarded
 from helpers.native import EMULATED, LEVELS
-from tools.fuzz.graphs import peers, sizes
-from tools.fuzz.graphs.case import Case
+from tools.fuzz.graphs import peers
 from tools.fuzz.graphs.excuses import (
     crashes_onnxruntime,
     departure,
     departure_in_readers,
     has_nan,
     is_inexpressible,
-    is_sound,
     leaves_float16,
 )
-from tools.fuzz.graphs.rounding import is_float, rounding_explains
+from tools.fuzz.graphs.rounding import rounding_explains
 
 AGREED, EXCUSED, FAULT = "agreed", "excused", "fault"
 _LAST_OPSET_OF_ONNXRUNTIME = 26

@@ -1,6 +1,9 @@
 """A graph with its sizes opened up, and inputs of other sizes for it."""
 
+from __future__ import annotations
+
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,19 +13,18 @@ from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.tensors.shapes import unknown_shape
 from ge_mlir.tensors.symbolic import unknown_size
-
-from tools.fuzz.graphs.case import Case
-from tools.fuzz.graphs.maker import MAX_ELEMENTS, SIZES
+from ge_mlir.testing.graphs.case import Case
+from ge_mlir.testing.graphs.maker import MAX_ELEMENTS, SIZES
 
 _NEW_SIZES = (0, 0, 1, 1, *SIZES, 11, 13, 15, 24, 25, 31, 47, 70)
 
 
-def random_for(case):
+def random_for(case: Case) -> np.random.Generator:
     """Seeded by the inputs' shapes, so that a saved case replays, and a shrunk one is alike."""
     return np.random.default_rng(zlib.crc32(repr([x.shape for x in case.inputs]).encode()))
 
 
-def opened(case, rng):
+def opened(case: Case, rng: np.random.Generator) -> Case:
     """The graph with most dimensions of its inputs dynamic. Equal ones may share a name."""
     module = case.module.clone()
     function, names = signature.entry_function(module), []
@@ -38,33 +40,44 @@ def opened(case, rng):
         arguments = (x for region in op.regions for x in region.block.args)
         for value in () if isinstance(op, ge.Const) else (*op.results, *arguments):
             spec = ge.spec_of(value)
-            set_type(value, type_of_spec(spec.with_shape(spec.shape and unknown_shape(spec.rank))))
+            set_type(
+                value, type_of_spec(spec.with_shape(spec.shape and unknown_shape(len(spec.shape))))
+            )
     function.update_function_type()
     attrs = [{signature.DIMS: fields.STRINGS.encode(each)} for each in names]
     function.arg_attrs = signature.packed_attrs(attrs)
     return Case(module, case.inputs)
 
 
-def resized(case, rng):
+def resized(case: Case, rng: np.random.Generator) -> Case | None:
     """Other inputs, on which the graph may or may not be valid. Equal sizes mostly stay equal."""
     specs = signature.input_specs(signature.entry_function(case.module))
     axes = [
-        [*zip(spec.shape, x.shape, strict=True)] for spec, x in zip(specs, case.inputs, strict=True)
+        [*zip(spec.shape or (), x.shape, strict=True)]
+        for spec, x in zip(specs, case.inputs, strict=True)
     ]
     dynamic = [pair for pairs in axes for pair in pairs if not isinstance(pair[0], int)]
     by_size = {size: int(rng.choice(_NEW_SIZES)) for _, size in dynamic if rng.random() < 0.5}
     by_dim = {
         dim: int(rng.choice([1, 1, 2, size + 1])) for dim, size in dynamic if rng.random() < 0.08
     }
+    shapes = [
+        [n if isinstance(dim, int) else by_dim.get(dim, by_size.get(n, n)) for dim, n in pairs]
+        for pairs in axes
+    ]
+    return with_shapes(case, shapes, rng)
+
+
+def with_shapes(
+    case: Case, shapes: Sequence[Sequence[int]], rng: np.random.Generator
+) -> Case | None:
+    """The case on inputs of these shapes, with elements drawn from its own; None if too large."""
     inputs = []
-    for pairs, array in zip(axes, case.inputs, strict=True):
-        shape = [
-            n if isinstance(dim, int) else by_dim.get(dim, by_size.get(n, n)) for dim, n in pairs
-        ]
+    for shape, array in zip(shapes, case.inputs, strict=True):
         if np.prod(shape) > 3 * MAX_ELEMENTS:
             return None
         values = array.ravel() if array.size else np.ones(1, array.dtype)
         inputs.append(
-            array if [*array.shape] == shape else rng.choice(values, shape).astype(array.dtype)
+            array if array.shape == tuple(shape) else rng.choice(values, shape).astype(array.dtype)
         )
     return Case(case.module, inputs)

@@ -1,16 +1,19 @@
 """Control flow, and the runs of ops that a pass or a kernel's schedule looks for."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.testing.graphs.maker import Maker, Tensor, Unfit, fits
+from ge_mlir.testing.graphs.recipes import FLOAT, NUMBER, apply, concat, recipe
 
-from tools.fuzz.graphs.maker import Unfit, fits
-from tools.fuzz.graphs.recipes import FLOAT, NUMBER, apply, concat, recipe
-
-MOTIFS = []
+MOTIFS: list[Callable[[Maker], list[Tensor]]] = []
 _POINTWISE = (ge.Relu, ge.Relu6, ge.Neg, ge.Abs, ge.Tanh, ge.Sigmoid, ge.LeakyRelu, ge.GeluV2)
 _ARITHMETIC = (ge.Add, ge.Sub, ge.Mul, ge.Div, ge.Maximum, ge.Minimum)
 _SCALES = (*_ARITHMETIC[:4], ge.BNInfer, ge.BiasAdd, ge.Muls, ge.Adds)
@@ -20,13 +23,13 @@ _PRODUCTS = (ge.Conv2D, ge.Conv1D, ge.Conv2DTranspose, ge.MatMulV2, ge.BatchMatM
 _ROWS = (ge.ReduceSum, ge.ReduceMax, ge.ReduceMean, ge.SoftmaxV2, ge.LayerNorm, ge.Cumsum)
 
 
-def motif(function):
+def motif(function: Any) -> Any:
     MOTIFS.append(function)
     return function
 
 
-def _chain(*families):
-    def build(g):
+def _chain(*families: Sequence[type]) -> None:
+    def build(g: Maker) -> list[Tensor]:
         for family in families:
             with suppress(Unfit):
                 g.pool += apply(g, g.pick(family))
@@ -49,7 +52,7 @@ _chain(*[[ge.Relu, ge.Relu6, ge.ClipByValue, ge.Maximum, ge.Minimum]] * 3)
 _chain([ge.Shape], [ge.GatherV2, ge.StridedSliceV2, ge.ConcatV2], [*_ARITHMETIC, ge.Cast, ge.Mod])
 
 
-def _rearranged(g, x):
+def _rearranged(g: Maker, x: Tensor) -> Tensor:
     fits(x.rank and not g.is_dynamic)
     axis = g.number(0, x.rank - 1)
     if g.chance(0.5):
@@ -61,7 +64,7 @@ def _rearranged(g, x):
     return g.op(ge.ConcatD, pieces[::-1], concat_dim=axis)
 
 
-def _alike(g, x):
+def _alike(g: Maker, x: Tensor) -> Tensor:
     """Another tensor of the same type, computed from x."""
     for _ in range(g.number(0, 2)):
         with suppress(Unfit):
@@ -75,7 +78,7 @@ def _alike(g, x):
 
 
 @motif
-def _attention(g):
+def _attention(g: Maker) -> list[Tensor]:
     q = g.some(FLOAT, 2, 4)
     batch, keys = g.pick([q.shape[:-2], g.narrower(q.shape[:-2])]), g.size()
     k, v = (g.tensor([*batch, keys, n], q.dtype, 0.1) for n in (q.shape[-1], g.size()))
@@ -88,7 +91,7 @@ def _attention(g):
 
 
 @motif
-def _wide_convolution(g):
+def _wide_convolution(g: Maker) -> list[Tensor]:
     """Large enough for Winograd's transform and for several register tiles."""
     channels, width, size = g.pick([16, 19, 32]), g.pick([16, 24, 35]), g.pick([3, 3, 3, 1])
     x = g.tensor([g.number(1, 2), channels, *g.numbers(2, 5, 14)], DType.F32, 0)
@@ -99,7 +102,7 @@ def _wide_convolution(g):
 
 
 @motif
-def _convolution_of_an_outlier(g):
+def _convolution_of_an_outlier(g: Maker) -> list[Tensor]:
     """The activation hides the outputs that read the outlier, and so shows the others' errors."""
     pixels = g.values([1, 32, *g.numbers(2, 10, 14)], DType.F32, is_plain=True)
     x = g.input(g.with_outlier(pixels, g.pick([-9999, 65535, 1e8])))
@@ -109,7 +112,7 @@ def _convolution_of_an_outlier(g):
 
 
 @motif
-def _norm_of_constant_rows(g):
+def _norm_of_constant_rows(g: Maker) -> list[Tensor]:
     rows = np.repeat(g.values([g.number(2, 4), 1], DType.F32, True), g.pick([7, 100, 768]), 1)
     rows[-1] = g.values(rows.shape[1:], DType.F32, is_plain=True)
     gamma, beta = (g.const(g.values(rows.shape[1:], DType.F32, is_plain=True)) for _ in range(2))
@@ -117,14 +120,14 @@ def _norm_of_constant_rows(g):
 
 
 @motif
-def _logarithm_of_shares(g):
+def _logarithm_of_shares(g: Maker) -> list[Tensor]:
     scores = g.values([g.number(1, 3), g.number(2, 20)], DType.F32, is_plain=True) / 3
     x = g.input(g.with_outlier(scores, g.number(-92, -85)))
     return [g.op(ge.Log, g.op(g.pick([ge.SoftmaxV2, ge.SoftmaxV2, ge.Softplus]), x))]
 
 
 @motif
-def _depthwise_convolution(g):
+def _depthwise_convolution(g: Maker) -> list[Tensor]:
     x = g.some(FLOAT, 4, 4)
     filter = g.weights([*g.numbers(2, 1, 3), 1, x.shape[3]], x.dtype)
     window = {"strides": [1, *g.numbers(2, 1, 2), 1], "pads": g.numbers(4, 0, 2)}
@@ -132,7 +135,7 @@ def _depthwise_convolution(g):
 
 
 @motif
-def _padded_window(g):
+def _padded_window(g: Maker) -> list[Tensor]:
     x = g.some(FLOAT, 4, 4)
     pads = [[0, 0], *(g.numbers(2, 0, 2) for _ in range(3))]
     pads[g.pick([1, 3])] = [0, 0]
@@ -141,14 +144,14 @@ def _padded_window(g):
 
 
 @motif
-def _long_rows(g):
+def _long_rows(g: Maker) -> list[Tensor]:
     shape = g.rng.permutation([g.number(1, 3), g.pick([130, 700, 4500])]).tolist()
     g.pool.append(g.tensor(shape, g.any_dtype(NUMBER), 0))
     return apply(g, g.pick([*_ROWS, ge.ArgMaxV2, ge.MatMulV2, ge.LogSoftmaxV2, ge.RmsNorm]))
 
 
 @motif
-def _sibling_products(g):
+def _sibling_products(g: Maker) -> list[Tensor]:
     x = g.some(NUMBER, 2, 3)
     matrices = [g.const(g.values([x.shape[-1], g.size()], x.dtype)) for _ in range(g.number(2, 3))]
     products = [_alike(g, g.op(ge.BatchMatMulV2, x, matrix)) for matrix in matrices]
@@ -156,7 +159,7 @@ def _sibling_products(g):
 
 
 @motif
-def _twin_weights(g):
+def _twin_weights(g: Maker) -> list[Tensor]:
     """Too large to be literals, and equal or almost so."""
     x = g.tensor([g.number(1, 3), 130], DType.F32, 0)
     first = g.values([130], x.dtype)
@@ -165,21 +168,22 @@ def _twin_weights(g):
 
 
 @motif
-def _branches_joined(g):
+def _branches_joined(g: Maker) -> list[Tensor]:
     x = g.some(NUMBER, 1)
     g.pool += concat(g, ge.ConcatV2, [_alike(g, x) for _ in range(3)], g.axis(x.rank))
     return apply(g, g.pick([*_POINTWISE, *_SCALES, *_CUTS, *[ge.Relu] * 9]))
 
 
 @motif
-def _pieces_rejoined(g):
+def _pieces_rejoined(g: Maker) -> list[Tensor]:
     pieces = apply(g, g.pick([ge.SplitV, ge.Split]))
     pieces = pieces[::-1] if g.chance(0.3) else pieces
-    return concat(g, ge.ConcatV2, pieces, pieces[0].value.owner.split_axis or 0)
+    split: Any = pieces[0].value.owner
+    return concat(g, ge.ConcatV2, pieces, split.split_axis or 0)
 
 
 @motif
-def _integer_constants(g):
+def _integer_constants(g: Maker) -> list[Tensor]:
     """Shape rules follow these by value, and must wrap around as the ops do."""
     dtype = g.any_dtype(DTypes.INTEGER)
     limits = np.iinfo(dtype.numpy)
@@ -195,7 +199,7 @@ def _integer_constants(g):
 
 
 @motif
-def _measured_reshape(g):
+def _measured_reshape(g: Maker) -> list[Tensor]:
     x = g.some(least=2)
     sizes = g.op(ge.GatherV2, g.op(ge.Shape, x), g.rng.permutation(x.rank).tolist(), 0)
     return [g.op(ge.Reshape, x, sizes)]
@@ -205,7 +209,7 @@ def _measured_reshape(g):
 
 
 @recipe(ge.Branching, ge.PartitionedCall)
-def _branching(g, cls):
+def _branching(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some()
     arguments = [x, g.tensor(x.shape, x.dtype)]
     count = {ge.If: 2, ge.Case: g.number(1, 3)}.get(cls, 1)
@@ -218,17 +222,17 @@ def _branching(g, cls):
     return g.results(cls, g.given(selector, 0.3), arguments, *regions)
 
 
-def _counter(g, low, high):
+def _counter(g: Maker, low: int, high: int) -> Tensor:
     return g.given(np.array(g.number(low, high)))
 
 
-def _step(g, a, b):
+def _step(g: Maker, a: Tensor, b: Tensor) -> list[Tensor]:
     """The next state of two tensors, which may trade places."""
     return [_alike(g, a), _alike(g, b)][:: g.pick([1, -1])]
 
 
 @recipe(ge.LoopLike)
-def _loop(g, cls):
+def _loop(g: Maker, cls: Any) -> list[Tensor]:
     x, start = g.some(), _counter(g, 0, 3)
     state = [x, g.op(ge.Identity, x) if g.is_dynamic else g.tensor(x.shape, x.dtype)]
     if cls is ge.For:
@@ -241,7 +245,7 @@ def _loop(g, cls):
         return g.results(cls, state, test, body)
     flag, collects = g.given(np.array(g.chance(0.9))), g.chance(0.3)
 
-    def fill(i, _, a, b):
+    def fill(i: Tensor, _: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
         goes_on = g.op(ge.Less, i, g.const(g.number(0, 4)))
         return [goes_on, *_step(g, a, b), *[a] * collects]
 

@@ -1,44 +1,59 @@
 """How to draw the operands of each op. A recipe also serves the subclasses that have none."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
 import numpy as np
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.dialects.ge.window import channels_last, reorder, spatial_axes
 from ge_mlir.tensors.dtypes import COMPUTED_TYPES, DType, DTypes
+from ge_mlir.testing.graphs.maker import Maker, Tensor, fits
 
-from tools.fuzz.graphs.maker import fits
+Recipe: TypeAlias = Callable[[Maker, Any], list[Tensor]]
 
-RECIPES = {}
+RECIPES: dict[type, Recipe] = {}
 FLOAT, NUMBER = DTypes.FLOAT, DTypes.NUMBER
 
 
-def recipe(*classes):
-    def register(function):
+def recipe(*classes: type) -> Callable[[Recipe], Recipe]:
+    def register(function: Any) -> Recipe:
         RECIPES.update(dict.fromkeys(classes, function))
         return function
 
     return register
 
 
-def recipe_of(cls):
+def recipe_of(cls: Any) -> Recipe | None:
     return next((RECIPES[base] for base in cls.__mro__ if base in RECIPES), None)
 
 
-def apply(g, cls):
+def apply(g: Maker, cls: Any) -> list[Tensor]:
     """Add the op to the graph, and give its results."""
-    return recipe_of(cls)(g, cls)
+    return (recipe_of(cls) or _alike)(g, cls)
 
 
-def _first(g, cls, least=0, most=5):
+def _first(g: Maker, cls: Any, least: int = 0, most: int = 5) -> Tensor:
     port = next(port for port in cls.prototype.inputs if not port.structural)
     return g.some(port.dtypes, least, most)
 
 
-def _choice(g, cls, name):
-    return g.pick(cls.prototype.attrs[name].choices)
+def _alike(g: Maker, cls: Any) -> list[Tensor]:
+    """For an op of a user's: operands of one shape, or perhaps vectors along its last axis."""
+    x = _first(g, cls, 1)
+    operands: list[Any] = []
+    for port in cls.prototype.inputs:
+        shape = x.shape if g.chance(0.7) else g.pick([x.shape[-1:], g.narrower(x.shape)])
+        dtype = x.dtype if x.dtype in port.dtypes.members else g.any_dtype(port.dtypes)
+        other = g.tensor(shape, dtype) if operands else x
+        operands.append([other, g.tensor(shape, dtype)] if port.arity is Arity.MANY else other)
+    return g.varied(cls, *operands)
 
 
-def _with(shape, axis, size):
+def _with(shape: Sequence[int], axis: Any, size: int) -> list[Any]:
     shape = list(shape)
     shape[axis] = size
     return shape
@@ -48,56 +63,56 @@ def _with(shape, axis, size):
 
 
 @recipe(ge.Unary, ge.HardSigmoid, ge.FillLike, ge.Identity, ge.TensorMove, ge.NonZero)
-def _unary(g, cls):
+def _unary(g: Maker, cls: Any) -> list[Tensor]:
     return g.varied(cls, _first(g, cls))
 
 
 @recipe(ge.Cast)
-def _cast(g, cls):
+def _cast(g: Maker, cls: Any) -> list[Tensor]:
     return g.results(cls, g.some(), dst_type=g.pick(COMPUTED_TYPES))
 
 
 @recipe(ge.Binary)
-def _binary(g, cls):
+def _binary(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls)
     y = g.partner(x, g.any_dtype(NUMBER) if cls is ge.Pow and g.chance(0.2) else None)
     return g.results(cls, *((x, y) if g.chance(0.7) else (y, x)))
 
 
 @recipe(ge.FusedMulAdd)
-def _fused_mul_add(g, cls):
+def _fused_mul_add(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls)
     return g.results(cls, x, g.partner(x), g.partner(x))
 
 
 @recipe(ge.Variadic)
-def _variadic(g, cls):
+def _variadic(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls)
     return g.results(cls, [x, *(g.partner(x) for _ in range(g.number(0, 3)))])
 
 
 @recipe(ge.ClipByValue)
-def _clip(g, cls):
+def _clip(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls)
     shape = () if g.chance(0.7) else g.narrower(x.shape)
     return g.results(cls, x, g.tensor(shape, x.dtype, 0.8), g.tensor(shape, x.dtype, 0.8))
 
 
 @recipe(ge.PRelu)
-def _prelu(g, cls):
+def _prelu(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls)
     return g.varied(cls, x, g.weights(g.pick([x.shape[1:2], g.narrower(x.shape)]), x.dtype))
 
 
 @recipe(ge.BiasAdd)
-def _bias_add(g, cls):
-    x, layout = _first(g, cls, 2), _choice(g, cls, "data_format")
+def _bias_add(g: Maker, cls: Any) -> list[Tensor]:
+    x, layout = _first(g, cls, 2), g.choice(cls, "data_format")
     bias = g.weights([x.shape[-1 if layout.endswith("C") else 1]], x.dtype)
     return g.results(cls, x, bias, data_format=layout)
 
 
 @recipe(ge.Select, ge.SelectV2, ge.MaskedFill)
-def _select(g, cls):
+def _select(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some()
     if cls is ge.Select:
         condition = g.tensor(g.pick([(), x.shape[:1], x.shape]), DType.BOOL)
@@ -112,14 +127,14 @@ def _select(g, cls):
 
 
 @recipe(ge.Movement)
-def _movement(g, cls):
+def _movement(g: Maker, cls: Any) -> list[Tensor]:
     """Serves a new op that has one operand, and no required integer but `axis`."""
     x = _first(g, cls, 1)
     return g.varied(cls, x, **{"axis": g.axis(x.rank)} if "axis" in cls.prototype.attrs else {})
 
 
 @recipe(ge.Reshape)
-def _reshape(g, cls):
+def _reshape(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some()
     if x.rank and g.chance(0.15):
         axis = g.number(0, x.rank - 1)
@@ -132,20 +147,20 @@ def _reshape(g, cls):
 
 
 @recipe(ge.Flatten)
-def _flatten(g, cls):
+def _flatten(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some()
     return g.results(cls, x, axis=g.number(-x.rank, x.rank))
 
 
 @recipe(ge.Squeeze, ge.SqueezeV3)
-def _squeeze(g, cls):
+def _squeeze(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some()
     axes = [axis for axis in g.axes(x.rank) if x.shape[axis] == 1]
     return g.results(cls, x, axis=axes) if cls is ge.Squeeze else g.results(cls, x, axes or None)
 
 
 @recipe(ge.Unsqueeze, ge.UnsqueezeV3, ge.ExpandDims)
-def _unsqueeze(g, cls):
+def _unsqueeze(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(most=4)
     if cls is ge.ExpandDims:
         return g.results(cls, x, g.axis(x.rank + 1))
@@ -155,46 +170,46 @@ def _unsqueeze(g, cls):
 
 
 @recipe(ge.Transpose, ge.TransposeD)
-def _transpose(g, cls):
+def _transpose(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     perm = g.rng.permutation(x.rank).tolist()
     return g.results(cls, x, perm) if cls is ge.Transpose else g.results(cls, x, perm=perm)
 
 
 @recipe(ge.TransData)
-def _trans_data(g, cls):
+def _trans_data(g: Maker, cls: Any) -> list[Tensor]:
     return g.varied(cls, g.some(least=4, most=4))
 
 
 @recipe(ge.Expand)
-def _expand(g, cls):
+def _expand(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(most=4)
     shape = [g.size() if n == 1 else n for n in (1, *x.shape)[g.chance(0.5) :]]
     return g.results(cls, x, g.narrower(shape) if g.chance(0.3) else shape)
 
 
 @recipe(ge.Tile)
-def _tile(g, cls):
+def _tile(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     return g.results(cls, x, g.numbers(x.rank, 1 - g.has_empties, 3))
 
 
 @recipe(ge.DepthToSpace, ge.SpaceToDepth)
-def _blocks(g, cls):
+def _blocks(g: Maker, cls: Any) -> list[Tensor]:
     x, size = g.some(least=4, most=4), g.number(1, 3)
-    layout = _choice(g, cls, "data_format")
+    layout = g.choice(cls, "data_format")
     repeats = [1, size**2, 1, 1] if cls is ge.DepthToSpace else [1, 1, size, size]
     x = g.op(ge.Tile, x, [*reorder(repeats, "NCHW", layout)])
     return g.varied(cls, x, block_size=size, data_format=layout)
 
 
 @recipe(ge.Trilu)
-def _trilu(g, cls):
+def _trilu(g: Maker, cls: Any) -> list[Tensor]:
     return g.results(cls, g.some(least=2), g.pick([None, g.number(-4, 4)]), upper=g.number(0, 1))
 
 
 @recipe(ge.PadLike)
-def _pad(g, cls):
+def _pad(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     least = -1 if g.chance(0.15) else 0
     pads = np.array([g.numbers(2, least, 3) if g.chance(0.5) else [0, 0] for _ in x.shape])
@@ -205,14 +220,14 @@ def _pad(g, cls):
     return g.varied(cls, x, flat, fill, paddings_contiguous=is_paired)
 
 
-def concat(g, cls, inputs, axis):
+def concat(g: Maker, cls: Any, inputs: list[Tensor], axis: Any) -> list[Tensor]:
     if cls in (ge.ConcatD, ge.ConcatV2D):
         return g.results(cls, inputs, concat_dim=axis)
     return g.results(cls, *((axis, inputs) if cls is ge.Concat else (inputs, axis)))
 
 
 @recipe(ge.ConcatLike)
-def _concat(g, cls):
+def _concat(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     axis = g.axis(x.rank)
     shapes = [_with(x.shape, axis, g.pick([x.shape[axis], g.size()])) for _ in range(3)]
@@ -222,14 +237,14 @@ def _concat(g, cls):
 
 
 @recipe(ge.Pack)
-def _pack(g, cls):
+def _pack(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(most=4)
     others = (g.tensor(x.shape, x.dtype) for _ in range(g.number(0, 2)))
     return g.results(cls, [x, *others], axis=g.axis(x.rank + 1))
 
 
 @recipe(ge.SplitLike)
-def _split(g, cls):
+def _split(g: Maker, cls: Any) -> list[Tensor]:
     x, count = g.some(least=1), g.number(1, 3)
     axis = g.axis(x.rank)
     if cls is ge.Unpack:
@@ -247,7 +262,7 @@ def _split(g, cls):
 
 
 @recipe(ge.Slice)
-def _slice(g, cls):
+def _slice(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     starts = [g.number(0, n // 2) for n in x.shape]
     rests = np.subtract(x.shape, starts).tolist()
@@ -255,7 +270,7 @@ def _slice(g, cls):
 
 
 @recipe(ge.StridedSlice, ge.StridedSliceV2)
-def _strided_slice(g, cls):
+def _strided_slice(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     axes = g.axes(x.rank, 1) if cls is ge.StridedSliceV2 else range(g.number(1, x.rank))
     rows = []
@@ -275,7 +290,7 @@ def _strided_slice(g, cls):
 # Indexing
 
 
-def _indices(g, shape, lengths):
+def _indices(g: Maker, shape: Sequence[int], lengths: Any) -> Tensor:
     """Within `lengths`, which broadcasts to the shape."""
     fits(np.all(lengths))
     low = np.negative(lengths) if g.chance(0.4) else 0
@@ -283,7 +298,7 @@ def _indices(g, shape, lengths):
 
 
 @recipe(ge.GatherLike)
-def _gather(g, cls):
+def _gather(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1, most=4)
     batch = g.number(0, x.rank - 1) * g.chance(0.25)
     axis = batch if cls is ge.Gather else g.number(batch, x.rank - 1) - x.rank * g.chance(0.3)
@@ -292,7 +307,7 @@ def _gather(g, cls):
 
 
 @recipe(ge.GatherElements, ge.ScatterElements)
-def _by_elements(g, cls):
+def _by_elements(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     axis = g.axis(x.rank)
     shape = _with([g.pick([n, g.number(min(n, 1), n)]) for n in x.shape], axis, g.number(1, 3))
@@ -303,7 +318,7 @@ def _by_elements(g, cls):
 
 
 @recipe(ge.GatherNd, ge.TensorScatterUpdate)
-def _by_rows(g, cls):
+def _by_rows(g: Maker, cls: Any) -> list[Tensor]:
     x = g.some(least=1)
     batch = g.number(0, x.rank - 1) * (cls is ge.GatherNd and g.chance(0.3))
     depth = g.number(1, x.rank - batch)
@@ -315,7 +330,7 @@ def _by_rows(g, cls):
 
 
 @recipe(ge.OneHot, ge.OnnxOneHot)
-def _one_hot(g, cls):
+def _one_hot(g: Maker, cls: Any) -> list[Tensor]:
     depth = g.number(1, 9)
     x = _indices(g, g.shape(g.number(1, 3)), depth + 2)
     dtype = g.any_dtype()
@@ -324,7 +339,7 @@ def _one_hot(g, cls):
 
 
 @recipe(ge.HardMax)
-def _hard_max(g, cls):
+def _hard_max(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1)
     return g.results(cls, x, axis=g.axis(x.rank))
 
@@ -333,20 +348,20 @@ def _hard_max(g, cls):
 
 
 @recipe(ge.Shape, ge.Size)
-def _measure(g, cls):
+def _measure(g: Maker, cls: Any) -> list[Tensor]:
     part = {"start": g.number(-3, 2), "end": g.number(-2, 4)}
     part = part if cls is ge.Shape and g.chance(0.4) else {}
     return g.results(cls, g.some(), dtype=g.pick([DType.I32, DType.I64]), **part)
 
 
 @recipe(ge.Fill)
-def _fill(g, cls):
+def _fill(g: Maker, cls: Any) -> list[Tensor]:
     dims = g.op(ge.Shape, g.some()) if g.chance(0.5) else g.shape(g.number(0, 3))
     return g.results(cls, dims, g.tensor((), g.any_dtype(), 0.7))
 
 
 @recipe(ge.Range)
-def _range(g, cls):
+def _range(g: Maker, cls: Any) -> list[Tensor]:
     dtype = g.any_dtype(NUMBER)
     unit, least = g.pick([1, 0.25]) if dtype.is_float else 1, 0 if dtype.is_unsigned else -9
     bounds = *g.numbers(2, least, 20), g.number(least // 3, 3)
@@ -357,38 +372,38 @@ def _range(g, cls):
 
 
 @recipe(ge.ReduceByOperand)
-def _reduce(g, cls):
+def _reduce(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls)
     return g.varied(cls, x, g.axes(x.rank))
 
 
 @recipe(ge.ReduceByAttribute)
-def _reduce_by_attribute(g, cls):
+def _reduce_by_attribute(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls)
     return g.varied(cls, x, axes=g.axes(x.rank))
 
 
 @recipe(ge.SoftmaxLike)
-def _softmax(g, cls):
+def _softmax(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1)
     return g.varied(cls, x, axes=g.axes(x.rank, 1) if g.chance(0.2) else [g.axis(x.rank)])
 
 
 @recipe(ge.ArgExtreme, ge.Cumulative)
-def _along_axis(g, cls):
+def _along_axis(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1)
     return g.varied(cls, x, g.axis(x.rank))
 
 
 @recipe(ge.TopKV2)
-def _top_k(g, cls):
+def _top_k(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1)
     axis = g.axis(x.rank)
     return g.varied(cls, x, g.number(0, x.shape[axis]), dim=axis, sorted=True)
 
 
 @recipe(ge.GlobalAveragePool)
-def _global_pool(g, cls):
+def _global_pool(g: Maker, cls: Any) -> list[Tensor]:
     return g.results(cls, _first(g, cls, 3))
 
 
@@ -396,24 +411,24 @@ def _global_pool(g, cls):
 
 
 @recipe(ge.LpNormalization)
-def _lp_norm(g, cls):
+def _lp_norm(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1)
     return g.results(cls, x, axis=g.axis(x.rank), p=g.number(1, 2))
 
 
 @recipe(ge.LRN)
-def _lrn(g, cls):
+def _lrn(g: Maker, cls: Any) -> list[Tensor]:
     numbers = {"bias": g.pick([1.0, 2.0]), "alpha": 0.25, "beta": g.pick([0.5, 0.75, 1.0, 0.3])}
     return g.varied(cls, _first(g, cls, 4, 4), depth_radius=g.number(0, 3), **numbers)
 
 
-def _channels(x, layout):
+def _channels(x: Tensor, layout: str) -> int:
     return x.shape[-1 if layout.endswith("C") else 1]
 
 
 @recipe(ge.BatchNormLike)
-def _batch_norm(g, cls):
-    x, layout = _first(g, cls, 2), _choice(g, cls, "data_format")
+def _batch_norm(g: Maker, cls: Any) -> list[Tensor]:
+    x, layout = _first(g, cls, 2), g.choice(cls, "data_format")
     shape, dtype = [_channels(x, layout)], g.pick([x.dtype, x.dtype, DType.F32])
     variance = g.given(g.rng.uniform(0.3, 2, shape).astype(dtype.numpy), 0.9)
     vectors = [g.weights(shape, dtype) for _ in range(3)]
@@ -422,8 +437,8 @@ def _batch_norm(g, cls):
 
 
 @recipe(ge.GroupNormLike)
-def _group_norm(g, cls):
-    x, layout = _first(g, cls, 3), _choice(g, cls, "data_format")
+def _group_norm(g: Maker, cls: Any) -> list[Tensor]:
+    x, layout = _first(g, cls, 3), g.choice(cls, "data_format")
     channels = _channels(x, layout)
     groups = {"num_groups": g.factors(channels, 2)[0]} if cls is ge.GroupNorm else {}
     gamma, beta = (g.weights([channels], x.dtype) for _ in range(2))
@@ -431,7 +446,7 @@ def _group_norm(g, cls):
 
 
 @recipe(ge.LayerNormLike)
-def _layer_norm(g, cls):
+def _layer_norm(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1)
     axis = g.pick([-1, g.axis(x.rank)])
     gamma, beta, bias = (g.weights(x.shape[axis:], x.dtype) for _ in range(3))
@@ -449,7 +464,7 @@ def _layer_norm(g, cls):
 # Products
 
 
-def _matrix(g, x, swaps, batch):
+def _matrix(g: Maker, x: Tensor, swaps: Sequence[bool], batch: Sequence[int]) -> tuple[Tensor, int]:
     """A right operand for x, and how many columns the product has."""
     depth, columns = x.shape[-1 - (swaps[0] and x.rank > 1)], g.size()
     shape = [columns, depth] if swaps[1] else [depth, columns]
@@ -457,7 +472,7 @@ def _matrix(g, x, swaps, batch):
 
 
 @recipe(ge.MatMulLike)
-def _matmul(g, cls):
+def _matmul(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1) if issubclass(cls, ge.BatchMatMul) else _first(g, cls, 2, 2)
     swaps = g.chance(0.25), g.chance(0.25)
     y, columns = _matrix(g, x, swaps, g.narrower(x.shape[:-2]))
@@ -469,7 +484,7 @@ def _matmul(g, cls):
 
 
 @recipe(ge.GEMM)
-def _gemm(g, cls):
+def _gemm(g: Maker, cls: Any) -> list[Tensor]:
     x, swaps = _first(g, cls, 2, 2), (g.chance(0.25), g.chance(0.25))
     y, columns = _matrix(g, x, swaps, [])
     c = g.tensor(g.narrower([x.shape[swaps[0]], columns]), x.dtype)
@@ -478,7 +493,7 @@ def _gemm(g, cls):
 
 
 @recipe(ge.Einsum)
-def _einsum(g, cls):
+def _einsum(g: Maker, cls: Any) -> list[Tensor]:
     x = _first(g, cls, 1, 4)
     terms = ["abcd"[: x.rank]]
     sizes = dict(zip(terms[0], x.shape, strict=True)) | {"e": g.size(), "f": g.number(1, 3)}
@@ -495,20 +510,19 @@ def _einsum(g, cls):
 # Windows
 
 
-def _per_axis(layout, entries, others=1):
+def _per_axis(layout: str, entries: Sequence[int], others: int = 1) -> tuple[int, ...]:
     return reorder([others, *entries, others], channels_last(layout), layout)
 
 
-def _image(g, cls):
-    layout = _choice(g, cls, "data_format")
+def _image(g: Maker, cls: Any) -> tuple[Tensor, str, int]:
+    layout = g.choice(cls, "data_format")
     return _first(g, cls, len(layout), len(layout)), layout, len(layout) - 2
 
 
-def draw_convolution(g, cls):
+def draw_convolution(g: Maker, cls: Any) -> tuple[Tensor, tuple[int, ...], int, dict[str, Any]]:
     """An input, the shape of its filter, the number of output channels, and the attributes."""
     x, layout, count = _image(g, cls)
-    orders = cls.prototype.attrs["filter_format"].choices
-    channels, order = _channels(x, layout), g.pick(o for o in orders if len(o) == len(layout))
+    channels, order = _channels(x, layout), g.filter_layout(cls, layout)
     groups = g.pick([1, 1, channels, g.factors(channels, 2)[0]]) or 1
     width = g.pick([1, 2, g.size()]) if groups > 1 else g.size()
     window, strides = g.numbers(count, 1, g.pick([1, 3, 4])), g.numbers(count, 1, g.pick([1, 3]))
@@ -527,7 +541,7 @@ def draw_convolution(g, cls):
 
 
 @recipe(ge.ConvLike, ge.ConvTransposeLike)
-def _convolution(g, cls):
+def _convolution(g: Maker, cls: Any) -> list[Tensor]:
     x, shape, outputs, attributes = draw_convolution(g, cls)
     filter, layout = g.weights(shape, x.dtype), attributes["data_format"]
     bias = g.weights([outputs], x.dtype) if g.chance(0.5) else None
@@ -539,10 +553,11 @@ def _convolution(g, cls):
 
 
 @recipe(ge.Pool)
-def _pool(g, cls):
+def _pool(g: Maker, cls: Any) -> list[Tensor]:
     x, layout, count = _image(g, cls)
     window = g.numbers(count, 1, 3)
-    strides = g.numbers(count, 1, g.pick([1, 2, 3]))
+    ksize: Any
+    strides: Any = g.numbers(count, 1, g.pick([1, 2, 3]))
     dilations = _per_axis(layout, g.numbers(count, 1, g.pick([1, 1, 2])))
     pads = [g.number(0, size - 1) for size in window for _ in range(2)]
     if cls is ge.AvgPool1D:
@@ -570,21 +585,22 @@ def _pool(g, cls):
 
 
 @recipe(ge.AdaptiveAvgPool2d)
-def _adaptive_pool(g, cls):
+def _adaptive_pool(g: Maker, cls: Any) -> list[Tensor]:
     return g.results(cls, _first(g, cls, 3, 4), output_size=g.numbers(2, 1, 4))
 
 
 @recipe(ge.Resize)
-def _resize(g, cls):
-    x, mode = _first(g, cls, 4, 4), _choice(g, cls, "coordinate_transformation_mode")
-    roi = [0, 0, 0.125, -0.25, 1, 1, 0.75, 1.125]
-    roi = g.const(roi, DType.F32) if mode == "tf_crop_and_resize" else None
+def _resize(g: Maker, cls: Any) -> list[Tensor]:
+    x, mode = _first(g, cls, 4, 4), g.choice(cls, "coordinate_transformation_mode")
+    region = [0, 0, 0.125, -0.25, 1, 1, 0.75, 1.125]
+    roi = g.const(region, DType.F32) if mode == "tf_crop_and_resize" else None
+    target: tuple[Any, Any]
     if g.chance(0.5):
         scales = [1, 1, *(g.pick([0.5, 0.75, 1, 1.5, 2, 3]) for _ in range(2))]
         target = g.const(scales, DType.F32), None
     else:
         target = None, [*x.shape[:2], *g.numbers(2, 1, 9)]
-    kind = _choice(g, cls, "mode")
+    kind = g.choice(cls, "mode")
     flags = {"mode": kind, "antialias": int(g.chance(0.2))}
     flags["exclude_outside"] = int(g.chance(0.3))
     flags |= {"keep_aspect_ratio_policy": "stretch", "cubic_coeff_a": g.pick([-0.75, -0.5])}
@@ -592,5 +608,5 @@ def _resize(g, cls):
 
 
 @recipe(ge.ResizeNearestNeighborV2)
-def _resize_nearest(g, cls):
+def _resize_nearest(g: Maker, cls: Any) -> list[Tensor]:
     return g.varied(cls, _first(g, cls, 4, 4), g.numbers(2, 1, 9))

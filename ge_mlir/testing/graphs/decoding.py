@@ -1,16 +1,19 @@
 """How to draw the ops of a decoder: rotary positions, and updates of a cache."""
 
+from __future__ import annotations
+
+from typing import Any
+
 import numpy as np
 
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.dtypes import DType, DTypes
+from ge_mlir.testing.graphs.maker import Maker, Tensor, fits
+from ge_mlir.testing.graphs.motifs import motif
+from ge_mlir.testing.graphs.recipes import recipe
 
-from tools.fuzz.graphs.maker import fits
-from tools.fuzz.graphs.motifs import motif
-from tools.fuzz.graphs.recipes import recipe
 
-
-def _heads_and_tables(g):
+def _heads_and_tables(g: Maker) -> tuple[Tensor, ...]:
     x = g.some(DTypes.FLOAT, 1, 4)
     if not x.shape[-1] or x.shape[-1] % 2:
         x = g.tensor([*x.shape[:-1], g.pick([2, 6, 16, 40])], x.dtype, 0)
@@ -18,12 +21,12 @@ def _heads_and_tables(g):
 
 
 @recipe(ge.RotaryPositionEmbedding)
-def _rotary(g, cls):
+def _rotary(g: Maker, cls: Any) -> list[Tensor]:
     return g.results(cls, *_heads_and_tables(g), mode=g.number(0, 1))
 
 
 @motif
-def _rotary_formula(g):
+def _rotary_formula(g: Maker) -> list[Tensor]:
     x, cos, sin = _heads_and_tables(g)
     half, axis = x.shape[-1] // 2, g.ints([-1])
     first, second = (
@@ -35,7 +38,7 @@ def _rotary_formula(g):
 
 
 @recipe(ge.CacheUpdate)
-def _cache_update(g, cls):
+def _cache_update(g: Maker, cls: Any) -> list[Tensor]:
     cache = g.some(DTypes.NUMBER, 2, 4)
     axis, shape = g.number(1, cache.rank - 1), list(cache.shape)
     length = shape[axis]
