@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,14 @@ class Taste:
     hints: Hints = field(default_factory=Hints)
     is_for_ge: bool = False
     """Whether they may hold only what GE has."""
+    has_unread_ops: bool = False
+    """Whether ops may be dead. A pattern driver erases those, which would pass for a rewrite."""
+
+    @cached_property
+    def ops(self) -> list[Any]:
+        """Those that the pass names, and that a sketch can hold."""
+        plain = (cls for cls in self.hints.ops() if not cls.prototype.bodies)
+        return [cls for cls in plain if not (self.is_for_ge and cls.extension)]
 
     def varies(self, cls: Any, name: str) -> bool:
         is_ours = self.is_for_ge and cls.prototype.attrs[name].extension
@@ -180,7 +189,8 @@ class Builder(Drawer):
             self._add(node, is_exact)
         fits(all(isinstance(x, Leaf) or x in self._built for x in self._sketch.outputs))
         results = [self._tensor(x).value for x in self._sketch.outputs]
-        live = ancestors(results)
+        unread = [Result(node) for node in self._sketch.nodes if node.is_unread]
+        live = ancestors([*results, *(self._tensor(y).value for y in unread)])
         for op in reversed(list(self.block.ops)):
             if live.isdisjoint(op.results):
                 op.detach()
@@ -289,6 +299,7 @@ class Builder(Drawer):
         ):
             return ports, {}
         if node.is_fixed:
+            fits(isinstance(node.template, ge.Opaque))
             x = _Proposer(self, None, arrays, {}).some(DTypes.FLOAT, 1)
             proposal = _Proposal(
                 [[Tensor(x.value, self.values(x.shape, x.dtype)) for _ in node.sources]], {}

@@ -16,7 +16,7 @@ from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.driver.numerics.trials import first_trial
-from ge_mlir.support.errors import GeError
+from ge_mlir.support.errors import GeError, require
 from ge_mlir.testing.building import Builder, Drawer
 from ge_mlir.testing.graphs.case import Case, part_of
 from ge_mlir.testing.graphs.maker import Unfit
@@ -53,6 +53,12 @@ def parts_of(module: ModuleOp, subject: Subject, rng: np.random.Generator) -> It
             yield case
         if case or cases:
             yield from _smaller(case or cases[-1], subject, rng, acts_on if case else bool)
+
+
+def seeded_case(module: ModuleOp) -> Case:
+    trial = first_trial(entry_function(module))
+    require(trial.inputs.keys() >= {*trial.names}, "inputs that can be made up", "larger ones")
+    return Case(module, [trial.inputs[name] for name in trial.names])
 
 
 def _has_acted(outcome: Outcome) -> bool:
@@ -129,7 +135,7 @@ def _smaller(
     """The case with its large sizes made small, all at once if that works, or else one by one."""
 
     def attempt(sizes: dict[int, int]) -> Case | None:
-        with suppress(Unfit, GeError):
+        with suppress(Unfit, GeError, LookupError, ValueError):
             resize(Drawer(rng, subject.taste), sketch := Sketch.of_case(case), sizes)
             smaller = Builder(rng, subject.taste, sketch).build()
             return smaller if suits(smaller) else None

@@ -88,7 +88,7 @@ def _ops_called(word: str) -> Iterator[Any]:
     if isinstance(named, type) and issubclass(named, ge.GeOp):
         family = [cls for cls in ge.GE.operations if issubclass(cls, named)]
         members = [named] if "name" in vars(named) else family * (len(family) <= _LARGEST_FAMILY)
-        unwanted = ge.Const, ge.ForeignNode, ge.ControlFlow, ge.Random, ge.Check
+        unwanted = ge.Const, ge.ForeignNode, ge.Random, ge.Check
         yield from (cls for cls in members if not (issubclass(cls, unwanted) or cls.name.islower()))
 
 

@@ -54,7 +54,8 @@ def _structural(sketch: Sketch) -> dict[Leaf, Node]:
 
 def data_leaves(sketch: Sketch) -> list[tuple[Leaf, Array]]:
     structural = _structural(sketch)
-    return [(x, x.array) for x in sketch.leaves if x not in structural and x.array is not None]
+    held = ((x, x.array) for x in sketch.leaves if x not in structural and x.array is not None)
+    return [(x, array) for x, array in held if not DType.from_numpy(array.dtype).is_storage]
 
 
 def _pin(leaf: Leaf, array: Array) -> None:
@@ -323,8 +324,7 @@ def _share_value(g: Drawer, sketch: Sketch) -> None:
 
 
 def _any_op(g: Drawer) -> Any:
-    named = [cls for cls in g.taste.hints.ops() if not (g.taste.is_for_ge and cls.extension)]
-    return g.pick(named if named and g.chance(0.6) else _AROUND)
+    return g.pick(g.taste.ops if g.taste.ops and g.chance(0.6) else _AROUND)
 
 
 @_mutation(3, 8)
@@ -411,6 +411,14 @@ def _swap_operands(g: Drawer, sketch: Sketch) -> None:
     fits(len(places) > 1)
     (a, i), (b, j) = (places[n] for n in g.rng.permutation(len(places))[:2])
     a[i], b[j] = b[j], a[i]
+
+
+@_mutation(0, 1.5)
+def _leave_unread(g: Drawer, sketch: Sketch) -> None:
+    fits(g.taste.has_unread_ops)
+    sketch.nodes.append(
+        Node(_any_op(g), None, feeds=[Result(g.pick(sketch.nodes))], is_unread=True)
+    )
 
 
 @_mutation(0.5, 3)

@@ -15,11 +15,11 @@ import numpy as np
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.driver.api import load
-from ge_mlir.driver.numerics.trials import first_trial
 from ge_mlir.formats.mlir.printer import save_mlir
 from ge_mlir.support.errors import GeError, Location, require
 from ge_mlir.support.files import PathArg, make_folder, read_text, write_text
 from ge_mlir.support.lazy import Array
+from ge_mlir.testing.examples import seeded_case
 from ge_mlir.testing.graphs.case import Case
 from ge_mlir.testing.report import Fault
 
@@ -73,8 +73,7 @@ def read_test(path: PathArg) -> Case:
     function = entry_function(module := load(path))
     stored = _INPUT.findall(read_text(path)) if Path(path).suffix.lower() == ".mlir" else []
     if not stored:
-        trial = first_trial(function)
-        return Case(module, [trial.inputs[name] for name in trial.names])
+        return seeded_case(module)
     try:
         pairs = zip(function.args, map(json.loads, stored), strict=True)
         arrays = [

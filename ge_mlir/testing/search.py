@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,10 +19,11 @@ from ge_mlir.graph_view.net import Net
 from ge_mlir.graph_view.ports import op_classes
 from ge_mlir.support.errors import GeError
 from ge_mlir.testing.building import Builder, Drawer
-from ge_mlir.testing.examples import parts_of
+from ge_mlir.testing.examples import parts_of, seeded_case
 from ge_mlir.testing.graphs.case import Case
 from ge_mlir.testing.graphs.generate import OPS, graph_around
 from ge_mlir.testing.graphs.maker import Unfit, fits
+from ge_mlir.testing.graphs.motifs import MOTIFS
 from ge_mlir.testing.hints import Hints
 from ge_mlir.testing.mutations import equalize, mutate
 from ge_mlir.testing.sketch import Node, Result, Sketch
@@ -63,6 +65,8 @@ class Search:
         self._start, self.is_cut_short = time.monotonic(), False
         self._families: list[_Family] = []
         self.faulty: list[tuple[Case, Verdict, Traits]] = []
+        self.whole_faults: list[tuple[Case, Verdict]] = []
+        """Those that only a whole example shows."""
         self.right: list[Traits] = []
         self.kinds: Counter[Kind] = Counter()
         self.matched = 0
@@ -90,6 +94,8 @@ class Search:
                 self._try(family, case, is_seed=True)
                 if not self.has_time(0.4):
                     break
+            if not family.accepted and self.has_time(0.4):
+                self._try_whole(example)
         self._families = [f for f in self._families if f.accepted or f.declined]
         self._families += self._own_families()
         failures = 0
@@ -100,7 +106,9 @@ class Search:
             waiting = [family for family in self._families if not family.accepted]
             family = self._g.pick(waiting if waiting and self._g.chance(0.3) else self._families)
             try:
-                self._try(family, self._next_case(family))
+                with _drawing():
+                    case = self._next_case(family)
+                self._try(family, case)
                 failures = 0
             except Unfit:
                 failures += 1
@@ -142,8 +150,10 @@ class Search:
 
     def _at_random(self, named: Sequence[Any]) -> Case:
         g = Drawer(self._rng, self.subject.taste)
-        case = graph_around(g, g.pick([c for c in named if c in OPS] * g.chance(0.5) or OPS))
-        return self._checked(Case(case.module, case.inputs), None)
+        if g.chance(0.3):
+            return self._checked(g.case(g.pick(MOTIFS)(g), None), None)
+        heart = g.pick([cls for cls in named if cls in OPS] * g.chance(0.5) or OPS)
+        return self._checked(graph_around(g, heart), None)
 
     def _build(self, sketch: Sketch, parent: Case | None = None) -> Case:
         return self._checked(Builder(self._rng, self.subject.taste, sketch).build(), parent)
@@ -160,7 +170,8 @@ class Search:
             return False
         if self.subject.taste.is_for_ge and _lacks(case) > (_lacks(parent) if parent else 0):
             return False
-        return bool(steps) and all(is_plausible(*step) for step in steps)
+        is_sized = all(x.size for step in steps for x in step.results[:1]) or parent is not None
+        return bool(steps) and is_sized and all(is_plausible(*step) for step in steps)
 
     def _next_case(self, family: _Family) -> Case:
         g, pools = self._g, [family.accepted, family.declined]
@@ -183,15 +194,25 @@ class Search:
             self._rng, replace(taste, hints=hints) if hints.lists and self._g.chance(0.3) else taste
         )
         for _ in range(edits):
-            mutate(g, sketch := Sketch.of_case(case), has_pattern=has_pattern)
-            try:
-                case = self._build(sketch, parent)
-            except Unfit:
-                equalize(g, sketch)
-                case = self._build(sketch, parent)
+            with _drawing():
+                mutate(g, sketch := Sketch.of_case(case), has_pattern=has_pattern)
+                try:
+                    case = self._build(sketch, parent)
+                except Unfit:
+                    equalize(g, sketch)
+                    case = self._build(sketch, parent)
         return case
 
     # Trying
+
+    def _try_whole(self, example: ModuleOp) -> None:
+        """For a pass that acts on no part of a model, as one on calls does not."""
+        outcome = self.subject.run(example, follows=False)
+        if outcome.has_changed or outcome.failure:
+            verdict = verdict_of(case := seeded_case(example), outcome, is_hasty=True)
+            self.kinds[verdict.kind] += 1
+            self.matched += 1
+            self.whole_faults += [(case, verdict)] * verdict.kind.is_fault
 
     def _try(self, family: _Family, case: Case, *, is_seed: bool = False) -> None:
         outcome = self.subject.run(case.module)
@@ -234,6 +255,15 @@ class Search:
             rival = self._g.number(0, len(pool) - 1)
             if not has_fired and entry.depth >= pool[rival].depth:
                 pool[rival : rival + (len(pool) > _POOL)] = [entry]
+
+
+@contextmanager
+def _drawing() -> Iterator[None]:
+    """A recipe that is handed another graph's tensors and attributes may refuse them in any way."""
+    try:
+        yield
+    except (ArithmeticError, GeError, LookupError, ValueError):
+        raise Unfit from None
 
 
 def _lacks(case: Case) -> int:

@@ -50,6 +50,8 @@ class Node:
     """The op that it came from."""
     arrays: Sequence[Array] = ()
     """The results that it had there."""
+    is_unread: bool = False
+    """Whether it stays in the graph although nothing reads it."""
 
     def operands(self) -> Iterator[tuple[Any, list[Source], int]]:
         """For each operand, its port, and the list and the place that hold its source."""
@@ -86,6 +88,7 @@ class Sketch:
         results = {op: arrays for op, _, arrays in case.steps}
         for node in sketch.nodes:
             node.arrays, node.results = results.get(node.template, ()), len(node.template.results)
+            node.is_unread = not any(y.uses for y in node.template.results)
         sketch.opset = ge.onnx_opset(case.module)
         return sketch
 

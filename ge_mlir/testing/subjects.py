@@ -84,7 +84,8 @@ class Subject:
     @cached_property
     def taste(self) -> Taste:
         files = self.files or [file for cls in self.classes if (file := _file_of(cls))]
-        return Taste(Hints.of(self.classes, files), self.is_for_ge)
+        is_cleanup = self.name.removeprefix("xdsl-") in ("dce", "canonicalize", "optimize")
+        return Taste(Hints.of(self.classes, files), self.is_for_ge, is_cleanup)
 
     @cached_property
     def patterns(self) -> list[tuple[str, Net | str]]:

@@ -56,6 +56,7 @@ def faults_of(search: Search, progress: Callable[[int, int], None]) -> list[Faul
         repeats[verdict.signature] += is_known
         found += [new] * (not is_known)
     progress(_MOST_EXPLAINED, _MOST_EXPLAINED)
+    found += [_Explained(*row, []) for row in search.whole_faults]
     found.sort(key=lambda each: list(Kind).index(each.verdict.kind))
     return [_fault(search.subject.name, *each) for each in found]
 

@@ -91,6 +91,24 @@ def _attention(g: Maker) -> list[Tensor]:
 
 
 @motif
+def _gelu_formula(g: Maker) -> list[Tensor]:
+    x = g.some(FLOAT, 1)
+    root, one, half = (g.const(number, x.dtype) for number in (2**0.5, 1, 0.5))
+    gate = g.op(ge.Add, g.op(ge.Erf, g.op(ge.Div, x, root)), one)
+    return [g.op(ge.Mul, g.op(ge.Mul, x, gate), half)]
+
+
+@motif
+def _norm_formula(g: Maker) -> list[Tensor]:
+    x, is_centred = g.some(FLOAT, 2), g.chance(0.5)
+    x = g.op(ge.Sub, x, g.op(ge.ReduceMean, x, [-1], keep_dims=True)) if is_centred else x
+    mean = g.op(ge.ReduceMean, g.op(ge.Pow, x, g.const(2, x.dtype)), [-1], keep_dims=True)
+    y = g.op(ge.Div, x, g.op(ge.Sqrt, g.op(ge.Add, mean, g.const(1e-3, x.dtype))))
+    y = g.op(ge.Mul, y, g.weights(x.shape[-1:], x.dtype))
+    return [g.op(ge.Add, y, g.weights(x.shape[-1:], x.dtype)) if is_centred else y]
+
+
+@motif
 def _wide_convolution(g: Maker) -> list[Tensor]:
     """Large enough for Winograd's transform and for several register tiles."""
     channels, width, size = g.pick([16, 19, 32]), g.pick([16, 24, 35]), g.pick([3, 3, 3, 1])
