@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 MODELS ?= build/models
 GPU_PYTHON ?= $(BIN)/python
 
-.PHONY: demo test lint lit pytest test-op generate check-install check-onnx check-gpu gpu-bundle benchmark clean
+.PHONY: demo test lint lit pytest test-op generate check-install check-onnx check-faults check-gpu gpu-bundle benchmark clean
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
@@ -46,6 +46,10 @@ check-install:
 check-onnx: $(READY)
 	$(BIN)/python -m tools.checks.onnx_node_tests
 	$(BIN)/python -m tools.checks.onnx_node_tests --compile
+
+# Whether ge-test finds the faults that are planted in realistic passes. It takes half an hour.
+check-faults: $(READY)
+	$(BIN)/python -m tools.checks.planted_faults
 
 # The tests' own torch may be built for the CPU alone; GPU_PYTHON names a Python with another.
 check-gpu: $(READY)

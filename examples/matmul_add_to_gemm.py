@@ -26,7 +26,9 @@ class MatMulAddToGemm(PatternFusionPass):
         """GEMM multiplies matrices, and its addend must not make the result larger."""
         product, add = match_result.get_matched_nodes()
         are_matrices = all(len(product.get_input_desc(port).shape) == 2 for port in (0, 1))
-        return are_matrices and add.get_output_desc(0).shape == product.get_output_desc(0).shape
+        addend, result = add.get_input_desc(1).shape, product.get_output_desc(0).shape
+        pairs = zip(addend[::-1], result[::-1], strict=False)  # a size of -1 may turn out to be 1
+        return are_matrices and len(addend) <= 2 and all(c == 1 or n > 1 for c, n in pairs)
 
     def replacement(self, inputs, match_result):
         product, _ = match_result.get_matched_nodes()

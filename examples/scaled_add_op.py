@@ -24,7 +24,8 @@ class FuseScaledAdd(PatternFusionPass):
     def meet_requirements(self, match_result):
         factor, _, add = match_result.get_matched_nodes()
         is_number = isinstance(factor.get_attr("value").data, float)
-        return is_number and add.get_input_desc(0).shape == add.get_input_desc(1).shape
+        first, second = (add.get_input_desc(port).shape for port in (0, 1))
+        return is_number and first == second and -1 not in first  # two unknown sizes may differ
 
     def replacement(self, inputs, match_result):
         factor, _, _ = match_result.get_matched_nodes()

@@ -55,11 +55,12 @@ def _edits(sketch: Sketch) -> Iterator[Any]:
         partial(_reveal, places) for places in filter(None, [hidden, *([p] for p in hidden)])
     )
     for rank in sorted({x.ndim for x in leaves} - {0}, reverse=True):
-        yield partial(_drop_axis, [index for index, x in enumerate(leaves) if x.ndim == rank])
-    yield from (partial(_drop_axis, [index]) for index, x in enumerate(leaves) if x.ndim)
+        chosen = [index for index, x in enumerate(leaves) if x.ndim == rank]
+        yield from (partial(_drop_axis, chosen, kept) for kept in (0, -1, 1))
+    yield from (partial(_drop_axis, [index], 0) for index, x in enumerate(leaves) if x.ndim)
     for size in sorted({n for x in leaves for n in x.shape if n > 2}, reverse=True):
         for smaller in dict.fromkeys(n for n in (2, 3, 4, size // 2) if 1 < n < size):
-            yield partial(resize, sizes={size: smaller})
+            yield from (partial(resize, sizes={size: smaller}, crops=end) for end in (1, -1, 0))
     yield from (partial(_round, index) for index, x in enumerate(leaves) if is_float(x))
 
 
@@ -78,10 +79,10 @@ def _reveal(places: Sequence[tuple[int, int]], _: Drawer, sketch: Sketch) -> Non
         leaf.dynamic = tuple(h and (index, a) not in places for a, h in enumerate(leaf.dynamic))
 
 
-def _drop_axis(chosen: Sequence[int], _: Drawer, sketch: Sketch) -> None:
+def _drop_axis(chosen: Sequence[int], kept: int, _: Drawer, sketch: Sketch) -> None:
     for leaf, array in (data_leaves(sketch)[index] for index in chosen):
         fits(array.size)
-        leaf.array = np.asarray(array[0])
+        leaf.array = np.asarray(array[kept % len(array)])
 
 
 def _round(index: int, _: Drawer, sketch: Sketch) -> None:

@@ -214,12 +214,21 @@ def _change_shape(g: Drawer, sketch: Sketch) -> None:
     _pin(leaf, _reshaped(g, leaf, array, shape))
 
 
-def resize(g: Drawer, sketch: Sketch, sizes: dict[int, int], share: float = 1) -> None:
-    """Give the leaves other sizes, each axis with the chance `share`. Shapes in constants follow."""
+def resize(
+    g: Drawer, sketch: Sketch, sizes: dict[int, int], share: float = 1, crops: int = 0
+) -> None:
+    """Give the leaves other sizes, each axis with the chance `share`. Shapes in constants follow.
+
+    With `crops` of 1 or -1, a leaf keeps its first or its last elements.
+    """
     for leaf, array in data_leaves(sketch):
         shape = [sizes[n] if n in sizes and g.chance(share) else n for n in array.shape]
         if tuple(shape) != array.shape:
-            leaf.array = _reshaped(g, leaf, array, shape)
+            kept = tuple(slice(n) if crops > 0 else slice(-n, None) for n in shape)
+            leaf.array = array[kept] if crops else _reshaped(g, leaf, array, shape)
+    for node in sketch.nodes:
+        for name in node.attributes.keys() & {"groups", "num_groups"}:
+            node.attributes[name] = sizes.get(node.attributes[name], node.attributes[name])
     for leaf, node in _structural(sketch).items():
         holds_sizes = issubclass(node.cls, ge.Reshape | ge.Expand | ge.Fill | ge.LayerNormV4)
         if holds_sizes and leaf.array is not None:

@@ -127,12 +127,10 @@ class Search:
         ]
         if subject.counts_matches:
             return families
-        named = [
-            c for c in subject.taste.hints.ops() if not (subject.taste.is_for_ge and c.extension)
-        ]
+        named = subject.taste.ops
         families = [_Family(partial(self._from_ops, named, 4))] if named else []
         is_open = not subject.files or not (families or self._families)
-        return families + [_Family(partial(self._at_random, named))] * is_open
+        return families + [_Family(partial(self._at_random, subject.taste.hints.ops()))] * is_open
 
     def _from_pattern(self, net: Net) -> Case:
         sketch, loyalty = Sketch.of_pattern(net), self._g.pick([1, 1, 0.9, 0.7, 0.3])

@@ -187,7 +187,7 @@ def test_page(page, tmp_path):
 def test_the_tutorial(tmp_path):
     folder = Folder(tmp_path)
     _install, *steps = blocks(ROOT / "docs/writing-a-pass.md")
-    (_, graph), (_, plugin), removes, differs, (_, guard), declines, *rest = steps
+    (_, graph), (_, plugin), removes, differs, finds, (_, guard), mended, declines, *rest = steps
     (_, both_orders), removes_swapped, *rest = rest
     (_, checks), (_, configuration), passes, on_a_model = rest
     folder.write("zero.mlir", graph)
@@ -195,9 +195,11 @@ def test_the_tutorial(tmp_path):
     folder.follow(*removes)
     folder.write("one.mlir", graph.replace("0.0", "1.0"))
     folder.follow(*differs)
+    folder.follow(*finds)
     folder.write(
         "remove_add_zero.py", f"import numpy as np\n{plugin}\n{textwrap.indent(guard, '    ')}"
     )
+    folder.follow(*mended)
     folder.shell("ge-opt one.mlir --run-ge-passes --verify-numerics", "ge.Add")
     swapped = "ge.Add(%zero, %x) : (tensor<f32>, tensor<2xf32>)"
     folder.write("swapped.mlir", re.sub(r"ge.Add\(.*\) ->", f"{swapped} ->", graph))

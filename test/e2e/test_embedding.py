@@ -15,7 +15,14 @@ import ge_mlir
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/research_compiler"
-PUBLIC = ("ge_mlir", "ge_mlir.passes", "ge_mlir.dialects.ge", "ge_mlir.cann", "ge_mlir.dynamo")
+PUBLIC = (
+    "ge_mlir",
+    "ge_mlir.passes",
+    "ge_mlir.dialects.ge",
+    "ge_mlir.cann",
+    "ge_mlir.dynamo",
+    "ge_mlir.testing",
+)
 PROMISED = ROOT / "test/data/stored/public_api.txt"
 
 
