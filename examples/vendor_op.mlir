@@ -11,7 +11,7 @@ func.func @main(%x: tensor<2x8xf32>, %gate: tensor<2x8xf32>) -> tensor<2x8xf32> 
   func.return %y : tensor<2x8xf32>
 }
 
-// The prototype does not allow float64, so the replacement is refused.
+// The prototype does not allow float64, so the pass declines.
 // CHECK-LABEL: @doubles
 // CHECK-NOT: ge.GatedSilu
 func.func private @doubles(%x: tensor<8xf64>) -> tensor<8xf64> {

@@ -114,9 +114,8 @@ def _replay(passes: Sequence[Named], path: str) -> int:
             detail = verdict.detail.removeprefix(f"{subject.name}: ")
             place = verdict.place if verdict.place.line else Location.of_file(path)
             raise GeError(f"{subject.name}: {what}: {detail}", place)
-        print(
-            f"{subject.name}: {'the rewrite is right' if verdict.kind is Kind.RIGHT else 'no rewrite'}"
-        )
+        words = "the rewrite is right" if verdict.kind is Kind.RIGHT else "no rewrite"
+        print(f"{subject.name}: {words}")
     return 0
 
 

@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from ge_mlir.cann.plugins import load_plugins
 from ge_mlir.driver.api import load
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import counted, require
 from ge_mlir.support.files import PathArg
 from ge_mlir.testing.gaps import unreached
-from ge_mlir.testing.loading import Named, named_passes
+from ge_mlir.testing.loading import Named, is_path, named_passes
 from ge_mlir.testing.report import PassReport
 from ge_mlir.testing.reproducers import write_test
 from ge_mlir.testing.search import Search
@@ -50,7 +51,11 @@ def search_pass(
         [target], plugins, [only] if isinstance(only, str) else only, options or {}
     )
     listed = [examples] if isinstance(examples, str | Path | ModuleOp) else examples
-    return list(reports(passes, listed, count, seed, output))
+    try:
+        return list(reports(passes, listed, count, seed, output))
+    finally:
+        if plugins or is_path(target):  # or the next test could not register those names
+            load_plugins([])
 
 
 def check_pass(
@@ -109,6 +114,7 @@ def _report(
             report.notes.append(f"{counted(number, 'rewrite')} went unchecked: {reason}{advice}")
     if search.is_cut_short:
         report.notes.append(f"the time ran out; --count {count} takes as long as it needs")
-    if not rewritten and not search.subject.counts_matches and not examples:
-        report.notes.append("it has no pattern, so give a model that it changes with --example")
+    if not (report.faults or search.subject.counts_matches or examples):
+        advice = "give a model that it changes with --example"
+        report.notes.append(f"its graphs were guessed from the ops that it names; {advice}")
     return report

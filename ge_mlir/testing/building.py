@@ -15,6 +15,8 @@ from ge_mlir.dialects.ge.convolution import filter_layout_of
 from ge_mlir.dialects.ge.fields import REQUIRED, Arity
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.driver.numerics.changes import ancestors
+from ge_mlir.graph_view.ports import proto_of
+from ge_mlir.graph_view.unmodelled import check_node
 from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.dtypes import DType, DTypes
 from ge_mlir.tensors.shapes import Spec
@@ -278,6 +280,8 @@ class Builder(Drawer):
                 fits(y.type == template.operand_types[0] or array is None)
             op = op.typed([values[0].type] * len(op.results), values, **op.properties)
             op.attributes = dict(template.attributes)
+        if isinstance(op, ge.Opaque) and (proto := proto_of(op)):
+            check_node(op, proto)
         arrays = results_of(op, [x.array for x in operands])
         self.block.add_op(op)
         return [*map(Tensor, op.results, arrays)]

@@ -106,7 +106,7 @@ def _places(
     subject: Subject,
     rng: np.random.Generator,
 ) -> list[list[Operation]]:
-    """Connected runs of the touched ops, one of each kind; then single ops, the named ones first."""
+    """Connected runs of the touched ops, one of each kind; then single ops, named ones first."""
     left, runs = set(touched), dict[tuple[str, ...], list[Operation]]()
     for op in touched:
         if op in left:

@@ -128,7 +128,11 @@ def _needed(
     def share_without(condition: Condition, graphs: Sequence[Traits]) -> float:
         return sum(not condition.holds(each) for each in graphs) / max(len(graphs), 1)
 
-    needed = [each for each in candidates if share_without(each, faulty) <= _EXCEPTIONS]
+    needed = [
+        each
+        for each in candidates
+        if share_without(each, faulty) <= _EXCEPTIONS * (each.plainness < Plainness.WIRING)
+    ]
     chosen: list[Condition] = []
     left = list(right)
     while len(chosen) < _MOST_CONDITIONS and len(left) > _EXCEPTIONS * 4 * len(right) + 2:

@@ -36,7 +36,7 @@ def unreached(search: Search) -> Iterator[str]:
     )
     declined = [(p, t) for p, t in declined if not t.startswith("the ") or t.startswith("the data")]
     if declined and search.fired and subject.counts_matches:
-        own = [t for _, t in declined if _is_of_pattern(search, t)]
+        own = [_numbered(search, t) for _, t in declined if _is_of_pattern(search, t)]
         more = f"; and {len(own) - _MOST_LISTED} more" * (len(own) > _MOST_LISTED)
         yield from [f"a rewrite when {'; when '.join(own[:_MOST_LISTED])}{more}"] * bool(own)
 
@@ -48,6 +48,13 @@ def _is_of_pattern(search: Search, trait: str) -> bool:
         not is_of_op
         or sum(f"there is a {type}" in each for each in search.right) > len(search.right) / 3
     )
+
+
+def _numbered(search: Search, trait: str) -> str:
+    """The trait, saying that it is about the first op of its type if there are several."""
+    type = trait.partition("'s ")[0]
+    has_twin = f"there is a second {type}" in search.fired
+    return f"the first {trait}" if has_twin else trait
 
 
 def _unreached_lines(search: Search, file: str) -> list[int]:

@@ -157,6 +157,20 @@ def _change_elements(g: Drawer, sketch: Sketch) -> None:
     _pin(leaf, converted)
 
 
+@_mutation(3, 2)
+def _make_constants_extreme(g: Drawer, sketch: Sketch) -> None:
+    """All become large, or all small, and often float16, in which their product is out of range."""
+    constants = [(x, array) for x, array in data_leaves(sketch) if x.is_constant]
+    fits(len(constants) > 1 and all(array.dtype.kind == "f" for _, array in constants))
+    number = g.pick([300, 300, 1e-4])
+    for leaf, array in data_leaves(sketch):
+        if array.dtype.kind == "f":
+            new = np.full_like(array, number) if leaf.is_constant else array / (16 * number)
+            _pin(leaf, np.asarray(new, array.dtype))
+    if g.chance(0.7):
+        retype(sketch, DType.F32, DType.F16)
+
+
 @_mutation(5, 5)
 def _change_constness(g: Drawer, sketch: Sketch) -> None:
     leaves = [leaf for leaf, _ in data_leaves(sketch)] if g.chance(0.85) else sketch.leaves
@@ -318,7 +332,7 @@ def _earlier(sketch: Sketch, node: Node) -> list[Source]:
 
 
 @_mutation(4, 5)
-def _share_value(g: Drawer, sketch: Sketch) -> None:
+def share_value(g: Drawer, sketch: Sketch) -> None:
     """One value in two places."""
     node = g.pick(_open_nodes(sketch))
     _, sources, index = g.pick(each for each in node.operands() if not each[0].structural)
@@ -370,14 +384,35 @@ def _insert_op(g: Drawer, sketch: Sketch) -> None:
 
 @_mutation(1, 3)
 def _feed_from_second_output(g: Drawer, sketch: Sketch) -> None:
-    leaf, array = g.pick(pair for pair in data_leaves(sketch) if not pair[0].is_constant)
+    _from_second_output(sketch, g.pick(x for x, _ in data_leaves(sketch) if not x.is_constant))
+
+
+def _from_second_output(sketch: Sketch, leaf: Leaf) -> Node:
+    array = np.asarray(leaf.array)
     fits(array.ndim and len(sketch.nodes) < _MOST_NODES)
-    both = Leaf(np.concatenate([np.flip(array), array]), False)
+    both = Leaf(np.concatenate([np.flip(np.roll(array, 1)) * 2, array]).astype(array.dtype), False)
     sketch.nodes.insert(0, halves := Node(ge.SplitD, [[both]], {"split_dim": 0, "num_split": 2}))
     sketch.replace(leaf, Result(halves, 1), after=halves)
+    return halves
 
 
-@_mutation(3, 3)
+@_mutation(1, 4)
+def _compute_shape(g: Drawer, sketch: Sketch) -> None:
+    """A constant shape becomes that of a further input, whose sizes are all dynamic."""
+    node = g.pick(n for n in _open_nodes(sketch) if issubclass(n.cls, ge.Reshape | ge.Expand))
+    assert node.ports is not None
+    sizes = np.shape(node.arrays[0])
+    if node.cls is ge.Reshape and (not sizes or g.chance(0.4)):  # the same rank, and other sizes
+        sizes = g.size() + 1, g.size()
+        node.ports[0] = [Leaf(g.values(sizes[::-1], DType.F32), False)]
+    model = Leaf(g.values(sizes, DType.F32), False, (True,) * len(sizes))
+    sketch.nodes.insert(0, shape := Node(ge.Shape, [[model]], {"dtype": DType.I64.ge_code}))
+    node.ports[1] = [Result(shape)]
+    for leaf, array in data_leaves(sketch) if g.chance(0.7) else ():
+        leaf.dynamic = (not leaf.is_constant,) * array.ndim
+
+
+@_mutation(3, 4)
 def _repeat(g: Drawer, sketch: Sketch) -> None:
     """The whole graph again, beside itself or on its own result, and a little different."""
     fits(2 * len(sketch.nodes) <= _MOST_NODES and all(n.ports is not None for n in sketch.nodes))
@@ -386,11 +421,17 @@ def _repeat(g: Drawer, sketch: Sketch) -> None:
     is_chained = g.chance(0.6)
     first = g.pick(inputs[:2])
     copies[first] = sketch.outputs[0] if is_chained else first
+    originals = list(sketch.nodes)
+    if not is_chained and g.chance(0.5):  # the two read the halves of one Split
+        halves = _from_second_output(sketch, first)
+        copies |= {halves: halves}
 
     def copied(x: Source) -> Source:
-        return copies[x] if isinstance(x, Leaf) else Result(copies[x.node], x.number)
+        if isinstance(x, Leaf):
+            return copies[x]
+        return Result(copies[x.node], x.number if x.node in originals else 0)
 
-    for node in list(sketch.nodes):
+    for node in originals:
         ports = [[*map(copied, sources)] for sources in node.ports or ()]
         copies[node] = Node(
             node.cls, ports, dict(node.attributes), node.results, template=node.template

@@ -13,6 +13,11 @@ from ge_mlir.support.errors import Location, counted
 from ge_mlir.support.lazy import Array
 
 _MOST_LINES_SHOWN = 24
+_MOST_ELEMENTS_SHOWN = 16
+
+
+def _shown(array: Array) -> str:
+    return f"[{', '.join(map(_shown, array))}]" if array.ndim else str(array)
 
 
 @dataclass
@@ -20,7 +25,7 @@ class Fault:
     """One way in which a pass goes wrong, and a small graph that shows it."""
 
     kind: str
-    """One of "a changed result", "a changed shape or type", "an invalid replacement" and "an exception"."""
+    """Such as "a changed result" or "an exception"."""
     detail: str
     conditions: list[str]
     """What sets the graph apart from like ones on which the pass is right."""
@@ -39,6 +44,8 @@ class Fault:
         where = f"{self.place.file}:{self.place.line}: " if self.place.line else ""
         text = [line[2:] for line in print_mlir(self.module).splitlines()[1:-1]]
         graph = text if len(text) <= _MOST_LINES_SHOWN else []
+        if graph and sum(x.size for x in self.inputs) <= _MOST_ELEMENTS_SHOWN:
+            graph.append(f"inputs: {'; '.join(map(_shown, self.inputs)) or 'none'}")
         test = [f"test: {self.path}"] if self.path else []
         return "\n".join(
             [self.summary, indent("\n".join([where + self.detail, *graph, *test]), "  ")]

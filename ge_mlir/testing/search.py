@@ -25,7 +25,7 @@ from ge_mlir.testing.graphs.generate import OPS, graph_around
 from ge_mlir.testing.graphs.maker import Unfit, fits
 from ge_mlir.testing.graphs.motifs import MOTIFS
 from ge_mlir.testing.hints import Hints
-from ge_mlir.testing.mutations import equalize, mutate
+from ge_mlir.testing.mutations import equalize, mutate, share_value
 from ge_mlir.testing.sketch import Node, Result, Sketch
 from ge_mlir.testing.subjects import Subject
 from ge_mlir.testing.traits import Plainness, Traits, traits_of
@@ -144,7 +144,11 @@ class Search:
             feeds = [Result(node) for node in nodes[::-1][: 1 + g.chance(0.3)] if g.chance(0.9)]
             nodes.append(Node(g.pick(classes), None, feeds=feeds))
         read = {feed.node for node in nodes for feed in node.feeds if isinstance(feed, Result)}
-        return self._build(Sketch(nodes, [Result(node) for node in nodes if node not in read]))
+        case = self._build(Sketch(nodes, [Result(node) for node in nodes if node not in read]))
+        if len(nodes) > 1 and g.chance(0.3):  # a guard's test of two operands has no half way
+            share_value(g, sketch := Sketch.of_case(case))
+            return self._build(sketch)
+        return case
 
     def _at_random(self, named: Sequence[Any]) -> Case:
         g = Drawer(self._rng, self.subject.taste)

@@ -42,7 +42,7 @@ _Statement = tuple[str, Plainness]
 
 
 def traits_of(case: Case) -> Traits:
-    """The first op of a type goes by the type's name, so that a statement holds in larger graphs."""
+    """The first op of a type goes by the type's name, so a statement holds in larger graphs."""
     seen: Counter[str] = Counter()
     labelled = []
     for step in case.steps:
@@ -122,6 +122,9 @@ def _of_op(label: str, step: Step, outputs: Sequence[SSAValue]) -> Iterator[_Sta
             yield f"{label}'s {first} and {second} are one tensor", Plainness.WIRING
         elif x.ndim != y.ndim and not port.structural:
             yield f"{label}'s {first} and {second} differ in rank", Plainness.SHAPE
+        are_bounds = first.endswith("min") and second.endswith("max")
+        if are_bounds and x.size and y.size and x.max() > y.min():
+            yield f"{label}'s {first} is above its {second}", Plainness.SETTING
     for y in op.results:
         what = f"{label}'s result" if not y.index else f"{label}'s output {y.index}"
         if y.index and y.uses:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.testing.explaining import Condition, conditions, plainer
 from ge_mlir.testing.graphs.case import Case
 from ge_mlir.testing.graphs.maker import Unfit
@@ -19,7 +21,7 @@ from ge_mlir.testing.search import Search
 from ge_mlir.testing.traits import Plainness, Traits, op_counts, traits_of
 from ge_mlir.testing.verdicts import Kind, Verdict, verdict_of
 
-_NEIGHBOURS = 70
+_NEIGHBOURS = 100
 _MOST_FAULTS = 6
 _MOST_EXPLAINED = 12
 _MOST_REPEATS = 2
@@ -30,6 +32,15 @@ class _Explained(NamedTuple):
     case: Case
     verdict: Verdict
     conditions: list[Condition]
+
+    @property
+    def gist(self) -> Hashable:
+        """What stays the same when a fault moves along the inputs of a variadic port."""
+        texts = (re.sub(r"(?<=\bx)\d+", "", str(each)) for each in self.conditions)
+        is_variadic = any(
+            port.arity is Arity.MANY for step in self.case.steps for port in step.op.operand_ports()
+        )
+        return (self.verdict.signature, *texts) if is_variadic else object()
 
     def accounts_for(self, verdict: Verdict, traits: Traits) -> bool:
         if not self.conditions:
@@ -50,6 +61,7 @@ def faults_of(search: Search, progress: Callable[[int, int], None]) -> list[Faul
         is_vague = all(each.plainness >= Plainness.SHAPE for each in new.conditions)
         is_known = any(
             each.accounts_for(new.verdict, traits_of(new.case))
+            or each.gist == new.gist
             or (is_vague and each.verdict.kind is new.verdict.kind is not Kind.INVALID)
             for each in found
         )
@@ -100,13 +112,16 @@ def _explained(search: Search, case: Case, verdict: Verdict) -> _Explained:
     if (last := judged(small, is_hasty=False)).kind.is_fault:
         case, verdict = small, last
     near: dict[bool, list[Traits]] = {True: [], False: []}
-    for _ in range(4 * _NEIGHBOURS):
+    parents = [case]  # going on from faulty neighbours sheds what the first has only by chance
+    for turn in range(4 * _NEIGHBOURS):
         if sum(map(len, near.values())) == _NEIGHBOURS or not search.has_time(1.15):
             break
         with suppress(Unfit):
-            seen = judged(other := search.mutant(case, Hints(), 1, has_pattern=True))
+            parent = parents[-1] if turn % 2 else case
+            seen = judged(other := search.mutant(parent, Hints(), 1, has_pattern=True))
             if seen.kind is Kind.RIGHT or seen.signature == verdict.signature:
                 near[seen.kind.is_fault].append(traits_of(other))
+                parents += [other] * (seen.kind.is_fault and len(other.steps) == len(case.steps))
     traits = traits_of(case)
     ops = op_counts(traits)
 

@@ -15,11 +15,13 @@ from xdsl.ir import Operation
 from ge_mlir.analysis.rounding import Judge, epsilon, is_float
 from ge_mlir.analysis.tracing import Distortion, Runner, RunRecord, Tracer, Unknown
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import only_moves
 from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.numerics.stand_ins import StandIns
 from ge_mlir.driver.numerics.trials import is_all_nan
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.lazy import Array
+from ge_mlir.tensors.compare import compare
 from ge_mlir.tensors.shapes import Spec
 from ge_mlir.testing.graphs.case import Case
 from ge_mlir.testing.graphs.sizes import with_shapes
@@ -28,6 +30,7 @@ from ge_mlir.testing.subjects import Outcome
 
 _SCALES = (1, 8, 0.01)
 _TRIALS = 12
+_LARGE = 1 << 24
 _FLOOR_ULPS = 2
 _LEAST_FLOOR = 1e-5
 """Elements are near 1, so a difference below this comes from a guard's tolerance at worst."""
@@ -104,6 +107,8 @@ def _inputs_for(case: Case, is_thorough: bool) -> Iterator[Sequence[Array]]:
             np.asarray(rng.standard_normal(x.shape) * scale).astype(x.dtype) if varies else x
             for x, varies in zip(case.inputs, floats, strict=True)
         ]
+    if any(x.dtype.kind in "iu" and x.itemsize >= 4 for x in case.inputs):
+        yield [_enlarged(x, rng) for x in case.inputs]
     dims = [ge.spec_of(argument).shape or () for argument in case.block.args]
     hidden = [
         (i, a)
@@ -125,15 +130,36 @@ def _inputs_for(case: Case, is_thorough: bool) -> Iterator[Sequence[Array]]:
             yield resized.inputs
 
 
+def _enlarged(x: Array, rng: np.random.Generator) -> Array:
+    """Wide integers become ones that neither a float of their size nor a narrower type holds."""
+    if x.dtype.kind not in "iu" or x.itemsize < 4:
+        return x
+    least = 1 << (25 if x.itemsize == 4 else 54)
+    return np.asarray(rng.integers(least, 2 * least, x.shape) | 1).astype(x.dtype)
+
+
 class _Unsuited(Exception):
     """On these inputs, the graph has no result that a rewrite must keep."""
 
 
 def _watch(op: Operation, run: Runner, operands: Sequence[Array]) -> Sequence[Array]:
+    if isinstance(op, ge.GeOp) and not _takes_large_integers(op):
+        computed = (
+            x for value, x in zip(op.operands, operands, strict=True) if not ge.constant_of(value)
+        )
+        if any(x.dtype.kind in "iu" and (x > _LARGE).any() for x in computed):
+            raise _Unsuited
     results = run(operands)
     if operands and not is_plausible(op, operands, results):
         raise _Unsuited
     return results
+
+
+def _takes_large_integers(op: ge.GeOp) -> bool:
+    """Whether it neither multiplies them, which would overflow, nor takes them as sizes."""
+    exact = ge.Cast, ge.Comparison, ge.Add, ge.Sub, ge.Maximum, ge.Minimum, ge.SelectV2
+    sized = (x for x, port in zip(op.operands, op.operand_ports(), strict=True) if port.structural)
+    return (isinstance(op, exact) or only_moves(op)) and all(map(ge.constant_of, sized))
 
 
 def is_plausible(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> bool:
@@ -182,6 +208,9 @@ def _compare(old: FuncOp, new: FuncOp, inputs: Sequence[Array], trials: int) -> 
     if unknown := next(iter(reasons[0].keys() ^ reasons[1].keys()), None):
         return Verdict(Kind.UNCHECKED, unknown)
     judge = Judge(partial(outputs, old), partial(outputs, new), trials)
+    only_converts = all(
+        isinstance(op, ge.Cast | ge.Const) or only_moves(op) for op in list(old.body.block.ops)[:-1]
+    )
     for index, (found, wanted) in enumerate(zip(after.outputs, expected, strict=True)):
         if isinstance(found, Unknown):
             return Verdict(Kind.INVALID, f"the new graph fails: {found.reason}", inputs=inputs)
@@ -191,6 +220,11 @@ def _compare(old: FuncOp, new: FuncOp, inputs: Sequence[Array], trials: int) -> 
             )
             return Verdict(Kind.CHANGED_TYPE, detail, inputs=inputs)
         floor = max(_FLOOR_ULPS * epsilon(wanted), _LEAST_FLOOR)
-        if gap := judge.difference(index, found, wanted, floor):
+        is_exact = only_converts and not is_float(wanted)  # so no rounding may be spared
+        if (
+            gap := compare(found, wanted).mismatch
+            if is_exact
+            else judge.difference(index, found, wanted, floor)
+        ):
             return Verdict(Kind.CHANGED_RESULT, f"output {index}: {gap}", inputs=inputs)
     return Verdict(Kind.RIGHT)

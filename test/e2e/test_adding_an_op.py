@@ -45,7 +45,8 @@ def test_the_ops_of_the_page_work(tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     make_edits(tmp_path)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}, "check": True}
+    search = os.pathsep.join([str(tmp_path), str(tmp_path / "test")])
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": search}, "check": True}
     tests = ["test/unit/dialects/test_every_op.py", "-k", " or ".join(OPS)]
     subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], **options)
     subprocess.run([sys.executable, "-c", KERNELS_AGREE, *OPS], **options)

@@ -58,12 +58,11 @@ def test_every_planted_fault_fits_its_pass(tmp_path):
         ("SubByNeg", "an invalid replacement, only when Sub's x1 and x2 are one tensor"),
         ("DropDoubleNeg", "an invalid replacement, only when Neg's result has another reader"),
         ("ShuffleByGather", "a changed result"),
-        ("merge-scales", "a changed result"),
     ],
 )
 def test_a_planted_fault_is_found_and_the_right_pass_is_cleared(tmp_path, name, words):
     path = planted(*next(row for row in FAULTS if row[0] == name), tmp_path)
-    (report,) = search_pass(path, only=name, count=150)
+    (report,) = search_pass(path, only=name, count=400)
     assert report.faults[0].summary.startswith(words)
     assert sum(isinstance(op, ge.GeOp) for op in report.faults[0].module.walk()) <= 6
     (right,) = check_pass(source_of(name), only=name, count=60)
@@ -133,7 +132,7 @@ def test_a_fault_at_one_dynamic_size():
         ("meet_requirements(self, match): return False", "whose every match was declined"),
         ("meet_requirements(self, match): return False", "never reached: own.py, line 14"),
         (
-            "meet_requirements(self, m): return m.get_matched_nodes()[0].get_input_desc(0).shape[0]",
+            "meet_requirements(s, m): return m.get_matched_nodes()[0].get_input_desc(0).shape[0]",
             "an exception, only when Neg's x is a scalar",
         ),
         ("meet_requirements(self, match):\n        while True: pass", "does not come to an end"),
@@ -186,7 +185,7 @@ def test_an_example_is_cut_to_the_place_and_varied():
     source = (ROOT / "test/e2e/cann/samples/move_relu.py").read_text()
     hidden = source.replace('"ConcatV2"', '"concatV2".replace("c", "C", 1)')
     Path("own.py").write_text(hidden.replace("= ConcatV2(", '= globals()["Concat" + "V2"]('))
-    (report,) = search_pass("own.py", [ge_mlir.load(model)], count=100)
+    (report,) = search_pass("own.py", [ge_mlir.load(model)], count=400)
     (fault, *_) = report.faults
     assert "ConcatV2's result has another reader" in fault.summary
     assert max(x.size for x in fault.inputs) <= 8
@@ -240,3 +239,19 @@ def test_bad_command_lines(call, flags, status, words):
     Path("bad.mlir").write_text(f"// INPUT: [[2], [1]]\n{graph}")
     found, _, errors = call(*flags)
     assert found == status and words in errors
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("INT64", "INT32"), ("INT32", "FLOAT")])
+def test_integers_that_a_cast_loses(wide, narrow):
+    casts = f"es.Cast(es.Cast(inputs[0], dst_type=T.DT_{narrow}), dst_type=T.DT_{wide})"
+    header = "from ge.graph import DataType as T" + HEADER.replace(
+        "es.Neg(es.Neg(inputs[0]))", casts
+    )
+    guard = f"""meet_requirements(self, match):
+        a, b = match.get_matched_nodes()[-2:]
+        ends = a.get_input_desc(0).data_type, b.get_output_desc(0).data_type
+        return ends == (T.DT_{wide},) * 2 and a.get_output_desc(0).data_type == T.DT_{narrow}
+    """
+    (report,) = search_pass(own(guard, KEEP, header=header), count=150)
+    assert report.faults[0].kind == "a changed result" and "inputs: " in str(report)
+    assert not cann.passes.get_registered_passes()

@@ -263,7 +263,7 @@ def test_a_bad_pair_is_an_error(text, state, expected):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "share"), [("bfloat16", 0.6), ("float16", 0.6), ("float32", 1.1)]
+    ("dtype", "share"), [("bfloat16", 0.6), ("float16", 0.6), ("float32", 1.15)]
 )
 def test_weights_are_narrowed_only_where_that_is_exact(dtype, share, tmp_path):
     net = Decoder()

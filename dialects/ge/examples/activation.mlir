@@ -27,6 +27,12 @@ func.func @Elu(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
 
 // CHECK: ge.Celu(
 func.func @Celu(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %y = ge.Celu(%x) {alpha1 = 2.0 : f32, alpha2 = 2.0 : f32} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  func.return %y : tensor<2x3xf32>
+}
+
+// CHECK: ge.Celu(
+func.func @Celu_scaled(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
   %y = ge.Celu(%x) {alpha1 = 2.0 : f32, alpha2 = 0.5 : f32, alpha3 = 3.0 : f32} : (tensor<2x3xf32>) -> tensor<2x3xf32>
   func.return %y : tensor<2x3xf32>
 }

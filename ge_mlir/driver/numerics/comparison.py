@@ -85,7 +85,8 @@ class Comparison:
             if op in self.after.made_up and obstacle(op):
                 for value, old in zip(op.operands, twin.operands, strict=True):
                     if gap := self._gap(value, old):
-                        what = f"the operand {describe(value)} of an op that cannot be evaluated"
+                        type = getattr(op, "full_type", op.name)
+                        what = f"{describe(value)}, which goes into the unevaluated '{type}',"
                         raise self._blame(value, f"{what}: {gap}")
 
     def _check_tables(self) -> None:

@@ -43,10 +43,11 @@ class StandIns:
 
         def stand_in(op: Operation, operands: Sequence[Array]) -> tuple[int, list[Array]]:
             kind: Hashable = op.name, *sorted(op.properties.items()), len(op.results)
-            if not (isinstance(op, ge.GeOp) and op.is_pure):  # two draws differ, and so do calls
+            if isinstance(op, ge.Random) or not operands:  # only its name tells it from its like
                 kind = kind, node_name(op) or next((y.name_hint for y in op.results), None)
-                calls[kind] += 1
-                kind = kind, calls[kind]
+            if not (isinstance(op, ge.GeOp) and op.is_pure):  # two draws differ, and so do calls
+                calls[first := self._number(op, kind, operands)] += 1
+                kind = kind, calls[first]
             number = self._number(op, kind, operands)
             return number, _results(op, self._shapes[number], number)
 
