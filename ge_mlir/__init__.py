@@ -10,9 +10,9 @@ from ge_mlir.support.errors import GeError
 from ge_mlir.support.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from ge_mlir.analysis.interpreter import evaluate
     from ge_mlir.analysis.verifier import verify
     from ge_mlir.driver.api import (
+        evaluate,
         from_torch,
         load,
         optimize,
@@ -66,7 +66,7 @@ _HOMES = {
     "Program": "runtime.program",
     "Session": "runtime.session",
     "compile": "driver.compiler.stages",
-    "evaluate": "analysis.interpreter",
+    "evaluate": "driver.api",
     "load_program": "driver.programs",
     "verify": "analysis.verifier",
 }

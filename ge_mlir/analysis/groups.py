@@ -68,8 +68,18 @@ def kind_of(op: Operation) -> FusionKind:
 
 
 def is_anchor(op: Operation) -> bool:
-    is_scan = isinstance(op, ge.Cumulative | ge.NonZero)
+    is_scan = isinstance(op, ge.Cumulative | ge.NonZero | ge.TopIndices) or rewrites_result(op)
     return is_scan or kind_of(op) in (FusionKind.REDUCTION, FusionKind.CONTRACTION)
+
+
+def rewrites_result(op: Operation) -> bool:
+    """Whether an anchor writes its result in an order of its own, and so takes no epilogue."""
+    return isinstance(op, ge.ScatterLike | ge.Recurrence | ge.SelectBoxes)
+
+
+def rereads_operands(op: Operation) -> bool:
+    """Whether an anchor reads its operands so often that it takes no prologue."""
+    return isinstance(op, ge.Recurrence | ge.SelectBoxes)
 
 
 def is_pointwise(op: Operation) -> bool:
@@ -126,7 +136,7 @@ def epilogue_end(anchor: Operation) -> SSAValue | None:
         if is_anchor(op) or isinstance(op, ge.Yield):
             ends |= taken
         elif taken:
-            if not all(keeps_order(op, operand) for operand in taken):
+            if rewrites_result(anchor) or not all(keeps_order(op, operand) for operand in taken):
                 return None
             reached.add(op.results[0])
         op = op.next_op
@@ -186,6 +196,8 @@ def flops(group: ge.FusionGroup) -> Dim:
         sizes = [_size(value) for value in (*op.results[:1], *data_operands(op)[:2])]
         if kind_of(op) is FusionKind.CONTRACTION and len(sizes) == 3 and all(sizes):
             total += 2 * sizes[0] * _depth(op)
+        elif isinstance(op, ge.Recurrence):
+            total += 2 * sizes[1] * op.hidden_size
         elif kind_of(op) is not FusionKind.VIEW:
             total += max(sizes[: 1 + is_anchor(op)], default=0, key=roughly)
     return total

@@ -104,6 +104,8 @@ def _place_block(block: Block, places: dict[SSAValue, Place]) -> None:
             starts = zip(op.stretches, source.strides, strict=True)
             offset = sum((part.start * stride for part, stride in starts), source.offset)
             places[op.y] = Place(source.root, offset, source.strides)
+        elif isinstance(op, ge.FusionGroup) and op.in_place:
+            places[op.results[0]] = places[op.operands[op.in_place[0]]]
         elif is_control_flow(op):
             for index, value in enumerate(region_inputs(op)):
                 if isinstance(op, ge.While):

@@ -134,7 +134,8 @@ def compile_source(
     stage: str | None = None,
     executor: Executor | None = None,
 ) -> CompilationResult:
-    """Compile as the options say, and report each group that fails."""
+    """Compile as the options say, and report each cause for which groups fail."""
+    from ge_mlir.driver.compiler.refusals import problems_of
     from ge_mlir.driver.compiler.stages import compile
 
     optimize = optimizer(options)
@@ -158,7 +159,6 @@ def compile_source(
             state=_state(options.state),
             progress=progress_bar("compiling", "kernels"),
         )
-    for group in result.groups:
-        if group.error:
-            show(group.error.diagnostic, command)
+    for problem in problems_of(result):
+        show(problem, command)
     return result

@@ -166,7 +166,7 @@ class _Tool:
 
         with self.timing.measure(f"Check of {target}"), Reporter(reporter.report).active():
             report = check_target(module, target)
-        for problem in report.problems:
+        for problem in report.causes:
             reporter.handler(problem)  # even if an earlier target had the same
         is_taken = self.options.writes and self.options.output == "-"
         print(report, file=sys.stderr if is_taken else sys.stdout, flush=True)

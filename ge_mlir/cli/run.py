@@ -122,7 +122,8 @@ def _run(options: argparse.Namespace) -> int:
         return 1
     with errors_in(options.model):
         inputs = _inputs(program, options)
-        outputs = program.run(inputs, options.threads)
+        # The stored graph of a program that draws random numbers is evaluated with the seed 0.
+        outputs = program.run(inputs, options.threads, seed=0 if options.verify else None)
         names = [port.name for port in program.outputs]
         for name, array in zip(names, outputs, strict=True):
             print(f"{name}: {_describe(array)}")
@@ -205,8 +206,8 @@ def _verify(
     inputs: dict[str, Array],
     source: _Reference,
 ) -> None:
-    from ge_mlir.analysis.interpreter import evaluate
     from ge_mlir.analysis.quantized import explained_by_ties, rounding_slack, rounds_to_codes
+    from ge_mlir.driver.api import evaluate
 
     module, entry = source.graph()
     reference = partial(evaluate, module, inputs, entry=entry)

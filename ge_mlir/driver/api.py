@@ -12,7 +12,9 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
 from ge_mlir import formats
+from ge_mlir.analysis import interpreter
 from ge_mlir.analysis.verifier import verify
+from ge_mlir.dialects.ge.opaque import holds_onnx_nodes
 from ge_mlir.driver.numerics.check import NumericsReport, VerifyNumerics
 from ge_mlir.driver.pictures.dot import is_picture, save_picture
 from ge_mlir.driver.pipeline.registry import parse_pipeline
@@ -24,10 +26,12 @@ from ge_mlir.support import forks  # noqa: F401  (a fork may come while the comp
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import errors_in, memory_errors, require
 from ge_mlir.support.files import PathArg
+from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.inputs import Inputs, InputShapes
 from ge_mlir.transforms.optimize.infer_shapes import set_input_shapes
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.rewrite.derived import MAX_GROWTH
+from ge_mlir.transforms.rewrite.editing import clone_module
 from ge_mlir.transforms.rewrite.entry import keep_entry
 
 if TYPE_CHECKING:
@@ -157,3 +161,18 @@ def to_onnx(module: ModuleOp) -> ModelProto:
 def _check_module(module: ModuleOp) -> None:
     require(isinstance(module, ModuleOp), "a module from ge_mlir.load", type(module).__name__)
     verify(module)
+
+
+def evaluate(
+    module: ModuleOp, inputs: Inputs = (), *, entry: str | None = None, random: bool = False
+) -> list[Array]:
+    """Run the graph with NumPy on inputs given by name or in order, and return its outputs.
+
+    Random ops have no one right result to compare with, so they are refused unless `random`.
+    """
+    verify(module)
+    if holds_onnx_nodes(module):
+        from ge_mlir.formats.onnx.resolving import ResolveOpaque
+
+        ResolveOpaque().run(module := clone_module(module))
+    return interpreter.evaluate(module, inputs, entry=entry, random=random)

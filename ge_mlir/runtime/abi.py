@@ -15,6 +15,9 @@ from enum import IntEnum
 ALIGNMENT = 64
 """Of the arena's tensors, of constants and of scratch memory. Kernels do not depend on it."""
 
+SEED = "<seed>"
+"""The name of a last input, hidden from callers, from which a program's random numbers come."""
+
 PTX_TRIPLE = "nvptx64-nvidia-cuda"
 
 

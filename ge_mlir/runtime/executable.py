@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
 from typing import NamedTuple
 
-from ge_mlir.runtime.abi import ALIGNMENT
+from ge_mlir.runtime.abi import ALIGNMENT, SEED
+from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
@@ -191,6 +194,16 @@ class Executable:
             shape.insert(axis, shape.pop(0))
         return tuple(shape)
 
+    @cached_property
+    def draws(self) -> bool:
+        """Whether the last input is a seed."""
+        return bool(self.inputs) and self.inputs[-1].name == SEED
+
+    @property
+    def own_inputs(self) -> Sequence[Port]:
+        """The inputs that the model has."""
+        return self.inputs[: len(self.inputs) - self.draws]
+
     @property
     def is_planned(self) -> bool:
         return self.input_shapes is not None
@@ -206,6 +219,13 @@ class Profile:
 
     nanoseconds: Array
     sizes: dict[str, int] = field(default_factory=dict)
+
+
+def seed_array(seed: int | None = None) -> Array:
+    """The value of a program's seed: this one, or a new one."""
+    seed = int.from_bytes(os.urandom(8)) if seed is None else seed
+    require(isinstance(seed, Integral) and 0 <= seed < 2**64, "a seed in [0, 2**64)", repr(seed))
+    return np.array(seed, np.uint64)
 
 
 def aligned_bytes(size: int) -> Array:

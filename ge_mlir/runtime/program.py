@@ -8,8 +8,9 @@ from numbers import Integral
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+from ge_mlir.runtime.abi import SEED
 from ge_mlir.runtime.cpu_machine import CpuMachine
-from ge_mlir.runtime.executable import Executable, Port, Profile
+from ge_mlir.runtime.executable import Executable, Port, Profile, seed_array
 from ge_mlir.runtime.gem import write_gem
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.runtime.in_place import Overwrites, to_stored
@@ -68,11 +69,12 @@ class Program:
         self._names = tuple(port.name for port in executable.inputs)
         self._try_run: Callable[[tuple[Any, ...], int | None], list[Array] | None] | None = None
         self._has_evaluated = False
+        self._draws = executable.draws
 
     @property
     def inputs(self) -> Sequence[Port]:
         """The name and spec of each input."""
-        return tuple(self._executable.inputs)
+        return tuple(self._executable.own_inputs)
 
     @property
     def outputs(self) -> Sequence[Port]:
@@ -81,7 +83,7 @@ class Program:
     @property
     def defaults(self) -> Mapping[str, Array]:
         """The values of the inputs that may be left out."""
-        return dict(self._executable.defaults)
+        return {name: x for name, x in self._executable.defaults.items() if name != SEED}
 
     @property
     def target(self) -> str:
@@ -102,11 +104,22 @@ class Program:
         others = [label for program in [*self._by_shapes.values()] for label in program.fallbacks]
         return list(dict.fromkeys(own + others))
 
-    def run(self, inputs: Inputs = (), threads: int | None = None) -> list[Array]:
+    def run(
+        self, inputs: Inputs = (), threads: int | None = None, *, seed: int | None = None
+    ) -> list[Array]:
         """The outputs, as new arrays, for inputs given by name or in order.
 
         `threads` defaults to the usable cores, and never changes a result. A GPU ignores it.
+        The same `seed` gives the same random numbers. Without one, each run draws new ones.
         """
+        return self._run(self._seeded(inputs, seed) if self._draws else inputs, threads)
+
+    def _seeded(self, inputs: Inputs, seed: int | None) -> list[Array]:
+        ports, defaults = self.inputs, self._executable.defaults
+        arrays = bind_inputs(inputs, [p.name for p in ports], [p.spec for p in ports], defaults)
+        return [*arrays, seed_array(seed)]
+
+    def _run(self, inputs: Inputs, threads: int | None) -> list[Array]:
         if threads is not None and not (type(threads) is int and 1 <= threads <= _MOST_THREADS):
             threads = _thread_count(threads)
         try:
@@ -117,7 +130,7 @@ class Program:
                         return outputs
                 inputs = self._bind(inputs)
                 if self.compiles_when_run:
-                    return self._program_for(inputs).run(inputs, threads)
+                    return self._program_for(inputs)._run(inputs, threads)
                 return self._machine_for(inputs).run(inputs, threads)
             except AssumptionError as error:
                 return self._run_slowly(self._bind(inputs), threads, error)
@@ -133,7 +146,7 @@ class Program:
     ) -> list[Array]:
         """`run` for a session, which holds state as kernels see it."""
         if not (axes := self._executable.leading_axes):
-            return self.run(values, threads)
+            return self._run(values, threads)
         machine, threads = self._machine or self._machine_for(values), _thread_count(threads)
         assert isinstance(machine, CpuMachine)
 
@@ -152,7 +165,7 @@ class Program:
             raise GeError(exhaustion(error)) from None
         except AssumptionError:
             overwrites.undo()
-        outputs = self.run(checked(), threads)
+        outputs = self._run(checked(), threads)
         for _, output, axis, _ in self._executable.state:
             outputs[output] = to_stored(outputs[output], axis)
         return outputs
@@ -163,7 +176,7 @@ class Program:
         """The median time that each group takes within whole runs."""
         require(runs >= 1, "at least 1 run", runs)
         with memory_errors():
-            arrays = self._bind(inputs)
+            arrays = self._seeded(inputs, None) if self._draws else self._bind(inputs)
             machine = self._machine_for(arrays)
             times = np.zeros((runs + 1, len(machine.steps)), np.int64)
             try:
@@ -172,7 +185,7 @@ class Program:
             except AssumptionError:
                 if not self._can_specialize:
                     raise
-                return self._program_for(arrays).profile(arrays, threads, runs)
+                return self._program_for(arrays).profile(inputs, threads, runs)
         return [
             GroupProfile(
                 step.group,
@@ -209,7 +222,7 @@ class Program:
                 program = self._program_for(arrays)
             except GeError as refusal:
                 raise GeError(f"{refusal.message} ({error.message})") from None
-            return program.run(arrays, threads)
+            return program._run(arrays, threads)
         entry = self._executable.graph().entry
         if entry is None or not self._executable.keeps_open_graph:
             advice = "a program built from a dump has no other way; compile the model itself"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ge_mlir.runtime.executable import Executable, Port, Requirement
+from ge_mlir.runtime.executable import Executable, Port, Requirement, seed_array
 from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
 from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError, memory_errors, require
@@ -30,7 +30,9 @@ class Session:
         self._executable, self._advance = executable, advance
         self._pairs = {executable.inputs[pair.input].name: pair for pair in executable.state}
         self._places = {
-            port.name: n for n, port in enumerate(executable.inputs) if port.name not in self._pairs
+            port.name: n
+            for n, port in enumerate(executable.own_inputs)
+            if port.name not in self._pairs
         }
         kept = {pair.output for pair in executable.state}
         self._returned = [n for n in range(len(executable.outputs)) if n not in kept]
@@ -47,11 +49,15 @@ class Session:
     def outputs(self) -> Sequence[Port]:
         return tuple(self._executable.outputs[index] for index in self._returned)
 
-    def run(self, inputs: Inputs = (), threads: int | None = None) -> list[Array]:
+    def run(
+        self, inputs: Inputs = (), threads: int | None = None, *, seed: int | None = None
+    ) -> list[Array]:
         """The outputs that are not state, for the inputs that are not, by name or in order."""
         with self._lock:
             values, overwrites = self._values(inputs), Overwrites()
             arrays = [values[index] for index in range(len(values))]
+            if self._executable.draws:
+                arrays.append(seed_array(seed))
             try:
                 outputs = self._advance(arrays, threads, overwrites)
                 self._state = {

@@ -121,7 +121,9 @@ class Folder:
             self.environment[export[1]] = export[2]
         elif all(self.has(name) for name, sign in OTHER_PROGRAMS.items() if sign in line):
             done = self.start(["bash", "-c", line])
-            assert done.returncode == ("error:" in shown or ": fault 1" in shown), f"{line}\n{done.stdout}"
+            assert done.returncode == ("error:" in shown or ": fault 1" in shown), (
+                f"{line}\n{done.stdout}"
+            )
             pattern = ".*".join(map(re.escape, " ".join(shown.split()).split("...")))
             assert re.search(pattern, " ".join(done.stdout.split())), f"{line}\n{done.stdout}"
 

@@ -68,6 +68,16 @@ def spans(
     yield from tail_spans(size, width, lanes)
 
 
+def exact_spans(builder: KernelBuilder, size: Dim, lanes: int) -> Iterator[Index]:
+    """Loop over [0, size) in order, each position once: by vectors, and then one at a time."""
+    if isinstance(size, int) and size < lanes:
+        yield from builder.loop(size, "c")
+        return
+    for step in builder.loop(size // lanes, "c"):
+        yield step * lanes + lane_index(lanes)
+    yield from builder.loop(size, "c", size // lanes * lanes)
+
+
 def block_start(number: Index, size: Dim, length: Dim) -> Index:
     """The start of one of the equal blocks that cover a size. The last overlaps the one before."""
     return (number * length).clamp(0, size - length)

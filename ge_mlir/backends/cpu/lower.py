@@ -7,12 +7,16 @@ from typing import Any
 from ge_mlir.backends.backend import Schedules
 from ge_mlir.backends.cpu.attention import lower_attention
 from ge_mlir.backends.cpu.block_product import BlockProduct, sums_blocks
+from ge_mlir.backends.cpu.boxes import lower_select_boxes
 from ge_mlir.backends.cpu.byte_product import ByteProduct
 from ge_mlir.backends.cpu.coded_weights import CodedWeights, DecodedProduct
 from ge_mlir.backends.cpu.contraction import FloatProduct, Product
 from ge_mlir.backends.cpu.loops import lower_map
 from ge_mlir.backends.cpu.lrn import lower_lrn
+from ge_mlir.backends.cpu.recurrence import lower_recurrence
 from ge_mlir.backends.cpu.rows import lower_nonzero, lower_rows, lower_scan
+from ge_mlir.backends.cpu.scatter import lower_scatter_elements, lower_scatter_slices
+from ge_mlir.backends.cpu.sorting import lower_top_indices
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.cpu.window import lower_window
 from ge_mlir.backends.cpu.winograd import lower_winograd, plan_winograd
@@ -44,6 +48,13 @@ SCHEDULES.others.add(ge.AvgPoolLike, when=_has_fixed_window)(
 SCHEDULES.others.add(ge.NonZero, when=lambda op: op.transpose and not ge.spec_of(op.y).is_static)(
     lower_nonzero
 )
+SCHEDULES.others.add(ge.TopIndices)(lower_top_indices)
+SCHEDULES.others.add(ge.SelectBoxes)(lower_select_boxes)
+SCHEDULES.others.add(ge.Recurrence)(lower_recurrence)
+SCHEDULES.others.add(ge.ScatterElements)(lower_scatter_elements)
+SCHEDULES.others.add(
+    ge.TensorScatterUpdate, when=lambda op: isinstance(ge.dims_of(op.indices)[-1], int)
+)(lower_scatter_slices)
 SCHEDULES.others.add(ge.LRN)(lower_lrn)
 SCHEDULES.others.add(ge.Cumsum, ge.Cumprod)(lower_scan)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from ge_mlir.backends.cpu.loops import distribute, spans, tail_spans, vector_loops
+from ge_mlir.backends.cpu.loops import distribute, exact_spans, spans, tail_spans, vector_loops
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import (
     ZERO,
@@ -167,14 +167,19 @@ def lower_nonzero(elements: Elements, op: ge.NonZero, target: Target) -> None:
     """List the positions of the true elements, which an earlier kernel has counted."""
     builder, shape, count = elements.builder, ge.dims_of(op.x), ge.dims_of(op.y)[1]
 
-    def step(at: Indices, found: list[Val]) -> list[Val]:
-        is_listed = elements.read(op.x, at) & (found[0] < count)
-        with builder.when(is_listed.ssa):
-            # The epilogue's loads may move out of the branch, so the column must always be valid.
-            column = select(is_listed, found[0], 0).as_index(count)
-            for axis, index in enumerate(at):
-                elements.finish(op.y, (Index.of(axis), column), index_value(builder, index))
-        return [found[0] + is_listed.to(DType.I64)]
-
+    lanes, size = target.lanes(DType.I32), product(shape)
+    found = elements.kernel.frame.scratch(DType.I64, [1]).memory
     for _ in elements.kernel.frame.work(()):
-        fold_nest(builder, shape, [constant(builder, 0, DType.I64)], step)
+        found.store(0, constant(builder, 0, DType.I64))
+        for span in exact_spans(builder, size, lanes):
+            with builder.when(elements.read(op.x, delinearize(span, shape)).across(Val.__or__).ssa):
+                for lane in builder.loop(span.lanes, "lane"):
+                    at, number = delinearize(span.at_lane(0) + lane, shape), found.load(0)
+                    with builder.when((elements.read(op.x, at) & (number < count)).ssa):
+                        # The epilogue's loads may leave the branch, so the column must be valid.
+                        column = select(number < count, number, 0).as_index(count)
+                        for axis, index in enumerate(at):
+                            elements.finish(
+                                op.y, (Index.of(axis), column), index_value(builder, index)
+                            )
+                        found.store(0, number + 1)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.assertion import *
     from ge_mlir.dialects.ge.base import *
     from ge_mlir.dialects.ge.block_weights import *
+    from ge_mlir.dialects.ge.boxes import *
     from ge_mlir.dialects.ge.caches import *
     from ge_mlir.dialects.ge.concat import *
     from ge_mlir.dialects.ge.constant import *
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.quantization import *
     from ge_mlir.dialects.ge.random import *
     from ge_mlir.dialects.ge.ranking import *
+    from ge_mlir.dialects.ge.recurrent import *
     from ge_mlir.dialects.ge.reduction import *
     from ge_mlir.dialects.ge.regions import *
     from ge_mlir.dialects.ge.resize import *

@@ -38,6 +38,7 @@ class FusionGroup(GeOp):
     `strides` gives the memory layout of each operand and then of each result, in elements; an
     empty list, like an absent attribute, means row-major. `constants` lists the operands that are
     known at compile time, and `kernel` names the function that the group was lowered to.
+    `in_place` lists the operand, if any, in whose memory a scatter makes its result.
 
     With `sizes`, the region and the strides use only the variables that it defines. `typical` has
     a likely value for each, by which the kernel's schedule is chosen.
@@ -52,6 +53,7 @@ class FusionGroup(GeOp):
     body = Body()
     strides = optional_attr(_LISTS_OF_SIZES)
     constants = optional_attr(INTS)
+    in_place = optional_attr(INTS)
     sizes = optional_attr(BINDINGS)
     typical = optional_attr(INTS)
     kernel = optional_attr(STRING)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import DictionaryAttr
-from xdsl.ir import Data, TypeAttribute
+from xdsl.ir import Data, Operation, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, Pure
+from xdsl.traits import IsolatedFromAbove, RecursiveMemoryEffect
 
 from ge_mlir.dialects.ge.base import GeOp
 from ge_mlir.dialects.ge.fields import (
@@ -61,6 +62,7 @@ class ForeignNode(GeOp):
     """A node that keeps its own type, domain and attributes, and is exported as it came.
 
     `absent_inputs` and `absent_outputs` are the positions of the optional ones that it left out.
+    Its last operands are the outer values that its subgraphs read under the names in `captures`.
     """
 
     extension = True
@@ -72,6 +74,7 @@ class ForeignNode(GeOp):
     attrs = optional_attr(DICTIONARY)
     absent_inputs = attr(INTS, ())
     absent_outputs = attr(INTS, ())
+    captures = attr(STRINGS, ())
 
     @property
     def full_type(self) -> str:
@@ -82,7 +85,6 @@ class ForeignNode(GeOp):
 class Opaque(ForeignNode):
     """A node that the dialect does not model. It takes any types, and cannot be evaluated.
 
-    Its last operands are the outer values that its subgraphs read under the names in `captures`.
     `pure` says that the same operands give the same results; an unknown or random node is not.
     `fault` says why a node in a branch or a loop cannot take its operands, and so fails if it runs.
     """
@@ -90,7 +92,6 @@ class Opaque(ForeignNode):
     name = "ge.Opaque"
     traits = traits_def()
 
-    captures = attr(STRINGS, ())
     pure = attr(BOOL, False)
     fault = attr(STRING, "")
 
@@ -115,18 +116,18 @@ class Opaque(ForeignNode):
             raise self.failure()
         if self.pure and not self.results:
             return []
-        reason = f"'{self.full_type}' is not modelled in this form"
+        reason = f"'{self.full_type}' is not modelled"
         raise error_at(self, f"has no NumPy reference: {reason}")
 
 
 class Composite(ForeignNode):
-    """A node that ONNX defines by a function, such as Attention. The region is that definition.
+    """A node that is defined by other ops, such as Attention. The region is that definition.
 
     It is evaluated by its region, and may be replaced by it; left alone, it exports as one node.
     """
 
     name = "ge.Composite"
-    traits = traits_def(Pure(), IsolatedFromAbove())
+    traits = traits_def(RecursiveMemoryEffect(), IsolatedFromAbove())
 
     body = Body()
 
@@ -138,3 +139,12 @@ class Composite(ForeignNode):
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         return self.evaluate(tuple(operands))
+
+
+def is_onnx_node(op: Operation) -> TypeGuard[Opaque]:
+    """Whether `op` is an unmodelled node of an ONNX model, for which a rule might yet be found."""
+    return isinstance(op, Opaque) and not op.fault and onnx_opset(op) is not None
+
+
+def holds_onnx_nodes(root: Operation) -> bool:
+    return any(map(is_onnx_node, root.walk()))

@@ -11,8 +11,8 @@ from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType, DTypes
 from ge_mlir.tensors.shapes import Spec, sizes_in
 
-_PRECISION = {DType.F16: 11, DType.BF16: 8, DType.F32: 24, DType.F64: 53}
-_FLOAT_CODES = tuple(dtype.ge_code for dtype in _PRECISION)
+PRECISION = {DType.F16: 11, DType.BF16: 8, DType.F32: 24, DType.F64: 53}
+_FLOAT_CODES = tuple(dtype.ge_code for dtype in PRECISION)
 
 
 class Random(GeOp):
@@ -64,7 +64,7 @@ class RandomUniform(_Standard):
 
     def draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         # Multiples of what the type can tell from 1, so that none is rounded up to it.
-        steps = 2 ** _PRECISION[DType.of_ge_code(self.dtype)]
+        steps = 2 ** PRECISION[DType.of_ge_code(self.dtype)]
         return generator.integers(steps, size=shape) / steps
 
 

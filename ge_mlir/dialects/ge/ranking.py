@@ -6,9 +6,10 @@ from ge_mlir.dialects.ge.base import FusionKind, GeOp
 from ge_mlir.dialects.ge.fields import BOOL, DTYPE, INT, TYPE, attr, operand, result
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.conditions import insist
 from ge_mlir.tensors.dtypes import DType, DTypes
-from ge_mlir.tensors.shapes import Spec, normal_axis, scalar_int, unknown_shape
-from ge_mlir.tensors.symbolic import at_least, is_size, unknown_size
+from ge_mlir.tensors.shapes import Shape, Spec, normal_axis, scalar_int, unknown_shape
+from ge_mlir.tensors.symbolic import at_least, is_bound, is_size, unknown_size
 
 _INDEX_CODES = (DType.I32.ge_code, DType.I64.ge_code)
 
@@ -63,6 +64,47 @@ class ArgMin(ArgExtreme):
         return x.argmin(axis)
 
 
+def _top_shape(x: Spec, k: Spec, dim: int) -> Shape | None:
+    scalar_int(k, "k")
+    (count,), shape = k.reshaped(()).elements_of_static(), x.shape
+    if shape is None:
+        return None
+    axis = normal_axis(dim, len(shape))
+    fits = not at_least(-1, count) and not at_least(count, shape[axis] + 1)
+    require(fits, f"'k' in [0, {shape[axis]}]", count)
+    insist(shape[axis], "be at least", count)
+    insist(count, "be at least", 0)
+    is_known = is_size(count) or is_bound(count)
+    return (*shape[:axis], count if is_known else unknown_size(), *shape[axis + 1 :])
+
+
+def _top_indices(x: Array, k: Array, axis: int, largest: bool) -> Array:
+    if largest:  # negating would overflow, so sort the reverse and reverse that
+        order = x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, stable=True), axis)
+    else:
+        order = x.argsort(axis, stable=True)
+    return order.take(np.arange(k.item()), axis)
+
+
+class TopIndices(GeOp):
+    """The second result of TopKV2 alone, since a kernel gives one tensor."""
+
+    name = "ge.top_indices"
+    extension = True
+
+    x = operand(DTypes.NUMBER)
+    k = operand(DTypes.INDEX, structural=True)
+    y = result()
+    dim = attr(INT, -1)
+    largest = attr(BOOL, True)
+
+    def infer(self, x: Spec, k: Spec) -> Spec:
+        return Spec(DType.I64, _top_shape(x, k, self.dim))
+
+    def evaluate(self, x: Array, k: Array) -> Array:
+        return _top_indices(x, k, self.dim, self.largest)
+
+
 class TopKV2(GeOp):
     """The k largest or smallest elements along `dim`, in order; the first of equals leads."""
 
@@ -78,23 +120,12 @@ class TopKV2(GeOp):
     indices_dtype = attr(DTYPE, DType.I32.ge_code, choices=_INDEX_CODES)
 
     def infer(self, x: Spec, k: Spec) -> list[Spec]:
-        scalar_int(k, "k")
-        (count,), shape = k.reshaped(()).elements_of_static(), x.shape
-        if shape is not None:
-            axis = normal_axis(self.dim, len(shape))
-            fits = not at_least(-1, count) and not at_least(count, shape[axis] + 1)
-            require(fits, f"'k' in [0, {shape[axis]}]", count)
-            shape = (*shape[:axis], count if is_size(count) else unknown_size(), *shape[axis + 1 :])
+        shape = _top_shape(x, k, self.dim)
         return [x.with_shape(shape), Spec(DType.of_ge_code(self.indices_dtype), shape)]
 
     def evaluate(self, x: Array, k: Array) -> list[Array]:
-        axis = self.dim
-        if self.largest:  # negating would overflow, so sort the reverse and reverse that
-            order = x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, stable=True), axis)
-        else:
-            order = x.argsort(axis, stable=True)
-        indices = order.take(np.arange(k.item()), axis)
-        return [np.take_along_axis(x, indices, axis), indices]
+        indices = _top_indices(x, k, self.dim, self.largest)
+        return [np.take_along_axis(x, indices, self.dim), indices]
 
 
 class TopK(TopKV2):

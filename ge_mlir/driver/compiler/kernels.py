@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
 
 from ge_mlir.analysis.groups import group_title, groups_in
 from ge_mlir.backends.backend import Backend
@@ -19,27 +18,11 @@ from ge_mlir.dialects.ge.signature import functions
 from ge_mlir.driver.compilation import CompilationStage, CompilationStatus, GroupResult
 from ge_mlir.driver.compiler.dumps import StageDumps
 from ge_mlir.driver.compiler.instructions import check_interface
+from ge_mlir.driver.compiler.refusals import refuse_opaque_ops
 from ge_mlir.driver.jobs.scheduling import Scheduler
 from ge_mlir.driver.jobs.tasks import Outcome, Task, kernel_symbol, run_task, task_text
 from ge_mlir.formats.mlir.printer import print_mlir
-from ge_mlir.graph_view.ports import GE_DOMAIN
 from ge_mlir.support.errors import GeError, counted, require
-
-
-def refuse_opaque_ops(root: Operation) -> None:
-    for error in opaque_errors(root):
-        raise error
-
-
-def opaque_errors(root: Operation) -> Iterator[GeError]:
-    """An error for each op under `root` that has neither a kernel nor a NumPy reference."""
-    for op in root.walk():
-        if isinstance(op, ge.Opaque):
-            reason = f"'{op.full_type}' is not modelled in this form"
-            advice = "; a plug-in can define it with custom_op or decomposition"
-            yield error_at(op, f"cannot be compiled: {reason}{advice * (op.domain == GE_DOMAIN)}")
-        if not isinstance(op, ge.GeOp | ge.Yield) and op is not root and op.name != "func.return":
-            yield error_at(op, "cannot be compiled: it is not an op of the ge dialect")
 
 
 def take_kernels(module: ModuleOp) -> dict[str, FuncOp]:

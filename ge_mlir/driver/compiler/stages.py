@@ -23,6 +23,7 @@ from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.location import location_of
+from ge_mlir.dialects.ge.opaque import holds_onnx_nodes
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.driver.compilation import CompilationContext, CompilationResult, CompilationStage
 from ge_mlir.driver.compiler.dumps import StageDumps, instruction_text
@@ -30,10 +31,10 @@ from ge_mlir.driver.compiler.instructions import ProgramBuilder
 from ge_mlir.driver.compiler.kernels import (
     GroupKernels,
     program_kernels,
-    refuse_opaque_ops,
     take_kernels,
 )
 from ge_mlir.driver.compiler.linking import Constants, flatten_steps, stored_graph
+from ge_mlir.driver.compiler.refusals import refuse_opaque_ops
 from ge_mlir.driver.compiler.stage_passes import FuseGroups, input_errors
 from ge_mlir.driver.jobs.scheduling import Scheduler
 from ge_mlir.driver.pipeline.instruments import DumpIR, Timing, UserPasses
@@ -51,6 +52,7 @@ from ge_mlir.transforms.optimize.inline import inline_into
 from ge_mlir.transforms.optimize.pipeline import Optimize
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, PrepareWeights, SettleShapes
+from ge_mlir.transforms.prepare.seeding import DrawFromSeed
 from ge_mlir.transforms.prepare.state import declare_state
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
 from ge_mlir.transforms.sizing.binding import BindSizes
@@ -173,6 +175,8 @@ class _Compilation:
             self.scheduler.expect(len(kinds))
         with self.timing.measure("passes"):
             self.optimize(function)
+            if any(isinstance(op, ge.Random) for op in module.walk()):
+                self.run_passes(SettleShapes(), DrawFromSeed(entry))
             function = signature.entry_function(module, entry)
             if context.state is not None:
                 declare_state(function, context.state)
@@ -199,14 +203,21 @@ class _Compilation:
         if all(type(pass_) is Optimize for pass_ in given or ()):  # a user's pass sees every call
             self.absorb_callees(function)
         passes = [Optimize(goal="compile")] if given is None else given
-        if not self.context.verify_numerics:
-            run_pipeline(self.module, passes, [self.user_passes, *self.pass_dumps])
-            return
-        from ge_mlir.driver.numerics.check import VerifyNumerics
+        if self.context.verify_numerics:
+            from ge_mlir.driver.numerics.check import VerifyNumerics
 
-        checker = VerifyNumerics(self.module, needs_evidence=True)
-        run_pipeline(self.module, passes, [checker, *self.pass_dumps])
-        reporting.note(str(checker.report), Location())
+            checker = VerifyNumerics(self.module, needs_evidence=True)
+            run_pipeline(self.module, passes, [checker, *self.pass_dumps])
+            reporting.note(str(checker.report), Location())
+        else:
+            run_pipeline(self.module, passes, [self.user_passes, *self.pass_dumps])
+        if holds_onnx_nodes(self.module):
+            from ge_mlir.formats.onnx.resolving import ResolveOpaque
+
+            self.run_passes(
+                ResolveOpaque(),
+                *_repeated_passes(self.context) or [Optimize(goal="compile")] * (given is None),
+            )
 
     @property
     def is_fused(self) -> bool:

@@ -19,7 +19,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
 from ge_mlir.driver.compilation import CompilationResult
-from ge_mlir.driver.compiler.kernels import opaque_errors
+from ge_mlir.driver.compiler.refusals import grouped, opaque_errors
 from ge_mlir.driver.compiler.stage_passes import input_errors
 from ge_mlir.driver.compiler.stages import compile
 from ge_mlir.driver.pipeline.runner import run_pipeline
@@ -39,11 +39,18 @@ _TRIAL_SIZES = (32, 1, 224)
 class TargetReport:
     target: str
     problems: list[Diagnostic]
-    """An error for each op that would fail, and a warning for each other that falls back."""
+    """An error for each op that would fail, and a warning for each other that falls back.
+
+    An op whose only trouble is that of an earlier one is not among them.
+    """
     caveat: str = ""
     """What the check could not cover."""
     is_whole: bool = True
     """Whether fallbacks could be looked for."""
+
+    @property
+    def causes(self) -> list[Diagnostic]:
+        return grouped(self.problems)
 
     def __str__(self) -> str:
         failing = sum(problem.severity == "error" for problem in self.problems)
@@ -92,7 +99,10 @@ def check_target(module: ModuleOp, target: str) -> TargetReport:
 
 def _refusals(module: ModuleOp) -> list[Diagnostic]:
     """The errors of a compile with dynamic inputs, which a trial size might fold away."""
-    run_pipeline(copy := clone_module(module), [Optimize(goal="compile"), FlattenControlFlow()])
+    from ge_mlir.formats.onnx.resolving import ResolveOpaque
+
+    passes = [Optimize(goal="compile"), ResolveOpaque(), FlattenControlFlow()]
+    run_pipeline(copy := clone_module(module), passes)
     return _distinct(error.diagnostic for error in opaque_errors(entry_function(copy)))
 
 
@@ -124,22 +134,18 @@ def _problems_in(result: CompilationResult) -> list[Diagnostic]:
 
 def _problems_of(group: ge.FusionGroup, backend: Backend) -> Iterator[Diagnostic]:
     yield from (error.diagnostic for error in opaque_errors(group))
-    is_mixed = not all(map(backend.has_kernel, members(group)))
-    shared = (
-        "it shares a step with an op that has no kernel"
-        if is_mixed
-        else "its group has no schedule"
-    )
+    ops = [op for op in members(group) if isinstance(op, ge.GeOp) and not isinstance(op, ge.Opaque)]
     for op in group.body.walk():
-        if not isinstance(op, ge.GeOp) or isinstance(op, ge.Const | ge.Sizes | ge.Opaque):
-            continue
-        if type(op).evaluate is ge.GeOp.evaluate:
+        is_plain = not isinstance(op, ge.Const | ge.Sizes | ge.Opaque)
+        if is_plain and getattr(type(op), "evaluate", None) is ge.GeOp.evaluate:
             yield error_at(op, "would fail to run: it has no kernel and no reference").diagnostic
-        else:
-            parent = op.parent_op() or group
-            own = backend.why_no_kernel(op) or shared
-            reason = own if parent is group else f"it is inside a '{parent.name}' that does"
-            message = f"'{op.name}' op would run by NumPy: {reason}"
+    is_mixed = not all(map(backend.has_kernel, members(group)))
+    for op in ops:
+        reason = backend.why_no_kernel(op) if is_mixed else "its group has no schedule"
+        is_cause = all(map(is_sized, op.operands)) and type(op).evaluate is not ge.GeOp.evaluate
+        if reason and is_cause and not any(isinstance(x, ge.Opaque) for x in op.walk()):
+            others = "" if all(map(is_sized, op.results)) else ", with all that depends on it"
+            message = f"'{op.name}' op would run by NumPy{others}: {reason}"
             yield Diagnostic("warning", message, location_of(op))
 
 

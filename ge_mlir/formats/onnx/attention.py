@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import inf
 
 from xdsl.ir import SSAValue
@@ -196,7 +197,21 @@ def _multi_head(
     if past_key is not None and past_value is not None:
         key = ge.ConcatD([past_key, key], concat_dim=2).y
         value = ge.ConcatD([past_value, value], concat_dim=2).y
-    scores, slots = _scores(node, query, key, width), counting(0, size_of(key, 2))
+    masks = key_padding_mask, attention_bias
+    y = _attended(node, query, key, value, offset, *masks)
+    return joined_heads(y, heads, value_width), key, value
+
+
+def _attended(
+    node: OnnxNode,
+    query: SSAValue,
+    key: SSAValue,
+    value: SSAValue,
+    offset: SSAValue,
+    key_padding_mask: SSAValue | None,
+    attention_bias: SSAValue | None,
+) -> SSAValue:
+    scores, slots = _scores(node, query, key, fixed_size(query, -1)), counting(0, size_of(key, 2))
     penalty = node.attr("mask_filter_value", -10000.0)
     if key_padding_mask is not None:
         is_kept = _padding(key_padding_mask, slots)
@@ -206,5 +221,55 @@ def _multi_head(
     if node.attr("unidirectional", 0) == 1:
         own = ge.Unsqueeze(ge.Add(counting(0, size_of(query, 2)), offset), axes=[1])
         scores = where(ge.LessEqual(slots, own), scores, -inf)
-    y = ge.BatchMatMulV2(ge.SoftmaxV2(scores), value).y
-    return joined_heads(y, heads, value_width), key, value
+    return ge.BatchMatMulV2(ge.SoftmaxV2(scores), value).y
+
+
+def _kept_by_index(mask: SSAValue, batch: SSAValue, length: SSAValue) -> SSAValue:
+    """A mask of [batch, length], from each row's end, after which may come each row's start."""
+    mask, slots = as_i64(mask, -1), counting(0, length)
+    starts = cut(
+        ge.ConcatD([mask, ge.ZerosLike(mask)], concat_dim=0).y, 0, batch, ge.Add(batch, batch).y
+    )
+    start, end = (ge.Unsqueeze(x, axes=[1]) for x in (starts, cut(mask, 0, 0, batch)))
+    return as_i64(all_of(ge.GreaterEqual(slots, start), ge.Less(slots, end)), 0, 0)
+
+
+@rules.imports(f"{VENDOR_DOMAIN}.Attention")
+@by_definition
+def _with_projection(
+    node: OnnxNode,
+    input: SSAValue,
+    weights: SSAValue,
+    bias: SSAValue | None = None,
+    mask_index: SSAValue | None = None,
+    past: SSAValue | None = None,
+    attention_bias: SSAValue | None = None,
+    *newer: SSAValue | None,
+) -> Sequence[SSAValue | None]:
+    modelled(not newer and not node.attr("do_rotary", 0))
+    modelled(not node.attr("past_present_share_buffer", 0))
+    modelled(mask_index is None or rank_of(mask_index) < 4)
+    node.ignore("rotary_embedding_dim")
+    heads, total = node.attr("num_heads", int), fixed_size(weights, -1)
+    sizes = node.attr("qkv_hidden_sizes", ()) or (total // 3,) * 3
+    fits = (
+        heads > 0 and len(sizes) == 3 and sum(sizes) == total and not any(n % heads for n in sizes)
+    )
+    require(fits, f"'weights' to divide into three parts of {heads} heads", ge.spec_of(weights))
+    projected = ge.BatchMatMulV2(input, weights).y
+    projected = projected if bias is None else ge.Add(projected, bias).y
+    query, key, value = (
+        split_heads(cut(projected, 2, end - size, end), heads, size // heads)
+        for size, end in zip(sizes, accumulate(sizes), strict=True)
+    )
+    offset = scalar(0) if past is None else size_of(past, 3)
+    if past is not None:
+        key, value = (
+            ge.ConcatD([ge.Squeeze(cut(past, 0, n, n + 1), axis=[0]), new], concat_dim=2).y
+            for n, new in enumerate((key, value))
+        )
+    if mask_index is not None and rank_of(mask_index) == 1:
+        mask_index = _kept_by_index(mask_index, size_of(input, 0), size_of(key, 2))
+    y = _attended(node, query, key, value, offset, mask_index, attention_bias)
+    present = ge.Pack([key, value], axis=0, N=2).y if sizes[1] == sizes[2] else None
+    return joined_heads(y, heads, sizes[2] // heads), present

@@ -35,7 +35,7 @@ def _captures(node: OnnxNode) -> tuple[dict[str, SSAValue], list[SSAValue]]:
     return captured, [value for value in captured.values() if not ge.constant_of(value)]
 
 
-def _import_region(
+def import_region(
     node: OnnxNode, graph: pb.GraphProto, inputs: Sequence[Spec], captured: dict[str, SSAValue]
 ) -> Region:
     expected = f"a graph of {counted(len(inputs), 'input')}"
@@ -53,7 +53,7 @@ def _import_region(
 def _import_if(node: OnnxNode, cond: SSAValue) -> Sequence[SSAValue]:
     captured, inputs = _captures(node)
     graphs = node.attr("then_branch", pb.GraphProto), node.attr("else_branch", pb.GraphProto)
-    regions = [_import_region(node, graph, (), captured) for graph in graphs]
+    regions = [import_region(node, graph, (), captured) for graph in graphs]
     return node.build_all(ge.If, len(graphs[0].output), cond, inputs, *regions)
 
 
@@ -72,8 +72,8 @@ def _import_loop(
     )
     # The body is typed for every iteration: forget each size that it changes, until none does.
     while True:
-        state = [_per_iteration(spec) for spec in state]
-        region = _import_region(node, graph, [_COUNTER, *state], captured)
+        state = [per_iteration(spec) for spec in state]
+        region = import_region(node, graph, [_COUNTER, *state], captured)
         updated = list(map(Spec.either, state, map(node.spec, yielded(region))))
         if list(map(type_of_spec, updated)) == list(map(type_of_spec, state)):
             break
@@ -82,7 +82,7 @@ def _import_loop(
     return node.build_all(ge.Loop, len(graph.output) - 1, *operands, carried=len(initial))
 
 
-def _per_iteration(spec: Spec) -> Spec:
+def per_iteration(spec: Spec) -> Spec:
     """The spec with only its static sizes: symbols and values may change between iterations."""
     pairs = zip(spec.shape or (), unknown_shape(spec.rank or 0), strict=True)
     return spec.with_shape(spec.shape and [a if isinstance(a, int) else b for a, b in pairs])
@@ -186,7 +186,7 @@ def _export_foreign(w: Writer, op: ge.ForeignNode) -> list[str]:
         w.sparse_initializers.append(tensor := decoded[0][0].sparse_tensor)
         tensor.values.name = outputs[0]
         return outputs
-    captures = op.captures if isinstance(op, ge.Opaque) else ()
+    captures = op.captures
     own = len(names) - len(captures)
     node = foreign_node(op, names[:own], outputs)
     for graph in subgraphs(node):

@@ -11,11 +11,13 @@ from inspect import signature
 
 from xdsl.ir import SSAValue
 
+from ge_mlir.building.regions import Results, defined, finished
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
+from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.formats.onnx.node import OnnxNode
-from ge_mlir.formats.onnx.passthrough import composite
-from ge_mlir.formats.onnx.scope import ImportRule, Unmodelled
+from ge_mlir.formats.onnx.passthrough import composite, defined_by, wanted_outputs
+from ge_mlir.formats.onnx.scope import ImportRule, Unmodelled, modelled
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.transforms.rewrite.shaping import ints
 
@@ -31,6 +33,25 @@ def by_definition(define: Callable[..., SSAValue | Sequence[SSAValue | None]]) -
 
     rule.__signature__ = signature(define)  # type: ignore[attr-defined]
     return rule
+
+
+def by_tracing(define: Callable[..., Results]) -> ImportRule:
+    """`by_definition` for a `define` that takes and gives `Tracer`s. It needs the inputs' ranks."""
+
+    def rule(node: OnnxNode, *inputs: SSAValue | None) -> Sequence[SSAValue | None]:
+        # By way of their types: the definition must not rest on the values of today's operands.
+        specs = [spec_of_type(type_of_spec(node.spec(x))) if x else None for x in inputs]
+        modelled(all(spec.shape is not None for spec in filter(None, specs)))
+        block, results = defined(specs, partial(define, node))
+        return defined_by(node, inputs, finished(block, wanted_outputs(node, results)))
+
+    rule.__signature__ = signature(define)  # type: ignore[attr-defined]
+    return rule
+
+
+def known_input(node: OnnxNode, index: int) -> tuple[int, ...]:
+    """The elements of an input without whose value the node passes through."""
+    return node.known(node.scope.lookup(node.proto.input[index]))
 
 
 def rank_of(x: SSAValue) -> int:

@@ -14,7 +14,7 @@ from ge_mlir.formats.onnx import passthrough, schemas
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.ordering import in_order, label, read_names
 from ge_mlir.formats.onnx.proto import nested_nodes, opsets_of, pb, subgraphs
-from ge_mlir.formats.onnx.scope import ImportRule, Scope, Unmodelled, modelled
+from ge_mlir.formats.onnx.scope import OTHERWISE, ImportRule, Scope, Unmodelled, modelled, rule_key
 from ge_mlir.formats.onnx.tensors import proto_of_spec
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location, counted, require, suggestion
@@ -45,7 +45,7 @@ def _import_nodes(
     for index in in_order(nodes, reads):
         proto = nodes[index]
         try:
-            _import_node(scope, proto, scope.prefix + label(proto, index))
+            import_node(scope, proto, scope.prefix + label(proto, index))
         except GeError as error:
             if error.location.node:
                 raise
@@ -54,13 +54,13 @@ def _import_nodes(
     return [scope.lookup(name) for name in outputs]
 
 
-def _import_node(scope: Scope, proto: pb.NodeProto, name: str) -> None:
+def import_node(scope: Scope, proto: pb.NodeProto, name: str) -> None:
     inputs = [scope.lookup(input) if input else None for input in proto.input]
     while inputs and inputs[-1] is None:
         inputs.pop()
     results: Sequence[SSAValue | None]
     if function := scope.model.functions.get((proto.domain, proto.op_type, proto.overload)):
-        results = _inline(scope, function, proto, inputs, f"{name}/")
+        results = inline_function(scope, function, proto, inputs, f"{name}/")
     else:
         node = OnnxNode(proto, scope)
         results = _by_rule(node, inputs) or _pass_through(node, inputs)
@@ -86,11 +86,17 @@ def _warn_of_typo(scope: Scope, proto: pb.NodeProto, name: str) -> None:
 
 def _by_rule(node: OnnxNode, inputs: list[SSAValue | None]) -> Sequence[SSAValue | None]:
     """Import the node by its rule, and return its outputs; nothing if no rule takes it."""
-    domain = node.proto.domain
-    key = node.type if domain in ("", "ai.onnx") else f"{domain}.{node.type}"
-    rule = node.scope.model.importers.get(key)
-    if rule is None:
-        return ()
+    key = rule_key(node.proto.domain, node.type)
+    for rule in filter(None, map(node.scope.model.importers.get, (key, key + OTHERWISE))):
+        node.unread = {attribute.name: attribute for attribute in node.proto.attribute}
+        if (results := _applied(rule, node, inputs)) or node.fault:
+            return results
+    return ()
+
+
+def _applied(
+    rule: ImportRule, node: OnnxNode, inputs: list[SSAValue | None]
+) -> Sequence[SSAValue | None]:
     try:
         _check_inputs(rule, inputs)
         built = rule(node, *inputs)
@@ -159,14 +165,14 @@ def _composite(node: OnnxNode, schema: Any, inputs: Sequence[SSAValue | None]) -
     scope.opset = opsets_of(function).get("", node.opset)
     wanted = [inner for inner, name in zip(body.output, proto.output, strict=False) if name]
     region = scope.finish(_import_nodes(scope, body.node, wanted))
-    modelled(not any(isinstance(op, ge.Opaque | ge.Random) for op in region.walk()))
+    modelled(not any(isinstance(op, ge.Opaque) for op in region.walk()))
     present = [value for value in inputs if value is not None]
     identity = passthrough.foreign_attributes(node, inputs)
     node.build_all(ge.Composite, len(wanted), present, region, **identity)
     return node.ops[-1]
 
 
-def _inline(
+def inline_function(
     caller: Scope,
     function: pb.FunctionProto,
     call: pb.NodeProto,

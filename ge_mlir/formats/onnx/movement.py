@@ -200,13 +200,15 @@ def _import_split_to_sequence(
 def _import_sequence_at(node: OnnxNode, sequence: SSAValue, position: SSAValue) -> SSAValue:
     modelled(sequence in node.scope.model.sequences)
     index = node.known(position)[0]
-    pieces = node.scope.memo.get(sequence) or _pieces(node, *node.scope.model.sequences[sequence])
+    pieces = node.scope.memo.get(sequence) or static_pieces(
+        node, *node.scope.model.sequences[sequence]
+    )
     modelled(-len(pieces) <= index < len(pieces))
     node.scope.memo[sequence] = pieces
     return pieces[index]
 
 
-def _pieces(
+def static_pieces(
     node: OnnxNode, x: SSAValue, split: SSAValue | None, axis: int, keeps_axis: int
 ) -> Sequence[SSAValue]:
     if split is not None and node.rank(split) == 1:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.formats.onnx import attributes, schemas
 from ge_mlir.formats.onnx.node import OnnxNode
@@ -96,17 +97,28 @@ def composite(
 
     If it gives None for an output that the node has, the node passes through.
     """
-    present = [value for value in inputs if value is not None]
-    block = Block(arg_types=[type_of_spec(node.spec(value)) for value in present])
+    block = Block(arg_types=[type_of_spec(node.spec(value)) for value in filter(None, inputs)])
     arguments = iter(block.args)
     built = define(*(value and next(arguments) for value in inputs))
-    outputs = [built] if isinstance(built, SSAValue) else built
+    end_with(block, wanted_outputs(node, [built] if isinstance(built, SSAValue) else built))
+    forget_discarded_readers(block)
+    return defined_by(node, inputs, block)
+
+
+def wanted_outputs(node: OnnxNode, outputs: Sequence[SSAValue | None]) -> list[SSAValue]:
     wanted = [y for y, name in zip(outputs, node.proto.output, strict=False) if name and y]
     modelled(len(wanted) == sum(map(bool, node.proto.output)))
-    end_with(block, wanted)
-    forget_discarded_readers(block)
-    identity = foreign_attributes(node, inputs)
-    results = node.build_all(ge.Composite, len(wanted), present, Region(block), **identity)
+    return wanted
+
+
+def defined_by(
+    node: OnnxNode, inputs: Sequence[SSAValue | None], block: Block
+) -> Sequence[SSAValue | None]:
+    """The `ge.Composite` for a block that takes the inputs, and then what subgraphs capture."""
+    names, region = captured_names(node.proto), Region(block)
+    operands = [*filter(None, inputs), *map(node.scope.lookup, names)]
+    identity = foreign_attributes(node, inputs) | ({"captures": names} if names else {})
+    results = node.build_all(ge.Composite, len(yielded(region)), operands, region, **identity)
     return by_output(node.proto, results)
 
 

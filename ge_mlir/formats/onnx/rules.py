@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from ge_mlir.dialects.ge import GeOp
 from ge_mlir.formats.onnx.node import OnnxNode
-from ge_mlir.formats.onnx.scope import ImportRule
+from ge_mlir.formats.onnx.scope import OTHERWISE, ImportRule
 from ge_mlir.formats.onnx.writer import ExportRule, Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,6 +35,10 @@ class OnnxRules:
             return rule
 
         return register
+
+    def imports_otherwise(self, type: str) -> Callable[[F], F]:
+        """Register a rule for the nodes of this type that its first rule passes through."""
+        return self.imports(type + OTHERWISE)
 
     def exports(self, *classes: type[GeOp]) -> Callable[[F], F]:
         """Register an export rule, which also serves the subclasses that have none of their own."""

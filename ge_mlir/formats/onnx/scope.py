@@ -25,8 +25,15 @@ ImportRule: TypeAlias = Callable[..., SSAValue | Sequence[SSAValue | None]]
 SPARSE_INITIALIZER = "SparseInitializer"
 """The type of the opaque op that stands for one. It is no op of ONNX."""
 
+OTHERWISE = " otherwise"
+"""Ends the key of a type's second import rule."""
+
 MAX_DEPTH = 32
 """How deep graphs and function calls may nest."""
+
+
+def rule_key(domain: str, type: str) -> str:
+    return type if domain in ("", "ai.onnx") else f"{domain}.{type}"
 
 
 class Unmodelled(Exception):
@@ -50,8 +57,8 @@ class Model:
     concat_d: bool
     specs: dict[SSAValue, Spec] = field(default_factory=dict)
     """Of every value but the opaque ones, with symbols for sizes and small integers."""
-    sequences: dict[SSAValue, tuple[Any, ...]] = field(default_factory=dict)
-    """What each result of a SplitToSequence was made from."""
+    sequences: dict[SSAValue, Any] = field(default_factory=dict)
+    """What each sequence was made from, as far as a rule has noted it."""
     value_names: ValueNames = field(default_factory=ValueNames)
     keeps_functions: bool = False
     """Whether a graph that passes through unread may still call them."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from xdsl.ir import SSAValue
 
 from ge_mlir.dialects import ge
@@ -201,18 +203,22 @@ def _export_range(w: Writer, op: ge.Range) -> str:
     return w.node("Range", start, w.node("Add", start, beyond), delta)
 
 
-@rules.imports("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike")
-def _import_random(node: OnnxNode, x: SSAValue | None = None) -> SSAValue:
-    """A `seed` is not read: it stands for a runtime's own sequence, so that node passes through."""
+def random_op(node: OnnxNode, given: DType | None) -> tuple[type[ge.GeOp], dict[str, Any]]:
+    """The op for a random node whose input has this type, and that op's attributes."""
     cls = ge.OnnxRandomUniform if node.type == "RandomUniform" else getattr(ge, node.type)
-    dtype = DTYPES.get(node.attr("dtype", CODES[DType.F32 if x is None else node.spec(x).dtype]))
+    dtype = DTYPES.get(node.attr("dtype", CODES[given or DType.F32]))
     modelled(dtype in DTypes.FLOAT.members)
-    attrs = {
+    return cls, {"dtype": dtype} | {
         name: node.attr(name, tuple if name == "shape" else field.default)
         for name, field in cls.prototype.attrs.items()
         if name != "dtype"
     }
-    return node.build(cls, *filter(None, [x]), dtype=dtype, **attrs)
+
+
+@rules.imports("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike")
+def _import_random(node: OnnxNode, x: SSAValue | None = None) -> SSAValue:
+    cls, attributes = random_op(node, node.spec(x).dtype if x else None)
+    return node.build(cls, *filter(None, [x]), **attributes)
 
 
 @rules.exports(ge.Random)

@@ -5,15 +5,22 @@ from ge_mlir.formats.onnx import (
     attention,
     caches,
     control,
+    corner_cases,
     elementwise,
+    fused,
     matmul,
     movement,
     normalization,
     qlinear,
     quantization,
+    recurrent,
     reduction,
     rotary,
+    sampling,
+    scan,
+    selection,
     shapes,
+    signals,
     windows,
 )
 
@@ -24,12 +31,19 @@ RULES = (
     + attention.rules
     + caches.rules
     + control.rules
+    + corner_cases.rules
+    + fused.rules
     + movement.rules
     + normalization.rules
     + qlinear.rules
     + quantization.rules
+    + recurrent.rules
     + reduction.rules
     + rotary.rules
+    + sampling.rules
+    + scan.rules
+    + selection.rules
     + shapes.rules
+    + signals.rules
     + windows.rules
 )

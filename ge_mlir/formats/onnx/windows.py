@@ -113,13 +113,16 @@ def convolution_attributes(node: OnnxNode, x: Spec, filter: Spec) -> dict[str, A
     }
 
 
+def convolution_class(attributes: dict[str, Any]) -> type[ge.GeOp]:
+    return _CLASSES["Conv"][len(attributes["data_format"]) - 3]
+
+
 @rules.imports("Conv")
 def _import_conv(
     node: OnnxNode, x: SSAValue, filter: SSAValue, bias: SSAValue | None = None
 ) -> SSAValue:
     attrs = convolution_attributes(node, node.spec(x), node.spec(filter))
-    cls = _CLASSES["Conv"][len(attrs["data_format"]) - 3]
-    return unshifted(node.build(cls, x, filter, bias, **attrs), node.spec)
+    return unshifted(node.build(convolution_class(attrs), x, filter, bias, **attrs), node.spec)
 
 
 @rules.imports("ConvInteger")

@@ -10,12 +10,13 @@ from typing import Any
 
 import torch
 
+from ge_mlir.building import promotion
+from ge_mlir.building.values import Number, Tracer, folded, lifted
 from ge_mlir.formats.torch import dtypes, meta, rules
 from ge_mlir.formats.torch.memory import SAME, Alias, Heap, MutableTensor
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import Schema
 from ge_mlir.formats.torch.table import RULES, Absent, Need, ResultLayout, Rule, Unsupported
-from ge_mlir.formats.torch.values import Number, Tracer, folded, lifted
 from ge_mlir.support.errors import GeError, Location, counted, require
 from ge_mlir.tensors.shapes import is_dense
 
@@ -248,7 +249,7 @@ class Calls:
         if isinstance(result, Absent):
             raise Unsupported(f"for {result.what}")
         old, new = self.memory.read(target), self.memory.read(result)
-        can_cast = dtypes.category(new.dtype) <= dtypes.category(old.dtype)
+        can_cast = promotion.category(new.dtype) <= promotion.category(old.dtype)
         require(can_cast, f"a result that can be cast to {old.dtype}", new.dtype)
         fits = old.spec.agrees_with(old.spec.with_shape(new.spec.shape))
         require(fits, f"a result in the shape of the {old.spec} that it is written to", new.spec)

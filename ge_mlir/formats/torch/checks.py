@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ge_mlir.building.builder import OpBuilder
+from ge_mlir.building.values import Operand, Tracer, folded, lifted, op
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.moves import reshaped
-from ge_mlir.formats.torch.values import Operand, Tracer, folded, lifted, op
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 

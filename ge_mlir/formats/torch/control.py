@@ -9,15 +9,15 @@ from typing import Any
 
 from xdsl.ir import Block, Region
 
+from ge_mlir.building.builder import RegionScope
+from ge_mlir.building.values import Number, Operand, Tracer, folded, lifted
 from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.builder import RegionScope
 from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
 from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.memory import Heap, MutableTensor, Storage
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.nests import leaves, map_leaves, refilled
 from ge_mlir.formats.torch.table import Absent
-from ge_mlir.formats.torch.values import Number, Operand, Tracer, folded, lifted
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec

@@ -6,20 +6,23 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Region
 
+from ge_mlir.building.builder import OpBuilder
+from ge_mlir.building.promotion import DEFAULT_FLOAT
+from ge_mlir.building.values import Number, Tracer
 from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.fields import STRINGS
 from ge_mlir.dialects.ge.location import NAME, hint_name, set_node_name
-from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.formats.torch.calls import Calls
+from ge_mlir.formats.torch.dtypes import dtype_of
 from ge_mlir.formats.torch.memory import Heap, MutableTensor, keeps_no_state
 from ge_mlir.formats.torch.nests import named_leaves
 from ge_mlir.formats.torch.rules.activations import TRAINING
 from ge_mlir.formats.torch.table import Absent
-from ge_mlir.formats.torch.values import Number, Tracer
 from ge_mlir.formats.torch.weights import WeightTable, identity
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
@@ -75,11 +78,14 @@ class FunctionBuilder:
     @contextmanager
     def importing(self) -> Iterator[None]:
         """Report unsupported ops in place of any other error, which may only follow from them."""
+        token = DEFAULT_FLOAT.set(dtype_of(torch.get_default_dtype()))
         try:
             yield
         except GeError:
             self.calls.refuse_unsupported()
             raise
+        finally:
+            DEFAULT_FLOAT.reset(token)
 
     def report_warnings(self) -> None:
         for warning in self.builder.warnings:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ge_mlir.building.values import Tracer, folded
 from ge_mlir.formats.torch import control
 from ge_mlir.formats.torch.calls import UNKNOWN, find_rule, is_unknown
 from ge_mlir.formats.torch.dtypes import dtype_of
@@ -18,7 +19,6 @@ from ge_mlir.formats.torch.memory import MutableTensor
 from ge_mlir.formats.torch.schemas import Schema, schema_of
 from ge_mlir.formats.torch.script_builtins import ON_NUMBERS
 from ge_mlir.formats.torch.sources import of_stack_trace
-from ge_mlir.formats.torch.values import Tracer, folded
 from ge_mlir.tensors.shapes import Spec, is_dense
 from ge_mlir.tensors.symbolic import named_size
 

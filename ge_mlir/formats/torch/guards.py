@@ -19,10 +19,10 @@ from torch.utils import _pytree as pytree
 from torch.utils._sympy.printers import PythonPrinter
 from xdsl.ir import OpResult
 
-from ge_mlir.formats.torch.builder import OpBuilder
+from ge_mlir.building.builder import OpBuilder
+from ge_mlir.building.values import Tracer, equal, folded, where
 from ge_mlir.formats.torch.checks import check, check_range
 from ge_mlir.formats.torch.fx import ON_SIZES, plain_name
-from ge_mlir.formats.torch.values import Tracer, equal, folded, where
 from ge_mlir.support.errors import GeError
 
 _SYNONYMS = {

@@ -15,8 +15,8 @@ from copy import copy
 from dataclasses import dataclass, replace
 from itertools import count
 
-from ge_mlir.formats.torch.builder import OpBuilder
-from ge_mlir.formats.torch.values import Operand, Tracer, lifted
+from ge_mlir.building.builder import OpBuilder
+from ge_mlir.building.values import Operand, Tracer, lifted
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.tensors.shapes import dense_strides
 

@@ -11,11 +11,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
+from ge_mlir.building.values import Tracer
 from ge_mlir.formats.torch.dtypes import TORCH_TYPES, dtype_of
 from ge_mlir.formats.torch.memory import Heap, MutableTensor, Strides
 from ge_mlir.formats.torch.schemas import Schema, schema_of
 from ge_mlir.formats.torch.table import Unsupported
-from ge_mlir.formats.torch.values import Tracer
 from ge_mlir.formats.torch.weights import tensor_spec
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.shapes import dense_strides

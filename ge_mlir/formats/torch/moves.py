@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from ge_mlir.building.values import Extent, Tracer, op, vector
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
-from ge_mlir.formats.torch.values import Extent, Tracer, op, vector
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import normal_axes

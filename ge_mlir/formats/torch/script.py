@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from ge_mlir.building.values import Tracer, folded
 from ge_mlir.formats.torch import control, script_builtins
 from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
 from ge_mlir.formats.torch.function import FunctionBuilder
@@ -31,7 +32,6 @@ from ge_mlir.formats.torch.script_graph import (
 )
 from ge_mlir.formats.torch.sources import is_in_torch
 from ge_mlir.formats.torch.table import Unsupported, unsupported_if
-from ge_mlir.formats.torch.values import Tracer, folded
 from ge_mlir.support.errors import GeError, Location
 
 Variables = dict[ScriptValue, Any]

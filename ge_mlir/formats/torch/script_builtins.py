@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from ge_mlir.building.values import Number, Tracer, equal, greatest, least, unary
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.memory import MutableTensor
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.table import RULES, unsupported_if
-from ge_mlir.formats.torch.values import Number, Tracer, equal, greatest, least, unary
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
 

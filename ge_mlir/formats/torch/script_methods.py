@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from xdsl.dialects.func import FuncOp
 
+from ge_mlir.building.values import Number
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.function import FunctionBuilder
 from ge_mlir.formats.torch.script import Interpreter, Module
 from ge_mlir.formats.torch.script_graph import Method, Parameter
-from ge_mlir.formats.torch.values import Number
 from ge_mlir.formats.torch.weights import WeightTable, tensor_spec
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.support.lazy import np

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ge_mlir.analysis.groups import groups_in, is_sized, is_static, kind_of, measured_names
@@ -32,6 +32,8 @@ def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) ->
     block = function.body.block
     _group_dynamic_tail(block)
     _group_block(block, has_kernel, is_bound_function(function))
+    for group in groups_in(block):
+        group.in_place = _updated_operand(group)
     places, typical = place_values(block), typical_sizes(function)
     for group in groups_in(block):
         tensors = (*group.operands, *group.results)
@@ -46,6 +48,21 @@ def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) ->
             places[x].root if is_static(x) and not is_piece(x.owner) else x for x in group.operands
         )
         group.constants = tuple(i for i, root in enumerate(roots) if ge.constant_of(root)) or None
+
+
+def _updated_operand(group: ge.FusionGroup) -> tuple[int] | None:
+    """The operand of a scatter that a loop carries round, and that nothing else reads."""
+    scatter, loop = yielded(group.body)[0].owner, group.parent_op()
+    if not (isinstance(scatter, ge.ScatterLike) and isinstance(loop, ge.While)):
+        return None
+    if not (isinstance(inner := scatter.data, BlockArgument) and inner.has_one_use()):
+        return None
+    old = group.operands[inner.index]
+    if not (isinstance(old, BlockArgument) and old.block is loop.body.block and old.has_one_use()):
+        return None
+    new = yielded(loop.body)[old.index]
+    is_placed = any(isinstance(use.operation, ge.ConcatLike) for use in new.uses)
+    return (inner.index,) if [new] == [*group.results] and not is_placed else None
 
 
 def _group_dynamic_tail(block: Block) -> None:

@@ -20,6 +20,8 @@ from ge_mlir.analysis.groups import (
     is_pointwise,
     keeps_order,
     kind_of,
+    rereads_operands,
+    rewrites_result,
 )
 from ge_mlir.analysis.quantized import is_decoder, is_read_as_weights
 from ge_mlir.dialects import ge
@@ -95,7 +97,7 @@ class _Fusion:
         """Make a group of `anchor` and the longest epilogue after it that has a single result."""
         chain, length = [anchor], 1
         unread = {anchor.results[0]: set(_readers(anchor))}
-        waiting = self._positions(anchor)
+        waiting = [] if rewrites_result(anchor) else self._positions(anchor)
         while waiting and len(chain) < MOST_OPS_IN_A_GROUP // 2:
             op = self._ops[heapq.heappop(waiting)]
             if op is chain[-1]:
@@ -118,6 +120,7 @@ class _Fusion:
             if len(unread) == 1 and is_pointwise(op) and not _widens_codes(op, chain[length - 1]):
                 length = len(chain)
         group = _Group(chain[length - 1], dict.fromkeys(chain[:length], anchor), anchor)
+        group.is_open = not rereads_operands(anchor)
         self._groups.update(dict.fromkeys(group.frames, group))
 
     def _positions(self, op: Operation) -> list[int]:

@@ -16,6 +16,7 @@ from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.regions import infer_region
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.transforms.optimize.inline import inline_calls
+from ge_mlir.transforms.prepare.collect_rows import CollectRows
 from ge_mlir.transforms.rewrite.editing import copied_body
 from ge_mlir.transforms.rewrite.passes import PatternPass
 from ge_mlir.transforms.rewrite.patterns import end_with, replace
@@ -122,4 +123,4 @@ class FlattenControlFlow(PatternPass):
         return inline_calls(module) | super().run(module)
 
     def patterns(self) -> list[RewritePattern]:
-        return [CountedLoopToWhile(), FixRegionShapes(), PassConstantsInside()]
+        return [CountedLoopToWhile(), CollectRows(), FixRegionShapes(), PassConstantsInside()]

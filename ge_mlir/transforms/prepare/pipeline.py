@@ -10,6 +10,7 @@ from ge_mlir.transforms.optimize.fold_shapes import FoldShapes
 from ge_mlir.transforms.optimize.infer_shapes import InferShapes
 from ge_mlir.transforms.optimize.inline import InlineComposites
 from ge_mlir.transforms.prepare.decompose import Decompose
+from ge_mlir.transforms.prepare.expand import ExpandOps
 from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.prepare.layout import AssignLayouts
 from ge_mlir.transforms.prepare.lower_quantized import LowerQuantized
@@ -36,6 +37,7 @@ class SettleShapes(PassGroup):
             yield InferShapes()
             has_folded = yield FoldShapes(keeps_checks=True)
             has_folded |= yield FoldConstants(NO_LIMIT)
+            has_folded |= yield ExpandOps()
             converged = not ((yield FlattenControlFlow()) or has_folded)
         yield DeadCodeElimination()
 

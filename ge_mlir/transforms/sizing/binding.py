@@ -18,6 +18,7 @@ from ge_mlir.analysis.groups import (
     is_anchor,
     is_sized,
     keeps_order,
+    rewrites_result,
     takes_formulas,
 )
 from ge_mlir.analysis.shapes import on_tensors
@@ -142,7 +143,8 @@ def _visit(scope: Scope, op: Operation) -> None:
             raise GeError("its axes are not constants")
     _set_results(scope, op, specs)
     if op.results and (
-        is_anchor(op) or any(x in scope.anchored and keeps_order(op, x) for x in op.operands)
+        (is_anchor(op) and not rewrites_result(op))
+        or any(x in scope.anchored and keeps_order(op, x) for x in op.operands)
     ):
         scope.anchored.add(op.results[0])
     for result in op.results if is_removable(op) else ():

@@ -229,6 +229,12 @@ def _gather(scope: Scope, op: Any) -> None:
     scope.require(Condition(dim, "be at least", smaller(result.size, 1)) for dim in dynamic)
 
 
+def _scatter(scope: Scope, op: ge.ScatterLike) -> None:
+    """As for a gather. Data without elements gives the kernel no work, so it cannot tell."""
+    size = ge.spec_of(op.data).size
+    scope.require([Condition(size, "be at least", smaller(ge.spec_of(op.updates).size, 1))])
+
+
 _RULES: dict[type, Callable[[Scope, Any], SSAValue | None]] = {
     ge.MatrixProduct: _matmul,
     ge.RotaryPositionEmbedding: _rotary,
@@ -244,5 +250,6 @@ _RULES: dict[type, Callable[[Scope, Any], SSAValue | None]] = {
     ge.Reduce: _reduce,
     ge.ArgExtreme: _position_of_extreme,
     ge.PadLike: _pad,
+    ge.ScatterLike: _scatter,
     **dict.fromkeys((ge.GatherLike, ge.GatherElements, ge.GatherNd), _gather),
 }

@@ -120,7 +120,7 @@ def _rotary(elements: Elements, op: ge.RotaryPositionEmbedding, indices: Indices
     return select(is_second, partner, -partner).fma(sin, x * cos)
 
 
-def _position(elements: Elements, given: Val, size: Dim) -> Index:
+def checked_position(elements: Elements, given: Val, size: Dim) -> Index:
     """An index from the data, which may count from the end. A bad one is reported, and reads 0."""
     wide = given.to(DType.I64)
     position = select(wide < 0, wide + size, wide)
@@ -151,14 +151,16 @@ def _gather(elements: Elements, op: ge.GatherLike, indices: Indices) -> Val:
     end = axis + len(ge.dims_of(op.indices)) - batch
     given = elements.read(op.indices, (*indices[:batch], *indices[axis:end]))
     return elements.read(
-        op.x, (*indices[:axis], _position(elements, given, shape[axis]), *indices[end:])
+        op.x, (*indices[:axis], checked_position(elements, given, shape[axis]), *indices[end:])
     )
 
 
 @GENERAL.add(ge.GatherElements)
 def _gather_elements(elements: Elements, op: ge.GatherElements, indices: Indices) -> Val:
     place = list(indices)
-    place[op.dim] = _position(elements, elements.read(op.index, indices), ge.dims_of(op.x)[op.dim])
+    place[op.dim] = checked_position(
+        elements, elements.read(op.index, indices), ge.dims_of(op.x)[op.dim]
+    )
     return elements.read(op.x, place)
 
 
@@ -167,7 +169,7 @@ def _gather_slices(elements: Elements, op: ge.GatherNd, indices: Indices) -> Val
     *leading, depth = ge.dims_of(op.indices)
     which, batch = indices[: len(leading)], op.batch_dims
     picked = [
-        _position(elements, elements.read(op.indices, (*which, Index.of(number))), size)
+        checked_position(elements, elements.read(op.indices, (*which, Index.of(number))), size)
         for number, size in enumerate(ge.dims_of(op.x)[batch : batch + fixed(depth)])
     ]
     return elements.read(op.x, (*indices[:batch], *picked, *indices[len(leading) :]))

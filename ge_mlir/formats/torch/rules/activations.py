@@ -5,12 +5,12 @@ from __future__ import annotations
 from math import inf
 from typing import Any
 
+from ge_mlir.building.values import Tracer, equal, op, where
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.memory import SAME, Alias
 from ge_mlir.formats.torch.moves import along, filled, reshaped
 from ge_mlir.formats.torch.rules.arithmetic import clamp, scaled
 from ge_mlir.formats.torch.table import ResultLayout, rule
-from ge_mlir.formats.torch.values import Tracer, equal, op, where
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.tensors.dtypes import DType
 

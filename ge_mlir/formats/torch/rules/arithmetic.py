@@ -5,10 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.moves import reshaped
-from ge_mlir.formats.torch.table import ResultLayout, Unsupported, rule
-from ge_mlir.formats.torch.values import (
+from ge_mlir.building.values import (
     Operand,
     Tracer,
     binary,
@@ -23,6 +20,9 @@ from ge_mlir.formats.torch.values import (
     unary,
     where,
 )
+from ge_mlir.dialects import ge
+from ge_mlir.formats.torch.moves import reshaped
+from ge_mlir.formats.torch.table import ResultLayout, Unsupported, rule
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 

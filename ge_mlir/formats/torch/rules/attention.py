@@ -6,13 +6,13 @@ from functools import partial
 from math import inf
 from typing import Any
 
+from ge_mlir.building.values import Operand, Tracer, op, where
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import expanded, positions, reshaped, sliced, swapped, unsqueezed
 from ge_mlir.formats.torch.rules.activations import is_masked_out, refuse_training, softmax
 from ge_mlir.formats.torch.rules.norms import layer_norm
 from ge_mlir.formats.torch.rules.products import linear, product
 from ge_mlir.formats.torch.table import Absent, ResultLayout, rule, with_absent
-from ge_mlir.formats.torch.values import Operand, Tracer, op, where
 from ge_mlir.tensors.dtypes import DType
 
 

@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ge_mlir.dialects import ge
-from ge_mlir.formats.torch import dtypes
-from ge_mlir.formats.torch.builder import OpBuilder
-from ge_mlir.formats.torch.checks import check
-from ge_mlir.formats.torch.memory import SAME
-from ge_mlir.formats.torch.moves import filled, positions
-from ge_mlir.formats.torch.nests import leaves
-from ge_mlir.formats.torch.table import ResultLayout, rule
-from ge_mlir.formats.torch.values import (
+from ge_mlir.building import promotion
+from ge_mlir.building.builder import OpBuilder
+from ge_mlir.building.values import (
     Extent,
     Operand,
     Tracer,
@@ -23,6 +17,12 @@ from ge_mlir.formats.torch.values import (
     result_type,
     where,
 )
+from ge_mlir.dialects import ge
+from ge_mlir.formats.torch.checks import check
+from ge_mlir.formats.torch.memory import SAME
+from ge_mlir.formats.torch.moves import filled, positions
+from ge_mlir.formats.torch.nests import leaves
+from ge_mlir.formats.torch.table import ResultLayout, rule
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
 
@@ -31,7 +31,7 @@ from ge_mlir.tensors.dtypes import DType
 def _full(
     builder: OpBuilder, size: Sequence[Extent], fill_value: Tracer, dtype: DType | None = None
 ) -> Tracer:
-    return filled(fill_value.to(dtype or dtypes.tensor_type(fill_value.dtype)), size)
+    return filled(fill_value.to(dtype or promotion.tensor_type(fill_value.dtype)), size)
 
 
 @rule("new_full", ResultLayout.DENSE)
@@ -77,7 +77,7 @@ _constants("empty", 0.0)
 
 @rule("scalar_tensor", ResultLayout.DENSE)
 def _scalar_tensor(s: Tracer, dtype: DType | None = None) -> Tracer:
-    return s.to(dtype or dtypes.default_float())
+    return s.to(dtype or promotion.default_float())
 
 
 @rule("prim::NumToTensor", ResultLayout.DENSE)
@@ -91,7 +91,7 @@ def _tensor(builder: OpBuilder, t: Any = None, data: Any = None, dtype: DType | 
     if isinstance(given, Tracer) and not given.is_number:
         return SAME if dtype in (None, given.dtype) else given.to(dtype)
     numbers = list(leaves(given))
-    dtype = dtype or dtypes.tensor_type(result_type(*numbers or [0.0]))
+    dtype = dtype or promotion.tensor_type(result_type(*numbers or [0.0]))
 
     def stacked(item: Any) -> Tracer:
         if not any(isinstance(x, Tracer) for x in leaves(item)):
@@ -113,7 +113,7 @@ def _arange(
 ) -> Tracer:
     bounds = [lifted(builder, each) for each in (start, end, step)]
     is_float = any(bound.dtype.is_float for bound in bounds)
-    dtype = dtype or (dtypes.default_float() if is_float else DType.I64)
+    dtype = dtype or (promotion.default_float() if is_float else DType.I64)
     exact = DType.F64 if is_float and dtype is not DType.I64 else DType.I64
     first, limit, delta = (bound.to(exact) for bound in bounds)
     runs = (delta > 0) & (limit >= first) | (delta < 0) & (limit <= first)
@@ -136,7 +136,7 @@ def _stepped(start: Tracer, step: Tracer, index: Tracer) -> Tracer:
 
 @rule("linspace", ResultLayout.DENSE)
 def _linspace(start: Tracer, end: Tracer, steps: int, dtype: DType | None = None) -> Tracer:
-    dtype = dtype or dtypes.default_float()
+    dtype = dtype or promotion.default_float()
     first, last = (bound.to(dtype).to(DType.F64) for bound in (start, end))
     index = positions(start, steps).to(DType.F64)
     rounded = dtype if dtype.is_float else DType.F64

@@ -7,9 +7,10 @@ from math import inf
 from operator import attrgetter
 from typing import Any
 
+from ge_mlir.building.promotion import joined as joined_type
+from ge_mlir.building.values import Extent, Operand, Tracer, equal, greatest, lifted, op, where
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.slicing import END
-from ge_mlir.formats.torch.dtypes import joined as joined_type
 from ge_mlir.formats.torch.moves import (
     broadcast_together,
     count_of,
@@ -27,7 +28,6 @@ from ge_mlir.formats.torch.moves import (
 from ge_mlir.formats.torch.rules.arithmetic import scaled
 from ge_mlir.formats.torch.rules.reductions import nonzero
 from ge_mlir.formats.torch.table import ResultLayout, Unsupported, rule, unsupported_if
-from ge_mlir.formats.torch.values import Extent, Operand, Tracer, equal, greatest, lifted, op, where
 from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ge_mlir.building.values import Extent, Tracer, equal, op
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.rules.activations import refuse_training
 from ge_mlir.formats.torch.table import Absent, ResultLayout, rule, with_absent
-from ge_mlir.formats.torch.values import Extent, Tracer, equal, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 

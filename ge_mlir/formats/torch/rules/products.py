@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ge_mlir.building.values import Operand, Tracer, folded, lifted, op, promoted
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.torch.rules.arithmetic import scaled
 from ge_mlir.formats.torch.table import ResultLayout, rule
-from ge_mlir.formats.torch.values import Operand, Tracer, folded, lifted, op, promoted
 
 
 def _untransposed(x: Tracer) -> tuple[Tracer, bool]:

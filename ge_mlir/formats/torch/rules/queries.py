@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ge_mlir.building import promotion
+from ge_mlir.building.values import Extent, Operand, Tracer, equal, folded, op
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch import dtypes
 from ge_mlir.formats.torch.checks import check, check_range
 from ge_mlir.formats.torch.moves import count_of, reshaped, taken
 from ge_mlir.formats.torch.table import Unsupported, rule
-from ge_mlir.formats.torch.values import Extent, Operand, Tracer, equal, folded, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.conditions import differ
 from ge_mlir.tensors.dtypes import DType
@@ -78,7 +79,7 @@ def _number(x: Tracer, dtype: DType) -> Tracer:
 
 @rule("item _local_scalar_dense ScalarImplicit")
 def _item(x: Tracer) -> Tracer:
-    return _number(x, (DType.BOOL, DType.I64, DType.F64)[dtypes.category(x.dtype)])
+    return _number(x, (DType.BOOL, DType.I64, DType.F64)[promotion.category(x.dtype)])
 
 
 rule("Int IntImplicit")(partial(_number, dtype=DType.I64))

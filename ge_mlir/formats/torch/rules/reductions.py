@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
+from ge_mlir.building.values import Extent, Tracer, binary, greatest, op, ops
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import HALVES
 from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.moves import count_of, permuted, reshaped
 from ge_mlir.formats.torch.table import ResultLayout, rule, unsupported_if
-from ge_mlir.formats.torch.values import Extent, Tracer, binary, greatest, op, ops
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 

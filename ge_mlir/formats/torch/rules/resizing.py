@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ge_mlir.dialects import ge
-from ge_mlir.formats.torch.checks import check
-from ge_mlir.formats.torch.memory import Strides
-from ge_mlir.formats.torch.moves import along, positions, taken
-from ge_mlir.formats.torch.table import RULES, Unsupported, rule, unsupported_if
-from ge_mlir.formats.torch.values import (
+from ge_mlir.building.values import (
     Extent,
     Tracer,
     equal,
@@ -21,6 +16,11 @@ from ge_mlir.formats.torch.values import (
     op,
     where,
 )
+from ge_mlir.dialects import ge
+from ge_mlir.formats.torch.checks import check
+from ge_mlir.formats.torch.memory import Strides
+from ge_mlir.formats.torch.moves import along, positions, taken
+from ge_mlir.formats.torch.table import RULES, Unsupported, rule, unsupported_if
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import is_dense

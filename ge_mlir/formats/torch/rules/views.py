@@ -6,6 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
+from ge_mlir.building.values import (
+    Extent,
+    Tracer,
+    equal,
+    folded,
+    greatest,
+    least,
+    where,
+)
 from ge_mlir.dialects.ge.slicing import END
 from ge_mlir.formats.torch.checks import check
 from ge_mlir.formats.torch.memory import SAME, Alias
@@ -24,15 +33,6 @@ from ge_mlir.formats.torch.moves import (
     unsqueezed,
 )
 from ge_mlir.formats.torch.table import Unsupported, rule, unsupported_if
-from ge_mlir.formats.torch.values import (
-    Extent,
-    Tracer,
-    equal,
-    folded,
-    greatest,
-    least,
-    where,
-)
 from ge_mlir.support.errors import counted, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from ge_mlir.building.values import Tracer, op
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import joined, per_axis, reshaped, sliced, squeezed, unsqueezed
 from ge_mlir.formats.torch.table import Absent, Unsupported, rule, with_absent
-from ge_mlir.formats.torch.values import Tracer, op
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div

@@ -1,4 +1,4 @@
-"""Symbolic tensors, which the import rules compute with: immutable, with torch's arithmetic."""
+"""Symbolic tensors, which rules and definitions compute with. They have torch's arithmetic."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partialmethod
 from typing import Any, TypeAlias
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Region, SSAValue
 
+from ge_mlir.building import promotion
+from ge_mlir.building.builder import OpBuilder
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import HALVES
-from ge_mlir.formats.torch import dtypes
-from ge_mlir.formats.torch.builder import OpBuilder
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType
@@ -94,7 +94,7 @@ class Tracer:
         """Integers and booleans as the floats that torch makes of them."""
         if self.dtype.is_float:
             return self
-        return self.to(DType.F64 if self.is_number else dtypes.default_float())
+        return self.to(DType.F64 if self.is_number else promotion.default_float())
 
     def widened(self) -> Tracer:
         """16-bit floats in the 32 bits that torch computes with."""
@@ -161,7 +161,7 @@ def lifted(builder: OpBuilder, value: Operand) -> Tracer:
         return value
     if not isinstance(value, Number):
         raise GeError(f"expected a tensor or a real number, found {value!r}")
-    array = np.array(value, dtypes.number_type(value).numpy)
+    array = np.array(value, promotion.number_type(value).numpy)
     return Tracer(builder, builder.constant(array), is_number=True)
 
 
@@ -190,6 +190,8 @@ def ops(cls: type[ge.GeOp], count: int, *operands: Any, **attributes: Any) -> li
     builder = next(x.builder for x in flat if isinstance(x, Tracer))
 
     def port(given: Any) -> Any:
+        if isinstance(given, Region):
+            return given
         if isinstance(given, tuple):
             return [x.ssa for x in given]
         if isinstance(given, list):
@@ -214,8 +216,8 @@ def result_type(*operands: Operand) -> DType:
         if isinstance(x, Tracer):
             tiers[2 if x.is_number else x.spec.rank == 0].append(x.dtype)
         else:
-            tiers[2].append(dtypes.number_type(x))
-    return dtypes.promoted(*tiers)
+            tiers[2].append(promotion.number_type(x))
+    return promotion.promoted(*tiers)
 
 
 def converted(dtype: DType, *operands: Operand) -> list[Tracer]:
@@ -255,7 +257,7 @@ def divide(x: Operand, y: Operand) -> Tracer:
     dtype = result_type(x, y)
     if not dtype.is_float:
         has_tensor = any(isinstance(each, Tracer) and not each.is_number for each in (x, y))
-        dtype = dtypes.default_float() if has_tensor else DType.F64
+        dtype = promotion.default_float() if has_tensor else DType.F64
     return binary(ge.RealDiv, x, y, dtype)
 
 
@@ -299,6 +301,6 @@ def where(condition: Tracer, x: Operand, y: Operand) -> Tracer:
     x, y = (lifted(condition.builder, each) for each in (x, y))
     dtype = result_type(x, y)
     if x.is_number and y.is_number and not condition.is_number:
-        dtype = dtypes.tensor_type(dtype)
+        dtype = promotion.tensor_type(dtype)
     result = op(ge.SelectV2, condition.to(DType.BOOL), x.to(dtype), y.to(dtype))
     return replace(result, is_number=condition.is_number and x.is_number and y.is_number)

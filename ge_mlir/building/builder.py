@@ -38,6 +38,7 @@ class OpBuilder:
         self.input_names: dict[SSAValue, str] = {}
         self._scopes = [(RegionScope([self.root]), self.root)]
         self._specs: dict[SSAValue, Spec] = {}
+        self._outer: set[SSAValue] = set()
         self._constants: dict[tuple[Any, ...], SSAValue] = {}
         self._locations: dict[Location, Any] = {}
 
@@ -71,6 +72,12 @@ class OpBuilder:
             self._specs[value] = spec
         return value
 
+    def outer(self, value: SSAValue, spec: Spec) -> SSAValue:
+        """Let the outermost block read a value from the one that its ops are going to join."""
+        self._specs[value] = spec
+        self._outer.add(value)
+        return value
+
     def constant(self, array: Array) -> SSAValue:
         key = (self.block, array.dtype, array.shape, array.tobytes())
         if key not in self._constants:
@@ -92,7 +99,7 @@ class OpBuilder:
     def local(self, value: SSAValue) -> SSAValue:
         """`value`, as the current region can read it."""
         frame, block = self._scopes[-1]
-        if _home(value) is block:
+        if _home(value) is block or (block is self.root and value in self._outer):
             return value
         if (constant := ge.constant_of(value)) and constant.is_inline:
             return self.constant(constant.array())
@@ -105,10 +112,13 @@ class OpBuilder:
         self, cls: type[ge.GeOp], operands: Sequence[Any], count: int = 1, **attributes: Any
     ) -> list[SSAValue]:
         """Add an op, given a value, a list of them or None for each port; gives its results."""
-        ports = [
-            list(map(self.local, port)) if isinstance(port, list) else port and self.local(port)
-            for port in operands
-        ]
+
+        def here(port: Any) -> Any:
+            if isinstance(port, list):
+                return list(map(self.local, port))
+            return self.local(port) if isinstance(port, SSAValue) else port
+
+        ports = list(map(here, operands))
         op = cls.untyped(
             *ports, num_results=max(count, cls.prototype.required_outputs), **attributes
         )
@@ -124,7 +134,12 @@ class OpBuilder:
     def _folded(self, op: ge.GeOp) -> list[SSAValue] | None:
         """Fold an op on small constants, since a trace computes sizes with tensors."""
         spec = self._specs[op.results[0]]
-        if len(op.results) > 1 or not spec.is_static or (spec.dtype.is_float and spec.shape):
+        if (
+            not op.is_pure
+            or len(op.results) > 1
+            or not spec.is_static
+            or (spec.dtype.is_float and spec.shape)
+        ):
             return None
         if spec.ints is not None:
             return [self.constant(np.array(spec.ints, spec.dtype.numpy).reshape(spec.static_shape))]
