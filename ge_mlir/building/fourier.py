@@ -87,7 +87,7 @@ def dft(
         length = 2 * (rows.size(1) - 1) if length is None else length
         half = _with_length(rows, length // 2 + 1)
         mirrored = flip(cut(half, 1, 1, (length + 1) // 2), 1) * rows.constant(
-            [1, -1][: x.dims[-1]]
+            [1, -1][: fixed(x.dims[-1])]
         )
         y = cut(_transformed(concat([half, mirrored], 1), length, sign), 2, 0, 1)
     else:

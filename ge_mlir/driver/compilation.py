@@ -152,6 +152,8 @@ class CompilationResult:
     """None if a group failed, or if the compilation was to stop at an earlier stage."""
     seconds: dict[str, float] = field(default_factory=dict, repr=False)
     """The wall time of `passes`, `fusion`, `kernels`, `instructions` and `program`."""
+    left_to_torch: Sequence[str] = field(default=(), repr=False)
+    """Under `torch.compile`, the ops of the same graph that torch computes."""
 
     @property
     def status(self) -> CompilationStatus:
@@ -171,9 +173,9 @@ class CompilationResult:
 
     @property
     def fallbacks(self) -> list[str]:
-        """The steps that run by NumPy, not as native code."""
-        if self.program is not None:
-            return self.program.fallbacks
+        """The steps that run by NumPy, not as native code, and the ops that stay with torch."""
+        if self.program is not None or self.left_to_torch:
+            return [*(self.program.fallbacks if self.program else ()), *self.left_to_torch]
         return [f"{g.name} ({g.title})" for g in self.groups if g.kernel is None and not g.error]
 
     def require_program(self) -> Program:

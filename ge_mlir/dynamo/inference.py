@@ -9,23 +9,14 @@ import torch
 from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 
-from ge_mlir.dynamo.running import CompiledGraph
+from ge_mlir.dynamo.decompositions import our_decompositions
+from ge_mlir.dynamo.fallback import Graph
 from ge_mlir.dynamo.settings import Settings
-from ge_mlir.dynamo.upsampling import eager_upsampling
-from ge_mlir.formats.torch.sources import of_stack_trace
 from ge_mlir.support.errors import GeError
 
 
 def _refuse_backward(*_: Any) -> Any:
     raise GeError("the ge_mlir backend is for inference, and computes no gradients")
-
-
-def _refuse_effects(functional: Any) -> None:
-    """Refuse an op that prints or raises: it is threaded on a token, which is no tensor."""
-    for node in functional.graph.nodes:
-        if node.target is torch.ops.higher_order.with_effects:
-            place = of_stack_trace(node.meta.get("stack_trace") or "")
-            raise GeError(f"the model uses the unsupported op {node.args[1].name()}", place)
 
 
 def _saving_only_inputs(*args: Any, **kwargs: Any) -> Any:
@@ -37,13 +28,17 @@ def _saving_only_inputs(*args: Any, **kwargs: Any) -> Any:
 def for_inference(graph: Any, examples: Sequence[Any], settings: Settings) -> Callable[..., Any]:
     """Compile a graph through AOTAutograd, which makes in-place ops pure and writes inputs back."""
 
-    def compile_forward(functional: Any, _: Sequence[Any]) -> CompiledGraph:
-        _refuse_effects(functional)
+    def compile_forward(functional: Any, _: Sequence[Any]) -> Graph:
         facts = torch._guards.TracingContext.get().fw_metadata
         changed = {i for i, info in enumerate(facts.input_info) if info.mutates_data}
-        return CompiledGraph(functional, set(facts.static_input_indices) - changed, settings)
+        weights = {
+            len(facts.tokens) + index
+            for index in facts.static_input_indices
+            if index not in changed
+        }
+        return Graph(functional, weights, settings)
 
-    with eager_upsampling():
+    with our_decompositions():
         return aot_autograd(
             fw_compiler=compile_forward,
             bw_compiler=lambda *_: make_boxed_func(_refuse_backward),

@@ -6,6 +6,7 @@ every byte is read at every call. A compiled hash does that as fast as the memor
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,18 +23,22 @@ from ge_mlir.support.files import PathArg
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import unknown_size
 
 _WORDS = 1024
 """The 32-bit words in a row. Their keys stay in the first-level cache."""
 _MOST_COMPARED_BYTES = 16 << 10
+_AT_ONCE = 8
+"""The weights that one run of the hash takes."""
 
 
-def _hasher(row_counts: tuple[int, ...], cache: bool | PathArg) -> Program:
+@functools.cache
+def _hasher(cache: bool | str) -> Program:
     """A program that hashes rows: it sums each one's words times random odd keys, modulo 2**64.
 
     A change of one word always changes that sum, and any other does but for a chance of 2**-32.
     """
-    block = Block(arg_types=[type_of_spec(Spec(DType.U32, (n, _WORDS))) for n in row_counts])
+    block = Block(arg_types=[type_of_spec(Spec(DType.U32, (unknown_size(), _WORDS)))] * _AT_ONCE)
     keys = ge.Const(np.random.default_rng().integers(2**64, size=_WORDS, dtype=np.uint64) | 1)
     block.add_ops([keys, axes := ge.Const.of_ints([1])])
     sums = []
@@ -62,16 +67,20 @@ class Watch:
         hashed = [(index, rows) for index, (rows, _) in parts if rows.size]
         compared = [(index, each) for index, (_, others) in parts for each in others]
         self._owners = [index for index, _ in hashed + compared]
-        self._rows = [rows for _, rows in hashed]
+        arrays = [rows for _, rows in hashed]
+        arrays += [np.empty((0, _WORDS), np.uint32)] * (-len(hashed) % _AT_ONCE)
+        self._runs = [arrays[n : n + _AT_ONCE] for n in range(0, len(arrays), _AT_ONCE)]
+        self._cache = cache if isinstance(cache, bool) else str(cache)
         self._compared = [each for _, each in compared]
-        self._hasher = _hasher(tuple(map(len, self._rows)), cache) if hashed else None
         self._first = self._state(1)
 
     def _state(self, threads: int) -> list[bytes]:
-        hashes = self._hasher.run(self._rows, threads) if self._hasher else []
-        return [array.tobytes() for array in (*hashes, *self._compared)]
+        hashes = (y for rows in self._runs for y in _hasher(self._cache).run(rows, threads))
+        return [array.tobytes() for array in (*hashes, *self._compared) if array.size]
 
     def changed(self, threads: int = 1) -> list[int]:
         """Which tensors differ from what they were. Each must still lie where it did."""
-        states = zip(self._owners, self._first, self._state(threads), strict=True)
+        if (state := self._state(threads)) == self._first:
+            return []
+        states = zip(self._owners, self._first, state, strict=True)
         return sorted({index for index, first, now in states if first != now})

@@ -25,15 +25,15 @@ from ge_mlir.runtime.executable import (
 from ge_mlir.runtime.host import architecture, host_architecture, host_features, usable_cores
 from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored, with_room
 from ge_mlir.runtime.jit import Library
-from ge_mlir.runtime.misfits import AssumptionError, misfit
+from ge_mlir.runtime.misfits import AssumptionError, misfit, unequal_sizes
 from ge_mlir.runtime.numpy_steps import Evaluate, evaluate_step, measured, view_of
 from ge_mlir.runtime.routines import PhaseRoutines, Routines
-from ge_mlir.support.errors import GeError, require
+from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.shapes import round_up
 from ge_mlir.tensors.symbolic import value_at
 
-_LEAST_SHARED_FLOPS = 200_000
+_LEAST_SHARED_FLOPS = 1_000_000
 """Below this, a run is over before a helper has woken."""
 _HUGE_PAGE_BYTES = 1 << 21
 _MAP_NORESERVE = 0x4000  # Linux's; Python names it only from 3.13
@@ -98,12 +98,13 @@ class CpuMachine:
         """`run`, with the state that is updated in place as kernels see it."""
         axes, ports = self.executable.leading_axes, enumerate(self.executable.inputs)
         arrays = (
-            x if n in axes else np.require(x, None, ("C", "A")).view(spec.dtype.numpy)
+            x if n in axes else np.require(x, None, "C").view(spec.dtype.numpy)
             for x, (n, (_, spec)) in zip(inputs, ports, strict=True)
         )
         outputs = self.try_run(tuple(arrays), threads, profile, overwrites)
-        require(outputs is not None, "inputs of the program's own shapes", "others")
-        return outputs or []
+        if outputs is None:
+            raise unequal_sizes(self.executable, inputs)
+        return outputs
 
     def try_run(
         self,

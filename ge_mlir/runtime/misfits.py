@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ge_mlir.runtime.executable import Definition, Executable, Requirement
 from ge_mlir.support.errors import GeError
+from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.inputs import NamedSizes
 from ge_mlir.tensors.symbolic import value_at, variable_name, variables_in
 
 _MOST_NAMED_AXES = 4
@@ -21,6 +23,20 @@ def misfit(executable: Executable, requirement: Requirement, values: Mapping[str
     origins = "".join(f"; {text}" for text in _origins(executable, requirement, values))
     message = f"{needed_by} expected {left} to {relation} {right}, found {found or 'otherwise'}"
     return (AssumptionError if is_assumed else GeError)(message.lstrip() + origins)
+
+
+def unequal_sizes(executable: Executable, inputs: Sequence[Array]) -> GeError:
+    """The error for checked inputs that the code does not take. They are as kernels see them."""
+    sizes = NamedSizes()
+    for index, ((name, spec), x) in enumerate(zip(executable.inputs, inputs, strict=True)):
+        sizes.check(
+            name,
+            spec,
+            np.moveaxis(x, 0, executable.leading_axes.get(index, 0)).shape if x.ndim else (),
+        )
+    if sizes.clashes:
+        return AssumptionError(sizes.clashes[0])
+    return GeError("expected inputs of the program's own shapes, found others")
 
 
 def _origins(

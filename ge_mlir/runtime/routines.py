@@ -27,7 +27,7 @@ _CHEAP_SCRATCH_BYTES = 4096
 # Where CPython keeps an object's type and a tuple's items, and NumPy's C API an array's parts.
 _TYPE, _ITEMS = object.__basicsize__ - 8, tuple.__basicsize__
 _DATA, _RANK, _SHAPE, _, _, _DTYPE, _FLAGS = (object.__basicsize__ + 8 * n for n in range(7))
-_CONTIGUOUS_AND_ALIGNED = 0x101
+_CONTIGUOUS = 1
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Routines:
             array = routine.load(ARGUMENT, _ITEMS + 8 * index)
             expect(routine.load(array, _TYPE), id(np.ndarray))
             expect(routine.load(array, _DTYPE), id(port.spec.dtype.numpy))
-            expect(routine.load(array, _FLAGS), _CONTIGUOUS_AND_ALIGNED, _CONTIGUOUS_AND_ALIGNED)
+            expect(routine.load(array, _FLAGS), _CONTIGUOUS, _CONTIGUOUS)
             expect(routine.load(array, _RANK), len(shape), 0xFFFF)
             for axis, dim in enumerate(shape):
                 size, name = routine.load(routine.load(array, _SHAPE), 8 * axis), variable_name(dim)

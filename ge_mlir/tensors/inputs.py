@@ -82,9 +82,11 @@ class NamedSizes(dict[Dim, int]):
 
     def __init__(self) -> None:
         self._origins: dict[Dim, str] = {}
+        self.clashes: list[str] = []
+        """Where one name has two sizes. Exporters do that, and onnxruntime allows it."""
 
     def check(self, name: str, spec: Spec, shape: Sequence[int]) -> None:
-        """Refuse a shape that does not fit `spec`, or the earlier inputs."""
+        """Refuse a shape that does not fit `spec`, and note its sizes."""
         check_limits(shape)
         found = Spec(dtype_given(shape) or spec.dtype, tuple(shape))
         if not spec.agrees_with(found):
@@ -92,7 +94,7 @@ class NamedSizes(dict[Dim, int]):
         for axis, (dim, size) in enumerate(zip(spec.shape or (), shape, strict=False)):
             origin = self._origins.setdefault(dim, place := f"axis {axis} of the input '{name}'")
             if self.setdefault(dim, size) != size:
-                raise GeError(
+                self.clashes.append(
                     f"expected {place} to have size {self[dim]}, like {origin}, which is also "
                     f"named '{dim}', found {size}"
                 )

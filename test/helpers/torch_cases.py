@@ -328,5 +328,44 @@ OTHERS = {
     ),
     "halves": _("2x8h 2x8g", "x * 1e-5 * 7e4, (x @ x.t()).softmax(0), (y + 1).tanh(), x + y"),
     "doubles": _("2x8d f", "x * y, x.exp().sum(0), (x @ x.t()).relu()"),
+    "rotary by complex numbers": _(
+        "2x3x8 3x4",
+        "torch.view_as_real(torch.view_as_complex(x.reshape(2, 3, 4, 2)) "
+        "* torch.polar(torch.ones_like(y), y).view(1, 3, 4)).flatten(2)",
+    ),
+    "complex arithmetic": _(
+        "3x3 3x3 3",
+        "(torch.complex(x, y) / torch.complex(y, z) + z).abs(), "
+        "(torch.complex(x, y).conj() @ torch.complex(y, x).exp()).sum(0).imag, "
+        "(z - torch.complex(x, y)[1:] * 2).angle(), torch.cat([torch.complex(x, y), x]).real",
+    ),
+    "fft": _(
+        "2x6x10",
+        "torch.view_as_real(torch.fft.rfft(x)), torch.fft.fftn(x, dim=[1, 2]).real, "
+        "torch.fft.irfft2(torch.fft.rfft2(x, norm='ortho') * 2), "
+        "torch.fft.ifft(torch.fft.fft(x, 7, 1), norm='forward').imag + 1, "
+        "torch.fft.irfft(torch.fft.rfft(x, 9), 9)",
+    ),
+    "grid_sample": _(
+        "2x3x5x6 2x4x3x2",
+        "F.grid_sample(x, y, align_corners=False), F.grid_sample(x, y, 'nearest', 'border', True), "
+        "F.grid_sample(x, y, 'bicubic', 'reflection', False)",
+    ),
+    "embedding_bag": _(
+        "6l 5x4 6",
+        "F.embedding_bag(x, y, torch.tensor([0, 2, 2])), F.embedding_bag(x.view(2, 3), y, mode='max'), "
+        "F.embedding_bag(x, y, torch.tensor([0, 4, 6]), mode='sum', per_sample_weights=z, "
+        "include_last_offset=True, padding_idx=2)",
+    ),
+    "windows": _(
+        "2x3x5x6",
+        "F.fold(F.unfold(x, 2, 2, 1, 2), [5, 6], 2, 2, 1, 2), x.roll([2, -7], [1, 3]), x.roll(4), "
+        "F.max_pool2d(x, 3, 2, 1, return_indices=True)[1]",
+    ),
+    "bins": _(
+        "2x7 3l",
+        "torch.bucketize(x, x[0].sort()[0], right=True), torch.searchsorted(x.sort()[0], x * 2), "
+        "torch.histc(x, 4, -1, 1), torch.isin(y, y[:1]), x.repeat_interleave(2, 1)",
+    ),
 }
 CASES = MOST_USED | OTHERS

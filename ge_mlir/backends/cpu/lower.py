@@ -18,6 +18,7 @@ from ge_mlir.backends.cpu.rows import lower_nonzero, lower_rows, lower_scan
 from ge_mlir.backends.cpu.scatter import lower_scatter_elements, lower_scatter_slices
 from ge_mlir.backends.cpu.sorting import lower_top_indices
 from ge_mlir.backends.cpu.target import Target
+from ge_mlir.backends.cpu.unpacked import lower_unpacked
 from ge_mlir.backends.cpu.window import lower_window
 from ge_mlir.backends.cpu.winograd import lower_winograd, plan_winograd
 from ge_mlir.backends.fused.elements import Elements
@@ -76,7 +77,9 @@ def _lower_convolution(elements: Elements, op: Any, target: Target) -> None:
 
 @SCHEDULES.others.add(ge.MatMulLike)
 def _lower_matmul(elements: Elements, op: ge.MatMulLike, target: Target) -> None:
-    _float_product(*matmul_parts(elements, op), target).lower()
+    parts = matmul_parts(elements, op)
+    if CodedWeights.of(*parts[:2]) or not lower_unpacked(*parts, target):
+        _float_product(*parts, target).lower()
 
 
 def _float_product(

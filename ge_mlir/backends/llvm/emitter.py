@@ -269,7 +269,8 @@ class Emitter:
         return f"{self._type(memref.type)} {place}"
 
     def _alignment(self, value: SSAValue, memref: SSAValue) -> int:
-        return self._scalar(value.type).size
+        """An input may lie at any address, as a weight in a mapped file does."""
+        return 1
 
     def load(self, op: Operation) -> str:
         (value,), place = op.results, self._address(*op.operands)

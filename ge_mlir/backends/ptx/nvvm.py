@@ -94,7 +94,7 @@ class _NvvmEmitter(Emitter):
 
     def _alignment(self, value: SSAValue, memref: SSAValue) -> int:
         """An access's alignment: for a vector in shared memory its size, as the emulator checks."""
-        size = super()._alignment(value, memref)
+        size = self._scalar(value.type).size
         if isinstance(value.type, VectorType) and gpu.is_shared(memref.type):
             lanes = value.type.element_count()
             require(lanes in (1, 2, 4), "1, 2 or 4 lanes in shared memory", lanes)

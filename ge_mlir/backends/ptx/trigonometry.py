@@ -6,6 +6,7 @@ import math
 from functools import cache
 from itertools import pairwise
 
+from ge_mlir.backends.emit.circular import turns_per_radian
 from ge_mlir.backends.emit.mathlib import at_least, polynomial
 from ge_mlir.backends.emit.values import Val, select
 from ge_mlir.backends.ptx.doubles import integer_parts, root, signed_as
@@ -17,14 +18,8 @@ _WORDS = 20
 
 @cache
 def _turns_per_radian() -> list[int]:
-    """The words of 1 / 2π, starting with its whole part. π is by Machin's formula."""
-    one = 1 << 64 * (_WORDS + 1)
-
-    def arctan_of_inverse(n: int) -> int:
-        return sum((-1) ** (k // 2) * (one // (k * n**k)) for k in range(1, 32 * _WORDS, 2))
-
-    pi = 16 * arctan_of_inverse(5) - 4 * arctan_of_inverse(239)
-    bits = (one << 64 * (_WORDS - 1)) // (2 * pi)
+    """The words of 1 / 2π, starting with its whole part."""
+    bits = turns_per_radian(64 * (_WORDS - 1))
     return [bits >> 64 * place & (1 << 64) - 1 for place in reversed(range(_WORDS))]
 
 

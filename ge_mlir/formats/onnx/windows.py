@@ -166,9 +166,10 @@ def _import_conv_transpose(
         ):
             full = (length - 1) * stride + (size - 1) * dilation + 1 + extras[axis]
             total = full - (wanted[axis] if wanted else length * stride)
-            if not isinstance(total, int) or (total < 0 and not wanted):
+            if not isinstance(total, int):
                 raise Unmodelled
-            extras[axis], total = extras[axis] - min(total, 0), max(total, 0)
+            # SAME never adds outputs, in onnxruntime or in ONNX's own shape inference.
+            extras[axis], total = extras[axis] - min(total, 0) * bool(wanted), max(total, 0)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
             attrs["pads"][2 * axis : 2 * axis + 2] = before, total - before
     attrs |= {"groups": node.attr("group", 1), "output_padding": (0, 0, *extras)}

@@ -6,17 +6,26 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from keyword import iskeyword
 from typing import Any
 
 import torch
 
 from ge_mlir.building import promotion
 from ge_mlir.building.values import Number, Tracer, folded, lifted
-from ge_mlir.formats.torch import dtypes, meta, rules
-from ge_mlir.formats.torch.memory import SAME, Alias, Heap, MutableTensor
+from ge_mlir.formats.torch import complex_numbers, dtypes, meta, rules
+from ge_mlir.formats.torch.memory import SAME, Alias, ComplexTensor, Heap, MutableTensor
 from ge_mlir.formats.torch.nests import leaves
 from ge_mlir.formats.torch.schemas import Schema
-from ge_mlir.formats.torch.table import RULES, Absent, Need, ResultLayout, Rule, Unsupported
+from ge_mlir.formats.torch.table import (
+    RULES,
+    Absent,
+    Need,
+    ResultLayout,
+    Rule,
+    Unsupported,
+    unsupported_if,
+)
 from ge_mlir.support.errors import GeError, Location, counted, require
 from ge_mlir.tensors.shapes import is_dense
 
@@ -48,10 +57,15 @@ def is_unknown(value: Any) -> bool:
 
 
 def find_rule(schema: Schema) -> Rule | None:
-    name = schema.pure_name
+    name = schema.name if schema.name in RULES else schema.pure_name
     if name not in RULES and schema.has_tag("view_copy"):
         name = name.removesuffix("_copy")
     return RULES.get(name)
+
+
+def is_known(schema: Schema) -> bool:
+    """Whether an op is imported as it is, and not by torch's decomposition of it."""
+    return bool(find_rule(schema)) or complex_numbers.has_rule(schema)
 
 
 class Calls:
@@ -69,6 +83,10 @@ class Calls:
     @property
     def has_unsupported(self) -> bool:
         return bool(self._unsupported)
+
+    @property
+    def last_unsupported(self) -> str:
+        return next(reversed(self._unsupported))
 
     def refuse_unsupported(self) -> None:
         if not self._unsupported:
@@ -98,7 +116,7 @@ class Calls:
         """The op's result, or a list if it has several."""
         if is_unknown([args, kwargs]):
             is_listed = schema.qualified in self._unsupported
-            if is_listed or (find_rule(schema) is None and not meta.has_decomposition(schema)):
+            if is_listed or not (is_known(schema) or meta.has_decomposition(schema)):
                 self.unsupported(schema.qualified)
             return UNKNOWN
         try:
@@ -123,7 +141,9 @@ class Calls:
         for absent in (leaf for leaf in leaves(arguments) if isinstance(leaf, Absent)):
             raise Unsupported(f"on {absent.what}")
         outs = [arguments.pop(name) for name in schema.outs]
-        if rule := find_rule(schema):
+        if complex_numbers.takes_part(schema, arguments):
+            result = self._on_complex(schema, arguments)
+        elif rule := find_rule(schema):
             result = self._wrapped(self._apply(rule, schema, arguments), rule, schema, arguments)
         else:
             result = self._decomposed(schema, arguments)
@@ -133,18 +153,23 @@ class Calls:
             return written if len(outs) > 1 else outs[0]
         if schema.pure_name != schema.name:
             target = next(iter(arguments.values()))
-            if not isinstance(target, MutableTensor):
+            if not isinstance(target, MutableTensor | ComplexTensor):
                 raise Unsupported
-            if schema.has_tag("inplace_view"):
+            if schema.has_tag("inplace_view") and isinstance(target, MutableTensor):
                 return self._turn_into(target, result)
             return self._overwrite(target, result)
         return result
 
+    def _on_complex(self, schema: Schema, arguments: dict[str, Any]) -> Any:
+        result = complex_numbers.imported(self.memory, self._call, schema, arguments)
+        if result is not NotImplemented:
+            return result
+        unsupported_if(find_rule(schema), "of complex numbers")
+        return self._decomposed(schema, arguments)
+
     def _decomposed(self, schema: Schema, arguments: Mapping[str, Any]) -> Any:
         start = self.memory.now()
-        result = meta.decomposed(
-            self.memory, schema, arguments, lambda each: bool(find_rule(each)), self._call
-        )
+        result = meta.decomposed(self.memory, schema, arguments, is_known, self._call)
         operands = {x.storage for x in leaves(arguments) if isinstance(x, MutableTensor)}
         shared = [origin for storage in operands for origin in storage.origins]
         for tensor in (y for y in leaves(result) if isinstance(y, MutableTensor)):
@@ -158,6 +183,7 @@ class Calls:
         given: dict[str, Any] = {"builder": self.builder} if first == "builder" else {}
         for position, (name, value) in enumerate(arguments.items()):
             parameter = first if position == 0 and first != "builder" else name
+            parameter += "_" * iskeyword(parameter)
             if parameter in needs:
                 given[parameter] = self._converted(name, value, needs[parameter])
             elif name not in _WITHOUT_EFFECT_ON_VALUES and value != schema.defaults.get(name):
@@ -175,8 +201,6 @@ class Calls:
             return [self._converted(name, item, need) for item in value]
         if name == "dtype" and value is not None:
             return dtypes.dtype_of(value)
-        if isinstance(value, complex):
-            raise Unsupported("with a complex number")
         value = self.memory.read(value) if isinstance(value, MutableTensor) else value
         if need is Need.TENSOR:
             return lifted(self.builder, value) if isinstance(value, Number) else value
@@ -243,7 +267,13 @@ class Calls:
                 tensors[-1].strides = strides
         return tensors
 
-    def _overwrite(self, target: MutableTensor, result: Any) -> MutableTensor:
+    def _overwrite(self, target: Any, result: Any) -> Any:
+        if isinstance(target, ComplexTensor) or isinstance(result, ComplexTensor):
+            unsupported_if(type(target) is not type(result), "between real and complex numbers")
+            real, imag = (self.memory.new(self.memory.read(x)) for x in (result.real, result.imag))
+            self._overwrite(target.real, real)
+            self._overwrite(target.imag, imag)
+            return target
         if result is target:  # as in `dropout_`
             return target
         if isinstance(result, Absent):

@@ -14,7 +14,7 @@ from ge_mlir.building.values import Number, Operand, Tracer, folded, lifted
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
 from ge_mlir.formats.torch.checks import check
-from ge_mlir.formats.torch.memory import Heap, MutableTensor, Storage
+from ge_mlir.formats.torch.memory import ComplexTensor, Heap, MutableTensor, Storage
 from ge_mlir.formats.torch.moves import filled
 from ge_mlir.formats.torch.nests import leaves, map_leaves, refilled
 from ge_mlir.formats.torch.table import Absent
@@ -41,6 +41,8 @@ def _is_same(a: Any, b: Any) -> bool:
 def _describe(memory: Heap, value: Any) -> str:
     if isinstance(value, MutableTensor):
         return str(memory.read(value).spec)
+    if isinstance(value, ComplexTensor):
+        return "a complex tensor"
     if isinstance(value, dict):
         return f"a dict of the keys {list(value)}"
     if isinstance(value, list | tuple):

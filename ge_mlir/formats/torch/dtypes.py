@@ -13,6 +13,9 @@ TORCH_TYPES = {dtype: getattr(torch, dtype.numpy_name) for dtype in COMPUTED_TYP
 CODES = dict(zip(COMPUTED_TYPES, (11, 1, 2, 3, 4, 0, 27, 28, 29, 5, 15, 6, 7), strict=True))
 """The number that stands for each type in TorchScript."""
 
+PART_TYPES = {torch.complex64: torch.float32, torch.complex128: torch.float64, 9: 6, 10: 7}
+"""The type of the parts of each complex type, for Python and for TorchScript."""
+
 _OURS = {key: dtype for table in (TORCH_TYPES, CODES) for dtype, key in table.items()}
 
 

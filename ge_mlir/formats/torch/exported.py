@@ -10,7 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils._pytree import tree_unflatten
 from xdsl.dialects.func import FuncOp
 
-from ge_mlir.formats.torch.calls import find_rule
+from ge_mlir.formats.torch.calls import is_known
 from ge_mlir.formats.torch.function import FunctionBuilder
 from ge_mlir.formats.torch.fx import FxInterpreter, declare_input
 from ge_mlir.formats.torch.guards import check_guards
@@ -40,7 +40,7 @@ def import_program(program: Any, weights: WeightTable) -> FuncOp:
         elif isinstance(spec.arg, ConstantArgument):
             arguments.append(spec.arg.value)
         elif isinstance(example, torch.Tensor):
-            arguments.append(declare_input(function, spec.arg.name, example))
+            arguments.append(declare_input(function, spec.arg.name, example.dtype, example.shape))
         else:
             dtype = DType.F64 if isinstance(example, torch.SymFloat) else DType.I64
             arguments.append(function.number_input(spec.arg.name, Spec(dtype, ())))
@@ -70,11 +70,11 @@ def _with_known_ops(program: Any) -> Any:
         n for m in program.graph_module.modules() if hasattr(m, "graph") for n in m.graph.nodes
     )
     ops = {node.target for node in nodes if isinstance(node.target, torch._ops.OpOverload)}
-    if all(find_rule(schema_of(op)) for op in ops):
+    if all(is_known(schema_of(op)) for op in ops):
         return program
     table = torch.export.default_decompositions().materialize()
     return program.run_decompositions(
-        {op: f for op, f in table.items() if not find_rule(schema_of(op))}
+        {op: f for op, f in table.items() if not is_known(schema_of(op))}
     )
 
 

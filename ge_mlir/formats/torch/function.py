@@ -18,8 +18,9 @@ from ge_mlir.dialects.ge import signature
 from ge_mlir.dialects.ge.fields import STRINGS
 from ge_mlir.dialects.ge.location import NAME, hint_name, set_node_name
 from ge_mlir.formats.torch.calls import Calls
+from ge_mlir.formats.torch.complex_numbers import split
 from ge_mlir.formats.torch.dtypes import dtype_of
-from ge_mlir.formats.torch.memory import Heap, MutableTensor, keeps_no_state
+from ge_mlir.formats.torch.memory import ComplexTensor, Heap, MutableTensor, keeps_no_state
 from ge_mlir.formats.torch.nests import named_leaves
 from ge_mlir.formats.torch.rules.activations import TRAINING
 from ge_mlir.formats.torch.table import Absent
@@ -58,8 +59,10 @@ class FunctionBuilder:
         self._input_attrs.append({NAME: StringAttr(name), **dims})
         return Tracer(self.builder, value)
 
-    def weight(self, tensor: Any, name: str = "", *, is_number: bool = False) -> MutableTensor:
+    def weight(self, tensor: Any, name: str = "", *, is_number: bool = False) -> Any:
         """Add a weight. `name` is a parameter's or a buffer's path; a constant has none."""
+        if tensor.is_complex():
+            return split(self.memory, self.weight(torch.view_as_real(tensor.resolve_conj()), name))
         constant = self._weights.constant(tensor)
         if (key := identity(tensor)) not in self._constants:
             set_node_name(constant, name)
@@ -123,6 +126,8 @@ class FunctionBuilder:
         return function
 
     def _output(self, name: str, value: Any) -> Tracer:
+        if isinstance(value, ComplexTensor):
+            raise GeError(f"'{name}' is complex, which no result may be; use torch.view_as_real")
         if not isinstance(value, MutableTensor | Tracer | Number):
             raise GeError(f"expected '{name}' to be a tensor or a number, found {value!r}")
         return self.memory.contents(value)

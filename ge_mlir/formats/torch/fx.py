@@ -44,14 +44,14 @@ def plain_name(function: str) -> str:
     return re.sub(r"^(_operator\.|math\.|torch\._?sym_)|_$", "", function)
 
 
-def declare_input(function: FunctionBuilder, name: str, example: Any) -> MutableTensor:
-    """An input like a fake tensor, whose symbolic sizes become named dimensions."""
-    sizes = [size if isinstance(size, int) else size.node.expr for size in example.shape]
+def declare_input(function: FunctionBuilder, name: str, dtype: Any, shape: Any) -> MutableTensor:
+    """An input whose symbolic sizes become named dimensions."""
+    sizes = [size if isinstance(size, int) else size.node.expr for size in shape]
     names = ["" if isinstance(size, int) or size.is_number else str(size) for size in sizes]
     dims = [
         named_size(name) if name else int(size) for name, size in zip(names, sizes, strict=True)
     ]
-    return function.input(name, Spec(dtype_of(example.dtype), tuple(dims)), names)
+    return function.input(name, Spec(dtype_of(dtype), tuple(dims)), names)
 
 
 class FxInterpreter:
@@ -85,10 +85,10 @@ class FxInterpreter:
                     is_tensor = isinstance(found, torch.Tensor)
                     values[node] = self.function.weight(found) if is_tensor else found
                 elif node.op != "placeholder":
-                    values[node] = self._call(node, list(ours(node.args)), dict(ours(node.kwargs)))
+                    values[node] = self.call(node, list(ours(node.args)), dict(ours(node.kwargs)))
         return values
 
-    def _call(self, node: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def call(self, node: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target = node.target
         if isinstance(target, torch._ops.OpOverload):
             schema = schema_of(target)

@@ -57,6 +57,14 @@ class MutableTensor:
         """For a view: a value of the storage, and its own contents then."""
 
 
+@dataclass(frozen=True, eq=False)
+class ComplexTensor:
+    real: MutableTensor
+    imag: MutableTensor
+    pairs: MutableTensor | None = None
+    """The tensor of which both are views, if it has just their elements."""
+
+
 class Heap:
     def __init__(self, builder: OpBuilder) -> None:
         self.builder = builder

@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 from ge_mlir.building.values import Tracer
-from ge_mlir.formats.torch.dtypes import TORCH_TYPES, dtype_of
-from ge_mlir.formats.torch.memory import Heap, MutableTensor, Strides
+from ge_mlir.formats.torch.dtypes import PART_TYPES, TORCH_TYPES, dtype_of
+from ge_mlir.formats.torch.memory import ComplexTensor, Heap, MutableTensor, Strides
 from ge_mlir.formats.torch.schemas import Schema, schema_of
 from ge_mlir.formats.torch.table import Unsupported
 from ge_mlir.formats.torch.weights import tensor_spec
@@ -32,6 +32,11 @@ def _stand_ins(
     def stand_in(value: Any) -> Any:
         if isinstance(value, Tracer):
             raise Unsupported("with a number that is known only at run time")
+        if isinstance(value, ComplexTensor):
+            part = stand_in(value.real)
+            whole = torch.empty_like(part, dtype=part.dtype.to_complex())
+            made[id(whole)] = whole, value
+            return whole
         if not isinstance(value, MutableTensor):
             return value
         contents = memory.read(value)
@@ -46,8 +51,9 @@ def _stand_ins(
         return meta
 
     given = tree_map(stand_in, dict(arguments))
-    if given.get("dtype") is not None:
-        given["dtype"] = TORCH_TYPES[dtype_of(given["dtype"])]
+    if (dtype := given.get("dtype")) is not None:
+        part = TORCH_TYPES[dtype_of(PART_TYPES.get(dtype, dtype))]
+        given["dtype"] = part.to_complex() if dtype in PART_TYPES else part
     return given | ({"device": torch.device("meta")} if "device" in given else {})
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -40,6 +40,12 @@ class Schema:
         if self.written[:1] != self.parameters[:1]:
             return name
         return f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
+
+    @property
+    def pure(self) -> Schema:
+        """The form that takes the same arguments, and changes none."""
+        space = self.qualified.removesuffix(self.name)
+        return replace(self, qualified=space + self.pure_name, written=(), outs=())
 
     @property
     def op(self) -> Any:

@@ -19,7 +19,7 @@ from ge_mlir.building.values import Tracer, folded
 from ge_mlir.formats.torch import control, script_builtins
 from ge_mlir.formats.torch.calls import UNKNOWN, is_unknown
 from ge_mlir.formats.torch.function import FunctionBuilder
-from ge_mlir.formats.torch.memory import MutableTensor
+from ge_mlir.formats.torch.memory import ComplexTensor, MutableTensor
 from ge_mlir.formats.torch.nests import containers, leaves
 from ge_mlir.formats.torch.rules.queries import to_list
 from ge_mlir.formats.torch.schemas import schema_of
@@ -119,7 +119,7 @@ class Interpreter:
             return handler(self, node, *inputs)
         if builtin := self._builtin(node, inputs):
             return self._call_builtin(node, builtin, inputs)
-        has_tensor = node.gives_tensor or any(isinstance(x, MutableTensor) for x in leaves(inputs))
+        has_tensor = _has_tensor(node, inputs)
         if node.schema is None or not (has_tensor or is_unknown(inputs)):
             return self.calls.unsupported(node.kind)
         return self.calls.call(node.schema, inputs, {})
@@ -137,7 +137,7 @@ class Interpreter:
                 return script_builtins.CHANGING_CONTAINERS[name]
             if name in script_builtins.ON_CONTAINERS:
                 return script_builtins.ON_CONTAINERS[name]
-        if node.gives_tensor or any(isinstance(x, MutableTensor) for x in leaves(inputs)):
+        if _has_tensor(node, inputs):
             return None
         return script_builtins.ON_NUMBERS.get(name)
 
@@ -349,6 +349,11 @@ class Interpreter:
 
     def _print(self, node: ScriptNode, *_: Any) -> None:
         self.builder.warn("the graph leaves out a call of print()")
+
+
+def _has_tensor(node: ScriptNode, inputs: list[Any]) -> bool:
+    kinds = MutableTensor | ComplexTensor
+    return node.gives_tensor or any(isinstance(x, kinds) for x in leaves(inputs))
 
 
 def _on_tensor(node: ScriptNode) -> bool:

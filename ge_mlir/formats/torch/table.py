@@ -2,7 +2,7 @@
 
 A rule is a function whose first parameter is the op's first, and whose others are named as in the
 op's schema, so one rule serves every overload. An argument that it does not name must have its
-default. Its annotations say what each argument may be:
+default. `from` is spelt `from_`. Its annotations say what each argument may be:
 
 - `Tracer`: a tensor. A number is made one.
 - `Operand`, `Extent` or `Any`: as given, so perhaps known only at run time.

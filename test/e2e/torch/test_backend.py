@@ -1,6 +1,7 @@
 """`torch.compile(backend="ge_mlir")`."""
 
 import ctypes
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,9 @@ def agree(ours, theirs, *inputs):
 
 
 def network():
-    return nn.Sequential(nn.Linear(80, 80), nn.BatchNorm1d(80), nn.ReLU()).eval()
+    """Its convolution makes its weights worth packing."""
+    layers = nn.Linear(80, 80), nn.BatchNorm1d(80), nn.Unflatten(1, (1, 80)), nn.Conv1d(1, 1, 1)
+    return nn.Sequential(*layers, nn.Flatten()).eval()
 
 
 def mapped(model, folder):
@@ -106,6 +109,18 @@ def test_a_write_through_an_earlier_view_is_seen():
     agree(ours, model, X)
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_the_weights_of_small_products_are_read_where_they_lie(offset):
+    models, results = [nn.Sequential(nn.Linear(80, 300), nn.LayerNorm(300)) for _ in range(2)], []
+    memory = torch.frombuffer(bytearray(96_004), dtype=torch.float32, offset=offset, count=24_000)
+    models[0][0].weight.data = memory.view(300, 80).normal_()
+    options = {"on_compile": results.append}
+    for model in models * 2:
+        agree(torch.compile(model, backend="ge_mlir", options=options), model, X)
+        model[0].weight.data[4] += 1
+    assert [len(result.program.inputs) for result in results] == [5]
+
+
 def test_an_embedding_is_read_where_it_lies():
     ours, results = compiled(model := nn.Sequential(nn.Embedding(5, 3)))
     for _ in range(2):
@@ -165,10 +180,10 @@ def test_dynamic_shapes_share_one_compile():
 
 def test_an_op_that_needs_static_shapes_gets_them():
     def function(x, n):
-        return x.chunk(2)[0] * n + torch.roll(x, 1, 0).diagonal().sum(), x.shape[0] + n
+        return x.chunk(2)[0] * n + x.diagonal().sum(), x.shape[0] + n
 
     ours, _ = compiled(function, dynamic=True)
-    with pytest.warns(UserWarning, match="(?s)compiled for each shape.*roll"):
+    with pytest.warns(UserWarning, match="(?s)compiled for each shape.*diagonal"):
         agree(ours, function, torch.randn(4, 3), 3)
     for rows, n in ((6, 3), (6, 5)):
         agree(ours, function, torch.randn(rows, 3), n)
@@ -216,13 +231,14 @@ def test_results_have_torchs_strides_and_aliases():
 def test_tensors_cross_without_copies(monkeypatch):
     seen, run = [], ge_mlir.Program.run
 
-    def spy(program, inputs, threads):
+    def spy(program, inputs, threads, seed):
         seen.extend([*inputs, *(outputs := run(program, inputs, threads))])
         return outputs
 
     monkeypatch.setattr(ge_mlir.Program, "run", spy)
-    y = compiled(lambda x: x * 2)[0](X)
-    assert [array.ctypes.data for array in seen] == [X.data_ptr(), y.data_ptr()]
+    for x in (X, X.t()):
+        y = compiled(lambda x: x * 2)[0](x)
+        assert [array.ctypes.data for array in seen[-2:]] == [X.data_ptr(), y.data_ptr()]
 
 
 def test_graph_breaks_and_strided_inputs():
@@ -251,12 +267,6 @@ def test_forward_works_with_gradients_on_and_backward_says_why_not():
         y.sum().backward()
 
 
-@pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(80)])
-def test_training_mode_is_refused(layer):
-    with pytest.raises(ge_mlir.GeError, match=r"training mode; call \.eval\(\)"):
-        compiled(nn.Sequential(layer))[0](X)
-
-
 def test_an_assertion_is_kept():
     def function(x):
         torch._assert_async(x.sum() > 0, "not positive")
@@ -279,11 +289,6 @@ def test_an_assertion_is_kept_in_a_graph_of_views():
         ours(X * 0)
 
 
-def test_an_op_with_an_effect_is_refused():
-    with pytest.raises(Exception, match="unsupported op aten::_linalg_check_errors"):
-        compiled(lambda x: torch.linalg.inv(x[:, :3]))[0](X)
-
-
 @pytest.mark.parametrize("size", [3, 10])
 def test_as_strided_counts_from_the_start_of_the_storage(size):
     def function(x):
@@ -295,8 +300,8 @@ def test_as_strided_counts_from_the_start_of_the_storage(size):
         if start <= 4 <= start + 10 - size:
             assert all(map(torch.equal, ours(x), function(x)))
         else:
-            with pytest.raises(ge_mlir.GeError, match="as_strided beyond its operand"):
-                ours(x)
+            with warnings.catch_warnings(action="ignore"):  # beyond its operand, it is torch's
+                assert all(map(torch.equal, ours(x), function(x)))
 
 
 def test_interpolate_keeps_dynamic_shapes_and_leaves_torch_as_it_was():
@@ -310,16 +315,12 @@ def test_interpolate_keeps_dynamic_shapes_and_leaves_torch_as_it_was():
     assert len(results) == 1 and torch.ops.aten.upsample_nearest2d.vec.py_kernels == kernels
 
 
-def test_unsupported_ops_are_listed():
-    with pytest.raises(
-        ge_mlir.GeError, match=r"(?s)2 unsupported ops.*lgamma: 1 call, at .*py:\d+"
-    ):
-        compiled(lambda x: x.lgamma() + x.digamma())[0](X)
-
-
 def test_steps_by_numpy_are_reported():
-    with pytest.warns(UserWarning, match="run by NumPy: .*TopK"):
-        compiled(lambda x: x.topk(2)[0])[0](X)
+    def function(x):
+        return F.conv2d(x, x[:, :, :2])
+
+    with pytest.warns(UserWarning, match="run by NumPy: .*Conv2D"):
+        agree(compiled(function, dynamic=True)[0], function, torch.randn(2, 3, 5, 4))
 
 
 def test_an_unknown_option():

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from ge_mlir.backends.emit import mathlib
+from ge_mlir.backends.emit import circular, mathlib
 from ge_mlir.backends.emit.indexing import Indices
 from ge_mlir.backends.emit.mathlib import at_least, at_most, maximum, minimum, sigmoid
 from ge_mlir.backends.emit.values import Val, fold, select
@@ -34,7 +34,7 @@ def _upstream(name: str) -> Callable[[Val], Val]:
     return lambda x: x.apply(f"math.{name}")
 
 
-_SAME_IN_MATH = [ge.Sqrt, ge.Floor, ge.Ceil, ge.Sin, ge.Cos, ge.Tan, ge.Asin, ge.Acos, ge.Atan]
+_SAME_IN_MATH = [ge.Sqrt, ge.Floor, ge.Ceil, ge.Tan, ge.Asin, ge.Acos, ge.Atan]
 _SAME_IN_MATH += [ge.Sinh, ge.Cosh, ge.Asinh, ge.Acosh, ge.Atanh]
 
 _PLAIN: dict[type, Callable[..., Val]] = {
@@ -58,6 +58,8 @@ _PLAIN: dict[type, Callable[..., Val]] = {
     ge.Expm1: mathlib.expm1,
     ge.Log1p: mathlib.log1p,
     ge.Tanh: mathlib.tanh,
+    ge.Sin: circular.sin,
+    ge.Cos: circular.cos,
     **{op: _upstream(op.__name__.lower()) for op in _SAME_IN_MATH},
     ge.Relu: lambda x: at_least(x, 0),
     ge.Relu6: lambda x: at_most(at_least(x, 0), 6),

@@ -9,8 +9,12 @@ from ge_mlir.formats.torch.rules import (  # noqa: F401
     norms,
     products,
     queries,
+    random,
+    recurrent,
     reductions,
     resizing,
+    sampling,
+    segments,
     views,
     windows,
 )

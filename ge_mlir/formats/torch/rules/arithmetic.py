@@ -175,7 +175,7 @@ def _exp2(x: Tracer) -> Tracer:
 
 
 @rule("atan2 arctan2")
-def _atan2(y: Tracer, other: Tracer) -> Tracer:
+def atan2(y: Tracer, other: Tracer) -> Tracer:
     y, x = (each.floated() for each in promoted(y, other))
     # The reciprocal has the sign of a zero too.
     is_left, is_below = ((each < 0) | (1 / each < 0) for each in (x, y))

@@ -54,7 +54,7 @@ def _indices(x: Tracer) -> Tracer:
     return x if x.dtype is DType.I32 else x.to(DType.I64)
 
 
-def _from_the_front(x: Tracer) -> Tracer:
+def from_the_front(x: Tracer) -> Tracer:
     """Indices with the negative ones put out of range: ge's ops would wrap them around."""
     x = _indices(x)
     return where(x < 0, x.dtype.bounds[0], x)
@@ -68,12 +68,12 @@ def _embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tracer:
-    return taken(weight, 0, _from_the_front(indices))
+    return taken(weight, 0, from_the_front(indices))
 
 
 @rule("index_select", ResultLayout.DENSE)
 def _index_select(x: Tracer, dim: int, index: Tracer) -> Tracer:
-    index = _from_the_front(index if index.rank else unsqueezed(index, 0))
+    index = from_the_front(index if index.rank else unsqueezed(index, 0))
     return taken(x, x.axis(dim), index) if x.rank else x
 
 
@@ -85,7 +85,7 @@ def _as_vector(x: Tracer) -> Tracer:
 def _gather(x: Tracer, dim: int, index: Tracer, sparse_grad: bool = False) -> Tracer:
     if index.spec.size == 0:
         return filled(x.constant(0), index.shape)
-    y = op(ge.GatherElements, _as_vector(x), _as_vector(_from_the_front(index)), dim=x.axis(dim))
+    y = op(ge.GatherElements, _as_vector(x), _as_vector(from_the_front(index)), dim=x.axis(dim))
     return y if index.rank else squeezed(y, 0)
 
 
@@ -100,7 +100,7 @@ def _scatter(
 ) -> Tracer:
     if index.spec.size == 0:
         return x
-    index = _as_vector(_from_the_front(index))
+    index = _as_vector(from_the_front(index))
     if src is None:
         assert value is not None
         updates = filled(value.to(x.dtype), index.shape)
@@ -249,12 +249,12 @@ def _put_along(x: Tracer, dim: int, index: Tracer, source: Tracer, *, accumulate
 
 @rule("index_add")
 def _index_add(x: Tracer, dim: int, index: Tracer, source: Tracer, alpha: Operand = 1) -> Tracer:
-    return _put_along(x, dim, _from_the_front(index), scaled(source, alpha), accumulate=True)
+    return _put_along(x, dim, from_the_front(index), scaled(source, alpha), accumulate=True)
 
 
 @rule("index_copy")
 def _index_copy(x: Tracer, dim: int, index: Tracer, source: Tracer) -> Tracer:
-    return _put_along(x, dim, _from_the_front(index), source, accumulate=False)
+    return _put_along(x, dim, from_the_front(index), source, accumulate=False)
 
 
 @rule("index_fill")
@@ -272,7 +272,7 @@ def _one_hot(x: Tracer, num_classes: Extent = -1) -> Tracer:
         num_classes = op(ge.ReduceMax, x, list(range(x.rank))) + 1
     classes = positions(x, num_classes)
     # Reading the classes makes one that is out of range an error.
-    return equal(unsqueezed(taken(classes, 0, _from_the_front(x)), -1), classes).to(DType.I64)
+    return equal(unsqueezed(taken(classes, 0, from_the_front(x)), -1), classes).to(DType.I64)
 
 
 def _in_one_type(tensors: Sequence[Tracer]) -> list[Tracer]:
@@ -305,6 +305,22 @@ def _repeat(x: Tracer, repeats: Sequence[Extent]) -> Tracer:
 def _flip(x: Tracer, dims: Sequence[int]) -> Tracer:
     for axis in normal_axes(dims, x.rank) if x.rank else ():
         x = sliced(x, axis, -1, -END, -1)
+    return x
+
+
+@rule("roll")
+def _roll(x: Tracer, shifts: Sequence[Extent] | Extent, dims: Sequence[int] | int = ()) -> Tracer:
+    amounts = shifts if isinstance(shifts, Sequence) else [shifts]
+    if not (axes := dims if isinstance(dims, Sequence) else [dims]):
+        return reshaped(_roll(reshaped(x, [count_of(x.shape)]), amounts, [0]), x.shape)
+    require(len(amounts) == len(axes), f"{len(axes)} shifts", len(amounts))
+    for shift, axis in zip(amounts, map(x.axis, axes), strict=True):
+        length = x.size(axis)
+        first = -shift % greatest(length, 1)
+        if isinstance(first, Tracer):
+            x = taken(x, axis, (positions(x, length) + first) % greatest(length, 1))
+        elif first:
+            x = joined([sliced(x, axis, first), sliced(x, axis, 0, first)], axis)
     return x
 
 

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 from ge_mlir.building.values import Tracer, op
+from ge_mlir.building.windows import places_of_maxima
 from ge_mlir.dialects import ge
 from ge_mlir.formats.torch.moves import joined, per_axis, reshaped, sliced, squeezed, unsqueezed
-from ge_mlir.formats.torch.table import Absent, Unsupported, rule, with_absent
+from ge_mlir.formats.torch.table import Absent, Unsupported, rule
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import ceil_div
@@ -21,7 +22,7 @@ _CONVOLUTIONS = (ge.Conv1D, ge.Conv2D, ge.Conv3D)
 _TRANSPOSED = (ge.Conv1DTranspose, ge.Conv2DTranspose, ge.Conv3DTranspose)
 _MAX_POOLS = (ge.MaxPool1D, ge.MaxPoolV3, ge.MaxPool3D)
 _AVERAGE_POOLS = (ge.AvgPool1D, ge.AvgPoolV2, ge.AvgPool3D)
-_INDICES = Absent("the indices of max pooling")
+_INDICES = Absent("the indices of adaptive max pooling")
 
 
 def _batched(x: Tracer, count: int, apply: Callable[[Tracer], Tracer]) -> Tracer:
@@ -110,7 +111,24 @@ def _pools(count: int) -> None:
         cls = _MAX_POOLS[count - 1]
         return pooled(cls, x, kernel_size, stride, padding, dilation, ceil_mode=ceil_mode)
 
-    rule(f"max_pool{count}d_with_indices")(with_absent(max_pool, _INDICES))
+    @rule(f"max_pool{count}d_with_indices")
+    def max_pool_with_indices(
+        x: Tracer,
+        kernel_size: Ints,
+        stride: Ints = (),
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+    ) -> list[Tracer]:
+        y = max_pool(x, kernel_size, stride, padding, dilation, ceil_mode)
+        settings = (
+            per_axis(n, count) for n in (kernel_size, stride or kernel_size, dilation, padding)
+        )
+        slides, maxima = (
+            list(zip(*settings, strict=True)),
+            unsqueezed(y, *[0][x.rank - count - 1 :]),
+        )
+        return [y, _batched(x, count, lambda x: places_of_maxima(x, maxima, slides))]
 
     @rule(f"avg_pool{count}d")
     def average_pool(

@@ -1,7 +1,7 @@
-"""Making `interpolate` trace to what eager torch computes.
+"""Our own decompositions, for recurrent layers and so that `interpolate` is as in eager torch.
 
-AOTAutograd decomposes it into indexing, always by the scale. Some eager kernels ignore the scale of
-an axis whose length is kept or doubled. `rules/resizing.py` does so for the other routes.
+AOTAutograd decomposes the latter into indexing, always by the scale. Some eager kernels ignore the
+scale of an axis whose length is kept or doubled. `rules/resizing.py` does so for the other routes.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._decomp.decompositions import upsample_compute_output_size
 
+from ge_mlir.dynamo import recurrent
 from ge_mlir.formats.torch.rules.resizing import LARGEST_SMALL_IMAGE, UPSAMPLING_OPS
 
 _KEYS = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
@@ -42,19 +43,24 @@ def _decomposed(op: Any, mode: str, x: Any, output_size: Any, *arguments: Any) -
     return decomposition_table[op](x, sizes, *align_corners, *scales)
 
 
+def _replacements() -> Iterator[tuple[Any, Any]]:
+    for mode in ("nearest", "linear"):
+        for packet in (getattr(torch.ops.aten, name) for name in UPSAMPLING_OPS[mode].split()):
+            yield packet.vec, partial(_decomposed, packet.default, mode)
+    for kind in recurrent.KINDS:
+        op = getattr(torch.ops.aten, kind).input
+        yield op, partial(recurrent.as_one_op, kind, decomposition_table[op])
+
+
 @contextmanager
-def eager_upsampling() -> Iterator[None]:
-    """Swap in our decompositions. Dynamo compiles one graph at a time; eager calls ignore them."""
+def our_decompositions() -> Iterator[None]:
+    """Swap them in. Dynamo compiles one graph at a time, and eager calls ignore them."""
     saved = {}
     try:
-        for mode in ("nearest", "linear"):
-            for name in UPSAMPLING_OPS[mode].split():
-                packet = getattr(torch.ops.aten, name)
-                saved[packet.vec] = dict(packet.vec.py_kernels)
-                packet.vec.py_kernels |= dict.fromkeys(
-                    _KEYS, partial(_decomposed, packet.default, mode)
-                )
-                packet.vec._dispatch_cache.clear()
+        for op, decompose in _replacements():
+            saved[op] = dict(op.py_kernels)
+            op.py_kernels |= dict.fromkeys(_KEYS, decompose)
+            op._dispatch_cache.clear()
         yield
     finally:
         for op, kernels in saved.items():
