@@ -353,7 +353,8 @@ OTHERS = {
     ),
     "embedding_bag": _(
         "6l 5x4 6",
-        "F.embedding_bag(x, y, torch.tensor([0, 2, 2])), F.embedding_bag(x.view(2, 3), y, mode='max'), "
+        "F.embedding_bag(x, y, torch.tensor([0, 2, 2])), "
+        "F.embedding_bag(x.view(2, 3), y, mode='max'), "
         "F.embedding_bag(x, y, torch.tensor([0, 4, 6]), mode='sum', per_sample_weights=z, "
         "include_last_offset=True, padding_idx=2)",
     ),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
+from itertools import pairwise
 
 from ge_mlir.backends.emit.indexing import Index
 from ge_mlir.backends.emit.mathlib import polynomial
@@ -27,7 +28,8 @@ def turns_per_radian(bits: int) -> int:
 @cache
 def _pieces_of_pi() -> list[float]:
     cuts = [math.floor(math.pi * 2**bits) / 2**bits for bits in (10, 22, 34)]
-    return [b - a for a, b in zip([0, *cuts], [*cuts, math.pi], strict=True)]
+    last = math.pi - cuts[-1] + math.sin(math.pi)  # the sine is what a float64 lacks of π
+    return [*(b - a for a, b in pairwise([0, *cuts])), last]
 
 
 @cache
@@ -63,7 +65,7 @@ def _wave(x: Val, shift: float) -> Val:
     series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 7)]
     size = (rest * (rest * rest)).fma(polynomial(rest * rest, series), rest)
     y = select((count * 0.5).apply("math.floor").eq(count * 0.5), size, -size)
-    return y if shift else select(x.eq(0), x, y)
+    return select(abs(x) < 2.0**-12, 1 if shift else x, y)
 
 
 def _is_ours(x: Val, name: str) -> bool:

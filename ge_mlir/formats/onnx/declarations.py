@@ -1,4 +1,4 @@
-"""Keeping the shapes that an export declares acceptable to ONNX's checker.
+"""The shapes that an export declares, which must be acceptable to ONNX's checker.
 
 For a few ops, ONNX's inference gives other sizes than runtimes compute, and the checker refuses a
 model that declares the true ones. Asking it takes a second, so only models with such an op do.
@@ -6,17 +6,22 @@ model that declares the true ones. Asking it takes a second, so only models with
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
+from ge_mlir.analysis.shapes import Specs
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.generators import floats_of
-from ge_mlir.dialects.ge.signature import output_attrs
+from ge_mlir.dialects.ge.signature import declared_spec, dim_names, input_attrs, output_attrs
+from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.formats.onnx import metadata
 from ge_mlir.formats.onnx.node_writer import Names
 from ge_mlir.formats.onnx.proto import nested_graphs, pb
+from ge_mlir.formats.onnx.tensors import proto_of_spec
+from ge_mlir.tensors.symbolic import Dim, named_size
 from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
 _MAX_READ_BYTES = 1024
@@ -28,6 +33,35 @@ Initializers = Sequence[tuple[pb.TensorProto, Blob | None]]
 def is_read_by_inference(blob: Blob) -> bool:
     """Whether ONNX's shape inference is given the contents of a tensor."""
     return blob.size <= _MAX_READ_BYTES and not isinstance(blob, UnavailableBlob)
+
+
+def declare_inner_values(
+    function: FuncOp, values: Mapping[str, SSAValue], graph: pb.GraphProto
+) -> None:
+    """Add `value_info`, in which sizes that are proved equal have one name.
+
+    onnxruntime cannot infer as much, and fuses a residual with its norm only if it knows that.
+    """
+    pairs = zip(function.args, input_attrs(function), strict=True)
+    specs = Specs({x: declared_spec(x.type, attrs) for x, attrs in pairs if is_modelled(x.type)})
+    ports = (*graph.input, *graph.output, *graph.value_info)
+    given = {dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim}
+    unused = (name for name in map("size_{}".format, count()) if name not in given)
+    names: dict[Dim, str] = {
+        named_size(name): name for attrs in input_attrs(function) for name in dim_names(attrs)
+    }
+    sure: set[SSAValue] = set(function.args)
+    for op in function.body.block.ops:
+        if sure.issuperset(op.operands) and not any(map(_is_disputed, op.walk())):
+            sure.update(op.results)
+    declared = {port.name for port in ports}
+    for name in (name for node in graph.node for name in node.output if name not in declared):
+        if (value := values.get(name)) not in sure or value is None or not is_modelled(value.type):
+            continue
+        info = graph.value_info.add(name=name, type=proto_of_spec(spec := specs[value]))
+        for dim, size in zip(info.type.tensor_type.shape.dim, spec.shape or (), strict=True):
+            if not isinstance(size, int):
+                dim.dim_param = names.get(size) or names.setdefault(size, next(unused))
 
 
 def may_be_disputed(function: FuncOp) -> bool:

@@ -19,7 +19,11 @@ from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.types import spec_of_type
 from ge_mlir.formats.onnx import attributes, metadata
 from ge_mlir.formats.onnx.assertion import with_checks_as_indices
-from ge_mlir.formats.onnx.declarations import drop_conflicting_shapes, may_be_disputed
+from ge_mlir.formats.onnx.declarations import (
+    declare_inner_values,
+    drop_conflicting_shapes,
+    may_be_disputed,
+)
 from ge_mlir.formats.onnx.node_writer import NeedsOpset
 from ge_mlir.formats.onnx.notes import restore_notes
 from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
@@ -79,6 +83,8 @@ def _export(module: ModuleOp, writer: Writer) -> Exported:
     graph.sparse_initializer.extend(writer.sparse_initializers)
     outputs = {value.name for value in graph.output}
     graph.value_info.extend(info for info in writer.value_info if info.name not in outputs)
+    if metadata.VALUE_INFO in module.attributes:
+        declare_inner_values(function, writer.values, graph)
     _import_opsets(model, writer.opset)
     if model.ir_version < 4:  # it demands that every initializer is listed as an input
         listed = {value.name for value in graph.input}

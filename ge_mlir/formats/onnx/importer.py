@@ -70,6 +70,8 @@ def import_model(
     module.attributes[metadata.HEADER] = StringAttr(to_text(header))
     store_notes(graph, module)
     store_value_names(model.value_names, graph, module)
+    if graph.value_info:
+        module.attributes[metadata.VALUE_INFO] = UnitAttr()
     if tensors.has_side_files:
         module.attributes[metadata.EXTERNAL_DATA] = UnitAttr()
     return module

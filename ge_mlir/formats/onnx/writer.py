@@ -35,6 +35,8 @@ class Writer(NodeWriter):
     def __init__(self, rule_for: RuleFinder, opset: int, *, may_choose: bool = False) -> None:
         super().__init__(opset, may_choose=may_choose)
         self.value_info: list[pb.ValueInfoProto] = []
+        self.values: dict[str, SSAValue] = {}
+        """The value that each written name stands for."""
         self._rule_for = rule_for
         self._node_names = Names()
         self._call_depth = 0
@@ -53,7 +55,8 @@ class Writer(NodeWriter):
                 self._write(op)
                 pieces.append(self.written)
             for result in op.results:
-                self.names.pop(result, None)  # a function or a condition may be written again
+                if name := self.names.pop(result, None):  # a function may be written again
+                    self.values[name] = result
         outer += [node for piece in reversed(pieces) for node in piece]
         self.written, self._stem, self._op = outer, stem, holder
         return results

@@ -176,7 +176,6 @@ _DECOMPOSITIONS: dict[type, Decomposition] = {
     ge.SplitLike: _split,
     ge.Pack: _pack,
     ge.BlockShuffle: _block_shuffle,
-    ge.HardMax: lambda op: ge.Hardmax(op.x, axes=[op.axis]).y,
     ge.Resize: gathered_resize,
     ge.ResizeNearestNeighborV2: gathered_resize,
     ge.Pow: _small_power,

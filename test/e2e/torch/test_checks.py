@@ -56,7 +56,7 @@ def test_sizes_of_one_dim_must_be_equal_in_onnx_too(optimizes):
     module = ge_mlir.from_torch(exported(torch.add, (ones(4), ones(4)), {0: n}, {0: n}))
     if optimizes:
         ge_mlir.optimize(module)
-    obeys(module, torch.add, (ones(3), ones(3)), ("axis 0 of the input", ones(3), ones(1)))
+    obeys(module, torch.add, (ones(3), ones(3)), ("axis 0 of .inputs_1. to be", ones(3), ones(1)))
     model, x = ge_mlir.to_onnx(module), ones(3).numpy()
     assert oracle.run(model, {"inputs_0": x, "inputs_1": x})[0].tolist() == [2, 2, 2]
     with pytest.raises(InvalidArgument):

@@ -156,7 +156,7 @@ LAYERS = {
 
 @pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
 def test_a_recurrent_layer_is_one_op_by_every_route(layer):
-    model, (x, longer) = nn.Sequential(layer()).eval(), tensors("3x5x4 7x9x4")
+    model, (x, longer) = nn.Sequential(layer()).eval(), tensors("3x6x4 7x9x4")
     for source in (torch.jit.trace(model, x), torch.export.export(model, (x,))):
         module = ge_mlir.from_torch(source)
         found = ge_mlir.compile(module, jobs=1).require_program().run(arrays([x]))

@@ -186,7 +186,7 @@ def test_unsupported_ops_come_in_one_error():
         y = x.lgamma()
         if y.sum() > 0:
             y = (y + 1).lgamma().digamma()
-        return torch.stack([y, torch.rand_like(x)]), F.max_pool1d(x, 2, return_indices=True)[1] + 1
+        return torch.stack([y, torch.poisson(x)]), torch.adaptive_max_pool1d(x, 2)[1] + 1
 
     with pytest.raises(ge_mlir.GeError) as caught:
         ge_mlir.from_torch(script(function), X)
@@ -195,8 +195,8 @@ def test_unsupported_ops_come_in_one_error():
         "the model uses 4 unsupported ops:",
         f"  aten::lgamma: 2 calls, at {__file__}:{line + 1}, {__file__}:{line + 3}",
         f"  aten::digamma: 1 call, at {__file__}:{line + 3}",
-        f"  aten::rand_like: 1 call, at {__file__}:{line + 4}",
-        f"  aten::add on the indices of max pooling: 1 call, at {__file__}:{line + 4}",
+        f"  aten::poisson: 1 call, at {__file__}:{line + 4}",
+        f"  aten::add on the indices of adaptive max pooling: 1 call, at {__file__}:{line + 4}",
     ]
 
 
