@@ -90,7 +90,7 @@ def test_trap_is_right_when_compiled(path, target):
     for seed in range(2):
         feed = trap_feed(session, seed)
         oracle.assert_agree(result.require_program().run(feed), session.run(None, feed))
-    assert bool(result.fallbacks) == (path.stem == "cse-random-ops")
+    assert result.fallbacks == []
 
 
 @pytest.mark.parametrize("seed", range(1000, 1130))

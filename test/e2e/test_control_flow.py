@@ -109,24 +109,22 @@ def test_shapes_that_depend_on_the_data_run_by_numpy_only_for_a_gpu(compiled, tm
 
 def test_a_numpy_step_between_kernels_follows_strides(compiled):
     model, program = compiled("""
-        g (float[4, 6] x) => (float[4, 12] y) {
+        g (float[4, 6] x, int64 k = {1}) => (float[4, 12] y) {
           r = Relu(x)
-          h = Hardmax(r)
+          h = CumSum(r, k)
           c = Concat <axis = 1> (r, h)
           y = Softmax(c)
         }""")
     feed = {"x": np.random.default_rng(0).standard_normal((4, 6), np.float32)}
     oracle.assert_agree(program.run(feed), oracle.run(model, feed))
-    assert program.fallbacks == ["fusion_group_1 (Hardmax)"]
+    assert program.fallbacks == ["fusion_group_1 (Cumsum)"]
     assert [group.is_native for group in program.profile(feed, runs=1)] == [True, False, True]
 
 
 def test_an_error_in_a_numpy_step_reaches_the_caller(compiled):
-    _, program = compiled(
-        "g (float[3] x, int64[1] i, float[1] u) => (float[3] y) { y = ScatterElements(x, i, u) }"
-    )
+    _, program = compiled("g (float[3] x, int64 k) => (float[3] y) { y = CumSum(x, k) }")
     with pytest.raises(ge_mlir.GeError, match="found 7"):
-        program.run([[1, 2, 3], [7], [0]])
+        program.run([[1, 2, 3], 7])
 
 
 def test_empty_tensors(compiled):

@@ -125,7 +125,7 @@ def test_branches_of_different_shapes():
     assert_compiled_once(check(text, (ROWS, True), (ROWS, False), (ROWS[:1], True)))
 
 
-def test_only_the_op_without_a_kernel_runs_by_numpy():
+def test_a_loop_collects_rows_natively():
     text = """g (float[n, 4] x, int64 turns) => (float[?, ?, 4] y) {
         last, all = Loop(turns, , x) <body = body (int64 i, bool go, float[?, 4] now)
             => (bool on, float[?, 4] next, float[?, 4] kept) {
@@ -135,9 +135,7 @@ def test_only_the_op_without_a_kernel_runs_by_numpy():
         }>
         y = Softmax(all)
     }"""
-    (label,) = check(text, (ROWS, 3), (ROWS[:2], 1)).fallbacks
-    assert "Loop" in label
-    assert "Softmax" not in label
+    assert check(text, (ROWS, 3), (ROWS[:2], 1)).fallbacks == []
 
 
 def test_a_measured_shape_inside_a_chain_of_halves():

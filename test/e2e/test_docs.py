@@ -166,8 +166,9 @@ def prepare_many_models(folder):
 
 def prepare_ge_opt(folder):
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 20, "com.microsoft": 1]>
-        vendor (float[4] x) => (float[4] y) { a = Hardmax (x) y = com.microsoft.QuickGelu (a) }""")
-    model.graph.node[0].name, model.graph.node[1].name = "/head/best", "act"
+        vendor (float[4] x, int64 k) => (float[4] y) {
+            a = CumSum (x, k) b = com.microsoft.Rfft (a) y = com.microsoft.Rfft (b) }""")
+    model.graph.node[0].name, model.graph.node[1].name = "/head/sum", "spectrum"
     onnx.save(model, folder.path / "vendor.onnx")
 
 

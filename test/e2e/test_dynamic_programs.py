@@ -61,11 +61,12 @@ def test_inputs_that_do_not_fit_each_other_are_named(body, shapes, message):
     oracle.assert_agree(program.run(feed), oracle.run(model, feed))
 
 
-def test_sizes_of_one_name_must_agree():
+def test_sizes_of_one_name_may_differ_where_the_ops_allow():
     _, program = program_of("z = Add(x, y)", "float[n, 2] x, float[n, 2] y")
     program.run(ones((3, 2), (3, 2)))
+    assert program.run(ones((3, 2), (1, 2)))[0].tolist() == [[2, 2]] * 3
     with pytest.raises(ge_mlir.GeError, match=r"'y'.*'x'|'x'.*'y'"):
-        program.run(ones((3, 2), (1, 2)))
+        program.run(ones((3, 2), (2, 2)))
 
 
 def test_a_sequence_longer_than_its_table_of_positions():

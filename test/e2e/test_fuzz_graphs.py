@@ -105,7 +105,8 @@ def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
     assert {len(group) for group in groups} >= {0, 1, 3}  # a map, an anchor, and attention
     scheduled = {*lower.SCHEDULES.others._rules, *REDUCTIONS._rules}
     reached = {cls for group in groups for anchor in group for cls in type(anchor).__mro__}
-    assert scheduled - reached == {ge.GlobalAveragePool}  # it becomes a ReduceMean first
+    # The first becomes a ReduceMean, and only an ONNX node's definition holds the second.
+    assert scheduled - reached == {ge.GlobalAveragePool, ge.SelectBoxes}
 
     waiting = {"depthwise", "lower_winograd", "FloatProduct"}
     for name in waiting:

@@ -126,7 +126,7 @@ def test_kernels_write_slices_of_a_concat_in_place(cuda):
 
 def test_threads_run_one_program_at_once(cuda):
     net = Net()
-    model = net.model(net.op("Neg", net.op("Hardmax", net.op("Abs", net.input([3, 40])))))
+    model = net.model(net.op("Neg", net.by_numpy(net.op("Abs", net.input([3, 40])))))
     program, together = for_gpu(model).require_program(), threading.Barrier(4)
     evaluate = program._services.evaluate
 
@@ -238,7 +238,7 @@ def test_a_process_may_fork_until_its_first_run(cuda, tmp_path):
 def test_ge_run_verifies_benchmarks_and_profiles(cuda, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(run, "_MOST_RUNS", 12)
     net = Net()
-    model = net.model(net.op("Softmax", net.op("Hardmax", net.op("Exp", net.input([4, 9])))))
+    model = net.model(net.op("Softmax", net.by_numpy(net.op("Exp", net.input([4, 9])))))
     ge_mlir.save(ge_mlir.load(model), tmp_path / "m.onnx")
     for_gpu(model).program.save(tmp_path / "m.gem")
     for source in ([tmp_path / "m.gem"], [tmp_path / "m.onnx", "--target=ptx"]):
@@ -247,7 +247,7 @@ def test_ge_run_verifies_benchmarks_and_profiles(cuda, tmp_path, capsys, monkeyp
         assert status == 0 and "emulator" not in errors
         assert "verified: 1 output" in out and "ms over 12 runs" in out
         times = [line.split()[1] for line in out.splitlines()[-4:-1]]
-        assert times[0] == times[2] == "1.000" and "Hardmax (by NumPy)" in out
+        assert times[0] == times[2] == "1.000" and "Cumsum (by NumPy)" in out
 
 
 WITH_NUMPY_ALONE = """

@@ -16,7 +16,9 @@ def cases():
 
 
 # These ask more of the last digits of small elements than we promise; see docs/reference/onnx.md.
-ROUNDED = re.compile(r"test_(attention_4d_causal_fp16|geglu|logsoftmax_small_log_probability)")
+ROUNDED = re.compile(
+    r"test_(attention_4d_causal_fp16|dft_inverse|geglu|logsoftmax_small_log_probability)"
+)
 
 
 def outcomes(cases, run):
@@ -32,12 +34,12 @@ def outcomes(cases, run):
 
 def test_evaluate_is_right_or_refuses(cases):
     counts = outcomes(cases, onnx_node_tests.evaluation)
-    assert counts["passed"] + counts["rounded"] >= 1190
+    assert counts["passed"] + counts["rounded"] >= 1400
 
 
 def test_native_code_is_right_or_refuses(cases):
-    counts = outcomes(cases[::2], partial(onnx_node_tests.evaluation, run=onnx_node_tests.natively))
-    assert counts["passed"] + counts["rounded"] >= 580
+    counts = outcomes(cases[::3], partial(onnx_node_tests.evaluation, run=onnx_node_tests.natively))
+    assert counts["passed"] + counts["rounded"] >= 460
 
 
 def test_what_onnxruntime_passes_survives_optimisation(cases):

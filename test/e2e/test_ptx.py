@@ -182,13 +182,13 @@ def test_a_stored_program_is_emulated_whatever_its_shapes(tmp_path):
 def test_a_stored_program_with_weights_and_numpy_steps_is_emulated(tmp_path):
     net = Net()
     product = net.op("MatMul", net.input([9, 70]), net.op("Transpose", net.weight([80, 70])))
-    model = net.model(net.op("Add", net.op("Hardmax", product), net.op("Softmax", product)))
+    model = net.model(net.op("Add", net.by_numpy(product), net.op("Softmax", product)))
     for name, emulate in (("gpu.gem", False), ("emulated.gem", True)):
         result = ge_mlir.compile(ge_mlir.load(model), target="ptx", arch="sm_90", emulate=emulate)
         result.program.save(tmp_path / name)
         program = ge_mlir.load_program(tmp_path / name, emulate=True)
         oracle.assert_agree(program.run(net.feed), oracle.run(model, net.feed))
-        assert program.fallbacks == result.fallbacks == ["fusion_group_1 (Hardmax)"]
+        assert program.fallbacks == result.fallbacks == ["fusion_group_1 (Cumsum)"]
 
 
 def test_a_cached_kernel_keeps_its_launch_and_its_architecture(tmp_path):

@@ -129,7 +129,7 @@ def test_stages_stand_side_by_side_and_are_the_dumped_files(page, cnn):
 
 def test_statuses_and_names(page, tmp_path):
     net = Net()
-    hard = net.op("Hardmax", net.op("Relu", net.input([2, 3])))
+    hard = net.by_numpy(net.op("Relu", net.input([2, 3])))
     model = net.model(net.op("Neg", hard), net.op(HOSTILE, hard))
     model.opset_import.add(domain="vendor", version=1)
     model.graph.node[-1].domain = "vendor"

@@ -20,7 +20,7 @@ from ge_mlir.formats.onnx.proto import nested_nodes
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.tensors.dtypes import DType
 
-from helpers import decoders, op_cases, oracle, quantized_nets
+from helpers import decoders, op_cases, oracle, quantized_nets, rare_ops
 from helpers.target_features import runnable
 from tools.generate import support_table as table
 
@@ -120,7 +120,7 @@ def test_every_import_rule_has_a_case():
         if dtype in TICKS[name]["ONNX export"]
     ]
     models += [quantized_nets.draw(name, seed)[1] for name, seed in quantized_nets.covering_cases()]
-    models += decoders.covering_models()
+    models += [*decoders.covering_models(), *rare_ops.models()]
     nodes = (node for model in models for node in nested_nodes(model.graph.node))
     types = {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes}
     assert RULES.importers.keys() - types == set()

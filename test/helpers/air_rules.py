@@ -62,7 +62,7 @@ INPUT_COUNTS = {"OneHot": 4, "RandomUniform": 1}
 NOT_OPS = {
     *("Conv1D", "Conv1DTranspose", "Hardmax", "LogicalXor", "Loop", "LpNormalization"),
     *("MaxPool1D", "MeanN", "RandomNormal", "RandomNormalLike", "RandomUniformLike"),
-    *("ReduceL1", "ReduceL2", "ReduceSumSquare"),
+    *("ReduceL1", "ReduceL2", "ReduceSumSquare", "OnnxRNN"),
 }
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 import ge_mlir
 from ge_mlir.backends.cpu.target import find_target
@@ -76,11 +76,18 @@ class Net:
         )
         return names[0] if outputs == 1 else names
 
+    def by_numpy(self, x):
+        """An op that has no kernel, since its axis is an input. That has the default 0."""
+        self.weights.append(numpy_helper.from_array(np.array(0), "axis"))
+        return self.op("CumSum", x, "axis")
+
     def model(self, *outputs):
         inputs = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in self.feed.items()
         ]
+        if any(weight.name == "axis" for weight in self.weights):
+            inputs.append(helper.make_tensor_value_info("axis", TensorProto.INT64, []))
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "net", inputs, results, self.weights)
         opsets = [helper.make_opsetid("", self.opset)]

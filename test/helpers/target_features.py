@@ -124,7 +124,7 @@ def control_flow(target):
 def numpy_steps(target):
     """NumPy steps between kernels, for ops that have none"""
     net = Net()
-    y = net.op("Neg", net.op("Hardmax", net.op("Exp", net.input([2, 3]))))
+    y = net.op("Neg", net.by_numpy(net.op("Exp", net.input([2, 3]))))
     return len(checked(net.model(y), net.feed, target).fallbacks) == 1
 
 

@@ -86,7 +86,7 @@ class Comparison:
                 for value, old in zip(op.operands, twin.operands, strict=True):
                     if gap := self._gap(value, old):
                         type = getattr(op, "full_type", op.name)
-                        what = f"{describe(value)}, which goes into the unevaluated '{type}',"
+                        what = f"{describe(value)}, an operand of the unevaluated '{type}'"
                         raise self._blame(value, f"{what}: {gap}")
 
     def _check_tables(self) -> None:

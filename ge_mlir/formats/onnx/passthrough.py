@@ -61,6 +61,16 @@ def _input_types(node: OnnxNode) -> dict[str, pb.TypeProto]:
     return {name: _proto_type(scope.lookup(name), scope.model) for name in read_names(node.proto)}
 
 
+def _keep_called_functions(node: OnnxNode) -> None:
+    """A node that is written back as it came needs the functions that its subgraphs call."""
+    model = node.scope.model
+    model.keeps_functions |= any(
+        (inner.domain, inner.op_type, inner.overload) in model.functions
+        for graph in subgraphs(node.proto)
+        for inner in nested_nodes(graph.node)
+    )
+
+
 def opaque(
     node: OnnxNode,
     inputs: Sequence[SSAValue | None],
@@ -69,11 +79,7 @@ def opaque(
 ) -> Sequence[SSAValue | None]:
     model, proto = node.scope.model, node.proto
     names = captured_names(proto)
-    model.keeps_functions |= any(
-        (inner.domain, inner.op_type, inner.overload) in model.functions
-        for graph in subgraphs(proto)
-        for inner in nested_nodes(graph.node)
-    )
+    _keep_called_functions(node)
     op = ge.Opaque.typed(
         [type_of_spec(result) if isinstance(result, Spec) else result for result in results],
         [*(value for value in inputs if value is not None), *map(node.scope.lookup, names)],
@@ -116,6 +122,7 @@ def defined_by(
 ) -> Sequence[SSAValue | None]:
     """The `ge.Composite` for a block that takes the inputs, and then what subgraphs capture."""
     names, region = captured_names(node.proto), Region(block)
+    _keep_called_functions(node)
     operands = [*filter(None, inputs), *map(node.scope.lookup, names)]
     identity = foreign_attributes(node, inputs) | ({"captures": names} if names else {})
     results = node.build_all(ge.Composite, len(yielded(region)), operands, region, **identity)

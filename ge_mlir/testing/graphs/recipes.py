@@ -407,6 +407,37 @@ def _global_pool(g: Maker, cls: Any) -> list[Tensor]:
     return g.results(cls, _first(g, cls, 3))
 
 
+@recipe(ge.RecurrentLayer)
+def _recurrent(g: Maker, cls: Any) -> list[Tensor]:
+    x, hidden, direction = _first(g, cls, 3, 3), g.number(1, 20), g.choice(cls, "direction")
+    fits(x.array.size and np.all(np.abs(x.array.astype(float)) < 100))  # or errors grow each step
+    (steps, batch, width), count, rows = (
+        x.shape,
+        1 + (direction == "bidirectional"),
+        cls.gates * hidden,
+    )
+
+    def small(*shape: int) -> Tensor:
+        return g.given(g.rng.normal(0, 0.3, (count, *shape)).astype(x.dtype.numpy), 0.8)
+
+    lengths = g.given(np.array(g.numbers(batch, 0, steps), np.int32), 1)
+    others = [
+        small(2 * rows),
+        lengths,
+        small(batch, hidden),
+        small(batch, hidden),
+        small(3 * hidden),
+    ]
+    given = [each if g.chance(0.5) else None for each in others[: len(cls.prototype.inputs) - 3]]
+    flags = {
+        name: g.number(0, 1)
+        for name in ("input_forget", "linear_before_reset")
+        if name in cls.prototype.attrs
+    }
+    settings = {"hidden_size": hidden, "direction": direction, "clip": g.pick([-1.0, 0.5])}
+    return g.varied(cls, x, small(rows, width), small(rows, hidden), *given, **settings, **flags)
+
+
 # Normalisations
 
 

@@ -101,7 +101,8 @@ def _with_statistics(norm: ge.LayerNormV3, x: Tracer, *weights: Tracer | None) -
     mean = reduced(ge.ReduceMean, wide, *axes, keeps=True)
     variance = reduced(ge.ReduceMean, op(ge.Square, wide - mean), *axes, keeps=True)
     y = op(ge.LayerNormV3, x, *weights, **dict[str, Any](norm.properties))
-    return y, mean, op(ge.Rsqrt, variance + norm.epsilon)
+    dtype = ge.spec_of(norm.results[1]).dtype
+    return y, mean.to(dtype), op(ge.Rsqrt, variance + norm.epsilon).to(dtype)
 
 
 def _of_nothing(reduction: ge.GeOp, x: Tracer, *others: Tracer | None) -> Results:

@@ -6,16 +6,14 @@
 // CPU-NEXT: cpu: every op would be native{{$}}
 // CPU-NEXT: cpu: every op would be native{{$}}
 
-// CHECK: ptx: 4 ops would run by NumPy
+// CHECK: ptx: 2 ops would run by NumPy
 func.func @main(%x: tensor<2x3xf32>, %axes: tensor<1xi64>) -> (tensor<2xf32>, tensor<i64>) {
   // expected-warning @+1 {{would run by NumPy: its operand 'axes' is not a constant}}
   %sum = ge.ReduceSum(%x, %axes) : (tensor<2x3xf32>, tensor<1xi64>) -> tensor<2xf32>
-  // expected-warning @+1 {{would run by NumPy: a shape is known only at run time}}
+  // expected-warning @+1 {{would run by NumPy, with all that depends on it: a shape is known only at run time}}
   %places = ge.NonZero(%x) : (tensor<2x3xf32>) -> tensor<2x?xi64>
   %all = ge.Const dense<[0, 1]> : tensor<2xi64>
-  // expected-warning @+1 {{would run by NumPy: a shape is known only at run time}}
   %total = ge.ReduceSum(%places, %all) : (tensor<2x?xi64>, tensor<2xi64>) -> tensor<i64>
-  // expected-warning @+1 {{would run by NumPy: it shares a step with an op that has no kernel}}
   %negated = ge.Neg(%total) : (tensor<i64>) -> tensor<i64>
   func.return %sum, %negated : tensor<2xf32>, tensor<i64>
 }

@@ -94,8 +94,11 @@ def test_a_fork_waits_until_llvm_is_free():
 def test_ctrl_c_is_seen_after_each_launch(monkeypatch, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    body = "a = MatMul(x, x) b = MatMul(a, a) c = Hardmax(b) d = MatMul(c, b) y = MatMul(d, d)"
-    program, x = compiled(f"g (float[4,4] x) => (float[4,4] y) {{ {body} }}"), np.eye(4, dtype="f")
+    body = "a = MatMul(x, x) b = MatMul(a, a) c = CumSum(b, k) d = MatMul(c, b) y = MatMul(d, d)"
+    program, x = (
+        compiled(f"g (float[4,4] x, int64 k = {{0}}) => (float[4,4] y) {{ {body} }}"),
+        np.eye(4, dtype="f"),
+    )
     prototype, returns, stop = launcher._LEAD, [], None
 
     def watched(address):
@@ -109,7 +112,7 @@ def test_ctrl_c_is_seen_after_each_launch(monkeypatch, request):
 
     monkeypatch.setattr(launcher, "_LEAD", watched)
     monkeypatch.setattr(launcher, "_PATIENCE_NANOSECONDS", 0)
-    np.testing.assert_array_equal(program.run([x])[0], x)
+    np.testing.assert_array_equal(program.run([x])[0], x.cumsum(0).cumsum(0))
     assert len(returns) == 4 and len(program.fallbacks) == 1
     for stop in range(1, 5):
         returns.clear()

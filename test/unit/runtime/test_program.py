@@ -79,9 +79,9 @@ def test_a_large_step_is_shared_out_in_many_parts():
     net.check(net.op("MatMul", net.input([300, 600]), net.weight([600, 500])))
 
 
-def test_helpers_sleep_between_runs(dense):
-    _, x, program = dense
-    program.run([x], threads=4)
+def test_helpers_sleep_between_runs():
+    net = Net()
+    net.check(net.op("MatMul", net.input([99, 99]), net.weight([99, 99]))).program.run(net.feed, 4)
     time.sleep(0.2)
     waiting = [f for f in sys._current_frames().values() if f.f_code.co_name in ("_serve", "_help")]
     assert len(waiting) >= 3 and {frame.f_code.co_name for frame in waiting} == {"_serve"}
@@ -177,8 +177,8 @@ def test_a_program_for_another_processor(dense, tmp_path, change, message):
 
 def test_a_custom_op_whose_plug_in_is_missing(tmp_path):
     net = Net()
-    executable = net.check(net.op("Hardmax", net.input([3])), is_native=False).program._executable
-    graph = replace(executable.graph(), text=executable.graph().text.replace("Hardmax", "Mine"))
+    executable = net.check(net.by_numpy(net.input([3])), is_native=False).program._executable
+    graph = replace(executable.graph(), text=executable.graph().text.replace("Cumsum", "Mine"))
     gem.write_gem(replace(executable, graph=lambda: graph), tmp_path / "p.gem")
     with pytest.raises(GeError, match=r"unknown op 'ge\.Mine'; a custom op needs its plug-in"):
         ge_mlir.load_program(tmp_path / "p.gem").run(net.feed)

@@ -55,3 +55,20 @@ func.func @main() {
   func.call @elsewhere() : () -> ()
   func.return
 }
+
+// -----
+
+// A loop that collects writes a row of a buffer in each turn.
+// CHECK-LABEL: @collects
+// CHECK-NOT: ge.Loop
+// CHECK: ge.While
+// CHECK: ge.TensorScatterUpdate
+func.func @collects(%n: tensor<i64>, %x: tensor<2xf32>) -> tensor<?x2xf32> {
+  %true = ge.Const dense<true> : tensor<i1>
+  %last, %all = ge.Loop(%n, %true, %x) ({
+  ^bb0(%i: tensor<i64>, %go: tensor<i1>, %a: tensor<2xf32>):
+    %b = ge.Neg(%a) : (tensor<2xf32>) -> tensor<2xf32>
+    ge.yield %go, %b, %b : tensor<i1>, tensor<2xf32>, tensor<2xf32>
+  }) {carried = 1} : (tensor<i64>, tensor<i1>, tensor<2xf32>) -> (tensor<2xf32>, tensor<?x2xf32>)
+  func.return %all : tensor<?x2xf32>
+}

@@ -78,7 +78,7 @@ def test_a_trial_size_hides_no_refusal():
         parse("""g (float[n, 3, 3] x) => (float[] y) <int64[1] one = {1}> {
             batch = Shape <end = 1> (x)
             is_single = Equal (batch, one)
-            y = If (is_single) <then_branch = a () => (float[] t) { t = Det (x) },
+            y = If (is_single) <then_branch = a () => (float[] t) { t = local.Odd (x) },
                                 else_branch = b () => (float[] e) { e = Relu (x) }>
         }""")
     )
@@ -112,13 +112,13 @@ def test_too_many_operands_for_ptx_are_named():
 def test_the_command(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     net = Net()
-    model = net.model(net.op("Hardmax", net.input([2, 3])))
+    model = net.model(net.by_numpy(net.input([2, 3])))
     model.graph.node[0].name = "/head/最大"
     onnx.save(model, "m.onnx")
     assert opt.main(["m.onnx", "--check-target=cpu", "--check-target", "onnx", "-o", "m.mlir"]) == 0
     output, errors = capsys.readouterr()
     assert output == "cpu: 1 op would run by NumPy\nonnx: every op can be written\n"
-    assert errors.startswith("m.onnx: warning: node '/head/最大': 'ge.Hardmax' op would run by")
+    assert errors.startswith("m.onnx: warning: node '/head/最大': 'ge.Cumsum' op would run by")
     assert ge_mlir.to_mlir(ge_mlir.load("m.mlir")) == ge_mlir.to_mlir(ge_mlir.load("m.onnx"))
 
     vendor = str(ROOT / "test/data/traps/custom-domain-op.onnxtxt")

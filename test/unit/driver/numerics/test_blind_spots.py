@@ -122,14 +122,15 @@ def test_a_squeeze_of_every_axis_of_1_is_seen():
         check(before, model("y = Squeeze(x)", "float[N,1,3] x"))
 
 
-RECURRENT = "o, h = GRU<hidden_size = 5>(x, w, r) q = Squeeze(o, one) p = MatMul(q, v)"
-WEIGHTS = {"w": np.ones((1, 15, 3)), "r": np.ones((1, 15, 5)), "v": TABLE[:5], "one": [1]}
+POOL = (
+    'o = LpPool<kernel_shape = [2], auto_pad = "SAME_UPPER", dilations = [2]>(x) p = MatMul(o, v)'
+)
 
 
 @pytest.mark.parametrize(
     ("front", "inputs", "weights"),
     [
-        (RECURRENT, "float[T,2,3] x", WEIGHTS),
+        (POOL, "float[T,2,5] x", {"v": TABLE[:5]}),
         ("o = my.Dense(x, w) p = MatMul(o, v)", X, {"w": np.ones((16, 5)), "v": TABLE[:5]}),
         ("n = RandomNormalLike(x) m = RandomNormalLike(x) p = Sub(n, m)", X, {}),
         ("s = SequenceConstruct(x, x) p = ConcatFromSequence<axis = 0>(s)", X, {}),

@@ -97,7 +97,7 @@ def test_the_check_goes_on_past_an_opaque_op():
     assert report.checked and "results made up for 1 op with no reference" in str(report)
     with pytest.raises(GeError, match="changed the result: output 'output0'"):
         check(text, DROP_RELU)
-    with pytest.raises(GeError, match=r"the operand %a of .* an op that cannot be evaluated"):
+    with pytest.raises(GeError, match=r"%a of .*, an operand of the unevaluated 'Mystery': at"):
         check(text, swap(ge.Tanh, lambda op: ge.Identity(op.x)))
 
 

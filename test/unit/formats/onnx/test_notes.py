@@ -7,6 +7,8 @@ import ge_mlir
 from ge_mlir.cli.opt import main
 from ge_mlir.formats.onnx.notes import NODE_NOTES
 
+from helpers.onnx_models import parse
+
 
 def noted_model():
     model = parser.parse_model("""
@@ -47,3 +49,19 @@ def test_the_table_counts_the_nodes_of_the_files(tmp_path, capsys):
     rows = [line.split() for line in capsys.readouterr().err.splitlines()]
     assert ["Softmax", "2", "1"] in rows
     assert ["total", "ops", "5", "3"] in rows
+
+
+def test_inner_shapes_are_declared_if_the_file_declared_any():
+    text = """g (float[n, 6] x) => (float[n, 6] y) DECLARED {
+        s = Shape(x) f = Flatten<axis = 0>(x) r = Reshape(f, s) y = Add(r, x) }"""
+    plain, declaring = (
+        ge_mlir.to_onnx(ge_mlir.load(parse(text.replace("DECLARED", each))))
+        for each in ("", "<int64[2] s>")
+    )
+    onnx.checker.check_model(declaring, full_check=True)
+    shapes = {
+        info.name: [dim.dim_param or dim.dim_value for dim in info.type.tensor_type.shape.dim]
+        for info in declaring.graph.value_info
+    }
+    assert shapes == {"s": [2], "f": [1, "size_0"], "r": ["n", 6]}
+    assert not plain.graph.value_info
