@@ -309,6 +309,18 @@ def _change_type(g: Drawer, sketch: Sketch) -> None:
     retype(sketch, old, g.pick(each for each in (DType.F32, *g.taste.dtypes) if each is not old))
 
 
+@_mutation(10, 5)
+def _follow_hint(g: Drawer, sketch: Sketch) -> None:
+    """A size or a type that the pass names, and that chance alone would seldom give."""
+    _, array = g.pick(data_leaves(sketch))
+    hint = g.pick([*g.taste.hints.integers(4, 1024), *g.taste.hints.dtypes()])
+    if isinstance(hint, DType):
+        fits(hint is not (old := DType.from_numpy(array.dtype)))
+        retype(sketch, old, hint)
+    else:
+        resize(g, sketch, {g.pick(size for size in array.shape if size != hint): hint})
+
+
 @_mutation(7, 6)
 def _hide_sizes(g: Drawer, sketch: Sketch) -> None:
     inputs = [(x, array) for x, array in data_leaves(sketch) if not x.is_constant and array.ndim]

@@ -184,10 +184,9 @@ class Search:
                 g.pick(family.accepted[-8:] if g.chance(0.3) else family.accepted) for _ in range(2)
             )
             entry = min(few, key=lambda each: len(each.case.steps))
-        else:  # of a few, the one that came nearest to being accepted
-            entry = max(
-                (g.pick(family.declined) for _ in range(g.pick([1, 4, 12]))), key=lambda e: e.depth
-            )
+        else:  # of a few or of nearly all, the one that came nearest to being accepted
+            count = g.pick([1, 4, 12, *[3 * len(family.declined)] * (1 if family.accepted else 3)])
+            entry = max((g.pick(family.declined) for _ in range(count)), key=lambda e: e.depth)
         return self.mutant(entry.case, entry.hints, g.pick([1, 1, 1, 2, 3]), family.has_pattern)
 
     def mutant(self, case: Case, hints: Hints, edits: int, has_pattern: bool) -> Case:

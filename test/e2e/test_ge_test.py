@@ -78,7 +78,7 @@ def test_the_sample_drops_transposes_and_its_tests_fail_until_it_is_mended(call)
     path.write_text(sample.replace("    def replacement", guard.format(plain)))
     status, output, progress = call(path, "--count=120", "-o", "the faults")
     assert status == 1 and "MatMulAdd: searching, 60 of 120" in progress
-    assert "a changed result, only when BatchMatMulV2's adj_x2 is true" in output
+    assert "a changed result, only when MatMul's transpose_x" in output
 
     def lit():
         search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])

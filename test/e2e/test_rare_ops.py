@@ -98,6 +98,13 @@ def test_random_numbers_differ_by_op_turn_and_run_unless_seeded():
     assert not np.array_equal(program.run(x)[0], program.run(x)[0])
 
 
+def test_bernoulli_gives_1_with_the_probability_given():
+    """onnxruntime gives the opposite, as ONNX's function does against its own description."""
+    module = formats.read_model(model_of("float[n,3] p", "y = Bernoulli(p)", opset=18))
+    (y,) = ge_mlir.compile(module, jobs=1).require_program().run([np.float32([[0, 1, 0.2]] * 9000)])
+    assert y[:, :2].mean(0).tolist() == [0, 1] and abs(y[:, 2].mean() - 0.2) < 0.02
+
+
 def test_sine_and_cosine_keep_their_digits_at_any_size():
     module = formats.read_model(model_of("float[n] x", "y = Sin(x) z = Cos(x)", "y, z"))
     turns = np.arange(-3000, 3000) * np.pi / 2

@@ -17,7 +17,6 @@ import ge_mlir
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.signature import entry_function, input_specs
 from ge_mlir.formats.onnx.proto import nested_nodes
-from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.tensors.dtypes import DType
 
 from helpers import decoders, op_cases, oracle, quantized_nets, rare_ops
@@ -123,7 +122,7 @@ def test_every_import_rule_has_a_case():
     models += [*decoders.covering_models(), *rare_ops.models()]
     nodes = (node for model in models for node in nested_nodes(model.graph.node))
     types = {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes}
-    assert RULES.importers.keys() - types == set()
+    assert table.read_types() - types == set()
 
 
 @pytest.mark.parametrize("column", table.TARGETS)

@@ -183,8 +183,8 @@ CASES = {
     ),
     "certain draws": _(
         "float[n,3] x",
-        "s = Sign(x) p = Relu(s) y = Bernoulli(p) k = Constant<value_float = 1e9>() l = Mul(x, k) "
-        "z = Multinomial<sample_size = 2>(l)",
+        "p = Sigmoid(x) b = Bernoulli(p) y = Shape(b) k = Constant<value_float = 1e9>() "
+        "l = Mul(x, k) z = Multinomial<sample_size = 2>(l)",
         "y, z",
         opset=18,
     ),

@@ -7,6 +7,7 @@ from collections import defaultdict
 import ge_mlir
 from ge_mlir.dialects import ge
 from ge_mlir.driver.compiler.target_check import check_target
+from ge_mlir.formats.onnx.rules import OTHERWISE
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.tensors.dtypes import COMPUTED_TYPES
 
@@ -168,8 +169,12 @@ def _slow_forms(name):
     for column, target in TARGETS.items():
         for problem in check_target(graph, target).problems:
             if problem.message.startswith(f"'ge.{name}'"):
-                reasons[problem.message.partition("NumPy: ")[2]][column] = None
+                reasons[problem.message.partition("NumPy")[2].partition(": ")[2]][column] = None
     return reasons
+
+
+def read_types():
+    return {type for type in RULES.importers if not type.endswith(OTHERWISE)}
 
 
 def page():
@@ -194,7 +199,7 @@ def page():
         families=table(["Word", "Element types"], families),
         ops=table(["Op", *COLUMNS], ops),
         forms=table(["Op", "Targets", "Because"], forms),
-        importers=textwrap.fill(", ".join(sorted(RULES.importers, key=str.lower)) + ".", 100),
+        importers=textwrap.fill(", ".join(sorted(read_types(), key=str.lower)) + ".", 100),
     )
 
 

@@ -377,10 +377,13 @@ def _export_celu(w: Writer, op: ge.Celu) -> NodeInput:
     x, alpha, is_plain = op.x, op.alpha1, (op.alpha2, op.alpha3) == (op.alpha1, 1)
     if is_plain and w.opset >= (12 if w.spec(x).dtype is DType.F32 else 28):
         return w.node("Celu", x, alpha=alpha)
-    w.needs(0 if op.alpha2 > 0 else 28, "an 'alpha' that is not positive")
-    require(op.alpha2 > 0, "a positive 'alpha2'", op.alpha2)
-    curve = scaled(w, w.node("Elu", scaled(w, x, 1 / op.alpha2, x)), alpha, x)
-    if is_plain:
+    require(op.alpha2, "an 'alpha2' other than 0", op.alpha2)
+    inner = scaled(w, x, 1 / op.alpha2, x)
+    if op.alpha2 > 0:
+        curve = scaled(w, w.node("Elu", inner), alpha, x)
+    else:
+        curve = scaled(w, w.node("Sub", w.node("Exp", inner), w.number(1, x)), alpha, x)
+    if is_plain and op.alpha2 > 0:
         return curve
     return w.node("Where", w.node("Less", x, w.number(0, x)), curve, scaled(w, x, op.alpha3, x))
 

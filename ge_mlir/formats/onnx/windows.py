@@ -11,7 +11,14 @@ from xdsl.ir import SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.generators import floats_of
 from ge_mlir.dialects.ge.pooling import adaptive_weights
-from ge_mlir.dialects.ge.window import Windowed, pad_pairs, permutation, reorder, spatial_axes
+from ge_mlir.dialects.ge.window import (
+    Slide,
+    Windowed,
+    pad_pairs,
+    permutation,
+    reorder,
+    spatial_axes,
+)
 from ge_mlir.formats.onnx.elementwise import scaled
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.node_writer import NodeInput
@@ -133,12 +140,21 @@ def _import_conv_integer(
     return unshifted(node.build(ge.ConvInteger, x, filter, *zero_points, **attrs), node.spec)
 
 
+def _pads(slides: Sequence[Slide]) -> list[int]:
+    pads = [slide.before for slide in slides] + [slide.after for slide in slides]
+    is_known = all(isinstance(pad, int) for pad in pads)
+    require(
+        is_known, "static sizes for SAME padding whose stride is beyond the window", "dynamic ones"
+    )
+    return pads
+
+
 @rules.exports(ge.Convolution)
 def _export_conv(w: Writer, op: ge.Convolution) -> NodeInput:
     attrs = _conv_attributes(w, op)
     if _may_shift(op, *(specs := [*map(w.spec, op.operands)])):
         slides = op.explicit_slides(*specs)
-        attrs["pads"] = [slide.before for slide in slides] + [slide.after for slide in slides]
+        attrs["pads"] = _pads(slides)
     elif op.padding != "NOTSET":
         attrs |= {"pads": None, "auto_pad": op.padding}
     x, filter = _to_onnx(w, op.x, op.layout), _to_onnx(w, op.filter, op.filter_layout)
@@ -244,14 +260,13 @@ def _pooled(w: Writer, op: ge.Pool, source: NodeInput) -> NodeInput:
     kernel, padding = [slide.size for slide in slides], slides[0].padding
     dilations = _unless_all(1, [slide.dilation for slide in slides])
     w.needs((19 if average else 10) if dilations else 10 * slides[0].ceil_mode, "this window")
-    pads = [slide.before for slide in slides] + [slide.after for slide in slides]
     y = w.node(
         type,
         x,
         kernel_shape=kernel,
         strides=[slide.stride for slide in slides],
         dilations=dilations,
-        pads=pads if padding == "EXPLICIT" else None,
+        pads=_pads(slides) if padding == "EXPLICIT" else None,
         auto_pad=None if padding == "EXPLICIT" else padding,
         ceil_mode=slides[0].ceil_mode or None,
         count_include_pad=1 if average and (divisor or average.counts_padding) else None,

@@ -127,3 +127,13 @@ def test_crossed_bounds_give_the_upper_one_at_an_old_opset():
         %y = ge.ClipByValue(%x, %a, %b) : ({type}, {type}, {type})"""
     model = ge_mlir.to_onnx(module_of(type, type, body, 9))
     assert oracle.run(model, {"x": np.array(0, np.float32)})[0] == 1
+
+
+def test_same_padding_that_onnxruntime_would_shift_needs_static_sizes():
+    module = ge_mlir.parse("""func.func @main(%x: tensor<1x?x?x2xf32>) -> tensor<1x?x?x2xf32> {
+        %y = ge.MaxPoolV3(%x) {ksize = [1, 2, 2, 1], strides = [1, 5, 5, 1], padding_mode = "SAME",
+            data_format = "NHWC"} : (tensor<1x?x?x2xf32>) -> tensor<1x?x?x2xf32>
+        func.return %y : tensor<1x?x?x2xf32>
+    }""")
+    with pytest.raises(ge_mlir.GeError, match="expected static sizes for SAME padding"):
+        ge_mlir.to_onnx(module)
