@@ -313,7 +313,7 @@ def _change_type(g: Drawer, sketch: Sketch) -> None:
 def _follow_hint(g: Drawer, sketch: Sketch) -> None:
     """A size or a type that the pass names, and that chance alone would seldom give."""
     _, array = g.pick(data_leaves(sketch))
-    hint = g.pick([*g.taste.hints.integers(4, 1024), *g.taste.hints.dtypes()])
+    hint: Any = g.pick([*g.taste.hints.integers(4, 1024), *g.taste.hints.dtypes()])
     if isinstance(hint, DType):
         fits(hint is not (old := DType.from_numpy(array.dtype)))
         retype(sketch, old, hint)

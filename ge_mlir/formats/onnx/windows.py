@@ -30,6 +30,7 @@ from ge_mlir.support.errors import GeError, require
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Spec
+from ge_mlir.tensors.symbolic import fixed
 
 rules = OnnxRules()
 
@@ -146,7 +147,7 @@ def _pads(slides: Sequence[Slide]) -> list[int]:
     require(
         is_known, "static sizes for SAME padding whose stride is beyond the window", "dynamic ones"
     )
-    return pads
+    return list(map(fixed, pads))
 
 
 @rules.exports(ge.Convolution)
