@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 MODELS ?= build/models
 GPU_PYTHON ?= $(BIN)/python
 
-.PHONY: demo test lint lit pytest test-op generate check-install check-onnx check-faults check-gpu gpu-bundle benchmark clean
+.PHONY: demo test lint lit pytest test-op generate check-install check-onnx check-faults check-aarch64 check-gpu gpu-bundle benchmark clean
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
@@ -50,6 +50,13 @@ check-onnx: $(READY)
 # Whether ge-test finds the faults that are planted in realistic passes. It takes half an hour.
 check-faults: $(READY)
 	$(BIN)/python -m tools.checks.planted_faults
+
+# The kernels' tests and two networks as NEON code. It needs qemu-user and gcc-aarch64-linux-gnu.
+check-aarch64: $(READY)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --aarch64 test/e2e/test_kernels.py \
+		test/e2e/test_quantized_ops.py test/e2e/test_rare_ops.py \
+		'test/e2e/test_compiled_models.py::test_network_is_native_and_right[shufflenet]' \
+		'test/e2e/test_compiled_models.py::test_network_is_native_and_right[squeezenet]'
 
 # The tests' own torch may be built for the CPU alone; GPU_PYTHON names a Python with another.
 check-gpu: $(READY)

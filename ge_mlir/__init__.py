@@ -34,27 +34,45 @@ if TYPE_CHECKING:
     from ge_mlir.driver.programs import load_program
     from ge_mlir.runtime.program import Program
     from ge_mlir.runtime.session import Session
+    from ge_mlir.serving.options import (
+        ExecutionMode,
+        GraphOptimizationLevel,
+        RunOptions,
+        SessionOptions,
+        get_available_providers,
+        get_device,
+        set_default_logger_severity,
+    )
+    from ge_mlir.serving.session import InferenceSession
 
 __all__ = [
     "CompilationContext",
     "CompilationResult",
     "CompilationStage",
     "CompilationStatus",
+    "ExecutionMode",
     "GeError",
+    "GraphOptimizationLevel",
     "GroupResult",
+    "InferenceSession",
     "NumericsReport",
     "Program",
+    "RunOptions",
     "Session",
+    "SessionOptions",
     "__version__",
     "compile",
     "evaluate",
     "from_torch",
+    "get_available_providers",
+    "get_device",
     "load",
     "load_program",
     "optimize",
     "parse",
     "run_passes",
     "save",
+    "set_default_logger_severity",
     "to_mlir",
     "to_onnx",
     "verify",
@@ -62,6 +80,9 @@ __all__ = [
 
 _HOMES = {
     **{name: "driver.compilation" for name in __all__ if name.startswith(("Compilation", "Group"))},
+    **{name: "serving.options" for name in __all__ if name.endswith(("Options", "Mode", "Level"))},
+    **{name: "serving.options" for name in __all__ if name.startswith(("get_", "set_"))},
+    "InferenceSession": "serving.session",
     "NumericsReport": "driver.numerics.check",
     "Program": "runtime.program",
     "Session": "runtime.session",

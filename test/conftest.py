@@ -1,6 +1,19 @@
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--aarch64", action="store_true", help="compile for NEON, and run C libraries under qemu"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("aarch64"):
+        from helpers import c_library
+
+        c_library.run_everything_emulated()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -1,4 +1,4 @@
-"""`ge-compile`: from a model to a `.gem` program."""
+"""`ge-compile`: from a model to a `.gem` program or a C library."""
 
 from __future__ import annotations
 
@@ -38,8 +38,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-o",
         dest="output",
-        metavar="FILE.gem",
-        help="by default, the model's name with .gem, in the current folder; for a list, a folder",
+        metavar="FILE",
+        help="a .gem, or a C library as .so or .o; by default, the model's name with .gem, in the "
+        "current folder; for a list, a folder",
     )
     parser.add_argument(
         "--stage", choices=_STAGES, help="stop after this stage, and write no program"
@@ -74,10 +75,19 @@ def _compile_list(options: argparse.Namespace) -> int:
     return compile_many(options)
 
 
+def _check_linker(output: str, target: str) -> None:
+    from ge_mlir.backends.targets import find_backend
+    from ge_mlir.runtime.standalone.library import check_linker
+
+    if target.startswith("cpu"):
+        check_linker(output, find_backend(target).triple)
+
+
 def _compile_one(options: argparse.Namespace, output: str) -> int:
     module = read_source(options)
     if options.stage is None:
         spare_weights(Path(output))  # before any time goes into compiling
+        _check_linker(output, options.target)
     with open_executor(options.scheduler, 1) if options.scheduler else nullcontext() as executor:
         result = compile_source(module, options, "ge-compile", options.stage, executor)
     if result.program is not None:

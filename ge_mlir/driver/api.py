@@ -19,6 +19,7 @@ from ge_mlir.driver.numerics.check import NumericsReport, VerifyNumerics
 from ge_mlir.driver.pictures.dot import is_picture, save_picture
 from ge_mlir.driver.pipeline.registry import parse_pipeline
 from ge_mlir.driver.pipeline.runner import run_pipeline
+from ge_mlir.formats.mlir import pickling  # noqa: F401  (it lets Python pickle a module)
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.formats.torch import require_torch
@@ -45,7 +46,7 @@ def load(
     entry: str | None = None,
     dialects: Iterable[Dialect] = (),
 ) -> ModuleOp:
-    """Read and verify a model: a file, a `ModelProto` or a `torch.onnx.ONNXProgram`.
+    """Read and verify a model: a file, a `ModelProto` or its bytes, or a `torch.onnx.ONNXProgram`.
 
     The weights of a file stay there until something needs them. With `entry`, only that function
     is kept, and those that it calls. `dialects` are your own, for an MLIR file.

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 
 def load_program(
-    path: PathArg, *, emulate: bool = False, mmap: bool = False, index: int | None = None
+    path: PathArg | bytes, *, emulate: bool = False, mmap: bool = False, index: int | None = None
 ) -> Program:
-    """Open a `.gem` file. It holds machine code, so open only those that you trust.
+    """Open a `.gem` file or its bytes. It holds machine code, so open only those that you trust.
 
     With `emulate`, a program for the `ptx` target runs on this processor. With `mmap`, processes
     share the file's pages, and nothing may write into the file while the program lives. `index`
@@ -37,8 +37,10 @@ def load_program(
 
 
 class StoredProgram:
-    def __init__(self, path: PathArg, *, maps: bool = False, index: int | None = None) -> None:
-        self._path = path
+    def __init__(
+        self, path: PathArg | bytes, *, maps: bool = False, index: int | None = None
+    ) -> None:
+        self._path = "<bytes>" if isinstance(path, bytes) else path
         self._executable = read_gem(path, maps=maps, index=index)
 
     @property

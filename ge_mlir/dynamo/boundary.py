@@ -9,13 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
 
-from ge_mlir.dynamo.ports import memory_order
+from ge_mlir.dynamo.ports import borrowed, memory_order
+from ge_mlir.formats.torch.dtypes import TORCH_TYPES
 from ge_mlir.formats.torch.fx import is_view
+from ge_mlir.runtime.cpu_machine import ALLOCATE
 from ge_mlir.support.lazy import Array, np
+from ge_mlir.tensors.shapes import extent
+
+_TYPES = {np.dtype(ours.numpy): theirs for ours, theirs in TORCH_TYPES.items()}
 
 
 def _is_check(node: Any) -> bool:
@@ -55,24 +61,44 @@ class Boundary:
             copies[node] = graph.node_copy(node, copies.__getitem__)
         self._finish = torch.fx.GraphModule(module, graph).forward
 
-    def results(self, inputs: Sequence[Any], arrays: Sequence[Array]) -> Any:
-        pairs = zip(self._converters, arrays, strict=False)
-        return list(self._finish(*inputs, *[convert(array) for convert, array in pairs]))
+    def results(self, inputs: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        pairs = zip(self._converters, tensors, strict=False)
+        return list(self._finish(*inputs, *[convert(y) if convert else y for convert, y in pairs]))
 
 
-def _converter(example: Any) -> Callable[[Array], Any]:
+def in_tensors(run: Callable[[], Sequence[Array]]) -> list[Any]:
+    """The outputs of a run, in memory of torch's own, which it can resize as it does eagerly."""
+    made: dict[int, tuple[Array, Any]] = {}
+
+    def allocate(shape: list[int], dtype: Any) -> Array:
+        tensor = torch.empty(shape, dtype=_TYPES[dtype], device="cpu")
+        array = borrowed(dtype, tensor) if tensor.numel() else np.empty(shape, dtype)
+        made[id(array)] = array, tensor
+        return array
+
+    token = ALLOCATE.set(allocate)
+    try:
+        arrays = list(run())
+    finally:
+        ALLOCATE.reset(token)
+    for number, array in enumerate(arrays):
+        if id(array) not in made:  # it is from a GPU, or from NumPy
+            arrays[number] = allocate(list(array.shape), array.dtype)
+            arrays[number][...] = array
+    return [made[id(array)][1] for array in arrays]
+
+
+def _converter(example: Any) -> Callable[[Any], Any] | None:
+    """What gives a result the type and the strides that torch expects, if it lacks them."""
     if not isinstance(example, torch.Tensor):
-        return np.ndarray.item
-    inverse = np.argsort(memory_order(example)).tolist()
-    is_plain = not (example.is_complex() or example.dtype is torch.bfloat16)
-    if is_plain and inverse == sorted(inverse):
-        return torch.from_numpy
-    return partial(_tensor, example.dtype, inverse)
+        return torch.Tensor.item
+    inverse, layout = np.argsort(memory_order(example)).tolist(), (example.shape, example.stride())
+    has_gaps = all(isinstance(n, int) for n in chain(*layout)) and extent(*layout) > example.numel()
+    if not (example.is_complex() or has_gaps) and inverse == sorted(inverse):
+        return None
+    return partial(_laid_out, example.is_complex(), inverse, layout if has_gaps else None)
 
 
-def _tensor(dtype: Any, order: Sequence[int], array: Array) -> Any:
-    if dtype.is_complex:
-        array = array.view(f"c{dtype.itemsize}")[..., 0]
-    if dtype is torch.bfloat16:
-        return torch.from_numpy(array.transpose(order).view(np.uint16)).view(dtype)
-    return torch.from_numpy(array.transpose(order))
+def _laid_out(is_complex: bool, order: Sequence[int], gaps: Any, y: Any) -> Any:
+    y = (torch.view_as_complex(y) if is_complex else y).permute(order).detach()
+    return y.new_empty_strided(*gaps).copy_(y) if gaps else y

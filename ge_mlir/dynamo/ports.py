@@ -22,7 +22,7 @@ from ge_mlir.tensors.shapes import Spec
 from ge_mlir.tensors.symbolic import named_size
 
 _FIRST_ADDRESS = 4096
-_MEMORY = memoryview((ctypes.c_char * 2**62).from_address(_FIRST_ADDRESS)).toreadonly()
+_MEMORY = memoryview((ctypes.c_char * 2**62).from_address(_FIRST_ADDRESS))
 """All addresses as one buffer. An array on it costs a tenth of one that keeps its tensor alive."""
 _address = torch.Tensor.const_data_ptr
 
@@ -38,7 +38,7 @@ def memory_order(example: Any) -> list[int]:
     return order
 
 
-def _borrowed(dtype: Any, x: Any) -> Array:
+def borrowed(dtype: Any, x: Any) -> Array:
     """An array that is valid only while the tensor lives."""
     if x.is_contiguous() and (address := _address(x)):
         return np.ndarray(x.shape, dtype, _MEMORY, address - _FIRST_ADDRESS)
@@ -118,8 +118,8 @@ class Ports:
         order = self._order(index)
         if example.is_complex() or example.is_neg():
             return lambda x: array_of(_as_stored(order, x))
-        borrowed = partial(_borrowed, np.dtype(dtype_of(example.dtype).numpy))
-        return borrowed if order == sorted(order) else lambda x: borrowed(x.permute(order))
+        lent = partial(borrowed, np.dtype(dtype_of(example.dtype).numpy))
+        return lent if order == sorted(order) else lambda x: lent(x.permute(order))
 
     def declared(self, function: FunctionBuilder, inputs: Sequence[Any]) -> list[Any]:
         """The value of each placeholder, with the inputs of `function` declared for them."""

@@ -50,7 +50,8 @@ _whole.register_autograd(_no_gradients, setup_context=_keep_inputs)
 def as_one_op(kind: str, unrolled: Callable[..., Any], *arguments: Any) -> Any:
     x, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first = arguments
     states = list(hx) if kind == "lstm" else [hx]
-    if (train and dropout) or states[0].shape[2] != states[-1].shape[2]:
+    is_mixed = torch.is_autocast_enabled("cpu") or x.dtype != params[0].dtype
+    if is_mixed or (train and dropout) or states[0].shape[2] != states[-1].shape[2]:
         return unrolled(*arguments)
     x = x.transpose(0, 1) if batch_first else x
     y, *lasts = _whole(x, kind, states, params, has_biases, num_layers, bidirectional)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ge_mlir.dialects import ge
-from ge_mlir.dynamo.boundary import Boundary
+from ge_mlir.dynamo.boundary import Boundary, in_tensors
 from ge_mlir.dynamo.importing import Refusal, imported
 from ge_mlir.dynamo.packing import worth_packing
 from ge_mlir.dynamo.ports import Ports
@@ -19,6 +19,7 @@ from ge_mlir.dynamo.settings import Settings
 from ge_mlir.dynamo.watching import Watch
 from ge_mlir.formats.torch.sources import of_stack_trace
 from ge_mlir.formats.torch.weights import identity
+from ge_mlir.runtime.abi import KernelFault, fault_cause
 from ge_mlir.runtime.program import Program
 from ge_mlir.support import forks, reporting
 from ge_mlir.support.collector import rare_collections
@@ -33,6 +34,10 @@ _MOST_SHORT_LIVES = 2
 
 class _RunError(GeError, RuntimeError):
     """A failure on the values of a call, which code that was written for eager torch can catch."""
+
+
+class _RangeError(_RunError, IndexError):
+    """Eager torch raises either for an index that is out of range, depending on the op."""
 
 
 @dataclass
@@ -83,14 +88,16 @@ class CompiledGraph:
         # From torch's generator, so that torch.manual_seed makes a run repeat.
         seed = int(torch.randint(2**62, (), device="cpu")) if packed.draws else None
         try:
-            arrays = packed.program.run(packed.ports.arrays(inputs), threads, seed=seed)
+            arrays = packed.ports.arrays(inputs)
+            outputs = in_tensors(lambda: packed.program.run(arrays, threads, seed=seed))
         except GeError as error:
-            raise _RunError(error.message, error.location) from None
+            is_index = error.message.startswith(fault_cause(KernelFault.INDEX_OUT_OF_RANGE))
+            raise (_RangeError if is_index else _RunError)(error.message, error.location) from None
         looks = packed.calls.bit_count() == 1 and not packed.has_warned  # ever more rarely
         if looks and (fallbacks := packed.program.fallbacks):
             packed.has_warned = True
             reporting.warn(f"these steps run by NumPy: {'; '.join(fallbacks)}", Location())
-        return self._boundary.results(inputs, arrays)
+        return self._boundary.results(inputs, outputs)
 
     def _program_for(self, inputs: Sequence[Any], threads: int) -> _Packed:
         packed = self._programs.pop(key := self._ports.key(inputs), None)

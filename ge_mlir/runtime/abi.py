@@ -46,3 +46,7 @@ _FAULTS = {
 def fault_message(status: int, step: str) -> str:
     """The error message for a step whose kernel returned a status other than 0."""
     return f"{_FAULTS.get(status, f'the kernel returned {status}')} in {step}"
+
+
+def fault_cause(status: int) -> str:
+    return _FAULTS.get(status, "the kernel has failed")

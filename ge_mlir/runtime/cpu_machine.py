@@ -5,8 +5,9 @@ from __future__ import annotations
 import mmap
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from itertools import starmap
 from typing import Any
@@ -25,18 +26,21 @@ from ge_mlir.runtime.executable import (
 from ge_mlir.runtime.host import architecture, host_architecture, host_features, usable_cores
 from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored, with_room
 from ge_mlir.runtime.jit import Library
-from ge_mlir.runtime.misfits import AssumptionError, misfit, unequal_sizes
+from ge_mlir.runtime.misfits import OVERFLOW, AssumptionError, misfit, unequal_sizes
 from ge_mlir.runtime.numpy_steps import Evaluate, evaluate_step, measured, view_of
-from ge_mlir.runtime.routines import PhaseRoutines, Routines
+from ge_mlir.runtime.routines import Arrays, PhaseRoutines, Routines
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.shapes import round_up
 from ge_mlir.tensors.symbolic import value_at
 
-_LEAST_SHARED_FLOPS = 1_000_000
-"""Below this, a run is over before a helper has woken."""
 _HUGE_PAGE_BYTES = 1 << 21
 _MAP_NORESERVE = 0x4000  # Linux's; Python names it only from 3.13
+
+ALLOCATE: ContextVar[Callable[[list[int], Any], Array] | None] = ContextVar(
+    "allocate", default=None
+)
+"""What makes the arrays of the outputs, if not NumPy."""
 
 
 def check_host(executable: Executable) -> None:
@@ -66,16 +70,16 @@ class CpuMachine:
             else calculator.calculate_in_python
         )
         self.too_large = {index for index, step in enumerate(self.steps) if not _fits(step)}
-        self.routines = Routines(executable, list(map(self._address, range(len(self.steps)))))
+        self.routines = Routines(
+            executable, [*map(self._address, range(len(self.steps)))], Arrays()
+        )
         self.code = np.array(self.routines.words.code, np.int64)
         self._idle: list[Workspace] = []
 
     def _address(self, index: int) -> int:
         if (step := self.steps[index]).kind in ("numpy", "plan") or index in self.too_large:
             return 0
-        return self.library.address(
-            {"copy": "ge_copy", "test": "ge_is_false"}.get(step.kind, step.symbol)
-        )
+        return self.library.address(launcher.symbol_of(step))
 
     def run(
         self, inputs: Sequence[Array], threads: int | None, profile: Profile | None = None
@@ -176,7 +180,7 @@ class Workspace:
             while row != count or phase:
                 if phase:
                     self._plan(phase, inputs, outputs, overwrites)
-                    is_worth_sharing = self._words[phase.flops] >= _LEAST_SHARED_FLOPS
+                    is_worth_sharing = self._words[phase.flops] >= launcher.LEAST_SHARED_FLOPS
                     if is_worth_sharing and crew.threads == 1 and threads != 1:
                         crew = self._crew(threads := threads or usable_cores(), times)
                         crew.start()
@@ -209,13 +213,13 @@ class Workspace:
         words = self._words
         if phase.sizes is not None and (code := self._calculate(self._code + phase.sizes, None)):
             if code == calculator.OVERFLOW:
-                raise AssumptionError("expected sizes that fit in 64 bits, found larger ones")
+                raise AssumptionError(OVERFLOW)
             raise misfit(self._executable, phase.requirements[code - 1], self._values())
         for number, word in phase.arenas:
             self._reserve(number, words[word])
         try:
             for number, shape, dtype in phase.outputs:
-                outputs[number] = np.empty(words[shape].tolist(), dtype)
+                outputs[number] = (ALLOCATE.get() or np.empty)(words[shape].tolist(), dtype)
         except ValueError as error:
             raise MemoryError(error) from None
         for number, input, shape, start, stop in phase.state:

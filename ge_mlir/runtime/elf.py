@@ -8,7 +8,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ge_mlir.runtime.abi import ALIGNMENT
@@ -17,11 +17,11 @@ from ge_mlir.tensors.shapes import round_up
 
 _IDENTITY = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _X86_64 = 62
-_SECTION = struct.Struct("<IIQQQQIIQQ")
-_SYMBOL = struct.Struct("<IBBHQQ")
-_RELOCATION = struct.Struct("<QIIq")
-_SHT_SYMTAB, _SHT_RELA = 2, 4
-_SHF_WRITE, _SHF_ALLOC = 1, 2
+SECTION = struct.Struct("<IIQQQQIIQQ")
+SYMBOL = struct.Struct("<IBBHQQ")
+RELOCATION = struct.Struct("<QIIq")
+SHT_SYMTAB, SHT_RELA = 2, 4
+SHF_WRITE, SHF_ALLOC = 1, 2
 _R_X86_64_PC32, _R_X86_64_PLT32 = 2, 4
 _JUMP_TO_NEXT_WORD = b"\xff\x25\0\0\0\0"  # jmp *0(%rip)
 
@@ -30,7 +30,7 @@ class UnsupportedObjectError(Exception):
     """An object file that needs a full linker, and not this loader."""
 
 
-class _Section(NamedTuple):
+class Section(NamedTuple):
     name: int
     type: int
     flags: int
@@ -41,6 +41,27 @@ class _Section(NamedTuple):
     info: int
     alignment: int
     entry_size: int
+
+    def read(self, data: bytes) -> bytes:
+        return data[self.offset : self.offset + self.size]
+
+
+def sections_of(data: bytes) -> list[Section]:
+    table, count = struct.unpack_from("<Q12xH", data, 40)
+    return [Section(*SECTION.unpack_from(data, table + n * SECTION.size)) for n in range(count)]
+
+
+def name_of(data: bytes, section: Section) -> str:
+    names = sections_of(data)[struct.unpack_from("<H", data, 62)[0]].read(data)
+    return names[section.name : names.index(0, section.name)].decode()
+
+
+def symbols_of(data: bytes, sections: list[Section]) -> Iterator[tuple[bytes, int, int, int, int]]:
+    """Each symbol's name, its binding and type, its section, its offset and its size."""
+    symbols = next(section for section in sections if section.type == SHT_SYMTAB)
+    names = sections[symbols.link].read(data)
+    for at, info, _, home, value, size in SYMBOL.iter_unpack(symbols.read(data)):
+        yield names[at : names.index(0, at)], info, home, value, size
 
 
 class LoadedObjects:
@@ -70,31 +91,22 @@ class LoadedObjects:
     def _add(self, data: bytes) -> None:
         if not data.startswith(_IDENTITY) or struct.unpack_from("<H", data, 18) != (_X86_64,):
             raise UnsupportedObjectError
-        table, count = struct.unpack_from("<Q12xH", data, 40)
-        sections = [
-            _Section(*_SECTION.unpack_from(data, table + n * _SECTION.size)) for n in range(count)
-        ]
-
-        def contents(section: _Section) -> bytes:
-            return data[section.offset : section.offset + section.size]
-
-        if any(section.flags & _SHF_WRITE for section in sections):
+        sections = sections_of(data)
+        if any(section.flags & SHF_WRITE for section in sections):
             raise UnsupportedObjectError
         starts = {
-            number: self._append(contents(section), max(section.alignment, ALIGNMENT))
+            number: self._append(section.read(data), max(section.alignment, ALIGNMENT))
             for number, section in enumerate(sections)
-            if section.flags & _SHF_ALLOC
+            if section.flags & SHF_ALLOC
         }
-        symbols = next(section for section in sections if section.type == _SHT_SYMTAB)
-        names = contents(sections[symbols.link])
         places = []
-        for at, info, _, home, value, _ in _SYMBOL.iter_unpack(contents(symbols)):
-            name = names[at : names.index(0, at)].decode()
+        for text, info, home, value, _ in symbols_of(data, sections):
+            name = text.decode()
             places.append(starts.get(home, 0) + value if home or not name else self._stub(name))
             if home and info >> 4:  # a global symbol
                 self._offsets[name] = places[-1]
-        for section in (section for section in sections if section.type == _SHT_RELA):
-            for offset, kind, symbol, addend in _RELOCATION.iter_unpack(contents(section)):
+        for section in (section for section in sections if section.type == SHT_RELA):
+            for offset, kind, symbol, addend in RELOCATION.iter_unpack(section.read(data)):
                 if kind not in (_R_X86_64_PC32, _R_X86_64_PLT32):
                     raise UnsupportedObjectError
                 place = starts[section.info] + offset

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ge_mlir.runtime.abi import ALIGNMENT, SEED
 from ge_mlir.support.errors import require
@@ -179,6 +179,8 @@ class Executable:
     keeps_open_graph: bool = False
     """Whether the graph is free of the plans' assumptions, so that it can run what they cannot."""
     state: Sequence[StatePair] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """What the model's file says of itself, by the names of onnxruntime's `ModelMetadata`."""
 
     @cached_property
     def leading_axes(self) -> dict[int, int]:
@@ -203,6 +205,17 @@ class Executable:
     def own_inputs(self) -> Sequence[Port]:
         """The inputs that the model has."""
         return self.inputs[: len(self.inputs) - self.draws]
+
+    @property
+    def given_inputs(self) -> list[int]:
+        """Those that the caller of a session gives, as they are neither state nor the seed."""
+        kept = {pair.input for pair in self.state}
+        return [index for index in range(len(self.own_inputs)) if index not in kept]
+
+    @property
+    def returned_outputs(self) -> list[int]:
+        kept = {pair.output for pair in self.state}
+        return [index for index in range(len(self.outputs)) if index not in kept]
 
     @property
     def is_planned(self) -> bool:

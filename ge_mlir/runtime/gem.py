@@ -12,6 +12,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
+from io import BytesIO
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -91,6 +92,15 @@ def write_bundle(executables: Sequence[Executable], path: PathArg) -> None:
         _write(executables, file)
 
 
+def gem_bytes(executable: Executable) -> bytes:
+    _write([executable], file := BytesIO())
+    return file.getvalue()
+
+
+def is_gem(head: bytes) -> bool:
+    return head.startswith(_MAGIC[:4])
+
+
 def gem_size(executables: Sequence[Executable]) -> int:
     with Path(os.devnull).open("wb") as file:
         return _write(executables, file)
@@ -149,15 +159,17 @@ def _add_program(executable: Executable, sections: _Sections) -> dict[str, Any]:
         "input_shapes": executable.input_shapes,
         "keeps_open_graph": executable.keeps_open_graph,
         "state": executable.state,
+        "metadata": executable.metadata,
         "entry": graph.entry,
         "graph": sections.add([graph.text.encode()]),
         "weights": list(map(weight, graph.weights)),
     }
 
 
-def read_gem(path: PathArg, *, maps: bool = False, index: int | None = None) -> Executable:
+def read_gem(path: PathArg | bytes, *, maps: bool = False, index: int | None = None) -> Executable:
     """Read a `.gem` into a private copy, or with `maps`, map it and see later writes to it."""
-    with open_binary(path, _EXPECTED) as file:
+    maps &= not isinstance(path, bytes)
+    with BytesIO(path) if isinstance(path, bytes) else open_binary(path, _EXPECTED) as file:
         checksum, offset, size = _check_header(file)
         if maps:
             data = np.frombuffer(mmap(file.fileno(), 0, access=ACCESS_READ), np.uint8)
@@ -197,7 +209,8 @@ def _check_header(file: BinaryIO) -> tuple[int, int, int]:
     _, version, expected, offset, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
     if len(header) == _HEADER.size:
         check_format_version(version, FORMAT_VERSION)
-    whole, found_size = max(offset + size, _HEADER.size), os.fstat(file.fileno()).st_size
+    whole, found_size = max(offset + size, _HEADER.size), file.seek(0, os.SEEK_END)
+    file.seek(_HEADER.size)
     if found_size < whole:
         raise GeError(f"the program is cut short: expected {whole} bytes, found {found_size}")
     if found_size != offset + size or any(header[32:]):
@@ -251,6 +264,7 @@ def _executable(manifest: dict[str, Any], data: Array) -> Executable:
         unchecked_passes=list(map(str, manifest.get("unchecked_passes", ()))),
         input_shapes=None if shapes is None else list(map(_sizes, shapes)),
         keeps_open_graph=manifest.get("keeps_open_graph", False),
+        metadata=dict(manifest.get("metadata", {})),
         state=[StatePair(*pair) for pair in manifest.get("state", ())],
         **{key: manifest[key] for key in ("target", "triple", "features", "arena_bytes")},
     )

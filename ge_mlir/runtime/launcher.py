@@ -15,9 +15,13 @@ from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple
 
+from ge_mlir.runtime.executable import Step
 from ge_mlir.runtime.jit import Library
 from ge_mlir.support.lazy import Array, np
 
+MOST_THREADS = 1024
+LEAST_SHARED_FLOPS = 1_000_000
+"""Below this, a run is over before a helper has woken."""
 MOST_PARTS = 8
 """Per thread, in one step."""
 FAIL = -1
@@ -28,13 +32,17 @@ _PATIENCE_NANOSECONDS = 50_000_000
 
 # The state is 64-bit words. After the eight that `Crew` fills come cache lines: one with the
 # generation and the current step, one with the parts done and the status, and one claim per part.
-_LINE = 8
-_SCRATCH, _GENERATION, _STATUS, _CLAIMS = 4, _LINE, 2 * _LINE + 1, 3 * _LINE
+LINE = 8
+SCRATCH, GENERATION, STATUS, CLAIMS = 4, LINE, 2 * LINE + 1, 3 * LINE
 
 
 SYMBOLS = ("ge_lead", "ge_help", "ge_copy", "ge_is_false")
 _LEAD = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _HELP = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+
+
+def symbol_of(step: Step) -> str:
+    return {"copy": "ge_copy", "test": "ge_is_false"}.get(step.kind, step.symbol)
 
 
 class _Helpers:
@@ -118,9 +126,9 @@ class Crew:
     ) -> None:
         """`rows` and `slots` are addresses. `times` gathers each row's nanoseconds."""
         self.threads = threads
-        state = np.zeros(_CLAIMS + _LINE * threads * MOST_PARTS, np.int64)
+        state = np.zeros(CLAIMS + LINE * threads * MOST_PARTS, np.int64)
         timed = 0 if times is None else times.ctypes.data
-        state[:_LINE] = rows, count, slots, threads, 0, 0, timed, time.CLOCK_MONOTONIC
+        state[:LINE] = rows, count, slots, threads, 0, 0, timed, time.CLOCK_MONOTONIC
         self._state, self._address = state.data, state.ctypes.data
         self._lead = _LEAD(library.address("ge_lead"))
         self._jobs = [partial(_help, library, state, thread) for thread in range(1, threads)]
@@ -130,13 +138,13 @@ class Crew:
 
     def use_scratch(self, scratch: Array) -> None:
         """`scratch` has a row for each thread."""
-        self._state[_SCRATCH], self._state[_SCRATCH + 1] = scratch.ctypes.data, scratch.strides[0]
+        self._state[SCRATCH], self._state[SCRATCH + 1] = scratch.ctypes.data, scratch.strides[0]
 
     def lead(self, row: int) -> tuple[int, int]:
         """Run from `row` for a while. Gives the next row and 0, or a failed row and its status."""
-        row, status = self._lead(self._address, row, _PATIENCE_NANOSECONDS), self._state[_STATUS]
-        self._state[_STATUS] = 0
+        row, status = self._lead(self._address, row, _PATIENCE_NANOSECONDS), self._state[STATUS]
+        self._state[STATUS] = 0
         return row, status
 
     def dismiss(self) -> None:
-        self._state[_GENERATION] = -1
+        self._state[GENERATION] = -1

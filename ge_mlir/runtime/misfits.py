@@ -10,6 +10,7 @@ from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.inputs import NamedSizes
 from ge_mlir.tensors.symbolic import value_at, variable_name, variables_in
 
+OVERFLOW = "expected sizes that fit in 64 bits, found larger ones"
 _MOST_NAMED_AXES = 4
 
 
@@ -17,12 +18,21 @@ class AssumptionError(GeError):
     """The graph may be valid for these sizes, but this program's code is not."""
 
 
-def misfit(executable: Executable, requirement: Requirement, values: Mapping[str, int]) -> GeError:
-    left, relation, right, is_assumed, needed_by = requirement
-    found = " and ".join(str(value_at(x, values)) for x in (left, right) if not isinstance(x, int))
+def describe(
+    executable: Executable, requirement: Requirement, values: Mapping[str, int] | None = None
+) -> tuple[str, str]:
+    """What a message says before the sizes that were found, and after them."""
+    left, relation, right, _, needed_by = requirement
     origins = "".join(f"; {text}" for text in _origins(executable, requirement, values))
-    message = f"{needed_by} expected {left} to {relation} {right}, found {found or 'otherwise'}"
-    return (AssumptionError if is_assumed else GeError)(message.lstrip() + origins)
+    return f"{needed_by} expected {left} to {relation} {right}".lstrip(), origins
+
+
+def misfit(executable: Executable, requirement: Requirement, values: Mapping[str, int]) -> GeError:
+    sides = (x for x in (requirement.left, requirement.right) if not isinstance(x, int))
+    found = " and ".join(str(value_at(x, values)) for x in sides) or "otherwise"
+    expected, origins = describe(executable, requirement, values)
+    kind = AssumptionError if requirement.is_assumed else GeError
+    return kind(f"{expected}, found {found}{origins}")
 
 
 def unequal_sizes(executable: Executable, inputs: Sequence[Array]) -> GeError:
@@ -40,7 +50,7 @@ def unequal_sizes(executable: Executable, inputs: Sequence[Array]) -> GeError:
 
 
 def _origins(
-    executable: Executable, requirement: Requirement, values: Mapping[str, int]
+    executable: Executable, requirement: Requirement, values: Mapping[str, int] | None
 ) -> list[str]:
     """Where each variable of the requirement comes from, as far back as the inputs."""
     formulas = {
@@ -62,5 +72,5 @@ def _origins(
             ]
         else:
             origin = " and ".join(axes.get(name, ["computed from the data"])[:_MOST_NAMED_AXES])
-            texts.append(f"{name} = {values[name]} is {origin}")
+            texts.append(f"{name}{f' = {values[name]}' if values else ''} is {origin}")
     return texts

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from ge_mlir.runtime.abi import SEED
 from ge_mlir.runtime.cpu_machine import CpuMachine
 from ge_mlir.runtime.executable import Executable, Port, Profile, seed_array
-from ge_mlir.runtime.gem import write_gem
+from ge_mlir.runtime.gem import gem_bytes, write_gem
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.runtime.in_place import Overwrites, to_stored
+from ge_mlir.runtime.launcher import MOST_THREADS
 from ge_mlir.runtime.machines import Machine, new_machine, require_driver
 from ge_mlir.runtime.misfits import AssumptionError
 from ge_mlir.runtime.session import Session
@@ -25,7 +29,6 @@ from ge_mlir.tensors.inputs import Inputs, bind_inputs
 from ge_mlir.tensors.symbolic import value_at
 
 _MOST_KEPT_SHAPES = 64
-_MOST_THREADS = 1024
 _Shapes = tuple[tuple[int, ...], ...]
 
 
@@ -86,6 +89,11 @@ class Program:
         return {name: x for name, x in self._executable.defaults.items() if name != SEED}
 
     @property
+    def metadata(self) -> dict[str, Any]:
+        """What an ONNX model says of itself, such as its `producer_name`."""
+        return deepcopy(dict(self._executable.metadata))
+
+    @property
     def target(self) -> str:
         """What it was compiled for, such as `cpu:avx2`."""
         return self._executable.target
@@ -120,7 +128,7 @@ class Program:
         return [*arrays, seed_array(seed)]
 
     def _run(self, inputs: Inputs, threads: int | None) -> list[Array]:
-        if threads is not None and not (type(threads) is int and 1 <= threads <= _MOST_THREADS):
+        if threads is not None and not (type(threads) is int and 1 <= threads <= MOST_THREADS):
             threads = _thread_count(threads)
         try:
             try:
@@ -199,9 +207,24 @@ class Program:
         ]
 
     def save(self, path: PathArg) -> None:
-        """Write a `.gem` file, whole or not at all."""
+        """Write a `.gem` file, whole or not at all. For a `.so` or `.o`, write a C library."""
         with memory_errors():
-            write_gem(self._executable, path)
+            if is_library(path):
+                from ge_mlir.runtime.standalone.library import write_library
+
+                write_library(self._executable, path)
+            else:
+                write_gem(self._executable, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return resolve_name("ge_mlir:load_program"), (gem_bytes(self._executable),)
+
+    def __copy__(self) -> Program:
+        """Nothing changes a program, so a copy shares its code and its weights."""
+        return Program(self._executable, self._services)
+
+    def __deepcopy__(self, _: object) -> Program:
+        return self.__copy__()
 
     def _in_order(self, inputs: Inputs) -> tuple[Any, ...] | None:
         """The inputs as a tuple, if they are given in one of the two usual ways."""
@@ -271,12 +294,16 @@ class Program:
         return program
 
 
+def is_library(path: PathArg) -> bool:
+    return Path(path).suffix.lower() in (".so", ".o")
+
+
 def _thread_count(threads: int | None) -> int:
     if threads is None:
         return usable_cores()
     require(
-        isinstance(threads, Integral) and 1 <= threads <= _MOST_THREADS,
-        f"1 to {_MOST_THREADS} threads",
+        isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS,
+        f"1 to {MOST_THREADS} threads",
         threads,
     )
     return int(threads)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from ge_mlir.runtime import launcher
 from ge_mlir.runtime.calculator import ARGUMENT, Operation, Routine, Words
@@ -13,6 +13,7 @@ from ge_mlir.runtime.executable import (
     Definition,
     Executable,
     Pointer,
+    Port,
     Reading,
     Requirement,
     Statement,
@@ -41,6 +42,8 @@ class PhaseRoutines:
     scratch_bytes: int = 0
     flops: int = 0
     requirements: list[Requirement] = field(default_factory=list)
+    sides: list[tuple[int, int]] = field(default_factory=list)
+    """The two sizes of each requirement."""
     arenas: list[tuple[int, int]] = field(default_factory=list)
     """Each one's number, and its size."""
     outputs: list[tuple[int, slice, Any]] = field(default_factory=list)
@@ -49,11 +52,41 @@ class PhaseRoutines:
     """Those that start as the old state: the output, the input, the shape and the changed rows."""
 
 
+class Passing(Protocol):
+    """How a routine finds tensors from its argument. The methods give the numbers of words."""
+
+    def input(self, routine: Routine, index: int, port: Port, rank: int) -> tuple[int, int]:
+        """The addresses of an input's shape and of its data."""
+
+    def output(self, routine: Routine, index: int) -> int: ...
+
+
+class Arrays:
+    """A tuple of NumPy arrays. A routine returns 1 for an input that kernels cannot read."""
+
+    def input(self, routine: Routine, index: int, port: Port, rank: int) -> tuple[int, int]:
+        array = routine.load(ARGUMENT, _ITEMS + 8 * index)
+
+        def expect(offset: int, number: int, mask: int = 0) -> None:
+            word = routine.load(array, offset)
+            masked = routine.apply(Operation.AND, word, routine.constant(mask)) if mask else word
+            routine.check(masked, routine.constant(number), 1)
+
+        expect(_TYPE, id(np.ndarray))
+        expect(_DTYPE, id(port.spec.dtype.numpy))
+        expect(_FLAGS, _CONTIGUOUS, _CONTIGUOUS)
+        expect(_RANK, rank, 0xFFFF)
+        return routine.load(array, _SHAPE), routine.load(array, _DATA)
+
+    def output(self, routine: Routine, index: int) -> int:
+        return routine.load(routine.load(ARGUMENT, _ITEMS + 8 * index), _DATA)
+
+
 class Routines:
     """`addresses` has the code of each step, or 0 for one that Python runs."""
 
-    def __init__(self, executable: Executable, addresses: Sequence[int]) -> None:
-        self._executable, self._addresses = executable, addresses
+    def __init__(self, executable: Executable, addresses: Sequence[int], passing: Passing) -> None:
+        self._executable, self._addresses, self._passing = executable, addresses, passing
         self.words = words = Words()
         self._pasts = {pair.output: pair.input for pair in executable.state}
         self.variables: dict[str, int] = {}
@@ -65,8 +98,10 @@ class Routines:
         self.table = launcher.LaunchTable(list(map(_record, steps, addresses, self._slots)))
         self.rows = words.reserve(number for row in self.table.rows for number in row)
         self._setup = Routine(words)
+        self.size_checks: list[tuple[int, int, int, int]] = []
+        """Each input and axis that the binding checks, and the words of the size due and found."""
         self.binding = self._binding()
-        """Takes the inputs as a tuple, and returns 0 if each is an array that kernels can read."""
+        """Takes the inputs, and returns 0, or 1 more than the index of a check that fails."""
         starts = [index for index, step in enumerate(steps) if step.kind == "plan"]
         self.phases = {
             start: self._phase(steps[start].plan, range(start + 1, stop))
@@ -90,30 +125,20 @@ class Routines:
 
     def _binding(self) -> int:
         routine = Routine(self.words)
-
-        def expect(word: int, number: int, mask: int = -1) -> None:
-            masked = (
-                word if mask < 0 else routine.apply(Operation.AND, word, routine.constant(mask))
-            )
-            routine.check(masked, routine.constant(number), 1)
-
         ports = zip(self._executable.inputs, self._executable.shapes_of_inputs, strict=True)
-        others: list[tuple[int, Dim]] = []
+        others: list[tuple[int, int, int, Dim]] = []
         for index, (port, shape) in enumerate(ports):
-            array = routine.load(ARGUMENT, _ITEMS + 8 * index)
-            expect(routine.load(array, _TYPE), id(np.ndarray))
-            expect(routine.load(array, _DTYPE), id(port.spec.dtype.numpy))
-            expect(routine.load(array, _FLAGS), _CONTIGUOUS, _CONTIGUOUS)
-            expect(routine.load(array, _RANK), len(shape), 0xFFFF)
+            sizes, data = self._passing.input(routine, index, port, len(shape))
             for axis, dim in enumerate(shape):
-                size, name = routine.load(routine.load(array, _SHAPE), 8 * axis), variable_name(dim)
+                size, name = routine.load(sizes, 8 * axis), variable_name(dim)
                 if name is None or name in self.variables:
-                    others.append((size, dim))
+                    others.append((index, axis, size, dim))
                 else:
                     routine.store(self._variable(name), size)
-            routine.store(self.base("input", index), routine.load(array, _DATA))
-        for size, dim in others:
-            routine.check(size, routine.value(dim, self.variables), 1)
+            routine.store(self.base("input", index), data)
+        for index, axis, size, dim in others:
+            self.size_checks.append((index, axis, due := routine.value(dim, self.variables), size))
+            routine.check(size, due, len(self.size_checks))
         return routine.finish()
 
     def _phase(self, plan: Sequence[Statement], steps: range) -> PhaseRoutines:
@@ -131,7 +156,8 @@ class Routines:
                             sizes.store(self._variable(name), sizes.load(start, 8 * index))
                 case Requirement(left, relation, right):
                     phase.requirements.append(statement)
-                    sides = _RELATIONS[relation](sizes, value(left), value(right))
+                    phase.sides.append((value(left), value(right)))
+                    sides = _RELATIONS[relation](sizes, *phase.sides[-1])
                     sizes.check(*sides, len(phase.requirements))
                 case Allocation("arena", number, (size,)):
                     phase.arenas.append((number, value(size)))
@@ -140,8 +166,7 @@ class Routines:
                     for axis, dim in enumerate(shape):
                         if not isinstance(dim, int):
                             sizes.store(first + axis, value(dim))
-                    array = links.load(ARGUMENT, _ITEMS + 8 * number)
-                    links.store(self.base("output", number), links.load(array, _DATA))
+                    links.store(self.base("output", number), self._passing.output(links, number))
                     dtype = self._executable.outputs[number].spec.dtype.numpy
                     words = slice(first, first + len(shape))
                     if changed:

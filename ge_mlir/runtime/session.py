@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ge_mlir.runtime.executable import Executable, Port, Requirement, seed_array
-from ge_mlir.runtime.in_place import Overwrites, from_stored, to_stored
+from ge_mlir.runtime.executable import Executable, Port, seed_array
+from ge_mlir.runtime.in_place import Overwrites, first_shapes, from_stored, to_stored
 from ge_mlir.support import forks
 from ge_mlir.support.errors import GeError, memory_errors, require
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.inputs import Inputs, bind_inputs, check_input_names
-from ge_mlir.tensors.symbolic import Dim, variable_name
 
 Advance = Callable[[Sequence[Any], int | None, Overwrites], list[Array]]
 """Runs the program on all its inputs. State comes and goes as kernels see it."""
-
-_LIKENESSES = ("equal", "broadcast to", "broadcast with")
 
 
 class Session:
@@ -29,13 +26,8 @@ class Session:
     def __init__(self, executable: Executable, advance: Advance) -> None:
         self._executable, self._advance = executable, advance
         self._pairs = {executable.inputs[pair.input].name: pair for pair in executable.state}
-        self._places = {
-            port.name: n
-            for n, port in enumerate(executable.own_inputs)
-            if port.name not in self._pairs
-        }
-        kept = {pair.output for pair in executable.state}
-        self._returned = [n for n in range(len(executable.outputs)) if n not in kept]
+        self._places = {executable.inputs[n].name: n for n in executable.given_inputs}
+        self._returned = executable.returned_outputs
         self._state: dict[int, Array] = {}
         """By the number of the input, as kernels see it. It lacks what has no value yet."""
         self._lock = forks.Lock()
@@ -106,6 +98,12 @@ class Session:
     def __deepcopy__(self, _: object) -> Session:
         return self.__copy__()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._advance.__self__.session, (), self.state  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: Mapping[str, Array]) -> None:
+        self.state = state
+
     def reset(self) -> None:
         """Empty the state. The next call decides its sizes again."""
         with self._lock:
@@ -126,29 +124,12 @@ class Session:
     def _filled(self, given: dict[int, Array]) -> dict[int, Array]:
         """These inputs and the state, with what that starts as wherever it has no value yet."""
         executable, values = self._executable, self._state | given
-        missing = [pair for pair in executable.state if pair.input not in values]
-        sizes = _known_sizes(executable, given) if missing else {}
-        for input, output, axis, _ in missing:
-            (name, spec), own = executable.inputs[input], executable.model_shape(input)
-            following = executable.outputs[output].spec.shape or own
-            shape = [
-                next((n for n in (dim, sizes.get(dim), other) if isinstance(n, int)), 0)
-                for dim, other in zip(own, following, strict=True)
-            ]
-            start = executable.defaults.get(name, np.zeros(shape, spec.dtype.numpy))
-            values[input] = to_stored(start, axis)
+        if all(pair.input in values for pair in executable.state):
+            return values
+        shapes = first_shapes(executable, {index: x.shape for index, x in given.items()})
+        for (input, _, axis, _), shape in zip(executable.state, shapes, strict=True):
+            if input not in values:
+                name, spec = executable.inputs[input]
+                start = executable.defaults.get(name, np.zeros(shape, spec.dtype.numpy))
+                values[input] = to_stored(start, axis)
         return values
-
-
-def _known_sizes(executable: Executable, given: Mapping[int, Array]) -> dict[Dim, int]:
-    """The sizes that these inputs have, and those that the program requires to be like them."""
-    sizes: dict[Dim, int] = {}
-    for index, array in given.items():
-        sizes.update(zip(executable.model_shape(index), array.shape, strict=False))
-    for statement in (each for step in executable.steps or () for each in step.plan):
-        if isinstance(statement, Requirement) and statement.relation in _LIKENESSES:
-            sides = statement.left, statement.right
-            for own, other in (sides, sides[::-1]):
-                if variable_name(own) and (isinstance(other, int) or other in sizes):
-                    sizes.setdefault(own, other if isinstance(other, int) else sizes[other])
-    return sizes

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, SupportsIndex
 
 from ge_mlir.support.dependents import Stamp, note_reader
 from ge_mlir.support.errors import GeError, Location
@@ -58,6 +59,15 @@ class Blob(ABC):
     def chunks(self) -> Iterator[memoryview]:
         """The bytes in order, holding as few in memory as possible."""
         yield self.read().data
+
+    def __deepcopy__(self, _: object) -> Blob:
+        return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A pickle holds the bytes themselves, since a file may not be there when it is read."""
+        if isinstance(self, RepeatedBlob | UnavailableBlob):
+            return super().__reduce_ex__(protocol)
+        return ComputedBlob.holding, (self.read(),)
 
 
 class WeightFile:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import pickle
 import subprocess
 import sys
 from importlib import import_module
@@ -137,3 +138,9 @@ def test_importing_changes_no_global_state():
         [sys.executable, "-c", WATCH_GLOBALS, *PUBLIC], capture_output=True, text=True
     )
     assert (done.stdout.strip(), done.stderr) == ("", "")
+
+
+def test_a_module_with_an_own_dialect_can_be_pickled(snake):
+    module = ge_mlir.load(EXAMPLE / "test/run.mlir", dialects=[snake.SNAKE])
+    twin = pickle.loads(pickle.dumps(module))
+    assert [type(op) for op in twin.walk()] == [type(op) for op in module.walk()]

@@ -163,6 +163,20 @@ CASES = {
         "m = SequenceMap<body = b (float[?,?] e) => (float[?,?] f) { f = Abs(e) }>(fewer) "
         "y = ConcatFromSequence<axis = 0>(m)",
     ),
+    "torch's unbind": _(
+        "float[t,w] x, float[3,w] s",
+        "one = Constant<value_int = 1>() p = SplitToSequence<keepdims = 0>(x, one) "
+        "y = ConcatFromSequence<axis = 0>(p) q = SplitToSequence<keepdims = 0>(s, one) "
+        "z = SequenceAt(q, one)",
+        "y, z",
+    ),
+    "a first item in a branch": _(
+        "float[w] x, bool c",
+        "none = SequenceEmpty() "
+        "some = If<then_branch = a () => (seq(float) p) { p = SequenceInsert(none, x) }, "
+        "else_branch = b () => (seq(float) q) { q = Identity(none) }>(c) "
+        "all = SequenceInsert(some, x) y = ConcatFromSequence<axis = 0>(all)",
+    ),
     "optionals": _(
         "float[n] x", "o = Optional(x) h = OptionalHasElement(o) y = OptionalGetElement(o)", "y, h"
     ),

@@ -356,7 +356,7 @@ OTHERS = {
         "F.embedding_bag(x, y, torch.tensor([0, 2, 2])), "
         "F.embedding_bag(x.view(2, 3), y, mode='max'), "
         "F.embedding_bag(x, y, torch.tensor([0, 4, 6]), mode='sum', per_sample_weights=z, "
-        "include_last_offset=True, padding_idx=2)",
+        "include_last_offset=True, padding_idx=2), F.embedding_bag(x[None], y, padding_idx=-2)",
     ),
     "windows": _(
         "2x3x5x6",

@@ -15,10 +15,10 @@ from ge_mlir.backends.cpu.frame import HalfFrame, RangeFrame
 from ge_mlir.backends.cpu.lower import SCHEDULES
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.interface import is_gpu_kernel
-from ge_mlir.backends.llvm.codegen import CodeGenerator
 from ge_mlir.backends.llvm.emitter import emit_llvm
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
+from ge_mlir.runtime.codegen import CodeGenerator
 from ge_mlir.runtime.host import architecture
 
 _PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.hint(i32 1)"}

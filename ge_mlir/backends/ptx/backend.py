@@ -10,7 +10,6 @@ from xdsl.ir import Operation
 
 from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.cpu.backend import CpuBackend
-from ge_mlir.backends.llvm.codegen import CodeGenerator
 from ge_mlir.backends.ptx.emulator.host import HostEmitter
 from ge_mlir.backends.ptx.emulator.rewrite import emulated
 from ge_mlir.backends.ptx.grid import Grid
@@ -18,6 +17,7 @@ from ge_mlir.backends.ptx.lower import SCHEDULES
 from ge_mlir.backends.ptx.nvvm import emit_nvvm
 from ge_mlir.dialects import ge
 from ge_mlir.runtime.abi import PTX_TRIPLE
+from ge_mlir.runtime.codegen import CodeGenerator
 from ge_mlir.support.errors import GeError
 
 ARCHITECTURES = tuple(f"sm_{n}" for n in (75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121))

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
 
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
@@ -47,6 +48,12 @@ def _is_known(op: ge.Opaque) -> bool:
     return has_rule(op)
 
 
+def _is_port(value: SSAValue) -> bool:
+    owner = value.owner
+    is_input = isinstance(owner, Block) and isinstance(owner.parent_op(), FuncOp)
+    return is_input or any(isinstance(use.operation, ReturnOp) for use in value.uses)
+
+
 def _cause(op: ge.Opaque) -> str:
     name = f"'{op.full_type}'"
     if op.fault:
@@ -58,9 +65,14 @@ def _cause(op: ge.Opaque) -> str:
         )
     if not _is_known(op):
         return f"{name} is not modelled; export without it, or define it by a function in the model"
-    if not all(map(is_modelled, (*op.operand_types, *op.result_types))):
-        kinds = "strings, a sequence that cannot be held as tensors, or a type that is not modelled"
-        return f"{name} works on {kinds}; a program's inputs and outputs must be tensors of numbers"
+    if odd := [x for x in (*op.operands, *op.results) if not is_modelled(x.type)]:
+        if not any(kind in str(odd[0].type) for kind in ("sequence_type", "optional_type")):
+            return (
+                f"{name} works on strings or another type that is not modelled; export without it"
+            )
+        if any(map(_is_port, odd)):
+            return f"{name} has a sequence that is an input or an output; pass tensors instead"
+        return f"{name} works on a sequence whose items have no one known rank; give them one"
     if not all(map(is_ranked, op.operands)):
         return f"{name} needs the ranks of its inputs; give the model's with --input-shape"
     return f"{name} is not modelled with these attributes and types; see the manual's page on ONNX"

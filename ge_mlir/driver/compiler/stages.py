@@ -92,6 +92,14 @@ def _repeated_passes(context: CompilationContext) -> list[ModulePass] | None:
     return [pass_ for pass_ in unwrapped if isinstance(pass_, Optimize)]
 
 
+def _metadata(module: ModuleOp) -> dict[str, Any]:
+    if ge.onnx_opset(module) is None:
+        return {}
+    from ge_mlir.formats.onnx.metadata import model_metadata
+
+    return model_metadata(module)
+
+
 def _obstacle(function: FuncOp) -> Diagnostic | None:
     """A warning of what has kept one program from serving every shape, if anything has."""
     ending = "so the model is compiled for each shape that it is run on"
@@ -377,6 +385,7 @@ class _Compilation:
             features=self.backend.features,
             passes=None if passes is None else ",".join(str(p.spec()) for p in passes),
             unchecked_passes=list(self.user_passes.names),
+            metadata=_metadata(self.module),
             **parts,
         )
 

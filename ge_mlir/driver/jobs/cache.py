@@ -16,6 +16,7 @@ from pathlib import Path
 from ge_mlir.backends.emit.interface import KernelArgument, KernelInterface
 from ge_mlir.driver.compilation import CompilationStage, CompilationStatus
 from ge_mlir.driver.jobs.fingerprint import source_digest
+from ge_mlir.driver.jobs.folder import default_folder, limit_of, trim
 from ge_mlir.driver.jobs.tasks import Outcome, Task
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError, Location
@@ -28,17 +29,10 @@ _SUFFIX = ".kernel"
 _DIGEST_BYTES = 32
 
 
-def default_folder() -> Path:
-    if folder := os.environ.get("GE_MLIR_CACHE_DIR"):
-        return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "ge-mlir")  # noqa: PTH111
-
-
 class KernelCache:
     def __init__(self, folder: PathArg | None = None) -> None:
         self._folder = default_folder() if folder is None else Path(folder)
-        limit = os.environ.get("GE_MLIR_CACHE_BYTES", "")
-        self._limit = int(limit) if limit.isdecimal() else DEFAULT_LIMIT
+        self._limit = limit_of("GE_MLIR_CACHE_BYTES", DEFAULT_LIMIT)
         self._has_grown = False
 
     def _path(self, task: Task) -> Path:
@@ -91,19 +85,8 @@ class KernelCache:
 
     def trim(self) -> None:
         """Remove the entries used longest ago, until the rest fit the limit."""
-        if not self._has_grown:
-            return
-        entries = []
-        for path in self._folder.glob(f"{'?' * 64}{_SUFFIX}"):
-            with suppress(OSError):
-                status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
-        total = 0
-        for _, size, path in sorted(entries, reverse=True):
-            total += size
-            if total > self._limit:
-                with suppress(OSError):
-                    path.unlink()
+        if self._has_grown:
+            trim(self._folder, [_SUFFIX], self._limit)
 
 
 def _digest(path: Path, body: bytes) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -59,3 +60,16 @@ def stored_header(module: ModuleOp) -> pb.ModelProto:
     return pb.ModelProto(
         ir_version=DEFAULT_IR_VERSION, producer_name="ge-mlir", producer_version=VERSION
     )
+
+
+def model_metadata(module: ModuleOp) -> dict[str, Any]:
+    """What the model's file says of itself, by the names of onnxruntime's `ModelMetadata`."""
+    header = stored_header(module)
+    return {
+        "producer_name": header.producer_name,
+        "graph_name": header.graph.name,
+        "domain": header.domain,
+        "description": header.doc_string,
+        "graph_description": header.graph.doc_string,
+        "custom_metadata_map": {entry.key: entry.value for entry in header.metadata_props},
+    } | ({"version": header.model_version} if header.HasField("model_version") else {})

@@ -188,7 +188,7 @@ def _import_split_to_sequence(
     node: OnnxNode, x: SSAValue, split: SSAValue | None = None
 ) -> Sequence[SSAValue | None]:
     """Import it as an opaque op, which is dropped if every reader is a SequenceAt that we model."""
-    spec, axis, keeps = node.spec(x), node.attr("axis", 0), node.attr("keepdims", 1)
+    spec, axis, keeps = node.spec(x), node.attr("axis", 0), keeps_split_axis(node, split)
     item = proto_of_spec(spec.with_shape(None))
     type = opaque_type(pb.TypeProto(sequence_type=pb.TypeProto.Sequence(elem_type=item)))
     results = passthrough.opaque(node, [x, split] if split else [x], [type], pure=True)
@@ -208,6 +208,13 @@ def _import_sequence_at(node: OnnxNode, sequence: SSAValue, position: SSAValue) 
     return pieces[index]
 
 
+def keeps_split_axis(node: OnnxNode, split: SSAValue | None) -> bool:
+    """onnxruntime also drops it for a scalar `split` of 1, and torch's export relies on that."""
+    if (keeps := node.attr("keepdims", 1)) or split is None:
+        return bool(keeps)
+    return node.rank(split) != 0 or node.known(split)[0] != 1
+
+
 def static_pieces(
     node: OnnxNode, x: SSAValue, split: SSAValue | None, axis: int, keeps_axis: int
 ) -> Sequence[SSAValue]:
@@ -220,7 +227,7 @@ def static_pieces(
             raise Unmodelled
         sizes = [min(size, length - start) for start in range(0, length, size)]
     count = len(sizes)
-    if split is None and not keeps_axis:
+    if not keeps_axis:
         return node.build_all(ge.Unpack, count, x, num=count, axis=axis)
     operands = x, node.ints(sizes), node.ints(axis, DType.I32)
     return node.build_all(ge.SplitV, count, *operands, num_split=count)

@@ -80,6 +80,11 @@ def _undecodable(error: DecodeError) -> GeError:
 
 def from_onnx(source: Any, *, concat_d: bool = False) -> ModuleOp:
     """Import a `ModelProto`, or an object with a `model_proto`, such as torch's `ONNXProgram`."""
+    if isinstance(source, bytes):
+        try:
+            source = pb.ModelProto.FromString(source)
+        except DecodeError:
+            raise GeError("expected the bytes of an ONNX model, found others") from None
     model = getattr(source, "model_proto", source)
     expected = "a path, a ModelProto or an ONNXProgram"
     require(isinstance(model, pb.ModelProto), expected, type(source).__name__)

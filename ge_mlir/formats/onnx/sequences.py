@@ -21,13 +21,13 @@ from ge_mlir.building.values import Tracer, from_array, least, lifted
 from ge_mlir.dialects import ge
 from ge_mlir.formats.onnx import attributes, control, schemas
 from ge_mlir.formats.onnx.graphs import import_graph, inline_function
-from ge_mlir.formats.onnx.movement import static_pieces
+from ge_mlir.formats.onnx.movement import keeps_split_axis, static_pieces
 from ge_mlir.formats.onnx.node import OnnxNode
 from ge_mlir.formats.onnx.ordering import captured_names
 from ge_mlir.formats.onnx.proto import pb, subgraphs
 from ge_mlir.formats.onnx.rules import OnnxRules
 from ge_mlir.formats.onnx.scope import Unmodelled, modelled
-from ge_mlir.formats.onnx.tensors import DTYPES, proto_of_spec, spec_of_proto
+from ge_mlir.formats.onnx.tensors import CODES, DTYPES, proto_of_spec, spec_of_proto
 from ge_mlir.support.errors import require
 from ge_mlir.support.lazy import np
 from ge_mlir.tensors.dtypes import DType
@@ -188,7 +188,7 @@ def _concatenate(node: OnnxNode, sequence: SSAValue) -> SSAValue:
 
 @rules.imports("SplitToSequence")
 def _split(node: OnnxNode, input: SSAValue, split: SSAValue | None = None) -> SSAValue:
-    axis, keeps_axis = node.attr("axis", 0), node.attr("keepdims", 1) or split is not None
+    axis, keeps_axis = node.attr("axis", 0), keeps_split_axis(node, split)
     with suppress(Unmodelled), _working(node) as work:
         pieces = static_pieces(node, input, split, axis, keeps_axis)
         return work.sequence(node.spec(input).dtype, [*map(work.tensor, pieces)])
@@ -299,7 +299,13 @@ def _on_tensors(
     """Import a copy of the node whose graphs give tensors, and make sequences of its results."""
     scope, held = node.scope, node.scope.model.sequences
     for name in captured_names(proto):
-        if (value := scope.lookup(name)) in held:
+        if (value := scope.lookup(name)) in held and not held[value].values:  # it has no rank yet
+            empty = [attributes.make("dtype", CODES[held[value].dtype])]
+            for graph in subgraphs(proto):
+                graph.node.insert(
+                    0, pb.NodeProto(op_type="SequenceEmpty", output=[name], attribute=empty)
+                )
+        elif value in held:
             parts = _part_names(name, "outer")
             scope.values.update(zip(parts, _parts(node, value, held[value].rank), strict=True))
             for graph in subgraphs(proto):

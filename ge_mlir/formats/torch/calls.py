@@ -77,7 +77,7 @@ class Calls:
         """The node that is being imported. It counts once, however often a loop visits it."""
 
     def unsupported(self, what: str) -> Absent:
-        self._unsupported[what][self.node] = self.builder.place
+        self._unsupported[what.replace("row_major::", "aten::")][self.node] = self.builder.place
         return UNKNOWN
 
     @property

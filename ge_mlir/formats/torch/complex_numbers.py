@@ -28,8 +28,9 @@ _LINEAR = """
 _to_copy _unsafe_index _unsafe_view add alias cat clone constant_pad_nd contiguous copy cumsum
 detach diagonal embedding empty_like expand flatten flip gather index index_add index_put
 index_select lift_fresh lift_fresh_copy mean narrow neg new_empty new_zeros pad permute repeat
-reshape resolve_conj roll select select_scatter slice slice_scatter split split_with_sizes squeeze
-stack sub sum t to transpose unbind unflatten unfold unsqueeze view where zeros zeros_like empty
+reshape resolve_conj roll rsub select select_scatter slice slice_scatter split split_with_sizes
+squeeze stack sub sum t to transpose unbind unflatten unfold unsqueeze view where zeros zeros_like
+empty
 """
 _PARTWISE = frozenset(_LINEAR.split())
 _DATA = ("self", "other", "tensors", "src", "source", "values", "value", "weight", "input")
@@ -204,6 +205,11 @@ def _polar(size: Tracer, angle: Tracer) -> Complex:
     return Complex(size * op(ge.Cos, angle), size * op(ge.Sin, angle))
 
 
+def _exp(z: Complex) -> Complex:
+    y = _polar(op(ge.Exp, z.real), z.imag)
+    return Complex(y.real, where(equal(z.imag, 0), z.imag, y.imag))  # not infinity times 0
+
+
 def _power(z: Either, exponent: Any) -> Complex:
     unsupported_if(exponent != 2, "of complex numbers, apart from the square")
     return _times(z, z)
@@ -256,7 +262,7 @@ _FORMULAS: dict[str, Callable[..., Either]] = {
     "pow": _power,
     "abs": _abs,
     "angle": lambda z: atan2(z.imag, z.real),
-    "exp": lambda z: _polar(op(ge.Exp, z.real), z.imag),
+    "exp": _exp,
     **dict.fromkeys(("conj_physical", "_conj_physical"), _conjugate),
     **dict.fromkeys(("mm", "bmm", "matmul"), partial(_bilinear, product)),
     "_fft_r2c": _real_to_complex,

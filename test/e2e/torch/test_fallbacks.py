@@ -200,3 +200,25 @@ def test_random_numbers_have_torchs_distribution_and_follow_its_seed(draw):
     places = expected.double().quantile(torch.linspace(0.05, 0.95, 19).double())
     shares = [(y[:, None] <= places).double().mean(0) for y in (runs[0], expected)]
     torch.testing.assert_close(*shares, atol=0.015, rtol=0)
+
+
+def test_a_recurrent_layer_under_autocast():
+    model, (x,) = nn.Sequential(nn.Linear(4, 4), nn.GRU(4, 5)).eval(), tensors("3x2x4")
+    with torch._dynamo.config.patch(allow_rnn=True), torch.autocast("cpu"), torch.no_grad():
+        found, expected = torch.compile(model, backend="ge_mlir")(x), model(x)
+    torch.testing.assert_close(found, expected, atol=0.03, rtol=0)
+
+
+def test_results_can_be_resized_and_keep_their_gaps():
+    def function(x):
+        return torch.empty_strided((4, 4), (6, 1)).copy_(x).as_strided((4,), (6,)) + 1
+
+    compared(function, [X])
+    for x in (X, X.t()):
+        y = torch.compile(lambda x: x * 2, backend="ge_mlir")(x)
+        assert y.resize_(100)[0] == 2 * x[0, 0]
+
+
+def test_an_index_out_of_range_is_an_index_error():
+    with pytest.raises(IndexError):
+        torch.compile(lambda x, i: x[i], backend="ge_mlir")(X, torch.tensor([7]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import wraps
 from math import inf
 from typing import Any
 
@@ -42,7 +43,7 @@ def _runs(starts: Tracer, length: Extent) -> Tracer:
     return cut(cumsum(_counted(starts, length + 1)), 0, 0, length) - 1
 
 
-@rule("embedding_bag _embedding_bag _embedding_bag_forward_only", ResultLayout.DENSE)
+@rule("_embedding_bag _embedding_bag_forward_only", ResultLayout.DENSE)
 def _embedding_bag(
     weight: Tracer,
     indices: Tracer,
@@ -60,7 +61,7 @@ def _embedding_bag(
     check(weight.builder, starts_at_0 & rises, "expected offsets that start at 0 and never fall")
     count, width = offsets.size(0) - include_last_offset, weight.size(1)
     bags, rows = _runs(offsets, indices.size(0)), take(weight, from_the_front(indices)).widened()
-    if padding_idx is not None and padding_idx >= 0:
+    if padding_idx is not None:  # -1, for none, is no valid index
         bags = where(equal(indices, padding_idx), count, bags)  # a spare bag, which is cut off
     if per_sample_weights is not None:
         rows *= unsqueeze(per_sample_weights.widened(), 1)
@@ -71,6 +72,15 @@ def _embedding_bag(
         sizes = unsqueeze(_counted(bags, count + 1), 1)
         y = y / greatest(sizes, 1) if mode == _MEAN else where(sizes > 0, y, 0)
     return [cut(y, 0, 0, count).to(weight.dtype), *[_FOR_GRADIENTS] * 3]
+
+
+@rule("embedding_bag", ResultLayout.DENSE)
+@wraps(_embedding_bag)
+def _as_users_call_it(**arguments: Any) -> list[Any]:
+    """Here a negative padding index counts from the end, and only None means that there is none."""
+    if (arguments.get("padding_idx") or 0) < 0:
+        arguments["padding_idx"] += arguments["weight"].size(0)
+    return _embedding_bag(**arguments)
 
 
 @rule("repeat_interleave", ResultLayout.DENSE)

@@ -1,0 +1,1 @@
+"""A program as a C library: its kernels, its weights, and native code for what Python does."""

@@ -1,0 +1,1 @@
+"""onnxruntime's Python interface, on compiled programs."""
