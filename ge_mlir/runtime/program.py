@@ -29,6 +29,7 @@ from ge_mlir.tensors.inputs import Inputs, bind_inputs
 from ge_mlir.tensors.symbolic import value_at
 
 _MOST_KEPT_SHAPES = 64
+_OTHER_CODE = (".a", ".c", ".dll", ".dylib", ".h", ".lib", ".obj")
 _Shapes = tuple[tuple[int, ...], ...]
 
 
@@ -208,8 +209,10 @@ class Program:
 
     def save(self, path: PathArg) -> None:
         """Write a `.gem` file, whole or not at all. For a `.so` or `.o`, write a C library."""
+        suffix = Path(path).suffix.lower()
+        require(suffix not in _OTHER_CODE, "an output that ends in .gem, .so or .o", suffix)
         with memory_errors():
-            if is_library(path):
+            if suffix in (".so", ".o"):
                 from ge_mlir.runtime.standalone.library import write_library
 
                 write_library(self._executable, path)
@@ -292,10 +295,6 @@ class Program:
         if len(self._by_shapes) > _MOST_KEPT_SHAPES:
             del self._by_shapes[next(iter(self._by_shapes))]
         return program
-
-
-def is_library(path: PathArg) -> bool:
-    return Path(path).suffix.lower() in (".so", ".o")
 
 
 def _thread_count(threads: int | None) -> int:

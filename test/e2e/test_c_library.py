@@ -298,6 +298,8 @@ def test_refusals_leave_no_file(tmp_path, capsys, monkeypatch):
     with pytest.warns(UserWarning, match="rank"):
         refused(compiled("g (float[] x) => (float[] y) { y = Neg(x) }"), "--input-shape")
     refused(ge_mlir.Program(replace(plain._executable, objects=[b""]), None), "an earlier release")
+    with pytest.raises(ge_mlir.GeError, match=r"ends in \.gem, \.so or \.o, found \.dll"):
+        plain.save(tmp_path / "m.dll")
     monkeypatch.setenv("CC", "false")
     refused(plain, "'false' could not link the library: status 1")
     monkeypatch.setenv("CC", "no-such-compiler")

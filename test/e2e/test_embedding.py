@@ -22,6 +22,7 @@ PUBLIC = (
     "ge_mlir.dialects.ge",
     "ge_mlir.cann",
     "ge_mlir.dynamo",
+    "ge_mlir.onnx_backend",
     "ge_mlir.testing",
 )
 PROMISED = ROOT / "test/data/stored/public_api.txt"

@@ -138,4 +138,5 @@ def run_everything_emulated():
                     pytest.skip("Python would compile it again")
                 raise
 
+    targets._ptx_backend = lambda *_: pytest.skip("it is for another target")
     targets.find_target, ge_mlir.Program._run = as_neon, emulated

@@ -68,17 +68,18 @@ def export_with_cache(path):
 
 
 def quantize_in_blocks(bits, path):
+    import onnx
     import onnx_ir
     import onnxscript.optimizer
     from onnxruntime.quantization import matmul_nbits_quantizer as quantizers
 
     # The quantiser takes only initializers, so even the largest Transpose must be folded.
     limits = dict.fromkeys(("input_size_limit", "output_size_limit"), 1 << 30)
-    model = onnx_ir.load(path.parents[1] / "smollm2.onnx")
-    model = onnxscript.optimizer.optimize(
+    model = onnx_ir.from_proto(onnx.load(path.parents[1] / "smollm2.onnx"))
+    onnxscript.optimizer.optimize_ir(
         model, **limits, should_fold=lambda node: node.op_type == "Transpose" or None
     )
-    proto = onnx_ir.to_proto(onnx_ir.external_data.load_to_model(model))
+    proto = onnx_ir.to_proto(model)
     proto.graph.ClearField("value_info")
     options = {"block_size": 32, "is_symmetric": True, "accuracy_level": 4, "bits": bits}
     config = quantizers.DefaultWeightOnlyQuantConfig(**options)

@@ -14,7 +14,7 @@ from ge_mlir.backends.cpu.loops import even_length
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, lane_index
 from ge_mlir.backends.emit.values import Val, constant, fold, index_value, select
-from ge_mlir.backends.fused.products import ProductOutput, RightOperand
+from ge_mlir.backends.fused.products import LONGEST_SUM, ProductOutput, RightOperand
 from ge_mlir.backends.fused.window_input import WindowInput
 from ge_mlir.tensors.shapes import ceil_div
 from ge_mlir.tensors.symbolic import Dim, larger
@@ -45,7 +45,8 @@ def lower_unpacked(
     lanes = target.lanes(source.dtype)
     if min(depth, columns) < lanes or depth * columns < _LEAST_ELEMENTS or rows == 0:
         return False
-    if weights.can_be_packed(source.elements.kernel):
+    # Each sum here is spread over at least four accumulators or blocks.
+    if weights.can_be_packed(source.elements.kernel) or depth > 4 * LONGEST_SUM:
         return False
     are_few = isinstance(rows, int) and rows <= _FEW_ROWS
     is_deep = depth >= _LEAST_DOT_VECTORS * lanes

@@ -169,7 +169,8 @@ def test_a_recurrent_layer_is_one_op_by_every_route(layer):
         ours = torch.compile(model, backend="ge_mlir", dynamic=True, options=options)
         for each in (x, longer):
             assert_same(eager(ours, [each]), eager(model, [each]))
-    assert len(results) == 1 and results[0].fallbacks == []
+    # Dynamo itself fixes the length of any layer but an LSTM.
+    assert len(results) == 1 + (type(model[0]) is not nn.LSTM) and results[0].fallbacks == []
 
 
 DRAWS = {
