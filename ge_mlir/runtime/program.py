@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from ge_mlir.tensors.inputs import Inputs, bind_inputs
 from ge_mlir.tensors.symbolic import value_at
 
 _MOST_KEPT_SHAPES = 64
-_OTHER_CODE = (".a", ".c", ".dll", ".dylib", ".h", ".lib", ".obj")
+_OTHER_CODE = re.compile(r"\.(a|c|dll|dylib|h|lib|obj|so(\.\d+)+)$", re.IGNORECASE)
 _Shapes = tuple[tuple[int, ...], ...]
 
 
@@ -209,8 +210,8 @@ class Program:
 
     def save(self, path: PathArg) -> None:
         """Write a `.gem` file, whole or not at all. For a `.so` or `.o`, write a C library."""
-        suffix = Path(path).suffix.lower()
-        require(suffix not in _OTHER_CODE, "an output that ends in .gem, .so or .o", suffix)
+        suffix, other = Path(path).suffix.lower(), _OTHER_CODE.search(Path(path).name)
+        require(not other, "an output that ends in .gem, .so or .o", other and other[0])
         with memory_errors():
             if suffix in (".so", ".o"):
                 from ge_mlir.runtime.standalone.library import write_library

@@ -99,10 +99,10 @@ class Session:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._advance.__self__.session, (), self.state  # type: ignore[attr-defined]
+        return self._advance.__self__.session, (), self.__copy__()._state  # type: ignore[attr-defined]
 
-    def __setstate__(self, state: Mapping[str, Array]) -> None:
-        self.state = state
+    def __setstate__(self, state: Mapping[int, Array]) -> None:
+        self._state = {index: to_stored(x, None) for index, x in state.items()}
 
     def reset(self) -> None:
         """Empty the state. The next call decides its sizes again."""

@@ -18,6 +18,15 @@ _EFFECTS = (
     "only_execute_path_to_fetches",
 )
 """The options that ask for more than results. The others only tune onnxruntime."""
+_TUNING_ENTRIES = (
+    "allow_spinning",
+    "force_spinning_stop",
+    "disable_prepacking",
+    "dynamic_block_base",
+    "use_env_allocators",
+    "use_device_allocator_for_initializers",
+    "use_ort_model_bytes_directly",
+)
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -45,8 +54,20 @@ def refuse(owner: object, name: str) -> NoReturn:
     raise UnsupportedError(f"{type(owner).__name__}.{name} is not supported by ge_mlir")
 
 
+class _Options:
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        refuse(self, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name not in self.__slots__:
+            refuse(self, name)
+        super().__setattr__(name, value)
+
+
 @dataclass(slots=True)
-class SessionOptions:
+class SessionOptions(_Options):
     """onnxruntime's options for a session. Of them, only `intra_op_num_threads` has an effect."""
 
     intra_op_num_threads: int = 0
@@ -64,24 +85,19 @@ class SessionOptions:
     logid: str = ""
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        if not key.endswith("allow_spinning"):  # helpers always sleep between runs
+        if not key.endswith(_TUNING_ENTRIES):
             raise GeError(f"the session entry '{key}' is not supported by ge_mlir")
-
-    def __getattr__(self, name: str) -> NoReturn:
-        refuse(self, name)
 
 
 @dataclass(slots=True)
-class RunOptions:
+class RunOptions(_Options):
     """onnxruntime's options for a run. None has an effect."""
 
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
     terminate: bool = False
-
-    def __getattr__(self, name: str) -> NoReturn:
-        refuse(self, name)
+    only_execute_path_to_fetches: bool = False
 
 
 def check_options(options: Any) -> None:
@@ -91,7 +107,7 @@ def check_options(options: Any) -> None:
             raise GeError(f"the option '{name}' is not supported by ge_mlir")
 
 
-def check_providers(providers: Sequence[Any] | None) -> None:
+def check_providers(providers: Sequence[Any] | None, settings: Sequence[Any] | None) -> None:
     """A list is in order of preference, so it can be honoured if it has the CPU."""
     require(not isinstance(providers, str), "a list of providers", repr(providers))
     names = [each if isinstance(each, str) else each[0] for each in providers or [CPU_PROVIDER]]
@@ -99,6 +115,12 @@ def check_providers(providers: Sequence[Any] | None) -> None:
     require(
         CPU_PROVIDER in names, f"the provider '{CPU_PROVIDER}', as ge_mlir has no other", others
     )
+    own = [each[1] for each in providers or () if each[0] == CPU_PROVIDER]
+    own += [each for name, each in zip(names, settings or (), strict=False) if name == CPU_PROVIDER]
+    for key in sorted(
+        {key for each in own for key in each} - {"arena_extend_strategy", "use_arena"}
+    ):
+        raise GeError(f"the provider option '{key}' is not supported by ge_mlir")
     if names[0] != CPU_PROVIDER:
         reporting.warn(
             f"ge_mlir has no provider {others}, so the model runs on the CPU", Location()

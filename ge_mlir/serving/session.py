@@ -64,9 +64,9 @@ class InferenceSession:
         for name in sorted(others.keys() - {"disabled_optimizers", "enable_fallback"}):
             raise GeError(f"the argument '{name}' is not supported by ge_mlir")
         options.check_options(sess_options)
-        options.check_providers(providers)
+        options.check_providers(providers, provider_options)
         self._options = options.SessionOptions() if sess_options is None else sess_options
-        self._threads = self._options.intra_op_num_threads or None
+        self._threads = max(self._options.intra_op_num_threads, 0) or None
         is_source = isinstance(path_or_bytes, str | os.PathLike | bytes)
         require(is_source, "a path or bytes", type(path_or_bytes).__name__)
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
@@ -117,10 +117,16 @@ class InferenceSession:
     def set_providers(
         self, providers: Sequence[Any] | None = None, provider_options: Any = None
     ) -> None:
-        options.check_providers(providers)
+        options.check_providers(providers, provider_options)
 
     def disable_fallback(self) -> None:
         """There is no other provider to fall back to."""
+
+    enable_fallback = disable_fallback
+
+    def __getstate__(self) -> dict[str, Any]:
+        """onnxruntime's own options cannot be pickled."""
+        return vars(self) | {"_options": options.SessionOptions(self._threads or 0)}
 
     def __getattr__(self, name: str) -> NoReturn:
         options.refuse(self, name)

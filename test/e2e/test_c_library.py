@@ -159,6 +159,16 @@ def test_defaults_and_seeds():
         assert not np.array_equal(session.run([x, absent]), session.run([x, absent]))
 
 
+def test_state_starts_as_its_default():
+    text = """g (float[2,n] x, float[2,2] past = {1, 2, 3, 4})
+        => (float[2,t] y, float[2,t] present) {
+        present = Concat<axis=1>(past, x) y = Neg(present) }"""
+    model = parse(text)
+    model.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "p"
+    with in_c(compiled(model, state={"past": "present"})) as session:
+        assert session.run([np.float32([[5], [6]])])[0].tolist() == [[-1, -2, -5], [-3, -4, -6]]
+
+
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user")
 @pytest.mark.parametrize(
     ("processor", "target", "lacks"),
@@ -300,6 +310,10 @@ def test_refusals_leave_no_file(tmp_path, capsys, monkeypatch):
     refused(ge_mlir.Program(replace(plain._executable, objects=[b""]), None), "an earlier release")
     with pytest.raises(ge_mlir.GeError, match=r"ends in \.gem, \.so or \.o, found \.dll"):
         plain.save(tmp_path / "m.dll")
+    with pytest.raises(ge_mlir.GeError, match=r"found \.so\.1\.2"):
+        plain.save(tmp_path / "libm.so.1.2")
+    monkeypatch.setenv("CC", '"')
+    refused(plain, "expected a command in CC: no closing quotation")
     monkeypatch.setenv("CC", "false")
     refused(plain, "'false' could not link the library: status 1")
     monkeypatch.setenv("CC", "no-such-compiler")

@@ -62,7 +62,7 @@ def test_every_planted_fault_fits_its_pass(tmp_path):
 )
 def test_a_planted_fault_is_found_and_the_right_pass_is_cleared(tmp_path, name, words):
     path = planted(*next(row for row in FAULTS if row[0] == name), tmp_path)
-    (report,) = search_pass(path, only=name, count=400)
+    (report,) = search_pass(path, only=name, count=600)
     assert report.faults[0].summary.startswith(words)
     assert sum(isinstance(op, ge.GeOp) for op in report.faults[0].module.walk()) <= 6
     (right,) = check_pass(source_of(name), only=name, count=60)

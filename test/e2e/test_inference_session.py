@@ -16,6 +16,7 @@ import pytest
 import ge_mlir
 import ge_mlir.onnx_backend
 from ge_mlir.driver.compiler import stages
+from ge_mlir.driver.jobs.folder import trim
 from ge_mlir.serving.session import ModelMetadata
 
 from helpers import oracle
@@ -78,7 +79,9 @@ def test_it_answers_as_onnxruntime_does(form, path):
 def test_the_thread_count_is_taken_from_either_kind_of_options(maker, path, monkeypatch):
     (options := maker.SessionOptions()).intra_op_num_threads = 3
     options.graph_optimization_level = maker.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
     session = ge_mlir.InferenceSession(path, options, providers=[("CPUExecutionProvider", {})])
+    session = pickle.loads(pickle.dumps(session))
     monkeypatch.setattr(ge_mlir.Program, "run", lambda _, feed, threads: [threads])
     assert session.run(None, FEED, maker.RunOptions()) == [3]
 
@@ -96,6 +99,9 @@ def test_what_cannot_be_honoured_is_refused_by_name(path):
         "InferenceSession.io_binding": lambda: session.io_binding(),
         "SessionOptions.add_initializer": lambda: ge_mlir.SessionOptions().add_initializer,
         "'session.x'": lambda: ge_mlir.SessionOptions().add_session_config_entry("session.x", "1"),
+        "SessionOptions.x": lambda: setattr(ge_mlir.SessionOptions(), "x", 1),
+        "provider option 'a'": lambda: Session(path, None, ["CPUExecutionProvider"], [{"a": 1}]),
+        "provider option 'b'": lambda: Session(path, None, [("CPUExecutionProvider", {"b": 1})]),
         "'terminate'": lambda: session.run(None, FEED, ge_mlir.RunOptions(terminate=True)),
         "no output 'yy'": lambda: session.run(["yy"], FEED),
         "a list of output names": lambda: session.run("y", FEED),
@@ -129,6 +135,14 @@ def test_the_cache_serves_only_the_same_model_and_weights(path, monkeypatch):
     monkeypatch.setenv("GE_MLIR_PROGRAM_CACHE_BYTES", "1")
     onnx.save(model_with(4), path)
     assert start(path) == (24, 5) and not list(path.with_name("cache").glob("*.gem"))
+
+
+def test_an_entry_that_can_never_fit_pushes_out_no_other(tmp_path):
+    for number, size in enumerate([4, 4, 4, 11]):
+        (entry := tmp_path / f"{number:064}.gem").write_bytes(bytes(size))
+        os.utime(entry, (number, number))
+    trim(tmp_path, [".gem"], 10)
+    assert sorted(int(entry.stem) for entry in tmp_path.iterdir()) == [1, 2]
 
 
 def test_onnxs_own_runner():
@@ -203,3 +217,24 @@ def test_a_new_process_is_sent_a_program_and_a_module(path):
             pool.apply(ge_mlir.evaluate, [module, FEED]),
         ):
             oracle.assert_agree(found, oracle.run(path, FEED))
+
+
+def test_dask_carries_a_module(path):
+    import dask
+
+    task = dask.delayed(ge_mlir.evaluate, pure=True)(ge_mlir.load(path), FEED)
+    oracle.assert_agree(task.compute(scheduler="sync"), oracle.run(path, FEED))
+
+
+def test_a_pickled_session_keeps_the_sizes_of_empty_state():
+    text = """g (float[b,n] x, float[b,p] past) => (float[b,t] y, float[b,t] present) {
+        present = Concat<axis=1>(past, x) y = Neg(present) }"""
+    program = ge_mlir.compile(ge_mlir.load(parse(text)), state={"past": "present"}).program
+    (session := program.session()).run([np.zeros((3, 0), "f")])
+    assert pickle.loads(pickle.dumps(session)).state["past"].shape == (3, 0)
+
+
+def test_an_output_that_is_a_sequence_is_refused_by_name():
+    model = parse("g (float[2] a) => (seq(float[2]) y) { y = SequenceConstruct(a) }")
+    with pytest.raises(ge_mlir.GeError, match="expected the output 'y' to be a tensor of"):
+        ge_mlir.compile(ge_mlir.load(model))

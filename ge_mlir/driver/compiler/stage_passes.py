@@ -17,7 +17,7 @@ from ge_mlir.backends.emit.interface import KernelInterface, is_kernel
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.dialects.ge.signature import functions, input_names
+from ge_mlir.dialects.ge.signature import functions, input_names, output_names
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.driver.compiler.instructions import ProgramBuilder, check_interface
 from ge_mlir.driver.jobs.tasks import kernel_symbol, task_text
@@ -40,19 +40,23 @@ def graphs(module: ModuleOp) -> list[FuncOp]:
     return found
 
 
-def input_errors(function: FuncOp) -> Iterator[GeError]:
-    """An error for each input that no program can take, whatever its shape."""
-    for name, argument in zip(input_names(function), function.args, strict=True):
-        if not is_modelled(argument.type):
-            yield error_at(
-                function,
-                f"expected the input '{name}' to be a tensor of booleans, integers or floats, "
-                f"found {argument.type}",
-            )
+def port_errors(function: FuncOp) -> Iterator[GeError]:
+    """An error for each input or output that no program can have, whatever its shape."""
+    for kind, names, types in (
+        ("input", input_names(function), function.function_type.inputs),
+        ("output", output_names(function), function.function_type.outputs),
+    ):
+        for name, type in zip(names, types, strict=True):
+            if not is_modelled(type):
+                yield error_at(
+                    function,
+                    f"expected the {kind} '{name}' to be a tensor of booleans, integers or floats, "
+                    f"found {type}",
+                )
 
 
 def require_sized_inputs(function: FuncOp) -> None:
-    for error in input_errors(function):
+    for error in port_errors(function):
         raise error
     for name, argument in zip(input_names(function), function.args, strict=True):
         if not is_sized(argument):

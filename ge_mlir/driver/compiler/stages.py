@@ -35,7 +35,7 @@ from ge_mlir.driver.compiler.kernels import (
 )
 from ge_mlir.driver.compiler.linking import Constants, flatten_steps, stored_graph
 from ge_mlir.driver.compiler.refusals import refuse_opaque_ops
-from ge_mlir.driver.compiler.stage_passes import FuseGroups, input_errors
+from ge_mlir.driver.compiler.stage_passes import FuseGroups, port_errors
 from ge_mlir.driver.jobs.scheduling import Scheduler
 from ge_mlir.driver.pipeline.instruments import DumpIR, Timing, UserPasses
 from ge_mlir.driver.pipeline.runner import run_pipeline
@@ -270,7 +270,7 @@ class _Compilation:
     def defer(self, function: FuncOp, obstacle: Diagnostic) -> None:
         """Make a program that holds only the graph, and compiles for the shapes of each call."""
         refuse_opaque_ops(function)
-        for error in input_errors(function):
+        for error in port_errors(function):
             raise error
         if obstacle.severity == "warning":
             reporting.warn(obstacle.message, obstacle.location)

@@ -20,7 +20,7 @@ from ge_mlir.dialects.ge.location import error_at, location_of
 from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
 from ge_mlir.driver.compilation import CompilationResult
 from ge_mlir.driver.compiler.refusals import grouped, opaque_errors
-from ge_mlir.driver.compiler.stage_passes import input_errors
+from ge_mlir.driver.compiler.stage_passes import port_errors
 from ge_mlir.driver.compiler.stages import compile
 from ge_mlir.driver.pipeline.runner import run_pipeline
 from ge_mlir.graph_view.custom import without_custom_ops
@@ -78,7 +78,7 @@ def check_target(module: ModuleOp, target: str) -> TargetReport:
     if all(map(is_static, function.args)):
         return TargetReport(target, _problems(module, target, {}))
     refusals = _refusals(module)
-    if unusable := [error.diagnostic for error in input_errors(function)]:
+    if unusable := [error.diagnostic for error in port_errors(function)]:
         return TargetReport(target, refusals or unusable)
     if find_backend(target).takes_sizes and not refusals:
         with suppress(GeError), Reporter(lambda _: None).active():

@@ -28,7 +28,7 @@ def trim(folder: Path, suffixes: Sequence[str], limit: int) -> None:
             entries.append((status.st_mtime_ns, status.st_size, path))
     total = 0
     for _, size, path in sorted(entries, reverse=True):
-        total += size
-        if total > limit:
+        total += size * (size <= limit)  # what can never fit must not push out the rest
+        if max(size, total) > limit:
             with suppress(OSError):
                 path.unlink()

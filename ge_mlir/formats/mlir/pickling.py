@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copyreg
+import pickle
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
@@ -54,3 +56,6 @@ def _restored(text: str, weights: Sequence[Blob], classes: Sequence[Any]) -> Mod
 
 
 copyreg.pickle(ModuleOp, _reduced)
+# Dask and its like take a dataclass apart, and would follow the links between ops for ever.
+ModuleOp.__dataclass_fields__ = {}
+ModuleOp.__dask_tokenize__ = lambda module: sha256(pickle.dumps(module)).hexdigest()  # type: ignore[attr-defined]

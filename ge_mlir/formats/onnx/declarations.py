@@ -38,7 +38,7 @@ def is_read_by_inference(blob: Blob) -> bool:
 def declare_inner_values(
     function: FuncOp, values: Mapping[str, SSAValue], graph: pb.GraphProto
 ) -> None:
-    """Add `value_info`, in which sizes that are proved equal have one name.
+    """Add `value_info` for the terms of sums, in which sizes that are proved equal have one name.
 
     onnxruntime cannot infer as much, and fuses a residual with its norm only if it knows that.
     """
@@ -51,12 +51,14 @@ def declare_inner_values(
         named_size(name): name for attrs in input_attrs(function) for name in dim_names(attrs)
     }
     sure: set[SSAValue] = set(function.args)
+    terms: set[SSAValue] = set()
     for op in function.body.block.ops:
         if sure.issuperset(op.operands) and not any(map(_is_disputed, op.walk())):
             sure.update(op.results)
+            terms.update(op.operands if isinstance(op, ge.Add) else ())
     declared = {port.name for port in ports}
     for name in (name for node in graph.node for name in node.output if name not in declared):
-        if (value := values.get(name)) not in sure or value is None or not is_modelled(value.type):
+        if (value := values.get(name)) not in terms or value is None or specs[value].is_static:
             continue
         info = graph.value_info.add(name=name, type=proto_of_spec(spec := specs[value]))
         for dim, size in zip(info.type.tensor_type.shape.dim, spec.shape or (), strict=True):

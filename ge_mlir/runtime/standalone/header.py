@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from ge_mlir.runtime.executable import Executable, Port
 
 _TAKEN = re.compile(
-    r"[0-9_]|$|(pthread|posix|clnt|svc|xdr).*|(sem|timer|epoll|memfd|thrd|mtx|cnd|tss|aio|gai)$"
+    r"[0-9_]|$|pthread|posix|clnt|svc|xdr"
+    r"|(sem|timer|epoll|memfd|thrd|mtx|cnd|tss|aio|gai|arg[pz]|auth(unix|none|des|des_pk))$"
 )
 """Prefixes that make no name of a program's own, such as that of `timer_create`."""
 

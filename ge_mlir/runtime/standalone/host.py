@@ -20,11 +20,11 @@ WEIGHTS = "ge_weights"
 FUNCTIONS = ("create", "run", "error", "reset", "seed", "destroy")
 
 _FOR_EVER = 1 << 62
-_UNSERVED = "; the library's code does not serve that, so compile one with --input-shape"
+_UNSERVED = "; a library does not serve that case, for which Python would compile the model again"
 
 
 def host_source(executable: Executable, prefix: str, offsets: Sequence[int]) -> str:
-    """LLVM IR. `offsets` says where each constant lies from the symbol `WEIGHTS`."""
+    """LLVM IR. `offsets` says where each constant, and then each default, lies from `WEIGHTS`."""
     return str(_Host(executable, prefix, offsets).code)
 
 
@@ -36,7 +36,9 @@ class _Host:
         self._routines = routines = Routines(executable, is_native, Tensors())
         self._program = code.table(routines.words.code)
         self._memory = memory = Memory(code, routines.words)
-        self._ports, self._crew = Ports(memory, executable), Crew(memory, routines)
+        places = zip(executable.defaults, offsets[len(executable.constants) :], strict=False)
+        defaults = {name: code.address(WEIGHTS, offset) for name, offset in places}
+        self._ports, self._crew = Ports(memory, executable, defaults), Crew(memory, routines)
         self._arenas = {n: memory.buffer() for space, n in routines.bases if space == "arena"}
         self._why_not_created = code.table([""], is_writable=True)
         for index, phase in [*routines.phases.items(), (-1, routines.only_phase)]:

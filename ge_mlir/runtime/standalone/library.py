@@ -18,6 +18,7 @@ from ge_mlir.runtime.host import architecture, host_architecture
 from ge_mlir.runtime.standalone.header import header_text, prefix_of
 from ge_mlir.runtime.standalone.host import FUNCTIONS, WEIGHTS, host_source
 from ge_mlir.runtime.standalone.merging import Merger
+from ge_mlir.runtime.standalone.ports import stored_defaults
 from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import GeError, counted
 from ge_mlir.support.files import PathArg, file_errors, partial_file
@@ -35,7 +36,10 @@ def check_linker(path: PathArg, triple: str) -> list[str]:
         return []
     is_native = architecture(triple) == host_architecture()
     usual = "cc" if is_native else f"{architecture(triple)}-linux-gnu-gcc"
-    command = shlex.split(os.environ.get("CC", "")) or [usual]
+    try:
+        command = shlex.split(os.environ.get("CC", "")) or [usual]
+    except ValueError as error:
+        raise GeError(f"expected a command in CC: {str(error).lower()}") from None
     if shutil.which(command[0]) is None:
         raise GeError(
             f"linking a .so needs the C compiler '{command[0]}', which was not found; install it, "
@@ -54,9 +58,8 @@ def _obstacle(executable: Executable) -> str:
         return f"it runs {steps} by NumPy, first {slow[0]}; ge-opt --check-target says why"
     if not any(b"ge_calculate" in each for each in executable.objects[:1]):
         return "an earlier release compiled it; compile the model again"
-    if (
-        size := sum(round_up(x.nbytes, ALIGNMENT) for x in executable.constants)
-    ) > MOST_WEIGHT_BYTES:
+    arrays = *executable.constants, *executable.defaults.values()
+    if (size := sum(round_up(x.nbytes, ALIGNMENT) for x in arrays)) > MOST_WEIGHT_BYTES:
         return f"its weights take {size} bytes, and at most {MOST_WEIGHT_BYTES} can be linked"
     return ""
 
@@ -84,11 +87,13 @@ def write_library(executable: Executable, path: PathArg) -> None:
 
 
 def _write_object(executable: Executable, prefix: str, path: Path) -> None:
-    def weights() -> Iterator[Any]:
-        for constant in executable.constants:
-            yield from (constant.data, bytes(-constant.nbytes % ALIGNMENT))
+    arrays = *executable.constants, *stored_defaults(executable).values()
 
-    offsets = [0, *accumulate(round_up(x.nbytes, ALIGNMENT) for x in executable.constants)]
+    def weights() -> Iterator[Any]:
+        for array in arrays:
+            yield from (array.data, bytes(-array.nbytes % ALIGNMENT))
+
+    offsets = [0, *accumulate(round_up(x.nbytes, ALIGNMENT) for x in arrays)]
     generator = CodeGenerator(executable.triple, _PLAINEST[architecture(executable.triple)])
     host = generator.object_code(host_source(executable, prefix, offsets))
     with path.open("wb") as file:

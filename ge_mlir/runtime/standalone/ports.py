@@ -25,6 +25,12 @@ class Tensors:
         return routine.load(ARGUMENT, 8 * (TENSOR * index + DATA))
 
 
+def stored_defaults(executable: Executable) -> dict[str, Array]:
+    """The defaults of the inputs, as kernels see them."""
+    axes = {executable.inputs[pair.input].name: pair.axis for pair in executable.state}
+    return {name: to_stored(x, axes.get(name)) for name, x in executable.defaults.items()}
+
+
 def _element_bytes(port: Port) -> int:
     return port.spec.dtype.numpy.itemsize
 
@@ -34,7 +40,9 @@ def _fill(tensor: Word, data: Operand, rank: Operand, shape: Operand) -> None:
 
 
 class Ports:
-    def __init__(self, memory: Memory, executable: Executable) -> None:
+    def __init__(self, memory: Memory, executable: Executable, defaults: dict[str, Word]) -> None:
+        """`defaults` has the address of each of `stored_defaults`."""
+        self._defaults = defaults
         self._memory, self._code, self._executable = memory, memory.code, executable
         self.inputs = memory.field(TENSOR * len(executable.inputs))
         self.outputs = memory.field(TENSOR * len(executable.outputs))
@@ -58,9 +66,6 @@ class Ports:
     def _output(self, session: Word, index: int) -> Word:
         return session.at(self.outputs + TENSOR * index)
 
-    def _constant(self, array: Array) -> tuple[Operand, int, Word]:
-        return array.tobytes(), array.ndim, self._code.table(array.shape)
-
     # Inputs
 
     def take(self, session: Word, given: Word) -> None:
@@ -71,7 +76,8 @@ class Ports:
         for number, index in enumerate(executable.given_inputs):
             port, tensor = executable.inputs[index], given.at(TENSOR * number)
             if port.name in executable.defaults:
-                default = code.table(self._constant(executable.defaults[port.name]))
+                shape = executable.defaults[port.name].shape
+                default = code.table([self._defaults[port.name], len(shape), code.table(shape)])
                 tensor = tensor[DATA].choose(tensor, default)
             rank, own = len(executable.shapes_of_inputs[index]), self._input(session, index)
             code.leave_if(
@@ -113,8 +119,8 @@ class Ports:
         for pair, first in zip(executable.state, first_shapes(executable, sizes), strict=True):
             port, shape = executable.inputs[pair.input], session.at(self._shapes[pair.input])
             if (default := executable.defaults.get(port.name)) is not None:
-                first = list((default := to_stored(default, pair.axis)).shape)
-            elif pair.axis:
+                first = list(default.shape)
+            if pair.axis:
                 first.insert(0, first.pop(pair.axis))
             for axis, size in enumerate(first):
                 shape[axis] = size
@@ -123,7 +129,7 @@ class Ports:
             if default is None:
                 code.call("memset", data, 0, size)
             else:
-                code.call("memcpy", data, default.tobytes(), size)
+                code.call("memcpy", data, self._defaults[port.name], size)
             _fill(self._input(session, pair.input), data, len(first), shape)
 
     # Outputs

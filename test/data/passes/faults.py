@@ -13,7 +13,7 @@ FAULTS = [
         "perm[-2:] == [rank - 1, rank - 2]",
     ),
     ("DivideByReciprocal", "in FLOATS[:2] and (abs", "not in FLOATS[2:] and (abs"),
-    ("ClipToRelu6", " and is_scalar(held(clip, 2), 6)", " and held(clip, 2).shape == ()"),
+    ("ClipToRelu6", " and held(clip, 2).tolist() == 6", " and held(clip, 2).shape == ()"),
     ("ScaleAfterRelu", 'get_attr("value") > 0', 'get_attr("value") != 0'),
     ("FuseGelu", ", (half, 0.5)", ""),
     ("FuseGelu", 'approximate="none"', 'approximate="tanh"'),

@@ -135,7 +135,7 @@ class ClipToRelu6(PatternFusionPass):
 
     def meet_requirements(self, match):
         clip = root(match)
-        return is_scalar(held(clip, 1), 0) and is_scalar(held(clip, 2), 6)
+        return held(clip, 1).tolist() == 0 and held(clip, 2).tolist() == 6
 
     def replacement(self, inputs):
         return es.Relu6(inputs[0])
