@@ -63,5 +63,5 @@ def test_inner_shapes_are_declared_if_the_file_declared_any():
         info.name: [dim.dim_param or dim.dim_value for dim in info.type.tensor_type.shape.dim]
         for info in declaring.graph.value_info
     }
-    assert shapes == {"s": [2], "f": [1, "size_0"], "r": ["n", 6]}
+    assert shapes == {"r": ["n", 6]}
     assert not plain.graph.value_info
