@@ -16,6 +16,8 @@ _MAX_READ_BYTES = 1 << 20
 
 def has_reference(op: Operation) -> TypeGuard[ge.GeOp]:
     """Whether the op has a NumPy reference. The ops in its regions are not checked."""
+    if isinstance(op, ge.Proxy):
+        return op.has_reference
     return isinstance(op, ge.GeOp) and type(op).evaluate is not ge.GeOp.evaluate and on_tensors(op)
 
 

@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import FusionKind
 from ge_mlir.dialects.ge.fields import Input
+from ge_mlir.dialects.ge.location import type_name
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.dialects.ge.window import Windowed
 from ge_mlir.tensors.symbolic import Dim, roughly
@@ -74,12 +75,12 @@ def is_anchor(op: Operation) -> bool:
 
 def rewrites_result(op: Operation) -> bool:
     """Whether an anchor writes its result in an order of its own, and so takes no epilogue."""
-    return isinstance(op, ge.ScatterLike | ge.Recurrence | ge.SelectBoxes)
+    return isinstance(op, ge.ScatterLike | ge.Recurrence | ge.SelectBoxes | ge.Foreign)
 
 
 def rereads_operands(op: Operation) -> bool:
     """Whether an anchor reads its operands so often that it takes no prologue."""
-    return isinstance(op, ge.Recurrence | ge.SelectBoxes)
+    return isinstance(op, ge.Recurrence | ge.SelectBoxes | ge.Foreign)
 
 
 def is_pointwise(op: Operation) -> bool:
@@ -171,7 +172,7 @@ def group_title(group: ge.FusionGroup) -> str:
 
 def _op_title(op: Operation) -> str:
     """The op's type. A check adds its message, since a failing step is reported by title."""
-    type = op.name.removeprefix("ge.")
+    type = type_name(op).removeprefix("ge.")
     return f"{type}: {op.message}" if isinstance(op, ge.Check) and op.message else type
 
 

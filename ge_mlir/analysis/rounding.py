@@ -17,6 +17,7 @@ from xdsl.ir import Operation
 from ge_mlir.analysis.tracing import Distortion, Runner, Unknown
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import FusionKind, only_moves
+from ge_mlir.dialects.ge.foreign import as_ours
 from ge_mlir.dialects.ge.types import is_modelled
 from ge_mlir.support.errors import GeError
 from ge_mlir.support.lazy import Array, np
@@ -131,9 +132,9 @@ def _widened(array: Array) -> Array:
 
 def in_float64(op: Operation, run: Runner, operands: Sequence[Array]) -> Sequence[Array]:
     """Run an op without its rounding. A Cast still rounds, since that is what it is for."""
-    if isinstance(op, ge.GeOp) and not (op.regions or isinstance(op, ge.Opaque)):
+    if (ours := as_ours(op)) and not (op.regions or isinstance(op, ge.Opaque)):
         with suppress(GeError):
-            return [*map(_widened, op.run([*map(_widened, operands)]))]
+            return [*map(_widened, ours.run([*map(_widened, operands)]))]
     stored = [
         x.astype(ge.spec_of(value).dtype.numpy) if is_float(x) else x
         for value, x in zip(op.operands, operands, strict=True)

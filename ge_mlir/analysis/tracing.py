@@ -15,7 +15,8 @@ from ge_mlir.analysis.calls import callee_of, check_expansion
 from ge_mlir.analysis.constants import has_reference, readable_constant
 from ge_mlir.analysis.interpreter import run_function
 from ge_mlir.dialects import ge
-from ge_mlir.dialects.ge.location import location_of
+from ge_mlir.dialects.ge.foreign import as_ours
+from ge_mlir.dialects.ge.location import location_of, type_name
 from ge_mlir.dialects.ge.regions import Watcher, run_block
 from ge_mlir.support.errors import GeError, Location
 from ge_mlir.support.lazy import Array, np
@@ -157,8 +158,9 @@ class Tracer(Watcher):
             return run_function(callee, operands)
         if reason := obstacle(op):
             return self._make_up(op, operands, Unknown(reason, location_of(op)))
-        assert isinstance(op, ge.GeOp)
-        return op.run(operands)
+        ours = as_ours(op)
+        assert ours is not None
+        return ours.run(operands)
 
     def _make_up(self, op: Operation, operands: Sequence[Array], why: Unknown) -> Sequence[Array]:
         if self._stand_in is None:
@@ -171,6 +173,7 @@ class Tracer(Watcher):
 
 def obstacle(op: Operation) -> str | None:
     """Why the op cannot be evaluated on any operands. Those in its regions are not looked at."""
+    op = as_ours(op) or op
     if isinstance(op, ge.Const):
         return None if readable_constant(op.y) else "the weights of a constant are not available"
     if isinstance(op, ge.Random):
@@ -179,4 +182,4 @@ def obstacle(op: Operation) -> str | None:
         return None if op.fault else f"'{op.type}' has no NumPy reference"
     if has_reference(op) and (op.regions or op.is_pure or isinstance(op, ge.Check | ge.TensorMove)):
         return None
-    return None if callee_of(op) else f"'{op.name}' has no NumPy reference"
+    return None if callee_of(op) else f"'{type_name(op)}' has no NumPy reference"

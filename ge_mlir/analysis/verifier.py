@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from ge_mlir.analysis.calls import is_sound_call
 from ge_mlir.dialects.ge import GeOp
+from ge_mlir.dialects.ge.foreign import proxy_for
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.support.errors import GeError
 
@@ -84,6 +85,8 @@ def _own_fault(op: Operation) -> str | None:
             op.check()
         elif not is_sound_call(op):  # xDSL would search the whole module for each callee
             op.verify_()
+            if (ours := proxy_for(op)) is not None:
+                ours.check()
     except GeError as error:
         return error.message
     except DiagnosticException as error:

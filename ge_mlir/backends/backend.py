@@ -25,8 +25,21 @@ from ge_mlir.backends.fused.elements import FORMULAS, GENERAL, INDEX_MAPS, Eleme
 from ge_mlir.backends.fused.rules.reductions import REDUCTIONS, Reduction
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.regions import yielded
+from ge_mlir.support.errors import GeError
 
 MachineT = TypeVar("MachineT")
+
+
+def _lower_user_kernel(elements: Elements, op: ge.Foreign, _: object) -> None:
+    from ge_mlir.backends.fused.user_kernels import lower_user_kernel  # it needs NumPy
+
+    lower_user_kernel(elements, op)
+
+
+def _on_every_target() -> LoweringRules[Any]:
+    rules: LoweringRules[Any] = LoweringRules()
+    rules.add(ge.Foreign, when=lambda op: op.has_kernel)(_lower_user_kernel)
+    return rules
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class Schedules(Generic[MachineT]):
     rows: Callable[[Elements, Reduction, SSAValue, MachineT], None]
     attention: Callable[[Elements, Sequence[Any], MachineT], None]
     others: LoweringRules[Callable[[Elements, Any, MachineT], None]] = field(
-        default_factory=LoweringRules
+        default_factory=_on_every_target
     )
     """For every other anchor."""
 
@@ -88,6 +101,10 @@ class Backend(ABC):
     def for_graph(self, function: FuncOp) -> Backend:
         """The same target, without the features that this graph's code has no use for."""
         return self
+
+    def with_tiles(self, choose: Callable[..., Any]) -> Backend:
+        """The same target, where a user's function chooses the tile of each product."""
+        raise GeError(f"the target '{self.name}' has no register tiles to choose")
 
     # Lowering
 

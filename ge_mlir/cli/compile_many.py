@@ -15,7 +15,13 @@ from xdsl.dialects.builtin import ModuleOp
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.cli import plugins
 from ge_mlir.cli.common import show
-from ge_mlir.cli.compile_options import compile_source, dynamic_note, optimizer, read_source
+from ge_mlir.cli.compile_options import (
+    compile_source,
+    dynamic_note,
+    first_passes,
+    optimizer,
+    read_source,
+)
 from ge_mlir.cli.many_options import warn_of_unused_shapes
 from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.batch.model_lists import (
@@ -75,6 +81,7 @@ class _Batch:
         # What would fail every model fails here, once.
         backend = find_backend(options.target, options.arch)
         optimizer(options)
+        first_passes(options)
         plugins.compiler_passes(options)
         self._imports: Stamps = {}
         self._stamp_imports()
@@ -94,7 +101,7 @@ class _Batch:
 
     def _stamp_imports(self) -> None:
         """Stamp the modules imported so far. Each is read once, so its first stamp holds."""
-        if plugin_paths(self._options.load_pass_plugin):
+        if plugin_paths(self._options.load_pass_plugin) or self._options.pass_pipeline:
             self._imports = stamps(imported_files()) | self._imports
 
     def build(self, model: ListedModel, name: str) -> _ModelStatus:

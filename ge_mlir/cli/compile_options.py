@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from xdsl.dialects.builtin import ModuleOp
+    from xdsl.passes import ModulePass
 
     from ge_mlir.driver.compilation import CompilationResult
     from ge_mlir.transforms.optimize.pipeline import Optimize
@@ -50,6 +51,8 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     help = "keep this output as that input in a session; 'auto' pairs them by their usual names"
     add_repeated(parser, "--state", help, type=_state_pair, metavar="INPUT=OUTPUT")
     add_repeated(parser, "--disable", "leave an optimising pass out, or 'hoisting'", metavar="PASS")
+    help = "passes to run before the built-in ones, such as those of an installed package"
+    parser.add_argument("-p", "--pass-pipeline", metavar="TEXT", help=help)
     help = "use this lowered_function.mlir for group N, by default that of its folder"
     add_repeated(parser, "--kernel", help, type=_numbered_kernel, metavar="[N=]FILE")
 
@@ -120,6 +123,12 @@ def optimizer(options: argparse.Namespace) -> Optimize:
     return Optimize(goal="compile", disable=disabled)
 
 
+def first_passes(options: argparse.Namespace) -> list[ModulePass]:
+    from ge_mlir.driver.pipeline.registry import parse_pipeline
+
+    return parse_pipeline(options.pass_pipeline or "")
+
+
 def dynamic_note(result: CompilationResult) -> str | None:
     """A note for the summary if the program has no code yet; otherwise None."""
     if not result.program or not result.program.compiles_when_run:
@@ -153,7 +162,7 @@ def compile_source(
             dump_dir=options.dump_dir,
             entry=options.entry,
             input_shapes=dict(options.input_shape),
-            passes=passes or [optimize],
+            passes=[*first_passes(options), *(passes or [optimize])],
             kernels=dict(options.kernel),
             verify_numerics=options.verify_numerics,
             state=_state(options.state),

@@ -13,6 +13,7 @@ def _start(command: str) -> int:
         return 130
 
 
-opt, compile, run, mine, atc, test = (
-    partial(_start, command) for command in ("opt", "compile", "run", "mine", "atc", "test")
+opt, compile, run, mine, atc, test, reduce = (
+    partial(_start, command)
+    for command in ("opt", "compile", "run", "mine", "atc", "test", "reduce")
 )

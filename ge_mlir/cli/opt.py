@@ -6,8 +6,9 @@ import argparse
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,12 +17,16 @@ from xdsl.passes import ModulePass
 
 from ge_mlir import formats
 from ge_mlir.analysis.verifier import verification_errors
+from ge_mlir.cli import plugins
+from ge_mlir.cli.check_lines import flags_of_test, with_checks, with_run_line
 from ge_mlir.cli.common import print_bytes, run_command, show
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
 from ge_mlir.driver.pictures.summary import OpCounts, summary_table
-from ge_mlir.driver.pipeline.instruments import DumpIR, PrintIR, Statistics, Timing
+from ge_mlir.driver.pipeline.debugging import ALL, CrashReproducer, PrintIR, reproducer_in
+from ge_mlir.driver.pipeline.instruments import DumpIR, Statistics, Timing
+from ge_mlir.driver.pipeline.registry import parse_pipeline
 from ge_mlir.driver.pipeline.runner import Instrument, run_pipeline
 from ge_mlir.formats.mlir.parser import new_context, parse_mlir
 from ge_mlir.formats.mlir.printer import print_mlir, save_mlir
@@ -41,13 +46,35 @@ _Saver = Callable[[ModuleOp, str], None]
 
 def main(argv: Sequence[str] | None = None) -> int:
     def body() -> int:
-        options, passes = parse_options(sys.argv[1:] if argv is None else argv)
+        options, passes = parse_options(words := [*(sys.argv[1:] if argv is None else argv)])
+        if options.update_checks:
+            return _update_checks(options.file, words)
         if options.list_passes:
             print(describe_passes())
             return 0
         return _Tool(options, passes).run()
 
     return run_command("ge-opt", body)
+
+
+def _update_checks(path: str, words: Sequence[str]) -> int:
+    """Run with the flags given, or else with those of the RUN line, and rewrite the test."""
+    flags, text = (
+        [x for x in words if x != path and x.lstrip("-") != "update-checks"],
+        read_text(path),
+    )
+    if flags:
+        text = with_run_line(text, flags)
+    tool = _Tool(*parse_options([path, *(flags or flags_of_test(text, path))]))
+    outputs, starts = tool.outputs(), [0]
+    if tool.has_failed:
+        return 1
+    starts += [x.end() for x in _SEPARATOR.finditer(text) if tool.options.split_input_file]
+    parts = zip(starts, [*starts[1:], None], outputs, strict=True)
+    with errors_in(path):
+        text = "".join(with_checks(text[a:b], x) if x else text[a:b] for a, b, x in parts)
+    write_text(path, text.replace("\n", "\r\n") if b"\r\n" in Path(path).read_bytes() else text)
+    return 0
 
 
 class _Tool:
@@ -86,6 +113,11 @@ class _Tool:
             print(self.timing.report(), file=sys.stderr)
         return int(self.has_failed)
 
+    def outputs(self) -> list[str | None]:
+        """What would be printed for each part of the input."""
+        modules = [self._process(read, text) for read, text in self._inputs()]
+        return [print_mlir(module, **self.style) if module else None for module in modules]
+
     def _inputs(self) -> list[tuple[Callable[[], ModuleOp], str]]:
         """For each part of the input, a function that reads it, and its text."""
         path = self.options.file
@@ -105,6 +137,11 @@ class _Tool:
             else read_text(path, "MLIR")
         )
         self.sources[self.name] = text
+        if self.options.run_reproducer:
+            pipeline, verifies = reproducer_in(text, self.name)
+            self.options.verify_numerics |= verifies
+            with errors_in(self.name):
+                self.passes = plugins.scheduled(parse_pipeline(pipeline))
         parts, lines = [], 0
         for part in _SEPARATOR.split(text) if self.options.split_input_file else [text]:
             parts.append("\n" * lines + part)  # so that lines count from the top of the file
@@ -154,12 +191,35 @@ class _Tool:
         if self.wants_summary:
             self.before = self._op_counts(module, options.file)
         checkers = [self._checker(module)] if options.verify_numerics else []
-        run_pipeline(module, self.passes, [*checkers, *self._instruments(module)], self.context)
+        self._run_passes(module, checkers)
         for checker in () if options.quiet else checkers:
             print(checker.report, file=sys.stderr)
         for target in options.check_target:
             self._check(module, target, reporter)
         return module
+
+    def _run_passes(self, module: ModuleOp, checkers: Sequence[Instrument]) -> None:
+        options, instruments = (
+            self.options,
+            [self._printer(), *checkers, *self._instruments(module)],
+        )
+        with ExitStack() as stack:
+            if path := options.mlir_pass_pipeline_crash_reproducer:
+                is_local = options.mlir_pass_pipeline_local_reproducer
+                reproducer = CrashReproducer(
+                    path, is_local=is_local, verifies_numerics=bool(checkers)
+                )
+                stack.enter_context(reproducer.watching(module, self.passes))
+                instruments.insert(0, reproducer)
+            run_pipeline(module, self.passes, instruments, self.context)
+
+    def _printer(self) -> PrintIR:
+        options, only_changes = self.options, self.options.mlir_print_ir_after_change
+        before = [*chain(*options.mlir_print_ir_before), *[ALL] * options.mlir_print_ir_before_all]
+        after = [*chain(*options.mlir_print_ir_after), *[ALL] * options.mlir_print_ir_after_all]
+        after = after or [ALL] * only_changes
+        text_of = partial(print_mlir, **self.style)
+        return PrintIR(before, after, text_of, only_changes, options.mlir_print_ir_after_failure)
 
     def _check(self, module: ModuleOp, target: str, reporter: Reporter) -> None:
         from ge_mlir.driver.compiler.target_check import check_target
@@ -187,10 +247,7 @@ class _Tool:
 
     def _instruments(self, module: ModuleOp) -> list[Instrument]:
         options = self.options
-        text_of = partial(print_mlir, **self.style)
-        instruments: list[Instrument] = [
-            PrintIR(options.mlir_print_ir_before_all, options.mlir_print_ir_after_all, text_of)
-        ]
+        instruments: list[Instrument] = []
         if options.dump_dir is not None:
             self.dumps = self.dumps or DumpIR(options.dump_dir)
             self.dumps.dump(module, "input")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from ge_mlir.cli.common import (
     new_parser,
 )
 from ge_mlir.driver.pipeline import registry
+from ge_mlir.formats import is_mlir
 from ge_mlir.support.errors import GeError, suggestion
 
 _SWITCHES = {
@@ -34,6 +36,11 @@ _SWITCHES = {
     "--mlir-print-debuginfo": "print locations",
     "--mlir-print-ir-before-all": "print the IR to stderr before each pass",
     "--mlir-print-ir-after-all": "print the IR to stderr after each pass",
+    "--mlir-print-ir-after-change": "print the IR after a pass only if it has changed",
+    "--mlir-print-ir-after-failure": "print the IR to stderr after a pass that fails",
+    "--mlir-pass-pipeline-local-reproducer": "let a reproducer hold only the pass that failed",
+    "--run-reproducer": "run the pipeline that the input file holds",
+    "--update-checks": "write the RUN and CHECK lines of the input file, which is a lit test",
     "--mlir-timing": "report the time of each pass",
     "--mlir-pass-statistics": "report what each pass did",
 }
@@ -68,9 +75,21 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--dump-dir", type=Path, metavar="DIR", help="save the IR after each pass, and a report"
     )
+    for when in ("before", "after"):
+        help = f"print the IR to stderr {when} these passes"
+        add_repeated(parser, f"--mlir-print-ir-{when}", help, type=_pass_names, metavar="PASS,...")
+    help = "if a pass fails, save the input and the pipeline here"
+    parser.add_argument("--mlir-pass-pipeline-crash-reproducer", metavar="FILE", help=help)
     for flag, description in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=description)
     return parser
+
+
+def _pass_names(text: str) -> list[str]:
+    try:
+        return [registry.find_pass(name.strip()).name for name in text.split(",")]
+    except GeError as error:
+        raise argparse.ArgumentTypeError(error.message) from None
 
 
 def _target(name: str) -> str:
@@ -120,9 +139,30 @@ def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModuleP
         parser.error("argument --input: only --verify-numerics and --quantize-weights read inputs")
     given: dict[str, Any] = {"inputs": tuple(options.inputs)} if options.inputs else {}
     passes = [replace(pass_, **given) if pass_ in measuring else pass_ for pass_ in passes]
+    _check_combinations(parser, options, bool(passes))
     options.writes = options.output is not None or not options.check_target
     options.output = "-" if options.output is None else options.output
     return options, plugins.scheduled(passes)
+
+
+def _check_combinations(
+    parser: argparse.ArgumentParser, options: argparse.Namespace, has_passes: bool
+) -> None:
+    reproducer = options.mlir_pass_pipeline_crash_reproducer
+    if options.mlir_pass_pipeline_local_reproducer and not reproducer:
+        parser.error("a local reproducer needs --mlir-pass-pipeline-crash-reproducer")
+    if reproducer and not is_mlir(reproducer):
+        parser.error(f"the reproducer '{reproducer}' would be MLIR; name it .mlir")
+    if reproducer and os.path.realpath(reproducer) == os.path.realpath(options.file):
+        parser.error(f"the reproducer '{reproducer}' is the input itself")
+    if options.run_reproducer and (has_passes or not is_mlir(options.file)):
+        parser.error("--run-reproducer takes an MLIR file, and no passes but those that it holds")
+    if options.update_checks and (options.file == "-" or not is_mlir(options.file)):
+        parser.error("--update-checks needs an MLIR file to write the checks into")
+    if options.update_checks and (options.output or options.check_target):
+        parser.error(
+            "--update-checks writes to the input file, so it takes no -o or --check-target"
+        )
 
 
 def _pass_flag(name: str, options: str, flags: list[str]) -> ModulePass:

@@ -101,6 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             "dump_dir",
             "state",
             "disable",
+            "pass_pipeline",
             "kernel",
             "verify_numerics",
         ):

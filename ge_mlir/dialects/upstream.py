@@ -208,12 +208,14 @@ _OURS: list[type[Operation]] = [
 
 @cache
 def completed(name: str) -> Dialect:
-    """xDSL's dialect of this name, with the ops above or those of `dialects.gpu`."""
+    """xDSL's dialect of this name, with the ops above or those of `gpu` or `structured`."""
     from xdsl.dialects import get_all_dialects
 
     stock, ours = get_all_dialects()[name](), Dialect(name, _OURS)
     if name == "gpu":
         from ge_mlir.dialects.gpu import ADDITIONS as ours
+    elif name == "linalg":
+        from ge_mlir.dialects.structured import ADDITIONS as ours
     every = (*stock.operations, *ours.operations)
     ops = {op.name: op for op in every if op.name.startswith(f"{name}.")}
     return Dialect(name, list(ops.values()), [*stock.attributes, *ours.attributes])

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from enum import Enum
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ge_mlir.runtime.executable import group_name
 from ge_mlir.support.errors import GeError, Location, require
@@ -73,6 +73,10 @@ class CompilationContext:
     """For each input that a session keeps, the output that is its next value; or "auto"."""
     verify_numerics: bool = False
     """Whether to check that each of `passes` keeps the results, and raise if one does not."""
+    fusion: Callable[[Any, Any, bool], bool] | None = None
+    """`fusion(producer, reader, usual)` decides whether two ops that could share a kernel do."""
+    tile: Callable[[list[Any], int, int, int], Any] | None = None
+    """`tile(tiles, rows, columns, depth)` chooses a product's register tile; the first is usual."""
 
     def __post_init__(self) -> None:
         try:

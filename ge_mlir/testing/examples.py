@@ -12,6 +12,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from ge_mlir.analysis.calls import callee_of
 from ge_mlir.analysis.tracing import obstacle
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.foreign import as_ours
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.dialects.ge.types import is_modelled
@@ -70,7 +71,7 @@ def _can_be_cut_out(op: Operation) -> bool:
         each for region in op.regions for each in region.walk() if not isinstance(each, ge.Yield)
     )
     return (
-        isinstance(op, ge.GeOp)
+        as_ours(op) is not None
         and bool(op.operands and op.results)
         and all(map(is_modelled, (*op.operand_types, *op.result_types)))
         and not any(obstacle(each) or callee_of(each) for each in inner)

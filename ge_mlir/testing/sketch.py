@@ -66,7 +66,7 @@ class Node:
     def is_fixed(self) -> bool:
         """Whether it can only be copied, since no recipe draws it."""
         return self.template is not None and bool(
-            self.template.regions or isinstance(self.template, ge.Opaque)
+            self.template.regions or self.cls in (ge.Opaque, ge.Foreign)
         )
 
 
@@ -125,7 +125,10 @@ def array_of(source: Source) -> Array | None:
 def _sketch(ops: Sequence[Operation], sources: dict[SSAValue, Source]) -> Sketch:
     nodes = []
     for op in ops[:-1]:
-        assert isinstance(op, ge.GeOp)
+        if not isinstance(op, ge.GeOp):
+            nodes.append(node := Node(ge.Foreign, [[sources[x] for x in op.operands]], template=op))
+            sources.update((y, Result(node, y.index)) for y in op.results)
+            continue
         if isinstance(op, ge.Const):
             sources[op.y] = Leaf(op.array(), True)
             continue

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.func import FuncOp
 
@@ -49,6 +50,9 @@ class CpuBackend(Backend):
 
     def for_graph(self, function: FuncOp) -> Backend:
         return self if may_sum_bytes(function) else CpuBackend(self.target.without_vnni())
+
+    def with_tiles(self, choose: Callable[..., Any]) -> Backend:
+        return CpuBackend(replace(self.target, choose_tile=choose))
 
     def lower(self, group: ge.FusionGroup, name: str) -> FuncOp:
         frame_type = HalfFrame if self.target.converts_halves else RangeFrame

@@ -18,6 +18,8 @@ from ge_mlir.backends.emit.indexing import ZERO, Index, IndexLike, Indices, lane
 from ge_mlir.backends.emit.memory import Memref
 from ge_mlir.backends.emit.values import Val, constant, fold, fold_nest
 from ge_mlir.backends.fused.products import LONGEST_SUM
+from ge_mlir.dialects.ge.foreign import users_code
+from ge_mlir.support.errors import require
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.packing import Packing
 from ge_mlir.tensors.shapes import Spec, ceil_div, round_up
@@ -64,22 +66,34 @@ class RegisterTile:
         return ceil_div(rows, self.rows) * across * (1.03 if whole and rest else 1)
 
 
-def fitting_tiles(target: Target, dtype: DType, rows: int, columns: int) -> list[RegisterTile]:
-    """The tiles that fit the registers, beside a row of one operand and an element of the other."""
+def fitting_tiles(
+    target: Target, dtype: DType, rows: int, columns: int, depth: int
+) -> list[RegisterTile]:
+    """The tiles that fit the registers, beside a row of one operand and an element of the other.
+
+    If a user's function chooses among them, its choice is the only one.
+    """
     lanes = target.lanes(dtype)
-    return [
+    tiles = [
         RegisterTile(height, vectors, lanes)
         for height in range(1, min(rows, _MOST_ROWS) + 1)
         for vectors in range(1, min(ceil_div(columns, lanes), 8) + 1)
         if height * vectors + (vectors if height > 1 else 1) < target.registers
     ]
+    if target.choose_tile is None:
+        return tiles
+    tiles.sort(key=lambda tile: tile.cycles(rows, columns, depth))
+    with users_code("the choice of a tile"):
+        chosen = target.choose_tile(list(tiles), rows, columns, depth)
+    require(chosen in tiles, "one of the tiles that were offered", repr(chosen))
+    return [chosen]
 
 
 def choose_tile(target: Target, dtype: DType, rows: Dim, columns: Dim, depth: int) -> RegisterTile:
     """The fastest tile. Dynamic rows are taken to be many, and dynamic columns get a narrow one."""
     height = rows if isinstance(rows, int) else MANY_ROWS
     width = columns if isinstance(columns, int) else 2 * target.lanes(dtype)
-    tiles = fitting_tiles(target, dtype, height, width)
+    tiles = fitting_tiles(target, dtype, height, width, depth)
     return min(tiles, key=lambda tile: tile.cycles(height, width, depth))
 
 

@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ge_mlir.backends.cpu.loops import exact_spans
 from ge_mlir.backends.cpu.target import Target
 from ge_mlir.backends.emit.indexing import Index, Indices, delinearize
-from ge_mlir.backends.emit.mathlib import maximum, minimum
-from ge_mlir.backends.emit.values import Val
 from ge_mlir.backends.fused.elements import Elements
-from ge_mlir.backends.fused.rules.movement import checked_position
+from ge_mlir.backends.fused.rules.movement import checked_position, scattered
 from ge_mlir.dialects import ge
-from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.symbolic import Dim, at_least, fixed, product
-
-_Combine = Callable[[Val, Val], Val]
-_ON_NUMBERS: dict[str, _Combine] = {
-    "add": operator.add,
-    "mul": operator.mul,
-    "max": maximum,
-    "min": minimum,
-}
 
 
 class _Scatter:
@@ -46,12 +34,8 @@ class _Scatter:
             self.result[(*outer, *inner)] = self.elements.read(self.op.data, (*outer, *inner))
 
     def update(self, place: Indices, source: Indices) -> None:
-        value, reduction = self.elements.read(self.op.updates, source), self.op.reduction
-        if reduction != "none":
-            on_truths = operator.or_ if reduction in ("add", "max") else operator.and_
-            combine = on_truths if value.dtype is DType.BOOL else _ON_NUMBERS[reduction]
-            value = combine(self.result[place], value)
-        self.result[place] = value
+        update = self.elements.read(self.op.updates, source)
+        self.result[place] = scattered(self.op, lambda: self.result[place], update)
 
 
 def lower_scatter_elements(elements: Elements, op: ge.ScatterElements, target: Target) -> None:

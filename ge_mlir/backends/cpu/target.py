@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ge_mlir.runtime.host import architecture, host_features, host_triple
 from ge_mlir.tensors.dtypes import DType
@@ -23,6 +25,8 @@ class Target:
     cache_bytes: int = 512 << 10
     """The second-level cache of one core."""
     winograd: bool = True
+    choose_tile: Callable[..., Any] | None = field(default=None, repr=False)
+    """A user's function. A target that has one is never sent to a worker."""
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.size, 4)

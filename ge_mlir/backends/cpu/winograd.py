@@ -158,7 +158,7 @@ def _plans(
         fewest = ceil_div(tiles, most)
         for bands in range(fewest, min(fewest + 4, tiles + 1)):
             length = ceil_div(tiles, bands)
-            for tile in fitting_tiles(target, DType.F32, length, columns):
+            for tile in fitting_tiles(target, DType.F32, length, columns, channels):
                 whole = min(round_up(length, tile.rows), tiles)
                 cycles = _cycles(points, tiles, whole, tile, channels, columns)
                 yield WinogradPlan(size, tile, whole, cycles)

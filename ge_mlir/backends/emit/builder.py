@@ -75,6 +75,8 @@ class KernelBuilder:
     def __init__(self, block: Block, library: Mapping[str, Callable[..., Any]]) -> None:
         self.library = library
         """By op name, code that stands in for what the target has no instruction for."""
+        self.keeps_math = False
+        """Whether elementary functions stay ops of `math` and `arith`, for another compiler."""
         self._scopes = [_HoistLevel(block)]
         self._depths: dict[SSAValue, int] = {}
         self.op_count = 0
@@ -108,10 +110,13 @@ class KernelBuilder:
         regions: Sequence[Region] = (),
         depth: int | None = None,
     ) -> Operation:
-        """Add an op to the innermost loop, or before the loops below `depth`."""
         op = op_class(name).create(
             operands=operands, result_types=types, properties=properties or {}, regions=regions
         )
+        return self.add(op, depth)
+
+    def add(self, op: Operation, depth: int | None = None) -> Operation:
+        """Add an op to the innermost loop, or before the loops below `depth`."""
         depth = len(self._scopes) - 1 if depth is None else depth
         self._scopes[depth].block.add_op(op)
         self.op_count += 1

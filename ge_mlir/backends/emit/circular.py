@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise
 
 from ge_mlir.backends.emit.indexing import Index
-from ge_mlir.backends.emit.mathlib import polynomial
+from ge_mlir.backends.emit.mathlib import is_left_to_library, polynomial
 from ge_mlir.backends.emit.values import Val, fold, select
 from ge_mlir.tensors.dtypes import DType
 
@@ -69,7 +69,7 @@ def _wave(x: Val, shift: float) -> Val:
 
 
 def _is_ours(x: Val, name: str) -> bool:
-    return x.dtype is DType.F32 and name not in x.builder.library
+    return not is_left_to_library(x) and name not in x.builder.library
 
 
 def sin(x: Val) -> Val:

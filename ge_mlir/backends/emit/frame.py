@@ -43,6 +43,10 @@ class KernelFrame(ABC):
     def work(self, shape: Sequence[Dim]) -> Iterator[Indices]:
         """The loop over this call's share of the work items, which are the positions in `shape`."""
 
+    def each(self, shape: Sequence[Dim]) -> Iterator[Indices]:
+        """`work`, where one thread takes a position, even if a work item has many."""
+        return self.work(shape)
+
     @abstractmethod
     def finish(self, name: str) -> FuncOp: ...
 

@@ -30,6 +30,14 @@ _LOG2_OF_TAIL = (
 _EXP2 = (1, 0.693146978, 0.24022242, 0.0555073375, 9.67151667e-3, 1.32647387e-3)
 
 
+def is_left_to_library(x: Val) -> bool:
+    return x.dtype is DType.F64 or x.builder.keeps_math
+
+
+def _upstream_extreme(a: Val, b: ValOrNumber, kind: str) -> Val:
+    return a.apply(a.by_type(f"arith.{kind}imumf", f"arith.{kind}si", f"arith.{kind}ui"), b)
+
+
 def polynomial(x: Val, coefficients: Sequence[float]) -> Val:
     """Evaluate a polynomial by Horner's rule. The constant coefficient comes first."""
     total = x.like(coefficients[-1])
@@ -51,22 +59,26 @@ def value_range(dtype: DType) -> tuple[float, float]:
 
 def maximum(a: Val, b: ValOrNumber) -> Val:
     """The larger of two values; NaN if either is."""
+    if a.builder.keeps_math:
+        return _upstream_extreme(a, b, "max")
     larger = select(a > b, a, b)
     return select(a.is_nan(), a, larger) if a.dtype.is_float else larger
 
 
 def minimum(a: Val, b: ValOrNumber) -> Val:
+    if a.builder.keeps_math:
+        return _upstream_extreme(a, b, "min")
     smaller = select(a < b, a, b)
     return select(a.is_nan(), a, smaller) if a.dtype.is_float else smaller
 
 
 def at_least(x: Val, bound: ValOrNumber) -> Val:
     """`maximum` in one instruction, for a bound that is not NaN."""
-    return select(x < bound, bound, x)
+    return maximum(x, bound) if x.builder.keeps_math else select(x < bound, bound, x)
 
 
 def at_most(x: Val, bound: ValOrNumber) -> Val:
-    return select(x > bound, bound, x)
+    return minimum(x, bound) if x.builder.keeps_math else select(x > bound, bound, x)
 
 
 def _exp_parts(x: Val) -> tuple[Val, Val]:
@@ -83,7 +95,7 @@ def _two_to(n: Val) -> Val:
 
 
 def exp(x: Val) -> Val:
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.exp")
     power, n = _exp_parts(at_most(at_least(x, _VANISHING_POWER), 89.0))
     half = n >> 1  # in two steps, since 2**n alone may overflow or be subnormal
@@ -92,7 +104,7 @@ def exp(x: Val) -> Val:
 
 def decay(x: Val) -> Val:
     """exp(x) for an x that is not positive. Subnormal results are kept, for a Log to read."""
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.exp")
     power, n = _exp_parts(at_least(x, _VANISHING_POWER))
     # A masked score is made 0 before the last step, which is slow where it underflows.
@@ -101,21 +113,21 @@ def decay(x: Val) -> Val:
 
 def flushed_decay(x: Val) -> Val:
     """`decay` for a term that is added to larger ones. What would be subnormal, and slow, is 0."""
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.exp")
     power, n = _exp_parts(at_least(x, _SMALLEST_NORMAL_POWER))
     return select(x < _SMALLEST_NORMAL_POWER, 0, power * _two_to(n))
 
 
 def expm1(x: Val) -> Val:
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.expm1")
     series = x * polynomial(x, [1 / math.factorial(k + 1) for k in range(7)])
     return select(abs(x) < 0.35, series, exp(x) - 1)
 
 
 def log(x: Val) -> Val:
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.log")
     is_tiny = x < 2.0**-126
     bits = select(is_tiny, x * 2.0**23, x).bits_as(DType.I32)
@@ -135,7 +147,7 @@ def log_of_any(x: Val, finite: Val) -> Val:
 
 
 def log1p(x: Val) -> Val:
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.log1p")
     return log1p_by(log, x)
 
@@ -157,7 +169,7 @@ def softplus(x: Val) -> Val:
 
 
 def tanh(x: Val) -> Val:
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.tanh")
     series = x * polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925])
     small = flushed_decay(abs(x) * -2)
@@ -178,14 +190,14 @@ def erf_series(x: Val, count: int) -> Val:
 
 
 def erf(x: Val) -> Val:
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x.apply("math.erf")
     tail = (1 - _erfc(abs(x))).apply("math.copysign", x)
     return select(abs(x) < 0.75, erf_series(x, 8), tail)
 
 
 def gelu(x: Val) -> Val:
-    if x.dtype is DType.F64:
+    if is_left_to_library(x):
         return x * (erf(x * math.sqrt(0.5)) + 1) * 0.5
     exponent = polynomial(at_most(abs(x), _NORMAL_LIMIT), _LOG2_OF_TAIL)
     shifted = exponent + ROUNDER

@@ -41,7 +41,7 @@ def memref_type(dtype: DType, elements: Dim | None) -> Attribute:
 def rounded_to(value: Val, dtype: DType) -> Val:
     """`value` as a tensor of `dtype` would hold it."""
     value = value.to(computed_as(dtype))
-    return value if dtype is value.dtype else decoded(_encoded(value, dtype), dtype)
+    return value if dtype is value.dtype else decoded(encoded(value, dtype), dtype)
 
 
 def decoded(stored: Val, dtype: DType) -> Val:
@@ -54,7 +54,7 @@ def decoded(stored: Val, dtype: DType) -> Val:
     return ((stored ^ sign) - sign if sign else stored).to(computed_as(dtype))
 
 
-def _encoded(value: Val, dtype: DType) -> Val:
+def encoded(value: Val, dtype: DType) -> Val:
     if dtype is computed_as(dtype):
         return value.to(stored_as(dtype))
     if dtype.is_float:
@@ -94,7 +94,7 @@ class Memref:
 
     def store(self, index: IndexLike, value: Val) -> None:
         index, builder = Index.of(index), self.builder
-        stored = _encoded(value.to(computed_as(self.dtype)), self.dtype)
+        stored = encoded(value.to(computed_as(self.dtype)), self.dtype)
         if index.lanes > 1 and index.is_contiguous:
             vector = stored.splat(index.lanes).ssa
             builder.emit("vector.store", [vector, self.memref, builder.index(index.at_lane(0))])

@@ -26,6 +26,7 @@ from ge_mlir.backends.emit.memory import Memref, computed_as, rounded_to
 from ge_mlir.backends.emit.values import Val, constant
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.halves import UNROUNDED
+from ge_mlir.runtime.abi import KernelFault
 from ge_mlir.tensors.symbolic import Dim
 
 RuleT = TypeVar("RuleT")
@@ -104,17 +105,23 @@ class Elements:
             tensor = self.kernel.operand(value)
             self.addresses.append(dot(indices, tensor.strides))
             return tensor.memory.load(self.addresses[-1])
+        element = self._by_rule(value, indices)
+        is_copy = INDEX_MAPS.find(value.owner)  # type: ignore[arg-type]
+        return element if is_copy else rounded_to(element, ge.spec_of(value).dtype)
+
+    def _by_rule(self, value: SSAValue, indices: Indices) -> Val:
         op = value.owner
         assert isinstance(op, ge.GeOp)
         if index_map := INDEX_MAPS.find(op):
             return self.read(data_operands(op)[0], index_map(op, indices))
         if formula := FORMULAS.find(op):
-            element = formula(op, *(self.read_broadcast(x, indices) for x in data_operands(op)))
-        else:
-            rule = GENERAL.find(op)
-            assert rule is not None, f"{op.name} has no lowering rule"
-            element = rule(self, op, indices)
-        return rounded_to(element, ge.spec_of(value).dtype)
+            return formula(op, *(self.read_broadcast(x, indices) for x in data_operands(op)))
+        rule = GENERAL.find(op)
+        assert rule is not None, f"{op.name} has no lowering rule"
+        return rule(self, op, indices)
+
+    def fail_if(self, condition: Val, fault: KernelFault) -> None:
+        self.kernel.frame.fail_if(condition, fault)
 
     def locate(self, value: SSAValue, indices: Indices) -> tuple[Memref, Index]:
         """The memory and offset of an element of a value that `is_stored`."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ge_mlir.dialects.ge.control import *
     from ge_mlir.dialects.ge.convolution import *
     from ge_mlir.dialects.ge.elementwise import *
+    from ge_mlir.dialects.ge.foreign import *
     from ge_mlir.dialects.ge.functions import *
     from ge_mlir.dialects.ge.fusion_group import *
     from ge_mlir.dialects.ge.generators import *

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     BytesAttr,
     DenseArrayBase,
+    DictionaryAttr,
     FloatAttr,
     IntegerAttr,
     IntegerType,
@@ -273,3 +274,11 @@ def optional_attr(
     kind: AttrKind[T], *, choices: Sequence[T] = (), extension: bool = False
 ) -> Attr[T | None]:
     return Attr(kind, None, choices, extension)
+
+
+DICTIONARY: AttrKind[DictionaryAttr] = AttrKind(
+    "NamedAttrs",
+    "a dictionary",
+    DictionaryAttr,
+    lambda stored: stored if isinstance(stored, DictionaryAttr) else None,
+)

@@ -50,9 +50,14 @@ def location_of(op: Operation) -> Location:
     return replace(where, node=node_name(op) or where.node)
 
 
+def type_name(op: Operation) -> str:
+    """The op's name, or for a proxy, that of the op which it stands for."""
+    return getattr(op, "stands_for", None) or op.name
+
+
 def error_at(op: Operation, message: str) -> GeError:
     """An error about `op`, worded as MLIR words them."""
-    return GeError(f"'{op.name}' op {message}", location_of(op))
+    return GeError(f"'{type_name(op)}' op {message}", location_of(op))
 
 
 def _flatten(location: Attribute) -> Location:

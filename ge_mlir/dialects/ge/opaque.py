@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeGuard
 
-from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.ir import Data, Operation, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.parser import AttrParser
@@ -15,10 +14,10 @@ from xdsl.traits import IsolatedFromAbove, RecursiveMemoryEffect
 from ge_mlir.dialects.ge.base import GeOp
 from ge_mlir.dialects.ge.fields import (
     BOOL,
+    DICTIONARY,
     INTS,
     STRING,
     STRINGS,
-    AttrKind,
     Body,
     attr,
     optional_attr,
@@ -33,13 +32,6 @@ from ge_mlir.support.errors import GeError, counted, require
 from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.dtypes import DTypes
 from ge_mlir.tensors.shapes import Spec
-
-DICTIONARY: AttrKind[DictionaryAttr] = AttrKind(
-    "NamedAttrs",
-    "a dictionary",
-    DictionaryAttr,
-    lambda stored: stored if isinstance(stored, DictionaryAttr) else None,
-)
 
 
 @irdl_attr_definition

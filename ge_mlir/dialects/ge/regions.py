@@ -11,7 +11,8 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.traits import IsTerminator, Pure
 
-from ge_mlir.dialects.ge.base import GeOp, spec_of
+from ge_mlir.dialects.ge.base import spec_of
+from ge_mlir.dialects.ge.foreign import as_ours
 from ge_mlir.dialects.ge.location import error_at
 from ge_mlir.dialects.ge.propagation import ShapePropagation
 from ge_mlir.dialects.ge.sizes import note_sizes
@@ -88,9 +89,9 @@ _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 def run_op(op: Operation, operands: Sequence[Array]) -> Sequence[Array]:
     if watcher := _watcher.get():
         return watcher.run(op, operands)
-    if not isinstance(op, GeOp):
+    if (ours := as_ours(op)) is None:
         raise error_at(op, "has no NumPy reference")
-    return op.run(operands)
+    return ours.run(operands)
 
 
 def run_block(

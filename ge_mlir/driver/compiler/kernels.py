@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from ge_mlir.analysis.groups import group_title, groups_in
+from ge_mlir.analysis.groups import group_title, groups_in, kind_of
 from ge_mlir.backends.backend import Backend
 from ge_mlir.backends.emit.interface import KernelInterface, is_kernel
 from ge_mlir.dialects import ge
@@ -51,7 +52,9 @@ class GroupKernels:
         lowered: Mapping[str, FuncOp],
         *,
         keeps_text: bool,
+        tile: Callable[..., Any] | None = None,
     ) -> None:
+        own_backend = backend if tile is None else backend.with_tiles(tile)
         self.groups = list(groups_in(function.body.block))
         self.results = [
             GroupResult(i, group_title(g), location_of(g)) for i, g in enumerate(self.groups)
@@ -74,6 +77,8 @@ class GroupKernels:
                 file, text = f"@{group.kernel}", print_mlir(lowered[group.kernel])
             elif backend.can_lower(group):
                 file, text = Task.file, task_text(group)
+                if stage.includes(CompilationStage.LOWERING) and _needs_users_code(group, tile):
+                    file, text = "<kernel>", _lowered_here(own_backend, group)
             else:
                 continue
             group.kernel = None
@@ -121,6 +126,22 @@ class GroupKernels:
 
     def lowered_texts(self) -> list[str]:
         return [self._outcomes[symbol].texts["lowered_function.mlir"] for symbol in self._tasks]
+
+
+def _needs_users_code(group: ge.FusionGroup, tile: object) -> bool:
+    """Workers cannot call a user's function, and the cache cannot tell when it has changed."""
+    return any(
+        isinstance(op, ge.Proxy) or (tile and kind_of(op) is ge.FusionKind.CONTRACTION)
+        for op in group.walk()
+    )
+
+
+def _lowered_here(backend: Backend, group: ge.FusionGroup) -> str:
+    try:
+        return print_mlir(backend.lower(group, "kernel"))
+    except GeError as error:
+        own = next((op for op in group.walk() if isinstance(op, ge.Proxy)), group)
+        raise GeError(f"{group_title(group)}: {error.message}", location_of(own)) from error
 
 
 def _record(result: GroupResult, failure: CompilationStatus, check: Callable[[], None]) -> None:

@@ -18,6 +18,8 @@ from ge_mlir.graph_view.ports import GE_DOMAIN, stock_classes
 from ge_mlir.support.errors import Diagnostic, GeError
 from ge_mlir.transforms.rewrite.defining import is_ranked
 
+_LACKS = "and has no element formula, kernel or reference"
+
 
 def refuse_opaque_ops(root: Operation) -> None:
     for problem in grouped(error.diagnostic for error in opaque_errors(root)):
@@ -35,7 +37,11 @@ def opaque_errors(root: Operation) -> Iterator[GeError]:
         if isinstance(op, ge.Opaque) and not (follows and _is_known(op)):
             yield error_at(op, f"cannot be compiled: {_cause(op)}")
         elif not isinstance(op, ge.GeOp | ge.Yield) and op is not root and op.name != "func.return":
-            yield error_at(op, "cannot be compiled: it is not an op of the ge dialect")
+            yield error_at(op, f"cannot be compiled: it is not an op of the ge dialect, {_LACKS}")
+        elif isinstance(op, ge.Foreign) and not op.has_reference:
+            cause = "its kernel cannot serve here, and it has no reference"
+            cause = cause if op.has_kernel else f"it is not an op of the ge dialect, {_LACKS}"
+            yield error_at(op, f"cannot be compiled: {cause}")
         if follows or isinstance(op, ge.Opaque):
             unknown.update(y for y in op.results if not is_ranked(y))
 

@@ -24,6 +24,7 @@ from ge_mlir.driver.jobs.tasks import kernel_symbol, task_text
 from ge_mlir.support import reporting
 from ge_mlir.support.errors import GeError
 from ge_mlir.transforms.fusion.grouping import OUTSIDE_GROUPS, group_function
+from ge_mlir.transforms.fusion.partition import Policy
 from ge_mlir.transforms.rewrite.editing import forget_discarded_readers
 from ge_mlir.transforms.rewrite.passes import GePass
 
@@ -85,8 +86,15 @@ class FuseGroups(GePass):
             require_sized_inputs(function)
             # They would keep dead ops alive here but not in a dump, which would number differently.
             forget_discarded_readers(function.body.block)
-            group_function(function, backend.has_kernel)
+            group_function(function, backend.has_kernel, getattr(self, "policy", None))
         return True
+
+
+@dataclass(frozen=True)
+class FuseByPolicy(FuseGroups):
+    """The same with a user's policy, which is a function and so no option of a command."""
+
+    policy: Policy | None = None
 
 
 @dataclass(frozen=True)

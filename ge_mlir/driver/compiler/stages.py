@@ -22,6 +22,7 @@ from ge_mlir.backends.emit.interface import is_kernel
 from ge_mlir.backends.targets import find_backend
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import signature
+from ge_mlir.dialects.ge.foreign import MEANINGS
 from ge_mlir.dialects.ge.location import location_of
 from ge_mlir.dialects.ge.opaque import holds_onnx_nodes
 from ge_mlir.dialects.ge.types import spec_of_type
@@ -35,7 +36,7 @@ from ge_mlir.driver.compiler.kernels import (
 )
 from ge_mlir.driver.compiler.linking import Constants, flatten_steps, stored_graph
 from ge_mlir.driver.compiler.refusals import refuse_opaque_ops
-from ge_mlir.driver.compiler.stage_passes import FuseGroups, port_errors
+from ge_mlir.driver.compiler.stage_passes import FuseByPolicy, port_errors
 from ge_mlir.driver.jobs.scheduling import Scheduler
 from ge_mlir.driver.pipeline.instruments import DumpIR, Timing, UserPasses
 from ge_mlir.driver.pipeline.runner import run_pipeline
@@ -54,6 +55,7 @@ from ge_mlir.transforms.prepare.flatten_control import FlattenControlFlow
 from ge_mlir.transforms.prepare.pipeline import PrepareForKernels, PrepareWeights, SettleShapes
 from ge_mlir.transforms.prepare.seeding import DrawFromSeed
 from ge_mlir.transforms.prepare.state import declare_state
+from ge_mlir.transforms.rewrite.adopting import AdoptForeignOps
 from ge_mlir.transforms.rewrite.editing import clone_module, erase
 from ge_mlir.transforms.sizing.binding import BindSizes
 from ge_mlir.transforms.sizing.in_place import UpdateStateInPlace
@@ -219,6 +221,8 @@ class _Compilation:
             reporting.note(str(checker.report), Location())
         else:
             run_pipeline(self.module, passes, [self.user_passes, *self.pass_dumps])
+        if MEANINGS and any(op.name in MEANINGS for op in self.module.walk()):
+            self.run_passes(AdoptForeignOps())
         if holds_onnx_nodes(self.module):
             from ge_mlir.formats.onnx.resolving import ResolveOpaque
 
@@ -288,7 +292,7 @@ class _Compilation:
         stage, measure = self.context.last_stage, self.timing.measure
         with measure("fusion"):
             self.erase_other_graphs(function)
-            self.run_passes(FuseGroups(self.context.target))
+            self.run_passes(FuseByPolicy(self.context.target, self.context.fusion))
             kernels = GroupKernels(
                 function,
                 self.backend,
@@ -296,6 +300,7 @@ class _Compilation:
                 self.edited,
                 take_kernels(self.module),
                 keeps_text=bool(self.dumps),
+                tile=self.context.tile,
             )
             self.result.groups = kernels.results
             if self.dumps:

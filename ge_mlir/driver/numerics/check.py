@@ -101,7 +101,10 @@ class VerifyNumerics(Instrument):
     @contextmanager
     def around(self, run: PassRun) -> Iterator[None]:
         yield
-        if run.changed and (state := _state_of(run.module)) != self._state:
+        if getattr(run.pass_, "leaves_ge", False):
+            self.report.skipped.append(run.pass_.name)
+            self._subjects.clear()
+        elif run.changed and (state := _state_of(run.module)) != self._state:
             before, self._state, self._last = self._last, state, Snapshot(run.module)
             if getattr(run.pass_, "is_lossy", False):
                 self.report.skipped.append(run.pass_.name)

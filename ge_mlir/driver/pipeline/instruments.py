@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,27 +22,6 @@ from ge_mlir.support.files import make_folder
 
 if TYPE_CHECKING:
     from ge_mlir.driver.compilation import CompilationResult
-
-
-@dataclass
-class PrintIR(Instrument):
-    before: bool
-    after: bool
-    text_of: Callable[[ModuleOp], str]
-
-    @contextmanager
-    def around(self, run: PassRun) -> Iterator[None]:
-        if self.before:
-            self._print("Before", run)
-        yield
-        if self.after:
-            self._print("After", run)
-
-    def _print(self, when: str, run: PassRun) -> None:
-        title = (
-            f"// -----// IR Dump {when} {type(run.pass_).__name__} ({run.pass_.name}) //----- //"
-        )
-        print(title, self.text_of(run.module), sep="\n", file=sys.stderr)
 
 
 class DumpIR(Instrument):

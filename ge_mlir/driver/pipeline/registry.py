@@ -19,6 +19,8 @@ from ge_mlir.support.errors import GeError, suggestion
 PassFactory = Callable[[], type[ModulePass]]
 
 PASS_CLASSES = {
+    "canonicalize": "transforms.optimize.canonicalize.Canonicalize",
+    "canonicalize-other-dialects": "transforms.optimize.canonicalize.CanonicalizeOthers",
     "collapse-casts": "transforms.optimize.collapse_casts.CollapseCasts",
     "collapse-clips": "transforms.optimize.collapse_clips.CollapseClips",
     "collapse-moves": "transforms.optimize.collapse_moves.CollapseMoves",
@@ -32,7 +34,9 @@ PASS_CLASSES = {
     "form-gemm": "transforms.optimize.form_gemm.FormGemm",
     "hoist-before-concat": "transforms.optimize.hoist.HoistBeforeConcat",
     "infer-shapes": "transforms.optimize.infer_shapes.InferShapes",
+    "inline": "transforms.optimize.canonicalize.Inline",
     "inline-branches": "transforms.optimize.inline.InlineBranches",
+    "inline-callees": "transforms.optimize.inline.InlineCallees",
     "inline-calls": "transforms.optimize.inline.InlineCalls",
     "inline-composites": "transforms.optimize.inline.InlineComposites",
     "merge-weights": "transforms.optimize.merge_weights.MergeWeights",
@@ -64,6 +68,10 @@ PASS_CLASSES = {
     "fuse-groups": "driver.compiler.stage_passes.FuseGroups",
     "lower-groups": "driver.compiler.stage_passes.LowerGroups",
     "build-instructions": "driver.compiler.stage_passes.BuildInstructions",
+    "adopt-foreign-ops": "transforms.rewrite.adopting.AdoptForeignOps",
+    "expand-quantized": "backends.linalg.passes.ExpandQuantized",
+    "emit-linalg": "backends.linalg.passes.EmitLinalg",
+    "convert-ge-to-linalg": "driver.compiler.to_linalg.ConvertGeToLinalg",
     "split-at": "mining.outline.SplitAt",
     "outline-repeats": "mining.outline.OutlineRepeats",
 }

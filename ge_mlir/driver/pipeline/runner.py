@@ -38,6 +38,11 @@ class Instrument:
         """Wrap one pass, which runs, and whose result is verified, at the `yield`."""
         yield
 
+    @contextmanager
+    def around_group(self, run: PassRun) -> Iterator[None]:
+        """Wrap a pass that is made of others, each of which goes through `around`."""
+        yield
+
 
 def run_pipeline(
     module: ModuleOp,
@@ -69,10 +74,14 @@ def run_pipeline(
     with rare_collections():
         for pass_ in passes:
             verifies = not isinstance(pass_, PassGroup) or pass_.verifies_members
-            changed = run_nested(pass_, partial(run_one, verifies=verifies))
-            if changed and not verifies:
-                _verify_after(pass_, module)
-            any_changed |= changed
+            run = PassRun(pass_, module)
+            with ExitStack() as stack:
+                for instrument in instruments if isinstance(pass_, PassGroup) else ():
+                    stack.enter_context(instrument.around_group(run))
+                run.changed = run_nested(pass_, partial(run_one, verifies=verifies))
+                if run.changed and not verifies:
+                    _verify_after(pass_, module)
+            any_changed |= run.changed
     return any_changed
 
 

@@ -34,6 +34,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from ge_mlir.dialects.ge import GE, GeOp
 from ge_mlir.dialects.ge.dense import parse_dense, parse_dense_array
+from ge_mlir.dialects.ge.foreign import MEANINGS
 from ge_mlir.dialects.ge.migration import MIGRATIONS
 from ge_mlir.formats.mlir.attributes import parse_dense_strings, parse_distinct
 from ge_mlir.formats.mlir.lexer import Lexer, reworded
@@ -60,6 +61,8 @@ class _Context(Context):
         self, name: str, *, dialect_stack: Sequence[str] = ()
     ) -> type[Operation] | None:
         dialect, dot, _ = name.partition(".")
+        if name in MEANINGS and dialect not in self.registered_dialect_names:
+            return self._get_known_op(name) or MEANINGS[name].cls
         if dot and dialect not in self.registered_dialect_names:
             from xdsl.universe import Universe
 
@@ -74,7 +77,7 @@ def new_context(*, allow_unregistered: bool = False) -> Context:
     """A context that knows `ge` and every dialect that `xdsl-opt` does."""
     context = _Context(allow_unregistered)
     factories: dict[str, Callable[[], Dialect]] = {**get_all_dialects(), "ge": lambda: GE}
-    factories |= {name: partial(_completed, name) for name in ("arith", "gpu", "memref")}
+    factories |= {name: partial(_completed, name) for name in ("arith", "gpu", "linalg", "memref")}
     for name, factory in factories.items():
         context.register_dialect(name, factory)
     return context

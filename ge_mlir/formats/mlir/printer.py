@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from io import StringIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from xdsl import printer as xdsl_printer
 from xdsl.dialects.builtin import (
@@ -17,12 +17,14 @@ from xdsl.dialects.builtin import (
     StringAttr,
     TensorType,
 )
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ge_mlir.dialects.ge import WeightAttr
 from ge_mlir.dialects.ge.constant import place_of
 from ge_mlir.dialects.ge.dense import is_dense, literal
 from ge_mlir.formats.mlir import side_file
+from ge_mlir.formats.mlir.resources import LongTexts
 from ge_mlir.formats.mlir.versions import versioned
 from ge_mlir.support.dependents import models_of
 from ge_mlir.support.errors import GeError, Location
@@ -40,6 +42,7 @@ from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
 PlaceWeight = Callable[[Blob], tuple[str, int] | None]
 _TEXT = "_ge_text"
+_MOST_PORTS_ON_A_LINE = 8
 
 
 def print_mlir(
@@ -52,9 +55,9 @@ def print_mlir(
     """The text of `op`. Weights print as references to where `place_weight` says they are."""
     stream = StringIO()
     printer = _Printer(stream, print_generic_format=generic, print_debuginfo=debuginfo)
-    printer.start(place_weight)
+    printer.start(place_weight, texts := LongTexts(op))
     printer.print_op(op)
-    return stream.getvalue() + "\n"
+    return f"{stream.getvalue()}\n{texts.section()}"
 
 
 def save_mlir(
@@ -130,8 +133,9 @@ def _weights_of(attribute: Attribute) -> Iterator[Blob]:
 class _Printer(xdsl_printer.Printer):
     """A printer that keeps unique names as they were written, and stays linear in the regions."""
 
-    def start(self, place_weight: PlaceWeight) -> None:
-        self.place_weight = place_weight
+    def start(self, place_weight: PlaceWeight, long_texts: LongTexts) -> None:
+        self.place_weight, self._long_texts = place_weight, long_texts
+        self._ports_per_line = False
         self._taken: set[str] = set()
         self._next_suffix: dict[str, int] = {}
         self._scopes: list[list[tuple[str, str, int]]] = [[]]
@@ -165,11 +169,23 @@ class _Printer(xdsl_printer.Printer):
             self._taken.remove(name)
             self._next_suffix[hint] = suffix
 
+    def print_op(self, op: Operation) -> None:
+        is_wide = isinstance(op, FuncOp) and op.arg_attrs is not None
+        self._ports_per_line = is_wide and len(op.arg_attrs) > _MOST_PORTS_ON_A_LINE  # type: ignore[attr-defined]
+        super().print_op(op)
+
+    def print_list(self, elems: Any, print_fn: Any, delimiter: str = ", ") -> None:
+        if self._ports_per_line and isinstance(elems, zip):  # xDSL pairs each with its attributes
+            delimiter = ",\n    "
+        super().print_list(elems, print_fn, delimiter)
+
     def print_string_literal(self, string: str) -> None:
         # The name of a file need not be valid Unicode.
         super().print_string_literal(string.encode(errors="backslashreplace").decode())
 
     def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, StringAttr) and (key := self._long_texts.reference(attribute)):
+            return self.print_string(key)
         if is_dense(attribute):
             self.print_string(f"{literal(attribute, bit_patterns=True)} : ")
             attribute = attribute.type
@@ -177,6 +193,5 @@ class _Printer(xdsl_printer.Printer):
             # A graph has few types, and xDSL is slow to print one.
             if (text := attribute.__dict__.get(_TEXT)) is None:
                 text = attribute.__dict__[_TEXT] = str(attribute)
-            self.print_string(text)
-        else:
-            super().print_attribute(attribute)
+            return self.print_string(text)
+        return super().print_attribute(attribute)

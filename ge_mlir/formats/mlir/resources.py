@@ -7,9 +7,17 @@ module's bytes to the first. Here a resource becomes a dense literal as soon as 
 from __future__ import annotations
 
 import re
+import zlib
 from typing import Any
 
-from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, DenseResourceAttr
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    ModuleOp,
+    StringAttr,
+)
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 
@@ -22,6 +30,42 @@ _SECTION = re.compile(r"^[ \t]*(?=\{-#)", re.MULTILINE)
 _ELIDED = "__elided__"
 _DATA_START = len('"0x') + 8
 """The digits of a 32-bit alignment come first."""
+_TEXT_KEY = "ge_text_"
+_LONGEST_INLINE_TEXT = 160
+
+
+class LongTexts:
+    """The long strings that a module keeps for its source format, which nobody wants to read.
+
+    Each is printed as a resource at the end of the file, where upstream's tools keep it too.
+    """
+
+    def __init__(self, root: Operation) -> None:
+        self._keys: dict[int, str] = {}
+        self._entries: list[str] = []
+        if not isinstance(root, ModuleOp):
+            return
+        tables = [root.attributes]
+        for function in (op for op in root.ops if isinstance(op, FuncOp)):
+            ports = (*(function.arg_attrs or ()), *(function.res_attrs or ()))
+            tables += [function.attributes, *(dict(port.data) for port in ports)]
+        for name, value in (item for table in tables for item in table.items()):
+            is_kept = name.startswith(("onnx.", "ge.air_")) and isinstance(value, StringAttr)
+            if is_kept and len(value.data) > _LONGEST_INLINE_TEXT:  # type: ignore[attr-defined]
+                key = f"{_TEXT_KEY}{len(self._entries)}"
+                data = zlib.compress(value.data.encode(errors="backslashreplace"))  # type: ignore[attr-defined]
+                self._keys[id(value)] = f"dense_resource<{key}> : tensor<{len(data)}xi8>"
+                self._entries.append(f'      {key}: "0x01000000{data.hex().upper()}"')
+
+    def reference(self, text: StringAttr) -> str | None:
+        return self._keys.get(id(text))
+
+    def section(self) -> str:
+        entries = ",\n".join(self._entries)
+        return (
+            entries
+            and f"{{-#\n  dialect_resources: {{\n    builtin: {{\n{entries}\n    }}\n  }}\n#-}}\n"
+        )
 
 
 class Resources:
@@ -29,7 +73,7 @@ class Resources:
         self._parser = parser
         self._text = text
         self._spans: dict[str, Any] = {}
-        self._has_section = False
+        self._has_section = self._has_searched = False
 
     def parse_section(self) -> None:
         """Parse a section, skipping all but the builtin dialect's entries, such as a reproducer."""
@@ -59,10 +103,19 @@ class Resources:
         parser.parse_punctuation(":", " and a type after the resource")
         type: Any = parser._parse_dense_literal_type()
         if key == _ELIDED or (data := self._bytes_of(key, start)) is None:
+            if key.startswith(_TEXT_KEY):
+                parser.raise_error(
+                    f"the resource '{key}' is missing; the file may be cut short", start
+                )
             return DenseResourceAttr.from_params(key, type)
         if len(data) != (size := _byte_size(type)):
             message = f"expected {size} bytes in the resource '{key}', found {len(data)}"
             parser.raise_error(message, start)
+        if key.startswith(_TEXT_KEY):
+            try:
+                return StringAttr(zlib.decompress(data).decode())
+            except (zlib.error, UnicodeDecodeError):
+                parser.raise_error(f"expected compressed text in the resource '{key}'", start)
         if dtype_of(type.get_element_type()) is None:
             return DenseIntOrFPElementsAttr(type, BytesAttr(data))
         return exact_dense(type, data)
@@ -70,7 +123,8 @@ class Resources:
     def _bytes_of(self, key: str, use: int) -> bytes | None:
         """A resource's bytes; None if they are left out, as upstream does to long ones if asked."""
         parser, here = self._parser, self._parser.pos
-        if not self._has_section:
+        if not self._has_searched:
+            self._has_searched = True
             for section in _SECTION.finditer(self._text):
                 parser._resume_from(section.end())
                 self.parse_section()

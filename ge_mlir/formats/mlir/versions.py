@@ -21,9 +21,14 @@ VERSION_ATTR = "ge.format_version"
 
 @contextmanager
 def versioned(module: ModuleOp, others: dict[str, Attribute] | None = None) -> Iterator[None]:
-    """Give the module the attribute of its version, and these others, while it is printed."""
+    """Give the module the attribute of its version, and these others, while it is printed.
+
+    One that has nothing of ours gets none, so that it stays so for other tools.
+    """
     attributes = module.attributes
-    module.attributes = attributes | {VERSION_ATTR: INT.encode(FORMAT_VERSION)} | (others or {})
+    if attributes or any(op.name.startswith("ge.") for op in module.walk()):
+        module.attributes = attributes | {VERSION_ATTR: INT.encode(FORMAT_VERSION)}
+    module.attributes = module.attributes | (others or {})
     try:
         yield
     finally:

@@ -6,9 +6,11 @@ model that declares the true ones. Asking it takes a second, so only models with
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
@@ -21,6 +23,8 @@ from ge_mlir.formats.onnx import metadata
 from ge_mlir.formats.onnx.node_writer import Names
 from ge_mlir.formats.onnx.proto import nested_graphs, pb
 from ge_mlir.formats.onnx.tensors import proto_of_spec
+from ge_mlir.formats.packed import packed, unpacked
+from ge_mlir.formats.value_names import stored_value_names
 from ge_mlir.tensors.symbolic import Dim, named_size
 from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
@@ -35,13 +39,28 @@ def is_read_by_inference(blob: Blob) -> bool:
     return blob.size <= _MAX_READ_BYTES and not isinstance(blob, UnavailableBlob)
 
 
-def declare_inner_values(
-    function: FuncOp, values: Mapping[str, SSAValue], graph: pb.GraphProto
-) -> None:
-    """Add `value_info` for the terms of sums, in which sizes that are proved equal have one name.
+def note_even_sums(graph: pb.GraphProto, module: ModuleOp) -> None:
+    """Note the sums that onnxruntime may fuse with a norm, given their declared shapes."""
+    shapes = {
+        x.name: [dim.dim_param or dim.dim_value for dim in x.type.tensor_type.shape.dim]
+        for x in (*graph.input, *graph.value_info)
+    }
+    dynamic = {name: shape for name, shape in shapes.items() if str in map(type, shape)}
+    sums = (node for node in graph.node if node.op_type == "Add" and len(node.input) == 2)
+    even = [x.output[0] for x in sums if dynamic.get(x.input[0], 0) == dynamic.get(x.input[1])]
+    if even and graph.value_info:
+        module.attributes[metadata.VALUE_INFO] = packed(json.dumps(even).encode())
 
-    onnxruntime cannot infer as much, and fuses a residual with its norm only if it knows that.
+
+def declare_inner_values(
+    module: ModuleOp, function: FuncOp, values: Mapping[str, SSAValue], graph: pb.GraphProto
+) -> None:
+    """Add `value_info` for the terms of those sums, in which sizes proved equal have one name.
+
+    onnxruntime then fuses what it did. To fuse more can be slower.
     """
+    real_names = stored_value_names(module)
+    even = unpacked(module, metadata.VALUE_INFO, lambda data: set(json.loads(data)))
     pairs = zip(function.args, input_attrs(function), strict=True)
     specs = Specs({x: declared_spec(x.type, attrs) for x, attrs in pairs if is_modelled(x.type)})
     ports = (*graph.input, *graph.output, *graph.value_info)
@@ -55,7 +74,8 @@ def declare_inner_values(
     for op in function.body.block.ops:
         if sure.issuperset(op.operands) and not any(map(_is_disputed, op.walk())):
             sure.update(op.results)
-            terms.update(op.operands if isinstance(op, ge.Add) else ())
+            if isinstance(op, ge.Add) and (hint := op.y.name_hint):
+                terms.update(op.operands if real_names.get(hint, hint) in even else ())
     declared = {port.name for port in ports}
     for name in (name for node in graph.node for name in node.output if name not in declared):
         if (value := values.get(name)) not in terms or value is None or specs[value].is_static:

@@ -26,16 +26,18 @@ from ge_mlir.formats.onnx.declarations import (
 )
 from ge_mlir.formats.onnx.node_writer import NeedsOpset
 from ge_mlir.formats.onnx.notes import restore_notes
-from ge_mlir.formats.onnx.proto import from_text, nested_nodes, pb
+from ge_mlir.formats.onnx.proto import from_text, nested_graphs, nested_nodes, pb
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.formats.onnx.tensors import proto_of_opaque, proto_of_spec
 from ge_mlir.formats.onnx.writer import Writer
 from ge_mlir.support.errors import Diagnostic, GeError
 from ge_mlir.tensors.shapes import Spec, shape_of_sizes
-from ge_mlir.tensors.weights import Blob
+from ge_mlir.tensors.weights import Blob, UnavailableBlob
 
 T = TypeVar("T")
 W = TypeVar("W", bound=Writer)
+_MOST_BYTES_IN_SUBGRAPHS = 16 << 20
+"""These are held in memory, while the others are copied from file to file."""
 
 
 @dataclass
@@ -84,7 +86,7 @@ def _export(module: ModuleOp, writer: Writer) -> Exported:
     outputs = {value.name for value in graph.output}
     graph.value_info.extend(info for info in writer.value_info if info.name not in outputs)
     if metadata.VALUE_INFO in module.attributes:
-        declare_inner_values(function, writer.values, graph)
+        declare_inner_values(module, function, writer.values, graph)
     _import_opsets(model, writer.opset)
     if model.ir_version < 4:  # it demands that every initializer is listed as an input
         listed = {value.name for value in graph.input}
@@ -93,9 +95,41 @@ def _export(module: ModuleOp, writer: Writer) -> Exported:
             type.elem_type = tensor.data_type
             type.shape.SetInParent()
             type.shape.dim.extend(pb.TensorShapeProto.Dimension(dim_value=n) for n in tensor.dims)
+    elif metadata.EXTERNAL_DATA not in module.attributes:
+        writer.initializers = _placed_in_subgraphs(graph, writer.initializers)
     if may_be_disputed(function):
         drop_conflicting_shapes(model, writer.initializers, writer.value_names)
     return Exported(model, writer.initializers, list(dict.fromkeys(writer.warnings[::-1])))
+
+
+def _placed_in_subgraphs(
+    root: pb.GraphProto, initializers: list[tuple[pb.TensorProto, Blob | None]]
+) -> list[tuple[pb.TensorProto, Blob | None]]:
+    """Move each constant that one subgraph alone reads into it, and give the others.
+
+    onnxruntime would pass it in again at every run, and would not pack it ahead.
+    """
+    readers: dict[str, list[pb.GraphProto]] = {value.name: [root] for value in root.input}
+    for graph in nested_graphs(root):
+        read = {name for node in graph.node for name in node.input}
+        for name in read | {value.name for value in graph.output}:
+            readers.setdefault(name, []).append(graph)
+    left, room = [], _MOST_BYTES_IN_SUBGRAPHS
+    for tensor, blob in initializers:
+        home, *others = readers.get(tensor.name, [root])
+        if (
+            others
+            or home is root
+            or not blob
+            or isinstance(blob, UnavailableBlob)
+            or blob.size > room
+        ):
+            left.append((tensor, blob))
+        else:
+            room -= blob.size
+            home.initializer.append(tensor)
+            home.initializer[-1].raw_data = blob.read().tobytes()
+    return left
 
 
 def _declare_inputs(function: FuncOp, writer: Writer, graph: pb.GraphProto) -> None:

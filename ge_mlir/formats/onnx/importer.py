@@ -13,6 +13,7 @@ from ge_mlir.dialects.ge.origin import OPSET
 from ge_mlir.dialects.ge.signature import DEFAULT, DIMS, default_attr, packed_attrs
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.formats.onnx import attributes, metadata
+from ge_mlir.formats.onnx.declarations import note_even_sums
 from ge_mlir.formats.onnx.graphs import import_graph
 from ge_mlir.formats.onnx.notes import store_notes
 from ge_mlir.formats.onnx.proto import nested_nodes, opsets_of, pb, to_text
@@ -70,8 +71,7 @@ def import_model(
     module.attributes[metadata.HEADER] = StringAttr(to_text(header))
     store_notes(graph, module)
     store_value_names(model.value_names, graph, module)
-    if graph.value_info:
-        module.attributes[metadata.VALUE_INFO] = UnitAttr()
+    note_even_sums(graph, module)
     if tensors.has_side_files:
         module.attributes[metadata.EXTERNAL_DATA] = UnitAttr()
     return module

@@ -56,6 +56,10 @@ class Case:
         return self.function.body.block
 
     @property
+    def ops(self) -> list[Operation]:
+        return [op for op, *_ in self.steps]
+
+    @property
     def outputs(self) -> list[SSAValue]:
         return list(signature.returned(self.function))
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ge_mlir.testing.graphs.case import Case
 from ge_mlir.testing.graphs.undefined import is_sound
+
+T = TypeVar("T")
+_FEW_OPS = 8
+"""With more, trying each op in turn would take longer than halving."""
 
 
 def shrink(
@@ -19,28 +23,56 @@ def shrink(
 ) -> Case:
     """`plainer` gives further cases to try, which must each be a step towards an end."""
 
-    def candidates() -> Iterator[Case]:
-        yield from _smaller(case)
+    def candidates(case: Case) -> Iterator[Case]:
+        yield from smaller(case)
         yield from plainer(case)
         yield from _with_plainer_inputs(case)
 
-    while smaller := next((c for c in candidates() if is_sound(c) and fails(c)), None):
-        case = smaller
-    return case
+    return shrink_by(case, candidates, lambda each: is_sound(each) and fails(each))
+
+
+def shrink_by(start: T, candidates: Callable[[T], Iterable[T]], fails: Callable[[T], bool]) -> T:
+    while (found := next(filter(fails, candidates(start)), None)) is not None:
+        start = found
+    return start
+
+
+def operands_of(op: Operation) -> list[SSAValue]:
+    """What the op and its regions read from outside it."""
+    inner = (x for each in op.walk() for x in each.operands if not op.is_ancestor(x.owner))
+    return list(inner if op.regions else op.operands)
 
 
 def _needed(ops: Sequence[Operation], results: Sequence[Any]) -> list[Operation]:
     live, kept = set(results), []
     for op in reversed(ops):
         if not live.isdisjoint(op.results):
-            live.update(op.operands)
+            live.update(operands_of(op))
             kept.append(op)
     return kept[::-1]
 
 
-def _smaller(case: Case) -> Iterator[Case]:
-    """Cases with fewer ops, fewer outputs or fewer inputs; the boldest first."""
-    ops, outputs = [op for op, *_ in case.steps], case.outputs
+def _ends(ops: Sequence[Operation]) -> list[SSAValue]:
+    read = {x for op in ops for x in operands_of(op)}
+    return [y for op in ops for y in op.results if y not in read]
+
+
+def _coarse_parts(ops: Sequence[Operation]) -> Iterator[Sequence[Operation]]:
+    """Halves and then quarters, and so on: first each by itself, and then all but each."""
+    size = len(ops)
+    while (size := (size + 1) // 2) > _FEW_OPS // 4:
+        yield from (ops[at : at + size] for at in range(0, len(ops) - size // 2, size // 2))
+        yield from ([*ops[:at], *ops[at + size :]] for at in range(0, len(ops), size))
+
+
+def smaller(case: Any) -> Iterator[Any]:
+    """Graphs with fewer ops, fewer outputs or fewer inputs; the boldest first.
+
+    `case` has a `block`, its `ops` and `outputs`, and makes a `part` of itself, as a `Case` does.
+    """
+    ops, outputs = case.ops, case.outputs
+    for part in _coarse_parts(ops) if len(ops) > _FEW_OPS else ():
+        yield case.part(part, _ends(part))
     if len(ops) > 1:
         yield from (case.part([op], op.results) for op in ops)
         for op in ops[:-1]:

@@ -7,6 +7,7 @@ and the ops on sizes. Each group knows the strides of its tensors.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
@@ -20,18 +21,24 @@ from ge_mlir.dialects.ge.regions import yielded
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import is_dense
 from ge_mlir.transforms.fusion.local_sizes import localise
-from ge_mlir.transforms.fusion.partition import fuse_block, wrap_in_group
+from ge_mlir.transforms.fusion.partition import Policy, fuse_block, wrap_in_group
 from ge_mlir.transforms.fusion.pieces import slice_pieces_outside
 from ge_mlir.transforms.rewrite.editing import erase_unused
 
 OUTSIDE_GROUPS = ge.Const | ge.Sizes | ge.SizeStatement | ge.KeptRows | ge.FusionGroup
 
 
-def group_function(function: FuncOp, has_kernel: Callable[[Operation], bool]) -> None:
+def group_function(
+    function: FuncOp, has_kernel: Callable[[Operation], bool], policy: Policy | None = None
+) -> None:
     """Fuse the function's ops into groups, and record their strides. Existing groups stay."""
     block = function.body.block
     _group_dynamic_tail(block)
-    _group_block(block, has_kernel, is_bound_function(function))
+    _group_block(
+        block,
+        partial(fuse_block, has_kernel=has_kernel, policy=policy),
+        is_bound_function(function),
+    )
     for group in groups_in(block):
         group.in_place = _updated_operand(group)
     places, typical = place_values(block), typical_sizes(function)
@@ -93,12 +100,12 @@ def _group_dynamic_tail(block: Block) -> None:
         wrap_in_group(list(tail))
 
 
-def _group_block(block: Block, has_kernel: Callable[[Operation], bool], has_phases: bool) -> None:
+def _group_block(block: Block, fuse: Callable[..., None], has_phases: bool) -> None:
     for op in list(block.ops):
         if is_control_flow(op) and _can_run_natively(op):
             _prepare_control_flow(op)
             for region in op.regions:
-                _group_block(region.block, has_kernel, has_phases)
+                _group_block(region.block, fuse, has_phases)
 
     def stays(op: Operation) -> bool:
         if isinstance(op, ge.ConcatLike):
@@ -107,9 +114,9 @@ def _group_block(block: Block, has_kernel: Callable[[Operation], bool], has_phas
             return True
         return isinstance(op, OUTSIDE_GROUPS) or (is_control_flow(op) and _can_run_natively(op))
 
-    fuse_block(block, has_kernel, stays)
+    fuse(block, stays=stays)
     if _copy_unplaceable_inputs(block, has_phases):
-        fuse_block(block, has_kernel, stays)
+        fuse(block, stays=stays)
     slice_pieces_outside(block)
 
 

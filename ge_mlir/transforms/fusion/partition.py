@@ -26,6 +26,7 @@ from ge_mlir.analysis.groups import (
 from ge_mlir.analysis.quantized import is_decoder, is_read_as_weights
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import FusionKind
+from ge_mlir.dialects.ge.foreign import users_code
 from ge_mlir.support import reporting
 from ge_mlir.tensors.symbolic import roughly
 from ge_mlir.transforms.rewrite.editing import (
@@ -35,6 +36,9 @@ from ge_mlir.transforms.rewrite.editing import (
     only_reader,
     swap_results,
 )
+
+Policy = Callable[[Operation, Operation, bool], bool]
+"""Whether a producer shares its reader's kernel, given what would usually be decided."""
 
 MOST_OPS_IN_A_GROUP = 48
 """An epilogue is unrolled over a register tile, and LLVM is slow on long straight code."""
@@ -56,22 +60,27 @@ class _Group:
 
 
 def fuse_block(
-    block: Block, has_kernel: Callable[[Operation], bool], stays: Callable[[Operation], bool]
+    block: Block,
+    has_kernel: Callable[[Operation], bool],
+    stays: Callable[[Operation], bool],
+    policy: Policy | None = None,
 ) -> None:
     """Fuse the ops of `block` into groups. Those that `stays` accepts, and lone views, stay out.
 
     An op for which `has_kernel` is false gets a group to itself.
     """
     ops = [op for op in block.ops if not op.has_trait(IsTerminator) and not stays(op)]
-    groups = _Fusion(ops, has_kernel).run()
+    groups = _Fusion(ops, has_kernel, policy).run()
     for members in groups:
         wrap_in_group(members)
     reporting.count("groups", len(groups))
 
 
 class _Fusion:
-    def __init__(self, ops: list[Operation], has_kernel: Callable[[Operation], bool]) -> None:
-        self._ops = ops
+    def __init__(
+        self, ops: list[Operation], has_kernel: Callable[[Operation], bool], policy: Policy | None
+    ) -> None:
+        self._ops, self._policy = ops, policy
         self._order = {op: position for position, op in enumerate(ops)}
         self._native = set(filter(has_kernel, ops))
         self._groups: dict[Operation, _Group] = {}
@@ -93,6 +102,16 @@ class _Fusion:
         groups = dict.fromkeys(self._groups[op] for op in self._ops if op in self._groups)
         return [sorted(group.frames, key=self._order.__getitem__) for group in groups]
 
+    def _may_join(self, producer: Operation, reader: Operation, usual: bool = True) -> bool:
+        """Ask the policy. It is not asked about a view, which is no work of its own."""
+        if self._policy is None or kind_of(producer) is FusionKind.VIEW:
+            return usual
+        if kind_of(reader) is FusionKind.VIEW:
+            return all(self._may_join(producer, each, usual) for each in _readers(reader))
+        a, b = (op.original() if isinstance(op, ge.Proxy) else op for op in (producer, reader))
+        with users_code("the fusion policy"):
+            return bool(self._policy(a, b, usual))
+
     def _start_with_epilogue(self, anchor: Operation) -> None:
         """Make a group of `anchor` and the longest epilogue after it that has a single result."""
         chain, length = [anchor], 1
@@ -107,6 +126,7 @@ class _Fusion:
                 op in self._groups
                 or op not in self._native
                 or not all(keeps_order(op, x) for x in taken)
+                or not all(self._may_join(each, op) for each in chain if each.results[0] in taken)
             ):
                 break
             chain.append(op)
@@ -138,6 +158,7 @@ class _Fusion:
             len(chain) == 3
             and chain[0] is scoring
             and is_attention(chain, [part.root.results[0] for part in parts[:2]])
+            and all(map(self._may_join, (part.root for part in parts), chain[1:]))
         ):
             merged = _Group(parts[2].root, parts[0].frames | parts[1].frames | parts[2].frames)
             self._groups.update(dict.fromkeys(merged.frames, merged))
@@ -153,9 +174,10 @@ class _Fusion:
             return False
         frames = {self._frame(reader, value, group) for reader in readers}
         is_repeated = any(_repeats(reader, value) or reader in group.repeated for reader in readers)
-        if (len(frames) > 1 and kind_of(op) is not FusionKind.VIEW) or (
-            is_repeated and is_pointwise(op) and not _is_part_of_a_load(op)
-        ):
+        if len(frames) > 1 and kind_of(op) is not FusionKind.VIEW:
+            return False
+        usual = not (is_repeated and is_pointwise(op) and not _is_part_of_a_load(op))
+        if not all(self._may_join(op, reader, usual) for reader in dict.fromkeys(_readers(op))):
             return False
         moves = max(group.moves.get(reader, 0) for reader in readers) + (not is_pointwise(op))
         if moves > _MOST_STACKED_MOVES:

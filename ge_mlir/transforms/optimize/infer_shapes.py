@@ -25,6 +25,7 @@ from ge_mlir.support import reporting
 from ge_mlir.support.errors import require
 from ge_mlir.tensors.inputs import NamedSizes, check_input_names, dtype_given
 from ge_mlir.transforms.optimize.failing_regions import cut_failing_regions
+from ge_mlir.transforms.rewrite.adopting import adopted
 from ge_mlir.transforms.rewrite.editing import takes_any_type
 from ge_mlir.transforms.rewrite.passes import GePass
 
@@ -38,7 +39,8 @@ class InferShapes(GePass):
     def run(self, module: ModuleOp) -> bool:
         called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
         cuts = [cut_failing_regions(function) for function in functions(module)]
-        refined = sum(_refine(f, f.sym_name.data in called) for f in functions(module))
+        with adopted(module):
+            refined = sum(_refine(f, f.sym_name.data in called) for f in functions(module))
         reporting.count("types refined", refined)
         return refined > 0 or any(cuts)
 

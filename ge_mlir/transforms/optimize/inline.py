@@ -5,16 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ge_mlir.analysis.calls import callees, callees_first, check_expansion, require_callee
+from ge_mlir.analysis.calls import (
+    callee_of,
+    callees,
+    callees_first,
+    check_expansion,
+    require_callee,
+)
 from ge_mlir.analysis.constants import scalar_of
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.location import error_at
-from ge_mlir.transforms.rewrite.editing import clone_module, copied_body, erase, replace_uses
+from ge_mlir.dialects.ge.signature import functions
+from ge_mlir.support.post_order import post_order
+from ge_mlir.transforms.rewrite.editing import (
+    attributes_of,
+    clone_module,
+    copied_body,
+    erase,
+    replace_uses,
+)
 from ge_mlir.transforms.rewrite.passes import GePass, PatternPass
 from ge_mlir.transforms.rewrite.patterns import apply_patterns, missed, replace
 
@@ -70,12 +84,17 @@ def inline_into(function: FuncOp) -> None:
             pending += (inner for each in ops for inner in each.walk())
 
 
-def _refuse_recursion(root: ModuleOp | FuncOp, called: Sequence[FuncOp]) -> None:
-    """Raise if a call in `root` leads to recursion. `called` comes from `callees_first`."""
+def _recursing(called: Sequence[FuncOp]) -> dict[FuncOp, bool]:
     recurses: dict[FuncOp, bool] = {}
     for function in called:
         # A callee that has not come yet closes a cycle.
         recurses[function] = any(recurses.get(callee, True) for callee in callees(function))
+    return recurses
+
+
+def _refuse_recursion(root: ModuleOp | FuncOp, called: Sequence[FuncOp]) -> None:
+    """Raise if a call in `root` leads to recursion. `called` comes from `callees_first`."""
+    recurses = _recursing(called)
     for op in root.walk():
         if isinstance(op, CallOp) and recurses[require_callee(op)]:
             raise error_at(op, f"cannot be compiled: {op.callee} is recursive")
@@ -130,6 +149,45 @@ class InlineCalls(GePass):
             if callee.sym_visibility == StringAttr("private"):
                 erase(callee)
         return True
+
+
+@dataclass
+class InlineUnless(InlineCall):
+    recurses: dict[FuncOp, bool]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(op, CallOp) and (callee := callee_of(op)) is None:
+            return missed(op, f"{op.callee} is not inlined: it has no body of one block")
+        if isinstance(op, CallOp) and self.recurses.get(callee):  # type: ignore[arg-type]
+            return missed(op, f"{op.callee} is not inlined: it leads to recursion")
+        return super().match_and_rewrite(op, rewriter)
+
+
+@dataclass(frozen=True)
+class InlineCallees(GePass):
+    """Inline the calls that can be, and erase the private functions that nothing names then."""
+
+    name = "inline-callees"
+
+    def run(self, module: ModuleOp) -> bool:
+        recurses = _recursing(called := callees_first(module))
+        for function in (each for each in functions(module) if not recurses.get(each)):
+            if not any(map(recurses.get, callees(function))):
+                check_expansion(function)
+        changes = [apply_patterns(root, [InlineUnless(recurses)]) for root in (*called, module)]
+        private = {
+            f.sym_name: f for f in functions(module) if f.sym_visibility == StringAttr("private")
+        }
+
+        def named(root: Operation) -> list[FuncOp]:
+            held = (x for op in root.walk() for x in attributes_of(op).values())
+            names = (x.root_reference for x in held if isinstance(x, SymbolRefAttr))
+            return [private[name] for name in names if name in private]
+
+        kept = set(post_order([op for op in module.ops if op not in private.values()], named))
+        for unused in (unnamed := [each for each in private.values() if each not in kept]):
+            erase(unused)
+        return any(changes) or bool(unnamed)
 
 
 def without_calls(module: ModuleOp) -> ModuleOp:

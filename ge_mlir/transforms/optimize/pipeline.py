@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import cycle
 
 from xdsl.passes import ModulePass
 
@@ -28,7 +27,7 @@ from ge_mlir.transforms.optimize.recognize_gelu import RecognizeGelu
 from ge_mlir.transforms.optimize.recognize_norms import RecognizeNorms
 from ge_mlir.transforms.optimize.recognize_rotary import RecognizeRotary
 from ge_mlir.transforms.rewrite.derived import MAX_GROWTH, NO_LIMIT
-from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule
+from ge_mlir.transforms.rewrite.passes import PassGroup, Schedule, to_fixed_point
 
 _GOALS = ("file", "compile")
 _ALIASES = {"hoisting": ("move-relu-before-concat", "hoist-before-concat")}
@@ -59,12 +58,7 @@ class Optimize(PassGroup):
     def schedule(self) -> Schedule:
         disabled = {each for name in self.disable for each in _ALIASES.get(name, (name,))}
         passes = [pass_ for pass_ in self._passes(self.goal) if pass_.name not in disabled]
-        # Each pass reaches its own fixed point, so one that changed something has converged.
-        converged = 0
-        for pass_ in cycle(passes):
-            if converged == len(passes):
-                return
-            converged = 1 if (yield pass_) else converged + 1
+        return to_fixed_point(passes)
 
     def _passes(self, goal: str) -> list[ModulePass]:
         is_file = goal == "file"

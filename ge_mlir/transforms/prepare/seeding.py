@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -39,16 +40,24 @@ class DrawFromSeed(GePass):
     entry: str = ""
 
     def run(self, module: ModuleOp) -> bool:
-        function = signature.entry_function(module, self.entry or None)
-        if not _draws(function) or signature.input_names(function)[-1:] == [SEED]:
-            return False
+        chosen = (
+            [signature.entry_function(module, self.entry)]
+            if self.entry
+            else signature.functions(module)
+        )
+        drawing = [f for f in chosen if _draws(f) and signature.input_names(f)[-1:] != [SEED]]
+        for function in drawing:
+            self._seed(function)
+        return bool(drawing)
+
+    @staticmethod
+    def _seed(function: FuncOp) -> None:
         attrs, block = signature.input_attrs(function), function.body.block
         _draw_in(block, block.insert_arg(type_of_spec(_KEY), len(block.args)))
         default = signature.default_attr(ge.Const(0, DType.U64))
         attrs.append({NAME: StringAttr(SEED), signature.DEFAULT: default})
         function.arg_attrs = signature.packed_attrs(attrs)
         function.update_function_type()
-        return True
 
 
 def _draws(op: Operation) -> bool:

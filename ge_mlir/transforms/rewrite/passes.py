@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import ClassVar, TypeAlias
 
 from xdsl.context import Context
@@ -25,6 +26,8 @@ class GePass(ModulePass):
 
     is_lossy: ClassVar[bool] = False
     """Whether it is meant to change results, so that a check of numerics starts anew after it."""
+    leaves_ge: ClassVar[bool] = False
+    """Whether its result is in other dialects, which a check of numerics cannot evaluate."""
     edits_control_edges: ClassVar[bool] = False
     """Whether it looks after control edges itself. If not, a pipeline restores them after it."""
 
@@ -97,3 +100,12 @@ def run_nested(pass_: ModulePass, run: Callable[[ModulePass], bool]) -> bool:
         except StopIteration:
             break
     return any_changed
+
+
+def to_fixed_point(passes: Sequence[ModulePass]) -> Schedule:
+    """Run the passes in turn until none finds more to do. Each must reach its own fixed point."""
+    converged = 0
+    for pass_ in cycle(passes):
+        if converged == len(passes):
+            return
+        converged = 1 if (yield pass_) else converged + 1

@@ -46,11 +46,14 @@ class BindSizes(GePass):
 
     name = "bind-sizes"
 
+    fuses: bool = True
+    """Whether to assume that no product's or reduction's result is broadcast, so that it fuses."""
+
     def run(self, module: ModuleOp) -> bool:
         called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
         chosen = [f for f in functions(module) if f.sym_name.data not in called and _is_open(f)]
         for function in chosen:
-            _bind_function(function)
+            _bind_function(function, self.fuses)
         return bool(chosen)
 
 
@@ -64,8 +67,8 @@ def _is_open(function: FuncOp) -> bool:
     return has_open_sizes(function) and not is_fused
 
 
-def _bind_function(function: FuncOp) -> None:
-    scope, variables = Scope(function, _visit), dict[Dim, Dim]()
+def _bind_function(function: FuncOp, fuses: bool) -> None:
+    scope, variables = Scope(function, _visit, fuses), dict[Dim, Dim]()
     for argument, name, spec in zip(
         function.args, input_names(function), input_specs(function), strict=True
     ):
@@ -142,9 +145,13 @@ def _visit(scope: Scope, op: Operation) -> None:
         if not specs[0].is_static:
             raise GeError("its axes are not constants")
     _set_results(scope, op, specs)
-    if op.results and (
-        (is_anchor(op) and not rewrites_result(op))
-        or any(x in scope.anchored and keeps_order(op, x) for x in op.operands)
+    if (
+        scope.fuses
+        and op.results
+        and (
+            (is_anchor(op) and not rewrites_result(op))
+            or any(x in scope.anchored and keeps_order(op, x) for x in op.operands)
+        )
     ):
         scope.anchored.add(op.results[0])
     for result in op.results if is_removable(op) else ():

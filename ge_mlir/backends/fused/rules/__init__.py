@@ -3,10 +3,11 @@
 from ge_mlir.backends.fused.rules import (
     assertion,
     caches,
+    foreign,
     formulas,
     movement,
     quantization,
     reductions,
 )
 
-__all__ = ["assertion", "caches", "formulas", "movement", "quantization", "reductions"]
+__all__ = ["assertion", "caches", "foreign", "formulas", "movement", "quantization", "reductions"]

@@ -12,5 +12,5 @@ from ge_mlir.runtime.abi import KernelFault
 @GENERAL.add(ge.Check)
 def _check(elements: Elements, op: ge.Check, indices: Indices) -> Val:
     holds = elements.read(op.condition, indices)
-    elements.kernel.frame.fail_if(~holds, KernelFault.CHECK_FAILED)
+    elements.fail_if(~holds, KernelFault.CHECK_FAILED)
     return holds

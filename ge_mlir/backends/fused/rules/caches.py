@@ -40,7 +40,7 @@ def _updated(elements: Elements, op: ge.CacheUpdate, indices: Indices) -> Val:
         else:
             step = slot - start.apply("arith.remui", length)
             step = select(step < 0, step + length, step)
-        elements.kernel.frame.fail_if(is_outside, KernelFault.INDEX_OUT_OF_RANGE)
+        elements.fail_if(is_outside, KernelFault.INDEX_OUT_OF_RANGE)
         is_old = step.bits_as(DType.U64) >= count
     zero = constant(builder, 0, computed_as(ge.spec_of(op.y).dtype)).splat(lanes)
     old = read_if(is_old, op.cache, slot, zero)

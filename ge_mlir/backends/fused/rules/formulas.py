@@ -133,7 +133,7 @@ def _divide(elements: Elements, op: Any, indices: Indices) -> Val:
             return x / y if isinstance(op, ge.Div) else (x / y).apply("math.floor")
         quotient, rest = x, x.apply("arith.remf", y)
     else:
-        elements.kernel.frame.fail_if(y.eq(0), KernelFault.DIVISION_BY_ZERO)
+        elements.fail_if(y.eq(0), KernelFault.DIVISION_BY_ZERO)
         # The processor would trap on a divisor of 0, and on the lowest integer over -1.
         negates = (y < 0) & y.eq(-1)
         quotient = select(negates, -x, x / select(y.eq(0) | negates, 1, y))
@@ -153,7 +153,7 @@ def _power(elements: Elements, op: ge.Pow, indices: Indices) -> Val:
     if x.dtype.is_float or y.dtype.is_float:
         common = DType.F32 if x.dtype is y.dtype is DType.F32 else DType.F64
         return x.to(common).apply("math.powf", y.to(common))
-    elements.kernel.frame.fail_if(x.eq(0) & (y < 0), KernelFault.DIVISION_BY_ZERO)
+    elements.fail_if(x.eq(0) & (y < 0), KernelFault.DIVISION_BY_ZERO)
 
     def square_and_multiply(_: object, state: list[Val]) -> list[Val]:
         total, base, bits = state

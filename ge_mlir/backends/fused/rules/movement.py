@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ge_mlir.backends.emit.indexing import ZERO, Index, Indices, broadcast_indices, linearize
+from ge_mlir.backends.emit.mathlib import maximum, minimum
 from ge_mlir.backends.emit.values import Val, constant, index_value, select
 from ge_mlir.backends.fused.elements import GENERAL, INDEX_MAPS, Elements, reshaped
 from ge_mlir.dialects import ge
@@ -120,13 +122,28 @@ def _rotary(elements: Elements, op: ge.RotaryPositionEmbedding, indices: Indices
     return select(is_second, partner, -partner).fma(sin, x * cos)
 
 
-def checked_position(elements: Elements, given: Val, size: Dim) -> Index:
-    """An index from the data, which may count from the end. A bad one is reported, and reads 0."""
+def position_within(given: Val, size: Dim) -> tuple[Index, Val]:
+    """An index from the data, which may count from the end, and whether it is bad, and so 0."""
     wide = given.to(DType.I64)
     position = select(wide < 0, wide + size, wide)
     is_outside = position.bits_as(DType.U64) >= size
-    elements.kernel.frame.fail_if(is_outside, KernelFault.INDEX_OUT_OF_RANGE)
-    return select(is_outside, 0, position).as_index(size)
+    return select(is_outside, 0, position).as_index(size), is_outside
+
+
+def checked_position(elements: Elements, given: Val, size: Dim) -> Index:
+    position, is_outside = position_within(given, size)
+    elements.fail_if(is_outside, KernelFault.INDEX_OUT_OF_RANGE)
+    return position
+
+
+def scattered(op: ge.ScatterLike, old: Callable[[], Val], update: Val) -> Val:
+    """What an update makes of an element."""
+    if op.reduction == "none":
+        return update
+    if update.dtype is DType.BOOL:
+        return old() | update if op.reduction in ("add", "max") else old() & update
+    combiners = {"add": Val.__add__, "mul": Val.__mul__, "max": maximum, "min": minimum}
+    return combiners[op.reduction](old(), update)
 
 
 @GENERAL.add(ge.Sizes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -74,14 +74,23 @@ def average_pool(elements: Elements, op: Any) -> Sliding:
     source, place = window_input_of(elements, op)
 
     def finish(batch: Indices, position: Indices, channels: Index, total: Val) -> None:
-        divisor = total.like(op.fixed_divisor or 1)
-        for step, slide, length in zip(position, source.slides, source.lengths, strict=True):
-            if not op.fixed_divisor:
-                count = _count(step, slide, length, include_padding=op.counts_padding)
-                divisor *= index_value(elements.builder, count).to(total.dtype)
+        divisor = pool_divisor(op, total, position, source.slides, source.lengths)
         elements.finish(op.y, place(batch, position, channels), total * (1 / divisor))
 
     return Sliding(source, 0, lambda total, element, *_: total + element, finish)
+
+
+def pool_divisor(
+    op: Any, total: Val, position: Indices, slides: Sequence[Slide], lengths: Sequence[Dim]
+) -> Val:
+    """What an average pool divides the total of the window at `position` by."""
+    divisor = total.like(op.fixed_divisor or 1)
+    for step, slide, length in (
+        () if op.fixed_divisor else zip(position, slides, lengths, strict=True)
+    ):
+        count = _count(step, slide, length, include_padding=op.counts_padding)
+        divisor *= index_value(total.builder, count).to(total.dtype)
+    return divisor
 
 
 def _count(step: Index, slide: Slide, length: Dim, *, include_padding: bool) -> Index:

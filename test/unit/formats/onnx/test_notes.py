@@ -51,12 +51,12 @@ def test_the_table_counts_the_nodes_of_the_files(tmp_path, capsys):
     assert ["total", "ops", "5", "3"] in rows
 
 
-def test_inner_shapes_are_declared_if_the_file_declared_any():
+def test_the_terms_of_a_sum_are_declared_alike_if_the_file_did_so():
     text = """g (float[n, 6] x) => (float[n, 6] y) DECLARED {
         s = Shape(x) f = Flatten<axis = 0>(x) r = Reshape(f, s) y = Add(r, x) }"""
     plain, declaring = (
         ge_mlir.to_onnx(ge_mlir.load(parse(text.replace("DECLARED", each))))
-        for each in ("", "<int64[2] s>")
+        for each in ("<float[other, 6] r>", "<float[n, 6] r>")
     )
     onnx.checker.check_model(declaring, full_check=True)
     shapes = {

@@ -1,0 +1,1 @@
+"""Converting a graph to upstream MLIR: `linalg` on tensors."""

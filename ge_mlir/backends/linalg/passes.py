@@ -1,0 +1,46 @@
+"""`--convert-ge-to-linalg`, and the passes that ready a graph for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.pattern_rewriter import RewritePattern
+from xdsl.rewriter import Rewriter
+
+import ge_mlir.backends.linalg.rules  # noqa: F401
+from ge_mlir.backends.linalg.converter import convert_function, refusal
+from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.signature import functions
+from ge_mlir.transforms.prepare.expand_quantized import ExpandQuantizedOps
+from ge_mlir.transforms.rewrite.passes import GePass, PatternPass
+
+
+@dataclass(frozen=True)
+class ExpandQuantized(PatternPass):
+    """Spell DynamicQuantizeLinear and the ops on block weights with simpler ops."""
+
+    name = "expand-quantized"
+
+    def patterns(self) -> list[RewritePattern]:
+        return [ExpandQuantizedOps()]
+
+
+@dataclass(frozen=True)
+class EmitLinalg(GePass):
+    """Replace each function, whose sizes must have formulas, by one in upstream's dialects."""
+
+    name = "emit-linalg"
+    leaves_ge = True
+
+    asserts: bool = False
+
+    def run(self, module: ModuleOp) -> bool:
+        for op in module.ops:
+            if isinstance(op, ge.Program):
+                raise refusal(op, "it is compiled already")
+        old = [each for each in functions(module) if not each.is_declaration]
+        for function, new in [(each, convert_function(each, asserts=self.asserts)) for each in old]:
+            Rewriter.replace_op(function, new)
+        module.attributes.clear()
+        return True

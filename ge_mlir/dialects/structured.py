@@ -1,0 +1,82 @@
+"""Upstream's named `linalg` ops that xDSL lacks: a batched product, convolutions and pools."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ArrayAttr, DenseIntElementsAttr, IntegerType
+from xdsl.dialects.linalg.abstract_ops import NamedOperation
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.dialects.linalg.ops import YieldOp
+from xdsl.ir import Block, Dialect, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+from xdsl.irdl import irdl_op_definition, opt_prop_def
+
+_ARITHMETIC: dict[str, tuple[Any, Any]] = {
+    "mul": (arith.MulfOp, arith.MuliOp),
+    "sum": (arith.AddfOp, arith.AddiOp),
+    "max": (arith.MaximumfOp, arith.MaxSIOp),
+}
+
+
+class _Named(NamedOperation):
+    PRINT_ATTRS_IN_FRONT = True
+
+    axes: ClassVar[Sequence[str]]
+    """The loops that index each operand. In the first, a capital is a step plus a tap."""
+    combiner: ClassVar[str] = ""
+    """How a pool combines elements. Any other op sums products."""
+
+    strides = opt_prop_def(DenseIntElementsAttr)
+    dilations = opt_prop_def(DenseIntElementsAttr)
+
+    @classmethod
+    def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
+        block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
+        x, weight, total = block.args
+        ops: dict[str, Any] = {
+            name: pair[isinstance(total.type, IntegerType)] for name, pair in _ARITHMETIC.items()
+        }
+        product = [] if cls.combiner else [ops["mul"](x, weight)]
+        combined = ops[cls.combiner or "sum"](total, *product or [x])
+        block.add_ops([*product, combined, YieldOp(combined)])
+        return Region(block)
+
+    @property
+    def _loops(self) -> str:
+        return "".join(dict.fromkeys(self.axes[2] + self.axes[1]))
+
+    def get_default_indexing_maps(self) -> Sequence[AffineMap]:
+        loops = {name: AffineDimExpr(number) for number, name in enumerate(self._loops)}
+        steps = [name for name in self.axes[0] if name.isupper()]
+        factors: Any = (x.get_values() if x else [1] * 3 for x in (self.strides, self.dilations))
+        seen: dict[str, AffineExpr] = {
+            step: loops[step] * stride + loops[step.lower()] * dilation
+            for step, stride, dilation in zip(steps, *factors, strict=False)
+        }
+        tables: Any = loops | seen, loops, loops
+        return [
+            AffineMap(len(loops), 0, tuple(table[name] for name in axes))
+            for axes, table in zip(self.axes, tables, strict=True)
+        ]
+
+    def get_iterator_types(self) -> ArrayAttr[IteratorTypeAttr]:
+        kinds = IteratorTypeAttr.reduction(), IteratorTypeAttr.parallel()
+        return ArrayAttr(kinds[name in self.axes[2]] for name in self._loops)
+
+
+def _define(name: str, axes: str, combiner: str = "") -> type[Operation]:
+    members = {"name": f"linalg.{name}", "axes": axes.split(), "combiner": combiner}
+    return irdl_op_definition(type(name.title().replace("_", ""), (_Named,), members))
+
+
+_OPS = [_define("batch_matmul", "bmk bkn bmn")]
+for _taps in ("w", "hw", "dhw"):
+    _x, _form = f"n{_taps.upper()}", f"conv_{len(_taps)}d_n{_taps}c_{_taps}c"
+    _OPS += [_define(f"{_form}f", f"{_x}c {_taps}cf {_x}f")] * (_taps != "hw")
+    _OPS.append(_define(f"depthwise_{_form}", f"{_x}c {_taps}c {_x}c"))
+    _OPS += [_define(f"pooling_n{_taps}c_{x}", f"{_x}c {_taps} {_x}c", x) for x in ("sum", "max")]
+
+ADDITIONS = Dialect("linalg", _OPS)
