@@ -77,6 +77,9 @@ benchmark: $(READY)
 	$(BIN)/python -m tools.models.make_decoders $(MODELS)
 	$(BIN)/python -m tools.benchmarks.decoding $(MODELS)
 	$(BIN)/python -m tools.benchmarks.pytorch
+	$(BIN)/python -m tools.models.make_served $(MODELS)
+	$(BIN)/python -m tools.benchmarks.served $(MODELS)
+	$(BIN)/python -m tools.benchmarks.optimized_files $(MODELS)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
