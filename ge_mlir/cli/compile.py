@@ -21,6 +21,7 @@ from ge_mlir.cli.compile_options import (
 )
 from ge_mlir.cli.many_options import add_many_options
 from ge_mlir.driver.jobs.executors import open_executor
+from ge_mlir.driver.pictures.report.outcome import Outcome
 from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import counted, errors_in
 
@@ -84,15 +85,8 @@ def _check_linker(output: str, target: str) -> None:
 
 
 def _compile_one(options: argparse.Namespace, output: str) -> int:
-    module = read_source(options)
-    if options.stage is None:
-        spare_weights(Path(output))  # before any time goes into compiling
-        _check_linker(output, options.target)
-    with open_executor(options.scheduler, 1) if options.scheduler else nullcontext() as executor:
-        result = compile_source(module, options, "ge-compile", options.stage, executor)
-    if result.program is not None:
-        with errors_in(options.model):
-            result.program.save(output)
+    with Outcome(options.dump_dir, options.model).watching():
+        result = _build(options, output)
     if options.timing:
         for name, seconds in result.seconds.items():
             print(f"{seconds:8.3f} s  {name}", file=sys.stderr)
@@ -104,6 +98,19 @@ def _compile_one(options: argparse.Namespace, output: str) -> int:
         )
         print(summary, file=sys.stderr)
     return 0 if result.ok else 1
+
+
+def _build(options: argparse.Namespace, output: str) -> CompilationResult:
+    module = read_source(options)
+    if options.stage is None:
+        spare_weights(Path(output))  # before any time goes into compiling
+        _check_linker(output, options.target)
+    with open_executor(options.scheduler, 1) if options.scheduler else nullcontext() as executor:
+        result = compile_source(module, options, "ge-compile", options.stage, executor)
+    if result.program is not None:
+        with errors_in(options.model):
+            result.program.save(output)
+    return result
 
 
 def _summary(result: CompilationResult, ending: str) -> str:

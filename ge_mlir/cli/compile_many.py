@@ -38,6 +38,7 @@ from ge_mlir.driver.batch.stamps import StampFile, Stamps, imported_files, stamp
 from ge_mlir.driver.compilation import CompilationResult
 from ge_mlir.driver.jobs.executors import SharedJobs, open_executor
 from ge_mlir.driver.jobs.tasks import warm_up
+from ge_mlir.driver.pictures.report.outcome import Outcome
 from ge_mlir.runtime.host import usable_cores
 from ge_mlir.support.errors import GeError, Location, counted
 from ge_mlir.support.files import make_folder, plugin_paths
@@ -105,6 +106,7 @@ class _Batch:
             self._imports = stamps(imported_files()) | self._imports
 
     def build(self, model: ListedModel, name: str) -> _ModelStatus:
+        outcome = Outcome(self._options.dump_dir and self._options.dump_dir / name, model.path)
         try:
             row = attempt(model.path, partial(self._build, model, name))
         except StrictFailure as warning:
@@ -112,6 +114,7 @@ class _Batch:
         if isinstance(row, GeError) or row.status != "skipped":
             gc.collect()  # IR is cyclic, and holds the model's weights
         if isinstance(row, GeError):
+            outcome.fail(row.diagnostic)
             show(row.diagnostic, _COMMAND)
             return _ModelStatus("failed", row.message)
         return row

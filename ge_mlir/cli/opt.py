@@ -23,6 +23,7 @@ from ge_mlir.cli.common import print_bytes, run_command, show
 from ge_mlir.cli.expectations import expects_remarks, unmet_expectations
 from ge_mlir.cli.opt_options import describe_passes, parse_options
 from ge_mlir.dialects.ge.signature import entry_function, input_names
+from ge_mlir.driver.pictures.report.outcome import Outcome
 from ge_mlir.driver.pictures.summary import OpCounts, summary_table
 from ge_mlir.driver.pipeline.debugging import ALL, CrashReproducer, PrintIR, reproducer_in
 from ge_mlir.driver.pipeline.instruments import DumpIR, Statistics, Timing
@@ -92,10 +93,19 @@ class _Tool:
         self.sources: dict[str, str] = {}
         self.dumps: DumpIR | None = None
         self.has_failed = False
+        self.first_error: Diagnostic | None = None
+        """Even one that `--verify-diagnostics` expects."""
         self.wants_summary = bool(passes) and options.output != "-" and not options.quiet
         self.before: OpCounts | None = None
 
     def run(self) -> int:
+        with Outcome(self.options.dump_dir, self.name).watching() as outcome:
+            self._run()
+        if self.first_error:
+            outcome.fail(self.first_error)
+        return int(self.has_failed)
+
+    def _run(self) -> None:
         options = self.options
         save = self._saver()
         modules = [self._process(read, text) for read, text in self._inputs()]
@@ -111,7 +121,6 @@ class _Tool:
             print(self.statistics.report(), file=sys.stderr)
         if options.mlir_timing:
             print(self.timing.report(), file=sys.stderr)
-        return int(self.has_failed)
 
     def outputs(self) -> list[str | None]:
         """What would be printed for each part of the input."""
@@ -155,15 +164,17 @@ class _Tool:
         found: list[Diagnostic] = []
         wants_remarks = self.options.remarks or (is_checking and expects_remarks(text))
         reporter = Reporter(found.append if is_checking else self._show, wants_remarks)
-        module = failure = None
+        module = None
         with reporter.active():
             try:
                 with errors_in(self.name):
                     module = self._transform(read, reporter)
             except (GeError, StrictFailure) as error:
-                reporter.report(failure := error.diagnostic)
-        if self.dumps:
-            self.dumps.report(module, error=failure)
+                reporter.report(error.diagnostic)
+            finally:
+                if self.dumps:
+                    self.dumps.report(module)
+        self._note_errors(found)
         if self.options.strict:
             found = [StrictFailure(d).diagnostic if d.severity == "warning" else d for d in found]
         for diagnostic in unmet_expectations(text, self.name, found) if is_checking else ():
@@ -190,6 +201,9 @@ class _Tool:
             set_input_shapes(module, dict(options.input_shape))
         if self.wants_summary:
             self.before = self._op_counts(module, options.file)
+        if options.dump_dir is not None:
+            self.dumps = self.dumps or DumpIR(options.dump_dir)
+            self.dumps.dump(module, "input")
         checkers = [self._checker(module)] if options.verify_numerics else []
         self._run_passes(module, checkers)
         for checker in () if options.quiet else checkers:
@@ -199,10 +213,8 @@ class _Tool:
         return module
 
     def _run_passes(self, module: ModuleOp, checkers: Sequence[Instrument]) -> None:
-        options, instruments = (
-            self.options,
-            [self._printer(), *checkers, *self._instruments(module)],
-        )
+        options, dumps = self.options, [self.dumps] if self.dumps else []
+        instruments = [self._printer(), *checkers, *dumps, self.statistics, self.timing]
         with ExitStack() as stack:
             if path := options.mlir_pass_pipeline_crash_reproducer:
                 is_local = options.mlir_pass_pipeline_local_reproducer
@@ -243,18 +255,16 @@ class _Tool:
 
         files = self.options.inputs
         names = input_names(entry_function(module)) if files else []
-        return VerifyNumerics(module, read_input_files(files, names), needs_evidence=True)
+        inputs = read_input_files(files, names)
+        tell = self.dumps.add_finding if self.dumps else None
+        return VerifyNumerics(module, inputs, needs_evidence=True, on_finding=tell)
 
-    def _instruments(self, module: ModuleOp) -> list[Instrument]:
-        options = self.options
-        instruments: list[Instrument] = []
-        if options.dump_dir is not None:
-            self.dumps = self.dumps or DumpIR(options.dump_dir)
-            self.dumps.dump(module, "input")
-            instruments.append(self.dumps)
-        return [*instruments, self.statistics, self.timing]
+    def _note_errors(self, diagnostics: Sequence[Diagnostic]) -> None:
+        errors = (each for each in diagnostics if each.severity == "error")
+        self.first_error = self.first_error or next(errors, None)
 
     def _show(self, diagnostic: Diagnostic) -> None:
+        self._note_errors([diagnostic])
         self.has_failed |= diagnostic.severity == "error"
         if diagnostic.severity != "note" or not self.options.quiet:
             show(diagnostic, "ge-opt", self.sources)

@@ -21,6 +21,7 @@ from ge_mlir.cli.common import (
     run_command,
 )
 from ge_mlir.cli.compile_options import add_compile_options, compile_source, read_source
+from ge_mlir.driver.pictures.report.outcome import Outcome
 from ge_mlir.support import reporting
 from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import GeError, Location, counted, errors_in
@@ -35,7 +36,7 @@ from ge_mlir.tensors.shapes import Spec
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-    from ge_mlir.runtime.program import Program
+    from ge_mlir.runtime.program import GroupProfile, Program
 
 
 class _Reference(NamedTuple):
@@ -118,6 +119,11 @@ def _is_program(path: str) -> bool:
 
 
 def _run(options: argparse.Namespace) -> int:
+    with Outcome(options.dump_dir, options.model).watching() as outcome:
+        return _open_and_run(options, outcome)
+
+
+def _open_and_run(options: argparse.Namespace, outcome: Outcome) -> int:
     program, reference = _open(options)
     if program is None:
         return 1
@@ -139,7 +145,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.benchmark:
         _benchmark(program, inputs, options.threads)
     if options.profile:
-        _profile(program, inputs, options.threads)
+        groups = program.profile(inputs, options.threads)
+        outcome.add_profile(groups)
+        _print_profile(program, groups, options.threads)
     return 0
 
 
@@ -270,8 +278,7 @@ def _benchmark(program: Program, inputs: dict[str, Array], threads: int | None) 
     )
 
 
-def _profile(program: Program, inputs: dict[str, Array], threads: int | None) -> None:
-    groups = program.profile(inputs, threads)
+def _print_profile(program: Program, groups: Sequence[GroupProfile], threads: int | None) -> None:
     total, peak = sum(group.seconds for group in groups), None
     if any(group.sums_bytes for group in groups):
         from ge_mlir.backends.cpu.peak import int8_peak

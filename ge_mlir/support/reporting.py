@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
-from ge_mlir.support.errors import Diagnostic, Location
+from ge_mlir.support.errors import Diagnostic, GeError, Location
 
 
 def _show_warnings(diagnostic: Diagnostic) -> None:
@@ -55,8 +55,30 @@ class StrictFailure(BaseException):
         )
 
 
+def failure_of(error: BaseException) -> Diagnostic:
+    """What to record of an exception that ends a run."""
+    if isinstance(error, GeError | StrictFailure):
+        return error.diagnostic
+    if isinstance(error, KeyboardInterrupt):
+        return Diagnostic("error", "interrupted")
+    return Diagnostic("error", ": ".join(filter(None, (type(error).__name__, str(error)))))
+
+
 def reporter() -> Reporter:
     return _current.get() or Reporter()
+
+
+@contextmanager
+def recording(found: list[Diagnostic]) -> Iterator[None]:
+    """Add to `found` all that the block reports, remarks too. What is shown does not change."""
+    outer = reporter()
+
+    def record(diagnostic: Diagnostic) -> None:
+        found.append(diagnostic)
+        outer.report(diagnostic)
+
+    with Reporter(record, wants_remarks=True, counts=outer.counts).active():
+        yield
 
 
 def remark(message: str, location: Location) -> None:

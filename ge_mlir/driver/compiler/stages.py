@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import fields, replace
 from functools import cache, partial
 from pathlib import Path
@@ -38,6 +38,7 @@ from ge_mlir.driver.compiler.linking import Constants, flatten_steps, stored_gra
 from ge_mlir.driver.compiler.refusals import refuse_opaque_ops
 from ge_mlir.driver.compiler.stage_passes import FuseByPolicy, port_errors
 from ge_mlir.driver.jobs.scheduling import Scheduler
+from ge_mlir.driver.pictures.report.outcome import Outcome
 from ge_mlir.driver.pipeline.instruments import DumpIR, Timing, UserPasses
 from ge_mlir.driver.pipeline.runner import run_pipeline
 from ge_mlir.runtime.executable import Executable, Port, StatePair
@@ -75,8 +76,10 @@ def compile(
     known = [field.name for field in fields(CompilationContext)]
     for name in options.keys() - known:
         raise TypeError(f"compile() has no option '{name}'{suggestion(name, known)}")
-    verify(module)
-    return _compile(module, replace(context or CompilationContext(), **options), Constants())
+    context = replace(context or CompilationContext(), **options)
+    with Outcome(None if context.dump_dir is None else Path(context.dump_dir)).watching():
+        verify(module)
+        return _compile(module, context, Constants())
 
 
 def _compile(
@@ -168,10 +171,24 @@ class _Compilation:
         self.pass_dumps: list[DumpIR] = []
 
     def run(self) -> CompilationResult:
+        try:
+            self.run_stages()
+        except BaseException as error:
+            with suppress(Exception):  # the first error is the one to tell
+                self.report(reporting.failure_of(error))
+            raise
+        self.report()
+        return self.result
+
+    def report(self, error: Diagnostic | None = None) -> None:
+        if self.dumps:
+            self.pass_dumps[0].report(self.module, self.result, self.dumps.stages, error)
+
+    def run_stages(self) -> None:
         context, module = self.context, self.module
         if programs := [op for op in module.ops if isinstance(op, ge.Program)]:
             self.resume(programs[0])
-            return self.result
+            return
         function = signature.entry_function(module, context.entry)
         entry = function.sym_name.data
         if context.input_shapes:
@@ -197,9 +214,6 @@ class _Compilation:
             self.compile_groups(function)
         else:
             self.defer(function, obstacle)
-        if self.dumps:
-            self.pass_dumps[0].report(self.module, self.result, self.dumps.stages)
-        return self.result
 
     def run_passes(self, *passes: ModulePass) -> None:
         run_pipeline(self.module, passes, self.pass_dumps)
@@ -216,7 +230,8 @@ class _Compilation:
         if self.context.verify_numerics:
             from ge_mlir.driver.numerics.check import VerifyNumerics
 
-            checker = VerifyNumerics(self.module, needs_evidence=True)
+            tell = self.pass_dumps[0].add_finding if self.pass_dumps else None
+            checker = VerifyNumerics(self.module, needs_evidence=True, on_finding=tell)
             run_pipeline(self.module, passes, [checker, *self.pass_dumps])
             reporting.note(str(checker.report), Location())
         else:

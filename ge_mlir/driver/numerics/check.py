@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -17,9 +17,10 @@ from ge_mlir.dialects.ge.signature import entry_function, is_public, output_name
 from ge_mlir.driver.numerics.changes import Change, Snapshot
 from ge_mlir.driver.numerics.comparison import Comparison, describe
 from ge_mlir.driver.numerics.trials import Trial, choose_trials, is_all_nan
+from ge_mlir.driver.pictures.report.content import Finding
 from ge_mlir.driver.pipeline.runner import Instrument, PassRun
 from ge_mlir.support import reporting
-from ge_mlir.support.errors import GeError, Location, counted
+from ge_mlir.support.errors import Diagnostic, GeError, Location, counted
 from ge_mlir.support.lazy import Array
 from ge_mlir.tensors.inputs import Inputs
 
@@ -74,13 +75,21 @@ class VerifyNumerics(Instrument):
 
     `inputs` are for the entry function; any that they leave out are made up. With
     `needs_evidence`, it is an error if nothing that a pass changed can be checked.
+    `on_finding` is told the result for each pass that changed the module, and any error.
     """
 
     def __init__(
-        self, module: ModuleOp, inputs: Inputs = (), *, needs_evidence: bool = False
+        self,
+        module: ModuleOp,
+        inputs: Inputs = (),
+        *,
+        needs_evidence: bool = False,
+        on_finding: Callable[[Finding, Diagnostic | None], None] | None = None,
     ) -> None:
         self.report = NumericsReport()
         self._needs_evidence = needs_evidence
+        self._tell = on_finding or (lambda finding, error: None)
+        self._pass_error = 0.0
         self._state, self._last = _state_of(module), Snapshot(module)
         self._subjects: dict[str, _Subject] = {}
         entry = entry_function(self._last.module) if len(inputs) else None
@@ -104,13 +113,41 @@ class VerifyNumerics(Instrument):
         if getattr(run.pass_, "leaves_ge", False):
             self.report.skipped.append(run.pass_.name)
             self._subjects.clear()
+            self._tell(Finding("unchecked", "its result is in other dialects"), None)
         elif run.changed and (state := _state_of(run.module)) != self._state:
             before, self._state, self._last = self._last, state, Snapshot(run.module)
             if getattr(run.pass_, "is_lossy", False):
                 self.report.skipped.append(run.pass_.name)
                 self._start_again(before)
+                self._tell(Finding("unchecked", "it is meant to change results"), None)
             else:
-                self._check(before, run.pass_.name)
+                self._check_and_tell(before, run.pass_.name)
+
+    def _check_and_tell(self, before: Snapshot, pass_name: str) -> None:
+        self._pass_error, unverified = 0.0, len(self.report.unverified)
+        blind = Finding("unchecked", "nothing that it changed could be checked")
+        try:
+            self._check(before, pass_name)
+        except GeError as error:
+            differs = Finding("differs", "the results are not those of the input")
+            is_blind = len(self.report.unverified) > unverified
+            self._tell(blind if is_blind else differs, error.diagnostic)
+            raise
+        except reporting.StrictFailure as warning:
+            self._tell(Finding("unchecked", "a warning stopped the check"), warning.diagnostic)
+            raise
+        is_blind = len(self.report.unverified) > unverified or not self._subjects
+        self._tell(blind if is_blind else self._agreement(), None)
+
+    def _agreement(self) -> Finding:
+        gaps = [f"{what} is unchecked: {why}" for what, why in self.report.unchecked.items()]
+        if self.report.made_up:
+            gaps.append(
+                f"results made up for {counted(self.report.made_up, 'op')} with no reference"
+            )
+        kept = f"{counted(len(self.report.checked), 'output')} kept"
+        text = "; ".join([f"{kept}, largest error {self._pass_error:.2g}", *gaps])
+        return Finding("partly checked" if gaps else "agrees", text)
 
     def _start_again(self, before: Snapshot) -> None:
         for name, function in self._last.functions.items():
@@ -162,6 +199,7 @@ class VerifyNumerics(Instrument):
                 self._give_up(subject.outputs[index], doubt)
                 expected[index] = comparison.after.outputs[index]  # for the passes that follow
             self.report.largest_error = max(self.report.largest_error, comparison.error)
+            self._pass_error = max(self._pass_error, comparison.error)
             is_checked = is_checked or comparison.checks(change.edited)
             trial.last = comparison.after
         return is_checked

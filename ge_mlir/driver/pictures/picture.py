@@ -50,6 +50,8 @@ class Box:
     """The frames around it, outermost first."""
     group: ge.FusionGroup | None = None
     """The group that it stands for."""
+    op: Operation | None = None
+    """The single op that it stands for."""
 
 
 @dataclass
@@ -190,7 +192,7 @@ class _Painter:
                     first = [("first", firsts[argument])] if argument in firsts else []
                     self.add(Box(name, PORT, frames=inside), first, [argument])
                 reads += [(_region_name(op, region), x) for x in self.block(block, inside)]
-        box = Box(_title(op), kind_of(op).value, node_name(op) or "", frames=frames)
+        box = Box(_title(op), kind_of(op).value, node_name(op) or "", frames=frames, op=op)
         self.add(box, reads, op.results)
 
 

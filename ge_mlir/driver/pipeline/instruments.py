@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,19 +17,20 @@ from ge_mlir.driver.pipeline.dump_files import DumpFiles
 from ge_mlir.driver.pipeline.runner import Instrument, PassRun
 from ge_mlir.formats.mlir.printer import DumpWriter, print_mlir
 from ge_mlir.support import reporting
-from ge_mlir.support.errors import Diagnostic, GeError
+from ge_mlir.support.errors import Diagnostic
 from ge_mlir.support.files import make_folder
 
 if TYPE_CHECKING:
     from ge_mlir.driver.compilation import CompilationResult
+    from ge_mlir.driver.pictures.report.content import Finding
 
 
 class DumpIR(Instrument):
     """Writes `passes/00_input.mlir`, `passes/NN_<pass>.mlir` after each pass, and `index.html`."""
 
     def __init__(self, dump_dir: Path) -> None:
+        from ge_mlir.driver.pictures.report import page
         from ge_mlir.driver.pictures.report.content import Content
-        from ge_mlir.driver.pictures.report.page import Page
 
         self._folder = dump_dir / "passes"
         self._number = 0
@@ -39,26 +40,46 @@ class DumpIR(Instrument):
         self.files.clear(path for path in earlier if re.match(r"\d\d+_", path.name))
         self._writer = DumpWriter(self._folder / "weights.bin")
         self._content = Content()
-        self._page = Page(dump_dir / "index.html")
+        self._page = dump_dir / "index.html"
+        self._has_page = page.claim(self._page)
 
-    def dump(self, module: ModuleOp, name: str, seconds: float = 0) -> None:
+    def dump(
+        self, module: ModuleOp, name: str, seconds: float = 0, remarks: Sequence[Diagnostic] = ()
+    ) -> None:
         stem = re.sub(r"[^\w.-]", "_", name)
         file = f"{self._number:02}_{stem}.mlir"
         text = print_mlir(module, place_weight=self._writer.place)
         self.files.write(self._folder / file, text)
-        self._content.add_pass(name, file, text, module, seconds)
+        self._content.add_pass(name, file, text, module, seconds, remarks)
         self._number += 1
 
     @contextmanager
     def around(self, run: PassRun) -> Iterator[None]:
+        remarks: list[Diagnostic] = []
+        start = time.perf_counter()
+        with self._noting_failure(run, remarks), reporting.recording(remarks):
+            yield
+        self.dump(run.module, run.pass_.name, time.perf_counter() - start, remarks)
+
+    @contextmanager
+    def around_group(self, run: PassRun) -> Iterator[None]:
+        with self._noting_failure(run, ()):
+            yield
+
+    @contextmanager
+    def _noting_failure(self, run: PassRun, remarks: Sequence[Diagnostic]) -> Iterator[None]:
         start = time.perf_counter()
         try:
             yield
-        except GeError as error:
-            with suppress(GeError):  # the pass's error is the one to tell
-                self.report(None, error=error.diagnostic)
+        except BaseException as error:
+            if not self._content.has_failed_pass:  # or a member of this group has the blame
+                failure, seconds = reporting.failure_of(error), time.perf_counter() - start
+                self._content.add_failed_pass(run.pass_.name, failure, seconds, remarks)
             raise
-        self.dump(run.module, run.pass_.name, time.perf_counter() - start)
+
+    def add_finding(self, finding: Finding, error: Diagnostic | None) -> None:
+        """Record what the check of numerics found after the pass that was dumped last."""
+        self._content.add_finding(finding, error)
 
     def report(
         self,
@@ -68,9 +89,14 @@ class DumpIR(Instrument):
         error: Diagnostic | None = None,
     ) -> None:
         """Write the page. `stages` gives the dumped files of each of the result's groups."""
+        from ge_mlir.driver.pictures.report import page
+
         self.files.tidy()
-        data = self._content.data(module, result, stages or {}, error)
-        self._page.write(data, self._content.times)
+        if self._content.has_failed_pass:
+            module = None  # it may not be valid
+        if self._has_page:
+            data = self._content.data(module, result, stages or {}, error)
+            page.write(self._page, data, self._content.times)
 
 
 @dataclass

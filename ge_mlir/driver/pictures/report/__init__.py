@@ -1,1 +1,1 @@
-"""The `index.html` of a dump folder: `content` gathers what it shows, and `page` writes it."""
+"""The `index.html` of a dump: `content` gathers it, `page` writes it, and `outcome` adds to it."""

@@ -51,7 +51,7 @@ function drawBox({ box, lines, x, y, width, height }, report) {
       return svg("text", { x, y: y + 16 + 14 * index, class: role, ...font }, text);
     }),
   ];
-  if (!group) return svg("g", { class: `box ${box.kind}` }, parts);
+  if (!group) return svg("g", { class: `box ${box.failed ? "bad" : box.kind}` }, parts);
   return svg("a", { class: `box ${tone(group)}`, href: `#group-${box.group}` }, parts);
 }
 
@@ -105,8 +105,11 @@ function picturePane(title, picture, report) {
     queueMicrotask(() => {
       const fitting = Math.min(1, (canvas.clientWidth - 1) / width);
       zoom(fitting < SMALLEST_LEGIBLE ? 0.85 : fitting);
-      const first = cells.find((cell) => cell.rank === 0);
+      const bad = cells.find(({ box }) => box.failed || report.groups[box.group]?.error);
+      const first = bad ?? cells.find((cell) => cell.rank === 0);
       canvas.scrollLeft = (first.x + MARGIN) * scale - canvas.clientWidth / 2;
+      if (!bad) return;
+      canvas.scrollTop = (bad.y + bad.height / 2 + MARGIN) * scale - canvas.clientHeight / 2;
     });
   };
   const count = picture.boxes.length;
@@ -116,8 +119,4 @@ function picturePane(title, picture, report) {
   const button = (text, title, by) => html("button", { title, onclick: () => zoom(by) }, text);
   const tools = html("span.tools", {}, button("−", "Zoom out", 0.8), button("+", "Zoom in", 1.25));
   return html("section.pane.picture", {}, html("h3", {}, title, tools), canvas);
-}
-
-function tone(group) {
-  return group.error ? "bad" : group.status === "by NumPy" ? "slow" : "good";
 }
