@@ -1,11 +1,11 @@
-"""Upstream's named `linalg` ops that xDSL lacks: a batched product, convolutions and pools."""
+"""Upstream's ops on tensors that xDSL lacks: named `linalg` ops, and a dynamic reshape."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import ArrayAttr, DenseIntElementsAttr, IntegerType
 from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
@@ -22,11 +22,11 @@ _ARITHMETIC: dict[str, tuple[Any, Any]] = {
 
 
 class _Named(NamedOperation):
-    PRINT_ATTRS_IN_FRONT = True
+    PRINT_ATTRS_IN_FRONT: ClassVar[bool] = True
 
-    axes: ClassVar[Sequence[str]]
+    AXES: ClassVar[Sequence[str]]
     """The loops that index each operand. In the first, a capital is a step plus a tap."""
-    combiner: ClassVar[str] = ""
+    COMBINER: ClassVar[str] = ""
     """How a pool combines elements. Any other op sums products."""
 
     strides = opt_prop_def(DenseIntElementsAttr)
@@ -39,18 +39,18 @@ class _Named(NamedOperation):
         ops: dict[str, Any] = {
             name: pair[isinstance(total.type, IntegerType)] for name, pair in _ARITHMETIC.items()
         }
-        product = [] if cls.combiner else [ops["mul"](x, weight)]
-        combined = ops[cls.combiner or "sum"](total, *product or [x])
+        product = [] if cls.COMBINER else [ops["mul"](x, weight)]
+        combined = ops[cls.COMBINER or "sum"](total, *product or [x])
         block.add_ops([*product, combined, YieldOp(combined)])
         return Region(block)
 
     @property
     def _loops(self) -> str:
-        return "".join(dict.fromkeys(self.axes[2] + self.axes[1]))
+        return "".join(dict.fromkeys(self.AXES[2] + self.AXES[1]))
 
     def get_default_indexing_maps(self) -> Sequence[AffineMap]:
         loops = {name: AffineDimExpr(number) for number, name in enumerate(self._loops)}
-        steps = [name for name in self.axes[0] if name.isupper()]
+        steps = [name for name in self.AXES[0] if name.isupper()]
         factors: Any = (x.get_values() if x else [1] * 3 for x in (self.strides, self.dilations))
         seen: dict[str, AffineExpr] = {
             step: loops[step] * stride + loops[step.lower()] * dilation
@@ -59,16 +59,17 @@ class _Named(NamedOperation):
         tables: Any = loops | seen, loops, loops
         return [
             AffineMap(len(loops), 0, tuple(table[name] for name in axes))
-            for axes, table in zip(self.axes, tables, strict=True)
+            for axes, table in zip(self.AXES, tables, strict=True)
         ]
 
     def get_iterator_types(self) -> ArrayAttr[IteratorTypeAttr]:
         kinds = IteratorTypeAttr.reduction(), IteratorTypeAttr.parallel()
-        return ArrayAttr(kinds[name in self.axes[2]] for name in self._loops)
+        return ArrayAttr(kinds[name in self.AXES[2]] for name in self._loops)
 
 
 def _define(name: str, axes: str, combiner: str = "") -> type[Operation]:
-    members = {"name": f"linalg.{name}", "axes": axes.split(), "combiner": combiner}
+    members: dict[str, Any] = {"name": f"linalg.{name}", "AXES": axes.split(), "COMBINER": combiner}
+    members["__annotations__"] = {"AXES": ClassVar, "COMBINER": ClassVar}
     return irdl_op_definition(type(name.title().replace("_", ""), (_Named,), members))
 
 
@@ -79,4 +80,14 @@ for _taps in ("w", "hw", "dhw"):
     _OPS.append(_define(f"depthwise_{_form}", f"{_x}c {_taps}c {_x}c"))
     _OPS += [_define(f"pooling_n{_taps}c_{x}", f"{_x}c {_taps} {_x}c", x) for x in ("sum", "max")]
 
-ADDITIONS = Dialect("linalg", _OPS)
+
+class Reshape(tensor.ReshapeOp):
+    """xDSL's own compares the numbers of elements even where they are dynamic."""
+
+    def verify_(self) -> None:
+        if all(x.type.has_static_shape() for x in (self.source, self.result)):  # type: ignore[attr-defined]
+            return super().verify_()
+        return self.get_irdl_definition().verify(self)
+
+
+ADDITIONS = Dialect("linalg", [*_OPS, Reshape])

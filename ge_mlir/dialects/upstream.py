@@ -214,7 +214,7 @@ def completed(name: str) -> Dialect:
     stock, ours = get_all_dialects()[name](), Dialect(name, _OURS)
     if name == "gpu":
         from ge_mlir.dialects.gpu import ADDITIONS as ours
-    elif name == "linalg":
+    elif name in ("linalg", "tensor"):
         from ge_mlir.dialects.structured import ADDITIONS as ours
     every = (*stock.operations, *ours.operations)
     ops = {op.name: op for op in every if op.name.startswith(f"{name}.")}

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from ge_mlir.dialects import ge
+from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.convolution import filter_layout_of
 from ge_mlir.dialects.ge.fields import REQUIRED, Arity
+from ge_mlir.dialects.ge.foreign import proxy_for
 from ge_mlir.dialects.ge.types import is_modelled, type_of_spec
 from ge_mlir.driver.numerics.changes import ancestors
 from ge_mlir.graph_view.ports import proto_of
@@ -274,7 +276,17 @@ class Builder(Drawer):
         template, values = node.template, [x.value for x in operands]
         op = template.clone(dict(zip(template.operands, values, strict=True)))
         op.operands = values
-        if op.operand_types != template.operand_types or not all(map(is_modelled, op.result_types)):
+        if op.operand_types != template.operand_types and (proxy := proxy_for(op)):
+            specs = [*map(ge.spec_of, values)]
+            # Without a rule, a result that had the first operand's type is taken to keep it.
+            is_known = isinstance(proxy, ge.ForeignMap) or proxy.by_shape_rule(specs)
+            fits(is_known or {*template.result_types} == {*template.operand_types[:1]})
+            for y, spec in zip(op.results, proxy.infer_results(specs), strict=True):
+                set_type(y, type_of_spec(spec) if is_known else values[0].type)
+            op.verify_()
+        elif op.operand_types != template.operand_types or not all(
+            map(is_modelled, op.result_types)
+        ):
             fits(isinstance(op, ge.Opaque) and values)
             for y, array in zip(op.results, node.arrays, strict=False):
                 fits(y.type == template.operand_types[0] or array is None)
@@ -303,7 +315,7 @@ class Builder(Drawer):
         ):
             return ports, {}
         if node.is_fixed:
-            fits(isinstance(node.template, ge.Opaque))
+            fits(node.cls in (ge.Opaque, ge.Foreign))
             x = _Proposer(self, None, arrays, {}).some(DTypes.FLOAT, 1)
             proposal = _Proposal(
                 [[Tensor(x.value, self.values(x.shape, x.dtype)) for _ in node.sources]], {}

@@ -125,7 +125,7 @@ def array_of(source: Source) -> Array | None:
 def _sketch(ops: Sequence[Operation], sources: dict[SSAValue, Source]) -> Sketch:
     nodes = []
     for op in ops[:-1]:
-        if not isinstance(op, ge.GeOp):
+        if not isinstance(op, ge.GeOp):  # another dialect's, which can only be copied
             nodes.append(node := Node(ge.Foreign, [[sources[x] for x in op.operands]], template=op))
             sources.update((y, Result(node, y.index)) for y in op.results)
             continue

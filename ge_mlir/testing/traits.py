@@ -56,8 +56,9 @@ def traits_of(case: Case) -> Traits:
         traits[f"there is {label.replace('the', 'a', 1) if ' ' in label else f'a {label}'}"] = (
             Plainness.SHAPE
         )
-        traits.update(_of_op(label, step, case.outputs))
-    for (first, a), (second, b) in combinations(labelled, 2):
+        traits.update(_of_op(label, step, case.outputs) if isinstance(step.op, ge.GeOp) else ())
+    ours = [(label, step) for label, step in labelled if isinstance(step.op, ge.GeOp)]
+    for (first, a), (second, b) in combinations(ours, 2):
         traits.update(_of_pair(first, a, second, b))
     if not all(ge.spec_of(argument).is_static for argument in case.block.args):
         traits["a size is dynamic"] = Plainness.DYNAMIC

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.fields import Arity
 from ge_mlir.testing.explaining import Condition, conditions, plainer
 from ge_mlir.testing.graphs.case import Case
@@ -37,9 +38,8 @@ class _Explained(NamedTuple):
     def gist(self) -> Hashable:
         """What stays the same when a fault moves along the inputs of a variadic port."""
         texts = (re.sub(r"(?<=\bx)\d+", "", str(each)) for each in self.conditions)
-        is_variadic = any(
-            port.arity is Arity.MANY for step in self.case.steps for port in step.op.operand_ports()
-        )
+        ops = (op for op in self.case.ops if isinstance(op, ge.GeOp))
+        is_variadic = any(port.arity is Arity.MANY for op in ops for port in op.operand_ports())
         return (self.verdict.signature, *texts) if is_variadic else object()
 
     def accounts_for(self, verdict: Verdict, traits: Traits) -> bool:

@@ -1,4 +1,4 @@
-"""python -m snake FILE [--pass NAME]... [--run X.npy]"""
+"""python -m snake FILE [--pass NAME]... [--run X.npy [--own-policies]]"""
 
 import argparse
 import sys
@@ -7,11 +7,13 @@ import numpy as np
 
 import ge_mlir
 from ge_mlir.passes import Optimize
+from snake import policies, rules  # noqa: F401
 from snake.dialect import SNAKE
 from snake.passes import LowerSnake, SinkActivations
 
 OWN_PASSES = {each.name: each for each in (SinkActivations(), LowerSnake())}
-PIPELINE = [*OWN_PASSES.values(), Optimize(goal="compile")]
+PIPELINE = [SinkActivations(), Optimize(goal="compile")]
+POLICIES = {"fusion": policies.products_alone, "tile": policies.tallest_tile}
 
 
 def main() -> None:
@@ -21,15 +23,18 @@ def main() -> None:
         "--pass", dest="passes", action="append", default=[], help="ours or ge-opt's"
     )
     parser.add_argument("--run", metavar="X.npy", help="compile, and run on this input")
+    parser.add_argument("--own-policies", action="store_true", help="for fusion and for tiles")
     options = parser.parse_args()
 
     module = ge_mlir.load(options.file, dialects=[SNAKE])
     ge_mlir.run_passes(module, [OWN_PASSES.get(name, name) for name in options.passes])
     if options.run is None:
         return print(ge_mlir.to_mlir(module))
-    result = ge_mlir.compile(module, passes=PIPELINE)
+    chosen = POLICIES if options.own_policies else {}
+    result = ge_mlir.compile(module, passes=PIPELINE, verify_numerics=True, **chosen)
     print("kernels:", *(group.title for group in result.groups), sep="\n  ")
-    (y,) = result.require_program().run([np.load(options.run)])
+    (y,) = result.require_program().run(inputs := [np.load(options.run)])
+    np.testing.assert_allclose(y, ge_mlir.evaluate(module, inputs)[0], rtol=1e-5, atol=1e-6)
     return print("result:", *(f"{value:.4f}" for value in y.flat))
 
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import FloatAttr, TensorType, f32
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType, f32
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -43,4 +43,19 @@ class Activate(IRDLOperation):
             raise VerifyException("expected a frequency other than 0")
 
 
-SNAKE = Dialect("snake", [Activate])
+@irdl_op_definition
+class Envelope(IRDLOperation):
+    """The loudness of each row of x after every `hop` samples. It fades by `decay` at each one."""
+
+    name = "snake.envelope"
+
+    x = operand_def(TensorType)
+    y = result_def(TensorType)
+    hop = prop_def(IntegerAttr)
+    decay = prop_def(FloatAttr)
+
+    traits = traits_def(Pure())
+    assembly_format = "$x `hop` $hop `decay` $decay attr-dict `on` type($x) `->` type($y)"
+
+
+SNAKE = Dialect("snake", [Activate, Envelope])

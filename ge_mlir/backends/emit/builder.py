@@ -212,14 +212,20 @@ class KernelBuilder:
         if not symbol.function:
             return self._own_sizes.get(symbol.name) or self.variables[symbol.name]
         if symbol not in self._symbols:
-            a, b = symbol.arguments
+            a, b, *others = symbol.arguments
             if symbol.function == "//":
                 self._symbols[symbol] = self._divided(self.index(a), b, is_size(a))
+            elif symbol.function == "broadcast":
+                self._symbols[symbol] = reduce(self._unless_one, map(self.index, symbol.arguments))
             else:
-                self._symbols[symbol] = self._on_index(
-                    f"arith.{symbol.function}si", self.index(a), b
-                )
+                extreme = partial(self._on_index, f"arith.{symbol.function}si")
+                self._symbols[symbol] = reduce(extreme, (b, *others), self.index(a))
         return self._symbols[symbol]
+
+    def _unless_one(self, size: SSAValue, other: SSAValue) -> SSAValue:
+        operands = [size, self.constant(1)]
+        is_one = self.pure("arith.cmpi", operands, builtin.i1, predicate("arith.cmpi", "eq"))
+        return self.pure("arith.select", [is_one, other, size], INDEX)
 
     def _atom(self, atom: Atom) -> SSAValue:
         if isinstance(atom, IndexVariable):

@@ -84,19 +84,11 @@ class Converter(TensorBuilder):
         return [self[x] for x in terminator.operands]
 
     def _convert(self, op: Operation) -> Sequence[Tensor]:
-        if not isinstance(op, ge.GeOp):
-            raise refusal(op, "it is not an op of the ge dialect, and has no element formula")
-        if isinstance(op, ge.Opaque):
-            raise refusal(op, f"'{op.full_type}' is not modelled")
-        if not all(map(is_sized, (*op.operands, *op.results))):
-            raise refusal(op, "a rank or a size has no formula; try --input-shape")
+        assert isinstance(op, ge.GeOp)
         if port := unknown_structure(op):
             raise refusal(op, f"its operand '{port}' is not a constant")
         if not op.regions and any(y.first_use for y in op.results[1:]):
             raise refusal(op, "a result other than its first is read")
-        is_measured = any(map(measured_names, op.results))
-        if is_measured and not (op.regions or isinstance(op, ge.NonZero)):
-            raise refusal(op, "the size of its result has no formula")
         if op.results and not op.regions and not (spec := ge.spec_of(op.results[0])).size:
             return [self.empty(spec.dtype, ge.dims_of(op.results[0]))]
         rule = CONVERSIONS.find(op) or next((x for table, x in SHARED if table.find(op)), None)
@@ -106,11 +98,30 @@ class Converter(TensorBuilder):
         return [results] if isinstance(results, Tensor) else results
 
 
-def convert_function(function: FuncOp, *, asserts: bool) -> FuncOp:
-    for name, x in zip(input_names(function), function.args, strict=True):
+def require_formulas(function: FuncOp) -> None:
+    """Refuse a function unless it is all of modelled ops, with a formula for each size."""
+    if len(function.body.blocks) > 1:
+        raise refusal(function, "it has more than one block")
+    for name, x in (
+        zip(input_names(function), function.args, strict=True) if function.body.blocks else ()
+    ):
         if not is_sized(x):
-            kind = "a known rank" if is_modelled(x.type) else "a tensor of numbers or booleans"
-            raise refusal(function, f"expected the input '{name}' to be of {kind}, found {x.type}")
+            kind = "a known rank" if is_modelled(x.type) else "numbers or booleans"
+            raise refusal(function, f"expected the input '{name}' to have {kind}, found {x.type}")
+    for op in function.body.walk():
+        if isinstance(op, ge.Opaque):
+            raise refusal(op, f"'{op.full_type}' is not modelled")
+        if isinstance(op, ge.Foreign) or not isinstance(op, ge.GeOp | ge.Yield | ReturnOp):
+            raise refusal(op, "it is not an op of the ge dialect, and has no element formula")
+        if any(map(measured_names, op.results)) and not (op.regions or isinstance(op, ge.NonZero)):
+            raise refusal(op, "the size of its result has no formula; try --input-shape")
+    for op in function.body.block.ops if function.body.blocks else ():
+        if not all(is_sized(y) for inner in op.walk() for y in inner.results):
+            raise refusal(op, "a rank or a size has no formula; try --input-shape")
+
+
+def convert_function(function: FuncOp, *, asserts: bool) -> FuncOp:
+    require_formulas(function)
     converter = Converter(function.body.block)
     converter.asserts = asserts
     converter.inputs = [*converter.builder.variables]

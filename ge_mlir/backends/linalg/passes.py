@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import RewritePattern
 from xdsl.rewriter import Rewriter
 
 import ge_mlir.backends.linalg.rules  # noqa: F401
-from ge_mlir.backends.linalg.converter import convert_function, refusal
+from ge_mlir.backends.linalg.converter import convert_function, refusal, require_formulas
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.signature import functions
 from ge_mlir.transforms.prepare.expand_quantized import ExpandQuantizedOps
@@ -24,6 +24,18 @@ class ExpandQuantized(PatternPass):
 
     def patterns(self) -> list[RewritePattern]:
         return [ExpandQuantizedOps()]
+
+
+@dataclass(frozen=True)
+class RequireFormulas(GePass):
+    """Refuse the first op that has a rank or a size of which nothing is known."""
+
+    name = "require-formulas"
+
+    def run(self, module: ModuleOp) -> bool:
+        for function in functions(module):
+            require_formulas(function)
+        return False
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from ge_mlir.backends.emit.memory import computed_as, decoded, encoded, rounded_
 from ge_mlir.backends.emit.values import Val, constant
 from ge_mlir.dialects.ge.dense import exact_dense
 from ge_mlir.dialects.ge.halves import HALVES
+from ge_mlir.dialects.structured import Reshape
 from ge_mlir.support.lazy import Array, np
 from ge_mlir.tensors.dtypes import DType
 from ge_mlir.tensors.shapes import Shape
@@ -189,8 +190,18 @@ class TensorBuilder:
         if not isinstance(content, SSAValue) and product(shape) == product(x.shape):
             return Tensor(x.dtype, shape, lambda: content().reshape(shape))
         if not (shape and x.shape):
-            x = self.cast(x, [1] * len(x.shape))
+            only = self.extract(x, [0] * len(x.shape), self.builder).ssa
+            op = tensor.FromElementsOp(
+                only, result_type=tensor_type(x.dtype, ones := (1,) * len(shape))
+            )
+            return self.cast(self.add(op, x.dtype, ones), shape)
         before, after = _runs(x.shape, shape)
+        if any(sum(not isinstance(shape[axis], int) for axis in run) > 1 for run in after):
+            # Upstream cannot lower an axis that expands into several dynamic ones.
+            given = tensor.FromElementsOp(*map(self.builder.index, shape))
+            type = tensor_type(x.dtype, shape)
+            reshape = Reshape(self.ssa(x), self.builder.add(given).results[0], type)
+            return self.add(reshape, x.dtype, shape)
         if len(before) < len(x.shape):
             merged = tuple(product(x.shape[axis] for axis in run) for run in before)
             collapse = tensor.CollapseShapeOp.create(
@@ -199,14 +210,13 @@ class TensorBuilder:
                 properties={"reassociation": _reassociation(before)},
             )
             x = self.add(collapse, x.dtype, merged)
-        whole = shape if after else (1,) * len(shape)
         x = self.cast(x, [product(shape[axis] for axis in run) for run in after])
         if len(after) < len(shape):
-            values, numbers = self._split(whole)
-            type, groups = tensor_type(x.dtype, whole), _reassociation(after)
+            values, numbers = self._split(shape)
+            type, groups = tensor_type(x.dtype, shape), _reassociation(after)
             expand = tensor.ExpandShapeOp(self.ssa(x), values, groups, numbers, type)
-            x = self.add(expand, x.dtype, whole)
-        return self.cast(x, shape)
+            x = self.add(expand, x.dtype, shape)
+        return x
 
     def slice(
         self,
@@ -243,6 +253,9 @@ class TensorBuilder:
             return x
         (low, static_low), (high, static_high) = map(self._split, zip(*margins, strict=True))
         value = stored(fill, x.dtype).ssa if isinstance(fill, Val) else self._scalar(fill, x.dtype)
+        if 0 in x.shape:
+            empty = self.ssa(self.empty(x.dtype, shape))
+            return self.add(FillOp([value], [empty], [empty.type]), x.dtype, shape)
         body = Region(Block([tensor.YieldOp(value)], arg_types=[INDEX] * len(shape)))
         type = tensor_type(x.dtype, shape)
         op = tensor.PadOp(self.ssa(x), low, high, body, static_low, static_high, type)
@@ -264,8 +277,6 @@ def constant_tensor(value: Any, dtype: DType) -> Tensor:
 
 def _runs(before: Shape, after: Shape) -> tuple[list[range], list[range]]:
     """The axes of two shapes of one size, in as many runs of equal sizes as can be proved."""
-    if not (before and after):
-        return [], []
     cuts = [(0, 0)]
     for i in range(1, len(before)):
         size = product(before[:i])

@@ -39,9 +39,14 @@ def opaque_errors(root: Operation) -> Iterator[GeError]:
         elif not isinstance(op, ge.GeOp | ge.Yield) and op is not root and op.name != "func.return":
             yield error_at(op, f"cannot be compiled: it is not an op of the ge dialect, {_LACKS}")
         elif isinstance(op, ge.Foreign) and not op.has_reference:
-            cause = "its kernel cannot serve here, and it has no reference"
-            cause = cause if op.has_kernel else f"it is not an op of the ge dialect, {_LACKS}"
-            yield error_at(op, f"cannot be compiled: {cause}")
+            if not op.has_kernel:
+                yield error_at(
+                    op, f"cannot be compiled: it is not an op of the ge dialect, {_LACKS}"
+                )
+            elif isinstance(root, ge.FusionGroup):  # only a group without a kernel is asked
+                yield error_at(
+                    op, "cannot be compiled: its kernel needs sizes, and no empty tensor"
+                )
         if follows or isinstance(op, ge.Opaque):
             unknown.update(y for y in op.results if not is_ranked(y))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ge_mlir.backends.linalg.passes import EmitLinalg, ExpandQuantized
+from ge_mlir.backends.linalg.passes import EmitLinalg, ExpandQuantized, RequireFormulas
 from ge_mlir.formats.onnx.resolving import ResolveOpaque
 from ge_mlir.transforms.optimize.cleanup import CommonSubexpressionElimination, DeadCodeElimination
 from ge_mlir.transforms.optimize.fold_constants import FoldConstants
@@ -38,7 +38,8 @@ class ConvertGeToLinalg(PassGroup):
         if (yield DrawFromSeed()) | (yield ExpandQuantized()):
             yield SettleShapes()
         yield CommonSubexpressionElimination()
-        yield BindSizes(fuses=False)
+        yield BindSizes(for_kernels=False)
+        yield RequireFormulas()
         yield Decompose()
         yield WidenHalves()
         yield AssignLayouts()

@@ -70,6 +70,7 @@ PASS_CLASSES = {
     "build-instructions": "driver.compiler.stage_passes.BuildInstructions",
     "adopt-foreign-ops": "transforms.rewrite.adopting.AdoptForeignOps",
     "expand-quantized": "backends.linalg.passes.ExpandQuantized",
+    "require-formulas": "backends.linalg.passes.RequireFormulas",
     "emit-linalg": "backends.linalg.passes.EmitLinalg",
     "convert-ge-to-linalg": "driver.compiler.to_linalg.ConvertGeToLinalg",
     "split-at": "mining.outline.SplitAt",

@@ -77,7 +77,9 @@ def new_context(*, allow_unregistered: bool = False) -> Context:
     """A context that knows `ge` and every dialect that `xdsl-opt` does."""
     context = _Context(allow_unregistered)
     factories: dict[str, Callable[[], Dialect]] = {**get_all_dialects(), "ge": lambda: GE}
-    factories |= {name: partial(_completed, name) for name in ("arith", "gpu", "linalg", "memref")}
+    factories |= {
+        name: partial(_completed, name) for name in ("arith", "gpu", "linalg", "memref", "tensor")
+    }
     for name, factory in factories.items():
         context.register_dialect(name, factory)
     return context

@@ -24,6 +24,8 @@ def is_sound(case: Case) -> bool:
 
 def may_fail(op: Any, operands: Sequence[Array]) -> bool:
     """Whether operands that pass the shape rule can be wrong, as an index or a divisor can."""
+    if not isinstance(op, ge.GeOp):
+        return True
     ports = zip(op.operand_ports(), operands, strict=True)
     return bool(op.regions) or any(
         port.structural or not x.size or not DType.from_numpy(x.dtype).is_float for port, x in ports

@@ -39,32 +39,43 @@ def _mean(x: SSAValue, axes: Sequence[int]) -> SSAValue:
     return ge.ReduceMean(x, ints(axes), keep_dims=True).y
 
 
-def _standardised(x: SSAValue, axes: Sequence[int], epsilon: float) -> SSAValue:
+def _standardised(x: SSAValue, axes: Sequence[int], epsilon: float) -> list[SSAValue]:
+    """x with a mean of 0 and a variance of 1, and then the mean and the variance that it had."""
     # Two subtractions, so that each fuses into its reader and neither is stored.
     mean = _mean(x, axes)
     variance = _mean(ge.Square(ge.Sub(x, mean)).y, axes)
-    return ge.Mul(ge.Sub(x, mean), ge.Rsqrt(ge.Adds(variance, value=epsilon))).y
+    return [ge.Mul(ge.Sub(x, mean), ge.Rsqrt(ge.Adds(variance, value=epsilon))).y, mean, variance]
+
+
+def _as_results(op: ge.GeOp, values: Sequence[SSAValue]) -> list[SSAValue]:
+    """The values in the shapes and types of the op's results, as far as those are read."""
+    count = 1 + max((y.index for y in op.results if y.first_use), default=0)
+    pairs = zip(values, op.results[:count], strict=False)
+    return [cast_like(reshaped(x, ge.dims_of(y)), y) for x, y in pairs]
 
 
 def _widened(x: SSAValue) -> SSAValue:
     return ge.Cast(x, dst_type=DType.F32).y if ge.spec_of(x).dtype in HALVES else x
 
 
-def _batch_norm(op: ge.BatchNormLike) -> SSAValue:
+def _batch_norm(op: ge.BatchNormLike) -> list[SSAValue]:
     x, rank = _widened(op.x), len(ge.dims_of(op.x))
     axis = channel_axis(op.data_format, rank)
     scale, offset, *statistics = (
         along(cast_like(v, x), axis, rank) for v in op.operands[1 : 3 if op.trains else 5]
     )
     if op.trains:
-        x = _standardised(x, [other for other in range(rank) if other != axis], op.epsilon)
+        x, *statistics = _standardised(
+            x, [other for other in range(rank) if other != axis], op.epsilon
+        )
     else:
         mean, variance = statistics
         x, scale = ge.Sub(x, mean).y, ge.Mul(scale, ge.Rsqrt(ge.Adds(variance, value=op.epsilon))).y
-    return cast_like(ge.Add(ge.Mul(x, scale), offset).y, op.x)
+    spare = [ge.ZerosLike(statistics[0]).y] if len(op.results) > 5 else []
+    return _as_results(op, [ge.Add(ge.Mul(x, scale), offset).y, *statistics, *statistics, *spare])
 
 
-def _group_norm(op: ge.GroupNorm | ge.InstanceNorm) -> SSAValue:
+def _group_norm(op: ge.GroupNorm | ge.InstanceNorm) -> list[SSAValue]:
     x, shape = _widened(op.x), ge.dims_of(op.x)
     axis = channel_axis(op.layout, len(shape))
     groups, epsilon = (
@@ -72,9 +83,9 @@ def _group_norm(op: ge.GroupNorm | ge.InstanceNorm) -> SSAValue:
     )
     split = (*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :])
     axes = [other for other in range(1, len(split)) if other != axis]
-    unit = reshaped(_standardised(reshaped(x, split), axes, epsilon), shape)
+    unit, *statistics = _standardised(reshaped(x, split), axes, epsilon)
     gamma, beta = (along(cast_like(v, x), axis, len(shape)) for v in (op.gamma, op.beta))
-    return cast_like(ge.Add(ge.Mul(unit, gamma), beta).y, op.x)
+    return _as_results(op, [ge.Add(ge.Mul(reshaped(unit, shape), gamma), beta).y, *statistics])
 
 
 def _split(op: ge.SplitLike) -> list[SSAValue] | None:
@@ -198,7 +209,7 @@ class DecomposeOps(RewritePattern):
             return
         if any(map(measured_names, op.results)):
             return
-        if not isinstance(op, ge.SplitLike) and not _gives_one_tensor(op):
+        if not isinstance(op, ge.SplitLike) and not _can_be_replaced(op):
             return
         if (results := decompose(op)) is not None:
             results = [results] if isinstance(results, SSAValue) else results
@@ -208,9 +219,10 @@ class DecomposeOps(RewritePattern):
                 widen_halves(new_ops)  # one op rounds once; a model from ONNX is widened whole
 
 
-def _gives_one_tensor(op: ge.GeOp) -> bool:
+def _can_be_replaced(op: ge.GeOp) -> bool:
     is_empty = any(ge.spec_of(value).size == 0 for value in (*data_operands(op), op.results[0]))
-    return not is_empty and not any(result.first_use for result in op.results[1:])
+    is_norm = isinstance(op, ge.BatchNormLike | ge.GroupNormLike)
+    return not is_empty and (is_norm or not any(result.first_use for result in op.results[1:]))
 
 
 @dataclass(frozen=True)

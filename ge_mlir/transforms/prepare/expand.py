@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -96,13 +96,20 @@ def _without_diagonals(einsum: ge.Einsum, *operands: Tracer) -> Tracer:
     return op(ge.Einsum, tuple(x for _, x in plain), equation=equation, N=len(plain))
 
 
-def _with_statistics(norm: ge.LayerNormV3, x: Tracer, *weights: Tracer | None) -> Results:
-    axes, wide = range(x.axis(norm.begin_norm_axis), x.rank), x.widened()
-    mean = reduced(ge.ReduceMean, wide, *axes, keeps=True)
-    variance = reduced(ge.ReduceMean, op(ge.Square, wide - mean), *axes, keeps=True)
-    y = op(ge.LayerNormV3, x, *weights, **dict[str, Any](norm.properties))
-    dtype = ge.spec_of(norm.results[1]).dtype
-    return y, mean.to(dtype), op(ge.Rsqrt, variance + norm.epsilon).to(dtype)
+def _with_statistics(norm: ge.LayerNormLike, *operands: Tracer | None) -> Results:
+    """The norm by itself, and its other results from their formulas."""
+    x = reduce(Tracer.__add__, (each.widened() for each in norm._by_role(operands).addends))
+    axes = range(x.axis(norm.first_axis or 0), x.rank)
+    mean = reduced(ge.ReduceMean, x, *axes, keeps=True)
+    squares = op(ge.Square, x - mean if norm.centres else x)
+    variance = reduced(ge.ReduceMean, squares, *axes, keeps=True)
+    named = {"x": x, "mean": mean, "variance": variance}
+    named["rstd"] = op(ge.Rsqrt, variance + norm.variance_epsilon)
+    named["y"] = op(
+        type(norm), *operands, **{name: getattr(norm, name) for name in norm.prototype.attrs}
+    )
+    pairs = zip(norm.prototype.outputs, norm.results, strict=False)
+    return tuple(named[port.name].to(ge.spec_of(y).dtype) for port, y in pairs)
 
 
 def _of_nothing(reduction: ge.GeOp, x: Tracer, *others: Tracer | None) -> Results:
@@ -122,7 +129,7 @@ def _expansion(each: ge.GeOp) -> Callable[..., Results] | None:
         return _triangle if each.k and ge.spec_of(each.k).ints is None else None
     if isinstance(each, ge.Einsum):
         return _without_diagonals if any(map(_has_diagonal, each.terms[0])) else None
-    if isinstance(each, ge.LayerNormV3):
+    if isinstance(each, ge.LayerNormLike) and each.first_axis is not None:
         return _with_statistics if any(y.first_use for y in each.results[1:]) else None
     kinds: dict[Any, Callable[..., Results]] = {
         ge.RecurrentLayer: recurrent_layer,

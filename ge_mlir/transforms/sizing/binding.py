@@ -46,14 +46,14 @@ class BindSizes(GePass):
 
     name = "bind-sizes"
 
-    fuses: bool = True
-    """Whether to assume that no product's or reduction's result is broadcast, so that it fuses."""
+    for_kernels: bool = True
+    """Whether to assume what only our kernels need, such as that no product is broadcast."""
 
     def run(self, module: ModuleOp) -> bool:
         called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
         chosen = [f for f in functions(module) if f.sym_name.data not in called and _is_open(f)]
         for function in chosen:
-            _bind_function(function, self.fuses)
+            _bind_function(function, self.for_kernels)
         return bool(chosen)
 
 
@@ -67,8 +67,8 @@ def _is_open(function: FuncOp) -> bool:
     return has_open_sizes(function) and not is_fused
 
 
-def _bind_function(function: FuncOp, fuses: bool) -> None:
-    scope, variables = Scope(function, _visit, fuses), dict[Dim, Dim]()
+def _bind_function(function: FuncOp, for_kernels: bool) -> None:
+    scope, variables = Scope(function, _visit, for_kernels), dict[Dim, Dim]()
     for argument, name, spec in zip(
         function.args, input_names(function), input_specs(function), strict=True
     ):
@@ -146,7 +146,7 @@ def _visit(scope: Scope, op: Operation) -> None:
             raise GeError("its axes are not constants")
     _set_results(scope, op, specs)
     if (
-        scope.fuses
+        scope.for_kernels
         and op.results
         and (
             (is_anchor(op) and not rewrites_result(op))

@@ -46,7 +46,8 @@ def apply_rule(scope: Scope, op: ge.GeOp) -> SSAValue | None:
 
 def _assume_elements(scope: Scope, dims: Iterable[Dim]) -> None:
     dynamic = (dim for dim in dims if not isinstance(dim, int))
-    scope.require(Condition(dim, "be at least", 1, is_assumed=True) for dim in dynamic)
+    if scope.for_kernels:
+        scope.require(Condition(dim, "be at least", 1, is_assumed=True) for dim in dynamic)
 
 
 def _matmul(scope: Scope, op: ge.MatrixProduct) -> None:

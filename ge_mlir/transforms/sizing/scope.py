@@ -38,7 +38,7 @@ class Scope:
 
     op: Operation
     visit: Callable[[Scope, Operation], None]
-    fuses: bool
+    for_kernels: bool
     names: dict[str, None] = field(default_factory=dict)
     """Every variable of the function."""
     read_names: set[str] = field(default_factory=set)

@@ -1,5 +1,6 @@
 """The ways to run a graph. Each must give what the reference evaluator gives."""
 
+import re
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain
@@ -23,6 +24,7 @@ from ge_mlir.testing.graphs.undefined import is_sound
 
 from helpers import air_rules
 from helpers.guard_pages import compile_apart, run_guarded
+from helpers.linalg import as_linalg
 from helpers.native import EMULATED, LEVELS
 from tools.fuzz.graphs import peers
 from tools.fuzz.graphs.excuses import (
@@ -341,6 +343,25 @@ def by_one_compile(target, case):
     return max(verdicts, default=Verdict(EXCUSED, "no size has a result"))
 
 
+def by_linalg(case, *, opens=False):
+    """Converted, and lowered by mlir-opt. With open sizes, it is run at several."""
+    rng = sizes.random_for(case)
+    case = sizes.opened(case, rng) if opens else case
+    try:
+        run = as_linalg(case.module)
+    except ge_mlir.GeError as error:
+        if "cannot be converted to linalg" not in error.message:
+            raise
+        raise Excused(re.sub(r"need .*", "need more", error.message)) from None
+    verdicts = []
+    for trial in filter(None, [case, *(sizes.resized(case, rng) for _ in range(6 * opens))]):
+        with suppress(ge_mlir.GeError):
+            is_full = trial is case or all(x.size for x in trial.inputs)
+            if is_full and trial.expected is not None and is_sound(trial):
+                verdicts.append(_verdict(trial, run(trial.inputs)))
+    return max(verdicts, default=Verdict(EXCUSED, "no size has a result"))
+
+
 def _model_verdict(model, outputs):
     mismatch = _mismatch(outputs, model.expected)
     return Verdict(FAULT, mismatch) if mismatch else Verdict(AGREED)
@@ -382,6 +403,8 @@ ROUTES = {
     "reimport": by_reimport,
     "text": by_text,
     "air": by_air,
+    "linalg": by_linalg,
+    "linalg-sizes": partial(by_linalg, opens=True),
     "native": partial(by_native_code, "cpu"),
     "generic": partial(by_native_code, "cpu:generic"),
     **{name: partial(by_native_code, target) for name, target in LEVELS.items()},

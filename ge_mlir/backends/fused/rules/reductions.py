@@ -151,8 +151,9 @@ def _peaks_and_rest(row: Row, x: Term, largest: Val, term: Term) -> tuple[Val, V
 def _log_sum(row: Row) -> Val:
     largest, x = _largest_number(row)
     peaks, rest = _peaks_and_rest(row, x, largest, x)
-    excess = peaks * largest - 1 + rest
-    return select(abs(excess) < 0.5, mathlib.log1p(excess), mathlib.log(peaks * largest + rest))
+    most = select(peaks > 0, peaks * largest, 0)  # an empty row has no peak
+    excess = most - 1 + rest
+    return select(abs(excess) < 0.5, mathlib.log1p(excess), mathlib.log(most + rest))
 
 
 def _log_of_powers(row: Row, x: Term, largest: Val) -> Val:
@@ -234,7 +235,7 @@ def _position_of_extreme(op: ge.ArgExtreme) -> Reduction:
     def compute(row: Row) -> Val:
         builder = row.elements.builder
         extreme = _extreme(row, is_largest=isinstance(op, ge.ArgMaxV2))
-        none = constant(builder, -1 if op.select_last_index else row.size, DType.I64)
+        none = constant(builder, -1 if op.select_last_index else 2**63 - 1, DType.I64)
 
         def position(spot: Spot) -> Val:
             x = row.read(spot.indices)

@@ -15,9 +15,10 @@ from ge_mlir.backends.linalg.tensors import Tensor, TensorBuilder, tensor_type
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.conditions import Condition
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.symbolic import floors, substitute, variable
+from ge_mlir.tensors.symbolic import substitute, variable
 
-_LARGEST_SIZE = 2**31 - 1
+_LARGEST_SIZE = 2**24
+"""The lowest limit that a shape rule sets: a Resize computes its sizes in float32."""
 
 
 def _single(c: TensorBuilder, x: Tensor) -> Val:
@@ -114,11 +115,11 @@ def _require(c: Converter, op: ge.RequireSizes) -> list[Tensor]:
 
 
 def _follows(c: Converter, condition: Condition) -> bool:
-    """Whether it holds if no input has an empty axis, and all sizes fit 32 bits."""
+    """Whether it holds if no input has an empty axis, and no size is above the limits."""
     left, right = (substitute(x, c.formulas.get) for x in (condition.left, condition.right))
     is_limit = isinstance(left, int) and left >= _LARGEST_SIZE
     is_limit |= isinstance(right, int) and right <= -_LARGEST_SIZE
-    token = floors.set({variable(name): 1 for name in c.inputs})
+    from_zero = {name: variable(name) + 1 for name in c.inputs}.get
+    left, right = substitute(left, from_zero), substitute(right, from_zero)
     is_proved = condition._replace(left=left, right=right).is_proved
-    floors.reset(token)
     return is_proved or (is_limit and condition.relation == "be at least")

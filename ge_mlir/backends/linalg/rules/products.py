@@ -8,8 +8,10 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from ge_mlir.backends.emit.indexing import Index
 from ge_mlir.backends.emit.mathlib import value_range
 from ge_mlir.backends.emit.memory import computed_as
+from ge_mlir.backends.emit.values import Val, constant, fold, index_value
 from ge_mlir.backends.fused.rules.windows import pool_divisor
 from ge_mlir.backends.linalg.converter import CONVERSIONS, Converter
 from ge_mlir.backends.linalg.nests import Nest, converted, mapped
@@ -137,6 +139,26 @@ def _pooled(c: Converter, window: _Window, x: Tensor, combiner: str, start: floa
     taps = c.empty(x.dtype, [slide.size for slide in window.slides])
     name = f"pooling_n{window.axes}c_{combiner}"
     return window.slid(name, window.padded(x, start), taps, start, window.shape)
+
+
+@CONVERSIONS.add(ge.AdaptiveAvgPool2d)
+def _adaptive_pool(c: Converter, op: ge.AdaptiveAvgPool2d) -> Tensor:
+    """Windows of unequal sizes, each of which is summed by loops of its own."""
+    x, nest = c[op.x], Nest(c, ge.dims_of(op.y))
+    axes = list(zip(nest.indices[-2:], x.shape[-2:], nest.shape[-2:], strict=True))
+    top, left = (at * size // count for at, size, count in axes)
+    bottom, right = ((at * size + size + count - 1) // count for at, size, count in axes)
+
+    def add_row(row: Index, totals: list[Val]) -> list[Val]:
+        def add(column: Index, now: list[Val]) -> list[Val]:
+            return [now[0] + nest.read(x, (*nest.indices[:-2], row, column))]
+
+        return fold(nest.builder, right, totals, add, start=left)
+
+    zero = constant(nest.builder, 0, computed_as(x.dtype))
+    (total,) = fold(nest.builder, bottom, [zero], add_row, start=top)
+    count = index_value(nest.builder, bottom - top) * index_value(nest.builder, right - left)
+    return nest.tensor(total / count.to(total.dtype), c.dtype_of(op))
 
 
 def _has_fixed_window(op: ge.Pool) -> bool:

@@ -63,7 +63,10 @@ def _running_total(c: Converter, op: ge.Cumsum | ge.Cumprod) -> Tensor:
     return loop(c, _without(x.shape, axis), row, c.empty(c.dtype_of(op), x.shape))[0]
 
 
-@CONVERSIONS.add(ge.ScatterElements, ge.TensorScatterUpdate)
+@CONVERSIONS.add(ge.ScatterElements)
+@CONVERSIONS.add(
+    ge.TensorScatterUpdate, when=lambda op: isinstance(ge.dims_of(op.indices)[-1], int)
+)
 def _scatter(c: Converter, op: Any) -> Tensor:
     data, indices, updates = c[op.data], c[op.indices], c[op.updates]
 
