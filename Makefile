@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 MODELS ?= build/models
 GPU_PYTHON ?= $(BIN)/python
 
-.PHONY: demo test lint lit pytest test-op generate check-install check-onnx check-faults check-aarch64 check-gpu gpu-bundle benchmark clean
+.PHONY: demo test lint lit pytest test-op generate check-install check-onnx check-faults check-aarch64 check-iree check-gpu gpu-bundle benchmark clean
 
 demo: $(READY)
 	$(BIN)/ge-opt examples/relu_concat.mlir --move-relu-before-concat
@@ -57,6 +57,14 @@ check-aarch64: $(READY)
 		test/e2e/test_quantized_ops.py test/e2e/test_rare_ops.py \
 		'test/e2e/test_compiled_models.py::test_network_is_native_and_right[shufflenet]' \
 		'test/e2e/test_compiled_models.py::test_network_is_native_and_right[squeezenet]'
+
+# Models' linalg, compiled by IREE. That takes 600 MB, so it gets an environment of its own.
+check-iree: $(READY)
+	$(PYTHON) -m venv build/iree
+	build/iree/bin/pip install -q iree-base-compiler==3.14.0 iree-base-runtime==3.14.0
+	$(BIN)/pip install -q -e '.[benchmark]'
+	$(BIN)/python -m tools.models.make $(MODELS)
+	$(BIN)/python -m tools.checks.iree build/iree/bin $(MODELS)
 
 # The tests' own torch may be built for the CPU alone; GPU_PYTHON names a Python with another.
 check-gpu: $(READY)

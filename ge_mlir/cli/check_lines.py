@@ -48,6 +48,7 @@ def with_checks(source: str, output: str) -> str:
     for start in starts:
         end = re.compile(rf"^{start[1]}(?=\S)(\}}.*)?", re.M).search(output, start.end())
         lines = output[start.start() : end.end() if end else None].strip().splitlines()
+        lines = lines if lines[0].endswith(("{", "(", ",")) else lines[:1]  # a declaration
         # Checks must come in the order of the output, so a new function's go with the next one's.
         place = places.get(start[2])
         pieces.append(source[position : (position := max(position, place.start() if place else 0))])

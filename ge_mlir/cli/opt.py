@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -84,7 +84,7 @@ class _Tool:
         self.passes = passes
         self.name: str = "<stdin>" if options.file == "-" else options.file
         self.context = new_context(allow_unregistered=options.allow_unregistered_dialect)
-        self.style = {
+        self.style: dict[str, Any] = {
             "generic": options.mlir_print_op_generic,
             "debuginfo": options.mlir_print_debuginfo,
         }
@@ -230,7 +230,7 @@ class _Tool:
         before = [*chain(*options.mlir_print_ir_before), *[ALL] * options.mlir_print_ir_before_all]
         after = [*chain(*options.mlir_print_ir_after), *[ALL] * options.mlir_print_ir_after_all]
         after = after or [ALL] * only_changes
-        text_of = partial(print_mlir, **self.style)
+        text_of = partial(print_mlir, **self.style, for_reading=True)
         return PrintIR(before, after, text_of, only_changes, options.mlir_print_ir_after_failure)
 
     def _check(self, module: ModuleOp, target: str, reporter: Reporter) -> None:
@@ -292,7 +292,10 @@ class _Tool:
         elif path != "-" and len(modules) == 1:
             save_mlir(modules[0], path, **self.style)
         else:
-            text = "\n// -----\n".join(print_mlir(module, **self.style) for module in modules)
+            style: dict[str, Any] = self.style | {
+                "for_reading": path == "-" and sys.stdout.isatty()
+            }
+            text = "\n// -----\n".join(print_mlir(module, **style) for module in modules)
             if path == "-":
                 print_bytes(text.encode())
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ class Excerpt:
     """A module whose first function is being cut down. The others are those that it calls."""
 
     module: ModuleOp
+    last_cut: int = sys.maxsize
+    """How many ops were cut out to make it."""
 
     @property
     def function(self) -> FuncOp:
@@ -41,7 +44,7 @@ class Excerpt:
         return list(signature.returned(self.function))
 
     def part(self, ops: Sequence[Operation], results: Sequence[SSAValue]) -> Excerpt:
-        return _excerpt(self.function, ops, results)
+        return Excerpt(_excerpt(self.function, ops, results).module, len(self.ops) - len(ops))
 
 
 def _excerpt(home: FuncOp, ops: Sequence[Operation], results: Sequence[SSAValue]) -> Excerpt:
@@ -96,7 +99,7 @@ def _without_weights(module: ModuleOp) -> Iterator[Excerpt]:
 
 
 def _candidates(excerpt: Excerpt) -> Iterator[Excerpt]:
-    yield from smaller(excerpt)
+    yield from smaller(excerpt, excerpt.last_cut)
     for callee in callees_first(excerpt.function):
         if callee is not excerpt.function and len(callee.body.blocks) == 1:
             yield _whole(callee, callee.body.block)

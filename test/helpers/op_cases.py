@@ -13,7 +13,7 @@ from ge_mlir.analysis.groups import data_operands
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
 from ge_mlir.dialects.ge.location import set_node_name
-from ge_mlir.dialects.ge.signature import entry_function
+from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
 from ge_mlir.dialects.ge.types import type_of_spec
 from ge_mlir.driver.compiler.target_check import check_target
 from ge_mlir.support.errors import require
@@ -203,3 +203,17 @@ def side_by_side(modules):
     block.add_op(ReturnOp(*results))
     types = block.arg_types, [value.type for value in results]
     return ModuleOp([FuncOp("main", types, Region(block))])
+
+
+def seeded_inputs(module, seed):
+    random, function = np.random.default_rng(seed), entry_function(module)
+    arrays = {}
+    for name, spec in zip(input_names(function), input_specs(function), strict=True):
+        if spec.dtype.is_float:
+            values = random.normal(0, 2, spec.shape)
+        else:
+            values = random.integers(
+                -1 * spec.dtype.holds(-1), 5 if spec.dtype.holds(4) else 2, spec.shape
+            )
+        arrays[name] = np.asarray(values, spec.dtype.numpy)
+    return arrays

@@ -37,7 +37,7 @@ def check(scripts, folder):
     run(scripts / "ge-compile", arguments[0], "--dump-dir", "dump", cwd=folder)
     run(scripts / "ge-run", arguments[0], "--target", "ptx", "--emulate", "--verify", cwd=folder)
     run(scripts / "ge-test", "examples/remove_add_zero.py", "--count=20", cwd=folder)
-    for name in ("ge-mine", "ge-atc"):
+    for name in ("ge-mine", "ge-atc", "ge-reduce"):
         run(scripts / name, "--version", cwd=folder)
     (package,) = scripts.parent.glob("lib/*/site-packages/ge_mlir")
     assert (package / "py.typed").exists() and not (package.parent / "torch").exists()

@@ -102,9 +102,7 @@ def require_formulas(function: FuncOp) -> None:
     """Refuse a function unless it is all of modelled ops, with a formula for each size."""
     if len(function.body.blocks) > 1:
         raise refusal(function, "it has more than one block")
-    for name, x in (
-        zip(input_names(function), function.args, strict=True) if function.body.blocks else ()
-    ):
+    for name, x in zip(input_names(function), function.args, strict=True):
         if not is_sized(x):
             kind = "a known rank" if is_modelled(x.type) else "numbers or booleans"
             raise refusal(function, f"expected the input '{name}' to have {kind}, found {x.type}")
@@ -115,7 +113,7 @@ def require_formulas(function: FuncOp) -> None:
             raise refusal(op, "it is not an op of the ge dialect, and has no element formula")
         if any(map(measured_names, op.results)) and not (op.regions or isinstance(op, ge.NonZero)):
             raise refusal(op, "the size of its result has no formula; try --input-shape")
-    for op in function.body.block.ops if function.body.blocks else ():
+    for op in function.body.block.ops:
         if not all(is_sized(y) for inner in op.walk() for y in inner.results):
             raise refusal(op, "a rank or a size has no formula; try --input-shape")
 

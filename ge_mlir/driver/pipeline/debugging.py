@@ -52,7 +52,9 @@ class PrintIR(Instrument):
             yield
         except (Exception, StrictFailure):
             if self.after_failure:  # an op that is not valid may not print in its own syntax
-                self._print(run, "After", print_mlir(run.module, generic=True), " Failed")
+                self._print(
+                    run, "After", print_mlir(run.module, generic=True, for_reading=True), " Failed"
+                )
             self.after_failure = False  # nor again for the group that it is in
             raise
         if is_wanted and (new := self.text_of(run.module)) != old:

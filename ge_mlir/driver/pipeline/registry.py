@@ -158,6 +158,8 @@ def make_pass(name: str, options: str = "") -> ModulePass:
         if key.replace("_", "-") not in known:
             listed = f"its options are {', '.join(known)}" if known else "it takes none"
             raise GeError(f"the pass '{name}' has no option '{key}': {listed}")
+        if not parameters[key] and isinstance(getattr(cls, key.replace("-", "_"), None), bool):
+            parameters[key] = (True,)
     try:
         return cls.from_spec(ArgSpec(cls.name, parameters))
     except ValueError as error:

@@ -51,11 +51,15 @@ def print_mlir(
     generic: bool = False,
     debuginfo: bool = False,
     place_weight: PlaceWeight = place_of,
+    for_reading: bool = False,
 ) -> str:
-    """The text of `op`. Weights print as references to where `place_weight` says they are."""
+    """The text of `op`. Weights print as references to where `place_weight` says they are.
+
+    Text that is only `for_reading` leaves out the long notes of the model's source format.
+    """
     stream = StringIO()
     printer = _Printer(stream, print_generic_format=generic, print_debuginfo=debuginfo)
-    printer.start(place_weight, texts := LongTexts(op))
+    printer.start(place_weight, texts := LongTexts(op, elides=for_reading))
     printer.print_op(op)
     return f"{stream.getvalue()}\n{texts.section()}"
 

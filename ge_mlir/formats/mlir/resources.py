@@ -40,7 +40,7 @@ class LongTexts:
     Each is printed as a resource at the end of the file, where upstream's tools keep it too.
     """
 
-    def __init__(self, root: Operation) -> None:
+    def __init__(self, root: Operation, *, elides: bool) -> None:
         self._keys: dict[int, str] = {}
         self._entries: list[str] = []
         if not isinstance(root, ModuleOp):
@@ -54,8 +54,9 @@ class LongTexts:
             if is_kept and len(value.data) > _LONGEST_INLINE_TEXT:  # type: ignore[attr-defined]
                 key = f"{_TEXT_KEY}{len(self._entries)}"
                 data = zlib.compress(value.data.encode(errors="backslashreplace"))  # type: ignore[attr-defined]
-                self._keys[id(value)] = f"dense_resource<{key}> : tensor<{len(data)}xi8>"
-                self._entries.append(f'      {key}: "0x01000000{data.hex().upper()}"')
+                shown = _ELIDED if elides else key
+                self._keys[id(value)] = f"dense_resource<{shown}> : tensor<{len(data)}xi8>"
+                self._entries += [f'      {key}: "0x01000000{data.hex().upper()}"'] * (not elides)
 
     def reference(self, text: StringAttr) -> str | None:
         return self._keys.get(id(text))

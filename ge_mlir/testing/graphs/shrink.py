@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -57,21 +58,25 @@ def _ends(ops: Sequence[Operation]) -> list[SSAValue]:
     return [y for op in ops for y in op.results if y not in read]
 
 
-def _coarse_parts(ops: Sequence[Operation]) -> Iterator[Sequence[Operation]]:
-    """Halves and then quarters, and so on: first each by itself, and then all but each."""
-    size = len(ops)
-    while (size := (size + 1) // 2) > _FEW_OPS // 4:
-        yield from (ops[at : at + size] for at in range(0, len(ops) - size // 2, size // 2))
+def _coarse_parts(ops: Sequence[Operation], last_cut: int) -> Iterator[Sequence[Operation]]:
+    """Halves and then quarters, and so on: each is cut out in turn.
+
+    Cuts that are larger than the last one that worked have just failed, so they come last.
+    """
+    sizes = [-(-len(ops) >> n) for n in range(1, len(ops).bit_length() - 1)]
+    for size in sorted(sizes, key=lambda size: size > last_cut):
         yield from ([*ops[:at], *ops[at + size :]] for at in range(0, len(ops), size))
+        if size >= len(ops) / 2:  # for a fault that lies across the middle
+            yield ops[size // 2 : size // 2 + size]
 
 
-def smaller(case: Any) -> Iterator[Any]:
+def smaller(case: Any, last_cut: int = sys.maxsize) -> Iterator[Any]:
     """Graphs with fewer ops, fewer outputs or fewer inputs; the boldest first.
 
     `case` has a `block`, its `ops` and `outputs`, and makes a `part` of itself, as a `Case` does.
     """
     ops, outputs = case.ops, case.outputs
-    for part in _coarse_parts(ops) if len(ops) > _FEW_OPS else ():
+    for part in _coarse_parts(ops, last_cut) if len(ops) > _FEW_OPS else ():
         yield case.part(part, _ends(part))
     if len(ops) > 1:
         yield from (case.part([op], op.results) for op in ops)
@@ -79,6 +84,9 @@ def smaller(case: Any) -> Iterator[Any]:
             yield case.part(_needed(ops, op.results), op.results)
         for dropped in ops:
             yield case.part(_needed([op for op in ops if op is not dropped], outputs), outputs)
+        for last in (op for op in ops if not set(op.results).isdisjoint(outputs)):
+            others = [op for op in ops if op is not last]
+            yield case.part(others, _ends(others))
     for dropped in range(len(outputs) if len(outputs) > 1 else 0):
         rest = outputs[:dropped] + outputs[dropped + 1 :]
         yield case.part(_needed(ops, rest), rest)

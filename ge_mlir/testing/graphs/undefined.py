@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ge_mlir.analysis.groups import kind_of
 from ge_mlir.analysis.rounding import SUMS
 from ge_mlir.dialects import ge
 from ge_mlir.support.errors import GeError
@@ -63,7 +64,9 @@ def is_undefined(op: Any, operands: Sequence[Array]) -> bool:
         return bool((abs(operands[0].astype(np.float64)) > 2**40).any())  # the order shows
     if isinstance(op, ge.ReduceProd) and _may_multiply_zero_by_infinity(op, operands[0]):
         return True
-    if op.kind in SUMS:  # whether a partial sum overflows depends on the order and the precision
+    if (
+        kind_of(op) in SUMS
+    ):  # whether a partial sum overflows depends on the order and the precision
         return any(map(is_huge, operands))
     return False
 

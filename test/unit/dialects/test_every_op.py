@@ -13,14 +13,14 @@ import ge_mlir
 from ge_mlir import formats
 from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge.base import set_type
-from ge_mlir.dialects.ge.signature import entry_function, input_names, input_specs
+from ge_mlir.dialects.ge.signature import entry_function
 from ge_mlir.dialects.ge.types import spec_of_type, type_of_spec
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.formats.onnx.table import RULES
 from ge_mlir.tensors.shapes import Spec, unknown_shape
 
 from helpers import oracle
-from helpers.op_cases import EXAMPLES, FIRST_OPSET
+from helpers.op_cases import EXAMPLES, FIRST_OPSET, seeded_inputs
 from tools.generate import op_reference
 
 # Lower-case ops belong to the compiler's stages, and have their examples with its tests.
@@ -28,20 +28,6 @@ GRAPH_OPS = [op for op in ge.GE.operations if not op.name.islower()]
 WITHOUT_EXPORT_RULE = {ge.Const: "an initializer", ge.Constant: "an initializer"}
 RANDOM = {op.name.removeprefix("ge.") for op in GRAPH_OPS if issubclass(op, ge.Random)}
 WITHOUT_REFERENCE = {"Opaque", *RANDOM}
-
-
-def seeded_inputs(module, seed):
-    random, function = np.random.default_rng(seed), entry_function(module)
-    arrays = {}
-    for name, spec in zip(input_names(function), input_specs(function), strict=True):
-        if spec.dtype.is_float:
-            values = random.normal(0, 2, spec.shape)
-        else:
-            values = random.integers(
-                -1 * spec.dtype.holds(-1), 5 if spec.dtype.holds(4) else 2, spec.shape
-            )
-        arrays[name] = np.asarray(values, spec.dtype.numpy)
-    return arrays
 
 
 def exported(text, opset):
