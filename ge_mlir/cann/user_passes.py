@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec
 
 from ge_mlir.analysis.verifier import verify
 from ge_mlir.cann.alias import as_ge
@@ -187,6 +188,9 @@ class PlainPass(GePass):
 
     make: Callable[[], ModulePass]
     place: Location
+
+    def spec(self, *, include_default: bool = False) -> ArgSpec:
+        return self.make().spec(include_default=include_default)
 
     def run(self, module: ModuleOp) -> bool:
         context = new_context()

@@ -9,14 +9,17 @@ from collections.abc import Iterator, Sequence
 from ge_mlir.support.errors import GeError, Location
 
 _RUN = re.compile(
-    r"^[ \t]*// RUN:[ \t]*ge-opt[ \t](.*)\|[ \t]*filecheck[ \t]+%s[ \t]*$", re.M | re.I
+    r"^[ \t]*// RUN:[ \t]*ge-opt[ \t](.*)\|[ \t]*(filecheck)[ \t]+%s[ \t]*$", re.M | re.I
 )
 _CHECK = re.compile(
     r"^[ \t]*//[ \t]*CHECK(-(LABEL|NEXT|SAME|NOT|DAG|EMPTY|COUNT-\d+))?:.*\n?", re.M
 )
 _FUNCTION = re.compile(r'^([ \t]*)func\.func (?:\w+ )?(@"[^"\n]*"|@[\w$.-]+)', re.M)
 _WEIGHT = re.compile(r"#ge\.weight<(?:\"[^\"]*\"|[^>])*>")
-_TOKEN = re.compile(rf'{_WEIGHT.pattern}|"(?:[^"\\]|\\.)*"|%[\w$.-]+|\[\[+|\{{\{{+|\[$')
+_PLACE = re.compile(r'"[^"]*":\d+:\d+')
+_TOKEN = re.compile(
+    rf'{_WEIGHT.pattern}|{_PLACE.pattern}|"(?:[^"\\]|\\.)*"|%[\w$.-]+|\[\[+|\{{\{{+|\[$'
+)
 _SPECIAL = re.compile(r"\[\[+|\{\{+")
 
 
@@ -32,8 +35,10 @@ def flags_of_test(text: str, name: str) -> list[str]:
 
 
 def with_run_line(text: str, flags: Sequence[str]) -> str:
-    line = f"// RUN: ge-opt %s {shlex.join(flags).replace('%', '%%')} | filecheck %s"
-    return _RUN.sub(lambda _: line, text, 1) if _RUN.search(text) else f"{line}\n\n{text}"
+    line = f"// RUN: ge-opt %s {shlex.join(flags).replace('%', '%%')} |"
+    if not _RUN.search(text):
+        return f"{line} filecheck %s\n\n{text}"
+    return _RUN.sub(lambda old: f"{line} {old[2]} %s", text, 1)
 
 
 def with_checks(source: str, output: str) -> str:
@@ -69,6 +74,8 @@ def _checks(label: str, lines: Sequence[str]) -> Iterator[str]:
     def pattern(token: re.Match[str]) -> str:
         if _WEIGHT.fullmatch(word := token[0]):
             return "#ge.weight<{{.*}}>"
+        if _PLACE.fullmatch(word):  # writing the checks moves every line
+            return "{{.*}}"
         if not word.startswith("%"):
             return literal(word)
         after = token.string[token.end() :]

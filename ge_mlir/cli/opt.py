@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     def body() -> int:
         options, passes = parse_options(words := [*(sys.argv[1:] if argv is None else argv)])
         if options.update_checks:
-            return _update_checks(options.file, words)
+            return _update_checks(options.file, words, has_passes=bool(passes))
         if options.list_passes:
             print(describe_passes())
             return 0
@@ -58,15 +58,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command("ge-opt", body)
 
 
-def _update_checks(path: str, words: Sequence[str]) -> int:
-    """Run with the flags given, or else with those of the RUN line, and rewrite the test."""
-    flags, text = (
-        [x for x in words if x != path and x.lstrip("-") != "update-checks"],
-        read_text(path),
-    )
-    if flags:
-        text = with_run_line(text, flags)
-    tool = _Tool(*parse_options([path, *(flags or flags_of_test(text, path))]))
+def _update_checks(path: str, words: Sequence[str], *, has_passes: bool) -> int:
+    """Rewrite a test. Passes replace the flags of its RUN line, and other flags join them."""
+    given = [x for x in words if x != path and x.lstrip("-") not in ("update-checks", "quiet")]
+    text = read_text(path)
+    flags = [] if has_passes or (given and "RUN:" not in text) else flags_of_test(text, path)
+    if not set(given) <= set(flags):
+        text = with_run_line(text, flags := flags + given)
+    tool = _Tool(*parse_options([path, *flags]))
     outputs, starts = tool.outputs(), [0]
     if tool.has_failed:
         return 1
@@ -150,7 +149,7 @@ class _Tool:
             pipeline, verifies = reproducer_in(text, self.name)
             self.options.verify_numerics |= verifies
             with errors_in(self.name):
-                self.passes = plugins.scheduled(parse_pipeline(pipeline))
+                self.passes = parse_pipeline(pipeline)
         parts, lines = [], 0
         for part in _SEPARATOR.split(text) if self.options.split_input_file else [text]:
             parts.append("\n" * lines + part)  # so that lines count from the top of the file
@@ -223,7 +222,7 @@ class _Tool:
                 )
                 stack.enter_context(reproducer.watching(module, self.passes))
                 instruments.insert(0, reproducer)
-            run_pipeline(module, self.passes, instruments, self.context)
+            run_pipeline(module, plugins.scheduled(self.passes), instruments, self.context)
 
     def _printer(self) -> PrintIR:
         options, only_changes = self.options, self.options.mlir_print_ir_after_change

@@ -142,7 +142,7 @@ def parse_options(argv: Sequence[str]) -> tuple[argparse.Namespace, list[ModuleP
     _check_combinations(parser, options, bool(passes))
     options.writes = options.output is not None or not options.check_target
     options.output = "-" if options.output is None else options.output
-    return options, plugins.scheduled(passes)
+    return options, passes
 
 
 def _check_combinations(

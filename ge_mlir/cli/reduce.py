@@ -24,6 +24,8 @@ from ge_mlir.driver.api import load, save
 from ge_mlir.formats.mlir.printer import print_mlir
 from ge_mlir.support.dependents import spare_weights
 from ge_mlir.support.errors import GeError, Location, counted, errors_in
+from ge_mlir.support.files import file_errors, partial_file
+from ge_mlir.support.links import is_stream
 from ge_mlir.support.reporting import Reporter
 from ge_mlir.testing.reducing import reduce
 
@@ -106,7 +108,10 @@ def _reduce(options: argparse.Namespace) -> int:
     plugins.compiler_passes(options)
     module = load(options.model)
     if options.output:
-        spare_weights(Path(options.output))
+        with file_errors(options.output, "write the file"):  # now, before the work is done
+            if not is_stream(output := Path(options.output)):
+                with partial_file(output):
+                    spare_weights(output)
     with TemporaryDirectory() as folder, errors_in(options.model):
         tester, start = _Tester(options, Path(folder)), time.monotonic()
         if status := tester.test(module):

@@ -56,29 +56,33 @@ class StoredProgram:
         return Program(self._executable, self)
 
     def _emulated(self) -> Program:
-        """Compile the stored graph for the emulator, since the file holds only the kernels' PTX.
-
-        A kernel is named after the text that it was made from, which tells if it was edited.
-        """
-        from ge_mlir.dialects import ge
-        from ge_mlir.dialects.ge.migration import MIGRATIONS
+        """Compile the stored graph for the emulator, since the file holds only the kernels' PTX."""
         from ge_mlir.driver.compiler.stages import compile
-        from ge_mlir.driver.jobs.tasks import kernel_symbol, task_text
-        from ge_mlir.formats.mlir.versions import VERSION_ATTR
 
-        stored, context = self._executable, replace(self._context(), entry=self.entry)
-        groups = [op for op in self.module.walk() if isinstance(op, ge.FusionGroup)]
-        own = {kernel_symbol(group, task_text(group)) for group in groups}
-        symbols = {step.symbol for step in stored.steps or () if step.kind == "kernel"}
-        migrated = 0
-        if VERSION_ATTR not in stored.graph().text:  # migrating a group changes its text too
-            migrated = sum(any(op.name in MIGRATIONS for op in group.walk()) for group in groups)
-        if stored.triple == PTX_TRIPLE and len(symbols - own) > migrated:
+        context = replace(self._context(), entry=self.entry)
+        if self._executable.triple == PTX_TRIPLE and self._has_edited_kernels():
             raise GeError(
                 "its kernels were edited, or read from a dump, so they cannot be emulated; give "
                 "--emulate the model, or its dump folder"
             )
         return compile(self.module, context, emulate=True).require_program()
+
+    def _has_edited_kernels(self) -> bool:
+        """A kernel is named after the text that it was made from."""
+        from ge_mlir.backends.targets import find_backend
+        from ge_mlir.dialects import ge
+        from ge_mlir.dialects.ge.migration import MIGRATIONS
+        from ge_mlir.driver.compiler.kernels import unedited_symbol
+        from ge_mlir.formats.mlir.versions import VERSION_ATTR
+
+        stored, backend = self._executable, find_backend(self._executable.target)
+        groups = [op for op in self.module.walk() if isinstance(op, ge.FusionGroup)]
+        own = {unedited_symbol(backend, group) for group in groups}
+        symbols = {step.symbol for step in stored.steps or () if step.kind == "kernel"}
+        migrated = 0
+        if VERSION_ATTR not in stored.graph().text:  # migrating a group changes its text too
+            migrated = sum(any(op.name in MIGRATIONS for op in group.walk()) for group in groups)
+        return len(symbols - own) > migrated
 
     @cached_property
     def module(self) -> ModuleOp:

@@ -97,6 +97,26 @@ def test_a_reproducer_fails_in_the_same_way(flags, pipeline, call):
     assert status == 1 and error in again
 
 
+@pytest.mark.parametrize("local", [[], ["--mlir-pass-pipeline-local-reproducer"]])
+def test_a_plugin_changes_neither_a_reproducer_nor_what_is_printed(local, call):
+    Path("own.py").write_text("""
+from dataclasses import dataclass
+from xdsl.passes import ModulePass
+@dataclass(frozen=True)
+class Picky(ModulePass):
+    name = "picky"
+    most: int = 9
+    def apply(self, ctx, op):
+        assert self.most > 1, "too few"
+""")
+    plugin, flag = "--load-pass-plugin=own.py", "--mlir-pass-pipeline-crash-reproducer=r.mlir"
+    passes = "--optimize=disable=form-gemm", "--picky=most=1", "--mlir-print-ir-after=optimize"
+    status, _, said = call("in.mlir", plugin, flag, *passes, *local)
+    assert status == 1 and "(optimize) //" in said
+    assert ("form-gemm" in Path("r.mlir").read_text()) == (not local)
+    assert "too few" in call("r.mlir", plugin, "--run-reproducer")[2]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -146,7 +166,15 @@ def test_the_checks_that_are_written_pass_and_notice_a_change(newline, call):
         call, *flags, "--break=how=wrong"
     )
     assert not passes_filecheck(call, flags[0])
-    assert call("--update-checks", path)[0] == 0 and path.read_bytes() == written
+    for others in ([], ["--quiet"], [flags[0]]):
+        assert call("--update-checks", path, *others)[0] == 0 and path.read_bytes() == written
+
+
+def test_other_flags_join_the_passes_of_a_test(call):
+    (path := Path("in.mlir")).write_text(f"// RUN: ge-opt %s --dce | FileCheck %s\n{TEXT}")
+    assert call("--update-checks", path, flag := "--mlir-print-debuginfo")[0] == 0
+    assert path.read_text().startswith(f"// RUN: ge-opt %s --dce {flag} | FileCheck %s\n")
+    assert passes_filecheck(call, "--dce", flag)
 
 
 def noted_model():
@@ -226,6 +254,7 @@ def test_a_fault_inside_a_branch_or_a_callee_is_taken_out(capsys, call):
             ["--test", "sh -c 'echo why; exit 3'", "-o", "x.mlir"],
             "on the whole model, found 3: why",
         ),
+        (["--test", "false", "-o", "none/x.mlir"], "cannot write the file"),
         (["--test", " "], "expected a command"),
         (["--test", "true", "-o", "./in.mlir"], "is the model itself"),
     ],

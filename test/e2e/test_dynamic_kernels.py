@@ -57,6 +57,13 @@ def test_pooling(net, kind, options):
     net.check(net.op(kind, net.input(["n", 10, "h", "w"]), **window, **options), IMAGES)
 
 
+@pytest.mark.parametrize("target", LEVELS.values(), ids=LEVELS)
+def test_a_row_below_one_vector_loads_no_vector(net, target):
+    y = net.op("Add", net.op("MatMul", net.input(["a", 5]), net.input([5, "b"])), net.input(["b"]))
+    narrowest = lambda tiles, *_: min(tiles, key=lambda tile: tile.columns)  # noqa: E731
+    net.check(y, [{"a": 20, "b": b} for b in (1, 1, 3, 3, 16, 20)], target, tile=narrowest)
+
+
 def test_upsampling(net):
     x = net.input(["n", 4, "h", "w"])
     transposed = net.op("ConvTranspose", x, net.weight([4, 4, 2, 2]), strides=[2, 2])

@@ -97,3 +97,14 @@ def test_asserts_check_what_the_code_needs():
     module = ge_mlir.load(parse("g (float[n,2] x) => (float[n,2] y) { y = Squeeze(x) }"))
     text = upstream(ge_mlir.to_mlir(converted(module, "asserts")))
     assert "cf.assert" in text and "'ge.SqueezeV3' op needs n to differ from 1" in text
+
+
+def test_a_size_may_have_a_negative_divisor():
+    text = """g (int64 a, int64 b, int64 d) => (int64[?] y, int64[1] n) {
+        y = Range(a, b, d) s = Shape(y) n = Mul(s, d) }"""
+    run = as_linalg(ge_mlir.load(model := parse(text)))
+    program = ge_mlir.compile(ge_mlir.load(model), jobs=1).program
+    for bounds in [(10, 3, -3), (10, 4, -3), (3, 10, -1), (-3, 10, 4)]:
+        feed = dict(zip("abd", map(np.array, bounds), strict=True))
+        for found in (run(feed.values()), program.run(feed)):
+            oracle.assert_agree(found, oracle.run(model, feed))

@@ -66,12 +66,20 @@ def run(module, x=X, **options):
     return result.require_program().run([x])[0], [group.title for group in result.groups]
 
 
+def scaled_in_place(x):
+    y = x + 1
+    y *= np.float64(0.1)
+    return y
+
+
 FORMULAS = [
     lambda x: np.where(x > 0, np.log1p(abs(x)), np.expm1(x)) * np.tanh(x) - 1 / (2 + x**2),
     lambda x: np.clip(x, -1, None) ** 3 + np.sqrt(np.square(x)) + 2.0**x + np.arctan(x),
     lambda x: (x.astype(np.int32) ** 2 + 1) / 4 + (np.logical_and(x, x < 1) + (x > 2)),
     lambda x: np.maximum(np.floor(x), np.rint(x * np.float64(1.5))) * np.sign(x) * np.isfinite(x),
     lambda x: 7,
+    lambda x: (x / 7).astype(np.float16).astype(np.float32) * 1000,
+    scaled_in_place,
 ]
 
 
@@ -122,6 +130,37 @@ def test_a_kernel_of_its_own(shape, target):
         expected = x[:, 3:] * x.sum(1, keepdims=True) + x.max(1, keepdims=True)
         oracle.assert_agree(program.run([-x], 2), [expected], 1e-6)
     assert not program.fallbacks
+
+
+@pytest.mark.parametrize("columns", [1, 5])
+def test_loops_may_share_names_and_add_in_place(columns):
+    @kernel(Own)
+    def sums(op, code, x, y):
+        for (row,) in code.parallel(y.shape[:1]):
+            for column in code.loop(columns):
+                element = x[row, column]
+                y[row, column] = element
+            for column in code.loop(columns):
+                element = x[row, 0]
+                y[row, column] += element
+
+    x = X[:, :columns]
+    assert run(graph(f"2x{columns}xf32"), -x)[0].tolist() == (x + x[:, :1]).tolist()
+
+
+def test_a_saved_gpu_program_is_emulated(tmp_path):
+    element_formula(Own)(lambda _, x: x * 3)
+    ge_mlir.compile(graph(), target="ptx", jobs=1).program.save(path := tmp_path / "m.gem")
+    assert ge_mlir.load_program(path, emulate=True).run([X])[0].tolist() == (X * -3).tolist()
+    element_formula(Own)(lambda _, x: x * 4)
+    with pytest.raises(GeError, match="its kernels were edited"):
+        ge_mlir.load_program(path, emulate=True)
+
+
+def test_a_kernel_needs_the_size_of_its_result():
+    kernel(Own)(shifted)
+    with pytest.raises(GeError, match="the size of its result, which a shape rule gives"):
+        run(graph("2x5xf32", "?x?xf32"))
 
 
 def test_a_kernel_that_reads_beyond_its_tensor_fails_the_run():
@@ -187,6 +226,26 @@ def leaving_early(op, code, x, y):
     next(code.parallel(y.shape))
 
 
+def carrying(op, code, x, y):
+    for (row,) in code.parallel(y.shape[:1]):
+        total = 0
+        for column in code.loop(y.shape[1]):
+            y[row, column] = total = total + x[row, column]
+
+
+def using_the_last(op, code, x, y):
+    for at in code.parallel(y.shape):
+        for column in code.loop(y.shape[1]):
+            last = x[0, column]
+        y[at] = last
+
+
+def aliased(op, x):
+    y = x
+    y *= 2
+    return x + y
+
+
 @pytest.mark.parametrize(
     ("give", "function", "message"),
     [
@@ -198,6 +257,15 @@ def leaving_early(op, code, x, y):
         (element_formula, lambda _, x: 2 ** x.astype(int), "only for a constant exponent"),
         (element_formula, lambda _, x: x.astype("u8") < x.astype(int), "of uint64 and int64"),
         (element_formula, lambda _, x: x.y, f"raised AttributeError at {__file__}:"),
+        (element_formula, aliased, "changed in place and then read by another name"),
+        (element_formula, lambda _, x: np.exp(x, out=x > 0), "cannot be put in place of bool"),
+        (kernel, carrying, "'total' is set both before a loop and in it"),
+        (kernel, using_the_last, "is used after the loop that made it"),
+        (
+            kernel,
+            writing(lambda code, x, y, at: code.fold(4, lambda i, a: a + x[at], 0)),
+            "expected a step to give int64, as its initial value is, found float64",
+        ),
         (shape_rule, lambda _, x: x.shape, "expected 1 Spec from its shape rule"),
         (shape_rule, lambda _, x: x, "has no element formula, kernel or reference"),
         (reference, lambda _, x: x.T, "from its reference, found the shape (5, 2)"),
@@ -266,6 +334,7 @@ def test_a_chosen_tile_shapes_the_code_and_keeps_the_results(network):
     [
         ({"tile": lambda *_: (4, 2)}, "expected one of the tiles that were offered, found (4, 2)"),
         ({"tile": min, "target": "ptx"}, "has no register tiles to choose"),
+        ({"fusion": lambda *_: None}, "expected True or False from the fusion policy, found None"),
         ({"fusion": lambda: 1}, "the fusion policy raised TypeError"),
     ],
 )

@@ -39,10 +39,11 @@ class OpenNet(Net):
 
         return {name: array(dims, self.feed[name].dtype) for name, dims in self.dims.items()}
 
-    def check(self, outputs, requests, target="cpu"):
+    def check(self, outputs, requests, target="cpu", **options):
         """Each request is the sizes by name, or the inputs. One native compile must serve all."""
         model = self.model(*([outputs] if isinstance(outputs, str) else outputs))
-        program, peer = compile_apart(ge_mlir.load(model), target=target), oracle.session(model)
+        program = compile_apart(ge_mlir.load(model), target=target, **options)
+        peer = oracle.session(model)
         for turn, request in enumerate(requests):
             feed = request if request.keys() == self.feed.keys() else self.inputs_at(**request)
             found = run_guarded(program, [*feed.values()], at_end=turn % 2 == 0)

@@ -45,7 +45,7 @@ class SinkActivations(PatternPass):
 
 @dataclass(frozen=True)
 class LowerSnake(PatternPass):
-    """Replace every op of `snake` by ops of `ge`."""
+    """Replace `snake.activate` by ops of `ge`."""
 
     name = "lower-snake"
 

@@ -36,6 +36,7 @@ from ge_mlir.tensors.symbolic import (
     fixed,
     is_size,
     larger,
+    smaller,
     terms_of,
     variable,
 )
@@ -95,6 +96,14 @@ class KernelBuilder:
     def level(self) -> int:
         """The depth of the innermost loop."""
         return len(self._scopes) - 1
+
+    @property
+    def scope(self) -> Block:
+        """The body of the innermost loop."""
+        return self._scopes[-1].block
+
+    def is_open(self, scope: Block) -> bool:
+        return any(level.block is scope for level in self._scopes)
 
     def depth(self, *values: SSAValue) -> int:
         """The innermost loop that any of the values belongs to."""
@@ -213,7 +222,10 @@ class KernelBuilder:
             return self._own_sizes.get(symbol.name) or self.variables[symbol.name]
         if symbol not in self._symbols:
             a, b, *others = symbol.arguments
-            if symbol.function == "//":
+            if symbol.function == "//" and not is_size(b):
+                sign = larger(smaller(b, 1), -1)
+                self._symbols[symbol] = self._divided(self.index(a * sign), b * sign, False)
+            elif symbol.function == "//":
                 self._symbols[symbol] = self._divided(self.index(a), b, is_size(a))
             elif symbol.function == "broadcast":
                 self._symbols[symbol] = reduce(self._unless_one, map(self.index, symbol.arguments))
@@ -354,4 +366,6 @@ class KernelBuilder:
     @staticmethod
     def _counter(block: Block, name: str, low: Dim, high: Dim) -> Index:
         block.args[0].name_hint = name
-        return Index.of(IndexVariable(block.args[0], low, low if at_least(low, high) else high))
+        counter = IndexVariable(block.args[0], low, low if at_least(low, high) else high)
+        # A loop of at most one turn may have none, so its loads must still depend on it.
+        return Index.of(counter) if isinstance(high, int) else Index({counter: 1})

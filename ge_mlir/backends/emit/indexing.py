@@ -243,7 +243,10 @@ class Index:
     def clamp(self, low: Dim, high: Dim) -> Index:
         if at_least(self.low, low) and at_least(high, self.high):
             return self
-        if at_least(low, self.high) or at_least(self.low, high):
+        # Bounds that may cross belong to a loop that may be empty, and a load must not leave that.
+        if (at_least(low, self.high) or at_least(self.low, high)) and (
+            at_least(high, low) or isinstance(high - low, int)
+        ):
             return Index.of(low if at_least(low, self.high) else high)
         # Only numbers are tightened: a formula may be the larger of the two where a loop is empty.
         least = self.low if at_least(self.low, low) and isinstance(high, int) else low

@@ -12,7 +12,7 @@ import numpy as np
 from ge_mlir.backends.emit import circular, mathlib
 from ge_mlir.backends.emit.builder import KernelBuilder
 from ge_mlir.backends.emit.indexing import Index
-from ge_mlir.backends.emit.memory import computed_as
+from ge_mlir.backends.emit.memory import computed_as, rounded_to
 from ge_mlir.backends.emit.values import Val, constant, index_value, select
 from ge_mlir.support.errors import GeError
 from ge_mlir.tensors.dtypes import DType
@@ -71,8 +71,22 @@ class Scalar(np.lib.mixins.NDArrayOperatorsMixin):
     """An element that is known only when the kernel runs."""
 
     def __init__(self, value: Val, index: Index | None = None) -> None:
-        self.value, self.index = value, index
+        self._value, self._index = value, index
+        self._scope, self._is_replaced = value.builder.scope, False
+
+    @property
+    def value(self) -> Val:
+        if self._is_replaced:
+            raise GeError("an element was changed in place and then read by another name")
+        if not self._value.builder.is_open(self._scope):
+            raise GeError("an element is used after the loop that made it; carry it with code.fold")
+        return self._value
+
+    @property
+    def index(self) -> Index | None:
         """For arithmetic on counters and sizes, the same number with its range."""
+        _ = self.value
+        return self._index
 
     @staticmethod
     def of_index(builder: KernelBuilder, index: Index) -> Scalar:
@@ -83,7 +97,7 @@ class Scalar(np.lib.mixins.NDArrayOperatorsMixin):
         return np.dtype(self.value.dtype.numpy)
 
     def astype(self, dtype: Any) -> Scalar:
-        return Scalar(as_value(self, self.value.builder, dtype))
+        return Scalar(rounded_to(self.value, DType.from_numpy(np.dtype(dtype))))
 
     def __bool__(self) -> bool:
         raise GeError("an element is not known while code is built; use np.where in place of 'if'")
@@ -93,7 +107,9 @@ class Scalar(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Scalar:
         name, builder = ufunc.__name__, self.value.builder
-        options.pop("out", None)  # as in `x += 1`, which then binds the name anew
+        if "out" in options:
+            (old,) = options.pop("out")
+            return _in_place(old, getattr(ufunc, method)(*operands, **options))
         if (index := _on_indices(name, operands)) is not None:
             return Scalar.of_index(builder, index)
         if method != "__call__" or options or name not in (*_UFUNCS, "power"):
@@ -117,6 +133,15 @@ class Scalar(np.lib.mixins.NDArrayOperatorsMixin):
         type = np.result_type(*(x.dtype if isinstance(x, Scalar) else x for x in choices))
         values = (as_value(x, builder, type) for x in choices)
         return Scalar(select(as_value(condition, builder, bool), *values))
+
+
+def _in_place(old: Any, new: Scalar) -> Scalar:
+    """As in `x += 1`. An array would change under its other names too, and a number would not."""
+    if not isinstance(old, Scalar) or not np.can_cast(new.dtype, old.dtype, "same_kind"):
+        raise GeError(f"a result of {new.dtype} cannot be put in place of {_type_of(old)}")
+    new = new if new.dtype == old.dtype else new.astype(old.dtype)
+    old._is_replaced = True
+    return new
 
 
 def as_value(x: Any, builder: KernelBuilder, type: Any) -> Val:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,23 @@ class Code:
     def __init__(self, elements: Elements) -> None:
         self._elements, self._builder = elements, elements.builder
         self._has_work = self._is_in_work = False
+        self._leftovers: dict[str, Any] = {}
+        """The variables that finished loops have set, which later ones may set again."""
+
+    def _turn(self, counters: Any, caller: FrameType) -> Iterator[Any]:
+        """Run a body. It runs once, so a variable that it sets anew would miss the other turns."""
+        before = dict(caller.f_locals)
+        yield counters
+        changed = {
+            n: x for n, x in caller.f_locals.items() if n not in before or before[n] is not x
+        }
+        for name in sorted(changed.keys() & before.keys()):
+            if name not in self._leftovers or self._leftovers[name] is not before[name]:
+                raise GeError(
+                    f"'{name}' is set both before a loop and in it; carry it with code.fold, "
+                    "or use another name"
+                )
+        self._leftovers |= changed
 
     def parallel(self, shape: Sequence[Any]) -> Iterator[tuple[Scalar, ...]]:
         """The outermost loop, over the positions in `shape`. Threads take them in any order."""
@@ -41,13 +60,14 @@ class Code:
         )
         self._has_work = self._is_in_work = True
         for indices in self._elements.kernel.frame.each([_bound(n).constant for n in shape]):
-            yield tuple(Scalar.of_index(self._builder, index) for index in indices)
+            counters = tuple(Scalar.of_index(self._builder, index) for index in indices)
+            yield from self._turn(counters, sys._getframe(1))
         self._is_in_work = False
 
     def loop(self, stop: Any) -> Iterator[Scalar]:
         """The loop over `range(stop)`, in order."""
         for index in self._builder.loop(_bound(stop)):
-            yield Scalar.of_index(self._builder, index)
+            yield from self._turn(Scalar.of_index(self._builder, index), sys._getframe(1))
 
     def fold(self, stop: Any, step: Callable[..., Any], *initial: Any) -> Any:
         """Carry values through `step(i, *values)` for i in `range(stop)`, and give the last."""
@@ -58,6 +78,10 @@ class Code:
             require(
                 len(given) == len(types), f"{counted(len(types), 'value')} from a step", len(given)
             )
+            for x, type in zip(given, types, strict=True):
+                own = x.dtype if isinstance(x, Scalar) else np.asarray(x).dtype
+                keeps_kind = np.can_cast(own, type, "same_kind") or {own.kind, type.kind} <= {*"iu"}
+                require(keeps_kind, f"a step to give {type}, as its initial value is", own)
             return [as_value(x, builder, type) for x, type in zip(given, types, strict=True)]
 
         def turn(index: Index, now: list[Val]) -> list[Val]:
@@ -79,9 +103,12 @@ class Buffer:
             is_result,
         )
         self.dtype = np.dtype(computed_as(ge.spec_of(value).dtype).numpy)
-        self.shape = tuple(
-            size if isinstance(size, int) else Scalar.of_index(code._builder, Index.of(size))
-            for size in ge.dims_of(value)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(
+            size if isinstance(size, int) else Scalar.of_index(self._code._builder, Index.of(size))
+            for size in ge.dims_of(self._value)
         )
 
     def _place(self, key: Any) -> Indices:

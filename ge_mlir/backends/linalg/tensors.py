@@ -125,9 +125,14 @@ class TensorBuilder:
         return Val(builder, builder.pure("tensor.extract", operands, value_type(held)), held)
 
     def written(self, x: Tensor, indices: Sequence[IndexLike], element: Val) -> Tensor:
-        places = [*map(self.builder.index, indices)]
-        op = tensor.InsertOp(stored(element, x.dtype).ssa, self.ssa(x), places)
-        return self.add(op, x.dtype, x.shape)
+        """`x` with one element changed. IREE miscompiles `tensor.insert` in a loop."""
+        return self.with_slice(
+            x, indices, self._of(stored(element, x.dtype), x.dtype, len(indices))
+        )
+
+    def _of(self, held: Val, dtype: DType, rank: int) -> Tensor:
+        op = tensor.FromElementsOp(held.ssa, result_type=tensor_type(dtype, (1,) * rank))
+        return self.add(op, dtype, (1,) * rank)
 
     def size(self, x: Tensor, axis: int) -> SSAValue:
         return self.builder.pure("tensor.dim", [self.ssa(x), self.builder.constant(axis)], INDEX)
@@ -190,11 +195,8 @@ class TensorBuilder:
         if not isinstance(content, SSAValue) and product(shape) == product(x.shape):
             return Tensor(x.dtype, shape, lambda: content().reshape(shape))
         if not (shape and x.shape):
-            only = self.extract(x, [0] * len(x.shape), self.builder).ssa
-            op = tensor.FromElementsOp(
-                only, result_type=tensor_type(x.dtype, ones := (1,) * len(shape))
-            )
-            return self.cast(self.add(op, x.dtype, ones), shape)
+            only = self.extract(x, [0] * len(x.shape), self.builder)
+            return self.cast(self._of(only, x.dtype, len(shape)), shape)
         before, after = _runs(x.shape, shape)
         if any(sum(not isinstance(shape[axis], int) for axis in run) > 1 for run in after):
             # Upstream cannot lower an axis that expands into several dynamic ones.

@@ -136,6 +136,12 @@ def _needs_users_code(group: ge.FusionGroup, tile: object) -> bool:
     )
 
 
+def unedited_symbol(backend: Backend, group: ge.FusionGroup) -> str:
+    """The name that compiling `group` gives its kernel."""
+    is_own = _needs_users_code(group, None) and backend.can_lower(group)
+    return kernel_symbol(group, _lowered_here(backend, group) if is_own else task_text(group))
+
+
 def _lowered_here(backend: Backend, group: ge.FusionGroup) -> str:
     try:
         return print_mlir(backend.lower(group, "kernel"))

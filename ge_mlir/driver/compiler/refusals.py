@@ -44,9 +44,8 @@ def opaque_errors(root: Operation) -> Iterator[GeError]:
                     op, f"cannot be compiled: it is not an op of the ge dialect, {_LACKS}"
                 )
             elif isinstance(root, ge.FusionGroup):  # only a group without a kernel is asked
-                yield error_at(
-                    op, "cannot be compiled: its kernel needs sizes, and no empty tensor"
-                )
+                needs = "the size of its result, which a shape rule gives, and no empty tensor"
+                yield error_at(op, f"cannot be compiled: its kernel needs {needs}")
         if follows or isinstance(op, ge.Opaque):
             unknown.update(y for y in op.results if not is_ranked(y))
 

@@ -18,7 +18,7 @@ from ge_mlir.formats.mlir.parser import new_context
 from ge_mlir.support.collector import rare_collections
 from ge_mlir.support.errors import GeError
 from ge_mlir.transforms.rewrite.control_edges import has_control_edges, keeping_control_edges
-from ge_mlir.transforms.rewrite.passes import GePass, PassGroup, run_nested, run_single
+from ge_mlir.transforms.rewrite.passes import GePass, PassGroup, run_members, run_single
 
 
 @dataclass
@@ -70,19 +70,22 @@ def run_pipeline(
                 _verify_after(pass_, module)
         return run.changed
 
-    any_changed = False
+    def run_any(pass_: ModulePass, verifies: bool | None = None) -> bool:
+        """The outermost group decides whether each member `verifies`."""
+        if not isinstance(pass_, PassGroup):
+            return run_one(pass_, verifies is not False)
+        each = pass_.verifies_members if verifies is None else verifies
+        run = PassRun(pass_, module)
+        with ExitStack() as stack:
+            for instrument in instruments:
+                stack.enter_context(instrument.around_group(run))
+            run.changed = run_members(pass_, partial(run_any, verifies=each))
+            if run.changed and verifies is None and not each:
+                _verify_after(pass_, module)
+        return run.changed
+
     with rare_collections():
-        for pass_ in passes:
-            verifies = not isinstance(pass_, PassGroup) or pass_.verifies_members
-            run = PassRun(pass_, module)
-            with ExitStack() as stack:
-                for instrument in instruments if isinstance(pass_, PassGroup) else ():
-                    stack.enter_context(instrument.around_group(run))
-                run.changed = run_nested(pass_, partial(run_one, verifies=verifies))
-                if run.changed and not verifies:
-                    _verify_after(pass_, module)
-            any_changed |= run.changed
-    return any_changed
+        return True in [run_any(pass_) for pass_ in passes]
 
 
 def _run_guarded(pass_: ModulePass, context: Context, module: ModuleOp) -> bool:

@@ -28,6 +28,7 @@ from ge_mlir.dialects import ge
 from ge_mlir.dialects.ge import FusionKind
 from ge_mlir.dialects.ge.foreign import users_code
 from ge_mlir.support import reporting
+from ge_mlir.support.errors import require
 from ge_mlir.tensors.symbolic import roughly
 from ge_mlir.transforms.rewrite.editing import (
     erase,
@@ -110,7 +111,9 @@ class _Fusion:
             return all(self._may_join(producer, each, usual) for each in _readers(reader))
         a, b = (op.original() if isinstance(op, ge.Proxy) else op for op in (producer, reader))
         with users_code("the fusion policy"):
-            return bool(self._policy(a, b, usual))
+            answer = self._policy(a, b, usual)
+            require(answer in (False, True), "True or False from the fusion policy", repr(answer))
+        return bool(answer)
 
     def _start_with_epilogue(self, anchor: Operation) -> None:
         """Make a group of `anchor` and the longest epilogue after it that has a single result."""

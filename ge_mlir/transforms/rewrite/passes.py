@@ -89,11 +89,16 @@ def run_nested(pass_: ModulePass, run: Callable[[ModulePass], bool]) -> bool:
     """Call `run` on the pass or, if it is a group, on each pass that the group schedules."""
     if not isinstance(pass_, PassGroup):
         return run(pass_)
-    schedule = pass_.schedule()
+    return run_members(pass_, lambda member: run_nested(member, run))
+
+
+def run_members(group: PassGroup, run: Callable[[ModulePass], bool]) -> bool:
+    """Call `run` on what the group schedules, which may be other groups."""
+    schedule = group.schedule()
     any_changed = False
     member = next(schedule, None)
     while member is not None:
-        changed = run_nested(member, run)
+        changed = run(member)
         any_changed |= changed
         try:
             member = schedule.send(changed)

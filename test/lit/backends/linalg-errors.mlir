@@ -77,3 +77,12 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 ^next:
   func.return %y : tensor<2xf32>
 }
+
+// -----
+
+func.func @main(%x: tensor<4x2xf32>) -> tensor<*xi64> {
+  %n = ge.NonZero(%x) : (tensor<4x2xf32>) -> tensor<?x?xi64>
+  // expected-error @below {{its code is wrong for some sizes that the data may give; give the option asserts}}
+  %y = ge.Squeeze(%n) : (tensor<?x?xi64>) -> tensor<*xi64>
+  func.return %y : tensor<*xi64>
+}

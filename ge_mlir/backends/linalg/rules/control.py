@@ -15,7 +15,7 @@ from ge_mlir.backends.linalg.tensors import Tensor, TensorBuilder, tensor_type
 from ge_mlir.dialects import ge
 from ge_mlir.tensors.conditions import Condition
 from ge_mlir.tensors.dtypes import DType
-from ge_mlir.tensors.symbolic import substitute, variable
+from ge_mlir.tensors.symbolic import substitute, variable, variables_in
 
 _LARGEST_SIZE = 2**24
 """The lowest limit that a shape rule sets: a Resize computes its sizes in float32."""
@@ -104,9 +104,14 @@ def _require(c: Converter, op: ge.RequireSizes) -> list[Tensor]:
         holds["broadcast with"] = holds["broadcast to"] | b.eq(1)
         c.builder.add(cf.AssertOp(holds[op.relation].ssa, f"{op.needed_by} needs {text}"))
     elif op.assumed and not _follows(c, op.condition):
-        error = refusal(
-            op, f"its code would need {text}; give --input-shape, or the option asserts"
-        )
+        sizes = (substitute(size, c.formulas.get) for size in (op.left, op.right))
+        if set(variables_in(*sizes)) <= set(c.inputs):
+            reason = f"its code would need {text}; give --input-shape, or the option asserts"
+        else:
+            reason = (
+                "its code is wrong for some sizes that the data may give; give the option asserts"
+            )
+        error = refusal(op, reason)
         error.message = error.message.replace(
             f"'{op.name}' op", op.needed_by.partition(" op")[0] + " op"
         )

@@ -91,6 +91,12 @@ class _Window:
         self, name: str, x: Tensor, filter: Tensor, start: float, shape: Sequence[Any]
     ) -> Tensor:
         strides, dilations = ([getattr(s, n) for s in self.slides] for n in ("stride", "dilation"))
+        # IREE drops the stride of an axis with one window, and then rejects what lies beyond it.
+        reach = [
+            slide.span if steps == 1 and slide.stride > 1 else length
+            for slide, steps, length in zip(self.slides, shape[1:], x.shape[1:], strict=False)
+        ]
+        x = self._c.slice(x, [0] * len(x.shape), (x.shape[0], *reach, *x.shape[1 + len(reach) :]))
         total = self._c.filled(start, x.dtype, shape)
         return self._c.named(name, x, filter, total, strides=strides, dilations=dilations)
 

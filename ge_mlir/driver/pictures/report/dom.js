@@ -65,7 +65,8 @@ function scaled(value, base, units) {
 
 const bytes = (count) => scaled(count, 1024, ["B", "KiB", "MiB", "GiB"]);
 const flops = (count) => scaled(count, 1000, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"]);
-const duration = (seconds) => scaled(seconds * 1e6, 1000, ["µs", "ms", "s"]);
+const duration = (seconds) =>
+  seconds > 0 && seconds < 1e-6 ? "<1 µs" : scaled(seconds * 1e6, 1000, ["µs", "ms", "s"]);
 const signed = (number) => (number < 0 ? `−${-number}` : `+${number}`);
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);
