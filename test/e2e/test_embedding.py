@@ -13,6 +13,7 @@ import pytest
 from xdsl.ir import Dialect
 
 import ge_mlir
+from ge_mlir.dialects.ge.foreign import MEANINGS
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/research_compiler"
@@ -82,14 +83,19 @@ def test_an_own_op_compiles_once_it_is_lowered(snake):
         assert len(result.groups) == 1 and not result.fallbacks
 
 
-def test_an_own_op_that_is_left_over_is_refused(snake):
+@pytest.fixture
+def without_rules(snake, monkeypatch):
+    monkeypatch.delitem(MEANINGS, "snake.activate")
+
+
+def test_an_own_op_that_is_left_over_is_refused(snake, without_rules):
     module = ge_mlir.load(EXAMPLE / "test/run.mlir", dialects=[snake.SNAKE])
     ge_mlir.optimize(module)
     with pytest.raises(ge_mlir.GeError, match=r"run\.mlir:\d+:3: .*snake\.activate"):
         ge_mlir.compile(module).require_program()
 
 
-def test_a_dialect_is_known_only_where_it_is_given(snake):
+def test_a_dialect_is_known_only_where_it_is_given(snake, without_rules):
     text = (EXAMPLE / "test/run.mlir").read_text()
     ge_mlir.parse(text, dialects=[snake.SNAKE])
     with pytest.raises(ge_mlir.GeError, match=r"snake\.activate"):
@@ -105,6 +111,9 @@ assert not {"numpy", "xdsl"} & sys.modules.keys()
 del sys.modules["ge_mlir"]
 import numpy, xdsl.dialects.builtin, xdsl.dialects.func, xdsl.parser, xdsl.pattern_rewriter
 
+def is_theirs(name, value):
+    return callable(value) and name != "__dask_tokenize__"  # which the manual mentions
+
 def state():
     theirs = [m for name, m in modules.items() if name.startswith("xdsl")]
     classes = [c for m in theirs for c in vars(m).values() if isinstance(c, type)]
@@ -119,7 +128,7 @@ def state():
         logging=(logging.root.level, list(logging.root.handlers)),
         numpy=(numpy.geterr(), numpy.get_printoptions()),
         builtins=dict(vars(builtins)),
-        xdsl=[{k: id(v) for k, v in vars(c).items() if callable(v)} for c in classes],
+        xdsl=[{k: id(v) for k, v in vars(c).items() if is_theirs(k, v)} for c in classes],
     )
 
 modules = dict(sys.modules)

@@ -105,8 +105,9 @@ def test_every_pass_and_schedule_finds_work(cases, monkeypatch):
     assert {len(group) for group in groups} >= {0, 1, 3}  # a map, an anchor, and attention
     scheduled = {*lower.SCHEDULES.others._rules, *REDUCTIONS._rules}
     reached = {cls for group in groups for anchor in group for cls in type(anchor).__mro__}
-    # The first becomes a ReduceMean, and only an ONNX node's definition holds the second.
-    assert scheduled - reached == {ge.GlobalAveragePool, ge.SelectBoxes}
+    # The first becomes a ReduceMean, only an ONNX node's definition holds the second, and the
+    # third is a user's.
+    assert scheduled - reached == {ge.GlobalAveragePool, ge.SelectBoxes, ge.Foreign}
 
     waiting = {"depthwise", "lower_winograd", "FloatProduct"}
     for name in waiting:
