@@ -106,6 +106,7 @@ CASES = {
         "int64[n,t] i, float[2] v", "d = Constant<value_int = 4>() y = OneHot<axis = 1>(i, d, v)"
     ),
     "hardmax": _("float[n,t,w] x", "y = Hardmax<axis = 1>(x)", x=few_values),
+    "hardmax over an empty axis": _("float[n,0] x", "y = Hardmax<axis = 1>(x)"),
     "hardmax over several axes": _("float[n,t,w] x", "y = Hardmax<axis = 1>(x)", opset=11),
     "diagonals": _(
         "float[n,t,t] a, float[t,w,t] b",

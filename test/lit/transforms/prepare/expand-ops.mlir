@@ -27,6 +27,13 @@ func.func @hardmax(%x: tensor<2x5xf32>) -> tensor<2x5xf32> {
   func.return %y : tensor<2x5xf32>
 }
 
+// CHECK-LABEL: @hardmax_of_nothing
+// CHECK-NEXT: func.return %x
+func.func @hardmax_of_nothing(%x: tensor<?x0xf32>) -> tensor<?x0xf32> {
+  %y = ge.Hardmax(%x) : (tensor<?x0xf32>) -> tensor<?x0xf32>
+  func.return %y : tensor<?x0xf32>
+}
+
 // CHECK-LABEL: @a_diagonal
 // CHECK: ge.GatherV2
 // CHECK: ge.Einsum({{.*}}"i->"
