@@ -57,7 +57,7 @@ def _scatter(scatter: ge.ScatterLike, data: Tracer, indices: Tracer, updates: Tr
 
 
 def _first_maximum(hard: ge.Hardmax | ge.HardMax, x: Tracer) -> Tracer:
-    if x.spec.shape and 0 in x.spec.shape:  # an empty axis has no maximum
+    if x.spec.size == 0:  # an empty axis has no maximum
         return x
     axes = sorted(map(x.axis, hard.axes if isinstance(hard, ge.Hardmax) else [hard.axis]))
     order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]

@@ -78,7 +78,7 @@ def _is_written_once(past: SSAValue, present: SSAValue) -> bool:
     roles = set()
     for region in op.regions:
         given = ge.constant_of(uncopied(yielded(region)[op.results.index(present)]))
-        is_empty = given is not None and 0 in (given.spec.shape or ())
+        is_empty = given is not None and given.spec.size == 0
         roles.add((any(region.block.args[n].first_use for n in ports), is_empty))
     return roles == {(False, False), (True, True)}
 
